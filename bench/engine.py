@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import msbench
-from msbench.engine.growth import prepare
+from msbench.cube.growth import prepare
 from msbench.engine.runner import Runner
 from msbench.engine.writer import Writer
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from msbench._numerics.agreement import adjusted_rand
+from msbench._numerics.chains import viterbi
 from msbench.data import markets
 from msbench.states import ASPC, ICC, aspc, icc
-from msbench.states._icc_model import CostModel, Options
 from msbench.states._prepare import Names, prepare
-from msbench.states.agreement import adjusted_rand
-from msbench.states.viterbi import viterbi
+from msbench.states.icc._model import CostModel, Options
 
 from .common import one_thread
 

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 
 PUBLISHED_GRID = {
     "states": [2, 3, 4, 5],

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.states import MarketHMM
-from msbench.states.agreement import adjusted_rand
 
 from .common import one_thread
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data.markets import factor, rotation
 from msbench.portfolio.accounting import Account
 from msbench.portfolio.strategies import Playbook
-from msbench.states.agreement import adjusted_rand
 from msbench.states.label_filter import LabelFilter
 
 from .common import one_thread

@@ -90,8 +90,8 @@ import time
 import numpy as np
 from msbench.graphs.logo_precision import logo
 from msbench.states import ASPC, ICC, aspc, icc
-from msbench.states.agreement import adjusted_rand
-from msbench.states.viterbi import viterbi
+from msbench._numerics.agreement import adjusted_rand
+from msbench._numerics.chains import viterbi
 X = np.random.default_rng(0).normal(size=(60, 12))
 X[:30] += X[0]
 X[:, 6:] += X[:, :6]

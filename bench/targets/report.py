@@ -6,7 +6,7 @@ import time
 import warnings
 from pathlib import Path
 
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 
 from ..made_up import spoil, study
 

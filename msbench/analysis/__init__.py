@@ -3,5 +3,6 @@
 from msbench.analysis.accessor import CubeAccessor
 from msbench.analysis.changes import Comparison, compare
 from msbench.analysis.tables import format_table, write_table
+from msbench.cube.opening import open
 
-__all__ = ["Comparison", "CubeAccessor", "compare", "format_table", "write_table"]
+__all__ = ["Comparison", "CubeAccessor", "compare", "format_table", "open", "write_table"]

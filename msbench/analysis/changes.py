@@ -10,7 +10,7 @@ import xarray as xr
 from msbench.analysis import runs
 from msbench.analysis.estimates import elementwise, grid_mean, holm, paired_test
 from msbench.analysis.scores import processors, ranking_scores, scores
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from msbench.errors import InputError
 
 _FEW_SEEDS = 4

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.engine.status import FAILURES, Status
+from msbench.cube.status import FAILURES, Status
 from msbench.errors import InputError, unknown
 
 Names = str | Sequence[str]

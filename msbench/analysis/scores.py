@@ -10,7 +10,7 @@ import xarray as xr
 
 from msbench.analysis import runs
 from msbench.analysis.estimates import mean_interval, paired_test
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from msbench.errors import InputError
 
 Failed = Literal["worst", "drop"] | float

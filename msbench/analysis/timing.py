@@ -7,7 +7,7 @@ import xarray as xr
 from msbench.analysis import runs
 from msbench.analysis.estimates import elementwise, estimate, quantile
 from msbench.analysis.scores import scores
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from msbench.errors import unknown
 
 

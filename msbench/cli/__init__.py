@@ -1,26 +1,27 @@
-"""The command line: arguments in, text out. Each public module here is one command."""
+"""The command line: arguments in, text out."""
 
 import logging
 import sys
-from importlib import import_module
+from collections.abc import Callable
 
 from typer import Typer
 
+from msbench.cli import prediction, prices, studies
 from msbench.errors import InputError
 
-_COMMANDS = {
-    "run": "Run a study into a cube, or continue it.",
-    "status": "Show a cube's progress and failures.",
-    "replay": "Do one run in the foreground, to debug it.",
-    "report": "Write a cube's conclusions as an HTML page.",
-    "compare": "Show what got better or worse between two cubes.",
-    "list": "List scenarios, generators, algorithms and metrics.",
-    "simulate": "Write simulated prices to try things on.",
-    "discover": "Find which state your market is in.",
-    "backtest": "Test whether trading on states would have helped.",
-    "graph": "Find which assets move together.",
-    "regress": "Find what drives a series in each state.",
-    "similar": "Find which rows of a table are alike.",
+_COMMANDS: dict[Callable[..., None], str] = {
+    studies.run: "Run a study into a cube, or continue it.",
+    studies.status: "Show a cube's progress and failures.",
+    studies.replay: "Do one run in the foreground, to debug it.",
+    studies.report: "Write a cube's conclusions as an HTML page.",
+    studies.compare: "Show what got better or worse between two cubes.",
+    studies.list_: "List scenarios, generators, algorithms and metrics.",
+    prices.simulate: "Write simulated prices to try things on.",
+    prices.discover: "Find which state your market is in.",
+    prices.backtest: "Test whether trading on states would have helped.",
+    prices.graph: "Find which assets move together.",
+    prediction.regress: "Find what drives a series in each state.",
+    prediction.similar: "Find which rows of a table are alike.",
 }
 
 
@@ -32,8 +33,8 @@ def build_app() -> Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for name, summary in _COMMANDS.items():
-        app.command(name, short_help=summary)(import_module(f"{__name__}.{name}").command)
+    for command, summary in _COMMANDS.items():
+        app.command(command.__name__.rstrip("_"), short_help=summary)(command)
     return app
 
 

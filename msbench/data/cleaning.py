@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Mask
+from msbench._text import count, day, largest_moves, some, stretches, tally
 from msbench.data._faults import Moves, middle, shifted
-from msbench.data.naming import day, largest_moves, stretches, tally
-from msbench.data.wording import count, some
 from msbench.errors import InputError
 
 # A return that spans more missing rows than this says nothing about its own day.

@@ -1,11 +1,92 @@
 """The law behind every simulated market: a Markov chain over factor models."""
 
+from bisect import bisect_right
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from msbench._arrays import Floats, Integers
-from msbench.data.chains import Chain
+from msbench.errors import InputError
+
+# Tables in papers are rounded, so their rows miss one by a little.
+_ROUNDING = 0.005
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`transition[i, j]` is the chance of state j after state i; `start`, that of each at first."""
+
+    transition: Floats
+    start: Floats
+
+    @classmethod
+    def from_state_zero(cls, transition: ArrayLike) -> "Chain":
+        matrix = _stochastic(transition)
+        return cls(matrix, np.eye(len(matrix))[0])
+
+    @classmethod
+    def stationary(cls, transition: ArrayLike) -> "Chain":
+        """Return the chain that starts from its long-run distribution.
+
+        >>> Chain.stationary([[0.9, 0.1], [0.3, 0.7]]).start.round(2).tolist()
+        [0.75, 0.25]
+        """
+        matrix = _stochastic(transition)
+        n_states = len(matrix)
+        balance = np.vstack([matrix.T - np.eye(n_states), np.ones(n_states)])
+        start = np.linalg.lstsq(balance, np.eye(n_states + 1)[-1])[0].clip(0)
+        return cls(matrix, start / start.sum())
+
+    @classmethod
+    def sticky(cls, n_states: int, stay: float) -> "Chain":
+        """Return the chain that stays with probability `stay`, and otherwise moves uniformly."""
+        matrix = np.full((n_states, n_states), (1 - stay) / max(n_states - 1, 1))
+        np.fill_diagonal(matrix, stay if n_states > 1 else 1)
+        return cls(matrix, np.full(n_states, 1 / n_states))
+
+    @property
+    def n_states(self) -> int:
+        return len(self.start)
+
+    def draw(self, days: int, rng: np.random.Generator) -> Integers:
+        """Return a path of states."""
+        cumulative = np.vstack([self.transition, self.start]).cumsum(axis=1)
+        thresholds = (cumulative / cumulative[:, -1:]).tolist()
+        state, path = self.n_states, []
+        for uniform in rng.random(days).tolist():
+            state = bisect_right(thresholds[state], uniform)
+            path.append(state)
+        return np.array(path, dtype=np.int64)
+
+    def posterior(self, log_density: Floats) -> Floats:
+        """Return each day's state probabilities given all days' log densities (days by states)."""
+        with np.errstate(divide="ignore"):
+            log_transition, log_start = np.log(self.transition), np.log(self.start)
+        log_sum = np.logaddexp.reduce
+        past, future = log_density.copy(), np.zeros_like(log_density)
+        past[0] += log_start
+        for day in range(1, len(past)):
+            past[day] += log_sum(past[day - 1] + log_transition.T, axis=1)
+            future[-day - 1] = log_sum(log_transition + log_density[-day] + future[-day], axis=1)
+        joint = past + future
+        return np.exp(joint - log_sum(joint, axis=1, keepdims=True))
+
+
+def _stochastic(transition: ArrayLike) -> Floats:
+    try:
+        matrix = np.array(transition, dtype=np.float64)
+    except ValueError:
+        raise InputError("transition should be square, but its rows differ in length.") from None
+    if matrix.ndim != 2 or not 0 < matrix.shape[0] == matrix.shape[1]:
+        raise InputError(f"transition should be square, but its shape is {matrix.shape}.")
+    for state, row in enumerate(matrix):
+        if not (row.min() >= 0 and abs(row.sum() - 1) <= _ROUNDING):
+            raise InputError(
+                f"the transition row of state {state}, {row.tolist()}, should hold the "
+                "probabilities of the next day's states: none negative, and adding up to 1."
+            )
+    return matrix / matrix.sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ from pydantic import Field
 
 from msbench._arrays import Floats
 from msbench._parameters import Count, Finite, Fraction, NonNegative, Positive
-from msbench.data.chains import Chain
-from msbench.data.market_model import MarketModel, Simulation
+from msbench.data.market_model import Chain, MarketModel, Simulation
 from msbench.errors import InputError
 
 Dof = Annotated[float, Field(gt=2, allow_inf_nan=False)]

@@ -12,16 +12,15 @@ import numpy as np
 import pandas as pd
 
 from msbench._parameters import check_arguments
-from msbench.data._calendar import side_by_side
-from msbench.data._files import MAX_CELLS, check_size
-from msbench.data._layouts import Panel, merge_repeats, to_panel
-from msbench.data._quantities import recognise, units_of
-from msbench.data._table import Table, open_table
+from msbench._text import count, some, tally
+from msbench.data._reader.calendar import side_by_side
+from msbench.data._reader.files import MAX_CELLS, check_size
+from msbench.data._reader.layouts import Panel, merge_repeats, to_panel
+from msbench.data._reader.quantities import recognise, units_of
+from msbench.data._reader.table import Table, open_table
 from msbench.data.cleaning import name_faults
 from msbench.data.frequency import frequency_of
-from msbench.data.naming import tally
 from msbench.data.options import Options, Units
-from msbench.data.wording import count, some
 from msbench.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -18,11 +18,11 @@ from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 from numpy.typing import NDArray
 
+from msbench.cube.status import Status
 from msbench.engine.fingerprint import FINGERPRINT
+from msbench.engine.isolation.worker import release
 from msbench.engine.plan import Plan, on_worker
 from msbench.engine.roster import Roster
-from msbench.engine.status import Status
-from msbench.engine.worker import release
 from msbench.engine.writer import Writer
 
 _BATCH_SECONDS = 2.0

@@ -12,8 +12,8 @@ from pathlib import Path
 from distributed import Client
 
 from msbench._progress import progress
+from msbench.cube.growth import prepare, sole_writer
 from msbench.engine.dispatch import Dispatcher
-from msbench.engine.growth import prepare, sole_writer
 from msbench.engine.plan import Plan
 from msbench.engine.study import Study
 from msbench.engine.writer import Writer

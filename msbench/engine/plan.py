@@ -15,8 +15,7 @@ from dask.task_spec import Task as DaskTask
 from numpy.typing import NDArray
 
 from msbench._arrays import Indices, Integers, Mask
-from msbench.engine.fingerprint import FINGERPRINT
-from msbench.engine.layout import (
+from msbench.cube.layout import (
     Layout,
     check_reruns,
     check_same_study,
@@ -24,9 +23,10 @@ from msbench.engine.layout import (
     layout_of,
     merge,
 )
+from msbench.cube.status import FAILURES, Status
+from msbench.cube.store import Store, check_is_cube
+from msbench.engine.fingerprint import FINGERPRINT
 from msbench.engine.resolve import EVERYTHING
-from msbench.engine.status import FAILURES, Status
-from msbench.engine.store import Store, check_is_cube
 from msbench.engine.study import Study
 from msbench.errors import InputError
 
@@ -35,7 +35,7 @@ _NOMINAL_BATCHES = 1000
 
 def on_worker(name: str) -> DaskTask:
     """Look a function up inside the task: sent by reference, it shuts down a worker lacking it."""
-    return DaskTask(None, pkgutil.resolve_name, f"msbench.engine.worker:{name}")
+    return DaskTask(None, pkgutil.resolve_name, f"msbench.engine.isolation.worker:{name}")
 
 
 class Plan:

@@ -3,13 +3,17 @@
 import ast
 import atexit
 import hashlib
+import inspect
 import sys
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from msbench.engine.study import Code, File, digest
 from msbench.errors import InputError, unknown
@@ -101,3 +105,12 @@ def package_digest(address: str) -> str:
     if not files and getattr(package, "__file__", None):
         files = [Path(str(package.__file__))]
     return digest(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files))
+
+
+def build_estimator(
+    estimator: type, rng: np.random.Generator, params: Mapping[str, Any], **offered: Any
+) -> Any:
+    """Construct with `params`, plus a `random_state` and whichever of `offered` it takes."""
+    accepted = inspect.signature(estimator).parameters
+    offered["random_state"] = int(rng.integers(2**31))
+    return estimator(**{k: v for k, v in offered.items() if k in accepted} | dict(params))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msbench._arrays import Integers
-from msbench.engine.growth import prepare
+from msbench.cube.growth import prepare
+from msbench.cube.store import LABELS, LOOKUPS
 from msbench.engine.plan import Plan
-from msbench.engine.store import LABELS, LOOKUPS
 
 _MOST_BUFFERED_RUNS = 100_000
 _MOST_BUFFERED_LABELS = 10_000_000

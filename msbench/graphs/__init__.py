@@ -1,21 +1,5 @@
 """Which assets move together. Names load on first use, since ICC needs only LoGo."""
 
-from msbench._lazy import lazy_exports
+import lazy_loader
 
-_HOMES = {
-    "AssetGraph": "graph",
-    "AverageMST": "filtered",
-    "CLR": "baselines",
-    "GLE": "baselines",
-    "GraphEstimator": "_base",
-    "MST": "filtered",
-    "NGL": "baselines",
-    "PMFG": "filtered",
-    "SGL": "baselines",
-    "StudentLaplacian": "student",
-    "TMFG": "filtered",
-    "edge_reliability": "reliability",
-    "logo": "logo_precision",
-    "tmfg_edges": "tmfg",
-}
-__getattr__, __dir__, __all__ = lazy_exports(__name__, _HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,11 +11,10 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import squareform
 
 from msbench._arrays import Floats
+from msbench._jit import kernel
 from msbench._parameters import Count, NonNegative, Positive
-from msbench.graphs._admm_kernels import balance
-from msbench.graphs._base import GraphEstimator, laplacian, pair_variances
-from msbench.graphs._baselines_kernels import sweep_edges
-from msbench.graphs._prepare import Returns
+from msbench.graphs._admm import balance
+from msbench.graphs.estimator import GraphEstimator, Returns, laplacian, pair_variances
 from msbench.graphs.graph import AssetGraph
 
 
@@ -217,3 +216,29 @@ def _onto_simplex(rows: Floats) -> Floats:
     """Return the nearest rows that are non-negative and sum to 1."""
     levels = (np.cumsum(-np.sort(-rows, axis=1), axis=1) - 1) / np.arange(1, rows.shape[1] + 1)
     return np.maximum(rows - levels.max(axis=1, keepdims=True), 0)
+
+
+@kernel(reorder=True)
+def sweep_edges(weights: Floats, inverse: Floats, costs: Floats, skip_below: float) -> None:
+    """Give each edge in turn the weight that minimises sum(costs * weights) - logdet(L + J).
+
+    `inverse` is that of L + J, and is kept so by rank-one updates.
+    """
+    n_assets = len(weights)
+    column = np.empty(n_assets)
+    for i in range(n_assets):
+        for j in range(i):
+            resistance = inverse[i, i] + inverse[j, j] - 2 * inverse[i, j]
+            change = max(1 / costs[i, j] - 1 / resistance, -weights[i, j])
+            removes = weights[i, j] > 0 and change == -weights[i, j]
+            if abs(change) * costs[i, j] <= skip_below and not removes:
+                continue
+            weights[i, j] += change
+            weights[j, i] = weights[i, j]
+            for a in range(n_assets):
+                column[a] = inverse[i, a] - inverse[j, a]
+            gain = change / (1 + change * resistance)
+            for a in range(n_assets):
+                scaled = gain * column[a]
+                for b in range(n_assets):
+                    inverse[a, b] -= scaled * column[b]

@@ -11,8 +11,7 @@ from scipy.spatial.distance import squareform
 
 from msbench._arrays import Floats, Indices
 from msbench.errors import InputError
-from msbench.graphs._base import GraphEstimator
-from msbench.graphs._prepare import Returns
+from msbench.graphs.estimator import GraphEstimator, Returns
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.tmfg import tmfg_edges
 

@@ -5,16 +5,15 @@ from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
+from scipy.linalg import eigh, qr
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats, Integers, Labels
+from msbench._numerics.student_t import fit_tail_index
 from msbench._parameters import Count, Positive
 from msbench.errors import InputError
 from msbench.graphs._admm import Loss, solve
-from msbench.graphs._base import GraphEstimator
-from msbench.graphs._partitions import candidate_partitions
-from msbench.graphs._prepare import Returns
+from msbench.graphs.estimator import GraphEstimator, Returns, laplacian
 from msbench.graphs.graph import AssetGraph
-from msbench.graphs.tails import fit_tail_index
 
 # Enough for a graph that serves only to be cut.
 _ROUGH_TOL = 1e-4
@@ -116,3 +115,29 @@ class StudentLaplacian(GraphEstimator):
 
 def _feasible(degrees: Floats, labels: Integers) -> bool:
     return bool(np.all(2 * degrees <= np.bincount(labels, weights=degrees)[labels] + 1e-12))
+
+
+def candidate_partitions(weights: Floats, count: int) -> list[Labels]:
+    """Return the spectral cut and that of greedy modularity search, the more modular first."""
+    graph = AssetGraph.from_matrix(weights)
+    cuts = _spectral(weights, count), graph.communities(count).to_numpy()
+    return sorted((_fill(cut, weights, count) for cut in cuts), key=graph.modularity, reverse=True)
+
+
+def _spectral(weights: Floats, count: int) -> Labels:
+    """Cluster the lowest eigenvectors by pivoted QR (Damle, Minden and Ying 2019): no seed."""
+    _, embedding = eigh(laplacian(weights), subset_by_index=(0, count - 1))
+    pivots = qr(embedding.T, mode="r", pivoting=True)[1][:count]
+    left, _, right = np.linalg.svd(embedding[pivots].T)
+    return np.abs(embedding @ left @ right).argmax(axis=1)
+
+
+def _fill(cut: Labels, weights: Floats, count: int) -> Labels:
+    """Give a part of under two assets those that gain most by leaving a larger one."""
+    labels = cut.copy()
+    while (sizes := np.bincount(labels, minlength=count)).min() < 2:
+        short = sizes.argmin()
+        pull = weights @ np.eye(count)[labels]
+        gain = pull[:, short] - pull[np.arange(labels.size), labels]
+        labels[np.where(sizes[labels] > 2, gain, -np.inf).argmax()] = short
+    return labels

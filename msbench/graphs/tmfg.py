@@ -1,4 +1,7 @@
-"""The triangulated maximally filtered graph (Massara, Di Matteo and Aste 2016)."""
+"""The triangulated maximally filtered graph (Massara, Di Matteo and Aste 2016).
+
+It grows on integer weights, so that one vectorised maximum finds a gain and its vertex.
+"""
 
 from typing import Any
 
@@ -6,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from msbench._arrays import Floats, Integers
+from msbench._jit import kernel
 from msbench.errors import InputError
-from msbench.graphs._tmfg_kernels import asymmetry, grow, strengths, summary, to_integers
 
 
 def tmfg_edges(weights: ArrayLike) -> Integers:
@@ -60,3 +63,189 @@ def symmetric_matrix(values: ArrayLike, name: str) -> Floats:
                 f"and [{column}, {row}] is {matrix[column, row]:g}."
             )
     return matrix
+
+
+@kernel
+def index_bits(n_vertices: int) -> int:
+    """Return how many low bits of each integer weight stay zero, to carry a vertex's number."""
+    bits = 1
+    while 1 << bits < n_vertices:
+        bits += 1
+    return bits
+
+
+@kernel
+def _in_order(bits: int) -> int:
+    """Map a float's bits to an integer that sorts as the float does, or back."""
+    return bits ^ ((bits >> 63) & (2**63 - 1))
+
+
+@kernel(reorder=True)
+def summary(weights: Floats) -> tuple[float, float, float]:
+    """Return the least, mean and greatest weight in one pass; only integer extremes vectorise."""
+    values = weights.reshape(weights.size)
+    bits = values.view(np.int64)
+    total, low, high = 0.0, _in_order(bits[0]), _in_order(bits[0])
+    for i in range(values.size):
+        total += values[i]
+        low, high = min(low, _in_order(bits[i])), max(high, _in_order(bits[i]))
+    least, greatest = np.int64(_in_order(low)), np.int64(_in_order(high))
+    return least.view(np.float64), total / values.size, greatest.view(np.float64)
+
+
+@kernel(reorder=True)
+def strengths(weights: NDArray[Any], average: float) -> Floats:
+    """Return each vertex's sum of above-average weights."""
+    n_vertices = len(weights)
+    sums = np.empty(n_vertices)
+    for i in range(n_vertices):
+        total = 0.0
+        for j in range(n_vertices):
+            weight = np.float64(weights[i, j])
+            total += weight if weight > average else 0.0
+        sums[i] = total
+    return sums
+
+
+@kernel
+def to_integers(weights: Floats, low: float, high: float) -> Integers:
+    """Turn weights in [low, high] into integers below 2**60, in place. Ties stay ties."""
+    n_vertices = len(weights)
+    bits = index_bits(n_vertices)
+    scale = 2.0 ** (min(59 - bits, 51) - np.ceil(np.log2(high - low))) if high > low else 0.0
+    integers = weights.view(np.int64)
+    for i in range(n_vertices):
+        for j in range(n_vertices):
+            # Adding 2**52 leaves the rounded value in the low bits; unlike a cast, it vectorises.
+            weights[i, j] = (weights[i, j] - low) * scale + 2.0**52
+        for j in range(n_vertices):
+            integers[i, j] = (integers[i, j] & (2**52 - 1)) << bits
+    return integers
+
+
+# Inlining these helpers would add atomic reference counts that cost as much as the scans.
+@kernel
+def _best_vertex(weights: NDArray[Any], a: int, b: int, c: int, tags: NDArray[Any]) -> int:
+    """Return the largest gain of a face, with its vertex's tag."""
+    narrow = weights.dtype.type  # Numba would otherwise widen 32-bit sums, halving the lanes
+    best = narrow(-1)
+    for v in range(tags.size):
+        best = max(best, narrow(weights[a, v] + weights[b, v] + weights[c, v] + tags[v]))
+    return best
+
+
+@kernel
+def _best_vertices(
+    weights: NDArray[Any], a: int, b: int, c: int, new: int, tags: NDArray[Any]
+) -> tuple[int, int, int]:
+    """Do the same in one pass for the three faces in which `new` replaces a, b or c."""
+    narrow = weights.dtype.type
+    no_a = no_b = no_c = narrow(-1)
+    for v in range(tags.size):
+        shared = weights[new, v] + tags[v]
+        no_a = max(no_a, narrow(shared + weights[b, v] + weights[c, v]))
+        no_b = max(no_b, narrow(shared + weights[c, v] + weights[a, v]))
+        no_c = max(no_c, narrow(shared + weights[a, v] + weights[b, v]))
+    return no_a, no_b, no_c
+
+
+@kernel
+def _enter(tree: Integers, offers: Integers, face: int, best: int, bits: int) -> None:
+    """Record a face's offer, and replay its matches in the tournament."""
+    n_leaves = offers.size
+    offers[face] = best
+    key = (offers[face] >> bits) * n_leaves + (n_leaves - 1 - face)
+    node = np.uint64(n_leaves + face)
+    while node > 1:
+        tree[node] = key
+        key = max(key, tree[node ^ np.uint64(1)])
+        node >>= np.uint64(1)
+    tree[1] = key
+
+
+@kernel
+def _pack(weights: NDArray[Any], tags: NDArray[Any], columns: Integers, last: int) -> NDArray[Any]:
+    """Move the columns of the vertices still outside to the left, and return their tags."""
+    kept = np.empty(tags.size, dtype=np.uint32)
+    n_kept = 0
+    for column in range(tags.size):
+        if tags[column] >= 0:
+            kept[n_kept], tags[n_kept] = column, tags[column]
+            columns[last - tags[n_kept]] = n_kept
+            n_kept += 1
+    for row in range(len(weights)):
+        for column in range(n_kept):
+            weights[row, column] = weights[row, kept[column]]
+    return tags[:n_kept]
+
+
+@kernel
+def grow(weights: NDArray[Any], first: Integers) -> Integers:
+    """Return one row per insertion: the three vertices that were joined, then the new one.
+
+    The graph starts from the (up to) four vertices `first`, whose missing parents are -1. Weights
+    are int32 below 2**29 or int64 below 2**60, not negative, with `index_bits` low bits zero.
+    They are overwritten.
+    """
+    n_vertices = len(weights)
+    cliques = np.full((n_vertices, 4), -1, dtype=np.int64)
+    bits = index_bits(n_vertices)
+    last = (1 << bits) - 1
+    # Added to a gain, a tag names its vertex (the lowest wins a tie) or rules it out.
+    inside = np.iinfo(weights.dtype).min
+    tags = np.empty(n_vertices, dtype=weights.dtype)
+    columns = np.empty(n_vertices, dtype=np.int64)  # where each vertex's tag is; -1 once inside
+    for v in range(n_vertices):
+        tags[v], columns[v] = last - v, v
+    for step in range(first.size):
+        cliques[step, 3] = first[step]
+        tags[first[step]], columns[first[step]] = inside, -1
+        for slot in range(step):
+            cliques[step, slot] = first[slot]
+    if n_vertices <= 4:
+        return cliques
+
+    # A tournament over faces, on keys that pack a face's gain above its number.
+    n_leaves = 2 << bits
+    tree = np.full(2 * n_leaves, -1, dtype=np.int64)
+    faces = np.empty((n_leaves, 3), dtype=np.int64)
+    offers = np.empty(n_leaves, dtype=np.int64)
+    for face in range(4):
+        for slot in range(3):
+            faces[face, slot] = first[slot + (slot >= 3 - face)]
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        _enter(tree, offers, face, _best_vertex(weights, a, b, c, tags), bits)
+
+    n_faces = step = 4
+    while step < n_vertices:
+        face = n_leaves - 1 - (tree[1] & (n_leaves - 1))
+        vertex = last - (offers[face] & last)
+        a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+        if columns[vertex] < 0:
+            # Its vertex was taken, so its offer was an upper bound; only now is it refreshed.
+            _enter(tree, offers, face, _best_vertex(weights, a, b, c, tags), bits)
+            continue
+        cliques[step, 3], tags[columns[vertex]] = vertex, inside
+        columns[vertex] = -1
+        if tags.size > 32 and 2 * (n_vertices - step) < tags.size:
+            tags = _pack(weights, tags, columns, last)
+        for slot in range(3):
+            corner = faces[face, slot]
+            cliques[step, slot] = faces[n_faces, slot] = faces[n_faces + 1, slot] = corner
+        bests = _best_vertices(weights, a, b, c, vertex, tags)
+        for slot, new_face in enumerate((face, n_faces, n_faces + 1)):
+            faces[new_face, slot] = vertex
+            _enter(tree, offers, new_face, bests[slot], bits)
+        n_faces += 2
+        step += 1
+    return cliques
+
+
+@kernel(reorder=True)
+def asymmetry(matrix: Floats) -> float:
+    """Return the sum of absolute differences between the two triangles."""
+    total = 0.0
+    for i in range(len(matrix)):
+        for j in range(i):
+            total += abs(matrix[i, j] - matrix[j, i])
+    return total

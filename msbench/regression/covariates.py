@@ -14,19 +14,20 @@ from numpy.typing import NDArray
 
 from msbench._arrays import Floats
 from msbench._parameters import Count, checked
+from msbench._text import count, some
 from msbench.data.frequency import frequency_of
-from msbench.data.tensor_series import Series, prepare_series
-from msbench.data.wording import count, some
 from msbench.errors import InputError
-from msbench.regression._calendars import (
+from msbench.regression._inputs import MAX_CELLS
+from msbench.regression._series import (
+    Series,
     holes_so_far,
     is_fast,
     opens_weeks,
+    prepare_series,
     shared_calendar,
     shared_span,
     step_name,
 )
-from msbench.regression._inputs import MAX_CELLS
 from msbench.regression.roles import Roles, resolve_roles
 
 Dates = NDArray[np.datetime64]

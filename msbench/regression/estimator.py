@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from msbench._arrays import Floats
 from msbench._parameters import Count, Positive, Seed, check_parameters, checked
 from msbench._progress import progress
-from msbench.data.wording import count
+from msbench._text import count
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
 from msbench.regression.diagnostics import MAX_R_HAT, convergence_notes, diagnose
@@ -27,8 +27,7 @@ from msbench.regression.forecasts import (
     tail_probability,
 )
 from msbench.regression.prior import calibrated_prior
-from msbench.regression.relabel import identify_states
-from msbench.regression.sampler import Chain, stack_design
+from msbench.regression.sampler import Chain, identify_states, stack_design
 
 _FORECAST_DRAWS = 400
 _FEW_ROWS = 10

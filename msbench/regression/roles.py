@@ -6,8 +6,8 @@ from dataclasses import dataclass, fields, replace
 
 import pandas as pd
 
+from msbench._text import fold, match_name, some
 from msbench.data.options import Quantity, Units
-from msbench.data.wording import fold, match_name, some
 from msbench.errors import InputError
 
 # Words in the name of a file or a column that do not say which series it holds.

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from msbench.analysis import runs
-from msbench.report.study import Study
 from msbench.report.style import INK, MUTED, tight_scale
+from msbench.report.view import Study
 
 COUNTS = ["ok", "failed", "timeout", "crashed", "pending"]
 NUMBER = ".3~r"

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msbench.analysis import runs
-from msbench.report.study import LEVEL, Study
+from msbench.report.view import LEVEL, Study
 
 _MOST_NAMED = 4
 _FEW_SEEDS = 5

@@ -4,12 +4,12 @@ from typing import Any
 
 import pandas as pd
 
+from msbench._text import count
 from msbench.analysis import means, published, runs, timing
-from msbench.data.wording import count
 from msbench.report.conclusion import cautions, conclusion, duration, listed, number, span
 from msbench.report.figures import Charts
 from msbench.report.page import Page
-from msbench.report.study import LEVEL, Study
+from msbench.report.view import LEVEL, Study
 
 _INTERVAL = f"{LEVEL:.0%} interval"
 _COUNT_TITLES = {"ok": "OK", "failed": "Failed", "timeout": "Timed out", "crashed": "Crashed"}

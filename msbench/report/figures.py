@@ -15,8 +15,8 @@ import xarray as xr
 from msbench.analysis import ranking, runs, timing
 from msbench.report import _encodings as enc
 from msbench.report._encodings import COUNTS, MOST_TICKS, NUMBER
-from msbench.report.study import Study
 from msbench.report.style import FAINT, INK, MUTED, save, standalone
+from msbench.report.view import Study
 
 __all__ = ["figures", "save"]
 

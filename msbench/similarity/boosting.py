@@ -10,8 +10,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 
 from msbench._arrays import Integers
 from msbench.errors import InputError
-from msbench.similarity._kernels import boosting_weights
-from msbench.similarity.neighbours import BLOCK_ENTRIES, Neighbours
+from msbench.similarity.neighbours import BLOCK_ENTRIES, Neighbours, boosting_weights
 from msbench.similarity.proximities import check_model
 
 _REQUIRED = {"loss": "squared_error", "subsample": 1.0, "init": None, "n_iter_no_change": None}

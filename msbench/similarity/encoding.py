@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from msbench._arrays import Floats, Integers
-from msbench.data.wording import fold
+from msbench._text import fold
 from msbench.errors import InputError
 from msbench.similarity.splits import Days, days_since_1970, folds
 

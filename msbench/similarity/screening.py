@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeRegressor
 
-from msbench.data.wording import fold, match_name
+from msbench._text import fold, match_name
 from msbench.errors import InputError
 from msbench.similarity.encoding import Columns, Target
 from msbench.similarity.splits import folds

@@ -1,12 +1,6 @@
 """When the market changes."""
 
-from msbench._lazy import lazy_exports
+import lazy_loader
 
-# Resolved on first use, so that a worker loads only the methods it runs.
-_HOMES = {
-    "ICC": "icc",
-    "ASPC": "aspc",
-    "JumpModel": "jump",
-    "MarketHMM": "market_hmm",
-}
-__getattr__, __dir__, __all__ = lazy_exports(__name__, _HOMES)
+# The names in __init__.pyi load on first use, so that a worker loads only the methods it runs.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

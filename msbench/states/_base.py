@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import validate_data
 
 from msbench._arrays import Floats, Indices, Integers
+from msbench._numerics.checks import Names, require_finite, require_numbers
 from msbench._parameters import check_parameters
-from msbench.data.checks import Names, require_finite, require_numbers
 from msbench.errors import InputError
 from msbench.states._prepare import Prepared, prepare
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Indices, Mask
-from msbench.data.checks import Names, refuse_prices, require_finite
-from msbench.data.wording import count, some
+from msbench._jit import kernel
+from msbench._numerics.checks import Names, refuse_prices, require_finite
+from msbench._text import count, some
 from msbench.errors import InputError
-from msbench.states._base_kernels import column_sums, day_sums
 
 # A value or a day is wild when it is this many times the largest ordinary one.
 _WILD = 3.0
@@ -242,3 +242,49 @@ def _spells(days: Indices, names: Names) -> str:
             for spell in spells
         ]
     )
+
+
+@kernel
+def column_sums(returns: Floats, probe: Floats) -> Floats:
+    """Return five rows: sum, sum of squares, product with `probe`, minimum and maximum.
+
+    The first three are taken from the first day's value, so nothing cancels far from zero.
+    """
+    n_days, n_assets = returns.shape
+    sums = np.zeros((5, n_assets))
+    for i in range(n_assets):
+        sums[3, i] = sums[4, i] = returns[0, i]
+    for t in range(n_days):
+        weight = probe[t]
+        for i in range(n_assets):
+            step = returns[t, i] - returns[0, i]
+            sums[0, i] += step
+            sums[1, i] += step * step
+            sums[2, i] += step * weight
+        for i in range(n_assets):
+            value, low, high = returns[t, i], sums[3, i], sums[4, i]
+            sums[3, i] = value if value < low else low
+            sums[4, i] = value if value > high else high
+    return sums
+
+
+@kernel(reorder=True)
+def day_sums(returns: Floats, mean: Floats, weight: Floats, level: Floats) -> tuple[Floats, Floats]:
+    """Return each day's sum of squared deviations, plain and weighted, as two rows.
+
+    Also count, for each asset, the days whose squared deviation reaches `level`.
+    """
+    n_days, n_assets = returns.shape
+    sums = np.zeros((2, n_days))
+    counts = np.zeros(n_assets)
+    for t in range(n_days):
+        plain = weighted = 0.0
+        for i in range(n_assets):
+            deviation = returns[t, i] - mean[i]
+            square = deviation * deviation
+            plain += square
+            weighted += square * weight[i]
+            counts[i] += 1.0 if square >= level[i] else 0.0
+        sums[0, t] = plain
+        sums[1, t] = weighted
+    return sums, counts

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.blas import ssyrk
 
 from msbench._arrays import Floats, Singles
+from msbench._numerics.linalg import mirror
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError
 from msbench.states._aspc_kernels import (
@@ -21,7 +22,6 @@ from msbench.states._aspc_kernels import (
     unit_rows,
 )
 from msbench.states._base import StateEstimator
-from msbench.states._gram_kernels import mirror
 
 # What Singo's study ran, given the true number of states.
 PUBLISHED: dict[str, Any] = {"order": "random"}

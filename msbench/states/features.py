@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import eigh
 
 from msbench._arrays import Floats
+from msbench._jit import kernel
 from msbench.errors import InputError
-from msbench.states._features_kernels import neighbour_sums
 
 View = Literal["columns", "volatility", "correlation"]
 
@@ -150,3 +150,19 @@ def _persistence(values: Floats) -> float:
         direction = _persistent_directions(values[~half], neighbours[~half], 1)[:, 0]
         pairs[half] = np.column_stack([values[half] @ direction, neighbours[half] @ direction])
     return float(_unit_variance(pairs).prod(axis=1).mean())
+
+
+@kernel
+def neighbour_sums(values: Floats, decay: float) -> Floats:
+    """Return, for each row, the sum of all others weighted by `decay` to the power of the gap."""
+    n_days, n_columns = values.shape
+    sums = np.zeros((n_days, n_columns))
+    for t in range(1, n_days):
+        for i in range(n_columns):
+            sums[t, i] = decay * (sums[t - 1, i] + values[t - 1, i])
+    later = np.zeros(n_columns)
+    for t in range(n_days - 2, -1, -1):
+        for i in range(n_columns):
+            later[i] = decay * (later[i] + values[t + 1, i])
+            sums[t, i] += later[i]
+    return sums

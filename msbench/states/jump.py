@@ -11,10 +11,10 @@ from scipy.optimize import brentq
 from scipy.special import chdtri, entr
 
 from msbench._arrays import Floats, Labels
+from msbench._numerics.kmeans import descend, half_distances, recentre
 from msbench._parameters import Auto, Count, NonNegative, Seed
 from msbench.errors import InputError
 from msbench.states._base import StateEstimator
-from msbench.states._jump_kernels import descend, half_distances, recentre
 from msbench.states.features import View, choose_features, moving_average
 
 FeatureBound = Annotated[float, Field(ge=1, allow_inf_nan=False)]

@@ -1,9 +1,10 @@
-"""A causal filter for methods that only label the days they were fitted on."""
+"""State probabilities that use only the past, for any fitted method."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
@@ -11,9 +12,10 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
-from msbench.data.checks import Names, require_finite
+from msbench._numerics.chains import backward, forward
+from msbench._numerics.checks import Names, require_finite
+from msbench.data.cleaning import clean_causally, stale_days
 from msbench.errors import InputError
-from msbench.states._filter_kernels import backward, forward
 
 _DEGREES_OF_FREEDOM = 5.0
 _FACTORS = 5
@@ -208,3 +210,36 @@ def _as_returns(X: ArrayLike) -> Floats:
     returns = np.ascontiguousarray(returns.reshape(len(returns), -1))
     require_finite(returns, Names())
     return returns
+
+
+# Given complete log returns, returns a fitted estimator: anything with `labels_`.
+FindStates = Callable[[pd.DataFrame], Any]
+
+# Rows before new ones, over which the cleaning finds its scales and the filter forgets its start.
+LEAD_IN = 250
+
+
+class StateFilter(Protocol):
+    transition_: Floats
+
+    def filter_proba(self, X: ArrayLike) -> Floats: ...
+    def predict_proba(self, X: ArrayLike) -> Floats: ...
+    def to_arrays(self) -> dict[str, NDArray[Any]]: ...
+
+
+def filter_of(estimator: Any, returns: pd.DataFrame) -> StateFilter:
+    """Return the estimator if it is a filter itself, or else one built from its labels."""
+    if hasattr(estimator, "filter_proba") and hasattr(estimator, "transition_"):
+        return estimator
+    return LabelFilter().fit(returns, estimator.labels_)
+
+
+def follow(state_filter: StateFilter, returns: pd.DataFrame) -> pd.DataFrame:
+    """Return state probabilities from uncleaned log returns; row t uses rows up to t only.
+
+    Stale days get no row. Rounding hides that a matrix product's last bits vary with its size.
+    """
+    signals = clean_causally(returns)[~stale_days(returns)]
+    if signals.empty:
+        return pd.DataFrame(np.empty((0, len(state_filter.transition_))), signals.index)
+    return pd.DataFrame(state_filter.filter_proba(signals).round(9), signals.index)

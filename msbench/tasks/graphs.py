@@ -15,17 +15,17 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from msbench._arrays import Floats, Indices
+from msbench._numerics.agreement import adjusted_rand
 from msbench._parameters import Count, declared
-from msbench.data.graph_groups import read_groups
 from msbench.data.graph_markets import Assets, Days, GraphMarket, laplacian_market, sector_market
-from msbench.engine.plugin_calls import build_estimator
+from msbench.data.labels import read_groups
+from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 from msbench.graphs.baselines import CLR, GLE, NGL, SGL
 from msbench.graphs.filtered import MST, PMFG, PMFG_MOST_ASSETS, TMFG, AverageMST
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.student import StudentLaplacian
-from msbench.states.agreement import adjusted_rand
 from msbench.tasks._files import READING, Source, clean_returns, with_parameters
 
 MAX_RETURNS = 30_000_000

@@ -10,13 +10,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data.tensors import check_size, pattern_names, simulate_regression
-from msbench.engine.plugin_calls import build_estimator
+from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
 from msbench.regression.baselines import TooFewRows
-from msbench.states.agreement import adjusted_rand
 
 _LEVEL = 0.9
 

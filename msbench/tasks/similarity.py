@@ -17,7 +17,7 @@ from msbench._parameters import Auto, Count, NonNegative, Whole
 from msbench.data.bonds import simulate_bonds
 from msbench.data.options import DateOrder, DecimalMark
 from msbench.data.tables import read_table
-from msbench.engine.plugin_calls import build_estimator
+from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 from msbench.similarity import Euclidean, ForestSimilarity, Gower, Neighbours, Xing

@@ -6,10 +6,9 @@ from typing import Any
 import pandas as pd
 
 from msbench import analysis
+from msbench._text import aligned
 from msbench.analysis import Comparison
-from msbench.data.wording import aligned
 from msbench.report.conclusion import duration, listed, number
-from msbench.workflows import cubes
 
 _HEADER = ("algorithm", "measure", "before", "after", "change [interval]", "runs", "verdict")
 _MOST_CELLS = 5
@@ -17,7 +16,7 @@ _MOST_CELLS = 5
 
 def compare(before: str | Path, after: str | Path, **options: Any) -> Comparison:
     """Compare the cubes at two paths. The options are those of `msbench.analysis.compare`."""
-    return analysis.compare(cubes.open(before), cubes.open(after), **options)
+    return analysis.compare(analysis.open(before), analysis.open(after), **options)
 
 
 def describe(comparison: Comparison) -> str:

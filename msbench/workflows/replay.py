@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from msbench.engine.isolation.stopwatch import Stopwatch
 from msbench.engine.runner import Runner
-from msbench.engine.stopwatch import Stopwatch
 from msbench.engine.study import Study
 from msbench.errors import InputError, unknown
 from msbench.workflows.scenarios import ScenarioLike, load_study

@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
+from msbench import analysis
 from msbench.analysis import write_table
 from msbench.analysis.tables import SUFFIXES
 from msbench.errors import InputError
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.cube_page import cube_page
 from msbench.report.figures import all_figures, save
-from msbench.report.study import Study
-from msbench.workflows import cubes
+from msbench.report.view import Study
 
 
 def report(
@@ -32,7 +32,7 @@ def report(
     """
     out = Path(out).expanduser()
     figures, tables = (folder and Path(folder).expanduser() for folder in (figures, tables))
-    dataset = cube if isinstance(cube, xr.Dataset) else cubes.open(cube)
+    dataset = cube if isinstance(cube, xr.Dataset) else analysis.open(cube)
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise InputError(f"--out must name an HTML file, such as report.html; got {str(out)!r}.")
     for folder in filter(None, (out.parent, figures, tables)):

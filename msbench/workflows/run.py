@@ -7,12 +7,12 @@ from pathlib import Path
 import xarray as xr
 from distributed import Client
 
+from msbench import analysis
+from msbench.cube.growth import restore
 from msbench.engine.cluster import check_choice, connect
 from msbench.engine.execute import execute
-from msbench.engine.growth import restore
 from msbench.engine.plan import Plan
 from msbench.engine.study import Study
-from msbench.workflows import cubes
 from msbench.workflows.scenarios import ScenarioLike, load_study
 
 _LARGEST_LOADED_CUBE = 50_000_000
@@ -47,7 +47,7 @@ def run(
     if effort.offered_seconds:
         busy = min(1.0, effort.busy_seconds / effort.offered_seconds)
         logger.info(f"Wrote {effort.n_runs:,} runs to {path}; workers were {busy:.0%} busy.")
-    cube = cubes.open(path)
+    cube = analysis.open(path)
     return cube.load(scheduler="threads") if cube.nbytes < _LARGEST_LOADED_CUBE else cube
 
 

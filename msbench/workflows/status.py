@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench._text import aligned
 from msbench.analysis import runs
-from msbench.data.wording import aligned
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 
 _MOST_CELLS = 24
 _MOST_COLUMNS = 8

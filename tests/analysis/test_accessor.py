@@ -7,7 +7,7 @@ from scipy import stats
 
 from bench.made_up import PUBLISHED_GRID, cube_of, spoil, study
 from msbench.analysis.published import published_tables
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from msbench.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

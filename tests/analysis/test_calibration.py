@@ -12,7 +12,7 @@ from scipy import stats
 import msbench
 from bench.made_up import cube_of, spoil
 from msbench import analysis
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 
 TRIALS = 2000
 

@@ -3,7 +3,7 @@ import pytest
 
 from bench.made_up import cube_of, spoil, study
 from msbench.analysis import compare
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from msbench.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from msbench.data.graph_groups import read_groups
+from msbench.data.labels import read_groups
 from msbench.errors import InputError
 
 ASSETS = ["AAPL", "BRK.B", "NA", "0700"]

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.linalg import expm, logm
 
 from msbench.data import markets, resampling
-from msbench.data.chains import Chain
+from msbench.data.market_model import Chain
 from msbench.errors import InputError
 
 SIMULATORS = [markets.noh, markets.factor, markets.rotation, markets.nystrup, markets.hardy]

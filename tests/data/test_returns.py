@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from msbench.data import _files
+from msbench.data._reader import files as _files
 from msbench.data.returns import read_history, read_returns, read_series
 from msbench.errors import InputError
 

@@ -13,8 +13,8 @@ import pytest
 import xarray as xr
 
 import msbench
-from msbench.engine.status import Status
-from msbench.engine.store import Store
+from msbench.cube.status import Status
+from msbench.cube.store import Store
 from tests.engine.support import all_ended, n_ok, start, values, wait_until, write_scenario
 
 SLOW = {"mean": {"params": {"pause": 0.02}}, "oracle": {}}

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import msbench
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from tests.engine.support import scenario, values, write_scenario
 
 PLUGINS = """

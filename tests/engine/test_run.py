@@ -11,9 +11,9 @@ import pytest
 import xarray as xr
 
 import msbench
+from msbench.cube.growth import sole_writer
+from msbench.cube.status import Status
 from msbench.engine.cluster import connect
-from msbench.engine.growth import sole_writer
-from msbench.engine.status import Status
 from msbench.engine.task import Metric
 from msbench.engine.writer import Writer
 from msbench.tasks import TASKS

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from msbench._parameters import Count, Finite, NonNegative, Positive
-from msbench.engine.plugin_calls import build_estimator
+from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 

@@ -5,12 +5,12 @@ from scipy.optimize import minimize
 from sklearn.metrics import adjusted_rand_score
 
 from bench.plain_admm import plain_admm
-from msbench.data.graph_groups import read_groups
+from msbench._numerics.student_t import fit_tail_index
+from msbench.data.labels import read_groups
 from msbench.data.returns import read_returns
 from msbench.errors import InputError
-from msbench.graphs import StudentLaplacian, _base
-from msbench.graphs._admm_kernels import balance, laplacian_minus
-from msbench.graphs.tails import fit_tail_index
+from msbench.graphs import StudentLaplacian, estimator
+from msbench.graphs._admm import balance, laplacian_minus
 from msbench.tasks.graphs import laplacian, sectors
 from tests.graphs import laplacian_naive as naive
 
@@ -23,11 +23,13 @@ def test_the_laplacian_and_pair_variances_are_adjoint():
     rng = np.random.default_rng(0)
     w, M = rng.random(21), np.cov(rng.normal(size=(7, 20)))
     W = -naive.laplacian(w) * (1 - np.eye(7))
-    assert np.allclose(_base.laplacian(W), naive.laplacian(w))
+    assert np.allclose(estimator.laplacian(W), naive.laplacian(w))
     largest = laplacian_minus(W, M, difference := np.empty((7, 7)))
     assert np.allclose(difference, naive.laplacian(w) - M)
     assert largest == pytest.approx(np.linalg.norm(difference, axis=1).max())
-    assert np.vdot(_base.laplacian(W), M) == pytest.approx(np.vdot(W, _base.pair_variances(M)) / 2)
+    assert np.vdot(estimator.laplacian(W), M) == pytest.approx(
+        np.vdot(W, estimator.pair_variances(M)) / 2
+    )
 
 
 @pytest.mark.parametrize("slack", [0.0, 2.0])

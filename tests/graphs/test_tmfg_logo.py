@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from msbench.errors import InputError
-from msbench.graphs._tmfg_kernels import summary
 from msbench.graphs.logo_precision import logo
-from msbench.graphs.tmfg import tmfg_edges
+from msbench.graphs.tmfg import summary, tmfg_edges
 from tests.graphs import naive_tmfg as naive
 
 

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from msbench.regression._path_kernels import filter_states, log_densities, sample_backwards
+from msbench._numerics.chains import filter_states, log_densities, sample_backwards
 from msbench.regression._random_kernels import draw_gig, draw_normal
 from msbench.regression.prior import calibrated_prior
-from msbench.regression.relabel import identify_states
-from msbench.regression.sampler import Chain, stack_design
+from msbench.regression.sampler import Chain, identify_states, stack_design
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 from bench.made_up import cube_of, spoil, study
-from msbench.engine.status import Status
+from msbench.cube.status import Status
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.figures import figures
-from msbench.report.study import Study
 from msbench.report.style import specification
+from msbench.report.view import Study
 from msbench.workflows.report import report
 from tests.browser import LAPTOP, PHONE, check_page, open_page
 

@@ -6,10 +6,10 @@ import psutil
 import pytest
 from scipy.cluster import hierarchy
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data.markets import noh
 from msbench.errors import InputError
 from msbench.states import ASPC
-from msbench.states.agreement import adjusted_rand
 from tests.states import naive_icc_aspc as naive
 
 

@@ -5,15 +5,15 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from msbench.data.checks import Names
+from msbench._numerics.agreement import adjusted_rand
+from msbench._numerics.checks import Names
 from msbench.data.markets import factor, noh, rotation
 from msbench.errors import InputError
 from msbench.graphs.logo_precision import logo
 from msbench.states import ICC
-from msbench.states._icc_model import CostModel, Options
 from msbench.states._prepare import prepare
-from msbench.states.agreement import adjusted_rand
 from msbench.states.icc import PUBLISHED
+from msbench.states.icc._model import CostModel, Options
 from tests.states import naive_icc_aspc as naive
 
 TEXTBOOK = {"heavy_tails": False, "shrink": False}

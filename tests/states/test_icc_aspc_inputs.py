@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data.markets import factor, noh
 from msbench.errors import InputError
 from msbench.states import ASPC, ICC
-from msbench.states.agreement import adjusted_rand
 
 
 @pytest.fixture(params=[ICC, ASPC])

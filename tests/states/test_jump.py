@@ -3,10 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.errors import InputError
 from msbench.states import JumpModel
-from msbench.states.agreement import adjusted_rand
 
 
 def features(seed, **params):

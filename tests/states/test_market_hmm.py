@@ -9,10 +9,10 @@ import pytest
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.errors import InputError
 from msbench.states import MarketHMM
-from msbench.states.agreement import adjusted_rand
 from msbench.tasks.states import TASK
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
+from msbench._numerics.chains import backward, forward
 from msbench.data import markets
-from msbench.states._filter_kernels import backward, forward
 from msbench.states.market_hmm import _chain_kernels as kernels
 from msbench.states.market_hmm._chain import advance
 from msbench.states.market_hmm._correlation import Correlation

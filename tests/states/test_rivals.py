@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.errors import InputError
 from msbench.states import JumpModel
-from msbench.states.agreement import adjusted_rand
 from msbench.states.features import choose_features, moving_average, principal_components
 from msbench.states.rivals import HMMRival, KMeansRival, MixtureRival
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from msbench._numerics.agreement import adjusted_rand
+from msbench._numerics.chains import viterbi
 from msbench.errors import InputError
-from msbench.states.agreement import adjusted_rand
-from msbench.states.viterbi import viterbi
 
 
 @pytest.mark.parametrize("penalty", [0, 0.3, 2, 100])

@@ -4,7 +4,7 @@ import pytest
 
 import msbench
 from msbench.data import markets
-from msbench.data.reference_labels import reference_states
+from msbench.data.labels import reference_states
 from msbench.errors import InputError
 from msbench.tasks import _files
 from msbench.tasks.states import TASK

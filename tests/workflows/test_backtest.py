@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from msbench.portfolio.rules import Rules
-from msbench.workflows._methods import TASK
+from msbench.workflows._state_method import TASK
 from msbench.workflows.backtest import backtest
 from tests.browser import LAPTOP, PHONE, check_page
 from tests.workflows.prices import faulty_prices, load, market, prices_of, save

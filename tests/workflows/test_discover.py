@@ -2,14 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from msbench.portfolio.profiles import spells
-from msbench.workflows import _methods
+from msbench.tasks.states import TASK
 from msbench.workflows.discover import discover
+from msbench.workflows.discover.profiles import spells
 from tests.browser import LAPTOP, PHONE, check_page
 from tests.workflows.prices import load, market, prices_of, save
 
 RETURNS, TRUTH = market()
-METHODS = [name for name, each in _methods.TASK.algorithms.items() if not each.sees_truth]
+METHODS = [name for name, each in TASK.algorithms.items() if not each.sees_truth]
 NAMES = ["=1+1", "<script>alert(1)</script>", "a.b[0]", "</script>", "NA", "007", "日本", 'x,"y"']
 
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from msbench.errors import InputError
-from msbench.portfolio.signals import follow
+from msbench.states.label_filter import follow
 from msbench.workflows.discover import discover
-from msbench.workflows.discover_model import SavedModel
+from msbench.workflows.discover.saved_model import SavedModel
 from tests.workflows.prices import load, market, prices_of, save
 
 STORED = Path(__file__).parent / "stored_models"

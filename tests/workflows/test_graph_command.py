@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from msbench.graphs import StudentLaplacian
-from msbench.report.graph_layout import place
 from msbench.tasks.graphs import TASK, sectors
+from msbench.workflows.graph.layout import place
 from tests.browser import LAPTOP, PHONE, check_page
 
 NAMES = ["=1+1", "<img src=x onerror=alert(1)>", "A&B", "D", "E", "F", "G", "H"]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from msbench._arrays import Floats
-from msbench.states._filter_kernels import backward, forward
+from msbench._numerics.chains import backward, forward
 from msbench.states.market_hmm import _chain_kernels as kernels
 
 # The prior on a state's spells: probably around this many days, but possibly as short as one.

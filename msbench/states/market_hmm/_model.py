@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from msbench._arrays import Floats, Indices
-from msbench.states._filter_kernels import backward, forward
+from msbench._numerics.chains import backward, forward
 from msbench.states.market_hmm._emission import Emission
 
 _SPARE_STAY = 0.9

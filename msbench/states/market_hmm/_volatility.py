@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from msbench._arrays import Floats
-from msbench.states._filter_kernels import forward
+from msbench._numerics.chains import forward
 from msbench.states.market_hmm._chain import Distances, Fit, race
 from msbench.states.market_hmm._chain_kernels import densities
 from msbench.states.market_hmm._emission import Emission

@@ -3,8 +3,7 @@
 from msbench.engine.task import Task
 from msbench.tasks.states.algorithms import ALGORITHMS
 from msbench.tasks.states.generators import GENERATORS
-from msbench.tasks.states.market import Market, Truth, label_path
-from msbench.tasks.states.plugins import as_sample, call_plugin
+from msbench.tasks.states.market import Market, Truth, as_sample, call_plugin, label_path
 from msbench.tasks.states.scores import METRICS, score
 
 __all__ = ["TASK", "Market", "Truth"]

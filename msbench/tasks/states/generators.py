@@ -1,20 +1,134 @@
-"""The built-in generators of the `states` task."""
+"""The built-in generators of the `states` task, simulated or from the user's prices."""
 
 from collections.abc import Callable, Mapping
-from functools import partial, wraps
+from functools import lru_cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from msbench._parameters import declared
-from msbench.data import markets
-from msbench.data.market_model import Simulation
+from msbench._arrays import Floats, Integers
+from msbench._parameters import Count, Fraction, declared
+from msbench.data import markets, resampling
+from msbench.data.labels import reference_states
+from msbench.data.market_model import Chain, Simulation
+from msbench.data.markets import NohChain
+from msbench.data.returns import read_series
 from msbench.engine.task import Generator, Sample
-from msbench.errors import InputError
-from msbench.tasks._files import READING, Source, with_parameters
-from msbench.tasks.states.plugins import as_sample
-from msbench.tasks.states.prices import file, fitted_chain, refuse_without, resampled
+from msbench.errors import InputError, unknown
+from msbench.states.rivals import fit_series_hmm
+from msbench.tasks._files import READING, Source, clean_returns, with_parameters
+from msbench.tasks.states.market import Market, Truth, as_sample
+
+_STAND_IN_ASSETS = 100
+
+
+def file(
+    rng: np.random.Generator,
+    *,
+    path: Path,
+    states: Count = 2,
+    dims: Count | None = None,
+    labels: Path | None = None,
+    label_column: str | None = None,
+    **reading: Any,
+) -> Sample:
+    """Real prices. Each seed samples `dims` assets; `labels` is a file of reference states."""
+    source = Source.of(path, reading)
+    market = Market(_sample_assets(source, dims, rng), states)
+    if labels is None:
+        if label_column is not None:
+            raise InputError("label_column needs `labels`, the file that has that column.")
+        return Sample(market)
+    return Sample(market, Truth(_reference(source, Source.of(labels, {}), label_column)))
+
+
+def resampled(
+    rng: np.random.Generator,
+    *,
+    path: Path | None = None,
+    pool_by: Path | None = None,
+    pool_column: str | None = None,
+    states: Count = 2,
+    dims: Count | None = None,
+    days: Count = 1000,
+    stay: Fraction = 0.97,
+    **reading: Any,
+) -> Sample:
+    """Real days in a simulated order, pooled by a hidden series; a stand-in without `path`."""
+    if pool_by is None and pool_column is not None:
+        raise InputError("pool_column needs `pool_by`, the file that has that column.")
+    if path is None:
+        refuse_without("path", reading | {"pool_by": pool_by})
+        history = resampling.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
+        levels = resampling.trailing_volatility(history)
+    else:
+        source = Source.of(path, reading)
+        history = _sample_assets(source, dims, rng)
+        levels = _levels(source, pool_by and Source.of(pool_by, {}), pool_column)
+    true_path = Chain.sticky(states, stay).draw(days, rng)
+    rows = resampling.draw_days(resampling.pools_by_level(levels, states), true_path, rng)
+    return Sample(Market(history[rows], states), Truth(true_path))
+
+
+def refuse_without(needed: str, params: Mapping[str, Any]) -> None:
+    """Refuse settings that would silently do nothing, as the file they are about is not given."""
+    for name, value in params.items():
+        if value is not None:
+            raise InputError(f"{name} applies to a file of prices; set `{needed}` too.")
+
+
+@lru_cache(maxsize=32)
+def fitted_chain(source: Source, states: int) -> NohChain:
+    """Fit a Gaussian HMM to the assets' average return; state 0 is the calmest."""
+    average = clean_returns(source).to_numpy().mean(axis=1, keepdims=True)
+    if len(average) < 20 * states:
+        raise InputError(
+            f"a chain of {states} states needs {20 * states} days, "
+            f"but {source.path.name} has {len(average)}."
+        )
+    centre, scale = average.mean(), average.std()
+    model = fit_series_hmm((average - centre) / scale, states)
+    means, deviations = model.means_.ravel(), np.sqrt(model.covars_.ravel())
+    order = np.argsort(deviations)
+    return NohChain(
+        model.transmat_[np.ix_(order, order)].tolist(),
+        (centre + scale * means[order]).tolist(),
+        (scale * deviations[order]).tolist(),
+    )
+
+
+def _sample_assets(source: Source, dims: int | None, rng: np.random.Generator) -> Floats:
+    returns = clean_returns(source).to_numpy()
+    available = returns.shape[1]
+    if dims is not None and dims > available:
+        raise InputError(f"dims = {dims}, but {source.path.name} has {available} usable assets.")
+    return np.ascontiguousarray(returns[:, np.sort(rng.permutation(available)[:dims])])
+
+
+@lru_cache(maxsize=4)
+def _reference(source: Source, labels: Source, column: str | None) -> Integers:
+    date_order = source.reading.get("date_order")
+    states = reference_states(labels.path, clean_returns(source).index, column, date_order)
+    return states.codes.astype(np.int64)
+
+
+@lru_cache(maxsize=4)
+def _levels(source: Source, pool_by: Source | None, column: str | None) -> Floats:
+    """Return the level of each day of `source`: the latest value, unless that is long past."""
+    returns = clean_returns(source)
+    if pool_by is None:
+        return resampling.trailing_volatility(returns.to_numpy())
+    table = read_series(pool_by.path, date_order=source.reading.get("date_order"))
+    if column is None and table.shape[1] > 1:
+        raise InputError(f"set pool_column to one of {', '.join(table)}, in {pool_by.path.name}.")
+    if column is not None and column not in table:
+        raise unknown(f"series in {pool_by.path.name}", column, table)
+    series = table[column or table.columns[0]].dropna()
+    patience = series.index.diff().fillna(pd.Timedelta(0)).median() + pd.Timedelta(days=4)
+    return series.reindex(returns.index, method="ffill", tolerance=patience).to_numpy()
+
 
 MAX_VALUES = 100_000_000
 MAX_STATES = 100

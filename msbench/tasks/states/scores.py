@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from msbench._arrays import Floats, Labels
+from msbench._jit import kernel
+from msbench._numerics.agreement import adjusted_rand
 from msbench.engine.task import Metric, Sample
 from msbench.errors import InputError
-from msbench.states.agreement import adjusted_rand
-from msbench.tasks.states._scores_kernels import compare, count_states, days_late, volatility_ratio
 from msbench.tasks.states.market import label_path
 
 METRICS = {
@@ -58,3 +59,83 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
         "right_count": float(n_states == n_true_states),
         "n_true_switches": n_true_switches,
     }
+
+
+# In these loops, labels and true states run from -1 (none) to below the number of days.
+@kernel
+def count_states(path: Labels) -> tuple[int, int]:
+    """Return the number of states and of switches, passing over days with no state."""
+    seen = np.zeros(len(path), dtype=np.bool_)
+    n_states, n_spells, previous = 0, 0, -1
+    for state in path:
+        if state >= 0:
+            n_states += not seen[state]
+            n_spells += state != previous
+            seen[state], previous = True, state
+    return n_states, max(n_spells - 1, 0)
+
+
+@kernel(reorder=True)
+def volatility_ratio(returns: Floats, labels: Labels) -> float:
+    """Compare the deviation of the summed return across the states of two days or more."""
+    counts, means, squares = np.zeros(len(labels)), np.zeros(len(labels)), np.zeros(len(labels))
+    for t, state in enumerate(labels):
+        if state >= 0:
+            market = 0.0
+            for i in range(returns.shape[1]):
+                market += returns[t, i]
+            step = market - means[state]
+            counts[state] += 1
+            means[state] += step / counts[state]
+            squares[state] += step * step * (1 - 1 / counts[state])
+    lowest, highest = np.inf, 0.0
+    for state in range(len(labels)):
+        if counts[state] > 1:
+            variance = squares[state] / (counts[state] - 1)
+            lowest, highest = min(lowest, variance), max(highest, variance)
+    return np.sqrt(highest / lowest) if 0 < lowest < np.inf else np.nan
+
+
+@kernel
+def renumbered(path: Labels, n_days: int) -> tuple[Labels, int]:
+    """Number the groups, -1 among them, from 0 as they appear. Also return their count."""
+    numbers = np.zeros(n_days + 1, dtype=np.int64)
+    codes = np.empty(len(path), dtype=np.int64)
+    count = 0
+    for t, state in enumerate(path):
+        if not numbers[state + 1]:
+            count += 1
+            numbers[state + 1] = count
+        codes[t] = numbers[state + 1] - 1
+    return codes, count
+
+
+@kernel
+def compare(labels: Labels, truth: Labels) -> tuple[Labels, Labels, Floats]:
+    """Return both paths over the days of known truth, renumbered, and the table of recalls."""
+    all_found, all_true = np.empty_like(labels), np.empty_like(truth)
+    n_known = 0
+    for t in range(len(truth)):
+        if truth[t] >= 0:
+            all_found[n_known], all_true[n_known] = labels[t], truth[t]
+            n_known += 1
+    found, n_found = renumbered(all_found[:n_known], len(truth))
+    true, n_true = renumbered(all_true[:n_known], len(truth))
+    sizes, recall = np.zeros(n_true), np.zeros((n_true, n_found))
+    for t in range(n_known):
+        sizes[true[t]] += 1
+        recall[true[t], found[t]] += 1
+    for state in range(n_true):
+        for group in range(n_found):
+            recall[state, group] /= sizes[state]
+    return found, true, recall
+
+
+@kernel
+def days_late(found: Labels, true: Labels, partners: Labels) -> int:
+    """Sum the days from each true switch to the first right label, or else to the spell's end."""
+    total, waiting = 0, False
+    for t in range(1, len(true)):
+        waiting = (waiting or true[t] != true[t - 1]) and found[t] != partners[true[t]]
+        total += waiting
+    return total

@@ -1,0 +1,69 @@
+"""How well two labellings of the same days agree."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from msbench._arrays import Integers
+from msbench._jit import kernel
+from msbench.errors import InputError
+
+
+def adjusted_rand(a: ArrayLike, b: ArrayLike) -> float:
+    """Return the adjusted Rand index (Hubert and Arabie 1985): 1 if alike, about 0 by chance.
+
+    Labels are names only; -1 is a label like any other.
+
+    >>> adjusted_rand([0, 0, 1, 1], ["up", "up", "down", "down"])
+    1.0
+    """
+    first, second = np.asarray(a), np.asarray(b)
+    if first.ndim != 1 or first.shape != second.shape:
+        raise InputError(
+            f"give two label paths of one length; the shapes are {first.shape} and {second.shape}."
+        )
+    if first.size < 2:
+        return 1.0
+    first, second = _codes(first), _codes(second)
+    in_first, in_second, in_both = map(int, count_pairs(first, second, np.argsort(first)))
+    # Python's integers keep these products exact.
+    n_pairs = first.size * (first.size - 1) // 2
+    chance = in_first * in_second
+    room = n_pairs * (in_first + in_second) - 2 * chance
+    return 2 * (n_pairs * in_both - chance) / room if room else 1.0
+
+
+def _codes(labels: NDArray[Any]) -> Integers:
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < labels.size:
+        return labels.astype(np.int64)
+    if labels.dtype.kind == "f" and np.isnan(labels).any():
+        raise InputError(f"the label of day {np.isnan(labels).argmax()} is missing (NaN).")
+    return np.unique(labels, return_inverse=True)[1].astype(np.int64)
+
+
+@kernel
+def count_pairs(first: Integers, second: Integers, order: Integers) -> tuple[int, int, int]:
+    """Count the pairs of days that share a label in `first`, in `second`, and in both.
+
+    Labels lie below the number of days, and `order` sorts `first`. Memory is linear, however
+    many labels there are.
+    """
+    n_days = first.size
+    seen = np.zeros(n_days, dtype=np.int64)
+    seen_in_group = np.zeros(n_days, dtype=np.int64)
+    last_group = np.zeros(n_days, dtype=np.int64)
+    in_first = in_second = in_both = start = 0
+    for position in range(n_days):
+        day = order[position]
+        if first[day] != first[order[start]]:
+            start = position
+        label = second[day]
+        if last_group[label] != start:
+            last_group[label], seen_in_group[label] = start, 0
+        in_first += position - start
+        in_second += seen[label]
+        in_both += seen_in_group[label]
+        seen[label] += 1
+        seen_in_group[label] += 1
+    return in_first, in_second, in_both

@@ -1,0 +1,99 @@
+"""English for notes to the user, text tables, and the comparison of names that users typed."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from msbench.errors import unknown
+
+_PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+def fold(name: str) -> str:
+    """Return a name without the differences that typing it again might bring.
+
+    >>> fold("O\\u2019Neil  Inc.") == fold("o'neil inc")
+    True
+    """
+    plain = unicodedata.normalize("NFKC", name).casefold().translate(_PUNCTUATION)
+    return " ".join(plain.split()).removesuffix(".")
+
+
+def match_name(name: str, names: list[str], what: str) -> str:
+    """Return the one of `names` that the user means, whatever their case and spacing."""
+    if name in names:
+        return name
+    alike = [each for each in names if fold(each) == fold(name)]
+    if len(alike) != 1:
+        raise unknown(what, name, names)
+    return alike[0]
+
+
+def count(number: int, noun: str) -> str:
+    """Return a number with its noun.
+
+    >>> count(1, "day"), count(1200, "day")
+    ('1 day', '1,200 days')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Iterable[object], limit: int = 6) -> str:
+    """List the first few items, and count the rest.
+
+    >>> some("abcd", 2)
+    'a, b and 2 more'
+    """
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + rest
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
+    """Lay text out in columns; the first `left` align to the left, and the rest to the right.
+
+    >>> print(aligned([["a", "10"], ["bc", "2"]], left=1))
+    a   10
+    bc   2
+    """
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{'<' if at < left else '>'}{width}" for at, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
+
+
+def day(label: object) -> str:
+    return str(label.date()) if isinstance(label, pd.Timestamp) else f"row {label}"
+
+
+def stretches(index: pd.Index, mask: ArrayLike) -> str:
+    """List the unbroken runs of marked rows.
+
+    >>> stretches(pd.RangeIndex(5), [True, True, True, False, True])
+    'row 0 to row 2, row 4'
+    """
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+    return some((" to ".join(dict.fromkeys(map(day, index[[a, b - 1]]))) for a, b in edges), 4)
+
+
+def tally(mask: pd.DataFrame) -> str:
+    """List the assets with marked cells, and how many, most first.
+
+    >>> tally(pd.DataFrame({"A": [True, False], "B": True, "C": False}))
+    'B (2), A (1)'
+    """
+    sizes = mask.sum().sort_values(ascending=False, kind="stable")
+    return some(f"{name} ({size})" for name, size in sizes.items() if size)
+
+
+def largest_moves(returns: pd.DataFrame, mask: ArrayLike) -> str:
+    """List the marked log returns, largest first, each with its asset, date and size."""
+    values = returns.to_numpy()
+    cells = sorted(zip(*np.nonzero(np.asarray(mask)), strict=True), key=lambda at: -abs(values[at]))
+    named = (
+        f"{returns.columns[j]} {day(returns.index[i])} ({np.expm1(values[i, j]):+.0%})"
+        for i, j in cells
+    )
+    return some(named, 8)

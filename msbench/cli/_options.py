@@ -1,0 +1,103 @@
+"""Options that several commands share, the reader's among them."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from msbench.data.options import DateOrder, DecimalMark, Quantity, Units
+from msbench.errors import InputError
+
+Prices = Annotated[list[Path], Argument(help="Files, or a folder, of prices or returns.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Folder for the CSV files and report.html.")]
+MethodName = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A states algorithm from `msbench list`, or file.py:name. [default: market-hmm]",
+    ),
+]
+States = Annotated[
+    str | None,
+    Option(metavar="K", help="How many states, or auto. [default: auto for market-hmm, else 2]"),
+]
+Params = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUE", help="A parameter, as shown by `msbench list`. Repeatable."),
+]
+RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
+
+
+def parse_states(text: str | None) -> Any:
+    """Return a number as one, and leave anything else for the workflow to judge."""
+    return int(text) if text and text.isdecimal() else text
+
+
+def parse_params(pairs: list[str] | None) -> dict[str, Any]:
+    """Return values as a scenario file would read them; words need no quotes.
+
+    >>> parse_params(["switch_penalty=10", "init=random"])
+    {'switch_penalty': 10, 'init': 'random'}
+    """
+    params = {}
+    for pair in pairs or ():
+        name, equals, text = map(str.strip, pair.partition("="))
+        if not (name and equals):
+            raise InputError(f"--param {pair}: write it as NAME=VALUE.")
+        try:
+            params[name] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            params[name] = text
+    return params
+
+
+def _option(kind: Any, metavar: str | None, text: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=False)]
+
+
+_TABLE = {
+    "table": _option(str, "NAME", "Sheet or table to read, by title or number. [default: first]"),
+    "date_order": _option(DateOrder, None, "How to read 01/02/03."),
+    "decimal": _option(DecimalMark, None, "The decimal mark in 1,234 or 1.234."),
+}
+_PRICES = {
+    "kind": _option(Quantity, None, "What the numbers are."),
+    "units": _option(Units, None, "Whether a return of 1% is 1 or 0.01."),
+    "date_column": _option(str, "NAME", "Column of dates."),
+    "asset_column": _option(str, "NAME", "Column that names the asset, in a long file."),
+    "value_column": _option(str, "NAME", "Column to read. [default: the adjusted close]"),
+    "start": _option(str, "DATE", "First date to use, as 2020-01-31, 2020-01 or 2020."),
+    "end": _option(str, "DATE", "Last date to use."),
+}
+
+
+def _adding(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Return a decorator that swaps a command's `reading` parameter for these options.
+
+    The command then gets those that the user set as a dictionary, to pass to the reader.
+    """
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def with_options(**arguments: Any) -> None:
+            given = {name: arguments.pop(name) for name in options}
+            command(**arguments, reading={k: v for k, v in given.items() if v is not None})
+
+        own = inspect.signature(command, eval_str=True).parameters
+        parameters = [parameter for name, parameter in own.items() if name != "reading"] + [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in options.items()
+        ]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate
+
+
+reads_table = _adding(_TABLE)
+reads_prices = _adding(_PRICES | _TABLE)

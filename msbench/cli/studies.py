@@ -1,0 +1,142 @@
+"""The commands that run studies and read their cubes."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from msbench.errors import InputError
+
+
+def run(
+    scenario: Annotated[str, Argument(help="A TOML file, or a name from `msbench list`.")],
+    out: Annotated[
+        Path | None, Option(metavar="CUBE", help="The cube. [default: SCENARIO.zarr]")
+    ] = None,
+    seeds: Annotated[int | None, Option(help="Use this many seeds instead.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check and count; run nothing.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Repeat the runs that failed.")] = False,
+    rerun: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Discard and redo an algorithm's runs, or `all`. Repeatable."),
+    ] = None,
+    workers: Annotated[int | None, Option(help="Local workers. [default: one per core]")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A running Dask scheduler, or its file.")
+    ] = None,
+    cluster: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file naming a Dask cluster to start.")
+    ] = None,
+) -> None:
+    """Run a scenario into a cube, or continue it."""
+    from msbench.workflows import run, status
+
+    if dry_run:
+        print(run.plan(scenario, out, seeds=seeds, retry=retry, rerun=rerun or ()))
+        return
+    cube = run.run(
+        scenario,
+        out,
+        seeds=seeds,
+        workers=workers,
+        scheduler=scheduler,
+        cluster=cluster,
+        retry=retry,
+        rerun=rerun or (),
+    )
+    asked = status.latest_study(cube)
+    print(status.describe_scores(asked))
+    if status.has_failures(asked):
+        print(f"\n{status.describe_failures(asked)}")
+        raise Exit(1)
+
+
+def status(cube: Annotated[Path, Argument(help="A cube, finished or being written.")]) -> None:
+    """Show a cube's progress, and its failures by cause."""
+    from msbench import analysis
+    from msbench.workflows import status
+
+    opened = analysis.open(cube)
+    print(status.describe_progress(opened))
+    if failures := status.describe_failures(opened):
+        print(f"\n{failures}")
+
+
+def replay(
+    scenario: Annotated[str, Argument(help="The scenario that holds the run.")],
+    algorithm: Annotated[str, Option(metavar="LABEL", help="The algorithm's label.")],
+    cell: Annotated[list[str] | None, Argument(help="AXIS=VALUE for each axis.")] = None,
+    seed: Annotated[int, Option(help="The run's seed.")] = 0,
+) -> None:
+    """Do one run in the foreground, to debug it."""
+    import faulthandler
+    import traceback
+
+    from msbench.workflows.replay import find_run
+
+    settings = [setting.partition("=") for setting in cell or []]
+    for axis, equals, _ in settings:
+        if not equals:
+            raise InputError(f"write {axis!r} as AXIS=VALUE.")
+    run = find_run(scenario, algorithm, seed, {axis: value for axis, _, value in settings})
+    faulthandler.enable(2)
+    try:
+        outcome = run()
+    except Exception:
+        traceback.print_exc()
+        raise Exit(1) from None
+    for name, value in outcome.items():
+        if isinstance(value, float):
+            print(f"{name}: {value}")
+
+
+def report(
+    cube: Annotated[Path, Argument(metavar="CUBE", help="A cube, finished or not.")],
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The HTML file. [default: CUBE.html]"),
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="Rank on this in place of the headline.")
+    ] = None,
+    figures: Annotated[
+        Path | None, Option(metavar="DIR", help="Also save each figure as PNG and PDF.")
+    ] = None,
+    tables: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Also save each table as CSV, Markdown and LaTeX."),
+    ] = None,
+) -> None:
+    """Write a cube's conclusions, figures and tables as one offline HTML file."""
+    from msbench.workflows.report import report
+
+    out = out or Path(f"{cube.resolve().stem}.html")
+    print(*report(cube, out, metric=metric, figures=figures, tables=tables), sep="\n")
+
+
+def compare(
+    before: Annotated[Path, Argument(metavar="BEFORE", help="The earlier cube.")],
+    after: Annotated[Path, Argument(metavar="AFTER", help="The later cube.")],
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="Judge this in place of the headline.")
+    ] = None,
+    tolerance: Annotated[
+        float, Option(help="Ignore a smaller change: in a score, or as a share of an error.")
+    ] = 0.005,
+    slowdown: Annotated[
+        float, Option(help="Put a smaller factor in time down to the machine's load.")
+    ] = 1.5,
+) -> None:
+    """Show what got better or worse between two cubes. Exits 1 on a significant loss."""
+    from msbench.workflows.compare import compare, describe
+
+    comparison = compare(before, after, metric=metric, tolerance=tolerance, slowdown=slowdown)
+    print(describe(comparison))
+    raise Exit(0 if comparison.losses.empty else 1)
+
+
+def list_(task: Annotated[str | None, Argument(help="Only this task's methods.")] = None) -> None:
+    """List scenarios, generators, algorithms and metrics."""
+    from msbench.workflows.listing import listing
+
+    print(listing(task))

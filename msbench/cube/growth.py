@@ -1,0 +1,148 @@
+"""Changes a cube's shape safely: build the new one beside it, then swap the two.
+
+Axes stay sorted, so growth can move any cell. A kill leaves the old cube, the new one, or, between
+the two renames, both under hidden names, which the next command puts right.
+"""
+
+import logging
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from filelock import FileLock, Timeout
+
+from msbench.cube.layout import provenance
+from msbench.cube.store import LABELS, LOOKUPS, Store, create_store
+from msbench.engine.plan import Plan
+from msbench.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def _beside(cube: Path, role: str) -> Path:
+    cube = cube.resolve()
+    return cube.with_name(f".{cube.name}.{role}")
+
+
+@contextmanager
+def sole_writer(cube: Path) -> Iterator[None]:
+    """Hold the cube's lock, which the system frees when a process dies, and finish any swap."""
+    lock = FileLock(_beside(cube, "lock"), timeout=1)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"another msbench is writing to {cube}; wait for it, or choose another --out."
+        ) from None
+    try:
+        _finish_swap(cube)
+        yield
+    finally:
+        lock.release()
+
+
+def restore(cube: Path) -> None:
+    """Bring back a cube whose writer was killed in mid-swap."""
+    if not cube.exists() and _beside(cube, "old").exists():
+        with sole_writer(cube):
+            pass
+
+
+def _finish_swap(cube: Path) -> None:
+    cube, old, new, trash = cube.resolve(), *(_beside(cube, r) for r in ("old", "new", "trash"))
+    if old.exists():
+        if new.exists():
+            new.rename(cube)
+        _keep_users_files(old, cube)
+        old.rename(trash)
+    for leftover in (new, trash):
+        shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _keep_users_files(old: Path, cube: Path) -> None:
+    if not (old / "zarr.json").exists():
+        return
+    layout = Store(old).layout()
+    ours = {"zarr.json", "status", "labels", *LOOKUPS, *layout.dims, *layout.metrics}
+    ours.update(layout.algorithm_coordinates())
+    for entry in [entry for entry in old.iterdir() if entry.name not in ours]:
+        # A variable that the user added has the old shape, and would stop the cube from opening.
+        is_variable = (entry / "zarr.json").exists() and isinstance(
+            zarr.open(entry, mode="r"), zarr.Array
+        )
+        target = cube / "before-growth" / uuid.uuid4().hex[:8] if is_variable else cube
+        target.mkdir(parents=True, exist_ok=True)
+        entry.rename(target / entry.name)
+
+
+def prepare(plan: Plan) -> Store:
+    """Make the cube match the plan, and return it ready for results. Needs `sole_writer`."""
+    attrs = provenance(plan.study)
+    if plan.stored is not None:
+        for partial in plan.out.rglob("*.partial"):
+            partial.unlink()
+        stored = Store(plan.out).attrs
+        if stored["scenario"]["timeout"] != plan.study.timeout:
+            logger.info("The timeout has changed; earlier timeouts stand until --retry.")
+        attrs = stored | attrs | _versions(stored, attrs["versions"], adding=plan.n_todo > 0)
+        if plan.study.store_labels and not plan.stored.has_labels and plan.kept.any():
+            logger.warning("Finished runs have no stored labels; `--rerun all` computes them.")
+    if plan.needs_rebuild:
+        _rebuild(plan, attrs)
+    else:
+        Store(plan.out, writable=True).describe(attrs)
+    return Store(plan.out, writable=True)
+
+
+def _versions(stored: dict[str, Any], current: dict[str, str], *, adding: bool) -> dict[str, Any]:
+    """Record every set of library versions that contributed results."""
+    before = stored["versions"]
+    if not adding or before == current:
+        return {"versions": before}
+    changed = [f"{k} {before.get(k)} to {v}" for k, v in current.items() if before.get(k) != v]
+    logger.info("Changed since this cube was last written, and recorded: %s.", ", ".join(changed))
+    return {"earlier_versions": [*stored.get("earlier_versions", []), before]}
+
+
+def _rebuild(plan: Plan, attrs: dict[str, Any]) -> None:
+    cube, new = plan.out.resolve(), _beside(plan.out, "new")
+    try:
+        target = create_store(new, plan.layout, attrs)
+        target["status"][:] = plan.status
+        if plan.stored is not None:
+            _copy_results(plan, Store(cube), target)
+        target.consolidate()
+    except BaseException:
+        shutil.rmtree(new, ignore_errors=True)
+        raise
+    if cube.exists():
+        cube.rename(_beside(cube, "old"))
+    new.rename(cube)
+    _finish_swap(cube)
+
+
+def _copy_results(plan: Plan, source: Store, target: Store) -> None:
+    stored = plan.stored
+    assert stored is not None
+    for name, table in LOOKUPS.items():
+        target[name].attrs[table] = source[name].attrs[table]
+    names = [*LOOKUPS, *stored.metrics]
+    if stored.has_labels:
+        target[LABELS].resize((*plan.layout.shape, source[LABELS].shape[-1]))
+        names.append(LABELS)
+    positions = plan.layout.positions(stored)
+    for name in names:
+        old, new = source[name], target[name]
+        for start in range(0, stored.seeds, new.chunks[0]):
+            seeds = slice(start, min(start + new.chunks[0], stored.seeds))
+            kept = plan.kept[seeds]
+            if kept.any():
+                block = np.full((len(kept), *new.shape[1:]), new.fill_value, dtype=new.dtype)
+                block[np.ix_(np.arange(len(kept)), *positions)] = old[seeds]
+                block[~kept] = new.fill_value
+                new[seeds] = block

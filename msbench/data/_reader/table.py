@@ -1,0 +1,211 @@
+"""One table of a file, whose columns can be read as text, numbers or dates."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from msbench._arrays import Floats, Indices
+from msbench._text import count, match_name, some
+from msbench.data._reader.blocks import Block, find_blocks
+from msbench.data._reader.cells import Kind, Vocabulary, read_date
+from msbench.data._reader.files import Grid, read_grids
+from msbench.data.options import DateOrder, DecimalMark
+from msbench.errors import InputError
+
+
+@dataclass
+class Table:
+    """`codes` are positions in `vocabulary`, and `lines` each row's number in the file."""
+
+    path: Path
+    names: list[str]
+    codes: NDArray[np.int32]
+    lines: Indices
+    vocabulary: Vocabulary
+    implied_decimal: DecimalMark | None
+    decimal: DecimalMark | None = None
+    date_order: DateOrder | None = None
+    title: str = ""
+    notes: list[str] = field(default_factory=list)
+
+    def find(self, name: str) -> int:
+        """Return the position of the column that the user named."""
+        return self.names.index(match_name(name, self.names, f"column of {self.path.name}"))
+
+    def kinds(self, column: int) -> NDArray[np.int8]:
+        return self.vocabulary.kinds[self.codes[:, column]]
+
+    def kind(self, column: int, share: float = 0.5) -> Kind:
+        """Return what more than `share` of a column's known cells are, or else text."""
+        counts = np.bincount(self.kinds(column), minlength=len(Kind))[Kind.NUMBER :]
+        if not counts.any():
+            return Kind.MISSING
+        return (
+            Kind(Kind.NUMBER + int(counts.argmax()))
+            if counts.max() > share * counts.sum()
+            else Kind.TEXT
+        )
+
+    def text(self, column: int) -> pd.Series:
+        return self.vocabulary.words.take(self.codes[:, column]).reset_index(drop=True)
+
+    def cell(self, row: int, column: int) -> str:
+        """Describe a cell for a message."""
+        word = self.vocabulary.words.iloc[self.codes[row, column]]
+        return f"{word[:40]!r} in row {self.lines[row]}, column {self.names[column]!r}"
+
+    def numbers(self, column: int) -> Floats:
+        """Return a column's numbers. Other cells become NaN, and text among them is noted."""
+        codes = self.codes[:, column]
+        point, comma = self.vocabulary.point[codes], self.vocabulary.comma[codes]
+        mark = self.decimal or _evident_mark(point, comma) or self._mark_elsewhere
+        if mark is None:
+            # Points alone are decimal points, except where semicolons suggest a decimal comma.
+            doubts = np.abs(point) > np.abs(comma)
+            if self.implied_decimal is None:
+                doubts |= np.abs(point) < np.abs(comma)
+            if doubts.any():
+                row = int(doubts.argmax())
+                raise InputError(
+                    f"{self.path}: {self.cell(row, column)} could be {point[row]:g} or "
+                    f"{comma[row]:g}; pass --decimal point or --decimal comma."
+                )
+        values, other = (comma, point) if mark == "comma" else (point, comma)
+        if (clashes := np.isnan(values) & ~np.isnan(other)).any():
+            raise InputError(
+                f"{self.path}: {self.cell(int(clashes.argmax()), column)} is not written with a "
+                f"decimal {mark}; write all numbers alike, or correct --decimal."
+            )
+        if len(strays := np.flatnonzero(self.kinds(column) > Kind.NUMBER)):
+            self.notes.append(
+                f"{self.path.name}: {count(len(strays), 'cell')} with no number read as missing, "
+                f"such as {self.cell(strays[0], column)}."
+            )
+        return values
+
+    @cached_property
+    def _mark_elsewhere(self) -> DecimalMark | None:
+        numeric = [j for j in range(len(self.names)) if self.kind(j) == Kind.NUMBER]
+        codes = self.codes[:, numeric]
+        return _evident_mark(self.vocabulary.point[codes], self.vocabulary.comma[codes])
+
+    def dates(self, column: int) -> pd.DatetimeIndex:
+        """Return a column's dates, NaT where a cell holds none."""
+        orders = [self.date_order] if self.date_order else self._orders_that_fit(column)
+        readings = [self._read_dates(column, order) for order in orders]
+        if len(readings) > 1 and not readings[0].equals(readings[1]):
+            for other in range(len(self.names)):
+                if self.kind(other) == Kind.DATE and len(fit := self._orders_that_fit(other)) == 1:
+                    return self._read_dates(column, fit[0])
+            row = int(np.argmax(readings[0].asi8 != readings[1].asi8))
+            raise InputError(
+                f"{self.path}: {self.cell(row, column)} could be {readings[0][row]:%d %B %Y} or "
+                f"{readings[1][row]:%d %B %Y}, and no other date settles it; "
+                f"pass --date-order {orders[0]} or --date-order {orders[1]}."
+            )
+        return readings[0]
+
+    def _orders_that_fit(self, column: int) -> list[DateOrder]:
+        day, month, year = get_args(DateOrder)
+        readings = {order: self._read_dates(column, order) for order in (day, month, year)}
+        known = {order: dates.notna().sum() for order, dates in readings.items()}
+        # 24-01-15 also fits day-first, but then a series of them would jump about.
+        if known[year] == max(known.values()) and _is_sorted(readings[year]):
+            others = [readings[order] for order in (day, month) if known[order] == known[year]]
+            if not any(map(_is_sorted, others)):
+                return [year]
+        return [order for order in (day, month) if known[order] == max(known[day], known[month])]
+
+    def _read_dates(self, column: int, order: DateOrder) -> pd.DatetimeIndex:
+        positions, distinct = pd.factorize(self.codes[:, column])
+        dates = [read_date(word, order) for word in self.vocabulary.words.take(distinct).tolist()]
+        days = np.array([day.toordinal() - _EPOCH if day else _NO_DATE for day in dates])
+        return pd.DatetimeIndex(days.astype("datetime64[D]").astype("datetime64[us]")[positions])
+
+
+_EPOCH = pd.Timestamp(0).toordinal()
+_NO_DATE = np.iinfo(np.int64).min
+
+
+def _is_sorted(dates: pd.DatetimeIndex) -> bool:
+    known = dates.dropna()
+    return known.is_monotonic_increasing or known.is_monotonic_decreasing
+
+
+def _evident_mark(point: Floats, comma: Floats) -> DecimalMark | None:
+    """Return the decimal mark under which more cells are numbers."""
+    lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
+    return None if not lead else "point" if lead > 0 else "comma"
+
+
+def open_table(
+    path: Path, choice: str | int | None, date_order: DateOrder | None, decimal: DecimalMark | None
+) -> Table:
+    """Return the table that `choice` names or numbers; by default, the first sizeable one."""
+    found = [(grid, block) for grid in read_grids(path) for block in find_blocks(grid)]
+    found = [(grid, block) for grid, block in found if len(block.rows)]
+    if not found:
+        raise InputError(f"{path} holds no table: it needs a header and rows of data.")
+    titles = [block.title or f"table {i}" for i, (_, block) in enumerate(found, start=1)]
+    if choice is None:
+        sizes = np.array([len(block.rows) for _, block in found])
+        chosen = int(np.argmax(sizes >= sizes.max() / 15))
+    elif str(choice) not in titles and str(choice) in map(str, range(1, len(found) + 1)):
+        chosen = int(choice) - 1
+    else:
+        chosen = titles.index(match_name(str(choice), titles, f"table of {path.name}"))
+    table = _cut_out(path, *found[chosen])
+    table.date_order, table.decimal = date_order, decimal
+    if choice is None and len(found) > 1:
+        others = [f"{i + 1} ({title})" for i, title in enumerate(titles) if i != chosen]
+        table.notes.append(
+            f"{path.name} holds {len(found)} tables; read {titles[chosen]!r}. "
+            f"--table picks another: {some(others, 8)}."
+        )
+    return table
+
+
+def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
+    codes, names = grid.codes[block.rows], block.names
+    used = grid.vocabulary.kinds[codes] != Kind.BLANK
+    overlong = used[:, block.header_length :].any(axis=1)
+    if overlong.any():
+        if (grid.lengths[block.rows] != block.header_length + 1).any() or _names_dates(names[0]):
+            row = block.rows[overlong.argmax()]
+            raise InputError(
+                f"{path}: row {row + 1} has {grid.lengths[row]} cells and the header has "
+                f"{block.header_length}; put quotes around any cell that holds a separator."
+            )
+        names = ["", *names[:-1]]  # R leaves the row names out of the header
+    columns = [j for j, name in enumerate(names) if name or used[:, j].any()]
+    seen: Counter[str] = Counter()
+    distinct = []
+    for position, column in enumerate(columns, start=1):
+        name = names[column] or f"column {position}"
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    table = Table(
+        path,
+        distinct,
+        np.asfortranarray(codes[:, columns]),
+        block.rows + 1,
+        grid.vocabulary,
+        grid.decimal,
+        title=block.title,
+    )
+    if len(block.skipped):
+        table.notes.append(
+            f"{path.name}: skipped {count(len(block.skipped), 'row')} of notes, totals or "
+            f"headings (row {some(block.skipped + 1)})."
+        )
+    return table
+
+
+def _names_dates(name: str) -> bool:
+    return "dat" in name.lower()

@@ -1,0 +1,145 @@
+"""The process in which runs happen, so that one which hangs or crashes takes nothing with it.
+
+It reports to its supervisor with (kind, value) messages, and sends each result at once.
+"""
+
+import logging
+import os
+import platform
+import re
+import resource
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from llvmlite.binding import get_host_cpu_name
+
+from msbench.cube.status import Status
+from msbench.engine.isolation.stopwatch import Stopwatch
+from msbench.engine.runner import Runner
+from msbench.engine.task import NotApplicable, Sample
+from msbench.errors import InputError
+
+_IDLE_SECONDS = 120
+_LONGEST_MESSAGE = 400
+
+Outcome = tuple[int, str, list[float] | None, Any]  # status, reason, scores, label path
+
+
+def _processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return f"{model[1] if model else platform.machine()} ({get_host_cpu_name()})"
+
+
+def _failure(error: BaseException, stage: str = "") -> Outcome:
+    if isinstance(error, NotApplicable):
+        status, text = Status.SKIPPED, str(error) or "not applicable"
+    elif isinstance(error, SystemExit):
+        status, text = Status.CRASHED, f"exited with status {error.code}"
+    else:
+        status, text = Status.FAILED, f"{type(error).__name__}: {error}"
+    line = " ".join(f"{stage}{text}"[:_LONGEST_MESSAGE].split())
+    return int(status), "".join(c if c.isprintable() else "?" for c in line), None, None
+
+
+class _Server(logging.Handler):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__()
+        self._connection = connection
+        self._sending = threading.RLock()
+        self._pid = os.getpid()
+        self._stopwatch = Stopwatch(partial(self._send, "limit"))
+
+    def _send(self, kind: str, value: Any = None) -> None:
+        if os.getpid() == self._pid:  # A plug-in's forked helpers inherit the stopwatch.
+            with self._sending:
+                self._connection.send((kind, value))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send("note", record.getMessage())
+
+    def serve(self, folder: Path) -> None:
+        compiler_notes = logging.getLogger("msbench._jit")
+        compiler_notes.addHandler(self)
+        compiler_notes.setLevel(logging.INFO)
+        try:
+            runner = Runner(self._connection.recv(), folder)
+        except Exception as error:
+            self._send("refused", str(error) if isinstance(error, InputError) else repr(error))
+            return
+        self._send("ready", _processor())
+        with self._stopwatch.installed():
+            while self._connection.poll(_IDLE_SECONDS):
+                self._run_batch(runner, *self._connection.recv())
+                self._send("done")
+
+    def _run_batch(self, runner: Runner, runs: list[int], budget: float) -> None:
+        """Do runs in order until the budget of seconds is spent; the client reissues the rest."""
+        stop = time.monotonic() + budget
+        n_cells, n_variants = runner.study.n_cells, len(runner.study.variants)
+        current = None
+        for run in runs:
+            market, position = divmod(run, n_variants)
+            seed, cell = divmod(market, n_cells)
+            if market != current:
+                current, sample = market, self._generate(runner, seed, cell)
+            if isinstance(sample, Sample):
+                self._send("result", self._fit(runner, sample, seed, cell, position))
+            else:
+                self._send("result", sample)
+            if time.monotonic() > stop:
+                return
+
+    def _generate(self, runner: Runner, seed: int, cell: int) -> Sample | Outcome:
+        try:
+            if not runner.study.generator.is_plugin:
+                return runner.generate(seed, cell)
+            self._send("stage", "generator: ")
+            try:
+                generate = partial(runner.generate, seed, cell)
+                return self._stopwatch.time(generate, runner.study.timeout)[0]
+            finally:
+                self._send("stage", "")
+        except BaseException as error:
+            return _failure(error, "generator: ")
+
+    def _fit(self, runner: Runner, sample: Sample, seed: int, cell: int, position: int) -> Outcome:
+        timeout = runner.study.timeout
+        try:
+            call = runner.prepare(sample, seed, cell, position)
+            result, seconds = self._stopwatch.time(call, timeout)
+            if timeout is not None and seconds > timeout:
+                return int(Status.TIMEOUT), f"ran past the timeout of {timeout:g} s", None, None
+            scores, labels = runner.score(result, sample, seconds), None
+            if runner.study.store_labels and runner.task.label_path:
+                labels = np.asarray(runner.task.label_path(result), dtype=np.int32)
+        except BaseException as error:
+            return _failure(error)
+        return int(Status.OK), "", scores, labels
+
+
+def main() -> None:
+    socket, lifeline, folder = sys.argv[1:]
+    # Schedulers signal every process of a job. Leave it to the worker, or a run would be blamed.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    # The lifeline closes when the worker dies. A shell then ends this process group, which
+    # works even while compiled code holds the GIL.
+    watchdog = 'trap "" TERM; read _; rm -rf "$0"; kill -s KILL 0'
+    subprocess.Popen(["/bin/sh", "-c", watchdog, folder], stdin=int(lifeline))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # Linux: when memory runs out, take this process and not the worker.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    _Server(Connection(int(socket))).serve(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

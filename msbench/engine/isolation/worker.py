@@ -1,0 +1,154 @@
+"""The Dask task: one batch of runs, done in a warm child of this worker."""
+
+import math
+import pickle
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from distributed import get_worker
+
+from msbench._arrays import Integers
+from msbench.cube.status import Status
+from msbench.engine.fingerprint import FINGERPRINT, difference
+from msbench.engine.isolation.supervisor import Abandoned, Child, Died, Refused, Watch
+from msbench.engine.study import Study
+
+# A batch that turns out slower than planned comes back early, so that results reach the cube.
+_BUDGET_SECONDS = 5.0
+_MEMORY_SHARE = 0.9
+_FORGET_SECONDS = 600
+
+
+@dataclass
+class _Session:
+    """What a worker keeps between the batches of one `msbench run`."""
+
+    study: Study | None = None
+    idle: list[Child] = field(default_factory=list)
+    deaths: Counter[tuple[int, str]] = field(default_factory=Counter)
+    released: bool = False
+    used: float = field(default_factory=time.monotonic)
+
+
+_sessions: dict[str, _Session] = {}
+_lock = threading.Lock()
+
+
+def _session(token: str) -> _Session:
+    with _lock:
+        for other, session in list(_sessions.items()):
+            if other != token and time.monotonic() - session.used > _FORGET_SECONDS:
+                _close_idle(_sessions.pop(other))  # Its client was killed.
+        return _sessions.setdefault(token, _Session())
+
+
+def _close_idle(session: _Session) -> None:
+    while session.idle:
+        session.idle.pop().close()
+
+
+def release(token: str) -> None:
+    """End a session's children. Batches in progress return what they have finished."""
+    session = _session(token)
+    with _lock:
+        session.released, session.study = True, None
+        _close_idle(session)
+
+
+def run_batch(
+    token: str, fingerprint: dict[str, str], study: bytes, runs: Integers
+) -> dict[str, Any]:
+    """Return the outcomes of a leading part of `runs`, or why this worker is unfit."""
+    worker = get_worker()
+    report: dict[str, Any] = {"worker": worker.address, "outcomes": [], "seconds": 0.0}
+    if mismatch := difference(fingerprint, FINGERPRINT):
+        return report | {"refused": mismatch}
+    session = _session(token)
+    task = worker.state.tasks.get(worker.get_current_task())
+
+    def abandoned() -> bool:
+        session.used = time.monotonic()
+        return session.released or task is None or task.state == "cancelled"
+
+    memory = worker.memory_manager.memory_limit or math.inf
+    watch = Watch(
+        memory_limit=_MEMORY_SHARE * memory / worker.state.nthreads,
+        abandoned=abandoned,
+        note=lambda text: worker.log_event(token, text),
+    )
+    if abandoned():
+        return report
+    loaded = session.study = session.study or pickle.loads(study)
+    try:
+        _supervise(
+            session,
+            lambda: Child(loaded, worker.local_directory, watch),
+            runs.tolist(),
+            watch,
+            report,
+            len(loaded.variants),
+        )
+    except Abandoned:
+        pass
+    except Refused as refusal:
+        report["refused"] = str(refusal)
+    return report
+
+
+def _warm_child(session: _Session, start: Callable[[], Child]) -> Child:
+    with _lock:
+        while session.idle:
+            if (child := session.idle.pop()).alive:
+                return child
+            child.close()
+    try:
+        return start()
+    except Died:
+        pass
+    try:
+        return start()
+    except Died as death:
+        raise Refused(f"its process for runs does not start: {death.reason}") from None
+
+
+def _supervise(
+    session: _Session,
+    start: Callable[[], Child],
+    runs: list[int],
+    watch: Watch,
+    report: dict[str, Any],
+    n_variants: int,
+) -> None:
+    outcomes = report["outcomes"]
+    suspect = None
+    while True:
+        child = _warm_child(session, start)
+        report["processor"] = child.processor
+        started = time.monotonic()
+        try:
+            for outcome in child.run(runs[len(outcomes) :], _BUDGET_SECONDS, watch):
+                outcomes.append(outcome)
+        except Died as death:
+            if len(outcomes) == len(runs):
+                return
+            run = runs[len(outcomes)]
+            cause = (run % n_variants, death.reason)
+            # An earlier run or an outside kill may be to blame, so a crash has to repeat in a
+            # fresh child, until this algorithm has shown that it dies this way.
+            if death.status == Status.CRASHED and run != suspect and session.deaths[cause] < 2:
+                suspect = run
+                continue
+            session.deaths[cause] += 1
+            outcomes.append((int(death.status), death.reason, None, None))
+            return
+        finally:
+            report["seconds"] += time.monotonic() - started
+        with _lock:
+            session.idle.append(child)
+            if session.released:
+                _close_idle(session)
+        return

@@ -1,0 +1,14 @@
+from .baselines import CLR as CLR
+from .baselines import GLE as GLE
+from .baselines import NGL as NGL
+from .baselines import SGL as SGL
+from .estimator import GraphEstimator as GraphEstimator
+from .estimator import edge_reliability as edge_reliability
+from .filtered import MST as MST
+from .filtered import PMFG as PMFG
+from .filtered import TMFG as TMFG
+from .filtered import AverageMST as AverageMST
+from .graph import AssetGraph as AssetGraph
+from .logo_precision import logo as logo
+from .student import StudentLaplacian as StudentLaplacian
+from .tmfg import tmfg_edges as tmfg_edges

@@ -1,0 +1,214 @@
+"""What every graph estimator shares: checked returns in, an `AssetGraph` out."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+
+from msbench._arrays import Floats, Indices, Integers
+from msbench._numerics.checks import Names, refuse_prices, require_finite, require_numbers
+from msbench._parameters import Count, Seed, check_parameters, checked
+from msbench.errors import InputError
+from msbench.graphs.graph import AssetGraph
+
+FEWEST_DAYS = 10
+
+
+@dataclass(frozen=True)
+class Returns:
+    """`series` is centred and has one row per asset; `columns` are their places in the input."""
+
+    series: Floats
+    scale: Floats
+    correlation: Floats
+    assets: pd.Index
+    columns: Indices
+    n_columns: int
+    notes: list[str]
+
+    def scaled(self, standardise: bool) -> Floats:
+        return self.series / self.scale[:, None] if standardise else self.series
+
+    def covariance(self, standardise: bool) -> Floats:
+        return self.correlation * (1.0 if standardise else np.outer(self.scale, self.scale))
+
+
+def prepare(X: Any) -> Returns:
+    """Refuse what is not a table of returns; drop stale days, constant columns and copies."""
+    series, assets = _as_series(X)
+    notes = []
+    moving = series.any(axis=0)
+    if not moving.all():
+        notes.append(f"Left out the days on which no price moves: {np.sum(~moving):,}.")
+        series = series.compress(moving, axis=1)
+    n_days = series.shape[1]
+    if n_days < FEWEST_DAYS:
+        raise InputError(
+            f"a graph needs at least {FEWEST_DAYS} days on which prices move, but got {n_days}; "
+            "time runs down the rows."
+        )
+    refuse_prices(series.T, series.min(axis=1) > 0)
+    mean = series.mean(axis=1)
+    series -= mean[:, None]
+    covariance = series @ series.T / n_days
+    scale = np.sqrt(covariance.diagonal())
+
+    constant = scale <= 1e-12 * np.abs(mean)
+    if constant.any():
+        notes.append(f"Left out as constant: {', '.join(map(str, assets[constant]))}.")
+    kept = np.flatnonzero(~constant)
+    correlation = covariance[np.ix_(kept, kept)] / np.outer(scale[kept], scale[kept])
+    np.fill_diagonal(correlation, 1)
+    same = np.triu(correlation > 1 - 1e-10, 1)
+    copies = same.any(axis=0)
+    if copies.any():
+        originals = assets[kept[same.argmax(axis=0)[copies]]]
+        named = map("{} (same as {})".format, assets[kept[copies]], originals)
+        notes.append(f"Left out as duplicated: {', '.join(named)}.")
+        kept, correlation = kept[~copies], correlation[np.ix_(~copies, ~copies)]
+    return Returns(
+        series[kept], scale[kept], correlation.clip(-1, 1), assets[kept], kept, len(assets), notes
+    )
+
+
+def _as_series(X: Any) -> tuple[Floats, pd.Index]:
+    """Return a float64 copy with one row per asset, and the assets' names."""
+    if np.ndim(X) != 2:
+        raise InputError(f"returns must be a table of days by assets, got shape {np.shape(X)}.")
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False)
+    require_numbers(frame)
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"two columns are called {repeated!r}; give each asset its own name.")
+    series = np.array(frame.to_numpy(dtype=np.float64).T, order="C")
+    require_finite(series.T, Names(frame.index, frame.columns))
+    return series, frame.columns.to_flat_index()
+
+
+class GraphEstimator(BaseEstimator):
+    """Base of the estimators that turn returns, days by assets, into a graph of the assets.
+
+    Attributes
+    ----------
+    graph_ : the `AssetGraph`, without the constant and duplicated columns.
+    labels_ : each column's component, from 0, the largest; -1 where the column was left out.
+    converged_ : False when the fit stopped at its iteration limit, which also warns.
+    n_iter_ : the iterations taken; 0 for the methods that have none.
+    notes_ : sentences on what was left out, and on anything to doubt.
+    """
+
+    graph_: AssetGraph
+    labels_: Integers
+    converged_: bool
+    n_iter_: int
+    notes_: list[str]
+
+    _fewest_assets: ClassVar[int] = 2
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Learn the graph of a DataFrame or array of returns, with time down the rows."""
+        check_parameters(self)
+        returns = prepare(X)
+        n_assets = len(returns.assets)
+        if n_assets < self._fewest_assets:
+            raise _too_few(f"{type(self).__name__} needs", self._fewest_assets, returns)
+        n_components = getattr(self, "n_components", 1)
+        if n_assets < 2 * n_components:
+            raise _too_few(
+                f"{n_components} components of two assets or more need", 2 * n_components, returns
+            )
+        self.n_features_in_ = returns.n_columns
+        self.converged_, self.n_iter_, self.notes_ = True, 0, list(returns.notes)
+        self.graph_ = self._learn(returns)
+        self.labels_ = np.full(returns.n_columns, -1, dtype=np.int64)
+        self.labels_[returns.columns] = self.graph_.components()
+        if (found := self.labels_.max() + 1) != n_components:
+            self.converged_ = False
+            self.notes_.append(f"The number of components is {found}, not {n_components}.")
+        if not self.converged_:
+            message = (
+                f"{type(self).__name__} did not converge in {self.n_iter_:,} iterations, so its "
+                "edges and weights are provisional."
+            )
+            self.notes_.append(message)
+            warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=2)
+        return self
+
+    def fit_predict(self, X: Any, y: None = None) -> Integers:
+        """Fit, and return `labels_`."""
+        return self.fit(X).labels_
+
+    def to_networkx(self) -> Any:
+        """Return the fitted graph as a `networkx.Graph`."""
+        return self.graph_.to_networkx()
+
+    def _learn(self, returns: Returns) -> AssetGraph:
+        raise NotImplementedError
+
+
+def _too_few(subject: str, needed: int, returns: Returns) -> InputError:
+    notes = "".join(f" {note}" for note in returns.notes)
+    return InputError(f"{subject} at least {needed} assets, but got {len(returns.assets)}.{notes}")
+
+
+def laplacian(weights: Floats) -> Floats:
+    """Return the Laplacian of a symmetric matrix of weights with a zero diagonal."""
+    result = -weights
+    np.fill_diagonal(result, weights.sum(axis=1))
+    return result
+
+
+def pair_variances(covariance: NDArray[Any]) -> Floats:
+    """Return the variance of x_i - x_j for every pair. This is the adjoint of `laplacian`."""
+    variances = covariance.diagonal()
+    return variances[:, None] + variances - (covariance + covariance.T)
+
+
+def edge_reliability(
+    estimator: GraphEstimator,
+    X: Any,
+    n_resamples: Count = 100,
+    *,
+    random_state: Seed = None,
+    on_resample: Callable[[int], None] | None = None,
+) -> pd.DataFrame:
+    """Return the edges of the graph of `X`, with their bootstrap `reliability`.
+
+    That is the share of resamples of the days whose graph has the edge (Tumminello et al. 2007).
+    `on_resample(1)` is called after each, to show progress. `attrs["unconverged"]` counts the
+    refits that did not converge; if there are any, one warning says so.
+    """
+    n_resamples = checked(edge_reliability, "n_resamples", n_resamples)
+    rng = np.random.default_rng(checked(edge_reliability, "random_state", random_state))
+    fitted = clone(estimator).fit(X)
+    graph, returns = fitted.graph_, pd.DataFrame(X).to_numpy(dtype=np.float64)
+    if hasattr(fitted, "tail_index_"):
+        # Repeated days look more ordinary than they are, which would bias a refitted index.
+        fitted.set_params(tail_index=fitted.tail_index_)
+    first, second = np.flatnonzero(fitted.labels_ >= 0)[graph.pairs].T
+
+    counts = np.zeros((returns.shape[1],) * 2)
+    unconverged = 0
+    for _ in range(n_resamples):
+        days = rng.integers(len(returns), size=len(returns))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            try:
+                refit = clone(fitted).fit(returns[days])
+            except InputError as error:
+                raise InputError(f"a resample of the days cannot be fitted: {error}") from None
+        unconverged += not refit.converged_
+        counts[tuple(refit.graph_.assets.to_numpy()[refit.graph_.pairs].T)] += 1
+        if on_resample:
+            on_resample(1)
+    if unconverged:
+        message = f"{unconverged} of {n_resamples} bootstrap fits did not converge."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    edges = graph.edges().assign(reliability=counts[first, second] / n_resamples)
+    edges.attrs["unconverged"] = unconverged
+    return edges

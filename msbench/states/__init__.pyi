@@ -1,0 +1,4 @@
+from .aspc import ASPC as ASPC
+from .icc import ICC as ICC
+from .jump import JumpModel as JumpModel
+from .market_hmm import MarketHMM as MarketHMM

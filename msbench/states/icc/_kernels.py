@@ -1,0 +1,159 @@
+"""The loops of one ICC iteration. They work in float32, on returns that are standardised first."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from msbench._arrays import Floats, Integers, Singles
+from msbench._jit import kernel
+from msbench.graphs.tmfg import index_bits
+
+
+@kernel
+def standardise(returns: Floats, mean: Floats, scale: Floats) -> tuple[Singles, Singles]:
+    """Return the standardised returns twice: days by assets, and assets by days."""
+    n_days, n_assets = returns.shape
+    by_day = np.empty((n_days, n_assets), dtype=np.float32)
+    by_asset = np.empty((n_assets, n_days), dtype=np.float32)
+    inverse = 1 / scale
+    for top in range(0, n_days, 16):
+        bottom = min(top + 16, n_days)
+        for t in range(top, bottom):
+            source, target = returns[t], by_day[t]
+            for i in range(n_assets):
+                target[i] = (source[i] - mean[i]) * inverse[i]
+        for i in range(n_assets):
+            column, row = by_day[top:bottom, i], by_asset[i, top:bottom]
+            for t in range(row.size):
+                row[t] = column[t]
+    return by_day, by_asset
+
+
+@kernel
+def square_sums(by_day: Singles, weights: Floats) -> tuple[Floats, Floats]:
+    """Return each asset's sum of weighted squares, and the sum of those terms squared."""
+    n_days, n_assets = by_day.shape
+    squares, fourths = np.zeros(n_assets), np.zeros(n_assets)
+    for t in range(n_days):
+        weight = weights[t]
+        for i in range(n_assets):
+            square = weight * by_day[t, i] * by_day[t, i]
+            squares[i] += square
+            fourths[i] += square * square
+    return squares, fourths
+
+
+@kernel
+def gather(
+    by_day: Singles, days: Integers, weights: Floats, origin: Singles
+) -> tuple[Singles, Floats]:
+    """Return those days' deviations from `origin` times the root of their weight, and their sum."""
+    rows = np.empty((days.size, origin.size), dtype=np.float32)
+    total = np.zeros(origin.size)
+    for position in range(days.size):
+        source, target = by_day[days[position]], rows[position]
+        weight = weights[days[position]]
+        root = np.float32(np.sqrt(weight))
+        for i in range(origin.size):
+            deviation = source[i] - origin[i]
+            target[i] = root * deviation
+            total[i] += weight * deviation
+    return rows, total
+
+
+@kernel
+def edge_weights(
+    products: Singles, shift: Singles, units: Singles, absolute: bool, out: NDArray[np.int32]
+) -> tuple[float, float]:
+    """Fill the lower triangle of `out` with TMFG's integer weights.
+
+    The scatter is `products` less the outer product of `shift`. Scaled by `units` on both sides it
+    lies within [-1, 1]; the weight is its square, or its absolute value. Return the mean weight
+    of a pair of assets, and the mean integer of the whole matrix.
+    """
+    n_assets = len(out)
+    bits = index_bits(n_assets)
+    top = np.float32((1 << (29 - bits)) - 1)
+    total = diagonal = 0
+    for i in range(n_assets):
+        own_shift, own_unit = shift[i], units[i]
+        row_total = np.int32(0)
+        for j in range(i + 1):
+            value = (products[i, j] - own_shift * shift[j]) * (own_unit * units[j])
+            weight = abs(value) if absolute else value * value
+            level = np.int32(min(weight * top + np.float32(0.5), top))
+            out[i, j] = level << bits
+            row_total = np.int32(row_total + level)
+        # Exactly 1 for a correlation, or rounding would decide ties for the first clique.
+        own = out[i, i] >> bits if absolute else np.int32(top)
+        total += int(row_total) - (out[i, i] >> bits)
+        diagonal += int(own)
+        out[i, i] = own << bits
+    n_pairs = max(n_assets * (n_assets - 1) // 2, 1)
+    return total / n_pairs / float(top), ((2 * total + diagonal) << bits) / n_assets**2
+
+
+@kernel
+def covariance_blocks(
+    products: Singles, shift: Floats, units: Floats, variances: Floats, cliques: Integers
+) -> Floats:
+    """Return each clique's covariance: the scatter scaled by `units`, around `variances`."""
+    n_cliques, size = cliques.shape
+    blocks = np.empty((n_cliques, size, size))
+    for clique in range(n_cliques):
+        for row in range(size):
+            i = max(cliques[clique, row], 0)
+            blocks[clique, row, row] = variances[i]
+            for column in range(row):
+                j = max(cliques[clique, column], 0)
+                scatter = products[max(i, j), min(i, j)] - shift[i] * shift[j]
+                value = scatter * units[i] * units[j]
+                blocks[clique, row, column] = blocks[clique, column, row] = value
+    return blocks
+
+
+@kernel(reorder=True)
+def logo_distances(
+    by_asset: Singles, mean: Floats, cliques: Integers, slopes: Floats, residuals: Floats
+) -> Floats:
+    """Return each day's squared Mahalanobis distance, as a sum of squared regression residuals."""
+    n_days = by_asset.shape[1]
+    distances = np.zeros(n_days)
+    recent = np.zeros(n_days, dtype=np.float32)
+    for row in range(len(cliques)):
+        a, b, c, v = cliques[row, 0], cliques[row, 1], cliques[row, 2], cliques[row, 3]
+        on_a, on_b, on_c = slopes[row, 0], slopes[row, 1], slopes[row, 2]
+        intercept = np.float32(mean[v] - on_a * mean[a] - on_b * mean[b] - on_c * mean[c])
+        slope_a, slope_b, slope_c = np.float32(on_a), np.float32(on_b), np.float32(on_c)
+        precision = np.float32(1 / residuals[row])
+        a, b, c = max(a, 0), max(b, 0), max(c, 0)
+        for t in range(n_days):
+            error = by_asset[v, t] - intercept - slope_a * by_asset[a, t]
+            error -= slope_b * by_asset[b, t] + slope_c * by_asset[c, t]
+            recent[t] += error * error * precision
+        # Short float32 sums are fast; the long one is float64.
+        if row % 32 == 31 or row == len(cliques) - 1:
+            for t in range(n_days):
+                distances[t] += recent[t]
+                recent[t] = 0
+    return distances
+
+
+@kernel
+def student_scales(distances: Floats, path: Integers, n_states: int, dofs: Floats) -> Floats:
+    """Return the likeliest Student-t scale, states by `dofs`, of distances per asset.
+
+    `dofs` are per asset too. The update (Kent, Tyler and Vardi 1994) settles in a few steps.
+    """
+    scales = np.ones((n_states, dofs.size))
+    for _ in range(8):
+        totals, masses = np.zeros(scales.shape), np.zeros(scales.shape)
+        for t in range(path.size):
+            k = path[t]
+            for j in range(dofs.size):
+                weight = 1 / (dofs[j] * scales[k, j] + distances[t])
+                totals[k, j] += weight * distances[t]
+                masses[k, j] += weight
+        for k in range(n_states):
+            for j in range(dofs.size):
+                scales[k, j] = max(totals[k, j] / masses[k, j], 1e-12)
+    return scales

@@ -1,0 +1,231 @@
+"""ICC's estimation step: from a path, each state's model and each day's cost under it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from msbench._arrays import Floats, Labels, Singles
+from msbench._numerics.linalg import mirror
+from msbench.graphs.logo_precision import LoGoFactors
+from msbench.graphs.tmfg import first_clique, grow
+from msbench.states._prepare import Prepared
+from msbench.states.icc._kernels import (
+    covariance_blocks,
+    edge_weights,
+    logo_distances,
+    square_sums,
+    standardise,
+    student_scales,
+)
+from msbench.states.icc._scatter import Scatter, Scatters
+
+_NORMAL_DOF = 1e7  # a Student-t that no sample could tell from the normal
+_DOFS = np.array([3, 4, 6, 9, 16, 32, 100, _NORMAL_DOF])
+_ROUNDING = 1e-6  # of float32 sums; added to each variance, it keeps every block invertible
+_RIDGE_DAYS = 2.0
+
+
+@dataclass(frozen=True)
+class Options:
+    likelihood: bool
+    sparse: bool
+    absolute: bool
+    heavy_tails: bool
+    ridge: bool
+
+
+@dataclass(frozen=True)
+class State:
+    """One state's model, in standardised units, and every day's squared distance from it."""
+
+    mean: Floats
+    precision: LoGoFactors | Floats
+    log_determinant: float  # of the covariance
+    distances: Floats
+
+
+@dataclass(frozen=True)
+class Estimate:
+    states: list[State]
+    costs: Floats  # days by states
+    dof: float
+
+
+class CostModel:
+    """Estimates states on one sample again and again, redoing only what a new path changes."""
+
+    def __init__(self, prepared: Prepared, n_states: int, options: Options) -> None:
+        self._options, self._scale = options, prepared.scale
+        by_day, self._by_asset = standardise(prepared.returns, prepared.mean, prepared.scale)
+        n_days, n_assets = by_day.shape
+        sizes = np.vecdot(by_day, by_day).astype(np.float64)
+        weights = _day_weights(sizes, n_assets) if options.heavy_tails else np.ones(n_days)
+        self._influences = weights * sizes + _ROUNDING
+        self._square_noise = _square_noise(by_day, weights) if options.ridge else 2.0
+        self._scatters = Scatters(by_day, weights, n_states)
+        self._edges = np.empty((n_assets, n_assets), dtype=np.int32)
+        self._latest: dict[int, tuple[bool, State]] = {}
+
+    def estimate(self, path: Labels, *, shrunken: bool = False) -> Estimate:
+        """Fit the states of `path`, which are numbered from 0 and have several days each."""
+        states = []
+        for k, moved in enumerate(self._scatters.move_to(path)):
+            if moved or self._latest[k][0] != shrunken:
+                self._latest[k] = shrunken, self._fit_state(self._scatters.states[k], shrunken)
+            states.append(self._latest[k][1])
+
+        costs, dof = np.column_stack([state.distances for state in states]), np.inf
+        if self._options.likelihood:
+            if self._options.heavy_tails:
+                costs, dof = _student_costs(costs, path, self._scale.size)
+            costs += [state.log_determinant for state in states]
+        return Estimate(states, costs, dof)
+
+    def _fit_state(self, scatter: Scatter, shrunken: bool) -> State:
+        n_days, n_assets = scatter.n_days, scatter.mean.size
+        divisor = scatter.mass * (1 - 1 / n_days)
+        variances = scatter.diagonal / divisor * (1 + _ROUNDING) + _ROUNDING**2
+        if self._options.ridge and not shrunken:
+            variances += variances.mean() * _RIDGE_DAYS / n_days
+        to_correlation = (variances * divisor) ** -0.5
+        mean, kept, optimism = scatter.mean, 1.0, 0.0
+
+        if shrunken:
+            mean_square, average = self._weigh_edges(scatter, to_correlation, absolute=False)
+            kept = self._share_of_correlation(scatter, mean_square)
+            typical = variances.mean()
+            kept_mean = _share_of_signal(typical / n_days, float(np.mean(mean**2)))
+            spread_noise = self._square_noise * np.mean(variances**2) / n_days
+            kept_spread = _share_of_signal(spread_noise, variances.var())
+            mean, variances = kept_mean * mean, typical + kept_spread * (variances - typical)
+            # A day helped to fit its own state; left out, it would lie this much further away.
+            optimism = 2 * (kept_mean + kept_spread + min(n_assets - 1, 3) * kept) / n_days
+
+        if not self._options.sparse:
+            # A full inverse needs about twice as many days as assets; with fewer, damp it.
+            kept *= min(1, 2 * n_days / (n_days + 2 * n_assets))
+            cliques = np.arange(n_assets)[None]
+        elif kept == 0:
+            cliques = np.full((n_assets, 4), -1)
+            cliques[:, 3] = np.arange(n_assets)
+        else:
+            if self._options.absolute:
+                to_unit = self._scale / np.max(self._scale / to_correlation)
+                _, average = self._weigh_edges(scatter, to_unit, absolute=True)
+            elif not shrunken:
+                _, average = self._weigh_edges(scatter, to_correlation, absolute=False)
+            mirror(self._edges)
+            cliques = grow(self._edges, first_clique(self._edges, average))
+
+        units = to_correlation * np.sqrt(kept * variances)
+        blocks = covariance_blocks(scatter.products, scatter.shift, units, variances, cliques)
+        if self._options.absolute:
+            np.abs(blocks, out=blocks)
+        state = self._invert(mean, cliques, blocks)
+        state.distances[scatter.members] *= 1 + optimism
+        return state
+
+    def _share_of_correlation(self, scatter: Scatter, mean_square: float) -> float:
+        """Return the share of the squared correlations that is signal, if any is."""
+        n_assets = scatter.mean.size
+        influences = self._influences[scatter.members]
+        # Days of uneven size make a correlation noisier than their number suggests.
+        unevenness = np.mean(influences**2) / influences.mean() ** 2 * n_assets / (n_assets + 2)
+        noise = max(unevenness, 1) / (influences.size - 1)
+        # By chance alone the ratio is 1, with a standard deviation of 2 / n_assets.
+        significant = mean_square / noise > 1.02 + 5 / n_assets
+        return _share_of_signal(noise, mean_square) if significant else 0.0
+
+    def _weigh_edges(
+        self, scatter: Scatter, units: Floats, *, absolute: bool
+    ) -> tuple[float, float]:
+        shift, scaled = scatter.shift.astype(np.float32), units.astype(np.float32)
+        return edge_weights(scatter.products, shift, scaled, absolute, self._edges)
+
+    def _invert(self, mean: Floats, cliques: Labels, blocks: Floats) -> State:
+        if self._options.sparse:
+            least = _ROUNDING * blocks[:, 3, 3]
+            logo = LoGoFactors.fit(cliques, blocks)
+            if not self._options.absolute:
+                np.maximum(logo.residuals, least, out=logo.residuals)
+            distances = logo_distances(self._by_asset, mean, cliques, logo.slopes, logo.residuals)
+            return State(mean, logo, np.log(np.abs(logo.residuals)).sum(), distances)
+        precision = np.linalg.inv(blocks[0])
+        deviations = self._by_asset - mean[:, None]
+        distances = np.einsum("it,it->t", precision @ deviations, deviations)
+        return State(mean, precision, np.linalg.slogdet(blocks[0])[1], distances)
+
+
+def _share_of_signal(noise: float, observed: float) -> float:
+    """Return the James-Stein factor for estimates whose mean square is `observed`."""
+    return 1 - noise / observed if observed > noise else 0.0
+
+
+def _square_noise(by_day: Singles, weights: Floats) -> float:
+    """Return the variance of a weighted squared return over its squared mean: 2 when normal."""
+    squares, fourths = square_sums(by_day, weights)
+    n_days = weights.sum() ** 2 / (weights @ weights)
+    return max(float(np.mean(n_days * fourths / squares**2)) - 1, 2)
+
+
+def _day_weights(sizes: Floats, n_assets: int) -> Floats:
+    """Return Huber's weights: 1, except on days larger than normal noise would make them."""
+    limit = np.median(sizes) * (1 + 3 * np.sqrt(2 / n_assets))
+    # The floor keeps a state of large days estimable when most days hardly move.
+    limit = max(limit, 0.05 * sizes.mean())
+    return limit / np.maximum(sizes, limit)
+
+
+def _student_costs(distances: Floats, path: Labels, n_assets: int) -> tuple[Floats, float]:
+    """Return the costs under the likeliest Student-t, with one scale per state, and its dof."""
+
+    def cost(distance: Floats, scale: Floats, dof: Any) -> Floats:
+        gammas = gammaln(dof / 2) - gammaln((dof + n_assets) / 2)
+        tail = (dof + n_assets) * np.log1p(distance / (dof * scale))
+        return tail + n_assets * np.log(scale * dof / 2) + 2 * gammas
+
+    distances = np.maximum(distances, 0)
+    own = distances[np.arange(path.size), path]
+    scales = student_scales(own / n_assets, path, distances.shape[1], _DOFS / n_assets)
+    best = cost(own[:, None], scales[path], _DOFS).sum(axis=0).argmin()
+    dof = float(_DOFS[best])
+    return cost(distances, scales[:, best], dof), dof if dof < _NORMAL_DOF else np.inf
+
+
+_FIRST_SPELL = 20  # days; a start ignores time, so its own rate of switching says nothing
+_MOST_OVERSTATEMENT = 8.0
+
+
+# Costs are -2 log likelihoods, so the price of a switch has no units.
+def choose_penalty(costs: Floats, path: Labels, *, first: bool) -> float:
+    """Return twice the log odds against a switch, times the costs' overstatement of evidence."""
+    n_days, n_states = costs.shape
+    if n_states == 1:
+        return 0.0
+    n_switches = max(float(np.count_nonzero(np.diff(path))), 1)
+    if first:
+        n_switches = min(n_switches, n_days / _FIRST_SPELL)
+    odds = (n_states - 1) * (n_days - n_switches) / n_switches
+    return 2 * max(float(np.log(odds)), 0) * _overstatement(costs, path)
+
+
+def path_cost(path: Labels) -> float:
+    """Return -2 log probability of a path, under the Markov chain that fits it best."""
+    n_states = path.max() + 1
+    moves = np.bincount(path[:-1] * n_states + path[1:], minlength=n_states**2)
+    moves = moves.reshape(n_states, n_states)
+    return -2 * float(xlogy(moves, moves / np.maximum(moves.sum(axis=1, keepdims=True), 1)).sum())
+
+
+def _overstatement(costs: Floats, path: Labels) -> float:
+    """Under a right model, the margin over a rival state has a variance of four times its mean."""
+    variance = mean = 0.0
+    for state in range(costs.shape[1]):
+        own = costs[path == state]
+        margins = np.delete(own, state, axis=1) - own[:, [state]]
+        nearest = margins[:, margins.mean(axis=0).argmin()]
+        variance += nearest.size * nearest.var()
+        mean += nearest.sum()
+    return float(np.clip(variance / (4 * mean), 1, _MOST_OVERSTATEMENT)) if mean > 0 else 1.0

@@ -1,0 +1,57 @@
+"""What a command is given: a method with its parameters, and files of prices."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msbench._parameters import check_arguments
+from msbench._text import some
+from msbench.data.returns import History, read_history
+from msbench.engine.task import Algorithm
+from msbench.errors import InputError, unknown
+from msbench.workflows._output import PathName
+
+
+def refuse_params(params: Collection[str], **options: str) -> None:
+    """Refuse each parameter that is named here, and point to the option that sets it."""
+    for name, option in options.items():
+        if name in params:
+            raise InputError(f"set {name} with {option}.")
+
+
+def check_method(
+    name: str, params: Mapping[str, Any], algorithms: Mapping[str, Algorithm]
+) -> dict[str, Any]:
+    """Return `params` in the types that the built-in method declares."""
+    usable = {label: each for label, each in algorithms.items() if not each.sees_truth}
+    if name not in usable:
+        raise unknown("method", name, usable)
+    algorithm = usable[name]
+    algorithm.check_installed(name)
+    for parameter in params.keys() & algorithm.fixed.keys():
+        raise InputError(f"{name} fixes {parameter} at {algorithm.fixed[parameter]!r}.")
+    return check_arguments(algorithm.parameters or algorithm.fit, params)
+
+
+def describe_method(name: str, params: Mapping[str, Any]) -> str:
+    settings = ", ".join(f"{parameter}={value}" for parameter, value in params.items())
+    return f"{name} ({settings})" if settings else name
+
+
+MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
+
+
+def read_prices(paths: Iterable[PathName], reading: Mapping[str, Any]) -> History:
+    """Read the files, and refuse a history that would take too long or too much memory."""
+    history = read_history(*paths, **reading)
+    days, assets = history.returns.shape
+    if assets > MAX_ASSETS or days > MAX_DAYS or days * assets > MAX_RETURNS:
+        raise InputError(
+            f"{days:,} dates of {assets:,} assets is past the limit of {MAX_DAYS:,} dates, "
+            f"{MAX_ASSETS:,} assets and {MAX_RETURNS:,} returns. Give fewer assets, or use --start."
+        )
+    return history
+
+
+def file_names(paths: Iterable[PathName]) -> str:
+    return some([Path(path).name for path in paths], 3)

@@ -1,0 +1,150 @@
+"""What `discover` found, and the sentences that say it in the terminal and on the page."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats
+from msbench._text import count
+from msbench.data.frequency import row_name
+from msbench.workflows.discover.profiles import asset_profile, market_profile, spells
+
+# Below this adjusted Rand index, two labellings tell different stories.
+_WEAK_AGREEMENT = 0.5
+
+
+@dataclass(frozen=True)
+class Trust:
+    """`evidence` is MarketHMM's, in nats, for each number of states over one, and
+    `supported` the number it chooses. `agreement` has a row for each refit with something changed.
+    """
+
+    evidence: dict[int, float]
+    supported: int | None
+    agreement: pd.DataFrame
+
+    def sentences(self) -> list[str]:
+        said = []
+        if self.supported and self.supported > 1:
+            said.append(
+                f"MarketHMM's evidence favours {self.supported} states over one, by "
+                f"{self.evidence[self.supported]:,.0f} nats."
+            )
+        scores = self.agreement.groupby("changed", sort=False)["agreement"].mean()
+        if len(scores):
+            listed = ", ".join(f"{score:.2f} across {what}" for what, score in scores.items())
+            said.append(f"Agreement, from 0 for chance to 1 for identical: {listed}.")
+        if scores.get("seeds", 1) < _WEAK_AGREEMENT:
+            said.append("Another seed gives other states, so do not rely on these.")
+        elif scores.get("asset samples", 1) < _WEAK_AGREEMENT:
+            said.append("Other assets give other states, so these need not be the market's.")
+        return said
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """`states` and `probabilities` (a column for each state) share the dates of `returns`, the
+    cleaned log returns. `fitted_to` is set when a saved model was applied, and the states are
+    then causal; otherwise they use hindsight.
+    """
+
+    source: str
+    method: str
+    returns: pd.DataFrame
+    volume: pd.DataFrame | None
+    periods_per_year: int
+    states: pd.Series
+    probabilities: pd.DataFrame
+    transition: Floats
+    usual_spells: Floats
+    notes: list[str]
+    trust: Trust | None = None
+    strengths: Floats | None = None
+    sought_more: bool = False
+    fitted_to: pd.Timestamp | None = None
+
+    @property
+    def n_states(self) -> int:
+        return len(self.transition)
+
+    @property
+    def n_used(self) -> int:
+        """How many states had days in the fit. Any others are spares, and come last."""
+        return int(np.count_nonzero(self.usual_spells))
+
+    @property
+    def names(self) -> list[str]:
+        names = [f"State {state}" for state in range(self.n_used)]
+        if self.n_used > 1:
+            names[0] += " (calmest)"
+            names[-1] += " (most volatile)"
+        return names + [f"State {state} (spare)" for state in range(self.n_used, self.n_states)]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Each date's state, and the probability of that state."""
+        own = self.probabilities.to_numpy()[np.arange(len(self.states)), self.states]
+        return pd.DataFrame({"state": self.states, "probability": own}).rename_axis("date")
+
+    @cached_property
+    def profile(self) -> pd.DataFrame:
+        profile = market_profile(np.expm1(self.returns), self.states, self.periods_per_year)
+        if self.strengths is not None:
+            profile["strength"] = self.strengths[profile.index]
+        return profile
+
+    @cached_property
+    def by_asset(self) -> pd.DataFrame:
+        return asset_profile(np.expm1(self.returns), self.states, self.periods_per_year)
+
+    def headline(self) -> list[str]:
+        """Return the answer: which state, how sure, for how long, and how far to trust it."""
+        row = row_name(self.periods_per_year)
+        doubts = self.trust.sentences() if self.trust else []
+        if self.n_used == 1 and not self.states.any():
+            why = "the data give no evidence of more" if self.sought_more else "no more were sought"
+            why = why if self.fitted_to is None else "the saved model has no more"
+            return [f"One state: {why}.", *doubts]
+        stretches = spells(self.states)
+        state, start, end, length = stretches.iloc[-1]
+        probability = self.table["probability"].iloc[-1]
+        usual = round(self.usual_spells[state])
+        usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
+        if self.fitted_to is None and (stretches["state"] == state).sum() == 1:
+            usually = "has not occurred before"
+        last = self.n_used - 1
+        among = f" of states 0 (calmest) to {last}" if 0 < state < last else ""
+        sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
+        said = [
+            f"Latest, on {end.date()}: {self.names[state]}{among}, with probability {sure}.",
+            f"It has lasted {'at least ' * (len(stretches) == 1)}{count(length, row)}, since "
+            f"{start.date()}, and {usually}.",
+            *doubts,
+        ]
+        if self.trust and self.trust.supported == 1:
+            return ["The data give no evidence of more than one state; these may be noise.", *said]
+        return said
+
+    def caveat(self) -> str:
+        if self.fitted_to is None:
+            return (
+                "These are hindsight labels: each date's state also uses the dates after it. "
+                "The backtest command shows what could have been known and traded at the time."
+            )
+        seen = ", so it had seen some of them" if self.states.index[0] <= self.fitted_to else ""
+        return (
+            "Each date's state uses returns up to that date only. "
+            f"The saved model was fitted up to {self.fitted_to.date()}{seen}."
+        )
+
+    def __str__(self) -> str:
+        shown = self.profile.head(12).rename(columns={"mean": "yearly_mean"}).reset_index()
+        percent = dict.fromkeys(("share", "yearly_mean", "volatility"), "{:.1%}".format)
+        table = shown.to_string(
+            index=False, formatters=percent, float_format="{:.2f}".format, na_rep="-"
+        )
+        if hidden := len(self.profile) - len(shown):
+            table += f"\nand {count(hidden, 'more state')}"
+        return "\n".join([*self.headline(), "", table, "", self.caveat()])

@@ -1,0 +1,69 @@
+"""How far found states can be trusted: is there more than one, and do they survive a change?"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msbench._numerics.agreement import adjusted_rand
+from msbench._progress import progress
+from msbench.errors import InputError
+from msbench.workflows._state_method import DEFAULT, Method
+from msbench.workflows.discover.findings import Trust
+
+_OTHER_METHODS = (DEFAULT, "icc", "jump")
+# Only ASPC finds more states than this; other methods would take long to fail at it.
+_MOST_STATES_COMPARED = 10
+
+
+def assess(method: Method, estimator: Any, returns: pd.DataFrame, notes: list[str]) -> Trust:
+    """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
+    labels = np.asarray(estimator.labels_)
+    trials = _trials(method, int(labels.max()) + 1, returns)
+    evidence, supported, rows = {}, None, []
+    with progress("Checks", len(trials) + 1) as advance:
+        try:
+            judged = method.name == DEFAULT and method.states == "auto"
+            judge = estimator if judged else Method(seed=method.seed)(returns)
+            evidence, supported = judge.evidence_, judge.n_states_
+        except InputError as error:
+            notes.append(f"Could not weigh the evidence for states: {error}")
+        advance(1)
+        for changed, to, other, data in trials:
+            try:
+                theirs = np.asarray(other(data).labels_)
+            except InputError as error:
+                notes.append(f"Could not compare with {to}: {error}")
+            else:
+                both = (labels >= 0) & (theirs >= 0)
+                score = adjusted_rand(labels[both], theirs[both])
+                rows.append((changed, to, score, theirs.max() + 1, theirs[both][-1]))
+            advance(1)
+    agreement = pd.DataFrame(rows, columns=["changed", "to", "agreement", "states", "latest_state"])
+    return Trust(evidence, supported, agreement)
+
+
+def _trials(
+    method: Method, n_states: int, returns: pd.DataFrame
+) -> list[tuple[str, str, Method, pd.DataFrame]]:
+    if n_states == 1:
+        return []
+
+    def seeded(seed: int) -> Method:
+        return Method(method.name, method.states, method.params, seed)
+
+    seeds = (method.seed + 1, method.seed + 2)
+    trials = [("seeds", f"seed {seed}", seeded(seed), returns) for seed in seeds]
+    if returns.shape[1] >= 4:
+        halves = np.array_split(np.random.default_rng(method.seed).permutation(returns.shape[1]), 2)
+        for name, half in zip(("a random half", "the other half"), halves, strict=True):
+            trials.append(
+                ("asset samples", name, seeded(method.seed), returns.iloc[:, np.sort(half)])
+            )
+    if n_states <= _MOST_STATES_COMPARED:
+        trials += [
+            ("methods", name, Method(name, n_states, seed=method.seed), returns)
+            for name in _OTHER_METHODS
+            if name != method.name
+        ]
+    return trials

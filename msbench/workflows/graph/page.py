@@ -1,0 +1,233 @@
+"""The page that `graph` writes."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from msbench._text import count
+from msbench.graphs.filtered import AverageMST
+from msbench.report import style
+from msbench.report.page import Page, titled
+from msbench.workflows.graph.findings import Findings, StateGraph
+from msbench.workflows.graph.layout import dendrogram_lines, place
+
+_MOST_NAMED, _MOST_NAMED_LEAVES = 130, 600
+_EDGES_PER_ASSET = 5
+_NO_GROUP, _OTHERS = "(no group)", "(smaller ones)"
+
+
+def graph_page(found: Findings) -> Page:
+    page = Page(
+        "Asset graph",
+        f"{found.source}: {count(len(found.dates), 'return')}, {found.dates[0].date()} to "
+        f"{found.dates[-1].date()}, by {found.method}",
+    )
+    page.notes(found.doubts(), warning=True).lead(*found.headline())
+    facts: dict[str, float] = {"Assets": len(found.nodes), "Edges": len(found.edges)}
+    if np.isfinite(tail_index := getattr(found.model, "tail_index_", np.inf)):
+        facts["Tail index"] = tail_index
+    if "reliability" in found.edges:
+        facts["Edges in 9 of 10 resamples"] = int((found.edges["reliability"] >= 0.9).sum())
+    page.facts(facts)
+
+    drawing = _Drawing(found)
+    page.section("Network")
+    thinned = len(drawing.drawn(found.edges)) < len(found.edges)
+    which = f"Only each asset's {_EDGES_PER_ASSET} heaviest edges are drawn. " * thinned
+    page.chart(
+        drawing.network(found.edges, named=True),
+        f"Linked assets sit close together, and a heavier edge is darker. {which}"
+        "Point at an asset for its name and strongest links.",
+    )
+    if found.ari is not None:
+        crossed = pd.crosstab(found.nodes["group"], found.nodes["component"])
+        page.table(
+            crossed.add_prefix("Component ").rename_axis(index="Group", columns=None),
+            "How many assets of each group are in each component.",
+            colours=drawing.colours,
+        )
+    page.table(
+        titled(found.edges),
+        formats={"Reliability": ".0%"},
+        folded="The edges, heaviest first",
+    )
+    page.table(titled(found.nodes), folded="The assets", max_rows=3_000)
+
+    if found.states:
+        _describe_states(page, found, drawing)
+    page.section("What was read and changed").notes(found.notes)
+    linkage = "average" if isinstance(found.tree, AverageMST) else "single"
+    return page.section("Dendrogram").chart(
+        drawing.dendrogram(found.tree.linkage_),
+        f"Assets join at their {linkage}-linkage distance, sqrt(2 (1 - correlation)): 0 is a "
+        "perfect match, 1 a correlation of a half, and 1.41 none.",
+    )
+
+
+def _describe_states(page: Page, found: Findings, drawing: "_Drawing") -> None:
+    first = found.states[0]
+    page.section("By state").table(
+        titled(found.state_summary),
+        f"Overlap is the share of weight on the same edges as in {first.name}. Graphs of different "
+        "dates differ by chance too: that column deals the two states' dates at random. Only an "
+        "overlap well below it is a change of structure.",
+        formats={
+            "Overlap": ".0%",
+            "Overlap by chance": ".0%",
+            "Mean correlation": ".2f",
+            "Modularity": ".2f",
+        },
+    )
+    heaviest = max(np.abs(state.model.graph_.weights).max() for state in found.states)
+    page.charts(
+        (
+            drawing.network(state.model.graph_.edges(), named=False, top=heaviest).properties(
+                title=f"S{state.name[1:]}: {count(state.days, 'date')}"
+            )
+            for state in found.states
+        ),
+        "Each state's graph, with the assets placed and coloured as above.",
+    )
+    for state in found.states[1:]:
+        _describe_change(page, first, state, drawing)
+
+
+def _describe_change(page: Page, first: StateGraph, state: StateGraph, drawing: "_Drawing") -> None:
+    changes = first.model.graph_.changes(state.model.graph_)
+    largest = changes.head(max(len(drawing.nodes) // 2, 10))
+    page.heading(f"From {first.name} to {state.name}")
+    page.chart(
+        drawing.network(largest.assign(weight=largest["change"]), named=True, signed=True),
+        f"The {len(largest):,} edges that change most: solid red ones are heavier in "
+        f"{state.name}, and dashed blue ones lighter.",
+    )
+    names = {"before": f"In {first.name}", "after": f"In {state.name}"}
+    page.table(
+        changes.head(10).rename(columns=lambda name: names.get(name, name.capitalize())),
+        "The largest changes of weight. Zero means that the graph has no such edge.",
+        formats=dict.fromkeys(names.values(), ".2f") | {"Change": "+.2f"},
+    )
+
+
+class _Drawing:
+    """The assets' places and colours, which every figure of the page shares."""
+
+    def __init__(self, found: Findings) -> None:
+        n_assets = len(found.nodes)
+        self.height = int(np.clip(75 * np.sqrt(n_assets), 240, 860))
+        self.named = n_assets <= _MOST_NAMED
+        name_width = 12 + 6.5 * min(found.graph.assets.str.len().to_series().quantile(0.9), 14)
+        gap = (name_width, 30) if self.named else (11, 11)
+        self.title = str(found.partition.name).capitalize()
+        groups = found.partition.map(str, na_action="ignore")
+        coloured = sorted(
+            groups.value_counts().index[: len(style.PALETTE)], key=lambda name: (len(name), name)
+        )
+        if found.groups is not None:
+            coloured.sort()
+        groups = groups.where(groups.isin(coloured) | groups.isna(), _OTHERS).fillna(_NO_GROUP)
+        greys = {_OTHERS: style.MUTED, _NO_GROUP: style.FAINT}
+        self.colours = dict(zip(coloured, style.PALETTE, strict=False)) | {
+            name: grey for name, grey in greys.items() if (groups == name).any()
+        }
+        self.nodes = place(found.graph, (gap[0] / 900, gap[1] / self.height)).round(4)
+        self.nodes = self.nodes.assign(asset=found.graph.assets, group=groups)
+
+    def drawn(self, edges: pd.DataFrame) -> pd.DataFrame:
+        """Thin a dense graph so that no asset loses all its edges."""
+        if len(edges) <= 3 * len(self.nodes):
+            return edges
+        return edges[edges.index.isin(_strongest(edges, _EDGES_PER_ASSET).index)]
+
+    def network(
+        self, edges: pd.DataFrame, *, named: bool, signed: bool = False, top: float | None = None
+    ) -> Any:
+        """Draw the edges over the assets; `top` is the weight that gets the darkest line."""
+        lines = self.drawn(edges)[::-1][["source", "target", "weight"]]
+        sizes = lines["weight"].abs()
+        lines = lines.assign(weight=lines["weight"].round(4), size=(sizes / (top or sizes.max())))
+        for end, columns in (("source", ["x", "y"]), ("target", ["x2", "y2"])):
+            lines[columns] = self.nodes.loc[lines[end], ["x", "y"]].to_numpy()
+        scale = alt.Scale(domain=[0, 1], nice=False, padding=24 if named else 8)
+        at: dict[str, Any] = {
+            "x": alt.X("x:Q", axis=None, scale=scale),
+            "y": alt.Y("y:Q", axis=None, scale=scale),
+        }
+        rules = (
+            alt.Chart(lines.round(4))
+            .mark_rule(color=style.MUTED)
+            .encode(
+                **at,
+                x2="x2:Q",
+                y2="y2:Q",
+                opacity=_by_size(alt.Opacity, 0.5 if signed else 0.16, 0.9),
+                strokeWidth=_by_size(alt.StrokeWidth, 0.5, 3.5 if named else 2),
+                tooltip=["source:N", "target:N", "weight:Q"],
+            )
+        )
+        if signed:
+            rises = "datum.weight > 0"
+            rules = rules.encode(
+                color=alt.condition(rises, alt.value(style.BAD), alt.value(style.ACCENT)),
+                strokeDash=alt.condition(rises, alt.value([1, 0]), alt.value([5, 3])),
+            )
+        links = _strongest(edges, 3).groupby("source")["target"].agg(", ".join)
+        nodes = alt.Chart(self.nodes.assign(links=links).fillna({"links": ""}))
+        # Marks shrink, and names go, where a narrow screen would pile them up.
+        room = f"width * height / {len(self.nodes)}"
+        dots = self._dots(nodes, alt.expr(f"clamp({room} / 25, 20, 150)"), legend=named)
+        hint = alt.Tooltip("links:N", title="Largest changes" if signed else "Strongest links")
+        dots = dots.encode(**at, tooltip=[*self._tooltip, hint])
+        layers = [rules, dots]
+        if named and self.named:
+            size = alt.expr(f"clamp(width / 85, {room} > 6000 ? 11 : 6.5, 11)")
+            text = nodes.encode(**at, text="asset:N")
+            look: dict[str, Any] = {"dy": -11, "fontSize": size, "limit": 110}
+            halo = text.mark_text(**look, stroke="white", strokeWidth=2.5, strokeJoin="round")
+            layers = [rules, halo, dots, text.mark_text(**look)]
+        return alt.layer(*layers).properties(height=self.height if named else 340)
+
+    def dendrogram(self, linkage: np.ndarray) -> Any:
+        leaves, segments = dendrogram_lines(linkage)
+        named = len(leaves) <= _MOST_NAMED_LEAVES
+        ordered = self.nodes.iloc[leaves].assign(x=0.0, y=range(len(leaves)))
+        at: dict[str, Any] = {
+            "x": alt.X("x:Q", title="Distance", axis=alt.Axis(orient="top", tickCount=7)),
+            "y": alt.Y(
+                "y:Q", axis=None, scale=alt.Scale(domain=[len(leaves) - 0.5, -1], nice=False)
+            ),
+        }
+        branches = alt.Chart(segments.round(4)).mark_rule(
+            color=style.MUTED, strokeWidth=1 if named else 0.5
+        )
+        nodes = alt.Chart(ordered).encode(**at)
+        layers = [
+            branches.encode(**at, x2="x2:Q", y2="y2:Q"),
+            self._dots(nodes, 70 if named else 30, legend=True).encode(tooltip=self._tooltip),
+        ]
+        if named:
+            names = nodes.mark_text(align="right", dx=-8, fontSize=10.5, limit=120)
+            layers.append(names.encode(text="asset:N"))
+        return alt.layer(*layers).properties(height=12 * len(leaves) + 20 if named else 1_400)
+
+    @property
+    def _tooltip(self) -> list[alt.Tooltip]:
+        return [alt.Tooltip("asset:N", title="Asset"), alt.Tooltip("group:N", title=self.title)]
+
+    def _dots(self, nodes: alt.Chart, size: Any, *, legend: bool) -> alt.Chart:
+        scale = alt.Scale(domain=list(self.colours), range=list(self.colours.values()))
+        key = alt.Legend(title=self.title, symbolSize=90) if legend else None
+        marks = nodes.mark_circle(size=size, opacity=1, stroke="white", strokeWidth=0.5)
+        return marks.encode(color=alt.Color("group:N", scale=scale, legend=key))
+
+
+def _by_size(channel: Any, low: float, high: float) -> Any:
+    return channel("size:Q", scale=alt.Scale(domain=[0, 1], range=[low, high]), legend=None)
+
+
+def _strongest(edges: pd.DataFrame, limit: int) -> pd.DataFrame:
+    """Return each asset's heaviest edges, with that asset as the source."""
+    both_ways = pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])
+    return both_ways.sort_values("weight", key=abs, ascending=False).groupby("source").head(limit)

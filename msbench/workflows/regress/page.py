@@ -1,0 +1,237 @@
+"""The page that `regress` writes."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from msbench._text import count
+from msbench.regression.diagnostics import MAX_R_HAT
+from msbench.regression.rolling import LEVEL, NO_CHANGE
+from msbench.report.page import Page
+from msbench.report.style import MUTED, colour_scale, date_axis, state_colours, state_scale
+from msbench.workflows.regress.findings import SCORES, Findings
+
+_POINTS = 500
+_TRACE_POINTS = 250
+
+
+def regress_page(findings: Findings) -> Page:
+    design, tables = findings.design, findings.tables
+    dates = tables["states"]["date"]
+    page = Page(
+        f"What drives {', '.join(map(str, design.targets))}",
+        subtitle=f"Tensor regression, {dates.min().date()} to {dates.max().date()}",
+    )
+    page.lead(*findings.conclusions())
+    page.notes(findings.model.notes_, warning=True)
+    page.facts(
+        {
+            "Rows": f"{len(dates):,}",
+            "Covariates": " \N{MULTIPLICATION SIGN} ".join(map(str, design.X.shape[1:])),
+            "States": findings.model.n_states_,
+            "Horizon": findings.ahead,
+            "Chains agree": findings.model.converged_,
+        }
+    )
+    _out_of_sample(page, findings)
+    if findings.model.n_states_ > 1:
+        _states(page, findings)
+    _drivers(page, findings)
+    _sampler(page, findings)
+    return page.section("Data").notes(design.notes)
+
+
+def _state_names(findings: Findings) -> list[str]:
+    return [f"State {state}" for state in range(findings.model.n_states_)]
+
+
+def _named(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(state="State " + table["state"].astype(str))
+
+
+def _every(size: int, points: int) -> np.ndarray:
+    return np.unique(np.linspace(0, size - 1, points).round().astype(int))
+
+
+def _date_tip(field: str) -> alt.Tooltip:
+    return alt.Tooltip(f"{field}:T", title=field)
+
+
+def _out_of_sample(page: Page, findings: Findings) -> None:
+    rolling, scores = findings.tables["rolling"], findings.tables["scores"]
+    page.section("Out of sample").text(
+        f"Every method forecasts from each origin between {rolling['origin'].min().date()} and "
+        f"{rolling['origin'].max().date()}, with only what was known then. It is fitted "
+        f"{count(rolling['fitted_at'].nunique(), 'time')} along the way. p tests whether its "
+        "squared error differs from that of no change (Diebold-Mariano). The interval score adds "
+        "a penalty for misses to the interval's width, so lower is better."
+    )
+    page.notes(findings.test_notes, warning=True)
+    colours = colour_scale(name for name in scores["method"].unique() if name != NO_CHANGE)
+    for target, own in rolling.groupby("target", sort=False):
+        table = scores.loc[scores["target"] == target, list(SCORES)]
+        page.heading(str(target)).table(
+            table.set_axis([title for title, _ in SCORES.values()], axis=1),
+            formats=dict(SCORES.values()),
+        )
+        losses = own.assign(loss=(own["actual"] - own["forecast"]) ** 2)
+        totals = losses.pivot(index="origin", columns="method", values="loss").cumsum()
+        baseline = totals.pop(NO_CHANGE)
+        excess = totals.sub(baseline, axis=0) / baseline.iloc[-1]
+        long = excess.iloc[_every(len(excess), _POINTS)].stack().round(5).reset_index(name="excess")
+        lines = (
+            alt.Chart(long)
+            .mark_line(clip=True)
+            .encode(
+                date_axis("origin"),
+                alt.Y("excess:Q", title="Squared error beyond no change", axis={"format": "+%"}),
+                alt.Color("method:N", scale=colours, title=None),
+                tooltip=["method:N", _date_tip("origin"), alt.Tooltip("excess:Q", format="+.1%")],
+            )
+        )
+        # One method far off would flatten the rest.
+        typical = 4 * excess.abs().max().median()
+        if excess.max(axis=None) > typical:
+            lines.encoding.y.scale = alt.Scale(domainMax=float(typical))
+        page.chart(
+            lines + alt.Chart().mark_rule(color=MUTED).encode(y=alt.datum(0)),
+            "Running total, as a share of no change's whole error. Below zero is better, and a "
+            "method far behind runs off the top.",
+        )
+
+
+def _states(page: Page, findings: Findings) -> None:
+    names, states = _state_names(findings), findings.tables["states"]
+    proba = states.filter(like="probability_").set_axis(names, axis=1)
+    block = -(-len(states) // _POINTS)
+    groups = np.arange(len(states)) // block
+    means = proba.groupby(groups).mean().set_index(states["date"].groupby(groups).last())
+    long = means.rename_axis(columns="state").stack().round(3).reset_index(name="probability")
+    chart = (
+        alt.Chart(long, height=180)
+        .mark_area(interpolate="step-before")
+        .encode(
+            date_axis("date"),
+            alt.Y("probability:Q", title="Probability", stack="normalize"),
+            alt.Color("state:N", scale=state_scale(names), title=None),
+            tooltip=["state:N", _date_tip("date"), alt.Tooltip("probability:Q", format=".0%")],
+        )
+    )
+    averaged = f", averaged over {count(block, findings.design.step)}" if block > 1 else ""
+    page.section("States").chart(
+        chart,
+        f"Given the whole history{averaged}. State 0 leaves the least of "
+        f"{next(iter(findings.design.targets))} unexplained.",
+    )
+    titles = {
+        "state": "State",
+        "target": "Target",
+        "share": "Share of rows",
+        "expected_duration": f"Lasts ({findings.design.step}s)",
+        "residual_sd": "Residual s.d.",
+    }
+    page.table(
+        _named(findings.tables["state_summary"])[list(titles)].rename(columns=titles),
+        formats={"Share of rows": ".0%"},
+        colours=dict(zip(names, state_colours(len(names)), strict=True)),
+    )
+
+
+def _drivers(page: Page, findings: Findings) -> None:
+    page.section("Drivers").text(
+        "An effect is the change in the target's forecast when a covariate is one standard "
+        "deviation higher: in percent for a price or a return, and in its own units for a level."
+    )
+    names, variables = _state_names(findings), findings.design.X["variable"].to_numpy().tolist()
+    rows = alt.Y("variable:N", sort=variables, title=None, axis={"labelLimit": 170})
+    for target in findings.design.targets:
+        drivers, cells = (
+            _named(table[table["target"] == target]).drop(columns=["target", "converged"])
+            for table in (findings.tables["drivers"], findings.tables["coefficients"])
+        )
+        base = alt.Chart(drivers, height=alt.Step(14)).encode(
+            rows,
+            alt.YOffset("state:N", sort=names),
+            alt.Color("state:N", scale=state_scale(names), title=None),
+            tooltip=["variable:N", "state:N", *_tips("mean", "lower", "upper", "r_hat")],
+        )
+        page.heading(str(target)).chart(
+            base.mark_rule(strokeWidth=2).encode(alt.X("lower:Q", title="Effect"), x2="upper:Q")
+            + base.mark_point(filled=True, opacity=1, size=50).encode(x="mean:Q")
+            + alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)),
+            f"All of a variable's lags together, with {LEVEL:.0%} intervals.",
+        )
+        title = f"Window, in {findings.design.step}s up to the origin"
+        if "week" in cells:
+            cells["lag"] = cells["week"] + cells["week"].max() * (cells["period"] - 1)
+            title = "Week, counting back from the origin"
+        maps = [
+            _map(own, rows, title).properties(title=str(state))
+            for state, own in cells.groupby("state", sort=False)
+        ]
+        page.chart(
+            alt.vconcat(*maps).resolve_scale(color="independent"),
+            f"Each lag's effect. A dot marks a coefficient whose {LEVEL:.0%} interval excludes "
+            "zero; some will by chance. Each state has its own colour scale.",
+        )
+
+
+def _tips(*fields: str) -> list[alt.Tooltip]:
+    return [alt.Tooltip(f"{field}:Q", format=".3g") for field in fields]
+
+
+def _map(cells: pd.DataFrame, rows: alt.Y, title: str) -> alt.LayerChart:
+    reach = float(cells["effect"].abs().max()) or 1.0
+    shown = cells[["variable", "lag", "effect", "mean", "lower", "upper"]]
+    base = alt.Chart(shown.rename(columns={"mean": "coefficient"}), height=alt.Step(20)).encode(
+        alt.X("lag:O", title=title, axis={"labelAngle": 0}),
+        rows,
+        tooltip=["variable:N", "lag:O", *_tips("effect", "coefficient", "lower", "upper")],
+    )
+    scale = alt.Scale(scheme="redblue", domain=[-reach, reach], reverse=True)
+    legend = alt.Legend(format=".2~g", orient="right", gradientLength=80, gradientThickness=10)
+    colour = alt.Color("effect:Q", scale=scale, title=None, legend=legend)
+    dots = base.transform_filter("datum.lower > 0 || datum.upper < 0")
+    return base.mark_rect().encode(colour) + dots.mark_circle(
+        color="black", stroke="white", strokeWidth=1, size=30, opacity=1
+    )
+
+
+def _sampler(page: Page, findings: Findings) -> None:
+    model = findings.model
+    posterior = model.posterior_.isel(draw=_every(model.posterior_.sizes["draw"], _TRACE_POINTS))
+    traces = {"Log likelihood": posterior["log_likelihood"]}
+    for state in range(model.n_states_):
+        variance = posterior["variance"].isel(equation=0, state=state, drop=True)
+        traces[f"Residual s.d., state {state}"] = variance**0.5
+    r_hats = model.diagnostics_["coef"].sel(statistic="r_hat", drop=True).fillna(0)
+    traces["Least settled coefficient"] = posterior["coef"][r_hats.argmax(...)]
+    long = pd.concat({name: trace.to_series() for name, trace in traces.items()}, names=["panel"])
+    chart = (
+        alt.Chart(long.reset_index(name="value"), height=120)
+        .mark_line(strokeWidth=0.8, opacity=0.8)
+        .encode(
+            alt.X("draw:Q", title="Draw"),
+            alt.Y("value:Q", title=None, scale={"zero": False}),
+            alt.Color("chain:N", title="Chain"),
+            tooltip=["chain:N", "draw:Q", *_tips("value")],
+        )
+        .facet(alt.Facet("panel:N", title=None, sort=list(traces)), columns=2)
+        .resolve_scale(y="independent")
+    )
+    page.section("Sampler").chart(
+        chart,
+        f"{count(model.n_chains, 'chain')} of {model.n_sweeps:,} sweeps, the first half discarded. "
+        "Chains that agree overlap without trends. Residuals are the first target's.",
+    )
+    diagnostics = {
+        "Largest R-hat": model.diagnostics_.sel(statistic="r_hat").max(),
+        "Fewest effective draws": model.diagnostics_.sel(statistic="ess").min(),
+        "Median effective draws": model.diagnostics_.sel(statistic="ess").median(),
+    }
+    table = pd.DataFrame({k: v.to_dataarray().to_series() for k, v in diagnostics.items()})
+    page.table(
+        table.rename_axis("Quantity"),
+        f"R-hat above {MAX_R_HAT} means that the chains disagree.",
+        formats=dict(zip(diagnostics, (".3f", ",.0f", ",.0f"), strict=True)),
+    )
