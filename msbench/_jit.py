@@ -9,9 +9,12 @@ import hashlib
 import inspect
 import logging
 import os
+import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +29,7 @@ from platformdirs import user_cache_path
 
 # Lets sums vectorise. Unlike full fastmath, it keeps NaN and infinity meaningful.
 _REORDER = {"reassoc", "contract", "nsz"}
+_UNUSED_SECONDS = 30 * 86_400
 
 
 def kernel(function: Any = None, *, reorder: bool = False, inline: bool = False) -> Any:
@@ -104,6 +108,17 @@ def _cache_folder(module_name: str) -> Path | None:
         folder = root / "kernels" / key
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
+        os.utime(folder)
     except OSError:
         return None
+    _prune(folder.parent)
     return folder
+
+
+@cache
+def _prune(kernels: Path) -> None:
+    """Delete the folders that no process has imported for a month: each upgrade leaves some."""
+    for folder in kernels.glob("[0-9a-f]" * 20):
+        with suppress(OSError):  # Another process may be pruning too.
+            if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
+                shutil.rmtree(folder)

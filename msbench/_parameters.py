@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 import numpy as np
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from msbench.errors import InputError, unknown
+from msbench.errors import InputError, argument, unknown
 
 Count = Annotated[int, Field(ge=1)]
 Whole = Annotated[int, Field(ge=0)]
@@ -64,7 +64,7 @@ def checked(function: Callable[..., Any], name: str, value: Any) -> Any:
     if isinstance(value, str) and len(choices) > 1:
         raise unknown(name, value, choices)
     wanted = " or ".join(dict.fromkeys(text for text in complaints if "instance of" not in text))
-    raise InputError(f"{name} = {value!r}: it should {wanted or complaints[0]}.")
+    raise InputError(f"{argument(name, value)}: it should {wanted or complaints[0]}.")
 
 
 def check_parameters(estimator: Any) -> None:

@@ -1,11 +1,29 @@
 """Errors that the user can put right."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad input. The command line prints the message, with no traceback, and exits 2."""
+
+
+def as_keyword(name: str, value: object = ...) -> str:
+    return name if value is ... else f"{name} = {value!r}"
+
+
+# The command line sets this while a command runs, to spell arguments as its options.
+spelling: ContextVar[Callable[[str, object], str]] = ContextVar("spelling", default=as_keyword)
+
+
+def argument(name: str, value: object = ...) -> str:
+    """Name a parameter in an error or a note, with a value or without, as the caller writes it.
+
+    >>> print(f"pass {argument('kind', 'prices')}, or drop {argument('units')}.")
+    pass kind = 'prices', or drop units.
+    """
+    return spelling.get()(name, value)
 
 
 def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -72,3 +73,16 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     print(pool.map(call, [1, 2.5]))
 """
     assert printed(start(code)) == "[5, 11.0]"
+
+
+def test_only_caches_unused_for_a_month_are_pruned(start, tmp_path):
+    assert printed(start(CALL)) == "5 1"
+    kernels = tmp_path / "cache" / "kernels"
+    in_use = set(kernels.iterdir())
+    old, recent, foreign = (kernels / name for name in ("a" * 20, "b" * 20, "notes"))
+    for folder, days in {old: 31, recent: 29, foreign: 31, **dict.fromkeys(in_use, 29)}.items():
+        folder.mkdir(exist_ok=True)
+        os.utime(folder, (time.time() - days * 86_400,) * 2)
+    assert printed(start(CALL)) == "5 0"
+    assert set(kernels.iterdir()) == in_use | {recent, foreign}
+    assert all(time.time() - folder.stat().st_mtime < 86_400 for folder in in_use)

@@ -1,13 +1,16 @@
 """The command line: arguments in, text out."""
 
 import logging
+import shlex
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from typer import Typer
+from typer.core import TyperCommand
 
 from msbench.cli import prediction, prices, studies
-from msbench.errors import InputError
+from msbench.errors import InputError, as_keyword, spelling
 
 _COMMANDS: dict[Callable[..., None], str] = {
     studies.run: "Run a study into a cube, or continue it.",
@@ -25,6 +28,33 @@ _COMMANDS: dict[Callable[..., None], str] = {
 }
 
 
+class _Command(TyperCommand):
+    """While it runs, errors and notes spell the library's parameters as its options.
+
+    So a command's parameter has the name of the workflow's, whatever its option is called.
+    """
+
+    def invoke(self, ctx: Any) -> Any:
+        token = spelling.set(self._as_option)
+        try:
+            return super().invoke(ctx)
+        finally:
+            spelling.reset(token)
+
+    def _as_option(self, name: str, value: object) -> str:
+        option = next((each for each in self.params if each.name == name), None)
+        if option is None or option.param_type_name != "option":
+            return as_keyword(name, value)
+        if value is False and option.secondary_opts:
+            return option.secondary_opts[0]
+        if value is ... or value is True:
+            return option.opts[0]
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, item in value.items()]
+        values = value if isinstance(value, list) else [value]
+        return " ".join(f"{option.opts[0]} {shlex.quote(str(each))}" for each in values)
+
+
 def build_app() -> Typer:
     app = Typer(
         help="Benchmark methods that find structure in markets, and try them on your prices.",
@@ -34,7 +64,7 @@ def build_app() -> Typer:
         rich_markup_mode=None,
     )
     for command, summary in _COMMANDS.items():
-        app.command(command.__name__.rstrip("_"), short_help=summary)(command)
+        app.command(command.__name__.rstrip("_"), cls=_Command, short_help=summary)(command)
     return app
 
 
@@ -46,19 +76,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         build_app()(arguments, prog_name="msbench")
     except (InputError, OSError) as error:
-        print(f"error: {_as_typed(str(error), arguments or sys.argv)}", file=sys.stderr)
+        print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     finally:
         notes.removeHandler(handler)
-
-
-def _as_typed(message: str, arguments: list[str]) -> str:
-    """Name a bad parameter by the option that set it.
-
-    >>> _as_typed("cost_bps = -1: it should be positive.", ["--cost-bps=-1"])
-    '--cost-bps -1: it should be positive.'
-    """
-    parameter, _, rest = message.partition(" = ")
-    option = "--" + parameter.replace("_", "-")
-    typed = any(argument.partition("=")[0] == option for argument in arguments)
-    return f"{option} {rest}" if rest and typed else message
