@@ -27,7 +27,9 @@ States = Annotated[
 ]
 Params = Annotated[
     list[str] | None,
-    Option(metavar="NAME=VALUE", help="A parameter, as shown by `msbench list`. Repeatable."),
+    Option(
+        "--param", metavar="NAME=VALUE", help="A parameter, as shown by `msbench list`. Repeatable."
+    ),
 ]
 RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
 

@@ -43,7 +43,7 @@ def regress(
     horizon: Annotated[int, Option(metavar="N", help="Steps ahead to forecast.")] = 1,
     states: Annotated[int, Option(metavar="K", help="How many states.")] = 2,
     refits: Annotated[int, Option(metavar="N", help="Fits in the out-of-sample test.")] = 5,
-    param: Params = None,
+    params: Params = None,
     seed: RandomSeed = 0,
     *,
     reading: dict[str, Any],
@@ -66,7 +66,7 @@ def regress(
         states=states,
         refits=refits,
         seed=seed,
-        params=parse_params(param),
+        params=parse_params(params),
         **reading,
     )
     print(found)
@@ -105,9 +105,11 @@ def similar(
     method: Annotated[
         Literal["forest", "extra-trees", "boosting"], Option(help="The model to learn with.")
     ] = "forest",
-    param: Annotated[
+    params: Annotated[
         list[str] | None,
-        Option(metavar="NAME=VALUE", help="A parameter of ForestSimilarity. Repeatable."),
+        Option(
+            "--param", metavar="NAME=VALUE", help="A parameter of ForestSimilarity. Repeatable."
+        ),
     ] = None,
     tune: Annotated[
         int, Option(min=0, max=400, metavar="N", help="Settings to try by cross-validation.")
@@ -131,7 +133,7 @@ def similar(
         neighbours=neighbours,
         date_column=date_column,
         method=method,
-        params=parse_params(param),
+        params=parse_params(params),
         tune=tune,
         seed=seed,
         **reading,

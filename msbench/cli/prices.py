@@ -28,7 +28,7 @@ def simulate(
     assets: Annotated[
         int | None, Option(min=1, metavar="N", help="How many assets. [default: 30; hardy has 1]")
     ] = None,
-    param: Params = None,
+    params: Params = None,
     seed: RandomSeed = 0,
     force: Annotated[bool, Option("--force", help="Replace files that hold other data.")] = False,
 ) -> None:
@@ -41,7 +41,7 @@ def simulate(
         states=states,
         days=days,
         assets=assets,
-        params=parse_params(param),
+        params=parse_params(params),
         seed=seed,
         force=force,
     )
@@ -54,7 +54,7 @@ def discover(
     out: Out,
     method: MethodName = None,
     states: States = None,
-    param: Params = None,
+    params: Params = None,
     seed: RandomSeed = 0,
     checks: Annotated[
         bool, Option(help="Refit with other seeds, assets and methods, to see what survives.")
@@ -73,7 +73,7 @@ def discover(
         out=out,
         method=method,
         states=parse_states(states),
-        params=parse_params(param),
+        params=parse_params(params),
         seed=seed,
         checks=checks,
         model=model,
@@ -88,7 +88,7 @@ def backtest(
     out: Out,
     method: MethodName = None,
     states: States = None,
-    param: Params = None,
+    params: Params = None,
     seed: RandomSeed = 0,
     warm_up_years: Annotated[float, Option(help="History before the first trade.")] = 2,
     refit_months: Annotated[int, Option(help="Time between refits.")] = 3,
@@ -129,7 +129,7 @@ def backtest(
         out=out,
         method=method,
         states=parse_states(states),
-        params=parse_params(param),
+        params=parse_params(params),
         seed=seed,
         rules=rules,
         hindsight=hindsight,
@@ -165,7 +165,7 @@ def graph(
     bootstrap: Annotated[
         int, Option(min=0, metavar="N", help="Rate each edge over N resamples of the days.")
     ] = 0,
-    param: Params = None,
+    params: Params = None,
     seed: RandomSeed = 0,
     *,
     reading: dict[str, Any],
@@ -182,7 +182,7 @@ def graph(
         group_column=group_column,
         states=states,
         bootstrap=bootstrap,
-        params=parse_params(param),
+        params=parse_params(params),
         seed=seed,
         **reading,
     )

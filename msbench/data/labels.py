@@ -15,7 +15,7 @@ from msbench._text import count, fold, some
 from msbench.data.frequency import frequency_of
 from msbench.data.options import DateOrder
 from msbench.data.tables import read_table
-from msbench.errors import InputError, unknown
+from msbench.errors import InputError, argument, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def _group_column(others: pd.DataFrame, column: str | None, source: str) -> str:
             return named[0]
     raise InputError(
         f"{source} has several columns that could hold the groups: {some(others)}. "
-        "Name one with --group-column."
+        f"Name one with {argument('group_column')}."
     )
 
 

@@ -19,9 +19,9 @@ from msbench.data._reader.layouts import Panel, merge_repeats, to_panel
 from msbench.data._reader.quantities import recognise, units_of
 from msbench.data._reader.table import Table, open_table
 from msbench.data.cleaning import name_faults
-from msbench.data.frequency import frequency_of
+from msbench.data.frequency import drop_sparse_start, follows_hole, frequency_of
 from msbench.data.options import Options, Units
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 logger = logging.getLogger(__name__)
 
@@ -51,8 +51,14 @@ def read_returns(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
     return returns
 
 
-def read_history(*paths: str | PathLike[str], **options: Any) -> History:
-    """Read as `read_returns` does, keeping the volumes, the frequency and the notes."""
+def read_history(
+    *paths: str | PathLike[str], keep_sparse_start: bool = False, **options: Any
+) -> History:
+    """Read as `read_returns` does, keeping the volumes, the frequency and the notes.
+
+    A sparser beginning is dropped in view of the rows that follow it, unless `start` is given or
+    `keep_sparse_start` is set.
+    """
     settings = Options(**check_arguments(Options, options))
     panels = _read_panels(paths, settings, keep_extras=False)
     _align_periods(panels)
@@ -80,11 +86,13 @@ def read_history(*paths: str | PathLike[str], **options: Any) -> History:
     source = _source(panels)
     if not read:
         held = "volumes" if volumes else "labels"
-        raise InputError(f"{source} seems to hold {held}; if they are prices, pass --kind prices.")
+        raise InputError(
+            f"{source} seems to hold {held}; if they are prices, pass {argument('kind', 'prices')}."
+        )
     if settings.units and not returns:
         raise InputError(
-            f"--units is for returns, but {source} seems to hold prices; drop --units, or pass "
-            "--kind returns."
+            f"{argument('units')} is for returns, but {source} seems to hold prices; drop "
+            f"{argument('units')}, or pass {argument('kind', 'returns')}."
         )
 
     notes = [note for panel in panels for note in panel.notes]
@@ -94,9 +102,12 @@ def read_history(*paths: str | PathLike[str], **options: Any) -> History:
         previous = levels.index[(levels.index < wanted[0]) & (levels > 0).any(axis=1)][-1:]
         returns.insert(0, _price_returns(levels.loc[previous.append(wanted)], notes))
     frame = _drop_empty(_between(_join(returns, notes), settings, source), source, notes)
-    frame = drop_sparse_start(frame, notes) if settings.start is None else frame
+    if settings.start is None and not keep_sparse_start:
+        frame = drop_sparse_start(frame, notes)
     frequency = frequency_of(frame.index)
-    _note_holes(frame.index, notes)
+    if len(holes := np.flatnonzero(follows_hole(frame.index))):
+        spans = (f"{frame.index[i - 1].date()} to {frame.index[i].date()}" for i in holes)
+        notes.append(f"No rows from {some(spans, 3)}.")
     notes.insert(
         0,
         f"Read {source} as {frequency.name} {' and '.join(dict.fromkeys(read))}: "
@@ -228,7 +239,8 @@ def _log_returns(panel: Panel, kind: str, units: Units) -> pd.DataFrame:
         if ruin.sum().sum() > max(2, 0.01 * simple.count().sum()):
             raise InputError(
                 f"{panel.source}: read as {kind} in {units}, it has many losses of 100% or more "
-                f"({_cells(ruin)}). Check --kind and --units; divide basis points by 100 first."
+                f"({_cells(ruin)}). Check {argument('kind')} and {argument('units')}; "
+                "divide basis points by 100 first."
             )
         panel.notes.append(f"Losses of 100% or more read as missing: {_cells(ruin)}.")
     return np.log1p(simple.mask(ruin))
@@ -253,11 +265,14 @@ def _price_returns(prices: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _between(frame: pd.DataFrame, settings: Options, source: str) -> pd.DataFrame:
     kept = frame
     if settings.start is not None:
-        kept = kept[kept.index >= _period("--start", settings.start).start_time]
+        kept = kept[kept.index >= _period("start", settings.start).start_time]
     if settings.end is not None:
-        kept = kept[kept.index <= _period("--end", settings.end).end_time]
+        kept = kept[kept.index <= _period("end", settings.end).end_time]
     if len(frame) and not len(kept):
-        raise InputError(f"--start and --end leave nothing of {source}, which runs {_span(frame)}.")
+        raise InputError(
+            f"{argument('start')} and {argument('end')} leave nothing of {source}, "
+            f"which runs {_span(frame)}."
+        )
     return kept
 
 
@@ -268,7 +283,7 @@ def _period(option: str, value: str | int | date) -> pd.Period:
             return pd.Period(text)
     except ValueError:
         pass
-    raise InputError(f"{option} {value}: write the date as 2020-01-31, 2020-01 or 2020.")
+    raise InputError(f"{argument(option, value)}: write the date as 2020-01-31, 2020-01 or 2020.")
 
 
 def _drop_empty(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
@@ -279,26 +294,3 @@ def _drop_empty(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFr
         notes.append(f"Left out for lack of values: {some(frame.columns[empty])}.")
     kept = frame.loc[:, ~empty].dropna(how="all")
     return kept.set_axis(pd.DatetimeIndex(kept.index, freq=None, name="date"))
-
-
-def drop_sparse_start(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """Drop a sparser beginning, whose monthly moves would pass for wild days."""
-    steps = pd.Series(np.diff(frame.index) / np.timedelta64(1, "D"))
-    usual = steps.iloc[-250:].median()
-    sparse = steps > max(4.5, 2.5 * usual)
-    stretches = np.flatnonzero(sparse & (sparse.rolling(12).sum() >= 10))
-    if not len(stretches) or stretches[-1] > len(frame) - 30:
-        return frame
-    kept = frame.iloc[stretches[-1] + 2 :]
-    notes.append(
-        f"Left out {count(len(frame) - len(kept), 'row')} before {kept.index[0].date()}, where "
-        "the dates are further apart; --start keeps them."
-    )
-    return kept
-
-
-def _note_holes(dates: pd.DatetimeIndex, notes: list[str]) -> None:
-    steps = np.diff(dates) / np.timedelta64(1, "D")
-    if len(steps) and len(holes := np.flatnonzero(steps > max(14, 2.5 * np.median(steps)))):
-        spans = (f"{dates[i].date()} to {dates[i + 1].date()}" for i in holes)
-        notes.append(f"No rows from {some(spans, 3)}.")

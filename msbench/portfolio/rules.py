@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from msbench._parameters import Whole, check_parameters
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 Years = Annotated[float, Field(gt=0, le=200)]
 YearlyPercent = Annotated[float, Field(gt=-100, le=1000)]
@@ -51,7 +51,7 @@ class Rules:
                 f"the returns run from {dates[0].date()} to {dates[-1].date()}, which leaves "
                 f"nothing to trade on after a warm-up of {self.warm_up_years:g} years"
                 + (f" and a delay of {self.delay} rows" if self.delay else "")
-                + ". Give a longer history, or change --warm-up-years."
+                + f". Give a longer history, or change {argument('warm_up_years')}."
             )
         months = range(0, int((dates[-1] - first).days / 28) + 1, self.refit_months)
         rows = dates.searchsorted([first + pd.DateOffset(months=month) for month in months])

@@ -1,21 +1,10 @@
 """Scores of strategies and of volatility forecasts, with intervals that respect dependence."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
-
-_RESAMPLES = 2000
-
-
-class Difference(NamedTuple):
-    """An estimate, with the ends of its 95% interval."""
-
-    estimate: float
-    low: float
-    high: float
+from msbench._numerics.resampling import Interval, block_interval
 
 
 def wealth(net: pd.DataFrame) -> pd.DataFrame:
@@ -51,30 +40,15 @@ def performance(
 
 def sharpe_difference(
     excess: Floats, baseline: Floats, periods_per_year: float, rng: np.random.Generator
-) -> Difference:
+) -> Interval:
     """Return the yearly Sharpe ratio of `excess` less that of `baseline`, on the same days."""
+
+    def difference(means: Floats) -> Floats:
+        ratios = _sharpe(means[:, :2], means[:, 2:]) * np.sqrt(periods_per_year)
+        return ratios[:, 0] - ratios[:, 1]
+
     powers = np.column_stack([excess, baseline, excess**2, baseline**2])
-    means = np.vstack([powers.mean(axis=0), block_bootstrap_means(powers, rng)])
-    ratios = _sharpe(means[:, :2], means[:, 2:]) * np.sqrt(periods_per_year)
-    return _with_interval(ratios[:, 0] - ratios[:, 1])
-
-
-def mean_difference(values: Floats, baseline: Floats, rng: np.random.Generator) -> Difference:
-    """Return the mean of `values` less that of `baseline`, on the same days."""
-    gaps = values - baseline
-    return _with_interval(np.append(gaps.mean(), block_bootstrap_means(gaps[:, None], rng)))
-
-
-def block_bootstrap_means(series: Floats, rng: np.random.Generator) -> Floats:
-    """Return the column means of circular block resamples; all columns share their blocks.
-
-    Blocks are about the square root of the length: long, because volatility is slow to fade.
-    """
-    days = len(series)
-    length = round(np.sqrt(days))
-    wrapped = np.vstack([np.zeros_like(series[:1]), series, series[: length - 1]]).cumsum(axis=0)
-    block_means = (wrapped[length:] - wrapped[:days]) / length
-    return block_means[rng.integers(days, size=(_RESAMPLES, round(days / length)))].mean(axis=1)
+    return block_interval(powers, difference, rng)
 
 
 def ewma_variance(returns: Floats, start: float, decay: float = 0.94) -> Floats:
@@ -96,8 +70,3 @@ def _sharpe(mean: Floats, mean_square: Floats) -> Floats:
     """Return the ratio per period; zero for a strategy that never leaves cash."""
     deviation = np.sqrt(np.maximum(mean_square - mean**2, 0.0))
     return mean / np.where(deviation > 1e-12, deviation, np.inf)
-
-
-def _with_interval(estimate_then_resamples: Floats) -> Difference:
-    low, high = np.quantile(estimate_then_resamples[1:], [0.025, 0.975])
-    return Difference(float(estimate_then_resamples[0]), float(low), float(high))

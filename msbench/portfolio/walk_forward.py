@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from msbench._numerics.splits import walk_forward_folds
 from msbench._progress import progress
 from msbench._text import count, largest_moves, some, stretches, tally
 from msbench.data.cleaning import clean, clean_causally, corrected, stale_days, usable_assets
-from msbench.data.returns import drop_sparse_start
-from msbench.errors import InputError
+from msbench.data.frequency import drop_sparse_start
+from msbench.errors import InputError, argument
 from msbench.portfolio.rules import YEAR, Rules
 from msbench.portfolio.statistics import ewma_variance
 from msbench.portfolio.strategies import Ledger, Playbook
@@ -92,11 +93,16 @@ class Plan:
 
 
 def walk_forward(
-    returns: pd.DataFrame, find_states: FindStates, rules: Rules | None = None
+    returns: pd.DataFrame,
+    find_states: FindStates,
+    rules: Rules | None = None,
+    *,
+    verbose: bool = False,
 ) -> Backtest:
     """Trade every strategy through uncleaned log returns, dates by assets, NaN where unknown.
 
-    Dropping later rows changes no earlier row of `net`, `turnover` or `refits`.
+    Dropping later rows changes no earlier row of `net`, `turnover` or `refits`. `verbose` shows
+    progress.
     """
     rules = rules or Rules()
     dates = returns.index
@@ -104,29 +110,29 @@ def walk_forward(
         raise InputError("a backtest needs returns indexed by date, oldest first.")
     # In a long file, the order of the assets can depend on where the file ends.
     returns = returns.sort_index(axis="columns")
-    starts = rules.refit_rows(dates)
+    folds = walk_forward_folds(range(len(dates)), rules.refit_rows(dates), gap=rules.delay)
     repaired = corrected(returns)
     as_given, as_corrected = Ledger(returns, rules), Ledger(repaired, rules)
     forecasts, refits, failures = [], {}, {}
     held = pd.DataFrame(False, dates, returns.columns)
     plan = None
 
-    with progress("Refits", len(starts)) as advance:
-        for start, stop in zip(starts, [*starts[1:], len(dates)], strict=True):
-            past = returns.iloc[: start - rules.delay]
+    with progress("Refits", len(folds), show=verbose) as advance:
+        for known, rows in folds:
+            past = returns.iloc[known]
             try:
                 plan = Plan.fit(_training_window(past, rules), find_states, rules)
             except InputError as error:
                 if plan is None:
                     raise InputError(
                         f"in the warm-up, which ends on {past.index[-1].date()} "
-                        f"(see --warm-up-years, --window-years and --start): {error}"
+                        f"(see {argument('warm_up_years')}, {argument('window_years')} and "
+                        f"{argument('start')}): {error}"
                     ) from error
-                failures[dates[start].date()] = str(error)
+                failures[dates[rows.start].date()] = str(error)
             else:
-                refits[dates[start]] = _describe(plan)
+                refits[dates[rows.start]] = _describe(plan)
 
-            rows = slice(start, stop)
             forecast = plan.forecast(returns, rows, rules.delay)
             wanted = plan.playbook.with_states(forecast["state"].to_numpy())
             wanted |= plan.playbook.without_states(len(forecast))

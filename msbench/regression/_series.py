@@ -8,13 +8,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Integers
 from msbench._text import some
 from msbench.data._reader.layouts import Panel
 from msbench.data._reader.quantities import looks_like, units_of
 from msbench.data.frequency import frequency_of, row_name
 from msbench.data.options import Quantity, Units
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 Form = Literal["price", "return", "level"]
 
@@ -86,12 +85,15 @@ def _recognise(values: pd.Series) -> str:
 def _positive(name: str, prices: pd.Series, notes: list[str]) -> pd.Series:
     impossible = prices[prices <= 0]
     if len(prices) - len(impossible) < 2:
-        raise InputError(f"{name} is not positive, so it is no price; pass --level {name}.")
+        raise InputError(
+            f"{name} is not positive, so it is no price; pass {argument('levels', [name])}."
+        )
     if len(impossible):
         which = some((f"{value:g} on {day.date()}" for day, value in impossible.items()), 3)
         notes.append(
             f"{name} is zero or negative ({which}), where no return exists. It counts as missing "
-            f"there, and the next return spans the gap; --level {name} keeps it as it stands."
+            f"there, and the next return spans the gap; {argument('levels', [name])} keeps it "
+            "as it stands."
         )
     return prices[prices > 0]
 
@@ -104,16 +106,9 @@ def _log_returns(name: str, values: pd.Series, kind: str, unit: Units) -> pd.Ser
     if (ruin := simple <= -1).any():
         raise InputError(
             f"{name} looks like returns, but loses 100% or more on {ruin.idxmax().date()}. "
-            f"Correct that value or, if these are not returns, pass --level {name}."
+            f"Correct that value or, if these are not returns, pass {argument('levels', [name])}."
         )
     return np.log1p(simple)
-
-
-def holes_so_far(dates: pd.DatetimeIndex) -> Integers:
-    """Count the steps up to each date that are too long to pass for holidays."""
-    days = np.diff(dates) / np.timedelta64(1, "D")
-    usual = np.median(days[-250:])
-    return np.append(0, np.cumsum(days > max(14, 1.5 * usual)))
 
 
 def is_fast(dates: pd.DatetimeIndex) -> bool:

@@ -15,12 +15,11 @@ from numpy.typing import NDArray
 from msbench._arrays import Floats
 from msbench._parameters import Count, checked
 from msbench._text import count, some
-from msbench.data.frequency import frequency_of
-from msbench.errors import InputError
+from msbench.data.frequency import follows_hole, frequency_of
+from msbench.errors import InputError, argument
 from msbench.regression._inputs import MAX_CELLS
 from msbench.regression._series import (
     Series,
-    holes_so_far,
     is_fast,
     opens_weeks,
     prepare_series,
@@ -66,8 +65,8 @@ def har_design(
     if len(frequencies) > 1:
         which = ", ".join(f"{name} is {frequency}" for frequency, name in frequencies.items())
         raise InputError(
-            f"the series differ in frequency: {which}. Use --layout midas for a slow target on "
-            "daily or weekly drivers, or leave the odd series out."
+            f"the series differ in frequency: {which}. Use {argument('layout', 'midas')} for a "
+            "slow target on daily or weekly drivers, or leave the odd series out."
         )
     calendar = shared_calendar(series, notes)
     lags = lags or _HAR_LAGS.get(frequency_of(calendar).name, 4)
@@ -75,7 +74,7 @@ def har_design(
     if len(calendar) <= lags + horizon:
         raise InputError(
             f"the series share {count(len(calendar), 'date')}, too few for {lags} lags and a "
-            f"horizon of {horizon}. Give a longer history, or fewer --lags."
+            f"horizon of {horizon}. Give a longer history, or fewer {argument('lags')}."
         )
     aligned = {name: replace(each, path=each.path[calendar]) for name, each in series.items()}
     rows = np.arange(lags, len(calendar))[:, None]
@@ -84,7 +83,7 @@ def har_design(
     values = np.stack(
         [_summarise(aligned[name].path, how, starts, stops) for name, how in variables.values()], 1
     )
-    holes = holes_so_far(calendar)
+    holes = follows_hole(calendar).cumsum()
     values[holes[lags:] > holes[:-lags]] = np.nan
     labels = {"variable": list(variables), "lag": np.arange(1, lags + 1)}
     targets = {name: aligned[name] for name in roles.targets}
@@ -113,7 +112,8 @@ def midas_design(
     if not drivers or set(drivers) & set(slow):
         raise InputError(
             f"MIDAS needs daily or weekly drivers, and these come less often: {some(slow)}. "
-            "Choose others with --driver, or use --layout har on series of one frequency."
+            f"Choose others with {argument('drivers')}, or use {argument('layout', 'har')} "
+            "on series of one frequency."
         )
     targets = {name: series[name] for name in roles.targets}
     if not all(opens_weeks(each.path.index) for each in targets.values()):
@@ -137,7 +137,8 @@ def midas_design(
     if len(origins) <= horizon:
         raise InputError(
             f"the series share {first.date()} to {last.date()}, too short for {lags} periods of "
-            f"{weeks} weeks and a horizon of {horizon}. Give a longer history, or fewer --lags."
+            f"{weeks} weeks and a horizon of {horizon}. Give a longer history, or fewer "
+            f"{argument('lags')}."
         )
     weeks_back = np.arange(weeks)[:, None] + weeks * np.arange(lags)
     stops = origins.to_numpy()[:, None, None] - _WEEK * weeks_back
@@ -171,7 +172,7 @@ def _variables(
     if len(pairs) * windows > MAX_CELLS:
         raise InputError(
             f"{len(pairs):,} variables at {windows:,} lags exceed the limit of {MAX_CELLS:,} "
-            "covariates. Choose some with --driver, or use fewer --lags."
+            f"covariates. Choose some with {argument('drivers')}, or use fewer {argument('lags')}."
         )
     return {f"{name} {how}": (name, how) for name, how in pairs}
 
@@ -188,7 +189,7 @@ def _summarise(path: pd.Series, how: Statistic, starts: Dates, stops: Dates) -> 
         "bad volatility": np.minimum(moves, 0) ** 2,
     }[how]
     before, through = (dates.searchsorted(edge, side="right") for edge in (starts, stops))
-    totals, holes = np.append(0, terms.cumsum()), np.append(0, holes_so_far(path.index))
+    totals, holes = np.append(0, terms.cumsum()), np.append(0, follows_hole(path.index).cumsum())
     usable = (through > before) & (holes[through] == holes[before])
     total = np.where(usable, totals[through] - totals[before], np.nan)
     if how == "mean":
@@ -209,7 +210,7 @@ def _design(
     origins = origins.rename("origin")
     paths = pd.DataFrame({name: each.path[origins] for name, each in targets.items()})
     changes, ends = paths.shift(-horizon) - paths, origins.to_series().shift(-horizon)
-    holes = pd.Series(holes_so_far(origins))
+    holes = pd.Series(follows_hole(origins).cumsum())
     kept = ~np.isnan(values).reshape(len(values), -1).any(axis=1)
     kept &= ~(holes.shift(-horizon) > holes).to_numpy()
     if kept.sum() <= horizon:

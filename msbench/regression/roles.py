@@ -8,7 +8,7 @@ import pandas as pd
 
 from msbench._text import fold, match_name, some
 from msbench.data.options import Quantity, Units
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 # Words in the name of a file or a column that do not say which series it holds.
 _FILLER = {
@@ -51,7 +51,7 @@ def resolve_roles(frame: pd.DataFrame, roles: Roles) -> Roles:
             matched = (columns[_match_series(str(name), list(columns))] for name in names)
             named[role.name] = list(dict.fromkeys(matched))
     if not named["targets"]:
-        raise InputError(f"name a --target among {some(frame.columns, 20)}.")
+        raise InputError(f"name {argument('targets')} from among {some(frame.columns, 20)}.")
     otherwise = named["volatility"] + named["good_bad"]
     named["drivers"] = named["drivers"] or [name for name in frame if name not in otherwise]
     return replace(roles, **named)  # type: ignore[arg-type]

@@ -1,16 +1,16 @@
 """Out-of-sample forecasts on rolling origins, and their scores."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import stats
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
-from msbench._arrays import Floats
+from msbench._numerics.resampling import diebold_mariano_p
+from msbench._numerics.splits import Fold, walk_forward_folds
 from msbench.regression.covariates import Design
 from msbench.regression.forecasts import forecast_table, tail_probability
 
@@ -32,17 +32,22 @@ class NoChange(BaseEstimator):
         return forecast_table(rows, self._past.columns, mean=zero, lower=lower, upper=upper)
 
 
-def forecast_from(model: Any, design: Design, start: int, stop: int) -> xr.Dataset:
-    """Fit `model` on what is known at origin `start`, and forecast origins `start` to `stop - 1`.
+def _folds(design: Design, starts: ArrayLike, stop: int) -> list[Fold]:
+    """The last `horizon - 1` rows before an origin end after it, so they are not fitted."""
+    return walk_forward_folds(range(stop), starts, gap=design.horizon - 1)
 
-    The last `horizon - 1` rows before `start` end after it, so they are not fitted.
-    """
-    known = start - design.horizon + 1
-    model.fit(design.X[:known], design.y[:known])
-    table = model.forecast(
-        design.X[known:stop], design.y[known:stop], horizon=design.horizon, level=LEVEL
-    )
+
+def _forecast(model: Any, design: Design, fold: Fold) -> xr.Dataset:
+    model.fit(design.X[fold.train], design.y[fold.train])
+    later = slice(fold.train.stop, fold.test.stop)
+    table = model.forecast(design.X[later], design.y[later], horizon=design.horizon, level=LEVEL)
     return table.isel(row=slice(design.horizon - 1, None))
+
+
+def latest_forecast(model: Any, design: Design) -> xr.Dataset:
+    """Fit `model` on all that is known, and forecast from the last origin."""
+    (fold,) = _folds(design, [len(design.y) - 1], len(design.y))
+    return _forecast(model, design, fold)
 
 
 def rolling_forecasts(
@@ -57,34 +62,18 @@ def rolling_forecasts(
     Each fit sees all rows known at its first origin. Between fits, states are filtered row by row.
     """
     stop = len(design.y) - design.horizon
-    edges = np.unique(np.linspace(stop - n_origins, stop, refits + 1).round().astype(int))
+    starts = np.linspace(stop - n_origins, stop, refits + 1).round()
     pieces = []
-    for first, last in pairwise(edges.tolist()):
+    for fold in _folds(design, starts, stop):
         model = clone(estimator)
-        table = forecast_from(model, design, first, last)[["mean", "lower", "upper"]]
+        table = _forecast(model, design, fold)[["mean", "lower", "upper"]]
         piece = table.to_dataframe(["row", "equation"]).rename_axis(["origin", "target"])
-        piece.insert(0, "actual", design.y[first:last].to_numpy().ravel())
-        piece["fitted_at"] = design.y.index[first]
+        piece.insert(0, "actual", design.y[fold.test].to_numpy().ravel())
+        piece["fitted_at"] = design.y.index[fold.test.start]
         piece["converged"] = getattr(model, "converged_", True)
         pieces.append(piece)
         advance(1)
     return pd.concat(pieces).reset_index().rename(columns={"mean": "forecast"})
-
-
-def equal_accuracy_p(differences: Floats, horizon: int) -> float:
-    """Return the Diebold-Mariano p-value that two forecasts' losses have the same mean.
-
-    The variance is Newey and West's, over enough lags to span overlapping horizons.
-    """
-    size = len(differences)
-    centred = differences - differences.mean()
-    lags = min(max(2 * (horizon - 1), int(size ** (1 / 3))), size - 1)
-    variance = centred @ centred + 2 * sum(
-        (1 - lag / (lags + 1)) * (centred[lag:] @ centred[:-lag]) for lag in range(1, lags + 1)
-    )
-    if not variance > 0:
-        return np.nan
-    return float(2 * stats.t.sf(abs(differences.sum()) / np.sqrt(variance), size - 1))
 
 
 def score_forecasts(forecasts: pd.DataFrame, horizon: int) -> pd.DataFrame:
@@ -106,7 +95,7 @@ def score_forecasts(forecasts: pd.DataFrame, horizon: int) -> pd.DataFrame:
                     "mse": (errors**2).mean(),
                     "mae": errors.abs().mean(),
                     "mse_ratio": (errors**2).mean() / (actual**2).mean(),
-                    "p_value": equal_accuracy_p((errors**2 - actual**2).to_numpy(), horizon),
+                    "p_value": diebold_mariano_p((errors**2 - actual**2).to_numpy(), horizon),
                     "coverage": (miss == 0).mean(),
                     "interval_score": (width + miss / tail_probability(LEVEL)).mean(),
                     "converged": each["converged"].all(),

@@ -7,9 +7,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from msbench._arrays import Floats, Integers
+from msbench._numerics.splits import validation_folds
 from msbench._text import fold
 from msbench.errors import InputError
-from msbench.similarity.splits import Days, days_since_1970, folds
 
 Problem = Literal["auto", "regression", "classification"]
 
@@ -154,7 +154,7 @@ class TargetEncoder:
         X: Any,
         target: Target,
         rng: np.random.Generator,
-        days: Days | None = None,
+        days: Floats | None = None,
         gap: float = 0,
     ) -> None:
         self.columns = Columns(X)
@@ -164,7 +164,7 @@ class TargetEncoder:
         curves = _curves(numbers) if codes.size else numbers[:, :0]
         self._effects = self._learn(codes, _unexplained(outputs, curves))
         encoded = np.zeros((len(codes), codes.shape[1] * outputs.shape[1]))
-        for known, rest in folds(len(codes), 10 if days is None else 30, rng, days, gap):
+        for known, rest in validation_folds(len(codes), 10 if days is None else 30, rng, days, gap):
             effects = self._learn(codes[known], _unexplained(outputs[known], curves[known]))
             encoded[rest] = self._look_up(effects, codes[rest])
         self.training = np.hstack([numbers, encoded])
@@ -209,3 +209,24 @@ def _unexplained(outputs: Floats, curves: Floats) -> Floats:
     sample = curves[::step]
     gram = sample.T @ sample + (1 + curves.shape[1] / 10) * np.eye(curves.shape[1])
     return outputs - curves @ np.linalg.solve(gram, sample.T @ outputs[::step])
+
+
+def as_days(dates: ArrayLike | None, n_rows: int) -> Floats | None:
+    """Return dates as days since 1970. Numbers are taken to be days already."""
+    if dates is None:
+        return None
+    column = pd.Series(dates)
+    if column.dtype.kind not in "iuf":
+        try:
+            column = days_since_1970(pd.to_datetime(column, format="ISO8601", utc=True))
+        except (TypeError, ValueError):
+            raise InputError("dates must be datetimes, or text such as 2020-01-31.") from None
+    if len(column) != n_rows or column.isna().any():
+        raise InputError(
+            f"each of the {n_rows:,} rows needs a date, but {column.count():,} have one."
+        )
+    return column.to_numpy(float)
+
+
+def days_since_1970(dates: pd.Series) -> pd.Series:
+    return (dates - pd.Timestamp(0, tz=dates.dt.tz)) / pd.Timedelta(days=1)

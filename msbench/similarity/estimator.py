@@ -15,13 +15,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats
+from msbench._numerics.splits import validation_folds
 from msbench._parameters import Count, NonNegative, Seed, check_parameters
 from msbench.errors import InputError
 from msbench.similarity.boosting import BoostingWeights
-from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_frame
+from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
 from msbench.similarity.neighbours import Neighbours
 from msbench.similarity.proximities import Kind, Proximities
-from msbench.similarity.splits import as_days, folds
 
 Method = Literal["forest", "extra-trees", "boosting"]
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -112,7 +112,7 @@ class ForestSimilarity(BaseEstimator):
         explainer = BoostingWeights if self.method == "boosting" else Proximities
         self.weights_: Any = explainer(self.model_, training, self.target_.values)
         refits = days is not None or self.method == "boosting"
-        self._folds = folds(len(frame), 5, rng, days, self.gap) if refits else []
+        self._folds = validation_folds(len(frame), 5, rng, days, self.gap) if refits else []
         self.__dict__.pop("_errors", None)
         return self
 

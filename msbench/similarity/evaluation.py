@@ -10,15 +10,16 @@ from scipy.stats import spearmanr
 from sklearn.base import clone
 from sklearn.model_selection import ParameterSampler
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats, Indices, Integers
+from msbench._numerics.resampling import Interval, percentile_ends
+from msbench._numerics.splits import validation_folds
 from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.similarity.baselines import Euclidean, Gower, Xing
-from msbench.similarity.encoding import MIN_ROWS, Target, as_frame
+from msbench.similarity.encoding import MIN_ROWS, Target, as_days, as_frame
 from msbench.similarity.estimator import ForestSimilarity, errors
 from msbench.similarity.neighbours import inverse_distance, vote
 from msbench.similarity.proximities import Kind
-from msbench.similarity.splits import Days, Rows, as_days, folds
 
 KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100)
 FOREST_DISTANCES: dict[str, Kind] = {"GAP": "gap", "Breiman": "breiman", "Out-of-bag": "oob"}
@@ -59,10 +60,10 @@ class Evaluation:
         rmse, draws = np.sqrt(squares.mean(axis=0)), np.sqrt(self._resample(squares))
         gap = best.index.get_loc("GAP" if "GAP" in best else "Model")
         table = pd.DataFrame({"k": [k or pd.NA for _, k in best], "rmse": rmse}, best.index)
-        table[["low", "high"]] = np.quantile(draws, [0.025, 0.975], axis=0).T
+        table[["low", "high"]] = percentile_ends(draws).T
         table["excess"] = rmse - rmse[gap]
         excesses = draws - draws[:, [gap]]
-        table[["excess_low", "excess_high"]] = np.quantile(excesses, [0.025, 0.975], axis=0).T
+        table[["excess_low", "excess_high"]] = percentile_ends(excesses).T
         return table.astype({"k": "Int64"}).sort_values("rmse")
 
     def by_confidence(self) -> pd.DataFrame:
@@ -77,16 +78,15 @@ class Evaluation:
         table[["low", "high"]] = np.nanquantile(means, [0.025, 0.975], axis=0).T
         return table.assign(rows=inside.sum().astype(int)).rename_axis("decile")
 
-    def confidence_correlation(self) -> tuple[float, float, float]:
+    def confidence_correlation(self) -> Interval:
         """Return the rank correlation of score and error, and its 95% interval."""
         rows = self.held_out[["confidence_score", "error"]].fillna(np.inf)
         if rows.nunique().min() < 2:
-            return np.nan, np.nan, np.nan
+            return Interval(np.nan, np.nan, np.nan)
         a, b = rows.rank(pct=True).to_numpy().T
         ma, mb, ab, aa, bb = self._resample(np.column_stack([a, b, a * b, a * a, b * b])).T
         draws = (ab - ma * mb) / np.sqrt(np.maximum((aa - ma**2) * (bb - mb**2), 1e-18))
-        low, high = np.quantile(draws, [0.025, 0.975])
-        return float(spearmanr(a, b).statistic), float(low), float(high)
+        return Interval(float(spearmanr(a, b).statistic), *percentile_ends(draws).tolist())
 
     def _resample(self, values: Floats) -> Floats:
         """Return the columns' means in each bootstrap sample."""
@@ -200,14 +200,16 @@ def squared_errors(predicted: Floats, truth: Floats) -> Floats:
 
 
 def _usable_folds(
-    target: Target, rng: np.random.Generator, days: Days | None, gap: float
-) -> list[tuple[Rows, Rows]]:
-    def teaches(rows: Rows) -> bool:
+    target: Target, rng: np.random.Generator, days: Floats | None, gap: float
+) -> list[tuple[Indices, Indices]]:
+    def teaches(rows: Indices) -> bool:
         distinct = len(np.unique(target.values[rows]))
         learnable = target.classes is None or distinct <= len(rows) / 2
         return len(rows) >= MIN_ROWS and distinct > 1 and learnable
 
-    splits = [pair for pair in folds(len(target.values), 5, rng, days, gap) if teaches(pair[0])]
+    splits = [
+        pair for pair in validation_folds(len(target.values), 5, rng, days, gap) if teaches(pair[0])
+    ]
     if not splits:
         what = "rows" if days is None else "earlier dates"
         raise InputError(

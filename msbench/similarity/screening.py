@@ -1,4 +1,4 @@
-"""Chooses a table's features, and spots those that give the target away."""
+"""Chooses a table's features, and spots those that leak the target."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeRegressor
 
+from msbench._numerics.splits import validation_folds
 from msbench._text import fold, match_name
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.similarity.encoding import Columns, Target
-from msbench.similarity.splits import folds
 
 _DATE_NAMES = {"date", "trade date", "as of", "as of date", "timestamp", "datetime"}
-_GIVEAWAY = 0.95
+_LEAKED_SHARE = 0.95
 _FEWEST, _MOST = 20, 3000
 
 
@@ -26,6 +26,15 @@ class Roles:
     date: str | None
     features: list[str]
     reserved: set[str]
+
+
+@dataclass(frozen=True)
+class Screening:
+    """`notes` name the columns that were left out, or should have been if `uses_leak`."""
+
+    features: list[str]
+    notes: list[str]
+    uses_leak: bool
 
 
 def listed(given: str | Sequence[str], known: Collection[str]) -> list[str]:
@@ -58,7 +67,7 @@ def assign_roles(
     excluded = columns(exclude)
     chosen = [name for name in columns(features) if name not in excluded]
     if columns(features) and not chosen:
-        raise InputError("--exclude leaves none of the --features.")
+        raise InputError(f"{argument('exclude')} leaves none of the {argument('features')}.")
     if target in chosen:
         raise InputError(f"the target {target!r} cannot also be a feature.")
     if date is None:
@@ -66,15 +75,13 @@ def assign_roles(
         usable = (name for name in dated if table[name].dtype.kind == "M" and name not in excluded)
         date = next((name for name in usable if table[name].nunique() > 1), None)
     elif table[date := match_name(date, names, "date column")].dtype.kind not in "Miuf":
-        raise InputError(f"--date-column: {date!r} holds text, not dates.")
+        raise InputError(f"{argument('date_column')}: {date!r} holds text, not dates.")
     others = [date, identifier and match_name(identifier, names, "column")]
     return Roles(target, date, chosen, {target, *excluded, *filter(None, others)})
 
 
-def choose_features(
-    table: pd.DataFrame, target: Target, roles: Roles
-) -> tuple[list[str], list[str]]:
-    """Return the features, and notes on the columns that were left out or should have been."""
+def screen_features(table: pd.DataFrame, target: Target, roles: Roles) -> Screening:
+    """Take the features asked for, or else all but constants, identifiers and leaks."""
     notes = []
     candidates = [name for name in table if name not in roles.reserved or name in roles.features]
     distinct = table[candidates].nunique()
@@ -87,7 +94,7 @@ def choose_features(
     shares = {
         name: explained_alone(table[name], target) for name in candidates if name not in constant
     }
-    leaks = {name: share for name, share in shares.items() if share >= _GIVEAWAY}
+    leaks = {name: share for name, share in shares.items() if share >= _LEAKED_SHARE}
     features = roles.features or [
         name for name in candidates if name not in {*constant, *unique, *leaks}
     ]
@@ -106,8 +113,10 @@ def choose_features(
             if names:
                 notes.append(f"Left out as {why}: {', '.join(names)}.")
     if not features:
-        raise InputError(" ".join(["no column is left to learn from.", *notes, "See --features."]))
-    return features, notes
+        raise InputError(
+            " ".join(["no column is left to learn from.", *notes, f"See {argument('features')}."])
+        )
+    return Screening(features, notes, uses_leak=not leaks.keys().isdisjoint(features))
 
 
 def explained_alone(column: pd.Series, target: Target) -> float:
@@ -131,7 +140,7 @@ def explained_alone(column: pd.Series, target: Target) -> float:
     except InputError:  # constant on these rows
         return 0.0
     predicted = np.empty_like(outputs)
-    for known, rest in folds(len(rows), 5, rng):
+    for known, rest in validation_folds(len(rows), 5, rng):
         if codes.size:
             means = pd.DataFrame(outputs[known]).groupby(codes[known, 0]).mean()
             overall = pd.Series(outputs[known].mean(axis=0))

@@ -21,13 +21,12 @@ from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 from msbench.similarity import Euclidean, ForestSimilarity, Gower, Neighbours, Xing
-from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_frame
+from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
 from msbench.similarity.estimator import Share, errors
 from msbench.similarity.evaluation import KS, outputs, squared_errors, weighted_neighbours
 from msbench.similarity.neighbours import vote
 from msbench.similarity.proximities import Kind
-from msbench.similarity.screening import Roles, assign_roles, choose_features
-from msbench.similarity.splits import Days, as_days
+from msbench.similarity.screening import Roles, assign_roles, screen_features
 from msbench.tasks._files import Source
 
 _TEST_SHARE = 0.2
@@ -43,7 +42,7 @@ class Split:
     y: Any
     targets: Floats
     new: pd.DataFrame
-    days: Days | None = None
+    days: Floats | None = None
 
     @property
     def problem(self) -> Problem:
@@ -113,7 +112,7 @@ def file(
     labels = Target(frame[roles.target], len(frame), problem)
     known = _training_rows(order, days)
     seen = Target(labels.values[known], len(known), labels.problem)
-    chosen, _ = choose_features(frame.iloc[known], seen, roles)
+    chosen = screen_features(frame.iloc[known], seen, roles).features
     return _split(frame[chosen], labels, order, days)
 
 
@@ -130,7 +129,7 @@ def _check_file(params: Mapping[str, Any]) -> None:
     file(np.random.default_rng(0), **params)
 
 
-def _training_rows(order: Integers, days: Days | None) -> Integers:
+def _training_rows(order: Integers, days: Floats | None) -> Integers:
     """Return the first four fifths of `order`, less any that share a date with the rest."""
     cut = round(len(order) * (1 - _TEST_SHARE))
     if days is not None:
@@ -139,7 +138,7 @@ def _training_rows(order: Integers, days: Days | None) -> Integers:
 
 
 def _split(
-    X: pd.DataFrame, target: Target, order: Integers, days: Days | None = None, fair: Any = None
+    X: pd.DataFrame, target: Target, order: Integers, days: Floats | None = None, fair: Any = None
 ) -> Sample:
     known = _training_rows(order, days)
     new = order[len(known) :]

@@ -8,7 +8,7 @@ from msbench._parameters import check_arguments
 from msbench._text import some
 from msbench.data.returns import History, read_history
 from msbench.engine.task import Algorithm
-from msbench.errors import InputError, unknown
+from msbench.errors import InputError, argument, unknown
 from msbench.workflows._output import PathName
 
 
@@ -16,7 +16,7 @@ def refuse_params(params: Collection[str], **options: str) -> None:
     """Refuse each parameter that is named here, and point to the option that sets it."""
     for name, option in options.items():
         if name in params:
-            raise InputError(f"set {name} with {option}.")
+            raise InputError(f"set {name} with {argument(option)}, not with {argument('params')}.")
 
 
 def check_method(
@@ -48,7 +48,8 @@ def read_prices(paths: Iterable[PathName], reading: Mapping[str, Any]) -> Histor
     if assets > MAX_ASSETS or days > MAX_DAYS or days * assets > MAX_RETURNS:
         raise InputError(
             f"{days:,} dates of {assets:,} assets is past the limit of {MAX_DAYS:,} dates, "
-            f"{MAX_ASSETS:,} assets and {MAX_RETURNS:,} returns. Give fewer assets, or use --start."
+            f"{MAX_ASSETS:,} assets and {MAX_RETURNS:,} returns. Give fewer assets, "
+            f"or use {argument('start')}."
         )
     return history
 

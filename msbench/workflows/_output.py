@@ -1,4 +1,4 @@
-"""The `--out` folder of a command: checked before any long work, and written after it."""
+"""The output folder of a command: checked before any long work, and written after it."""
 
 import logging
 import tempfile
@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from msbench.data.tables import write_csv
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.report.page import Page
 
 PathName = str | PathLike[str]
@@ -35,7 +35,7 @@ class Output:
         self._names = {*names, _PAGE}
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir():
-            raise InputError(f"--out needs a folder, but {nearest} is a file.")
+            raise InputError(f"{argument('out')} needs a folder, but {nearest} is a file.")
         try:
             tempfile.TemporaryFile(dir=nearest).close()
         except OSError as error:
@@ -43,17 +43,20 @@ class Output:
 
         sources = [path for given in inputs if (path := Path(given).expanduser()).exists()]
         if folder.exists() and any(folder.samefile(source) for source in sources):
-            raise InputError(f"every table in {folder} is read as input; choose another --out.")
+            raise InputError(
+                f"every table in {folder} is read as input; choose another {argument('out')}."
+            )
         ours = self._recorded()
         for target in filter(Path.exists, (folder / name for name in sorted(self._names))):
             if any(target.samefile(source) for source in sources):
                 raise InputError(
-                    f"the results would overwrite the input {target}; choose another --out."
+                    f"the results would overwrite the input {target}; "
+                    f"choose another {argument('out')}."
                 )
             if target.name not in ours or target.is_dir():
                 raise InputError(
                     f"the results would overwrite {target}, which msbench did not write there; "
-                    "move it, or choose another --out."
+                    f"move it, or choose another {argument('out')}."
                 )
 
     def write(
@@ -86,6 +89,7 @@ class Output:
         names = {name for name in listed.split() if (self._folder / name).exists()}
         if names and command != self._command:
             raise InputError(
-                f"{self._folder} holds the results of `msbench {command}`; choose another --out."
+                f"{self._folder} holds the results of `msbench {command}`; "
+                f"choose another {argument('out')}."
             )
         return names

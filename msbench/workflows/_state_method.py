@@ -10,7 +10,7 @@ import pandas as pd
 
 from msbench._parameters import Auto, Count, Whole, checked, declared
 from msbench.engine.plugins import find_plugin
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.tasks.states import TASK, Market
 from msbench.tasks.states.market import label_path
 from msbench.workflows._inputs import check_method, describe_method, refuse_params
@@ -34,7 +34,7 @@ class Method:
         if states is None:
             states = "auto" if self.name == DEFAULT else 2
         self.states: int | Auto = checked(Method, "states", states)
-        refuse_params(self.params, n_states="--states", random_state="--seed")
+        refuse_params(self.params, n_states="states", random_state="seed")
         self._plugin = find_plugin(self.name, Path())[1] if ":" in self.name else None
         if self._plugin is None:
             self._check_built_in()
@@ -67,8 +67,8 @@ class Method:
                 checked(estimator, "n_states", self.states)
             except InputError:
                 raise InputError(
-                    f"{self.name} cannot take --states {self.states}; give a number of states, "
-                    f"or use {DEFAULT}, which chooses it from the data."
+                    f"{self.name} cannot take {argument('states', self.states)}; give a number "
+                    f"of states, or use {DEFAULT}, which chooses it from the data."
                 ) from None
 
 

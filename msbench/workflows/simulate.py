@@ -10,7 +10,7 @@ import pandas as pd
 from msbench._parameters import check_arguments, declared
 from msbench.data import markets
 from msbench.data.market_model import Simulation
-from msbench.errors import InputError, unknown
+from msbench.errors import InputError, argument, unknown
 from msbench.workflows._output import PathName
 
 _GENERATORS: dict[str, Callable[..., Simulation]] = {
@@ -41,13 +41,16 @@ def simulate(
     """
     prices_path = Path(out).expanduser()
     if not prices_path.name.lower().endswith((".csv", ".csv.gz")):
-        raise InputError(f"--out {out}: name a file that ends in .csv or .csv.gz.")
+        raise InputError(f"{argument('out', str(out))}: name a file that ends in .csv or .csv.gz.")
     truth_path = prices_path.with_name(
         f"{Path(prices_path.name.removesuffix('.gz')).stem}-truth.csv"
     )
     for path, column in ((prices_path, f"{_PREFIX}0001"), (truth_path, "true_state")):
         if path.exists() and not force and not _has_second_column(path, column):
-            raise InputError(f"{path} holds other data; choose another --out, or pass --force.")
+            raise InputError(
+                f"{path} holds other data; choose another {argument('out')}, "
+                f"or pass {argument('force', True)}."
+            )
 
     market = _draw(generator, states, days, assets, params or {}, seed)
     with np.errstate(over="ignore"):

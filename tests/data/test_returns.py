@@ -157,7 +157,7 @@ def test_french_library(save):
     history = read_history(path)
     assert_allclose(np.expm1(history.returns), [[0.02, np.nan], [-0.03, 0.04], [0.05, -0.06]])
     assert (history.periods_per_year, str(history.returns.index[0].date())) == (12, "1926-07-31")
-    assert "--table" in history.notes[1]
+    assert " table picks another" in history.notes[1]
     assert_allclose(np.expm1(read_returns(path, table=2)["Food"]), [-0.07, 0.09])
 
 
@@ -179,7 +179,7 @@ def test_volume_is_never_an_asset(prices, save):
 
 def test_dates_that_fit_both_orders_are_not_guessed(save):
     path = save("Date,A\n01/02/2020,10\n01/03/2020,11\n01/04/2020,12\n")
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="date_order"):
         read_returns(path)
     assert read_returns(path, date_order="day-first").index[-1] == pd.Timestamp("2020-04-01")
     assert read_returns(path, date_order="month-first").index[-1] == pd.Timestamp("2020-01-04")
@@ -193,7 +193,7 @@ def test_two_digit_years(start, form, prices, save):
 
 def test_returns_of_doubtful_scale_ask_for_units(prices, save):
     path = save(prices.pct_change() * 12)
-    with pytest.raises(InputError, match="--units"):
+    with pytest.raises(InputError, match="units"):
         read_returns(path)
     assert_allclose(np.expm1(read_returns(path, units="percent")), prices.pct_change()[1:] * 0.12)
 
@@ -303,10 +303,10 @@ def test_bars_and_spreads_are_not_taken_for_assets(prices, save):
     close, opening = prices["LOW"], prices["LOW"].shift().bfill()
     high, low = np.maximum(close, opening) + 0.2, np.minimum(close, opening) - 0.2
     path = save(pd.DataFrame({"Avaus": opening, "Ylin": high, "Alin": low, "Päätös": close}))
-    with pytest.raises(InputError, match="--value-column"):
+    with pytest.raises(InputError, match="value_column"):
         read_returns(path)
     check(read_returns(path, value_column="päätös"), close.to_frame("Päätös"))
-    with pytest.raises(InputError, match="--kind"):
+    with pytest.raises(InputError, match="kind"):
         read_returns(save(prices - prices.mean()))
 
 
@@ -326,7 +326,7 @@ def test_a_file_of_labels_is_no_asset(prices, save):
 
 
 def test_units_turn_neither_prices_nor_log_returns_into_simple_returns(prices, save):
-    with pytest.raises(InputError, match="--units is for returns"):
+    with pytest.raises(InputError, match="units is for returns"):
         read_returns(save(prices), units="percent")
     logs = np.log(prices).diff().iloc[1:, 0]
     other = save((100 * logs).to_frame("log return"), "other.csv")

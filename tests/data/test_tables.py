@@ -53,7 +53,7 @@ def test_text_only_table_and_verbatim_columns(tmp_path):
     }
     path.write_text("ticker,since\n7203,01/02/2020\n1.10,01/03/2020\n")
     assert read_table(path, text=True)["ticker"].tolist() == ["7203", "1.10"]
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="date_order"):
         read_table(path, text=["ticker"])
 
 

@@ -1,11 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.signal import lfilter
 
 from msbench.portfolio.statistics import (
     ewma_variance,
-    mean_difference,
     performance,
     qlike,
     sharpe_difference,
@@ -19,15 +17,7 @@ def test_performance_by_hand():
     assert table.loc["idle", "sharpe"] == 0
 
 
-def test_intervals_cover_the_truth_when_days_depend_on_each_other():
-    rng = np.random.default_rng(1000)
-    series = lfilter([1], [1, -0.7], rng.normal(size=(150, 900)))
-    intervals = [mean_difference(values, np.zeros(900), rng) for values in series]
-    # Resampling single days would cover about 59%.
-    assert 0.87 < np.mean([low < 0 < high for _, low, high in intervals]) < 0.99
-
-
-def test_pairing_shows_a_small_steady_edge_and_none_between_twins():
+def test_pairing_shows_a_small_steady_edge_and_none_between_copies():
     rng = np.random.default_rng(1001)
     market = rng.normal(0, 0.01, 1000)
     estimate, low, high = sharpe_difference(market + 1e-4, market, 252, rng)

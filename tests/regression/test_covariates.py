@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from msbench._numerics.resampling import diebold_mariano_p
 from msbench.errors import InputError
 from msbench.regression import LeastSquares, Roles, har_design, midas_design
-from msbench.regression.rolling import equal_accuracy_p, rolling_forecasts, score_forecasts
+from msbench.regression.rolling import rolling_forecasts, score_forecasts
 
 ROLES = Roles(["stock"], ["stock", "fear"], ["fear"], volatility=["fear"], good_bad=["oil"])
 
@@ -157,7 +158,7 @@ def test_scores_of_a_worked_example():
 
 def test_equally_good_forecasts_are_seldom_told_apart_at_overlapping_horizons():
     noise = np.random.default_rng(0).normal(size=(400, 500))
-    p_values = [equal_accuracy_p(np.convolve(row, np.ones(5), "valid"), 5) for row in noise]
+    p_values = [diebold_mariano_p(np.convolve(row, np.ones(5), "valid"), 5) for row in noise]
     assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.11
 
 

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
+from msbench._numerics.splits import validation_folds
 from msbench.data.bonds import simulate_bonds
 from msbench.data.tables import read_table
 from msbench.errors import InputError
@@ -13,7 +14,6 @@ from msbench.similarity import Euclidean, ForestSimilarity, Gower, Xing, evaluat
 from msbench.similarity.baselines import learn_metric
 from msbench.similarity.encoding import Target, TargetEncoder
 from msbench.similarity.screening import explained_alone
-from msbench.similarity.splits import folds
 from tests.similarity import naive
 
 BONDS = simulate_bonds(np.random.default_rng(1000), 300, irrelevant=2)
@@ -110,7 +110,7 @@ def test_many_categories_of_noise_predict_nothing():
 
 def test_walk_forward_folds_keep_their_gap():
     days = np.random.default_rng(0).integers(100, size=500).astype(float)
-    splits = folds(500, 5, None, days, gap=7)
+    splits = validation_folds(500, 5, None, days, gap=7)
     assert len(splits) == 5
     assert all(days[known].max() + 7 < days[rest].min() for known, rest in splits)
 

@@ -10,7 +10,7 @@ from msbench._text import count, some
 from msbench.data._reader.cells import Kind, date_parts
 from msbench.data._reader.fields import names_dates, squash
 from msbench.data._reader.table import Table
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 _LARGEST = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 31, "weekday": 7}
 
@@ -80,7 +80,7 @@ def _find_dates(table: Table, chosen: str | None) -> tuple[int, pd.DatetimeIndex
                 return column, dates
     raise InputError(
         f"{table.path} has no column of dates (its columns: {some(table.names)}). Prices need "
-        "dates such as 2020-01-31; --date-column names their column."
+        f"dates such as 2020-01-31; {argument('date_column')} names their column."
     )
 
 
@@ -129,7 +129,7 @@ def _drop_undated(
         if re.match(r"\d", table.vocabulary.words.iloc[table.codes[row, when]]):
             raise InputError(
                 f"{table.path}: {table.cell(row, when)} is no date, or is not written like the "
-                "others; correct it, or check --date-order."
+                f"others; correct it, or check {argument('date_order')}."
             )
     table.notes.append(
         f"{table.path.name}: skipped {count(len(undated), 'row')} with no date "

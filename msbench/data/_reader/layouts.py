@@ -21,7 +21,7 @@ from msbench.data._reader.fields import (
 )
 from msbench.data._reader.files import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import Table
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 
 @dataclass
@@ -70,7 +70,7 @@ def to_panel(
     if who is not None and len(values) > 1:
         raise InputError(
             f"{table.path} has a row for each date and {table.names[who]}; name the column to "
-            f"read with --value-column: {some(table.names[j] for j in numeric)}."
+            f"read with {argument('value_column')}: {some(table.names[j] for j in numeric)}."
         )
     frame = _arrange(table, values, dates, who, table.notes)
     if squash(field) in ("prc", "dlyprc"):
@@ -78,7 +78,7 @@ def to_panel(
     if who is None and _are_bars(frame):
         raise InputError(
             f"{table.path} seems to hold one asset's open, high, low and close; name the close "
-            f"with --value-column: {some(frame.columns)}."
+            f"with {argument('value_column')}: {some(frame.columns)}."
         )
     volume = _arrange(table, volumes, dates, who, []) if volumes else None
     percent = table.vocabulary.percent[table.codes[:, list(values.values())]].any()
@@ -145,8 +145,8 @@ def _choose_columns(
         return values, {name: volumes[0]} if volumes else {}, table.names[best]
     if bars and len(plain) > 1:
         raise InputError(
-            f"{table.path} has no closing price; name the column to read with --value-column: "
-            f"{some(names.values())}."
+            f"{table.path} has no closing price; name the column to read with "
+            f"{argument('value_column')}: {some(names.values())}."
         )
     if not keep_extras:
         volumes += [
@@ -250,7 +250,8 @@ def merge_repeats(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.Data
     if differ.sum() > max(3, len(merged) / 2):
         raise InputError(
             f"{source} has several different rows for most dates. If they are different assets, "
-            "name their column with --asset-column; if times of day, keep one row a day."
+            f"name their column with {argument('asset_column')}; if times of day, "
+            "keep one row a day."
         )
     for same, which in ((True, differ.index[~differ]), (False, differ.index[differ])):
         if len(which):

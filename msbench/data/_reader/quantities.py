@@ -8,7 +8,7 @@ from msbench.data._reader.fields import Field, field_of
 from msbench.data._reader.layouts import Panel
 from msbench.data.frequency import frequency_of
 from msbench.data.options import Units
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 # Yearly volatility if the numbers were decimals. Few assets pass the first; none the second.
 _SURELY_DECIMAL, _SURELY_PERCENT = 1.6, 2.5
@@ -70,7 +70,8 @@ def recognise(panel: Panel, has_units: bool) -> str:
         raise InputError(
             f"{panel.source}: {some(looks.index[looks != 'unknown'], 3)} drifts like a price but "
             "reads like a rate, a spread or a cumulative return. Give prices or each period's "
-            "returns, or say which these are with --kind prices or --kind returns."
+            f"returns, or say which these are with {argument('kind', 'prices')} or "
+            f"{argument('kind', 'returns')}."
         )
     if winner == "prices":
         odd = looks.isin(["returns", "signed levels", "volumes"])
@@ -102,6 +103,7 @@ def units_of(panel: Panel) -> Units:
     if _SURELY_DECIMAL < volatility < _SURELY_PERCENT:
         raise InputError(
             f"{panel.source}: these returns have a yearly volatility of {volatility:.1f}% if they "
-            f"are in percent, and {volatility:.0%} if not; pass --units percent or --units decimal."
+            f"are in percent, and {volatility:.0%} if not; pass {argument('units', 'percent')} or "
+            f"{argument('units', 'decimal')}."
         )
     return "percent" if volatility >= _SURELY_PERCENT else "decimal"

@@ -16,7 +16,7 @@ from msbench.data._reader.blocks import Block, find_blocks
 from msbench.data._reader.cells import Kind, Vocabulary, read_date
 from msbench.data._reader.files import Grid, read_grids
 from msbench.data.options import DateOrder, DecimalMark
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 
 @dataclass
@@ -74,13 +74,14 @@ class Table:
                 row = int(doubts.argmax())
                 raise InputError(
                     f"{self.path}: {self.cell(row, column)} could be {point[row]:g} or "
-                    f"{comma[row]:g}; pass --decimal point or --decimal comma."
+                    f"{comma[row]:g}; pass {argument('decimal', 'point')} or "
+                    f"{argument('decimal', 'comma')}."
                 )
         values, other = (comma, point) if mark == "comma" else (point, comma)
         if (clashes := np.isnan(values) & ~np.isnan(other)).any():
             raise InputError(
                 f"{self.path}: {self.cell(int(clashes.argmax()), column)} is not written with a "
-                f"decimal {mark}; write all numbers alike, or correct --decimal."
+                f"decimal {mark}; write all numbers alike, or correct {argument('decimal')}."
             )
         if len(strays := np.flatnonzero(self.kinds(column) > Kind.NUMBER)):
             self.notes.append(
@@ -107,7 +108,7 @@ class Table:
             raise InputError(
                 f"{self.path}: {self.cell(row, column)} could be {readings[0][row]:%d %B %Y} or "
                 f"{readings[1][row]:%d %B %Y}, and no other date settles it; "
-                f"pass --date-order {orders[0]} or --date-order {orders[1]}."
+                f"pass {argument('date_order', orders[0])} or {argument('date_order', orders[1])}."
             )
         return readings[0]
 
@@ -166,7 +167,7 @@ def open_table(
         others = [f"{i + 1} ({title})" for i, title in enumerate(titles) if i != chosen]
         table.notes.append(
             f"{path.name} holds {len(found)} tables; read {titles[chosen]!r}. "
-            f"--table picks another: {some(others, 8)}."
+            f"{argument('table')} picks another: {some(others, 8)}."
         )
     return table
 

@@ -26,8 +26,6 @@ _FILES = (
     "comparisons.csv",
 )
 _HINDSIGHT = "hindsight.csv"
-# With no start, the reader drops a sparse beginning in view of the rows that follow it.
-_KEEP_EVERY_ROW = "1700"
 
 
 def backtest(
@@ -47,7 +45,8 @@ def backtest(
     """
     find_states = Method(method, states, params, seed)
     output = Output("backtest", out, (*_FILES, _HINDSIGHT), paths)
-    history = read_prices(paths, reading | {"start": reading.get("start") or _KEEP_EVERY_ROW})
+    # Dropping a sparse beginning would look at the rows that follow it.
+    history = read_prices(paths, reading | {"keep_sparse_start": True})
 
     result = walk_forward(history.returns, find_states, rules)
     for note in result.notes:

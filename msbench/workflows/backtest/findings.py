@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from msbench._numerics.resampling import mean_difference
 from msbench._text import count
 from msbench.data.frequency import row_name
+from msbench.errors import argument
 from msbench.portfolio.rules import rows_per_year
 from msbench.portfolio.statistics import (
-    mean_difference,
     performance,
     qlike,
     sharpe_difference,
@@ -126,7 +127,7 @@ class Outcome:
         if not 0.8 < self.pace / self.periods_per_year < 1.25:
             said.append(
                 f"The file changes frequency, so yearly figures use its mean of {self.pace:.0f} "
-                "rows a year; --start picks a stretch of one frequency."
+                f"rows a year; {argument('start')} picks a stretch of one frequency."
             )
         return said
 

@@ -13,7 +13,7 @@ from msbench._text import largest_moves, stretches
 from msbench.data.cleaning import clean, clean_causally
 from msbench.data.frequency import row_name
 from msbench.data.returns import History
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.states.label_filter import LEAD_IN, filter_of, follow
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
@@ -55,7 +55,8 @@ def discover(
         return found
     if method or states or params:
         raise InputError(
-            "--model applies a saved fit, so it takes no --method, --states or --param."
+            f"{argument('model')} applies a saved fit, so it takes no {argument('method')}, "
+            f"{argument('states')} or {argument('params')}."
         )
     model = Path(model).expanduser()
     model = model / _MODEL if model.is_dir() else model

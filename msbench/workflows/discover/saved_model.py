@@ -14,6 +14,7 @@ from pydantic import BaseModel
 import msbench
 from msbench import states
 from msbench._text import count, some
+from msbench.data.frequency import longest_step
 from msbench.errors import InputError
 from msbench.states.label_filter import LabelFilter, StateFilter
 from msbench.workflows._output import PathName
@@ -134,9 +135,7 @@ class SavedModel:
         if len(unused := returns.columns.difference(assets, sort=False)):
             notes.append(f"Not in the model, so left out: {some(unused)}.")
         earlier = self.lead_in[self.lead_in.index < returns.index[0]]
-        # Holidays and the rows' own spacing leave shorter holes than this.
-        hole = pd.Timedelta(days=max(14, 2.5 * 365 / self.periods_per_year))
-        if returns.index[0] - self.fitted_to > hole:
+        if (returns.index[0] - self.fitted_to).days > longest_step(365 / self.periods_per_year):
             notes.append(
                 f"No rows from {self.fitted_to.date()}, where the fit ended, to "
                 f"{returns.index[0].date()}, so the first states lean on old returns."

@@ -18,7 +18,7 @@ from msbench._progress import progress
 from msbench._text import count
 from msbench.data.cleaning import clean
 from msbench.data.labels import read_groups, reference_states
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.graphs import MST, GraphEstimator, edge_reliability
 from msbench.tasks.graphs import TASK
 from msbench.workflows._inputs import (
@@ -61,10 +61,12 @@ def graph(
     check_arguments(graph, {"components": components, "bootstrap": bootstrap, "seed": seed})
     estimator = _estimator(method, components, params or {})
     if groups is None and group_column is not None:
-        raise InputError("--group-column needs --groups, the file that has that column.")
+        raise InputError(
+            f"{argument('group_column')} needs {argument('groups')}, the file that has that column."
+        )
     if states is not None and not Path(states).expanduser().exists():
         raise InputError(
-            f"--states takes a file of dates and states, such as the states.csv that "
+            f"{argument('states')} takes a file of dates and states, such as the states.csv that "
             f"`msbench discover` writes, and there is no file {states}."
         )
     inputs = [*paths, *filter(None, (groups, states))]
@@ -114,7 +116,7 @@ def graph(
 
 def _estimator(method: str, components: int, params: Mapping[str, Any]) -> GraphEstimator:
     classes: dict[str, Any] = {name: each.parameters for name, each in TASK.algorithms.items()}
-    refuse_params(params, n_components="--components")
+    refuse_params(params, n_components="components")
     arguments = check_method(method, params, TASK.algorithms) | dict(TASK.algorithms[method].fixed)
     if components > 1:
         able = [name for name, each in classes.items() if "n_components" in declared(each)]

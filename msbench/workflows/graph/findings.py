@@ -8,6 +8,7 @@ import pandas as pd
 
 from msbench._numerics.agreement import adjusted_rand
 from msbench._text import count, some
+from msbench.errors import argument
 from msbench.graphs import AssetGraph, GraphEstimator, StudentLaplacian
 
 
@@ -100,13 +101,15 @@ class Findings:
         if failed := [name for name, model in fits if not model.converged_]:
             doubts.append(
                 f"The fit did not converge for {some(failed)}, so the results are provisional. "
-                "Allow more iterations with --param max_iter=N, or try another --method."
+                f"Allow more iterations with {argument('params', {'max_iter': 'N'})}, or try "
+                f"another {argument('method')}."
             )
         tiny = self.nodes.groupby("component")["asset"].transform("size") <= 3
         if isinstance(self.model, StudentLaplacian) and tiny.any():
             doubts.append(
                 "In a component of two or three assets the fixed degrees alone set the weights, so "
-                f"they say nothing about {some(self.nodes['asset'][tiny])}. Try --method gle."
+                f"they say nothing about {some(self.nodes['asset'][tiny])}. "
+                f"Try {argument('method', 'gle')}."
             )
         return doubts
 

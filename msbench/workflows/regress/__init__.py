@@ -12,7 +12,7 @@ from msbench._parameters import Count, Whole, check_arguments, check_parameters,
 from msbench._progress import progress
 from msbench._text import count
 from msbench.data.returns import read_series
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
 from msbench.regression.baselines import TooFewRows
 from msbench.regression.covariates import Design, har_design, midas_design
@@ -21,7 +21,7 @@ from msbench.regression.roles import Roles
 from msbench.regression.rolling import (
     NO_CHANGE,
     NoChange,
-    forecast_from,
+    latest_forecast,
     rolling_forecasts,
     score_forecasts,
 )
@@ -62,7 +62,7 @@ def regress(
     """
     layout, refits = checked(regress, "layout", layout), checked(regress, "refits", refits)
     if weeks is not None and layout != "midas":
-        raise InputError("--weeks belongs to --layout midas.")
+        raise InputError(f"{argument('weeks')} belongs to {argument('layout', 'midas')}.")
     model = _model(states, seed, params or {})
     output = Output("regress", out, [f"{name}.csv" for name in TABLES], paths)
     kind, units = reading.pop("kind", None), reading.pop("units", None)
@@ -76,7 +76,7 @@ def regress(
 
     # The matrices are small, so more threads only wait for each other.
     with threadpool_limits(1):
-        forecast = forecast_from(model, design, len(design.y) - 1, len(design.y))
+        forecast = latest_forecast(model, design)
         rolling, notes = _test(model, design, n_origins, refits)
     tables = summarise(model, design, forecast)
     tables |= {"rolling": rolling, "scores": score_forecasts(rolling, design.horizon)}
@@ -86,7 +86,7 @@ def regress(
 
 
 def _model(states: int, seed: int, params: Mapping[str, Any]) -> SwitchingTensorRegression:
-    refuse_params(params, n_states="--states", random_state="--seed")
+    refuse_params(params, n_states="states", random_state="seed")
     model = SwitchingTensorRegression(
         checked(regress, "states", states),
         random_state=checked(regress, "seed", seed),
@@ -107,7 +107,8 @@ def _count_origins(design: Design, n_states: int) -> int:
     if design.X.size > _MAX_NUMBERS:
         raise InputError(
             f"{known:,} rows of {size} covariates are past the limit of {_MAX_NUMBERS:,} numbers. "
-            "Use --start, fewer --lags, or choose series with --driver."
+            f"Use {argument('start')}, fewer {argument('lags')}, or choose series with "
+            f"{argument('drivers')}."
         )
     to_fit = rows_needed(shape, n_states) + design.horizon - 1
     if known < to_fit + _MIN_ORIGINS:
@@ -115,7 +116,7 @@ def _count_origins(design: Design, n_states: int) -> int:
             f"too few rows: {known:,} are left after aligning the series and taking lags, and "
             f"{count(n_states, 'state')} on {size} covariates need {to_fit + _MIN_ORIGINS:,} "
             f"({to_fit:,} to fit and {_MIN_ORIGINS} to test). Give a longer history, or fewer "
-            "--states, --lags or drivers."
+            f"{argument('states')}, {argument('lags')} or drivers."
         )
     return min(max(round(_TEST_SHARE * known), _MIN_ORIGINS), known - to_fit)
 

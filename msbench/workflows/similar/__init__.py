@@ -12,10 +12,10 @@ from msbench._arrays import Floats, Integers
 from msbench._parameters import Whole, check_arguments
 from msbench._text import count, fold, match_name, some
 from msbench.data.tables import read_table
-from msbench.errors import InputError, unknown
+from msbench.errors import InputError, argument, unknown
 from msbench.similarity import ForestSimilarity, evaluate
 from msbench.similarity.encoding import Target
-from msbench.similarity.screening import Roles, assign_roles, choose_features, listed
+from msbench.similarity.screening import Roles, assign_roles, listed, screen_features
 from msbench.workflows._inputs import refuse_params
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.similar.findings import Example, Findings
@@ -54,7 +54,7 @@ def similar(
     of `query_file`, are explained by all trees. `reading` holds the options of `read_table`.
     """
     check_arguments(similar, {"neighbours": neighbours, "tune": tune, "seed": seed})
-    refuse_params(params or {}, method="--method", random_state="--seed")
+    refuse_params(params or {}, method="method", random_state="seed")
     output = (
         None if out is None else Output("similar", out, _FILES, filter(None, [path, query_file]))
     )
@@ -65,13 +65,14 @@ def similar(
     roles = assign_roles(table, target, features, exclude, date_column, id_column)
     if (width := len(roles.features) or table.shape[1] - len(roles.reserved)) > MAX_FEATURES:
         raise InputError(
-            f"{width:,} features are past the limit of {MAX_FEATURES}; see --features."
+            f"{width:,} features are past the limit of {MAX_FEATURES}; see {argument('features')}."
         )
     table[roles.target] = _one_spelling(table[roles.target], notes)
     known = _with_target(table, roles, notes)
     labels = Target(known[roles.target], len(known), model.problem)
-    chosen, screening = choose_features(known, labels, roles)
-    notes += screening
+    screening = screen_features(known, labels, roles)
+    chosen = screening.features
+    notes += screening.notes
     if query_file is None:
         asked = _select(table, query)
         inside = known.index.get_indexer(asked.index)
@@ -80,7 +81,8 @@ def similar(
         inside = np.full(len(asked), -1)
     if len(asked) * min(neighbours or len(known), len(known)) > _MAX_PAIRS:
         raise InputError(
-            f"neighbours.csv could pass {_MAX_PAIRS:,} rows; use --query, or fewer --neighbours."
+            f"neighbours.csv could pass {_MAX_PAIRS:,} rows; use {argument('query')}, "
+            f"or fewer {argument('neighbours')}."
         )
     if model.method == "boosting" and (inside >= 0).any():
         notes.append("Boosting leaves no row out, so a row with a target helps to predict itself.")
@@ -111,6 +113,7 @@ def similar(
         neighbours=pairs,
         examples=_examples(model, asked[chosen], inside, predictions, chosen_by_user=bool(query)),
         notes=notes,
+        uses_leak=screening.uses_leak,
     )
     if output is not None:
         tables = pairs, predictions, evaluation.curves()
@@ -134,7 +137,9 @@ def _read(path: PathName, id_column: str | None, reading: Mapping[str, Any]) -> 
             f"number is added: {some(ids[unclear], 3)}."
         )
         if not ids.is_unique:
-            raise InputError(f"{id_column} cannot tell the rows apart; choose another --id.")
+            raise InputError(
+                f"{id_column} cannot tell the rows apart; choose another {argument('id_column')}."
+            )
     return table.set_axis(pd.Index(ids, name="row"))
 
 
@@ -211,8 +216,9 @@ def _select(table: pd.DataFrame, query: str | Sequence[str]) -> pd.DataFrame:
             else np.flatnonzero([fold(each.rsplit(" #", 1)[0]) == fold(name) for each in names])
         )
         if not len(found):
-            hint = "" if table.index.dtype.kind == "O" else " To name rows by a column, pass --id."
-            raise InputError(f"--query: {unknown('row', name, names)}{hint}")
+            numbered = table.index.dtype.kind != "O"
+            hint = f" To name rows by a column, pass {argument('id_column')}." if numbered else ""
+            raise InputError(f"{argument('query')}: {unknown('row', name, names)}{hint}")
         positions += list(found)
     return table.iloc[list(dict.fromkeys(positions))]
 

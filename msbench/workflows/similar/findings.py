@@ -33,6 +33,7 @@ class Findings:
     neighbours: pd.DataFrame
     examples: list[Example]
     notes: list[str]
+    uses_leak: bool
 
     def conclusions(self) -> list[str]:
         """Say whether learning helped, and whether the confidence score means anything."""

@@ -25,7 +25,7 @@ def similar_page(found: Findings) -> Page:
             "Median neighbour count": round(found.predictions["n_neighbours"].median()),
         }
     )
-    page.notes(found.notes, warning=any("Used as asked" in note for note in found.notes))
+    page.notes(found.notes, warning=found.uses_leak)
 
     page.section("Which distance predicts best")
     split = f"later values of {found.date}" if found.date else "random folds"
