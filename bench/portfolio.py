@@ -5,7 +5,7 @@ import numpy as np
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data.markets import factor, rotation
 from msbench.portfolio.accounting import Account
-from msbench.portfolio.strategies import Playbook
+from msbench.portfolio.strategies import StatePortfolios
 from msbench.states.label_filter import LabelFilter
 
 from .common import one_thread
@@ -23,7 +23,7 @@ class Portfolios:
         self.time_label_filter(assets)
 
     def time_weights(self, assets):
-        Playbook(self.market.returns, self.market.path, 2, None).with_states(np.arange(2))
+        StatePortfolios(self.market.returns, self.market.path, 2, None).with_states(np.arange(2))
 
     def time_accounting(self, assets):
         Account(assets, cost=0.001).trade(self.targets, self.market.returns)

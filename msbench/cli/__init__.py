@@ -9,7 +9,7 @@ from typing import Any
 from typer import Typer
 from typer.core import TyperCommand
 
-from msbench.cli import prediction, prices, studies
+from msbench.cli import studies, user_data
 from msbench.errors import InputError, as_keyword, spelling
 
 _COMMANDS: dict[Callable[..., None], str] = {
@@ -19,12 +19,12 @@ _COMMANDS: dict[Callable[..., None], str] = {
     studies.report: "Write a cube's conclusions as an HTML page.",
     studies.compare: "Show what got better or worse between two cubes.",
     studies.list_: "List scenarios, generators, algorithms and metrics.",
-    prices.simulate: "Write simulated prices to try things on.",
-    prices.discover: "Find which state your market is in.",
-    prices.backtest: "Test whether trading on states would have helped.",
-    prices.graph: "Find which assets move together.",
-    prediction.regress: "Find what drives a series in each state.",
-    prediction.similar: "Find which rows of a table are alike.",
+    user_data.simulate: "Write simulated prices to try things on.",
+    user_data.discover: "Find which state your market is in.",
+    user_data.backtest: "Test whether trading on states would have helped.",
+    user_data.graph: "Find which assets move together.",
+    user_data.regress: "Find what drives a series in each state.",
+    user_data.similar: "Find which rows of a table are alike.",
 }
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from msbench._arrays import Integers
+from msbench._options import DateOrder
 from msbench._text import count, fold, some
 from msbench.data.frequency import frequency_of
-from msbench.data.options import DateOrder
 from msbench.data.tables import read_table
 from msbench.errors import InputError, argument, unknown
 

@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msbench._options import ReadOptions, Units
 from msbench._parameters import check_arguments
 from msbench._text import count, some, tally
 from msbench.data._reader.calendar import side_by_side
 from msbench.data._reader.files import MAX_CELLS, check_size
-from msbench.data._reader.layouts import Panel, merge_repeats, to_panel
-from msbench.data._reader.quantities import recognise, units_of
+from msbench.data._reader.layouts import DatedValues, merge_repeats, to_panel
+from msbench.data._reader.quantities import looks_like, recognise, units_of
 from msbench.data._reader.table import Table, open_table
 from msbench.data.cleaning import name_faults
 from msbench.data.frequency import drop_sparse_start, follows_hole, frequency_of
-from msbench.data.options import Options, Units
 from msbench.errors import InputError, argument
 
 logger = logging.getLogger(__name__)
 
 _MISSING_CODES = [-99.99, -999, -9999]
+# A series with more zero or negative values than this is a rate or a spread, and no price.
+_MOST_IMPOSSIBLE_PRICES = 3
 _SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".zip", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
 
 
@@ -43,7 +45,7 @@ def read_returns(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
     """Return log returns, dates by assets, oldest first, from files of prices or returns.
 
     Unknown returns are NaN. Likely faults are logged but stay; `cleaning.clean` corrects them.
-    The options are the fields of `Options`.
+    The options are the fields of `ReadOptions`.
     """
     returns = read_history(*paths, **options).returns
     for note in name_faults(returns):
@@ -59,7 +61,7 @@ def read_history(
     A sparser beginning is dropped in view of the rows that follow it, unless `start` is given or
     `keep_sparse_start` is set.
     """
-    settings = Options(**check_arguments(Options, options))
+    settings = ReadOptions(**check_arguments(ReadOptions, options))
     panels = _read_panels(paths, settings, keep_extras=False)
     _align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
@@ -123,7 +125,7 @@ def read_history(
 
 def read_series(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
     """Return dated series as they stand, oldest first, NaN where a series has no value."""
-    settings = Options(**check_arguments(Options, options))
+    settings = ReadOptions(**check_arguments(ReadOptions, options))
     panels = _read_panels(paths, settings, keep_extras=True)
     if len({frequency_of(panel.values.index).name for panel in panels}) == 1:
         _align_periods(panels)
@@ -139,7 +141,23 @@ def read_series(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
     return frame
 
 
-def _read_panels(paths: tuple[Any, ...], settings: Options, keep_extras: bool) -> list[Panel]:
+def kind_of_series(values: pd.Series) -> str:
+    """Tell from its numbers whether a series is "levels", or which `Quantity` it is."""
+    looks = looks_like(values)
+    if looks == "gross-returns" or (looks == "returns" and (values < 0).any()):
+        return looks
+    return "levels" if (values <= 0).sum() > _MOST_IMPOSSIBLE_PRICES else "prices"
+
+
+def units_of_series(returns: pd.Series) -> Units:
+    """Tell from their name and size whether dated returns are in percent."""
+    name = str(returns.name)
+    return units_of(DatedValues(name, returns.to_frame(name), None, "", "", False, []))
+
+
+def _read_panels(
+    paths: tuple[Any, ...], settings: ReadOptions, keep_extras: bool
+) -> list[DatedValues]:
     files: list[Path] = []
     for given in paths:
         for each in given if isinstance(given, list | tuple) else [given]:
@@ -164,7 +182,7 @@ def _read_panels(paths: tuple[Any, ...], settings: Options, keep_extras: bool) -
     ]
 
 
-def _tables(path: Path, settings: Options) -> list[Table]:
+def _tables(path: Path, settings: ReadOptions) -> list[Table]:
     table = open_table(path, settings.table, settings.date_order, settings.decimal)
     return [table] if settings.date_column else side_by_side(table)
 
@@ -175,7 +193,7 @@ def _stem(path: Path) -> str:
     return path.name
 
 
-def _source(panels: list[Panel]) -> str:
+def _source(panels: list[DatedValues]) -> str:
     return some(dict.fromkeys(panel.source for panel in panels), 3)
 
 
@@ -183,7 +201,7 @@ def _span(frame: pd.DataFrame) -> str:
     return f"{frame.index[0].date()} to {frame.index[-1].date()}"
 
 
-def _align_periods(panels: list[Panel]) -> None:
+def _align_periods(panels: list[DatedValues]) -> None:
     """Give a week or month one date, since vendors stamp it with its first or last day."""
     found = {frequency_of(p.values.index).name: p for p in panels if len(p.values) > 2}
     if len(found) > 1:
@@ -230,7 +248,7 @@ def _cells(mask: pd.DataFrame) -> str:
     )
 
 
-def _log_returns(panel: Panel, kind: str, units: Units) -> pd.DataFrame:
+def _log_returns(panel: DatedValues, kind: str, units: Units) -> pd.DataFrame:
     values = panel.values / 100 if units == "percent" else panel.values
     if kind == "log-returns":
         return values
@@ -262,7 +280,7 @@ def _price_returns(prices: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     return (logs - logs.ffill().shift()).iloc[1:]
 
 
-def _between(frame: pd.DataFrame, settings: Options, source: str) -> pd.DataFrame:
+def _between(frame: pd.DataFrame, settings: ReadOptions, source: str) -> pd.DataFrame:
     kept = frame
     if settings.start is not None:
         kept = kept[kept.index >= _period("start", settings.start).start_time]

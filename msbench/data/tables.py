@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from msbench._options import DateOrder, DecimalMark
 from msbench._parameters import check_arguments
 from msbench._text import count
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.table import Table, open_table
-from msbench.data.options import DateOrder, DecimalMark
 
 # A column with less than this share of numbers or dates is text.
 _TYPED_SHARE = 0.9

@@ -1,11 +1,15 @@
 """What a sequence of orders earns, after drift and costs."""
 
+from collections.abc import Mapping
+
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
 from msbench.errors import InputError
+from msbench.portfolio.rules import Rules
 
 
 class Account:
@@ -91,3 +95,39 @@ def settle(
         for i in range(assets):
             weights[i] *= (1.0 + returns[t, i]) / (1.0 + gain)
     return net, turnover
+
+
+class Ledger:
+    """An account for each strategy, all trading at the prices behind one frame of log returns."""
+
+    def __init__(self, returns: pd.DataFrame, rules: Rules) -> None:
+        self._returns = np.expm1(returns)
+        self._cash = rules.cash_returns(returns.index).to_numpy()
+        self._rules = rules
+        self._accounts: dict[str, Account] = {}
+        self._net: list[pd.DataFrame] = []
+        self._turnover: list[pd.DataFrame] = []
+
+    def trade(self, rows: slice, assets: pd.Index, wanted: Mapping[str, Floats]) -> None:
+        """Hold the wanted weights in `assets` over the next `rows`, and sell everything else."""
+        returns = self._returns.iloc[rows]
+        net, turnover = {}, {}
+        for name, weights in wanted.items():
+            targets = np.zeros(returns.shape)
+            targets[:, returns.columns.get_indexer(assets)] = weights
+            changed = np.append(True, (weights[1:] != weights[:-1]).any(axis=1))
+            trades = changed | (self._rules.hold == "constant-mix")
+            account = self._accounts.setdefault(
+                name, Account(returns.shape[1], self._rules.cost_bps / 1e4)
+            )
+            net[name], turnover[name] = account.trade(targets, returns, trades, self._cash[rows])
+        self._net.append(pd.DataFrame(net, returns.index))
+        self._turnover.append(pd.DataFrame(turnover, returns.index))
+
+    @property
+    def net(self) -> pd.DataFrame:
+        return pd.concat(self._net)
+
+    @property
+    def turnover(self) -> pd.DataFrame:
+        return pd.concat(self._turnover)

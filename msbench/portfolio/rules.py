@@ -1,12 +1,13 @@
 """The choices behind a backtest."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from msbench import _options
 from msbench._parameters import Whole, check_parameters
 from msbench.errors import InputError, argument
 
@@ -31,14 +32,14 @@ class Rules:
         or when other weights are wanted.
     """
 
-    warm_up_years: Years = 2.0
-    refit_months: Annotated[int, Field(ge=1, le=1200)] = 3
-    window_years: Years = 10.0
-    cost_bps: Annotated[float, Field(ge=0, le=1000)] = 10.0
+    warm_up_years: Years = _options.WARM_UP_YEARS
+    refit_months: Annotated[int, Field(ge=1, le=1200)] = _options.REFIT_MONTHS
+    window_years: Years = _options.WINDOW_YEARS
+    cost_bps: Annotated[float, Field(ge=0, le=1000)] = _options.COST_BPS
     cash_percent: YearlyPercent = 0.0
     target_percent: YearlyPercent | None = None
     delay: Whole = 0
-    hold: Literal["constant-mix", "buy-and-hold"] = "constant-mix"
+    hold: _options.Hold = _options.HOLD
 
     def __post_init__(self) -> None:
         check_parameters(self)

@@ -1,18 +1,19 @@
 """What each strategy wants to hold, given the past and the state that is expected."""
 
-from collections.abc import Mapping
-
 import numpy as np
-import pandas as pd
 
 from msbench._arrays import Floats, Indices, Integers
-from msbench.portfolio.accounting import Account
-from msbench.portfolio.moments import Moments, shrunk_moments, state_moments
-from msbench.portfolio.rules import Rules
-from msbench.portfolio.weights import long_only, mean_variance, minimum_variance
+from msbench.portfolio.weights import (
+    MeanAndCovariance,
+    long_only,
+    mean_variance,
+    minimum_variance,
+    shrunk_moments,
+    state_moments,
+)
 
-# Each strategy that uses states, with the one that differs from it only by ignoring them.
-TWINS = {
+# Each strategy that uses states, with its baseline, which differs only by ignoring them.
+BASELINES = {
     "mean_variance": "mean_variance_no_states",
     "minimum_variance": "minimum_variance_no_states",
     "long_only": "long_only_no_states",
@@ -20,7 +21,7 @@ TWINS = {
 }
 
 
-class Playbook:
+class StatePortfolios:
     """A portfolio for each strategy and state, from past simple returns and their labels.
 
     The market is the equal-weight portfolio. `market_variances` holds its mean square in each
@@ -47,11 +48,13 @@ class Playbook:
         """Return each strategy's weights, days by assets, for days in these states."""
         seen, position = np.unique(states, return_inverse=True)
         portfolios = [self._in_state(state) for state in seen]
-        return {name: np.array([each[name] for each in portfolios])[position] for name in TWINS}
+        return {name: np.array([each[name] for each in portfolios])[position] for name in BASELINES}
 
     def without_states(self, days: int) -> dict[str, Floats]:
-        """Return the weights of the twins, which use one portfolio for all days."""
-        return {TWINS[name]: np.tile(self._without_states[name], (days, 1)) for name in TWINS}
+        """Return the weights of the baselines, which use one portfolio for all days."""
+        return {
+            BASELINES[name]: np.tile(self._without_states[name], (days, 1)) for name in BASELINES
+        }
 
     def volatility_target(self, variances: Floats) -> Floats:
         """Hold as much of the market as gives its past volatility, without borrowing."""
@@ -67,46 +70,10 @@ class Playbook:
         moments = state_moments(self._returns[days], self._pooled)
         return self._optimise(moments) | {"market_or_cash": market}
 
-    def _optimise(self, moments: Moments) -> dict[str, Floats]:
+    def _optimise(self, moments: MeanAndCovariance) -> dict[str, Floats]:
         target = moments.mean.mean() if self._target is None else self._target
         return {
             "mean_variance": mean_variance(*moments, target),
             "minimum_variance": minimum_variance(moments.covariance),
             "long_only": long_only(*moments, target),
         }
-
-
-class Ledger:
-    """An account for each strategy, all trading at the prices behind one frame of log returns."""
-
-    def __init__(self, returns: pd.DataFrame, rules: Rules) -> None:
-        self._returns = np.expm1(returns)
-        self._cash = rules.cash_returns(returns.index).to_numpy()
-        self._rules = rules
-        self._accounts: dict[str, Account] = {}
-        self._net: list[pd.DataFrame] = []
-        self._turnover: list[pd.DataFrame] = []
-
-    def trade(self, rows: slice, assets: pd.Index, wanted: Mapping[str, Floats]) -> None:
-        """Hold the wanted weights in `assets` over the next `rows`, and sell everything else."""
-        returns = self._returns.iloc[rows]
-        net, turnover = {}, {}
-        for name, weights in wanted.items():
-            targets = np.zeros(returns.shape)
-            targets[:, returns.columns.get_indexer(assets)] = weights
-            changed = np.append(True, (weights[1:] != weights[:-1]).any(axis=1))
-            trades = changed | (self._rules.hold == "constant-mix")
-            account = self._accounts.setdefault(
-                name, Account(returns.shape[1], self._rules.cost_bps / 1e4)
-            )
-            net[name], turnover[name] = account.trade(targets, returns, trades, self._cash[rows])
-        self._net.append(pd.DataFrame(net, returns.index))
-        self._turnover.append(pd.DataFrame(turnover, returns.index))
-
-    @property
-    def net(self) -> pd.DataFrame:
-        return pd.concat(self._net)
-
-    @property
-    def turnover(self) -> pd.DataFrame:
-        return pd.concat(self._turnover)

@@ -11,9 +11,10 @@ from msbench._text import count, largest_moves, some, stretches, tally
 from msbench.data.cleaning import clean, clean_causally, corrected, stale_days, usable_assets
 from msbench.data.frequency import drop_sparse_start
 from msbench.errors import InputError, argument
+from msbench.portfolio.accounting import Ledger
 from msbench.portfolio.rules import YEAR, Rules
 from msbench.portfolio.statistics import ewma_variance
-from msbench.portfolio.strategies import Ledger, Playbook
+from msbench.portfolio.strategies import StatePortfolios
 from msbench.states.label_filter import LEAD_IN, FindStates, StateFilter, filter_of, follow
 
 # A market move past both of these is named, in case it is a fault.
@@ -42,28 +43,28 @@ class Backtest:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Refit:
     """All that one refit decides."""
 
     assets: pd.Index
     dates: pd.DatetimeIndex
     state_filter: StateFilter
-    playbook: Playbook
+    portfolios: StatePortfolios
     converged: bool
 
     @classmethod
-    def fit(cls, training: pd.DataFrame, find_states: FindStates, rules: Rules) -> "Plan":
+    def fit(cls, training: pd.DataFrame, find_states: FindStates, rules: Rules) -> "Refit":
         """Find states in cleaned log returns, and a portfolio for each."""
         estimator = find_states(training)
         state_filter = filter_of(estimator, training)
-        playbook = Playbook(
+        portfolios = StatePortfolios(
             np.expm1(training.to_numpy()),
             np.asarray(estimator.labels_),
             len(state_filter.transition_),
             rules.target_return(training.index),
         )
         converged = getattr(estimator, "converged_", None) is not False
-        return cls(training.columns, training.index, state_filter, playbook, converged)
+        return cls(training.columns, training.index, state_filter, portfolios, converged)
 
     def forecast(self, returns: pd.DataFrame, rows: slice, delay: int) -> pd.DataFrame:
         """Forecast each of `rows` from the returns up to `delay` + 1 rows before it."""
@@ -72,21 +73,21 @@ class Plan:
         known = returns.iloc[first : rows.start + len(days) - delay - 1][self.assets]
         filtered = follow(self.state_filter, known)
         market = _market(clean_causally(known).loc[filtered.index])
-        ewma = pd.Series(ewma_variance(market, self.playbook.market_variance), filtered.index)
+        ewma = pd.Series(ewma_variance(market, self.portfolios.market_variance), filtered.index)
 
         # A stale day repeats the forecast before it.
         signal_days = known.index[-len(days) :]
         transition = self.state_filter.transition_
         today = filtered.reindex(signal_days, method="ffill").fillna(1 / len(transition))
         expected = (today.to_numpy() @ np.linalg.matrix_power(transition, delay + 1)).round(9)
-        ewma = ewma.reindex(signal_days, method="ffill").fillna(self.playbook.market_variance)
+        ewma = ewma.reindex(signal_days, method="ffill").fillna(self.portfolios.market_variance)
         return pd.DataFrame(
             {
                 "state": expected.argmax(axis=1),
                 "probability": expected.max(axis=1),
-                "states": expected @ self.playbook.market_variances,
-                "ewma": np.maximum(ewma.to_numpy(), 1e-4 * self.playbook.market_variance),
-                "constant": self.playbook.market_variance,
+                "states": expected @ self.portfolios.market_variances,
+                "ewma": np.maximum(ewma.to_numpy(), 1e-4 * self.portfolios.market_variance),
+                "constant": self.portfolios.market_variance,
             },
             days,
         )
@@ -115,15 +116,15 @@ def walk_forward(
     as_given, as_corrected = Ledger(returns, rules), Ledger(repaired, rules)
     forecasts, refits, failures = [], {}, {}
     held = pd.DataFrame(False, dates, returns.columns)
-    plan = None
+    refit = None
 
     with progress("Refits", len(folds), show=verbose) as advance:
         for known, rows in folds:
             past = returns.iloc[known]
             try:
-                plan = Plan.fit(_training_window(past, rules), find_states, rules)
+                refit = Refit.fit(_training_window(past, rules), find_states, rules)
             except InputError as error:
-                if plan is None:
+                if refit is None:
                     raise InputError(
                         f"in the warm-up, which ends on {past.index[-1].date()} "
                         f"(see {argument('warm_up_years')}, {argument('window_years')} and "
@@ -131,17 +132,17 @@ def walk_forward(
                     ) from error
                 failures[dates[rows.start].date()] = str(error)
             else:
-                refits[dates[rows.start]] = _describe(plan)
+                refits[dates[rows.start]] = _describe(refit)
 
-            forecast = plan.forecast(returns, rows, rules.delay)
-            wanted = plan.playbook.with_states(forecast["state"].to_numpy())
-            wanted |= plan.playbook.without_states(len(forecast))
-            wanted["volatility_target"] = plan.playbook.volatility_target(forecast["ewma"])
-            as_given.trade(rows, plan.assets, wanted)
-            as_corrected.trade(rows, plan.assets, wanted)
-            held.loc[forecast.index, plan.assets] = True
+            forecast = refit.forecast(returns, rows, rules.delay)
+            wanted = refit.portfolios.with_states(forecast["state"].to_numpy())
+            wanted |= refit.portfolios.without_states(len(forecast))
+            wanted["volatility_target"] = refit.portfolios.volatility_target(forecast["ewma"])
+            as_given.trade(rows, refit.assets, wanted)
+            as_corrected.trade(rows, refit.assets, wanted)
+            held.loc[forecast.index, refit.assets] = True
 
-            outcome = repaired.iloc[rows][plan.assets]
+            outcome = repaired.iloc[rows][refit.assets]
             market = np.where(stale_days(outcome), np.nan, _market(outcome.fillna(0.0)))
             forecasts.append(forecast.assign(market=market))
             advance(1)
@@ -175,13 +176,13 @@ def _market(returns: pd.DataFrame) -> np.ndarray:
     return np.expm1(np.ascontiguousarray(returns)).mean(axis=1)
 
 
-def _describe(plan: Plan) -> dict[str, object]:
+def _describe(refit: Refit) -> dict[str, object]:
     return {
-        "fitted_from": plan.dates[0],
-        "fitted_to": plan.dates[-1],
-        "assets": len(plan.assets),
-        "states": plan.playbook.n_seen,
-        "converged": plan.converged,
+        "fitted_from": refit.dates[0],
+        "fitted_to": refit.dates[-1],
+        "assets": len(refit.assets),
+        "states": refit.portfolios.n_seen,
+        "converged": refit.converged,
     }
 
 
@@ -245,12 +246,12 @@ def hindsight_experiment(
     returns = returns.loc[whole.index[0] : whole.index[-1], whole.columns]
     test = slice(round(_TRAINING_SHARE * len(returns)), None)
     training = clean(returns.iloc[: test.start - rules.delay]).returns
-    plan = Plan.fit(training, find_states, rules)
-    expected = plan.forecast(returns, test, rules.delay)["state"].to_numpy()
+    refit = Refit.fit(training, find_states, rules)
+    expected = refit.forecast(returns, test, rules.delay)["state"].to_numpy()
 
     labels = pd.Series(find_states(whole).labels_, whole.index)
     labels = labels[labels >= 0].reindex(returns.index).ffill().bfill().astype(np.int64)
-    informed = Playbook(
+    informed = StatePortfolios(
         np.expm1(training.to_numpy()),
         labels[training.index].to_numpy(),
         labels.max() + 1,
@@ -258,12 +259,12 @@ def hindsight_experiment(
     )
     wanted = {
         f"{name}_{suffix}": weights
-        for suffix, portfolios in (
+        for suffix, by_strategy in (
             ("looks_ahead", informed.with_states(labels.iloc[test].to_numpy())),
-            ("causal", plan.playbook.with_states(expected)),
+            ("causal", refit.portfolios.with_states(expected)),
         )
-        for name, weights in portfolios.items()
+        for name, weights in by_strategy.items()
     }
     ledger = Ledger(returns, rules)
-    ledger.trade(test, plan.assets, wanted | plan.playbook.without_states(len(expected)))
+    ledger.trade(test, refit.assets, wanted | refit.portfolios.without_states(len(expected)))
     return ledger.net

@@ -1,4 +1,9 @@
-"""Fully invested portfolios of least variance."""
+"""Fully invested portfolios of least variance, and the shrunk moments that they are built from.
+
+Without shrinkage, an optimiser chases the noise in means and covariances.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +17,10 @@ from msbench.errors import InputError
 _SAME_MEANS = 1e-10
 # Least squares misses a constraint of this weight by about its inverse square.
 _CONSTRAINT_WEIGHT = 1e6
+# A state's covariance counts the whole sample's as this many days of its own.
+_PRIOR_DAYS = 20
+# Keeps the covariance invertible when an asset is the market itself, or a copy of another.
+_LEAST_OWN_VARIANCE = 1e-3
 
 
 def minimum_variance(covariance: ArrayLike) -> Floats:
@@ -71,7 +80,7 @@ def _root(covariance: ArrayLike) -> Floats:
     except (LinAlgError, ValueError) as error:
         raise InputError(
             "the covariance must be a finite, positive definite matrix; "
-            "msbench.portfolio.moments.shrunk_moments gives one."
+            "msbench.portfolio.weights.shrunk_moments gives one."
         ) from error
 
 
@@ -84,3 +93,49 @@ def _means(mean: ArrayLike, root: Floats) -> Floats:
 
 def _all_equal(means: Floats, root: Floats) -> bool:
     return bool(np.ptp(means) <= _SAME_MEANS * np.abs(root).max())
+
+
+class MeanAndCovariance(NamedTuple):
+    mean: Floats
+    covariance: Floats
+
+
+def shrunk_moments(returns: Floats) -> MeanAndCovariance:
+    """Shrink means towards their average, and the covariance towards a one-factor model."""
+    average = np.full(returns.shape[1], returns.mean())
+    return MeanAndCovariance(_shrunk_mean(returns, average), _shrunk_covariance(returns))
+
+
+def state_moments(returns: Floats, pooled: MeanAndCovariance) -> MeanAndCovariance:
+    """Estimate from one state's days, leaning on `pooled`, the estimate from all days."""
+    days = len(returns)
+    if days < 3 or not np.ptp(returns, axis=0).any():
+        return pooled
+    own = days / (days + _PRIOR_DAYS)
+    covariance = own * _shrunk_covariance(returns) + (1 - own) * pooled.covariance
+    return MeanAndCovariance(_shrunk_mean(returns, pooled.mean), covariance)
+
+
+def _shrunk_mean(returns: Floats, prior: Floats) -> Floats:
+    """Bayes-Stein, after Jorion (1986): the prior's weight is the share that noise explains."""
+    sample = returns.mean(axis=0)
+    noise = returns.var(axis=0).sum() / len(returns)
+    return sample + (prior - sample) * noise / (noise + np.square(sample - prior).sum())
+
+
+def _shrunk_covariance(returns: Floats) -> Floats:
+    """After Ledoit and Wolf (2003): the model's weight is sampling noise over its misfit."""
+    days = len(returns)
+    centred = returns - returns.mean(axis=0)
+    sample = centred.T @ centred / days
+    variances = sample.diagonal()
+
+    with_market = sample.mean(axis=1)
+    market_variance = max(with_market.mean(), 1e-12 * variances.mean())
+    model = np.outer(with_market, with_market) / market_variance
+    np.fill_diagonal(model, variances)
+
+    noise = (np.square(np.square(centred).sum(axis=1)).mean() - np.square(sample).sum()) / days
+    misfit = np.square(sample - model).sum()
+    weight = noise / misfit if misfit > noise > 0 else 1.0
+    return weight * model + (1 - weight) * sample + np.diag(_LEAST_OWN_VARIANCE * variances)

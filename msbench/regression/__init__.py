@@ -1,9 +1,9 @@
 """What drives returns and volatility in each state."""
 
+from msbench.regression._series import Roles
 from msbench.regression.baselines import Lasso, LeastSquares
 from msbench.regression.covariates import har_design, midas_design
 from msbench.regression.estimator import SwitchingTensorRegression
-from msbench.regression.roles import Roles
 
 __all__ = [
     "Lasso",

@@ -1,24 +1,90 @@
-"""Dated series of mixed kinds, put on one calendar and on scales that can be regressed."""
+"""Dated series of mixed kinds: their roles, one calendar, and scales that can be regressed."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from msbench._text import some
-from msbench.data._reader.layouts import Panel
-from msbench.data._reader.quantities import looks_like, units_of
+from msbench._options import Quantity, Units
+from msbench._text import fold, match_name, some
 from msbench.data.frequency import frequency_of, row_name
-from msbench.data.options import Quantity, Units
+from msbench.data.returns import kind_of_series, units_of_series
 from msbench.errors import InputError, argument
 
 Form = Literal["price", "return", "level"]
+# Words in the name of a file or a column that do not say which series it holds.
+_FILLER = {
+    "daily", "weekly", "monthly", "adj", "close", "last", "price", "prices", "value",
+    "data", "history", "historical",
+}  # fmt: skip
 
-# A series with more zero or negative values than this is a rate or a spread, and no price.
-_MOST_IMPOSSIBLE_PRICES = 3
+
+@dataclass(frozen=True)
+class Roles:
+    """What each series does.
+
+    `drivers` enter as returns or, if they are levels, as means. By default they are all series
+    not under `volatility` or `good_bad`, which enter as realised volatility, whole or split into
+    rises and falls. `levels` are taken as they stand. The others are prices or returns, told
+    apart from their numbers unless `kind` and `units` say.
+    """
+
+    targets: Sequence[str]
+    drivers: Sequence[str] = ()
+    levels: Sequence[str] = ()
+    volatility: Sequence[str] = ()
+    good_bad: Sequence[str] = ()
+    kind: Quantity | None = None
+    units: Units | None = None
+
+
+def resolve_roles(frame: pd.DataFrame, roles: Roles) -> Roles:
+    """Return the roles under the frame's own names, with the default drivers filled in."""
+    if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
+        raise InputError("the series must be a DataFrame indexed by date.")
+    if frame.index.hasnans or frame.index.has_duplicates or frame.columns.has_duplicates:
+        raise InputError("the series' dates and names must each be present and appear once.")
+    columns = {str(name): name for name in frame.columns}
+    named = {}
+    for role in fields(Roles):
+        if role.name not in ("kind", "units"):
+            given = getattr(roles, role.name)
+            names = [given] if isinstance(given, str) else given
+            matched = (columns[_match_series(str(name), list(columns))] for name in names)
+            named[role.name] = list(dict.fromkeys(matched))
+    if not named["targets"]:
+        raise InputError(f"name {argument('targets')} from among {some(frame.columns, 20)}.")
+    otherwise = named["volatility"] + named["good_bad"]
+    named["drivers"] = named["drivers"] or [name for name in frame if name not in otherwise]
+    return replace(roles, **named)  # type: ignore[arg-type]
+
+
+def _match_series(name: str, names: list[str]) -> str:
+    """Let `VIX` and `vix_daily.csv` stand for vix_daily, unless they could mean another too."""
+
+    def essence(text: str) -> list[str]:
+        return [word for word in re.split(r"[\s_.]+", fold(text)) if word not in _FILLER]
+
+    try:
+        return match_name(name, names, "series")
+    except InputError:
+        if not essence(name):
+            raise InputError(
+                f"unknown series {name!r}: a column with such a name goes by its file's. "
+                f"Choices: {some(names, 20)}."
+            ) from None
+        # Filler may be left out or be a file's suffix, but `vix_weekly` is not vix_daily.
+        stem = re.sub(r"(\.(csv|gz|parquet|xlsx))+$", "", fold(name))
+        alike = [each for each in names if fold(each) == stem] or [
+            each for each in names if essence(each) == re.split(r"[\s_.]+", stem)
+        ]
+        if len(alike) != 1:
+            raise
+        return alike[0]
 
 
 @dataclass(frozen=True)
@@ -35,33 +101,32 @@ class Series:
 
 def prepare_series(
     frame: pd.DataFrame,
+    notes: list[str],
     levels: Collection[str] = (),
     kind: Quantity | None = None,
     units: Units | None = None,
-) -> tuple[dict[str, Series], list[str]]:
-    """Return each column's path, and notes on how they were read.
+) -> dict[str, Series]:
+    """Return each column's path, and add notes on how they were read.
 
     Columns not among `levels` are all of the `kind` given, or are each told from their numbers.
     """
     series: dict[str, Series] = {}
-    notes: list[str] = []
     readings: dict[str, list[str]] = {}
     for name, column in frame.items():
         values = _known_values(name, column)
-        looks = "levels" if name in levels else kind or _recognise(values)
+        looks = "levels" if name in levels else kind or kind_of_series(values)
         if looks == "levels":
             series[name], reading = Series(values, "level"), "levels"
         elif looks == "prices":
             series[name] = Series(100 * np.log(_positive(name, values, notes)), "price")
             reading = "prices, entering as log returns in percent"
         else:
-            panel = Panel(str(name), values.to_frame(str(name)), None, "", "", False, [])
-            unit = units or ("decimal" if looks == "gross-returns" else units_of(panel))
+            unit = units or ("decimal" if looks == "gross-returns" else units_of_series(values))
             series[name] = Series(100 * _log_returns(name, values, looks, unit).cumsum(), "return")
             reading = f"{looks.replace('-', ' ')} in {unit}{'s' * (unit == 'decimal')}"
         readings.setdefault(reading, []).append(name)
-    read = [f"Taken as {reading}: {some(names, 12)}." for reading, names in readings.items()]
-    return series, read + notes
+    notes[:0] = [f"Taken as {reading}: {some(names, 12)}." for reading, names in readings.items()]
+    return series
 
 
 def _known_values(name: str, column: pd.Series) -> pd.Series:
@@ -73,13 +138,6 @@ def _known_values(name: str, column: pd.Series) -> pd.Series:
     if values.nunique() < 2:
         raise InputError(f"{name} has fewer than two different values; leave it out.")
     return values
-
-
-def _recognise(values: pd.Series) -> str:
-    looks = looks_like(values)
-    if looks == "gross-returns" or (looks == "returns" and (values < 0).any()):
-        return looks
-    return "levels" if (values <= 0).sum() > _MOST_IMPOSSIBLE_PRICES else "prices"
 
 
 def _positive(name: str, prices: pd.Series, notes: list[str]) -> pd.Series:

@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
+from msbench import _options
 from msbench._arrays import Floats
 from msbench._parameters import Count, checked
 from msbench._text import count, some
@@ -19,21 +20,22 @@ from msbench.data.frequency import follows_hole, frequency_of
 from msbench.errors import InputError, argument
 from msbench.regression._inputs import MAX_CELLS
 from msbench.regression._series import (
+    Roles,
     Series,
     is_fast,
     opens_weeks,
     prepare_series,
+    resolve_roles,
     shared_calendar,
     shared_span,
     step_name,
 )
-from msbench.regression.roles import Roles, resolve_roles
 
 Dates = NDArray[np.datetime64]
 Statistic = Literal["return", "mean", "volatility", "good volatility", "bad volatility"]
 
 _WEEK = np.timedelta64(7, "D")
-_HAR_LAGS = {"daily": 44, "weekly": 13, "fortnightly": 13, "monthly": 12}
+_HAR_LAGS = {"daily": _options.DAILY_LAGS, "weekly": 13, "fortnightly": 13, "monthly": 12}
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,11 @@ class Design:
 
 
 def har_design(
-    frame: pd.DataFrame, roles: Roles, *, lags: Count | None = None, horizon: Count = 1
+    frame: pd.DataFrame,
+    roles: Roles,
+    *,
+    lags: Count | None = None,
+    horizon: Count = _options.HORIZON,
 ) -> Design:
     """Return (origin, variable, lag) covariates; lag h covers the last h dates up to the origin.
 
@@ -91,7 +97,12 @@ def har_design(
 
 
 def midas_design(
-    frame: pd.DataFrame, roles: Roles, *, weeks: Count = 4, lags: Count = 4, horizon: Count = 1
+    frame: pd.DataFrame,
+    roles: Roles,
+    *,
+    weeks: Count = _options.MIDAS_WEEKS,
+    lags: Count = _options.MIDAS_LAGS,
+    horizon: Count = _options.HORIZON,
 ) -> Design:
     """Return (origin, variable, week, period) covariates: `lags` periods of `weeks` weeks each.
 
@@ -156,7 +167,8 @@ def midas_design(
 def _prepare(frame: pd.DataFrame, roles: Roles) -> tuple[dict[str, Series], list[str]]:
     used = dict.fromkeys([*roles.targets, *roles.drivers, *roles.volatility, *roles.good_bad])
     chosen = frame[list(used)].sort_index().tz_localize(None)
-    return prepare_series(chosen, roles.levels, roles.kind, roles.units)
+    notes: list[str] = []
+    return prepare_series(chosen, notes, roles.levels, roles.kind, roles.units), notes
 
 
 def _variables(

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
+from msbench import _options
 from msbench._arrays import Floats
 from msbench._parameters import Count, Positive, Seed, check_parameters, checked
 from msbench._progress import progress
@@ -78,7 +79,7 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        n_states: Annotated[int, Field(ge=1, le=20)] = 2,
+        n_states: Annotated[int, Field(ge=1, le=20)] = _options.STATES,
         rank: Annotated[int, Field(ge=1, le=50)] = 3,
         *,
         n_sweeps: Annotated[int, Field(ge=8)] = 2000,

@@ -1,11 +1,10 @@
 """Which instruments are alike: forest proximities, and the distances they are compared with."""
 
 from msbench.similarity.baselines import Euclidean, Gower, Xing
-from msbench.similarity.boosting import BoostingWeights
 from msbench.similarity.estimator import Explanation, ForestSimilarity
 from msbench.similarity.evaluation import Evaluation, evaluate, tune
 from msbench.similarity.neighbours import Neighbours
-from msbench.similarity.proximities import Proximities
+from msbench.similarity.proximities import BoostingWeights, Proximities
 
 __all__ = [
     "BoostingWeights",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,16 +14,16 @@ from sklearn import ensemble
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
+from msbench import _options
 from msbench._arrays import Floats
 from msbench._numerics.splits import validation_folds
+from msbench._options import Ensemble
 from msbench._parameters import Count, NonNegative, Seed, check_parameters
 from msbench.errors import InputError
-from msbench.similarity.boosting import BoostingWeights
 from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
 from msbench.similarity.neighbours import Neighbours
-from msbench.similarity.proximities import Kind, Proximities
+from msbench.similarity.proximities import BoostingWeights, Kind, Proximities
 
-Method = Literal["forest", "extra-trees", "boosting"]
 Share = Annotated[float, Field(gt=0, le=1)]
 
 _MODELS = {
@@ -78,7 +78,7 @@ class ForestSimilarity(BaseEstimator):
 
     def __init__(
         self,
-        method: Method = "forest",
+        method: Ensemble = _options.ENSEMBLE,
         n_estimators: Count = 200,
         max_features: Share = 0.5,
         min_samples_leaf: Count = 3,

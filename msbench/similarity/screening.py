@@ -19,7 +19,7 @@ _FEWEST, _MOST = 20, 3000
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """What the user made of a table's columns. No `features` means all that are not `reserved`."""
 
     target: str
@@ -54,7 +54,7 @@ def assign_roles(
     exclude: str | Sequence[str] = (),
     date: str | None = None,
     identifier: str | None = None,
-) -> Roles:
+) -> ColumnRoles:
     """Look up the columns that the user named. Rows are dated by a column plainly called so."""
     names = list(table.columns)
 
@@ -77,10 +77,10 @@ def assign_roles(
     elif table[date := match_name(date, names, "date column")].dtype.kind not in "Miuf":
         raise InputError(f"{argument('date_column')}: {date!r} holds text, not dates.")
     others = [date, identifier and match_name(identifier, names, "column")]
-    return Roles(target, date, chosen, {target, *excluded, *filter(None, others)})
+    return ColumnRoles(target, date, chosen, {target, *excluded, *filter(None, others)})
 
 
-def screen_features(table: pd.DataFrame, target: Target, roles: Roles) -> Screening:
+def screen_features(table: pd.DataFrame, target: Target, roles: ColumnRoles) -> Screening:
     """Take the features asked for, or else all but constants, identifiers and leaks."""
     notes = []
     candidates = [name for name in table if name not in roles.reserved or name in roles.features]

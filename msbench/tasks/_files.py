@@ -10,15 +10,15 @@ from typing import Any
 
 import pandas as pd
 
+from msbench._options import ReadOptions
 from msbench._parameters import declared
 from msbench.data.cleaning import clean
-from msbench.data.options import Options
 from msbench.data.returns import read_history
 from msbench.engine.task import Sample
 
 # Named one by one: a generator's parameters key its random stream, so a new one changes results.
 READING = {
-    name: declared(Options)[name]
+    name: declared(ReadOptions)[name]
     for name in (
         *("kind", "units", "start", "end", "table", "date_order", "decimal"),
         *("date_column", "asset_column", "value_column"),

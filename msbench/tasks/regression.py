@@ -31,7 +31,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Truth:
+class RegressionTruth:
     """What only the metrics see. `next_X` and `next_y` are the rows that follow the problem's."""
 
     coef: Floats | None
@@ -41,7 +41,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Fit:
+class RegressionAnswer:
     """An algorithm's answer. `forecast(X, y)` returns the mean, and perhaps lower and upper."""
 
     coef: Floats | None  # equation, state, *shape
@@ -55,7 +55,7 @@ class Fit:
 @wraps(simulate_regression)
 def generate(rng: np.random.Generator, **params: Any) -> Sample:
     data = simulate_regression(rng, **params)
-    truth = Truth(data.coef, data.labels, data.next_X, data.next_y)
+    truth = RegressionTruth(data.coef, data.labels, data.next_X, data.next_y)
     return _sample(data.X, data.y, data.coef.shape[1], truth)
 
 
@@ -64,16 +64,16 @@ def _check(params: Mapping[str, Any]) -> None:
     check_size(params["rows"] + params["test_rows"], params["size"], params["order"])
 
 
-def _sample(X: Floats, y: Floats, n_states: int, truth: Truth) -> Sample:
+def _sample(X: Floats, y: Floats, n_states: int, truth: RegressionTruth) -> Sample:
     # Copies, since a view's base would hand the algorithm the rows it has to forecast.
     return Sample(Problem(X.copy(), y.copy(), n_states), truth)
 
 
-def _tensor(problem: Problem, rng: np.random.Generator, **params: Any) -> Fit:
+def _tensor(problem: Problem, rng: np.random.Generator, **params: Any) -> RegressionAnswer:
     model = SwitchingTensorRegression(problem.n_states, random_state=rng).set_params(**params)
     model.fit(problem.X, problem.y)
     limits = [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2]
-    return Fit(
+    return RegressionAnswer(
         model.coef_,
         model.labels_,
         model.forecast,
@@ -90,35 +90,35 @@ def _fitted(model: Any, X: Floats, y: Floats) -> Any:
         raise NotApplicable(str(error)) from None
 
 
-def _least_squares(problem: Problem, rng: np.random.Generator) -> Fit:
+def _least_squares(problem: Problem, rng: np.random.Generator) -> RegressionAnswer:
     model = _fitted(LeastSquares(), problem.X, problem.y)
-    return Fit(model.coef_, model.labels_, model.forecast, model.coef_interval(_LEVEL))
+    return RegressionAnswer(model.coef_, model.labels_, model.forecast, model.coef_interval(_LEVEL))
 
 
-def _lasso(problem: Problem, rng: np.random.Generator) -> Fit:
+def _lasso(problem: Problem, rng: np.random.Generator) -> RegressionAnswer:
     model = _fitted(Lasso(), problem.X, problem.y)
-    return Fit(model.coef_, model.labels_, model.forecast)
+    return RegressionAnswer(model.coef_, model.labels_, model.forecast)
 
 
-def _lasso_on_true_states(sample: Sample, rng: np.random.Generator) -> Fit:
+def _lasso_on_true_states(sample: Sample, rng: np.random.Generator) -> RegressionAnswer:
     problem, labels = sample.observed, sample.truth.labels
     if labels is None:
         raise NotApplicable("the true states are not known")
     states, path = np.unique(labels, return_inverse=True)
     fits = [_fitted(Lasso(), problem.X[labels == k], problem.y[labels == k]) for k in states]
-    return Fit(np.concatenate([fit.coef_ for fit in fits], axis=1), path)
+    return RegressionAnswer(np.concatenate([fit.coef_ for fit in fits], axis=1), path)
 
 
 def call_plugin(
     plugin: Any, problem: Problem, rng: np.random.Generator, params: Mapping[str, Any]
-) -> Fit:
+) -> RegressionAnswer:
     """Run `f(X, y, n_states, rng, **params)`, or a scikit-learn regressor on flattened rows."""
     n_equations, shape = problem.y.shape[1], problem.X.shape[1:]
     one_state = np.zeros(len(problem.y), dtype=np.int64)
     if not inspect.isclass(plugin):
         answer = plugin(problem.X, problem.y, problem.n_states, rng, **params)
         coef, labels = answer if isinstance(answer, tuple) else (answer, one_state)
-        return Fit(_as_coef(coef, n_equations, shape), np.asarray(labels))
+        return RegressionAnswer(_as_coef(coef, n_equations, shape), np.asarray(labels))
 
     flat = problem.X.reshape(len(problem.X), -1)
     models = [build_estimator(plugin, rng, params) for _ in range(n_equations)]
@@ -129,9 +129,9 @@ def call_plugin(
         return {"mean": np.column_stack([m.predict(X.reshape(len(X), -1)) for m in models])}
 
     if not hasattr(models[0], "coef_"):
-        return Fit(None, one_state, forecast)
+        return RegressionAnswer(None, one_state, forecast)
     coef = np.reshape([model.coef_ for model in models], (n_equations, 1, *shape))
-    return Fit(coef, one_state, forecast)
+    return RegressionAnswer(coef, one_state, forecast)
 
 
 def _as_coef(values: Any, n_equations: int, shape: tuple[int, ...]) -> Floats:
@@ -157,11 +157,11 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
         )
     y, rows = y.reshape(len(y), -1), len(y) - len(y) // 5
     if len(value) == 2:
-        truth = Truth(None, None, X[rows:], y[rows:])
+        truth = RegressionTruth(None, None, X[rows:], y[rows:])
         return _sample(X[:rows], y[:rows], int(params.get("states", 2)), truth)
     coef, labels = _as_coef(value[2], y.shape[1], X.shape[1:]), np.asarray(value[3])
     _check_labels(labels, len(y), coef)
-    truth = Truth(coef, labels[:rows], X[rows:], y[rows:])
+    truth = RegressionTruth(coef, labels[:rows], X[rows:], y[rows:])
     return _sample(X[:rows], y[:rows], coef.shape[1], truth)
 
 
@@ -172,7 +172,7 @@ def _check_labels(labels: Integers, n_rows: int, coef: Floats | None) -> None:
         raise InputError(f"labels must be {n_rows} integers from 0 to {n_states - 1}.")
 
 
-def score(fit: Fit, sample: Sample, seconds: float) -> dict[str, float]:
+def score(fit: RegressionAnswer, sample: Sample, seconds: float) -> dict[str, float]:
     """Score against the truth. A true state is compared with the state that holds most of it."""
     truth = sample.truth
     _check_labels(fit.labels, len(sample.observed.y), fit.coef)

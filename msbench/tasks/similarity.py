@@ -13,9 +13,9 @@ from pydantic import Field
 from scipy.stats import spearmanr
 
 from msbench._arrays import Floats, Integers
+from msbench._options import DateOrder, DecimalMark
 from msbench._parameters import Auto, Count, NonNegative, Whole
 from msbench.data.bonds import simulate_bonds
-from msbench.data.options import DateOrder, DecimalMark
 from msbench.data.tables import read_table
 from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
@@ -26,7 +26,7 @@ from msbench.similarity.estimator import Share, errors
 from msbench.similarity.evaluation import KS, outputs, squared_errors, weighted_neighbours
 from msbench.similarity.neighbours import vote
 from msbench.similarity.proximities import Kind
-from msbench.similarity.screening import Roles, assign_roles, screen_features
+from msbench.similarity.screening import ColumnRoles, assign_roles, screen_features
 from msbench.tasks._files import Source
 
 _TEST_SHARE = 0.2
@@ -50,7 +50,7 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Truth:
+class SimilarityTruth:
     """The new rows' targets and, where known, the values before noise of training and new rows."""
 
     targets: Floats
@@ -119,7 +119,7 @@ def file(
 @lru_cache(maxsize=2)
 def _read(
     source: Source, target: str, features: str, date_column: str | None
-) -> tuple[pd.DataFrame, Roles]:
+) -> tuple[pd.DataFrame, ColumnRoles]:
     frame = read_table(source.path, **source.reading)
     roles = assign_roles(frame, target, features, date=date_column)
     return frame.dropna(subset=roles.target), roles
@@ -150,7 +150,8 @@ def _split(
         None if days is None else days[known],
     )
     return Sample(
-        observed, Truth(target.matrix[new], None if fair is None else (fair[known], fair[new]))
+        observed,
+        SimilarityTruth(target.matrix[new], None if fair is None else (fair[known], fair[new])),
     )
 
 

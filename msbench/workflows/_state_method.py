@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msbench import _options
+from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
 from msbench.engine.plugins import find_plugin
 from msbench.errors import InputError, argument
 from msbench.tasks.states import TASK, Market
 from msbench.tasks.states.market import label_path
 from msbench.workflows._inputs import check_method, describe_method, refuse_params
-
-DEFAULT = "market-hmm"
 
 
 class Method:
@@ -26,13 +26,13 @@ class Method:
         name: str | None = None,
         states: Count | Auto | None = None,
         params: Mapping[str, Any] | None = None,
-        seed: Whole = 0,
+        seed: Whole = _options.SEED,
     ) -> None:
-        self.name = name or DEFAULT
+        self.name = name or STATE_METHOD
         self.params = dict(params or {})
         self.seed = checked(Method, "seed", seed)
         if states is None:
-            states = "auto" if self.name == DEFAULT else 2
+            states = "auto" if self.name == STATE_METHOD else _options.STATES
         self.states: int | Auto = checked(Method, "states", states)
         refuse_params(self.params, n_states="states", random_state="seed")
         self._plugin = find_plugin(self.name, Path())[1] if ":" in self.name else None
@@ -68,7 +68,7 @@ class Method:
             except InputError:
                 raise InputError(
                     f"{self.name} cannot take {argument('states', self.states)}; give a number "
-                    f"of states, or use {DEFAULT}, which chooses it from the data."
+                    f"of states, or use {STATE_METHOD}, which chooses it from the data."
                 ) from None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msbench import _options
 from msbench._parameters import check_arguments, declared
 from msbench.data import markets
 from msbench.data.market_model import Simulation
@@ -27,12 +28,12 @@ _PREFIX = "SIM"
 def simulate(
     out: PathName,
     *,
-    generator: str = "factor",
-    states: int = 2,
-    days: int = 1500,
+    generator: str = _options.GENERATOR,
+    states: int = _options.STATES,
+    days: int = _options.DAYS,
     assets: int | None = None,
     params: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int = _options.SEED,
     force: bool = False,
 ) -> tuple[Path, Path]:
     """Write prices to `out` and their states to NAME-truth.csv beside it; return both paths.
@@ -73,7 +74,7 @@ def _draw(
     make = _GENERATORS[name]
     sizes = {"states": states, "days": days}
     if "dims" in declared(make):
-        sizes["dims"] = 30 if assets is None else assets
+        sizes["dims"] = _options.ASSETS if assets is None else assets
     elif assets not in (None, 1):
         raise InputError(f"{name} simulates one asset, not {assets}.")
     arguments = check_arguments(make, sizes | dict(params))

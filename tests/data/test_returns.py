@@ -370,3 +370,9 @@ def test_real_files(name, shape, last, shared):
     returns = read_history(shared / "data" / name).returns
     assert returns.shape == shape
     assert np.exp(returns.iloc[-1, 0]) == pytest.approx(last, rel=1e-6)
+
+
+def test_one_missing_month_is_named(tmp_path):
+    months = pd.date_range("2020-01", periods=12, freq="ME", name="date").delete(5)
+    pd.Series(100.0 + np.arange(11), months, name="A").to_csv(tmp_path / "monthly.csv")
+    assert "No rows from 2020-05-31 to 2020-07-31." in read_history(tmp_path / "monthly.csv").notes

@@ -53,7 +53,7 @@ def test_assets_and_windows_are_chosen_from_the_past():
     assert [{"A0", "A1", "A2"} & set(past) for past in seen] == [{"A2"}, {"A0"}, {"A0"}]
 
 
-def test_with_one_state_each_strategy_is_its_twin():
+def test_with_one_state_each_strategy_is_its_baseline():
     net = walk_forward(RETURNS, one_state, Rules(warm_up_years=1)).net
     assert np.array_equal(net.iloc[:, :4], net.iloc[:, 4:8])
 
@@ -100,3 +100,12 @@ def test_a_failed_refit_leaves_the_one_before_in_force():
     once = walk_forward(RETURNS, true_states, Rules(warm_up_years=1, refit_months=99))
     assert np.allclose(result.net, once.net, atol=1e-5)
     assert "2 refits failed" in result.notes[-1]
+
+
+def test_progress_is_shown_only_on_request(monkeypatch, capsys):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    walk_forward(RETURNS, one_state, Rules(warm_up_years=1.5))
+    assert not capsys.readouterr().err
+    walk_forward(RETURNS, one_state, Rules(warm_up_years=1.5), verbose=True)
+    assert "Refits" in capsys.readouterr().err

@@ -3,8 +3,13 @@ import pytest
 from scipy.optimize import minimize
 
 from msbench.errors import InputError
-from msbench.portfolio.moments import shrunk_moments, state_moments
-from msbench.portfolio.weights import long_only, mean_variance, minimum_variance
+from msbench.portfolio.weights import (
+    long_only,
+    mean_variance,
+    minimum_variance,
+    shrunk_moments,
+    state_moments,
+)
 
 
 def problem(assets, seed):

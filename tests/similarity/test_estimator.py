@@ -176,7 +176,7 @@ def test_xing_reaches_the_optimum_of_a_generic_solver():
     assert Xing(random_state=0).fit(X, Y).converged_
 
 
-def test_giveaways_are_told_from_good_features():
+def test_leaks_are_told_from_good_features():
     target = Target(Y, len(Y))
     leaks = [Y * 100, np.exp(-Y), pd.qcut(Y, 12).astype(str), np.where(DAYS < 20, Y, np.nan)]
     assert min(explained_alone(pd.Series(leak), target) for leak in leaks) > 0.95

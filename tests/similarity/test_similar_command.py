@@ -61,7 +61,7 @@ def test_queries_by_name_and_by_file(similar, table, tmp_path):
     assert table["Yield"].min() < fresh.rows["prediction"].item() < table["Yield"].max()
 
 
-def test_giveaways_are_named_and_used_only_on_request(similar, table):
+def test_leaks_are_named_and_used_only_on_request(similar, table):
     table["Spread, bp"] = 100 * table["Yield"] - 400
     default = similar(table)
     assert "Spread, bp (" in default.err

@@ -4,7 +4,7 @@ import pytest
 
 from msbench.tasks.states import TASK
 from msbench.workflows.discover import discover
-from msbench.workflows.discover.profiles import spells
+from msbench.workflows.discover.findings import spells
 from tests.browser import LAPTOP, PHONE, check_page
 from tests.workflows.prices import load, market, prices_of, save
 

@@ -11,7 +11,7 @@ from math import nan
 import numpy as np
 import pandas as pd
 
-from msbench.data.options import DateOrder
+from msbench._options import DateOrder
 
 
 class Kind(IntEnum):

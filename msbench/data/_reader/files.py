@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
 from msbench._arrays import Integers
+from msbench._options import DecimalMark
 from msbench.data._reader.cells import Vocabulary
-from msbench.data.options import DecimalMark
 from msbench.errors import InputError
 
 MAX_BYTES = 300_000_000

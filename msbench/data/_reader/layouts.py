@@ -25,7 +25,7 @@ from msbench.errors import InputError, argument
 
 
 @dataclass
-class Panel:
+class DatedValues:
     """A file's numbers as they stand, oldest first. `field` is the name of the column read."""
 
     source: str
@@ -45,7 +45,7 @@ def to_panel(
     asset_column: str | None,
     value_column: str | None,
     keep_extras: bool,
-) -> Panel:
+) -> DatedValues:
     """Arrange a table. `label` names an asset that the table does not.
 
     With `keep_extras`, columns beside one asset's bars are series too.
@@ -82,7 +82,9 @@ def to_panel(
         )
     volume = _arrange(table, volumes, dates, who, []) if volumes else None
     percent = table.vocabulary.percent[table.codes[:, list(values.values())]].any()
-    return Panel(table.path.name, frame, volume, field, table.title, bool(percent), table.notes)
+    return DatedValues(
+        table.path.name, frame, volume, field, table.title, bool(percent), table.notes
+    )
 
 
 def _is_counter(table: Table, column: int) -> bool:

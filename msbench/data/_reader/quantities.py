@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from msbench._options import Units
 from msbench._text import some
 from msbench.data._reader.fields import Field, field_of
-from msbench.data._reader.layouts import Panel
+from msbench.data._reader.layouts import DatedValues
 from msbench.data.frequency import frequency_of
-from msbench.data.options import Units
 from msbench.errors import InputError, argument
 
 # Yearly volatility if the numbers were decimals. Few assets pass the first; none the second.
@@ -40,7 +40,7 @@ def looks_like(column: pd.Series) -> str:
     return "returns" if not wanders and values.max() < 0.2 and step > 0.4 else "prices"
 
 
-def recognise(panel: Panel, has_units: bool) -> str:
+def recognise(panel: DatedValues, has_units: bool) -> str:
     """Return a panel's quantity, "volumes" or "labels"; columns of another kind are left out.
 
     `has_units` says that the user gave the units of returns, so small numbers are taken for them.
@@ -89,7 +89,7 @@ def recognise(panel: Panel, has_units: bool) -> str:
     return "log-returns" if winner == "returns" and is_log else winner
 
 
-def units_of(panel: Panel) -> Units:
+def units_of(panel: DatedValues) -> Units:
     """Return whether a panel's returns are in percent."""
     labels = [panel.field] if panel.field else panel.values.columns
     if panel.percent_signs or all("%" in label or "percent" in label.lower() for label in labels):

@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Indices
+from msbench._options import DateOrder, DecimalMark
 from msbench._text import count, match_name, some
 from msbench.data._reader.blocks import Block, find_blocks
 from msbench.data._reader.cells import Kind, Vocabulary, read_date
 from msbench.data._reader.files import Grid, read_grids
-from msbench.data.options import DateOrder, DecimalMark
 from msbench.errors import InputError, argument
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Count, Fraction, declared
-from msbench.data import markets, resampling
+from msbench.data import markets
 from msbench.data.labels import reference_states
 from msbench.data.market_model import Chain, Simulation
 from msbench.data.markets import NohChain
@@ -61,14 +61,14 @@ def resampled(
         raise InputError("pool_column needs `pool_by`, the file that has that column.")
     if path is None:
         refuse_without("path", reading | {"pool_by": pool_by})
-        history = resampling.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
-        levels = resampling.trailing_volatility(history)
+        history = markets.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
+        levels = markets.trailing_volatility(history)
     else:
         source = Source.of(path, reading)
         history = _sample_assets(source, dims, rng)
         levels = _levels(source, pool_by and Source.of(pool_by, {}), pool_column)
     true_path = Chain.sticky(states, stay).draw(days, rng)
-    rows = resampling.draw_days(resampling.pools_by_level(levels, states), true_path, rng)
+    rows = markets.draw_days(markets.pools_by_level(levels, states), true_path, rng)
     return Sample(Market(history[rows], states), Truth(true_path))
 
 
@@ -119,7 +119,7 @@ def _levels(source: Source, pool_by: Source | None, column: str | None) -> Float
     """Return the level of each day of `source`: the latest value, unless that is long past."""
     returns = clean_returns(source)
     if pool_by is None:
-        return resampling.trailing_volatility(returns.to_numpy())
+        return markets.trailing_volatility(returns.to_numpy())
     table = read_series(pool_by.path, date_order=source.reading.get("date_order"))
     if column is None and table.shape[1] > 1:
         raise InputError(f"set pool_column to one of {', '.join(table)}, in {pool_by.path.name}.")

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from msbench import _options
 from msbench._parameters import Auto
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows._state_method import Method
-from msbench.workflows.backtest.findings import Outcome
+from msbench.workflows.backtest.findings import BacktestFindings
 from msbench.workflows.backtest.page import backtest_page
 
 logger = logging.getLogger(__name__)
@@ -34,24 +35,26 @@ def backtest(
     method: str | None = None,
     states: int | Auto | None = None,
     params: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int = _options.SEED,
     rules: Rules | None = None,
     hindsight: bool = False,
+    verbose: bool = False,
     **reading: Any,
-) -> Outcome:
+) -> BacktestFindings:
     """Trade through price files under `rules`, and write tables and a report to `out`.
 
-    `hindsight` adds the published 70/30 experiment. Other keywords go to the reader.
+    `hindsight` adds the published 70/30 experiment, and `verbose` shows progress. Other keywords
+    go to the reader.
     """
     find_states = Method(method, states, params, seed)
     output = Output("backtest", out, (*_FILES, _HINDSIGHT), paths)
     # Dropping a sparse beginning would look at the rows that follow it.
     history = read_prices(paths, reading | {"keep_sparse_start": True})
 
-    result = walk_forward(history.returns, find_states, rules)
+    result = walk_forward(history.returns, find_states, rules, verbose=verbose)
     for note in result.notes:
         logger.info(note)
-    outcome = Outcome(
+    found = BacktestFindings(
         source=file_names(paths),
         method=str(find_states),
         result=result,
@@ -62,24 +65,24 @@ def backtest(
         if hindsight
         else None,
     )
-    output.write(backtest_page(outcome), _tables(outcome))
-    return outcome
+    output.write(backtest_page(found), _tables(found))
+    return found
 
 
-def _tables(outcome: Outcome) -> dict[str, pd.DataFrame]:
-    result = outcome.result
+def _tables(found: BacktestFindings) -> dict[str, pd.DataFrame]:
+    result = found.result
     signals = result.forecasts[["state", "probability"]]
     tables = (
         result.net,
         result.net_corrected,
         signals,
         result.refits,
-        outcome.summary,
-        outcome.comparisons,
+        found.summary,
+        found.comparisons,
     )
     named = dict(zip(_FILES, tables, strict=True))
-    if outcome.hindsight is not None:
-        named[_HINDSIGHT] = outcome.hindsight
+    if found.hindsight is not None:
+        named[_HINDSIGHT] = found.hindsight
     return {
         name: table.round(dict.fromkeys(table.select_dtypes("float"), 12))
         for name, table in named.items()

@@ -17,7 +17,7 @@ from msbench.portfolio.statistics import (
     sharpe_difference,
     sharpe_ratios,
 )
-from msbench.portfolio.strategies import TWINS
+from msbench.portfolio.strategies import BASELINES
 from msbench.portfolio.walk_forward import Backtest
 
 # With fewer rows, a block bootstrap has too few blocks to draw from.
@@ -26,7 +26,7 @@ _NOTICEABLE_PROFIT = 0.001
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BacktestFindings:
     source: str
     method: str
     result: Backtest
@@ -68,8 +68,8 @@ class Outcome:
         rows = []
         for prices, net in (("given", self.result.net), ("corrected", self.result.net_corrected)):
             excess = net.sub(self.result.cash, axis=0)
-            for strategy, twin in TWINS.items():
-                for baseline in dict.fromkeys((twin, "equal_weight", "volatility_target")):
+            for strategy, own in BASELINES.items():
+                for baseline in dict.fromkeys((own, "equal_weight", "volatility_target")):
                     ours, theirs = excess[[strategy, baseline]].to_numpy().T
                     difference = sharpe_difference(ours, theirs, self.pace, self._rng())
                     rows.append((prices, strategy, baseline, *difference))
@@ -78,9 +78,9 @@ class Outcome:
         return table if self.judged else table.assign(low=np.nan, high=np.nan)
 
     @property
-    def against_twins(self) -> pd.DataFrame:
+    def against_baselines(self) -> pd.DataFrame:
         table = self.comparisons
-        return table[table["baseline"] == table["strategy"].map(TWINS)]
+        return table[table["baseline"] == table["strategy"].map(BASELINES)]
 
     @cached_property
     def forecast_scores(self) -> pd.DataFrame:
@@ -105,8 +105,8 @@ class Outcome:
         cash = self.result.rules.cash_returns(self.hindsight.index)
         ratios = sharpe_ratios(self.hindsight.sub(cash, axis=0), self.pace)
         rows = {
-            name: ratios[[f"{name}_looks_ahead", f"{name}_causal", twin]].tolist()
-            for name, twin in TWINS.items()
+            name: ratios[[f"{name}_looks_ahead", f"{name}_causal", baseline]].tolist()
+            for name, baseline in BASELINES.items()
         }
         table = pd.DataFrame.from_dict(
             rows, "index", columns=["looks_ahead", "causal", "no_states"]
@@ -137,8 +137,8 @@ class Outcome:
         if not self.judged:
             traded = count(len(self.result.net), row_name(self.periods_per_year))
             return [f"Too short to judge whether states help: only {traded} traded."]
-        twins = self.against_twins.groupby("strategy", sort=False)
-        better, worse = twins["low"].min() > 0, twins["high"].max() < 0
+        paired = self.against_baselines.groupby("strategy", sort=False)
+        better, worse = paired["low"].min() > 0, paired["high"].max() < 0
         better &= self.summary.loc[better.index, "max_drawdown"] > -1
         said = [
             "States did not help: no strategy that used them had a higher Sharpe ratio than "
@@ -148,12 +148,13 @@ class Outcome:
             lows = self.comparisons.groupby("strategy", sort=False)["low"].min()
             best = lows.index[lows > 0]
             said = [
-                f"States helped {better.sum()} of {len(TWINS)} strategies, by a higher Sharpe "
+                f"States helped {better.sum()} of {len(BASELINES)} strategies, by a higher Sharpe "
                 f"ratio than without them: {', '.join(better.index[better])}.",
                 f"Clearly ahead of equal weight and volatility targeting too: {', '.join(best)}."
                 if len(best)
                 else "None was clearly ahead of both equal weight and volatility targeting.",
-                f"With {len(TWINS)} tries, luck alone gives a win in up to one backtest in ten.",
+                f"With {len(BASELINES)} tries, luck alone gives a win in up to one backtest "
+                "in ten.",
             ]
         if worse.any():
             said.append(f"States did harm to: {', '.join(worse.index[worse])}.")

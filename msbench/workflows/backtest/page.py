@@ -6,11 +6,11 @@ import pandas as pd
 
 from msbench.data.frequency import row_name
 from msbench.portfolio.statistics import drawdown, wealth
-from msbench.portfolio.strategies import TWINS
+from msbench.portfolio.strategies import BASELINES
 from msbench.report import style
 from msbench.report.page import Page, titled
 from msbench.report.style import date_axis, thinned
-from msbench.workflows.backtest.findings import Outcome
+from msbench.workflows.backtest.findings import BacktestFindings
 
 _POINTS = 400
 _ROLES = {
@@ -30,31 +30,31 @@ _COLUMNS = {
 _INTERVAL = {"low": "95% from", "high": "To"}
 
 
-def backtest_page(outcome: Outcome) -> Page:
-    result = outcome.result
+def backtest_page(found: BacktestFindings) -> Page:
+    result = found.result
     dates = result.net.index
     page = Page(
         "Would states have helped?",
-        f"{outcome.source}: traded from {dates[0].date()} to {dates[-1].date()}, "
-        f"on states by {outcome.method}",
+        f"{found.source}: traded from {dates[0].date()} to {dates[-1].date()}, "
+        f"on states by {found.method}",
     )
-    page.lead(*outcome.verdict())
-    _describe_returns(page, outcome)
-    _describe_differences(page, outcome)
-    _describe_forecasts(page, outcome)
-    if outcome.hindsight is not None:
-        _describe_hindsight(page, outcome, outcome.hindsight)
-    _describe_rules(page, outcome)
+    page.lead(*found.verdict())
+    _describe_returns(page, found)
+    _describe_differences(page, found)
+    _describe_forecasts(page, found)
+    if found.hindsight is not None:
+        _describe_hindsight(page, found, found.hindsight)
+    _describe_rules(page, found)
     return page
 
 
-def _describe_returns(page: Page, outcome: Outcome) -> None:
-    result = outcome.result
-    columns = [c for c in _COLUMNS if outcome.bad_prices_matter or not c.endswith("_corrected")]
-    paired = [name for pair in TWINS.items() for name in pair] + ["volatility_target"]
-    table = outcome.summary.loc[paired, columns].rename_axis("Strategy")
+def _describe_returns(page: Page, found: BacktestFindings) -> None:
+    result = found.result
+    columns = [c for c in _COLUMNS if found.bad_prices_matter or not c.endswith("_corrected")]
+    paired = [name for pair in BASELINES.items() for name in pair] + ["volatility_target"]
+    table = found.summary.loc[paired, columns].rename_axis("Strategy")
     caption = "Per year and net of costs. Turnover is wealth bought plus sold."
-    if outcome.bad_prices_matter:
+    if found.bad_prices_matter:
         caption += (
             " Corrected: the same orders, with likely splits and bad ticks taken out of the "
             "prices in hindsight. The charts use the prices as given."
@@ -75,14 +75,14 @@ def _describe_returns(page: Page, outcome: Outcome) -> None:
     page.heading("Turnover").chart(_panels(traded, "Wealth traded so far", ",.3~r", alt.Scale()))
 
 
-def _describe_differences(page: Page, outcome: Outcome) -> None:
+def _describe_differences(page: Page, found: BacktestFindings) -> None:
     page.section("Is the difference real?")
-    shown = ["given", "corrected"] if outcome.bad_prices_matter else ["given"]
-    twins, table = (
-        frame[frame["prices"].isin(shown)] for frame in (outcome.against_twins, outcome.comparisons)
+    shown = ["given", "corrected"] if found.bad_prices_matter else ["given"]
+    paired, table = (
+        frame[frame["prices"].isin(shown)] for frame in (found.against_baselines, found.comparisons)
     )
     page.chart(
-        _intervals(twins),
+        _intervals(paired),
         "Each strategy against itself without states, with 95% intervals from a block bootstrap. "
         "An interval that crosses zero could be chance.",
     )
@@ -93,12 +93,12 @@ def _describe_differences(page: Page, outcome: Outcome) -> None:
     )
 
 
-def _describe_forecasts(page: Page, outcome: Outcome) -> None:
-    if outcome.forecast_scores.empty:
+def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
+    if found.forecast_scores.empty:
         return
     names = {"states": "States", "ewma": "Weighted average", "constant": "Constant"}
-    forecasts = outcome.result.forecasts
-    yearly = np.sqrt(forecasts[["states", "ewma"]] * outcome.pace).rename(columns=names)
+    forecasts = found.result.forecasts
+    yearly = np.sqrt(forecasts[["states", "ewma"]] * found.pace).rename(columns=names)
     yearly = thinned(yearly, "mean").round(4)
     colours = alt.Scale(domain=list(yearly), range=list(_ROLES.values())[:2])
     page.section("Volatility forecasts")
@@ -111,37 +111,37 @@ def _describe_forecasts(page: Page, outcome: Outcome) -> None:
             color=alt.Color("forecast:N", scale=colours, title=None),
             tooltip=["date:T", "forecast:N", alt.Tooltip("value:Q", format=".1%")],
         ),
-        f"The equal-weight market's volatility, forecast a {row_name(outcome.periods_per_year)} "
+        f"The equal-weight market's volatility, forecast a {row_name(found.periods_per_year)} "
         "ahead.",
     )
     titles = {"estimate": "Extra loss"} | _INTERVAL
     page.table(
-        outcome.forecast_scores.rename(index=names, columns=titles).rename_axis("Forecast"),
+        found.forecast_scores.rename(index=names, columns=titles).rename_axis("Forecast"),
         "Mean QLIKE loss, less that of an exponentially weighted average with decay 0.94. "
         "Below zero is better than that average.",
         formats=dict.fromkeys(titles.values(), "+.3f"),
     )
 
 
-def _describe_hindsight(page: Page, outcome: Outcome, net: pd.DataFrame) -> None:
-    titles = {"looks_ahead": "Looks ahead", "causal": "Causal twin", "no_states": "Without states"}
+def _describe_hindsight(page: Page, found: BacktestFindings, net: pd.DataFrame) -> None:
+    titles = {"looks_ahead": "Looks ahead", "causal": "Causal", "no_states": "Without states"}
     page.section("The published 70/30 experiment")
     page.notes(
         [
             "This experiment looks ahead: each day's state comes from a fit on the whole sample. "
-            "Nobody could have earned its first column. The causal twin knows only the past."
+            "Nobody could have earned its first column. The causal one knows only the past."
         ],
         warning=True,
     )
     page.table(
-        outcome.hindsight_scores.rename(columns=titles).rename_axis("Strategy"),
+        found.hindsight_scores.rename(columns=titles).rename_axis("Strategy"),
         f"Sharpe ratios from {net.index[0].date()}, of portfolios estimated once before then.",
         formats=dict.fromkeys(titles.values(), ".2f"),
     )
 
 
-def _describe_rules(page: Page, outcome: Outcome) -> None:
-    rules = outcome.result.rules
+def _describe_rules(page: Page, found: BacktestFindings) -> None:
+    rules = found.result.rules
     target = "past mean" if rules.target_percent is None else f"{rules.target_percent:g}%"
     page.section("Rules and data")
     page.facts(
@@ -162,17 +162,17 @@ def _describe_rules(page: Page, outcome: Outcome) -> None:
         "Short sales pay no borrowing fee. If the file holds only assets that survived to its "
         "end, every strategy looks better than it would have been."
     )
-    page.notes(outcome.notes)
-    refits = titled(outcome.result.refits)
+    page.notes(found.notes)
+    refits = titled(found.result.refits)
     page.table(refits.rename_axis("Traded from"), folded="What each refit used and found")
 
 
 def _panels(
     values: pd.DataFrame, title: str, number_format: str, scale: alt.Scale
 ) -> alt.FacetChart:
-    """Draw each strategy beside its twin, a panel for each pair."""
-    lines = [(name, "With states", name) for name in TWINS]
-    lines += [(name, "Without states", twin) for name, twin in TWINS.items()]
+    """Draw each strategy beside its baseline, a panel for each pair."""
+    lines = [(name, "With states", name) for name in BASELINES]
+    lines += [(name, "Without states", baseline) for name, baseline in BASELINES.items()]
     lines.append(("market_or_cash", "Volatility target", "volatility_target"))
     frame = pd.concat(
         pd.DataFrame({"panel": panel, "role": role, "value": values[column].round(4)})
@@ -190,14 +190,14 @@ def _panels(
             tooltip=["date:T", "role:N", alt.Tooltip("value:Q", title=title, format=number_format)],
         )
         .properties(height=160)
-        .facet(alt.Facet("panel:N", sort=list(TWINS), title=None), columns=2)
+        .facet(alt.Facet("panel:N", sort=list(BASELINES), title=None), columns=2)
     )
 
 
 def _intervals(table: pd.DataFrame) -> alt.TopLevelMixin:
     both_ways = table["prices"].nunique() > 1
     base = alt.Chart(table.round(3)).encode(
-        y=alt.Y("strategy:N", sort=list(TWINS), title=None),
+        y=alt.Y("strategy:N", sort=list(BASELINES), title=None),
         yOffset=alt.YOffset("prices:N", sort=["given"]),
         color=alt.Color(
             "prices:N",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msbench import _options
 from msbench._parameters import Auto
 from msbench._text import largest_moves, stretches
 from msbench.data.cleaning import clean, clean_causally
@@ -18,9 +19,8 @@ from msbench.states.label_filter import LEAD_IN, filter_of, follow
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows._state_method import Method
-from msbench.workflows.discover.findings import Discovery
+from msbench.workflows.discover.findings import Discovery, mean_spells
 from msbench.workflows.discover.page import discover_page
-from msbench.workflows.discover.profiles import mean_spells
 from msbench.workflows.discover.saved_model import SavedModel
 from msbench.workflows.discover.trust import assess
 
@@ -36,21 +36,23 @@ def discover(
     method: str | None = None,
     states: int | Auto | None = None,
     params: Mapping[str, Any] | None = None,
-    seed: int = 0,
+    seed: int = _options.SEED,
     checks: bool = True,
     model: PathName | None = None,
+    verbose: bool = False,
     **reading: Any,
 ) -> Discovery:
     """Find the states in price files, and write tables, a report and the model to `out`.
 
     With `model`, an earlier run's folder or its model.npz, apply that and fit nothing. Without
-    `checks`, skip the refits that say how far to trust the states. Other keywords go to the reader.
+    `checks`, skip the refits that say how far to trust the states. `verbose` shows progress.
+    Other keywords go to the reader.
     """
     source = file_names(paths)
     if model is None:
         find_states = Method(method, states, params, seed)
         output = Output("discover", out, (*_FILES, _MODEL), paths)
-        found, fitted = _fit(read_prices(paths, reading), source, find_states, checks)
+        found, fitted = _fit(read_prices(paths, reading), source, find_states, checks, verbose)
         output.write(discover_page(found), _tables(found), {_MODEL: fitted.save})
         return found
     if method or states or params:
@@ -68,7 +70,7 @@ def discover(
 
 
 def _fit(
-    history: History, source: str, method: Method, checks: bool
+    history: History, source: str, method: Method, checks: bool, verbose: bool
 ) -> tuple[Discovery, SavedModel]:
     cleaned = clean(history.returns)
     notes = _said(cleaned.notes)
@@ -76,7 +78,7 @@ def _fit(
     doubts = list(getattr(estimator, "notes_", []))
     if getattr(estimator, "converged_", None) is False and "converge" not in " ".join(doubts):
         doubts.append(f"{method.name} did not converge: it stopped at its iteration limit.")
-    trust = assess(method, estimator, cleaned.returns, doubts) if checks else None
+    trust = assess(method, estimator, cleaned.returns, doubts, verbose) if checks else None
     notes += _said(doubts)
 
     state_filter = filter_of(estimator, cleaned.returns)

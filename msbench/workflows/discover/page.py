@@ -9,8 +9,7 @@ from msbench.data.frequency import row_name
 from msbench.report import style
 from msbench.report.page import Page, titled
 from msbench.report.style import MAX_POINTS, buckets, date_axis, thinned
-from msbench.workflows.discover.findings import Discovery, Trust
-from msbench.workflows.discover.profiles import spells
+from msbench.workflows.discover.findings import Discovery, Trust, spells
 
 _MAX_NAMED_STATES = 10
 _RECENT_ROWS = 250

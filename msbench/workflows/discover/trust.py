@@ -1,29 +1,62 @@
 """How far found states can be trusted: is there more than one, and do they survive a change?"""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from msbench._numerics.agreement import adjusted_rand
+from msbench._options import STATE_METHOD
 from msbench._progress import progress
 from msbench.errors import InputError
-from msbench.workflows._state_method import DEFAULT, Method
-from msbench.workflows.discover.findings import Trust
+from msbench.workflows._state_method import Method
 
-_OTHER_METHODS = (DEFAULT, "icc", "jump")
+_OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 # Only ASPC finds more states than this; other methods would take long to fail at it.
 _MOST_STATES_COMPARED = 10
+# Below this adjusted Rand index, two labellings tell different stories.
+_WEAK_AGREEMENT = 0.5
 
 
-def assess(method: Method, estimator: Any, returns: pd.DataFrame, notes: list[str]) -> Trust:
+@dataclass(frozen=True)
+class Trust:
+    """`evidence` is MarketHMM's, in nats, for each number of states over one, and
+    `supported` the number it chooses. `agreement` has a row for each refit with something changed.
+    """
+
+    evidence: dict[int, float]
+    supported: int | None
+    agreement: pd.DataFrame
+
+    def sentences(self) -> list[str]:
+        said = []
+        if self.supported and self.supported > 1:
+            said.append(
+                f"MarketHMM's evidence favours {self.supported} states over one, by "
+                f"{self.evidence[self.supported]:,.0f} nats."
+            )
+        scores = self.agreement.groupby("changed", sort=False)["agreement"].mean()
+        if len(scores):
+            listed = ", ".join(f"{score:.2f} across {what}" for what, score in scores.items())
+            said.append(f"Agreement, from 0 for chance to 1 for identical: {listed}.")
+        if scores.get("seeds", 1) < _WEAK_AGREEMENT:
+            said.append("Another seed gives other states, so do not rely on these.")
+        elif scores.get("asset samples", 1) < _WEAK_AGREEMENT:
+            said.append("Other assets give other states, so these need not be the market's.")
+        return said
+
+
+def assess(
+    method: Method, estimator: Any, returns: pd.DataFrame, notes: list[str], verbose: bool
+) -> Trust:
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
     trials = _trials(method, int(labels.max()) + 1, returns)
     evidence, supported, rows = {}, None, []
-    with progress("Checks", len(trials) + 1) as advance:
+    with progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
-            judged = method.name == DEFAULT and method.states == "auto"
+            judged = method.name == STATE_METHOD and method.states == "auto"
             judge = estimator if judged else Method(seed=method.seed)(returns)
             evidence, supported = judge.evidence_, judge.n_states_
         except InputError as error:

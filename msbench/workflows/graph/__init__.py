@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from msbench import _options
 from msbench._parameters import Count, Whole, check_arguments, declared
 from msbench._progress import progress
 from msbench._text import count
@@ -29,7 +30,7 @@ from msbench.workflows._inputs import (
     refuse_params,
 )
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.graph.findings import Findings, StateGraph
+from msbench.workflows.graph.findings import GraphFindings, StateGraph
 from msbench.workflows.graph.page import graph_page
 
 logger = logging.getLogger(__name__)
@@ -43,20 +44,21 @@ _MOST_STATES = 12
 def graph(
     *paths: PathName,
     out: PathName,
-    method: str = "student",
+    method: str = _options.GRAPH_METHOD,
     components: Count = 1,
     groups: PathName | None = None,
     group_column: str | None = None,
     states: PathName | None = None,
     bootstrap: Whole = 0,
     params: Mapping[str, Any] | None = None,
-    seed: Whole = 0,
+    seed: Whole = _options.SEED,
+    verbose: bool = False,
     **reading: Any,
-) -> Findings:
+) -> GraphFindings:
     """Learn the graph of the assets in price files; write tables, GraphML and a report to `out`.
 
-    `groups` is a file of assets and groups, and `states` one of dates and states. Other keywords
-    go to the reader.
+    `groups` is a file of assets and groups, and `states` one of dates and states. `verbose` shows
+    progress. Other keywords go to the reader.
     """
     check_arguments(graph, {"components": components, "bootstrap": bootstrap, "seed": seed})
     estimator = _estimator(method, components, params or {})
@@ -87,18 +89,20 @@ def graph(
         notes += model.notes_
         edges = model.graph_.edges()
         if bootstrap:
-            with progress("Resamples", bootstrap) as advance:
+            with progress("Resamples", bootstrap, show=verbose) as advance:
                 edges = edge_reliability(
                     estimator, returns, bootstrap, random_state=seed, on_resample=advance
                 )
             if unconverged := edges.attrs["unconverged"]:
                 notes.append(f"{unconverged} of {bootstrap} bootstrap fits did not converge.")
-        by_state = [] if path is None else _fit_states(estimator, returns, path, seed, notes)
+        by_state = (
+            [] if path is None else _fit_states(estimator, returns, path, seed, notes, verbose)
+        )
     for note in notes:
         logger.info(note)
 
     tree = model if hasattr(model, "linkage_") else MST().fit(returns)
-    found = Findings(
+    found = GraphFindings(
         source=file_names(paths),
         method=describe_method(method, params or {}),
         dates=returns.index,
@@ -140,7 +144,12 @@ def _read_states(path: PathName, dates: pd.DatetimeIndex, reading: Mapping[str, 
 
 
 def _fit_states(
-    estimator: GraphEstimator, returns: pd.DataFrame, path: pd.Series, seed: int, notes: list[str]
+    estimator: GraphEstimator,
+    returns: pd.DataFrame,
+    path: pd.Series,
+    seed: int,
+    notes: list[str],
+    verbose: bool,
 ) -> list[StateGraph]:
     """Fit each state, and measure how far the first and each other would differ by chance."""
     if unlabelled := int(path.isna().sum()):
@@ -170,7 +179,7 @@ def _fit_states(
     n_shuffles = int(np.clip(250 // returns.shape[1], 1, 10))
     n_fits = len(samples) + 2 * n_shuffles * max(len(samples) - 1, 0)
     fitted: list[StateGraph] = []
-    with progress("Graphs of the states", n_fits) as advance:
+    with progress("Graphs of the states", n_fits, show=verbose) as advance:
         for label, days in samples.items():
             model = fit(days, label)
             notes += [f"State {label}: {note}" for note in model.notes_]
@@ -189,7 +198,7 @@ def _fit_states(
     return fitted
 
 
-def _tables(found: Findings) -> dict[str, pd.DataFrame]:
+def _tables(found: GraphFindings) -> dict[str, pd.DataFrame]:
     tables = dict(zip(_FILES, (found.edges, found.nodes), strict=True))
     if found.states:
         by_state = found.state_edges, found.state_nodes, found.state_summary
@@ -197,7 +206,7 @@ def _tables(found: Findings) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _network(found: Findings) -> nx.Graph:
+def _network(found: GraphFindings) -> nx.Graph:
     """Return both tables as one graph, without the control characters that XML forbids."""
     edges, nodes = (
         table.replace(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", regex=True)

@@ -29,7 +29,7 @@ class StateGraph:
 
 
 @dataclass(frozen=True)
-class Findings:
+class GraphFindings:
     """`model` is the fitted estimator, and `tree` the one whose dendrogram is drawn."""
 
     source: str

@@ -10,7 +10,7 @@ from msbench._text import count
 from msbench.graphs.filtered import AverageMST
 from msbench.report import style
 from msbench.report.page import Page, titled
-from msbench.workflows.graph.findings import Findings, StateGraph
+from msbench.workflows.graph.findings import GraphFindings, StateGraph
 from msbench.workflows.graph.layout import dendrogram_lines, place
 
 _MOST_NAMED, _MOST_NAMED_LEAVES = 130, 600
@@ -18,7 +18,7 @@ _EDGES_PER_ASSET = 5
 _NO_GROUP, _OTHERS = "(no group)", "(smaller ones)"
 
 
-def graph_page(found: Findings) -> Page:
+def graph_page(found: GraphFindings) -> Page:
     page = Page(
         "Asset graph",
         f"{found.source}: {count(len(found.dates), 'return')}, {found.dates[0].date()} to "
@@ -66,7 +66,7 @@ def graph_page(found: Findings) -> Page:
     )
 
 
-def _describe_states(page: Page, found: Findings, drawing: "_Drawing") -> None:
+def _describe_states(page: Page, found: GraphFindings, drawing: "_Drawing") -> None:
     first = found.states[0]
     page.section("By state").table(
         titled(found.state_summary),
@@ -114,7 +114,7 @@ def _describe_change(page: Page, first: StateGraph, state: StateGraph, drawing: 
 class _Drawing:
     """The assets' places and colours, which every figure of the page shares."""
 
-    def __init__(self, found: Findings) -> None:
+    def __init__(self, found: GraphFindings) -> None:
         n_assets = len(found.nodes)
         self.height = int(np.clip(75 * np.sqrt(n_assets), 240, 860))
         self.named = n_assets <= _MOST_NAMED

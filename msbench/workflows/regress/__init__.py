@@ -2,22 +2,23 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
+from msbench import _options
 from msbench._parameters import Count, Whole, check_arguments, check_parameters, checked
 from msbench._progress import progress
 from msbench._text import count
 from msbench.data.returns import read_series
 from msbench.errors import InputError, argument
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
+from msbench.regression._series import Roles
 from msbench.regression.baselines import TooFewRows
 from msbench.regression.covariates import Design, har_design, midas_design
 from msbench.regression.estimator import rows_needed
-from msbench.regression.roles import Roles
 from msbench.regression.rolling import (
     NO_CHANGE,
     NoChange,
@@ -27,7 +28,7 @@ from msbench.regression.rolling import (
 )
 from msbench.workflows._inputs import refuse_params
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.regress.findings import Findings, summarise
+from msbench.workflows.regress.findings import RegressionFindings, summarise
 from msbench.workflows.regress.page import regress_page
 
 logger = logging.getLogger(__name__)
@@ -46,24 +47,25 @@ def regress(
     levels: Sequence[str] = (),
     volatility: Sequence[str] = (),
     good_bad: Sequence[str] = (),
-    layout: Literal["har", "midas"] = "har",
+    layout: _options.LagLayout = _options.LAG_LAYOUT,
     lags: Count | None = None,
     weeks: Count | None = None,
-    horizon: Count = 1,
-    states: Count = 2,
-    refits: Count = 5,
-    seed: Whole = 0,
+    horizon: Count = _options.HORIZON,
+    states: Count = _options.STATES,
+    refits: Count = _options.REFITS,
+    seed: Whole = _options.SEED,
     params: Mapping[str, Any] | None = None,
+    verbose: bool = False,
     **reading: Any,
-) -> Findings:
+) -> RegressionFindings:
     """Fit, forecast and test, and write the CSV files and report.html into `out`.
 
-    `params` go to `SwitchingTensorRegression`, and `reading` to the reader.
+    `params` and `verbose` go to `SwitchingTensorRegression`, and `reading` to the reader.
     """
     layout, refits = checked(regress, "layout", layout), checked(regress, "refits", refits)
     if weeks is not None and layout != "midas":
         raise InputError(f"{argument('weeks')} belongs to {argument('layout', 'midas')}.")
-    model = _model(states, seed, params or {})
+    model = _model(states, seed, {"verbose": verbose, **(params or {})})
     output = Output("regress", out, [f"{name}.csv" for name in TABLES], paths)
     kind, units = reading.pop("kind", None), reading.pop("units", None)
     roles = Roles(targets, drivers, levels, volatility, good_bad, kind, units)
@@ -80,7 +82,7 @@ def regress(
         rolling, notes = _test(model, design, n_origins, refits)
     tables = summarise(model, design, forecast)
     tables |= {"rolling": rolling, "scores": score_forecasts(rolling, design.horizon)}
-    findings = Findings(design, model, _name(model), tables, notes)
+    findings = RegressionFindings(design, model, _name(model), tables, notes)
     output.write(regress_page(findings), {f"{name}.csv": tables[name] for name in TABLES})
     return findings
 

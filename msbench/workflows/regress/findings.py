@@ -25,7 +25,7 @@ SCORES = {
 
 
 @dataclass(frozen=True)
-class Findings:
+class RegressionFindings:
     """What `msbench regress` found. `tables` maps the name of each CSV file to its content."""
 
     design: Design

@@ -9,13 +9,13 @@ from msbench.regression.diagnostics import MAX_R_HAT
 from msbench.regression.rolling import LEVEL, NO_CHANGE
 from msbench.report.page import Page
 from msbench.report.style import MUTED, colour_scale, date_axis, state_colours, state_scale
-from msbench.workflows.regress.findings import SCORES, Findings
+from msbench.workflows.regress.findings import SCORES, RegressionFindings
 
 _POINTS = 500
 _TRACE_POINTS = 250
 
 
-def regress_page(findings: Findings) -> Page:
+def regress_page(findings: RegressionFindings) -> Page:
     design, tables = findings.design, findings.tables
     dates = tables["states"]["date"]
     page = Page(
@@ -41,7 +41,7 @@ def regress_page(findings: Findings) -> Page:
     return page.section("Data").notes(design.notes)
 
 
-def _state_names(findings: Findings) -> list[str]:
+def _state_names(findings: RegressionFindings) -> list[str]:
     return [f"State {state}" for state in range(findings.model.n_states_)]
 
 
@@ -57,7 +57,7 @@ def _date_tip(field: str) -> alt.Tooltip:
     return alt.Tooltip(f"{field}:T", title=field)
 
 
-def _out_of_sample(page: Page, findings: Findings) -> None:
+def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
     rolling, scores = findings.tables["rolling"], findings.tables["scores"]
     page.section("Out of sample").text(
         f"Every method forecasts from each origin between {rolling['origin'].min().date()} and "
@@ -100,7 +100,7 @@ def _out_of_sample(page: Page, findings: Findings) -> None:
         )
 
 
-def _states(page: Page, findings: Findings) -> None:
+def _states(page: Page, findings: RegressionFindings) -> None:
     names, states = _state_names(findings), findings.tables["states"]
     proba = states.filter(like="probability_").set_axis(names, axis=1)
     block = -(-len(states) // _POINTS)
@@ -137,7 +137,7 @@ def _states(page: Page, findings: Findings) -> None:
     )
 
 
-def _drivers(page: Page, findings: Findings) -> None:
+def _drivers(page: Page, findings: RegressionFindings) -> None:
     page.section("Drivers").text(
         "An effect is the change in the target's forecast when a covariate is one standard "
         "deviation higher: in percent for a price or a return, and in its own units for a level."
@@ -197,7 +197,7 @@ def _map(cells: pd.DataFrame, rows: alt.Y, title: str) -> alt.LayerChart:
     )
 
 
-def _sampler(page: Page, findings: Findings) -> None:
+def _sampler(page: Page, findings: RegressionFindings) -> None:
     model = findings.model
     posterior = model.posterior_.isel(draw=_every(model.posterior_.sizes["draw"], _TRACE_POINTS))
     traces = {"Log likelihood": posterior["log_likelihood"]}

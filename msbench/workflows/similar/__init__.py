@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msbench import _options
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Whole, check_arguments
 from msbench._text import count, fold, match_name, some
@@ -15,10 +16,10 @@ from msbench.data.tables import read_table
 from msbench.errors import InputError, argument, unknown
 from msbench.similarity import ForestSimilarity, evaluate
 from msbench.similarity.encoding import Target
-from msbench.similarity.screening import Roles, assign_roles, listed, screen_features
+from msbench.similarity.screening import ColumnRoles, assign_roles, listed, screen_features
 from msbench.workflows._inputs import refuse_params
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.similar.findings import Example, Findings
+from msbench.workflows.similar.findings import Example, SimilarityFindings
 from msbench.workflows.similar.page import similar_page
 
 logger = logging.getLogger(__name__)
@@ -40,18 +41,20 @@ def similar(
     exclude: str | Sequence[str] = (),
     query: str | Sequence[str] = (),
     query_file: PathName | None = None,
-    neighbours: Whole = 20,
+    neighbours: Whole = _options.NEIGHBOURS,
     date_column: str | None = None,
-    method: str = "forest",
+    method: str = _options.ENSEMBLE,
     params: Mapping[str, Any] | None = None,
     tune: Whole = 0,
-    seed: Whole = 0,
+    seed: Whole = _options.SEED,
+    verbose: bool = False,
     **reading: Any,
-) -> Findings:
+) -> SimilarityFindings:
     """Learn similarity from a table's target, test it on held-out rows, and explain rows by it.
 
     A row with a target is explained by the trees that left it out. Rows without one, and those
-    of `query_file`, are explained by all trees. `reading` holds the options of `read_table`.
+    of `query_file`, are explained by all trees. `verbose` shows progress, and `reading` holds the
+    options of `read_table`.
     """
     check_arguments(similar, {"neighbours": neighbours, "tune": tune, "seed": seed})
     refuse_params(params or {}, method="method", random_state="seed")
@@ -94,7 +97,7 @@ def similar(
         logger.warning(note)
 
     X, y, dates = known[chosen], known[roles.target], known[roles.date] if roles.date else None
-    evaluation = evaluate(model, X, y, dates=dates, n_trials=tune, verbose=True)
+    evaluation = evaluate(model, X, y, dates=dates, n_trials=tune, verbose=verbose)
     model = evaluation.model.fit(X, y, dates)
     predictions, pairs = _explain(model, asked[chosen], inside, neighbours)
     predictions.insert(0, "actual", asked.get(roles.target, np.nan))
@@ -102,7 +105,7 @@ def similar(
         notes.append(f"No tree left out {count(blank, 'row')}; raise n_estimators to explain them.")
         logger.warning(notes[-1])
 
-    findings = Findings(
+    findings = SimilarityFindings(
         source=Path(path).name,
         target=roles.target,
         date=roles.date,
@@ -154,7 +157,7 @@ def _one_spelling(classes: pd.Series, notes: list[str]) -> pd.Series:
     return classes.map(spelling)
 
 
-def _with_target(table: pd.DataFrame, roles: Roles, notes: list[str]) -> pd.DataFrame:
+def _with_target(table: pd.DataFrame, roles: ColumnRoles, notes: list[str]) -> pd.DataFrame:
     known = table.dropna(subset=roles.target)
     if len(known) < MIN_ROWS:
         raise InputError(
@@ -180,7 +183,7 @@ def _new_rows(
     id_column: str | None,
     known: pd.DataFrame,
     features: list[str],
-    roles: Roles,
+    roles: ColumnRoles,
     reading: Mapping[str, Any],
 ) -> pd.DataFrame:
     """Return the rows of a second file, under the names and types of the first."""

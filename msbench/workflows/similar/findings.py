@@ -20,7 +20,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Findings:
+class SimilarityFindings:
     """`predictions` and `neighbours` are the CSV files; `training` is the target and features."""
 
     source: str

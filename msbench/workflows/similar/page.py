@@ -7,13 +7,13 @@ import pandas as pd
 from msbench.report.page import Page
 from msbench.report.style import ACCENT, BAD, INK, MUTED, colour_scale
 from msbench.similarity import Evaluation
-from msbench.workflows.similar.findings import Example, Findings
+from msbench.workflows.similar.findings import Example, SimilarityFindings
 
 _NAMES = {"Model": "The model itself", "Mean": "The training mean"}
 _SHOWN_NEIGHBOURS, _SHOWN_FEATURES = 6, 12
 
 
-def similar_page(found: Findings) -> Page:
+def similar_page(found: SimilarityFindings) -> Page:
     model, classes = found.model, found.model.classes_ is not None
     page = Page("Similar rows", subtitle=f"{found.source}, by {found.target}")
     page.lead(*found.conclusions())
@@ -125,7 +125,7 @@ def _deciles(evaluation: Evaluation) -> alt.TopLevelMixin:
     )
 
 
-def _explain(page: Page, found: Findings, example: Example) -> None:
+def _explain(page: Page, found: SimilarityFindings, example: Example) -> None:
     summary, explanation = example.summary, example.explanation
     name = example.features.index[0]
     page.heading(f"{example.why}: row {name}" if example.why else f"Row {name}")
@@ -150,7 +150,7 @@ def _explain(page: Page, found: Findings, example: Example) -> None:
         page.chart(*_distribution(found, example))
 
 
-def _distribution(found: Findings, example: Example) -> tuple[alt.TopLevelMixin, str]:
+def _distribution(found: SimilarityFindings, example: Example) -> tuple[alt.TopLevelMixin, str]:
     weights = example.explanation.distribution()
     share = alt.Axis(format="%")
     tooltip = alt.Tooltip("weight:Q", format=".1%")

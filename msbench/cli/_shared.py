@@ -3,13 +3,12 @@
 import inspect
 import tomllib
 from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from msbench.data.options import DateOrder, DecimalMark, Quantity, Units
+from msbench._options import STATE_METHOD, STATES, DateOrder, DecimalMark, Quantity, Units
 from msbench.errors import InputError
 
 Prices = Annotated[list[Path], Argument(help="Files, or a folder, of prices or returns.")]
@@ -18,12 +17,15 @@ MethodName = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A states algorithm from `msbench list`, or file.py:name. [default: market-hmm]",
+        help=f"A states algorithm from `msbench list`, or file.py:name. [default: {STATE_METHOD}]",
     ),
 ]
 States = Annotated[
     str | None,
-    Option(metavar="K", help="How many states, or auto. [default: auto for market-hmm, else 2]"),
+    Option(
+        metavar="K",
+        help=f"How many states, or auto. [default: auto for {STATE_METHOD}, else {STATES}]",
+    ),
 ]
 Params = Annotated[
     list[str] | None,
@@ -32,6 +34,13 @@ Params = Annotated[
     ),
 ]
 RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
+
+
+def given(arguments: dict[str, Any], **parsed: Any) -> dict[str, Any]:
+    """Return a command's `locals()` as keywords for its workflow, without those left unset."""
+    keywords = arguments | {"params": parse_params(arguments["params"])} | parsed
+    keywords |= keywords.pop("reading", {})
+    return {name: value for name, value in keywords.items() if value is not None}
 
 
 def parse_states(text: str | None) -> Any:
@@ -78,25 +87,17 @@ _PRICES = {
 
 
 def _adding(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Return a decorator that swaps a command's `reading` parameter for these options.
-
-    The command then gets those that the user set as a dictionary, to pass to the reader.
-    """
+    """Return a decorator that declares these options in place of a command's `**reading`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @wraps(command)
-        def with_options(**arguments: Any) -> None:
-            given = {name: arguments.pop(name) for name in options}
-            command(**arguments, reading={k: v for k, v in given.items() if v is not None})
-
         own = inspect.signature(command, eval_str=True).parameters
         parameters = [parameter for name, parameter in own.items() if name != "reading"] + [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
             for name, kind in options.items()
         ]
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_options
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        return command
 
     return decorate
 

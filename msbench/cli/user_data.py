@@ -1,0 +1,256 @@
+"""The commands that take a user's prices or table, and `simulate`, which writes prices to try."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from msbench import _options
+from msbench.cli._shared import (
+    MethodName,
+    Out,
+    Params,
+    Prices,
+    RandomSeed,
+    States,
+    given,
+    parse_states,
+    reads_prices,
+    reads_table,
+)
+
+
+def simulate(
+    out: Annotated[Path, Option(metavar="FILE", help="The CSV file of prices to write.")],
+    generator: Annotated[
+        str, Option(metavar="NAME", help="factor, rotation, noh or hardy.")
+    ] = _options.GENERATOR,
+    states: Annotated[int, Option(min=1, metavar="K", help="How many states.")] = _options.STATES,
+    days: Annotated[int, Option(min=2, metavar="N", help="How many returns.")] = _options.DAYS,
+    assets: Annotated[
+        int | None,
+        Option(
+            min=1, metavar="N", help=f"How many assets. [default: {_options.ASSETS}; hardy has 1]"
+        ),
+    ] = None,
+    params: Params = None,
+    seed: RandomSeed = _options.SEED,
+    force: Annotated[bool, Option("--force", help="Replace files that hold other data.")] = False,
+) -> None:
+    """Write simulated prices to try things on, and their true states beside them."""
+    options = given(locals())
+    from msbench.workflows.simulate import simulate
+
+    prices, truth = simulate(**options)
+    print(f"Wrote prices to {prices}, and their true states to {truth}.")
+
+
+@reads_prices
+def discover(
+    prices: Prices,
+    out: Out,
+    method: MethodName = None,
+    states: States = None,
+    params: Params = None,
+    seed: RandomSeed = _options.SEED,
+    checks: Annotated[
+        bool, Option(help="Refit with other seeds, assets and methods, to see what survives.")
+    ] = True,
+    model: Annotated[
+        Path | None, Option(metavar="FILE", help="Apply an earlier run's model.npz, or folder.")
+    ] = None,
+    **reading: Any,
+) -> None:
+    """Find the states in your prices: which one we are in, and how sure that is."""
+    options = given(locals(), states=parse_states(states))
+    from msbench.workflows.discover import discover
+
+    print(discover(*options.pop("prices"), **options, verbose=True))
+
+
+@reads_prices
+def backtest(
+    prices: Prices,
+    out: Out,
+    method: MethodName = None,
+    states: States = None,
+    params: Params = None,
+    seed: RandomSeed = _options.SEED,
+    warm_up_years: Annotated[
+        float, Option(help="History before the first trade.")
+    ] = _options.WARM_UP_YEARS,
+    refit_months: Annotated[int, Option(help="Time between refits.")] = _options.REFIT_MONTHS,
+    window_years: Annotated[
+        float, Option(help="The most history that a refit uses.")
+    ] = _options.WINDOW_YEARS,
+    cost_bps: Annotated[
+        float, Option(help="Basis points paid on each unit traded.")
+    ] = _options.COST_BPS,
+    cash_percent: Annotated[float, Option(help="Yearly return on cash.")] = 0,
+    target_percent: Annotated[
+        float | None,
+        Option(help="Yearly target return. [default: the equal-weight portfolio's past mean]"),
+    ] = None,
+    delay: Annotated[int, Option(help="Further rows between a signal and its trade.")] = 0,
+    hold: Annotated[
+        _options.Hold,
+        Option(help="Restore the weights daily, or only at a refit or a change of state."),
+    ] = _options.HOLD,
+    hindsight: Annotated[
+        bool, Option("--hindsight", help="Add the published 70/30 experiment, which looks ahead.")
+    ] = False,
+    **reading: Any,
+) -> None:
+    """Would trading on states have helped? A walk-forward test, with costs."""
+    options = given(locals(), states=parse_states(states))
+    from msbench._parameters import declared
+    from msbench.portfolio.rules import Rules
+    from msbench.workflows.backtest import backtest
+
+    rules = Rules(**{name: options.pop(name) for name in options.keys() & declared(Rules)})
+    print(backtest(*options.pop("prices"), rules=rules, **options, verbose=True))
+
+
+@reads_prices
+def graph(
+    prices: Prices,
+    out: Out,
+    method: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="student, gaussian, gle, ngl, clr, sgl, mst, average-mst, pmfg or tmfg.",
+        ),
+    ] = _options.GRAPH_METHOD,
+    components: Annotated[
+        int, Option(min=1, metavar="K", help="Cut the graph into this many components.")
+    ] = 1,
+    groups: Annotated[
+        Path | None, Option(metavar="FILE", help="A table of assets and their groups, or sectors.")
+    ] = None,
+    group_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of --groups that holds the groups.")
+    ] = None,
+    states: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A states.csv from `msbench discover`: one graph per state."),
+    ] = None,
+    bootstrap: Annotated[
+        int, Option(min=0, metavar="N", help="Rate each edge over N resamples of the days.")
+    ] = 0,
+    params: Params = None,
+    seed: RandomSeed = _options.SEED,
+    **reading: Any,
+) -> None:
+    """Find which of your assets move together, overall and in each state."""
+    options = given(locals())
+    from msbench.workflows.graph import graph
+
+    print(graph(*options.pop("prices"), **options, verbose=True))
+
+
+def _names(flag: str, text: str) -> Any:
+    return Option(flag, metavar="NAME", help=f"{text} Repeatable.", show_default=False)
+
+
+@reads_prices
+def regress(
+    series: Annotated[list[Path], Argument(help="Files of dated prices, returns or levels.")],
+    targets: Annotated[list[str], _names("--target", "Series to explain and forecast.")],
+    out: Out,
+    drivers: Annotated[
+        list[str] | None, _names("--driver", "Series to explain it with; by default, all.")
+    ] = None,
+    levels: Annotated[
+        list[str] | None, _names("--level", "Series to take as it stands, such as a spread.")
+    ] = None,
+    volatility: Annotated[
+        list[str] | None, _names("--volatility", "Series whose realised volatility is a driver.")
+    ] = None,
+    good_bad: Annotated[
+        list[str] | None, _names("--good-bad", "The same, split into rises and falls.")
+    ] = None,
+    layout: Annotated[
+        _options.LagLayout,
+        Option(help="Lags at the series' own frequency, or weeks within periods."),
+    ] = _options.LAG_LAYOUT,
+    lags: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help=f"Steps of history. [default: {_options.DAILY_LAGS} days, "
+            f"or {_options.MIDAS_LAGS} MIDAS periods]",
+        ),
+    ] = None,
+    weeks: Annotated[
+        int | None,
+        Option(metavar="N", help=f"Weeks in a MIDAS period. [default: {_options.MIDAS_WEEKS}]"),
+    ] = None,
+    horizon: Annotated[
+        int, Option(metavar="N", help="Steps ahead to forecast.")
+    ] = _options.HORIZON,
+    states: Annotated[int, Option(metavar="K", help="How many states.")] = _options.STATES,
+    refits: Annotated[
+        int, Option(metavar="N", help="Fits in the out-of-sample test.")
+    ] = _options.REFITS,
+    params: Params = None,
+    seed: RandomSeed = _options.SEED,
+    **reading: Any,
+) -> None:
+    """Find what drives a series in each state, forecast it, and test that out of sample."""
+    options = given(locals())
+    from msbench.workflows.regress import regress
+
+    print(regress(*options.pop("series"), **options, verbose=True))
+
+
+def _column(text: str, *names: str) -> Any:
+    return Option(*names, metavar="COLUMN", help=text, show_default=False)
+
+
+@reads_table
+def similar(
+    file: Annotated[Path, Argument(metavar="TABLE", help="A table with a row per instrument.")],
+    target: Annotated[str, _column("What rows should be alike in: a number or a class.")],
+    out: Out,
+    id_column: Annotated[
+        str | None, _column("Names the rows. [default: their number, from 1]", "--id")
+    ] = None,
+    features: Annotated[
+        list[str] | None,
+        _column("Columns to learn from, between commas. [default: all that are fit for it]"),
+    ] = None,
+    exclude: Annotated[list[str] | None, _column("Columns not to learn from.")] = None,
+    query: Annotated[
+        list[str] | None,
+        Option(metavar="ROW", help="Rows to explain, between commas. [default: all]"),
+    ] = None,
+    query_file: Annotated[
+        Path | None, Option(metavar="FILE", help="New rows to explain, with the same features.")
+    ] = None,
+    neighbours: Annotated[
+        int, Option(min=0, metavar="K", help="Neighbours to write for each row; 0 for all.")
+    ] = _options.NEIGHBOURS,
+    date_column: Annotated[
+        str | None, _column("When each row was seen, to test walk-forward. [default: 'Date']")
+    ] = None,
+    method: Annotated[
+        _options.Ensemble, Option(help="The model to learn with.")
+    ] = _options.ENSEMBLE,
+    params: Annotated[
+        list[str] | None,
+        Option(
+            "--param", metavar="NAME=VALUE", help="A parameter of ForestSimilarity. Repeatable."
+        ),
+    ] = None,
+    tune: Annotated[
+        int, Option(min=0, max=400, metavar="N", help="Settings to try by cross-validation.")
+    ] = 0,
+    seed: RandomSeed = _options.SEED,
+    **reading: Any,
+) -> None:
+    """Learn which rows of a table are alike, and how far to trust each prediction."""
+    options = given(locals())
+    from msbench.workflows.similar import similar
+
+    print(similar(options.pop("file"), **options, verbose=True))
