@@ -45,7 +45,7 @@ def test_assets_without_a_group_are_named(read, caplog):
     [
         ("name,sector\nApple,Tech\nTencent,Tech\n", "match no asset.*Apple, Tencent.*AAPL, BRK.B"),
         ("asset,sector\nAAPL,Tech\nAAPL,Retail\n", "puts AAPL in several groups: Retail, Tech"),
-        ("asset,one,two\nAAPL,x,y\n", "one, two. Name one with --group-column"),
+        ("asset,one,two\nAAPL,x,y\n", "one, two. Name one with group_column"),
         ("asset\nAAPL\n0700\n", "has one column"),
     ],
 )

@@ -279,10 +279,10 @@ BAD = {
     "Date,A\n2020-01-13,1\n": "two dates",
     "Date,A\n2020-01-13,1\n2020-02-30,2\n2020-03-02,2\n": "'2020-02-30' in row 3",
     "Date,A\n2020-01-13,1,5\n2020-01-14,2\n": "row 2 has 3 cells",
-    "Date;A\n2020-01-13;1.234\n2020-01-14;1.250\n": "--decimal",
+    "Date;A\n2020-01-13;1.234\n2020-01-14;1.250\n": "decimal = .point.",
     "Date;A\n2020-01-13;1,5\n2020-01-14;1.6\n2020-01-15;1,7\n": "'1.6' in row 3",
-    "Date,Open,High\n2020-01-13,1,2\n2020-01-14,1,2\n": "--value-column",
-    "Date,Ticker,x,y\n2020-01-13,A,1,2\n2020-01-13,B,1,2\n2020-01-14,A,1,2\n": "--value-column",
+    "Date,Open,High\n2020-01-13,1,2\n2020-01-14,1,2\n": "value_column",
+    "Date,Ticker,x,y\n2020-01-13,A,1,2\n2020-01-13,B,1,2\n2020-01-14,A,1,2\n": "value_column",
     "Date,A\n"
     + "".join(f"2020-01-{d} {h}:00,{h}\n" for d in range(13, 18) for h in (9, 10)): "day",
     'Date,A\n2020-01-13,1\n2020-01-14,"2\n2020-01-15,3\n2020-01-16,4\n': "quotation mark in row 3",

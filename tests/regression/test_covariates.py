@@ -121,7 +121,7 @@ def test_no_row_reaches_across_a_long_gap(frame, build):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda f: f.assign(oil=f["oil"].asfreq("BME")), "oil is monthly.*--layout midas"),
+        (lambda f: f.assign(oil=f["oil"].asfreq("BME")), "oil is monthly.*layout = 'midas'"),
         (lambda f: f.assign(oil=f["oil"][:100], fear=f["fear"][200:]), "do not overlap"),
         (lambda f: f[:40], "40 dates, too few for 44 lags"),
         (lambda f: f.assign(oil=1.0), "oil has fewer than two different values"),

@@ -103,7 +103,7 @@ def test_the_report_in_a_browser(faulty_run, width):
     outcome, out = faulty_run
     text = check_page(out / "report.html", width=width)
     assert text.index(outcome.verdict()[0]) < text.index("Worst drawdown")
-    for phrase in ("<img src=x", "Sharpe, corrected", "looks ahead", "Causal twin", "QLIKE"):
+    for phrase in ("<img src=x", "Sharpe, corrected", "looks ahead", "The causal one", "QLIKE"):
         assert phrase in text
 
 
