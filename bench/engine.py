@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import msbench
-from msbench.cube.growth import prepare
-from msbench.engine.runner import Runner
-from msbench.engine.writer import Writer
+from msbench.engine.runner import Outcome, Runner
+from msbench.engine.writer import Writer, prepare
 
 from .trivial import trivial_study
 
@@ -24,7 +23,7 @@ class Cube:
         self.plan = msbench.plan(trivial_study(runs), self.out)
         self.writer = Writer(self.plan)
         scores = np.random.default_rng(0).random((runs, 1 + len(self.plan.study.metrics)))
-        self.outcomes = [(1, "", row, None) for row in scores.tolist()]
+        self.outcomes = [Outcome(1, "", row) for row in scores.tolist()]
 
     def teardown(self, runs):
         self.folder.cleanup()

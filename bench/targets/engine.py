@@ -19,9 +19,9 @@ import json, sys
 from pathlib import Path
 from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
-from msbench.workflows.scenarios import load_study
+from msbench.workflows.run import load_study
 study = load_study(*json.loads(sys.argv[1]))
-print(execute(study, Path("cube.zarr"), connect(None, {WORKERS}, None, None)).busy_seconds)
+print(execute(study, Path("cube.zarr"), connect(workers={WORKERS})).busy_seconds)
 """
 
 

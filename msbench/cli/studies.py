@@ -72,7 +72,7 @@ def replay(
     import faulthandler
     import traceback
 
-    from msbench.workflows.replay import find_run
+    from msbench.workflows.run import find_run
 
     settings = [setting.partition("=") for setting in cell or []]
     for axis, equals, _ in settings:

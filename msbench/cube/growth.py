@@ -4,24 +4,22 @@ Axes stay sorted, so growth can move any cell. A kill leaves the old cube, the n
 the two renames, both under hidden names, which the next command puts right.
 """
 
-import logging
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import zarr
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 
-from msbench.cube.layout import provenance
+from msbench._arrays import Mask
+from msbench.cube.attributes import Attributes
+from msbench.cube.layout import Layout, another_cube
 from msbench.cube.store import LABELS, LOOKUPS, Store, create_store
-from msbench.engine.plan import Plan
 from msbench.errors import InputError
-
-logger = logging.getLogger(__name__)
 
 
 def _beside(cube: Path, role: str) -> Path:
@@ -37,7 +35,7 @@ def sole_writer(cube: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise InputError(
-            f"another msbench is writing to {cube}; wait for it, or choose another --out."
+            f"another msbench is writing to {cube}; wait for it, or {another_cube()}."
         ) from None
     try:
         _finish_swap(cube)
@@ -80,42 +78,20 @@ def _keep_users_files(old: Path, cube: Path) -> None:
         entry.rename(target / entry.name)
 
 
-def prepare(plan: Plan) -> Store:
-    """Make the cube match the plan, and return it ready for results. Needs `sole_writer`."""
-    attrs = provenance(plan.study)
-    if plan.stored is not None:
-        for partial in plan.out.rglob("*.partial"):
-            partial.unlink()
-        stored = Store(plan.out).attrs
-        if stored["scenario"]["timeout"] != plan.study.timeout:
-            logger.info("The timeout has changed; earlier timeouts stand until --retry.")
-        attrs = stored | attrs | _versions(stored, attrs["versions"], adding=plan.n_todo > 0)
-        if plan.study.store_labels and not plan.stored.has_labels and plan.kept.any():
-            logger.warning("Finished runs have no stored labels; `--rerun all` computes them.")
-    if plan.needs_rebuild:
-        _rebuild(plan, attrs)
-    else:
-        Store(plan.out, writable=True).describe(attrs)
-    return Store(plan.out, writable=True)
+def rebuild(
+    path: Path, layout: Layout, attributes: Attributes, status: NDArray[np.int8], kept: Mask | None
+) -> None:
+    """Replace the cube with one of this layout. Needs `sole_writer`.
 
-
-def _versions(stored: dict[str, Any], current: dict[str, str], *, adding: bool) -> dict[str, Any]:
-    """Record every set of library versions that contributed results."""
-    before = stored["versions"]
-    if not adding or before == current:
-        return {"versions": before}
-    changed = [f"{k} {before.get(k)} to {v}" for k, v in current.items() if before.get(k) != v]
-    logger.info("Changed since this cube was last written, and recorded: %s.", ", ".join(changed))
-    return {"earlier_versions": [*stored.get("earlier_versions", []), before]}
-
-
-def _rebuild(plan: Plan, attrs: dict[str, Any]) -> None:
-    cube, new = plan.out.resolve(), _beside(plan.out, "new")
+    `kept` marks the runs, in the new layout, whose results are copied. With None the old cube, if
+    there is one, is not read.
+    """
+    cube, new = path.resolve(), _beside(path, "new")
     try:
-        target = create_store(new, plan.layout, attrs)
-        target["status"][:] = plan.status
-        if plan.stored is not None:
-            _copy_results(plan, Store(cube), target)
+        target = create_store(new, layout, attributes)
+        target["status"][:] = status
+        if kept is not None:
+            _copy_results(Store(cube), target, layout, kept)
         target.consolidate()
     except BaseException:
         shutil.rmtree(new, ignore_errors=True)
@@ -126,21 +102,20 @@ def _rebuild(plan: Plan, attrs: dict[str, Any]) -> None:
     _finish_swap(cube)
 
 
-def _copy_results(plan: Plan, source: Store, target: Store) -> None:
-    stored = plan.stored
-    assert stored is not None
+def _copy_results(source: Store, target: Store, layout: Layout, all_kept: Mask) -> None:
+    stored = source.layout()
     for name, table in LOOKUPS.items():
         target[name].attrs[table] = source[name].attrs[table]
     names = [*LOOKUPS, *stored.metrics]
     if stored.has_labels:
-        target[LABELS].resize((*plan.layout.shape, source[LABELS].shape[-1]))
+        target[LABELS].resize((*layout.shape, source[LABELS].shape[-1]))
         names.append(LABELS)
-    positions = plan.layout.positions(stored)
+    positions = layout.positions(stored)
     for name in names:
         old, new = source[name], target[name]
         for start in range(0, stored.seeds, new.chunks[0]):
             seeds = slice(start, min(start + new.chunks[0], stored.seeds))
-            kept = plan.kept[seeds]
+            kept = all_kept[seeds]
             if kept.any():
                 block = np.full((len(kept), *new.shape[1:]), new.fill_value, dtype=new.dtype)
                 block[np.ix_(np.arange(len(kept)), *positions)] = old[seeds]

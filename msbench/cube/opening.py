@@ -1,12 +1,28 @@
 """Opens stored cubes. Nothing here runs, or even imports, code that a cube names."""
 
+import json
 from pathlib import Path
 
 import xarray as xr
 
+from msbench.cube.attributes import FORMAT
 from msbench.cube.growth import restore
-from msbench.cube.store import check_is_cube
 from msbench.errors import InputError
+
+
+def check_is_cube(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"there is no cube at {path}; `msbench run` makes one.")
+    try:
+        found = json.loads((path / "zarr.json").read_bytes())["attributes"]["msbench_format"]
+        newer = found > FORMAT
+    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is not an msbench cube.") from None
+    if newer:
+        raise InputError(
+            f"{path} has cube format {found}, newer than this msbench reads ({FORMAT}); "
+            "upgrade msbench."
+        )
 
 
 def open(path: str | Path) -> xr.Dataset:

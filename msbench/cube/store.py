@@ -1,6 +1,5 @@
 """A cube on disk: plain Zarr, format 3, consolidated. docs/cube.md describes the format."""
 
-import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,8 @@ import numpy as np
 import zarr
 
 from msbench._arrays import Indices
-from msbench.cube.layout import FORMAT, Layout
+from msbench.cube.attributes import Attributes
+from msbench.cube.layout import Layout
 from msbench.cube.status import Status
 from msbench.errors import InputError
 
@@ -20,21 +20,6 @@ LOOKUPS = {"reason": "messages", "processor": "models"}
 _RUNS_PER_CHUNK = 32_768
 _PATHS_PER_CHUNK = 128
 _STEPS_PER_CHUNK = 2048
-
-
-def check_is_cube(path: Path) -> None:
-    if not path.exists():
-        raise InputError(f"there is no cube at {path}; `msbench run` makes one.")
-    try:
-        found = json.loads((path / "zarr.json").read_bytes())["attributes"]["msbench_format"]
-        newer = found > FORMAT
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not an msbench cube.") from None
-    if newer:
-        raise InputError(
-            f"{path} has cube format {found}, newer than this msbench reads ({FORMAT}); "
-            "upgrade msbench."
-        )
 
 
 @contextmanager
@@ -68,15 +53,16 @@ class Store:
         return self._arrays[name]
 
     @property
-    def attrs(self) -> dict[str, Any]:
-        return dict(self._root.attrs)
+    def attributes(self) -> Attributes:
+        return Attributes.read(self._root.attrs)
 
     def layout(self) -> Layout:
-        identity = self.attrs["identity"]
-        names = ["status", *LOOKUPS, "seconds", *identity["metrics"]]
+        identity = self.attributes.identity
+        names = ["status", *LOOKUPS, "seconds", *identity.metrics]
         status = self["status"] if all(name in self._root for name in names) else None
         if (
             status is None
+            or not identity.algorithms
             or status.metadata.dimension_names[:: status.ndim - 1 or 1] != ("seed", "algorithm")
             or not np.array_equal(self["seed"][:], np.arange(status.shape[0]))
         ):
@@ -85,7 +71,7 @@ class Store:
             seeds=status.shape[0],
             axes={name: self[name][:].tolist() for name in status.metadata.dimension_names[1:]},
             identity=identity,
-            metrics={name: dict(self[name].attrs) for name in ("seconds", *identity["metrics"])},
+            metrics={name: dict(self[name].attrs) for name in ("seconds", *identity.metrics)},
             has_labels="labels" in self._root,
         )
 
@@ -93,11 +79,11 @@ class Store:
         with _no_format_warnings():
             zarr.consolidate_metadata(self.path)
 
-    def describe(self, attrs: dict[str, Any]) -> None:
+    def describe(self, attributes: Attributes) -> None:
         """Update root attributes, through a handle that keeps the consolidated metadata."""
         self.consolidate()
         with _no_format_warnings():
-            zarr.open_group(self.path, mode="r+").attrs.update(attrs)
+            zarr.open_group(self.path, mode="r+").attrs.update(attributes.as_stored())
 
     def scatter(self, name: str, index: tuple[Indices, ...], values: Any) -> None:
         """Write one value, or one label path, per run; each chunk is rewritten once."""
@@ -115,9 +101,9 @@ class Store:
             array[region] = block
 
 
-def create_store(path: Path, layout: Layout, attrs: dict[str, Any]) -> Store:
+def create_store(path: Path, layout: Layout, attributes: Attributes) -> Store:
     """Create a cube in which every run is pending. The caller consolidates it."""
-    root = zarr.create_group(path, zarr_format=3, attributes=attrs | {"identity": layout.identity})
+    root = zarr.create_group(path, zarr_format=3, attributes=attributes.as_stored())
     extra = _write_coordinates(root, layout)
     flags = {
         "long_name": "What became of the run",

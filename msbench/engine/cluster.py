@@ -3,7 +3,7 @@
 import logging
 import pkgutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security, SpecCluster
 from distributed.system import MEMORY_LIMIT
 
-from msbench.engine.scenario import read_toml
-from msbench.errors import InputError, unknown
+from msbench.engine.scenario import ClusterFile, read_toml
+from msbench.errors import InputError, argument
 
 _LOOPBACK = "127.0.0.1"
 _PRIVATE_DASHBOARD = f"{_LOOPBACK}:0"
@@ -21,49 +21,52 @@ _PRIVATE_DASHBOARD = f"{_LOOPBACK}:0"
 logger = logging.getLogger(__name__)
 
 
-def check_choice(
-    client: Client | None, workers: int | None, scheduler: str | None, cluster: Path | None
-) -> None:
-    """Refuse a bad choice of cluster before the cube is touched."""
+def connect(
+    client: Client | None = None,
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: str | Path | None = None,
+) -> AbstractContextManager[Client]:
+    """Refuse a bad choice at once, before the cube is touched. Nothing starts until entered."""
     if sum(choice is not None for choice in (client, workers, scheduler, cluster)) > 1:
-        raise InputError("choose only one of --workers, --scheduler and --cluster (or client=).")
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers is {workers}; it should be at least 1.")
-    if client is not None and client.asynchronous:
-        raise InputError("pass an ordinary Client, not one made with asynchronous=True.")
+        choices = ", ".join(map(argument, ("workers", "scheduler", "cluster")))
+        raise InputError(f"choose only one of {choices} and, in Python, client.")
+    if client is not None:
+        if client.asynchronous:
+            raise InputError("pass an ordinary Client, not one made with asynchronous=True.")
+        return nullcontext(client)
+    if scheduler is not None:
+        if ":" not in scheduler and not Path(scheduler).is_file():
+            named = argument("scheduler", scheduler)
+            raise InputError(f"{named} is neither a file nor an address like tcp://host:8786.")
+        return _join(scheduler)
     if cluster is not None:
-        _read_cluster_file(cluster)
-    if scheduler is not None and ":" not in scheduler and not Path(scheduler).is_file():
-        raise InputError(
-            f"--scheduler {scheduler} is neither a file nor an address like tcp://host:8786."
-        )
+        return _client_of(_from_file(Path(cluster), *_read_cluster_file(Path(cluster))))
+    if workers is not None and workers < 1:
+        raise InputError(f"{argument('workers')} is {workers}; it should be at least 1.")
+    return _client_of(_local(workers or CPU_COUNT))
 
 
 @contextmanager
-def connect(
-    client: Client | None, workers: int | None, scheduler: str | None, cluster: Path | None
-) -> Iterator[Client]:
-    if client is not None:
+def _client_of(cluster: AbstractContextManager[Any]) -> Iterator[Client]:
+    with cluster as started, Client(started, set_as_default=False) as client:
         yield client
-        return
-    with ExitStack() as stack:
-        if scheduler is not None:
-            yield stack.enter_context(_join(scheduler))
-            return
-        started = _from_file(cluster) if cluster else _local(workers or CPU_COUNT)
-        yield stack.enter_context(Client(stack.enter_context(started), set_as_default=False))
 
 
-def _join(scheduler: str) -> Client:
+@contextmanager
+def _join(scheduler: str) -> Iterator[Client]:
     where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
     logger.info("Connecting to %s ...", scheduler)
     try:
-        return Client(**where, set_as_default=False)
+        client = Client(**where, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"cannot reach a Dask scheduler at {scheduler}: {error}. Check that it is running "
             "and, for tls://, that Dask's configuration names the certificates."
         ) from None
+    with client:
+        yield client
 
 
 @contextmanager
@@ -93,24 +96,19 @@ def _local(workers: int) -> Iterator[LocalCluster]:
         yield cluster
 
 
-def _read_cluster_file(path: Path) -> tuple[Any, dict[str, Any]]:
+def _read_cluster_file(path: Path) -> tuple[Any, ClusterFile]:
     tables = read_toml(path)
-    kinds = {"class": str, "options": dict, "adapt": dict, "workers": int}
-    for key, value in tables.items():
-        if key not in kinds:
-            raise InputError(f"{path}: {unknown('key', key, kinds)}")
-        if not isinstance(value, kinds[key]):
-            wanted = {str: "text", dict: "a table", int: "a whole number"}[kinds[key]]
-            raise InputError(f"{path}: {key} should be {wanted}.")
-    if "class" not in tables:
-        raise InputError(f'{path} needs a line such as class = "dask_jobqueue:SLURMCluster".')
-    if "adapt" in tables and "workers" in tables:
+    try:
+        file = ClusterFile.parse(tables)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if file.adapt is not None and file.workers is not None:
         raise InputError(f"{path}: choose a fixed number of `workers` or [adapt], not both.")
     try:
-        return pkgutil.resolve_name(tables["class"]), tables
+        return pkgutil.resolve_name(file.address), file
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"{path}: cannot load {tables['class']}: {error}. "
+            f"{path}: cannot load {file.address}: {error}. "
             "Slurm and PBS need msbench's `cluster` extra."
         ) from None
 
@@ -145,19 +143,18 @@ def _close(cluster: Any) -> None:
 
 
 @contextmanager
-def _from_file(path: Path) -> Iterator[Any]:
-    kind, tables = _read_cluster_file(path)
+def _from_file(path: Path, kind: Any, file: ClusterFile) -> Iterator[Any]:
     with ExitStack() as stack:
         try:
-            cluster = kind(**_safe_defaults(kind, tables.get("options", {})))
+            cluster = kind(**_safe_defaults(kind, file.options))
             stack.callback(_close, cluster)
             if isinstance(cluster, SpecCluster):
-                count = tables.get("workers", len(cluster.plan) or 1)
+                count = (len(cluster.plan) or 1) if file.workers is None else file.workers
                 cluster.sync(_start_workers, cluster, count)
-            elif "workers" in tables:
-                cluster.scale(tables["workers"])
-            if "adapt" in tables:
-                cluster.adapt(**{"target_duration": "2s", "wait_count": 10} | tables["adapt"])
+            elif file.workers is not None:
+                cluster.scale(file.workers)
+            if file.adapt is not None:
+                cluster.adapt(**{"target_duration": "2s", "wait_count": 10} | file.adapt)
         except Exception as error:
             raise InputError(f"{path}: the cluster did not start: {error}") from None
         yield cluster

@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
-from numpy.typing import NDArray
 
+from msbench._arrays import Integers
 from msbench.cube.status import Status
-from msbench.engine.fingerprint import FINGERPRINT
-from msbench.engine.isolation.worker import release
+from msbench.engine.isolation.worker import BatchReport, empty_report, release
 from msbench.engine.plan import Plan, on_worker
-from msbench.engine.roster import Roster
+from msbench.engine.roster import FINGERPRINT, Roster
+from msbench.engine.runner import Outcome
 from msbench.engine.writer import Writer
 
 _BATCH_SECONDS = 2.0
@@ -35,12 +35,10 @@ _MOST_ERRORS_IN_A_ROW = 100
 
 logger = logging.getLogger(__name__)
 
-Runs = NDArray[np.int64]
-
 
 @dataclass(frozen=True)
 class _Batch:
-    runs: Runs
+    runs: Integers
     workers: list[str] | None
     alone: bool = False
 
@@ -56,8 +54,8 @@ class Dispatcher:
         self._roster = Roster(client)
         self._in_flight: dict[Future, _Batch] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
-        self._returned: deque[Runs] = deque()
-        self._suspects: deque[Runs] = deque()
+        self._returned: deque[Integers] = deque()
+        self._suspects: deque[Integers] = deque()
         self._notes: set[str] = set()
         self._cursor = self._submitted = self._errors = 0
         self._unissued = self._remaining = plan.n_todo
@@ -136,7 +134,7 @@ class Dispatcher:
             self._suspects.popleft()
         return batch
 
-    def _next_runs(self, window: int) -> Runs:
+    def _next_runs(self, window: int) -> Integers:
         # Batches shrink towards the end, so that all workers finish together.
         size = max(1, min(self._batch_size, self._remaining // window))
         if self._returned:
@@ -180,9 +178,9 @@ class Dispatcher:
             self._record(batch.runs, report)
         future.release()
 
-    def _record(self, runs: Runs, report: dict[str, Any]) -> None:
+    def _record(self, runs: Integers, report: BatchReport) -> None:
         done = len(report["outcomes"])
-        if "refused" in report:
+        if report["refused"]:
             self._roster.refuse(report["worker"], report["refused"])
         if done < len(runs):
             self._returned.append(runs[done:])
@@ -206,8 +204,9 @@ class Dispatcher:
         elif not batch.alone:
             self._suspects.append(batch.runs)
         else:
-            outcome = (int(Status.CRASHED), "its Dask worker died each time", None, None)
-            self._record(batch.runs, {"outcomes": [outcome], "processor": "", "seconds": 0.0})
+            report = empty_report()
+            report["outcomes"] = [Outcome(int(Status.CRASHED), "its Dask worker died each time")]
+            self._record(batch.runs, report)
 
     def _wind_down(self) -> None:
         """End our children on the workers, and take in what their batches had finished."""

@@ -12,11 +12,12 @@ from pathlib import Path
 from distributed import Client
 
 from msbench._progress import progress
-from msbench.cube.growth import prepare, sole_writer
+from msbench.cube.growth import sole_writer
 from msbench.engine.dispatch import Dispatcher
 from msbench.engine.plan import Plan
 from msbench.engine.study import Study
-from msbench.engine.writer import Writer
+from msbench.engine.writer import Writer, prepare
+from msbench.errors import argument
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +43,8 @@ def execute(
     writer = None
 
     def how_to_resume() -> str:
-        again = " without --rerun" if rerun and writer is not None and writer.started else ""
+        discarded = rerun and writer is not None and writer.started
+        again = f" without {argument('rerun')}" if discarded else ""
         return f"Finished runs are kept, and the same command continues{again}."
 
     try:

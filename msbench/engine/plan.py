@@ -6,6 +6,7 @@ import pkgutil
 import uuid
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,23 @@ from dask.task_spec import Task as DaskTask
 from numpy.typing import NDArray
 
 from msbench._arrays import Indices, Integers, Mask
-from msbench.cube.layout import (
-    Layout,
-    check_reruns,
-    check_same_study,
-    labels_to_rerun,
-    layout_of,
-    merge,
+from msbench.cube.attributes import (
+    FORMAT,
+    AlgorithmIdentity,
+    Attributes,
+    DataIdentity,
+    Identity,
+    LatestAlgorithm,
+    LatestScenario,
 )
+from msbench.cube.layout import EVERYTHING, Layout, another_cube, check_same_study, merge
+from msbench.cube.opening import check_is_cube
 from msbench.cube.status import FAILURES, Status
-from msbench.cube.store import Store, check_is_cube
-from msbench.engine.fingerprint import FINGERPRINT
-from msbench.engine.resolve import EVERYTHING
-from msbench.engine.study import Study
-from msbench.errors import InputError
+from msbench.cube.store import Store
+from msbench.engine.roster import FINGERPRINT
+from msbench.engine.study import File, Study, as_written, canonical
+from msbench.engine.task import Task
+from msbench.errors import InputError, argument, unknown
 
 _NOMINAL_BATCHES = 1000
 
@@ -36,6 +40,40 @@ _NOMINAL_BATCHES = 1000
 def on_worker(name: str) -> DaskTask:
     """Look a function up inside the task: sent by reference, it shuts down a worker lacking it."""
     return DaskTask(None, pkgutil.resolve_name, f"msbench.engine.isolation.worker:{name}")
+
+
+def _identity(study: Study, task: Task) -> Identity:
+    files = {
+        f"{axis} = {file.written}": file.digest
+        for axis, values in study.grid.items()
+        for file in values
+        if isinstance(file, File)
+    }
+    code, params = study.generator, canonical(study.fixed)
+    data = DataIdentity(generator=code.name, version=code.version, params=params, files=files)
+    algorithms = {
+        variant.label: AlgorithmIdentity(
+            method=variant.code.name,
+            version=variant.code.version,
+            params=as_written(variant.params),
+            entry=variant.entry,
+            sees_truth=getattr(task.algorithms.get(variant.code.name), "sees_truth", False),
+            swept=canonical(variant.swept),
+        )
+        for variant in study.variants
+    }
+    return Identity(task=study.task, data=data, algorithms=algorithms, metrics=study.metrics)
+
+
+def _layout(study: Study) -> Layout:
+    task: Task = pkgutil.resolve_name(study.task_address)
+    seconds = {"long_name": "Time of the algorithm alone", "better": "lower", "units": "s"}
+    metrics = {"seconds": seconds} | {
+        name: {"long_name": metric.long_name, "better": metric.better}
+        for name, metric in task.metrics.items()
+    }
+    axes = study.axes | {"algorithm": [variant.label for variant in study.variants]}
+    return Layout(study.seeds, axes, _identity(study, task), metrics, study.store_labels)
 
 
 class Plan:
@@ -49,17 +87,20 @@ class Plan:
         self, study: Study, out: Path, *, retry: bool = False, rerun: Sequence[str] = ()
     ) -> None:
         self.study, self.out = study, out
-        self._wanted = self.layout = layout_of(study, pkgutil.resolve_name(study.task_address))
-        check_reruns(self._wanted, rerun)
+        self._wanted = self.layout = _layout(study)
+        labels = [variant.label for variant in study.variants]
+        choices = dict.fromkeys([EVERYTHING, *(v.entry for v in study.variants), *labels])
+        for name in rerun:
+            if name not in choices:
+                raise unknown(f"label for {argument('rerun')}", name, choices)
         self.stored: Layout | None = None
         self._replaced: set[str] = set()
         n_stored = 0
         if out.exists() and not (out.is_dir() and not any(out.iterdir())):
             n_stored = self._fit_into_cube(rerun)
         if Path.cwd().is_relative_to(out.resolve()):
-            raise InputError(
-                f"--out {out} holds the current folder; name a cube, as in study.zarr."
-            )
+            named = argument("out", str(out))
+            raise InputError(f"{named} holds the current folder; name a cube, as in study.zarr.")
         self.status = np.full(self.layout.shape, Status.SKIPPED, dtype=np.int8)
         # Where `status` is a result carried over from the stored cube.
         self.kept = np.zeros(self.layout.shape, dtype=bool)
@@ -81,11 +122,13 @@ class Plan:
             store = Store(self.out)
             stored = store.layout()
         except InputError as error:
-            raise InputError(f"{error} It was left as it is; choose another --out.") from None
+            raise InputError(f"{error} It was left as it is; {another_cube()}.") from None
         try:
             check_same_study(stored, self._wanted)
             if EVERYTHING not in rerun:
-                self._replaced = labels_to_rerun(stored, rerun)
+                # An entry stands for every point ever swept under it.
+                known = stored.identity.algorithms
+                self._replaced = {k for k in known if k in rerun or known[k].entry in rerun}
                 self.stored, self.layout = stored, merge(stored, self._wanted, self._replaced)
         except InputError as error:
             raise InputError(f"cannot add to {self.out}: {error}") from None
@@ -116,6 +159,34 @@ class Plan:
         status[todo], kept[todo] = Status.PENDING, False
         self.status[region], self.kept[region] = status, kept
         return todo.transpose(np.argsort(self._order)).ravel()
+
+    def attributes(self) -> Attributes:
+        """Return the root attributes that describe this study, run here and now."""
+        study = self.study
+        algorithms = {
+            v.label: LatestAlgorithm(method=v.code.name, params=as_written(v.params), seeds=v.seeds)
+            for v in study.variants
+        }
+        scenario = LatestScenario(
+            task=study.task,
+            seeds=study.seeds,
+            timeout=study.timeout,
+            store_labels=study.store_labels,
+            data={"generator": study.generator.name} | as_written(study.fixed),
+            grid=study.axes,
+            algorithms=algorithms,
+        )
+        libraries = {name: version(name) for name in ("dask", "distributed", "xarray", "zarr")}
+        return Attributes(
+            msbench_format=FORMAT,
+            task=study.task,
+            name=study.name,
+            source=study.source,
+            headline=next(iter(study.metrics)),
+            scenario=scenario,
+            versions=FINGERPRINT | libraries,
+            identity=self.layout.identity,
+        )
 
     def cube_index(self, runs: Integers) -> tuple[Indices, ...]:
         """Return where runs belong in the cube, whose axes may be longer and in another order."""
@@ -162,10 +233,11 @@ class Plan:
         study = self.study
         dims = self._wanted.dims
         sizes = " x ".join(f"{n:,} {dim}" for dim, n in zip(dims, study.shape, strict=True))
+        discarded = f"{argument('rerun')} discards {self.n_discarded:,} results"
         return (
             f"{study.name}: {self.n_runs:,} runs ({sizes}); "
             f"{self.n_done:,} already in {self.out}, {self.n_todo:,} to do"
-            + (f"; --rerun discards {self.n_discarded:,} results" if self.n_discarded else "")
+            + (f"; {discarded}" if self.n_discarded else "")
         )
 
     def __repr__(self) -> str:

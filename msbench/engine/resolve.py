@@ -12,16 +12,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from msbench._parameters import checked, declared
+from msbench.cube.layout import EVERYTHING, MAX_RUNS
 from msbench.engine.plugins import find_plugin, read_file
 from msbench.engine.scenario import AlgorithmTable, Scenario
 from msbench.engine.study import Code, File, Study, Variant, canonical, map_leaves, placeholder
 from msbench.engine.task import Algorithm, Generator, Task
-from msbench.errors import InputError, unknown
+from msbench.errors import InputError, argument, unknown
 
-MAX_RUNS = 50_000_000
 MAX_CELLS = 1_000_000
 MAX_ALGORITHMS = 10_000
-EVERYTHING = "all"
 _CUBE_NAMES = {
     *("seed", "algorithm", "method", "entry", "status", "reason", "processor", "seconds"),
     *("labels", "step"),
@@ -225,7 +224,7 @@ def _variants(
     folder: Path,
 ) -> list[Variant]:
     if label == EVERYTHING or not label.strip():
-        raise InputError(f"choose another label; `--rerun {EVERYTHING}` needs this one.")
+        raise InputError(f"choose another label; `{argument('rerun', EVERYTHING)}` needs this one.")
     code, typed = _find_algorithm(table.method or label, task, folder)
 
     def resolved(key: str, value: Any) -> Any:

@@ -1,13 +1,20 @@
-"""Which workers there are, and which of them may do this study's runs."""
+"""Which workers there are, and whether their code is the client's, so that they may do runs."""
 
+import hashlib
 import logging
 import pkgutil
+import sys
 import time
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from distributed import Client
-
-from msbench.engine.fingerprint import FINGERPRINT, difference
+import msbench
 from msbench.errors import InputError
+
+if TYPE_CHECKING:  # The processes that do runs start sooner without it.
+    from distributed import Client
 
 _REFRESH_SECONDS = 1.0
 _REMINDER_SECONDS = 60.0
@@ -17,8 +24,40 @@ _GRACE_SECONDS = 5.0
 logger = logging.getLogger(__name__)
 
 
+def _source_digest() -> str:
+    files = sorted(Path(msbench.__file__).parent.rglob("*.py"))
+    source = "\0".join(file.read_text(encoding="utf-8") for file in files)
+    return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+
+FINGERPRINT = {
+    "msbench": msbench.__version__,
+    "msbench source": _source_digest(),
+    "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+    **{name: version(name) for name in ("numpy", "scipy", "numba", "scikit-learn", "pandas")},
+}
+
+
+class Refused(InputError):
+    """This worker cannot do the study as the client defined it."""
+
+
+def vet(client: Mapping[str, object], worker: Mapping[str, object]) -> None:
+    """Refuse a worker unless it has each of the client's versions.
+
+    The roster asks this of workers as they join. Each batch asks again, as Dask may give one to a
+    worker that the roster has yet to see. The runner asks it of the code that a study loads.
+    """
+    if differences := [
+        f"its {name} is {worker.get(name)}, the client's is {value}"
+        for name, value in client.items()
+        if worker.get(name) != value
+    ]:
+        raise Refused("; ".join(differences))
+
+
 class Roster:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: "Client") -> None:
         self._client = client
         self._seen: set[str] = set()
         self._refused: dict[str, str] = {}
@@ -63,13 +102,16 @@ class Roster:
             logger.warning("Waiting for workers to join %s ...", self._client.scheduler.address)
 
     def _vet(self, addresses: list[str]) -> None:
-        name = "msbench.engine.fingerprint:FINGERPRINT"
+        name = f"{__name__}:FINGERPRINT"
         answers = self._client.run(pkgutil.resolve_name, name, workers=addresses, on_error="return")
         for address, answer in answers.items():
             if isinstance(answer, ImportError):
                 self.refuse(address, f"it cannot import msbench ({answer})")
             elif not isinstance(answer, dict):
                 continue  # It was unreachable just now; ask again if it is still there.
-            elif mismatch := difference(FINGERPRINT, answer):
-                self.refuse(address, mismatch)
+            else:
+                try:
+                    vet(FINGERPRINT, answer)
+                except Refused as refusal:
+                    self.refuse(address, str(refusal))
             self._seen.add(address)

@@ -10,14 +10,24 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from msbench.engine.plugins import load_plugin, package_digest
+from msbench.engine.roster import vet
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
-from msbench.errors import InputError
+
+
+class Outcome(NamedTuple):
+    """What became of one run. `scores` has the seconds, then each of the task's metrics."""
+
+    status: int  # A Status, which would be slower to send.
+    reason: str = ""
+    scores: list[float] | None = None
+    labels: NDArray[np.int32] | None = None
 
 
 def _key(*parts: Any) -> int:
@@ -52,8 +62,7 @@ class Runner:
         self._make = self._load(study.generator, self.task.generators)
         self._methods = [self._load(v.code, self.task.algorithms) for v in study.variants]
         self._method_keys = [_key(variant.code.name) for variant in study.variants]
-        if {name: metric.version for name, metric in self.task.metrics.items()} != study.metrics:
-            raise InputError("its metrics differ from the client's")
+        vet(study.metrics, {name: metric.version for name, metric in self.task.metrics.items()})
 
     def _load(self, code: Code, built_in: Any) -> Any:
         if code.is_plugin:
@@ -64,8 +73,7 @@ class Runner:
             version = loaded.version
             for module in getattr(loaded, "requires", ()):
                 import_module(module)
-        if version != code.version:
-            raise InputError(f"its {code.name} differs from the client's")
+        vet({code.name: code.version}, {code.name: version})
         return loaded
 
     def _describe_cell(self, cell: int) -> tuple[dict[str, Any], int]:

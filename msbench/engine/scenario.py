@@ -1,17 +1,17 @@
-"""A scenario as written: its keys and their types. `resolve` checks what they mean."""
+"""Scenario and cluster files as written: their keys and types. `resolve` checks the meaning."""
 
 import os
 import tomllib
 from collections.abc import Mapping
 from datetime import date, time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from msbench._parameters import Count, Positive
+from msbench._parameters import Count, Positive, Whole
 from msbench.engine.study import map_leaves
 from msbench.errors import InputError, unknown
 
@@ -27,6 +27,33 @@ _Seeds = Annotated[Count, BeforeValidator(_whole)]
 
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+    required: ClassVar[str]
+
+    @classmethod
+    def parse(cls, tables: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(map_leaves(_as_in_toml, dict(tables)))
+        except ValidationError as error:
+            # A misspelt key also shows up as a missing one; the spelling is the useful message.
+            first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+            raise InputError(cls._explain(first)) from None
+
+    @classmethod
+    def _explain(cls, detail: ErrorDetails) -> str:
+        *parents, key = map(str, detail["loc"])
+        name = ".".join([*parents, key])
+        if detail["type"] == "extra_forbidden":
+            if not parents:
+                return str(unknown("key", key, [f.alias or k for k, f in cls.model_fields.items()]))
+            return (
+                f"{'.'.join(parents)}: {unknown('key', key, AlgorithmTable.model_fields)} "
+                f"A method's own parameters go in `params = {{ {key} = ... }}`."
+            )
+        if detail["type"] == "missing":
+            return f"`{name}` is missing; {cls.required}."
+        wanted = {"dict_type": "be a table", "model_type": "be a table", "list_type": "be a [list]"}
+        should = wanted.get(detail["type"], detail["msg"].removeprefix("Input should "))
+        return f"{name} = {detail['input']!r}: it should {should}."
 
 
 class AlgorithmTable(_Table):
@@ -37,6 +64,8 @@ class AlgorithmTable(_Table):
 
 
 class Scenario(_Table):
+    required = "a scenario needs `seeds` at the top, [data] and [algorithms]"
+
     task: str = "states"
     seeds: _Seeds
     timeout: Positive | None = None
@@ -44,6 +73,15 @@ class Scenario(_Table):
     data: dict[str, Any]
     grid: dict[str, list[Any]] = {}
     algorithms: dict[str, AlgorithmTable]
+
+
+class ClusterFile(_Table):
+    required = 'a cluster file needs a line such as class = "dask_jobqueue:SLURMCluster"'
+
+    address: str = Field(alias="class")
+    options: dict[str, Any] = {}
+    adapt: dict[str, Any] | None = None
+    workers: Whole | None = None
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -73,29 +111,3 @@ def _as_in_toml(value: Any) -> Any:
     if not isinstance(value, str | int | float | date | time | None):
         raise InputError(f"a scenario holds numbers, text, lists and tables, not {value!r}.")
     return value
-
-
-def parse_scenario(tables: Mapping[str, Any]) -> Scenario:
-    try:
-        return Scenario.model_validate(map_leaves(_as_in_toml, dict(tables)))
-    except ValidationError as error:
-        # A misspelt key also shows up as a missing one; the spelling is the useful message.
-        first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-        raise InputError(_explain(first)) from None
-
-
-def _explain(detail: ErrorDetails) -> str:
-    *parents, key = map(str, detail["loc"])
-    name = ".".join([*parents, key])
-    if detail["type"] == "extra_forbidden":
-        if not parents:
-            return str(unknown("key", key, Scenario.model_fields))
-        return (
-            f"{'.'.join(parents)}: {unknown('key', key, AlgorithmTable.model_fields)} "
-            f"A method's own parameters go in `params = {{ {key} = ... }}`."
-        )
-    if detail["type"] == "missing":
-        return f"`{name}` is missing; a scenario needs `seeds` at the top, [data] and [algorithms]."
-    wanted = {"dict_type": "be a table", "model_type": "be a table", "list_type": "be a [list]"}
-    should = wanted.get(detail["type"], detail["msg"].removeprefix("Input should "))
-    return f"{name} = {detail['input']!r}: it should {should}."

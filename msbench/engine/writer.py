@@ -1,5 +1,6 @@
-"""Buffers results on the client and writes them to the cube, status last."""
+"""Fits the cube to a plan, then buffers results on the client and writes them, status last."""
 
+import logging
 import math
 import time
 from typing import Any
@@ -8,14 +9,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from msbench._arrays import Integers
-from msbench.cube.growth import prepare
-from msbench.cube.store import LABELS, LOOKUPS
+from msbench.cube.attributes import Attributes
+from msbench.cube.growth import rebuild
+from msbench.cube.layout import EVERYTHING
+from msbench.cube.store import LABELS, LOOKUPS, Store
 from msbench.engine.plan import Plan
+from msbench.engine.runner import Outcome
+from msbench.errors import argument
 
 _MOST_BUFFERED_RUNS = 100_000
 _MOST_BUFFERED_LABELS = 10_000_000
 # Messages can hold a different number each time; past this many, only their kind is kept.
 _MOST_MESSAGES = 2000
+
+logger = logging.getLogger(__name__)
+
+
+def prepare(plan: Plan) -> Store:
+    """Make the cube match the plan, and return it ready for results. Needs `sole_writer`."""
+    attributes, kept = plan.attributes(), None
+    if plan.stored is not None:
+        for partial in plan.out.rglob("*.partial"):
+            partial.unlink()
+        attributes = _continued(Store(plan.out).attributes, attributes, adding=plan.n_todo > 0)
+        kept = plan.kept
+        if plan.study.store_labels and not plan.stored.has_labels and kept.any():
+            rerun = argument("rerun", EVERYTHING)
+            logger.warning("Finished runs have no stored labels; `%s` computes them.", rerun)
+    if plan.needs_rebuild:
+        rebuild(plan.out, plan.layout, attributes, plan.status, kept)
+    else:
+        Store(plan.out, writable=True).describe(attributes)
+    return Store(plan.out, writable=True)
+
+
+def _continued(stored: Attributes, new: Attributes, *, adding: bool) -> Attributes:
+    """Return `new` on top of `stored`, with every set of versions that contributed results."""
+    if stored.scenario.timeout != new.scenario.timeout:
+        logger.info("The timeout has changed; earlier timeouts stand until %s.", argument("retry"))
+    both = stored.replace(**{name: getattr(new, name) for name in new.model_fields_set})
+    before, now = stored.versions, new.versions
+    if not adding or before == now:
+        return both.replace(versions=before)
+    changed = [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]
+    logger.info("Changed since this cube was last written, and recorded: %s.", ", ".join(changed))
+    return both.replace(earlier_versions=[*stored.earlier_versions, before])
 
 
 class Writer:
@@ -27,7 +65,7 @@ class Writer:
         if not plan.n_discarded:
             self._open()
         self._runs: list[Integers] = []
-        self._outcomes: list[Any] = []
+        self._outcomes: list[Outcome] = []
         self._processors: list[int] = []
         self._n_labels = 0
         self._due = 0.0
@@ -42,14 +80,14 @@ class Writer:
     def started(self) -> bool:
         return bool(self._tables)
 
-    def add(self, runs: Integers, outcomes: list[Any], processor: str) -> None:
+    def add(self, runs: Integers, outcomes: list[Outcome], processor: str) -> None:
         if not self.started:
             self._open()
         self._runs.append(runs)
         self._outcomes += outcomes
         self._processors += [self._code("processor", processor)] * len(outcomes)
         if self._plan.study.store_labels:
-            self._n_labels += sum(len(path) for *_, path in outcomes if path is not None)
+            self._n_labels += sum(len(run.labels) for run in outcomes if run.labels is not None)
 
     def flush_if_due(self) -> None:
         full = len(self._outcomes) > _MOST_BUFFERED_RUNS or self._n_labels > _MOST_BUFFERED_LABELS

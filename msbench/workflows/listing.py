@@ -5,14 +5,24 @@ import json
 import pkgutil
 import textwrap
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+import msbench
 from msbench.engine.resolve import algorithm_parameters, generator_parameters
 from msbench.engine.task import Task
 from msbench.errors import unknown
 from msbench.tasks import TASKS
-from msbench.workflows.scenarios import shipped
 
 _INDENT = 24
+
+
+def shipped() -> dict[str, Path]:
+    package = Path(msbench.__file__).parent
+    # Inside the package in a wheel; beside it in a checkout.
+    folder = (
+        package / "scenarios" if (package / "scenarios").is_dir() else package.parent / "scenarios"
+    )
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def _entry(name: str, *paragraphs: str) -> str:

@@ -1,20 +1,31 @@
-"""Runs and plans studies."""
+"""Runs and plans studies, and replays single runs of them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import xarray as xr
 from distributed import Client
+from threadpoolctl import threadpool_limits
 
 from msbench import analysis
 from msbench.cube.growth import restore
-from msbench.engine.cluster import check_choice, connect
+from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
+from msbench.engine.isolation.stopwatch import Stopwatch
 from msbench.engine.plan import Plan
+from msbench.engine.resolve import resolve
+from msbench.engine.runner import Runner
+from msbench.engine.scenario import Scenario, read_toml
 from msbench.engine.study import Study
-from msbench.workflows.scenarios import ScenarioLike, load_study
+from msbench.errors import InputError, argument, unknown
+from msbench.tasks import TASKS
+from msbench.workflows.listing import shipped
 
+ScenarioLike = str | Path | Mapping[str, Any]
 _LARGEST_LOADED_CUBE = 50_000_000
 
 logger = logging.getLogger(__name__)
@@ -41,9 +52,8 @@ def run(
     """
     study = load_study(scenario, seeds)
     path = _cube_path(study, out)
-    choice = (client, workers, scheduler, None if cluster is None else Path(cluster))
-    check_choice(*choice)
-    effort = execute(study, path, connect(*choice), retry=retry, rerun=_listed(rerun))
+    connection = connect(client, workers=workers, scheduler=scheduler, cluster=cluster)
+    effort = execute(study, path, connection, retry=retry, rerun=_listed(rerun))
     if effort.offered_seconds:
         busy = min(1.0, effort.busy_seconds / effort.offered_seconds)
         logger.info(f"Wrote {effort.n_runs:,} runs to {path}; workers were {busy:.0%} busy.")
@@ -66,9 +76,93 @@ def plan(
     return Plan(study, path, retry=retry, rerun=_listed(rerun))
 
 
+def replay(scenario: ScenarioLike, /, algorithm: str, seed: int = 0, **cell: Any) -> dict[str, Any]:
+    """Do one run in this process, where a debugger reaches it and its errors propagate.
+
+    `cell` gives a value for each axis that has several. Returns the run's metrics and `seconds`,
+    with the generated `sample` and the algorithm's `result`. No timeout applies.
+    """
+    return find_run(scenario, algorithm, seed, cell)()
+
+
+def find_run(
+    scenario: ScenarioLike, algorithm: str, seed: int, cell: dict[str, Any]
+) -> Callable[[], dict[str, Any]]:
+    """Check that the run exists, and return a function that does it."""
+    study = load_study(scenario)
+    labels = [variant.label for variant in study.variants]
+    if algorithm not in labels:
+        raise unknown("algorithm", algorithm, labels)
+    if seed < 0:
+        raise InputError(f"seed is {seed}; seeds count from 0.")
+    return partial(_do_run, study, seed, _cell_number(study, cell), labels.index(algorithm))
+
+
+def load_study(scenario: ScenarioLike, seeds: int | None = None) -> Study:
+    """Return the validated study; `seeds` overrides the scenario's count."""
+    if seeds is not None and seeds < 1:
+        raise InputError(f"{argument('seeds')} is {seeds}; it should be at least 1.")
+    if isinstance(scenario, Mapping):
+        tables, name, source, folder = dict(scenario), "study", "", Path()
+    else:
+        path = _find(str(scenario))
+        tables, name, source, folder = read_toml(path), path.stem, str(scenario), path.parent
+    try:
+        parsed = Scenario.parse(tables if seeds is None else tables | {"seeds": seeds})
+        return resolve(parsed, TASKS, name=name, source=source, folder=folder)
+    except InputError as error:
+        raise InputError(f"{source or 'scenario'}: {error}") from error.__cause__
+
+
+def _find(scenario: str) -> Path:
+    path = Path(scenario).expanduser()
+    if path.is_file():
+        return path
+    if scenario in shipped():
+        return shipped()[scenario]
+    nearby = [str(file) for file in sorted(path.parent.glob("*.toml"))]
+    raise unknown("scenario file or name", scenario, [*shipped(), *nearby])
+
+
 def _cube_path(study: Study, out: str | Path | None) -> Path:
     return Path(f"{study.name}.zarr" if out is None else out).expanduser()
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
+
+
+def _do_run(study: Study, seed: int, cell: int, position: int) -> dict[str, Any]:
+    runner = Runner(study, None)
+    stopwatch = Stopwatch(lambda _: None)
+    with threadpool_limits(1), stopwatch.installed():
+        sample = runner.generate(seed, cell)
+        result, seconds = stopwatch.time(runner.prepare(sample, seed, cell, position), None)
+        scores = runner.score(result, sample, seconds)
+    named = dict(zip(["seconds", *study.metrics], scores, strict=True))
+    return named | {"sample": sample, "result": result}
+
+
+def _cell_number(study: Study, cell: dict[str, Any]) -> int:
+    for axis in cell.keys() - study.grid.keys():
+        raise unknown("axis", axis, study.grid)
+    positions = []
+    for axis, values in study.axes.items():
+        if axis not in cell and len(values) > 1:
+            raise InputError(f"say which {axis} to replay, as in {axis}={values[0]}.")
+        wanted = cell.get(axis, values[0])
+        matches = [at for at, value in enumerate(values) if _same(value, wanted)]
+        if not matches:
+            raise unknown(f"value of {axis}", wanted, values)
+        positions.append(matches[0])
+    return int(np.ravel_multi_index(positions, study.grid_shape)) if positions else 0
+
+
+def _same(value: Any, typed: Any) -> bool:
+    """Compare an axis value with one that may have come from the command line as text."""
+    if isinstance(value, bool):
+        return str(value).lower() == str(typed).lower()
+    try:
+        return value == (str(typed) if isinstance(value, str) else float(typed))
+    except ValueError:
+        return False

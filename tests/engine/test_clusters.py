@@ -181,6 +181,9 @@ def test_an_adaptive_cluster_from_a_file(study, cli):
     [
         ('clas = "x"', "did you mean 'class'"),
         ("workers = 2", "needs a line such as class"),
+        ('class = "x"\nworkers = -1', "workers = -1: it should be greater than or equal to 0"),
+        ('class = "x"\noptions = 3', "options = 3: it should be a table"),
+        ('class = "x"\nworkers = 0\n[adapt]', "not both"),
         ('class = "nowhere:Cluster"', "cannot load nowhere:Cluster"),
         ('class = "dask_jobqueue:SLURMCluster"', "cores"),
     ],
@@ -201,7 +204,7 @@ def example_on_loopback(name):
 def test_the_examples_give_encrypted_job_scripts(name, directive):
     text = example_on_loopback(name).partition("[adapt]")[0]
     Path("cluster.toml").write_text("workers = 0\n" + text)
-    with connect(None, None, None, Path("cluster.toml")) as client:
+    with connect(cluster="cluster.toml") as client:
         script = client.cluster.job_script()
         sockets = psutil.Process().net_connections()
     for part in (directive, "tls://127.0.0.1", "--nthreads 1", "--lifetime", "--tls-key"):

@@ -155,7 +155,9 @@ def test_an_edited_plugin_is_not_mixed_in_and_opening_runs_none_of_it(client, cl
     assert cli("status", "study.zarr").code == 0
     assert not Path("ran").exists()
     assert not [name for name in set(sys.modules) - loaded if name.endswith(".mine")]
-    with pytest.raises(msbench.InputError, match=r"(?s)code of mine.py:fine changed.*--rerun fine"):
+    with pytest.raises(
+        msbench.InputError, match=r"(?s)code of mine.py:fine changed.*rerun = \['fine'\]"
+    ):
         msbench.run(study, client=client)
 
 
@@ -199,7 +201,7 @@ def test_one_sweep_never_holds_two_versions_of_the_code(client):
 
     msbench.run(sweep(*np.arange(2)), client=client)
     Path("mine.py").write_text(PLUGINS + "# edited")
-    with pytest.raises(msbench.InputError, match="--rerun a"):
+    with pytest.raises(msbench.InputError, match=r"rerun = \['a'\]"):
         msbench.plan(sweep(2))
     assert msbench.plan(sweep(2), rerun="a").n_discarded == 24
     cube = msbench.run(sweep(2), client=client, rerun="a")

@@ -130,10 +130,10 @@ def test_changed_versions_are_refused(cube, monkeypatch):
     monkeypatch.setitem(
         toy.TASK.algorithms, "mean", replace(toy.TASK.algorithms["mean"], version=2)
     )
-    with pytest.raises(msbench.InputError, match=r"(?s)code of mean changed.*--rerun mean"):
+    with pytest.raises(msbench.InputError, match=r"(?s)code of mean changed.*rerun = \['mean'\]"):
         msbench.plan(scenario())
     monkeypatch.setitem(toy.TASK.metrics, "error", Metric("Error", "lower", version=2))
-    with pytest.raises(msbench.InputError, match=r"(?s)metric error.*--rerun all"):
+    with pytest.raises(msbench.InputError, match=r"(?s)metric error.*rerun = \['all'\]"):
         msbench.plan(scenario())
 
 
@@ -151,7 +151,7 @@ def test_data_files_are_known_by_content(client, on_grid):
     study = scenario(data=data, grid={"path": ["centre.txt"]} if on_grid else {})
     assert (msbench.run(study, client=client)["first"].sel(algorithm="oracle") == 7).all()
     Path("centre.txt").write_text("8")
-    with pytest.raises(msbench.InputError, match="--rerun all"):
+    with pytest.raises(msbench.InputError, match=r"rerun = \['all'\]"):
         msbench.run(study, client=client)
     assert (
         msbench.run(study, client=client, rerun="all")["first"].sel(algorithm="oracle") == 8
@@ -204,7 +204,7 @@ def test_the_plans_graph_computes(cube, client):
 
 
 def test_the_local_cluster_is_on_loopback_with_one_thread_each():
-    with connect(None, 2, None, None) as client:
+    with connect(workers=2) as client:
         assert list(client.nthreads().values()) == [1, 1]
         sockets = psutil.Process().net_connections()
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}

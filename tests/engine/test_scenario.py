@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import msbench
-from msbench.workflows.scenarios import shipped
+from msbench.workflows.listing import shipped
 from tests.engine.support import scenario, write_scenario
 
 

@@ -5,6 +5,7 @@ It reports to its supervisor with (kind, value) messages, and sends each result 
 
 import logging
 import os
+import pickle
 import platform
 import re
 import resource
@@ -24,14 +25,12 @@ from llvmlite.binding import get_host_cpu_name
 
 from msbench.cube.status import Status
 from msbench.engine.isolation.stopwatch import Stopwatch
-from msbench.engine.runner import Runner
+from msbench.engine.runner import Outcome, Runner
 from msbench.engine.task import NotApplicable, Sample
 from msbench.errors import InputError
 
 _IDLE_SECONDS = 120
 _LONGEST_MESSAGE = 400
-
-Outcome = tuple[int, str, list[float] | None, Any]  # status, reason, scores, label path
 
 
 def _processor() -> str:
@@ -48,7 +47,7 @@ def _failure(error: BaseException, stage: str = "") -> Outcome:
     else:
         status, text = Status.FAILED, f"{type(error).__name__}: {error}"
     line = " ".join(f"{stage}{text}"[:_LONGEST_MESSAGE].split())
-    return int(status), "".join(c if c.isprintable() else "?" for c in line), None, None
+    return Outcome(int(status), "".join(c if c.isprintable() else "?" for c in line))
 
 
 class _Server(logging.Handler):
@@ -62,7 +61,7 @@ class _Server(logging.Handler):
     def _send(self, kind: str, value: Any = None) -> None:
         if os.getpid() == self._pid:  # A plug-in's forked helpers inherit the stopwatch.
             with self._sending:
-                self._connection.send((kind, value))
+                self._connection.send_bytes(pickle.dumps((kind, value)))
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send("note", record.getMessage())
@@ -93,9 +92,10 @@ class _Server(logging.Handler):
             if market != current:
                 current, sample = market, self._generate(runner, seed, cell)
             if isinstance(sample, Sample):
-                self._send("result", self._fit(runner, sample, seed, cell, position))
+                outcome = self._fit(runner, sample, seed, cell, position)
             else:
-                self._send("result", sample)
+                outcome = sample
+            self._send("result", tuple(outcome))  # A plain tuple pickles faster.
             if time.monotonic() > stop:
                 return
 
@@ -118,13 +118,13 @@ class _Server(logging.Handler):
             call = runner.prepare(sample, seed, cell, position)
             result, seconds = self._stopwatch.time(call, timeout)
             if timeout is not None and seconds > timeout:
-                return int(Status.TIMEOUT), f"ran past the timeout of {timeout:g} s", None, None
+                return Outcome(int(Status.TIMEOUT), f"ran past the timeout of {timeout:g} s")
             scores, labels = runner.score(result, sample, seconds), None
             if runner.study.store_labels and runner.task.label_path:
                 labels = np.asarray(runner.task.label_path(result), dtype=np.int32)
         except BaseException as error:
             return _failure(error)
-        return int(Status.OK), "", scores, labels
+        return Outcome(int(Status.OK), "", scores, labels)
 
 
 def main() -> None:

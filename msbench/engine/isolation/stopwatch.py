@@ -24,7 +24,11 @@ class Stopwatch(event.Listener):
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """Watch this process's compiler and imports."""
+        """Watch this process's compiler and imports.
+
+        Python has no event for the end of an import, and a finder on `sys.meta_path` would have to
+        stand in for every module's loader. Wrapping `__import__` is the least that sees both ends.
+        """
         plain_import = builtins.__import__
 
         def untimed_import(name: str, *args: Any, **kwargs: Any) -> Any:

@@ -17,6 +17,8 @@ from typing import Any
 import psutil
 
 from msbench.cube.status import Status
+from msbench.engine.roster import Refused
+from msbench.engine.runner import Outcome
 from msbench.engine.study import Study
 
 _POLL_SECONDS = 0.05
@@ -31,10 +33,6 @@ _ENVIRONMENT = dict.fromkeys(_THREAD_VARIABLES, "1") | {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
 }
-
-
-class Refused(Exception):
-    """This worker cannot do the study as the client defined it."""
 
 
 class Abandoned(Exception):
@@ -93,11 +91,11 @@ class Child:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, runs: list[int], budget: float, watch: Watch) -> Iterator[Any]:
+    def run(self, runs: list[int], budget: float, watch: Watch) -> Iterator[Outcome]:
         """Yield the outcome of each run that the budget allows, in order."""
         self._send((runs, budget))
         while (message := self._receive(watch))[0] == "result":
-            yield message[1]
+            yield Outcome(*message[1])
 
     def close(self) -> None:
         if not self._connection.closed:

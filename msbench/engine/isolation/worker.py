@@ -7,20 +7,39 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import TypedDict
 
 from distributed import get_worker
 
 from msbench._arrays import Integers
 from msbench.cube.status import Status
-from msbench.engine.fingerprint import FINGERPRINT, difference
-from msbench.engine.isolation.supervisor import Abandoned, Child, Died, Refused, Watch
+from msbench.engine.isolation.supervisor import Abandoned, Child, Died, Watch
+from msbench.engine.roster import FINGERPRINT, Refused, vet
+from msbench.engine.runner import Outcome
 from msbench.engine.study import Study
 
 # A batch that turns out slower than planned comes back early, so that results reach the cube.
 _BUDGET_SECONDS = 5.0
 _MEMORY_SHARE = 0.9
 _FORGET_SECONDS = 600
+
+
+class BatchReport(TypedDict):
+    """The outcomes of a leading part of a batch; `refused` says why the worker is unfit, if it is.
+
+    A plain dict, which the client can read even when the worker has other code.
+    """
+
+    worker: str
+    outcomes: list[Outcome]
+    seconds: float
+    processor: str
+    refused: str
+
+
+def empty_report(worker: str = "") -> BatchReport:
+    return BatchReport(worker=worker, outcomes=[], seconds=0.0, processor="", refused="")
 
 
 @dataclass
@@ -59,14 +78,9 @@ def release(token: str) -> None:
         _close_idle(session)
 
 
-def run_batch(
-    token: str, fingerprint: dict[str, str], study: bytes, runs: Integers
-) -> dict[str, Any]:
-    """Return the outcomes of a leading part of `runs`, or why this worker is unfit."""
+def run_batch(token: str, fingerprint: dict[str, str], study: bytes, runs: Integers) -> BatchReport:
     worker = get_worker()
-    report: dict[str, Any] = {"worker": worker.address, "outcomes": [], "seconds": 0.0}
-    if mismatch := difference(fingerprint, FINGERPRINT):
-        return report | {"refused": mismatch}
+    report = empty_report(worker.address)
     session = _session(token)
     task = worker.state.tasks.get(worker.get_current_task())
 
@@ -80,18 +94,12 @@ def run_batch(
         abandoned=abandoned,
         note=lambda text: worker.log_event(token, text),
     )
-    if abandoned():
-        return report
-    loaded = session.study = session.study or pickle.loads(study)
     try:
-        _supervise(
-            session,
-            lambda: Child(loaded, worker.local_directory, watch),
-            runs.tolist(),
-            watch,
-            report,
-            len(loaded.variants),
-        )
+        vet(fingerprint, FINGERPRINT)
+        if not abandoned():
+            loaded = session.study = session.study or pickle.loads(study)
+            start = partial(Child, loaded, worker.local_directory, watch)
+            _supervise(session, start, runs.tolist(), watch, report, len(loaded.variants))
     except Abandoned:
         pass
     except Refused as refusal:
@@ -120,7 +128,7 @@ def _supervise(
     start: Callable[[], Child],
     runs: list[int],
     watch: Watch,
-    report: dict[str, Any],
+    report: BatchReport,
     n_variants: int,
 ) -> None:
     outcomes = report["outcomes"]
@@ -143,7 +151,7 @@ def _supervise(
                 suspect = run
                 continue
             session.deaths[cause] += 1
-            outcomes.append((int(death.status), death.reason, None, None))
+            outcomes.append(Outcome(int(death.status), death.reason))
             return
         finally:
             report["seconds"] += time.monotonic() - started

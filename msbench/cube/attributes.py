@@ -1,0 +1,91 @@
+"""A cube's root attributes, as docs/cube.md lists them. Fields are stored in this order.
+
+A selection may have lost its attributes on the way through xarray; it reads as the defaults.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from msbench.errors import InputError
+
+FORMAT = 1
+
+
+class _Record(BaseModel):
+    # What a user added is carried along.
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class DataIdentity(_Record):
+    """`files` has the hash of each file that is a value of an axis."""
+
+    generator: str = ""
+    version: int | str = 0
+    params: dict[str, Any] = {}
+    files: dict[str, str] = {}
+
+
+class AlgorithmIdentity(_Record):
+    method: str
+    version: int | str
+    params: dict[str, Any]
+    entry: str
+    sees_truth: bool = False
+    swept: dict[str, Any] = {}
+
+
+class Identity(_Record):
+    """What produced the results. Those of another identity are never mixed in."""
+
+    task: str = ""
+    data: DataIdentity = DataIdentity()
+    algorithms: dict[str, AlgorithmIdentity] = {}
+    metrics: dict[str, int] = {}
+
+
+class LatestAlgorithm(_Record):
+    method: str
+    params: dict[str, Any]
+    seeds: int
+
+
+class LatestScenario(_Record):
+    """The scenario last run into the cube, which may cover only a part of it."""
+
+    task: str = ""
+    seeds: int = 0
+    timeout: float | None = None
+    store_labels: bool = False
+    data: dict[str, Any] = {}
+    grid: dict[str, list[Any]] = {}
+    algorithms: dict[str, LatestAlgorithm] = {}
+
+
+class Attributes(_Record):
+    msbench_format: int = FORMAT
+    task: str = ""
+    name: str = ""
+    source: str = ""
+    headline: str = ""
+    scenario: LatestScenario = LatestScenario()
+    versions: dict[str, str] = {}
+    identity: Identity = Identity()
+    earlier_versions: list[dict[str, str]] = []
+
+    @classmethod
+    def read(cls, attrs: Mapping[Any, Any]) -> Self:
+        """Return the `attrs` of a dataset or a Zarr group, checked."""
+        try:
+            return cls.model_validate(dict(attrs))
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = ".".join(map(str, first["loc"]))
+            raise InputError(f"the cube's attribute {name} is damaged: {first['msg']}.") from None
+
+    def as_stored(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
