@@ -41,7 +41,8 @@ def cube_of(values, labels, grid=None, *, metric="ari", better="higher", seconds
         metric: full(values, float, long_name=f"Made-up {metric}", better=better),
     }
     algorithms = {
-        label: {"method": entry, "version": 1, "params": {}}
+        label: {"method": entry, "version": 1, "params": {}, "entry": entry, "seeds": len(values)}
+        | {"sees_truth": entry == "ceiling"}
         for label, entry in zip(labels, entries, strict=True)
     }
     data = data or {"generator": "made-up"}

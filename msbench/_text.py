@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from msbench.errors import unknown
 
+_MOST_NAMED = 4
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
@@ -52,6 +53,56 @@ def some(items: Iterable[object], limit: int = 6) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+def listed(items: Sequence[str] | pd.Index) -> str:
+    """Return a list in words.
+
+    >>> listed(["a", "b", "c"]), listed("abcdefg")
+    ('a, b and c', 'a, b, c and 4 others')
+    """
+    names = list(items)
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def number(value: float) -> str:
+    """Return three digits, with trailing zeros so that a column lines up.
+
+    >>> [number(value) for value in (0.5, 0.0123, -0.00004, 0, 12.34, 1234.5)]
+    ['0.500', '0.012', '-4.0e-05', '0', '12.3', '1,234']
+    """
+    size = abs(value)
+    if size >= 99.95:
+        return f"{value:,.0f}" if size < 1e9 else f"{value:.2e}"
+    if size < 0.01:
+        return "0" if size < 1e-15 else f"{value:.4f}" if size >= 0.001 else f"{value:.1e}"
+    return f"{value:.3f}" if size < 9.9995 else f"{value:.1f}"
+
+
+def span(low: float, high: float) -> str:
+    return "\N{EN DASH}" if pd.isna(low) else f"{number(low)} to {number(high)}"
+
+
+def duration(seconds: float) -> str:
+    """Return a time in the unit that suits it.
+
+    >>> duration(0.01234), duration(75.0)
+    ('12.3 ms', '75 s')
+    """
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:,.0f} s"
+
+
+def padded(
+    rows: Sequence[Sequence[str]], right: Sequence[bool], narrowest: int = 0
+) -> list[list[str]]:
+    """Pad each cell to its column's width; `right` marks the columns that align to the right."""
+    widths = [max(narrowest, *map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{'>' if r else '<'}{width}" for r, width in zip(right, widths, strict=True)]
+    return [list(map(format, row, formats)) for row in rows]
+
+
 def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
     """Lay text out in columns; the first `left` align to the left, and the rest to the right.
 
@@ -59,9 +110,8 @@ def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
     a   10
     bc   2
     """
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{'<' if at < left else '>'}{width}" for at, width in enumerate(widths)]
-    return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in rows)
+    right = [at >= left for at in range(len(rows[0]))]
+    return "\n".join("  ".join(row).rstrip() for row in padded(rows, right))
 
 
 def day(label: object) -> str:

@@ -5,7 +5,7 @@ import xarray as xr
 
 from msbench.analysis import means, published, ranking, runs, timing
 from msbench.analysis.runs import Names
-from msbench.analysis.scores import Failed, announce_pooling, processors
+from msbench.analysis.scores import Failed
 from msbench.analysis.tables import TableFormat, format_table
 
 
@@ -35,7 +35,7 @@ class CubeAccessor:
     @property
     def processors(self) -> list[str]:
         """The processor models on which finished runs were timed."""
-        return processors(self._cube())
+        return timing.processors(self._cube())
 
     def counts(self, by: Names | None = ()) -> xr.Dataset:
         """Count the runs of each status. Lazy."""
@@ -150,7 +150,7 @@ class CubeAccessor:
     def _cube(self, metric: str | None = None, *, timed: bool = False) -> xr.Dataset:
         cube = runs.as_cube(self._selection)
         if timed or metric == "seconds":
-            announce_pooling(cube)
+            timing.announce_pooling(cube)
         return cube
 
     def _loaded(self, metric: str | None, *, timed: bool = False) -> xr.Dataset:

@@ -9,9 +9,11 @@ import xarray as xr
 
 from msbench.analysis import runs
 from msbench.analysis.estimates import elementwise, grid_mean, holm, paired_test
-from msbench.analysis.scores import processors, ranking_scores, scores
+from msbench.analysis.scores import ranking_scores, scores
+from msbench.analysis.timing import processors
+from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 
 _FEW_SEEDS = 4
 _CLOCK_JITTER = 0.002  # seconds
@@ -63,7 +65,7 @@ def compare(
         overall.insert(0, whole)
         local = [cells] if axes else []
     else:
-        notes.append("The headline metric cannot judge these cubes; name another with --metric.")
+        notes.append(f"The headline cannot judge these cubes; choose another {argument('metric')}.")
     if "seconds" in old and "seconds" in new:
         overall.append(_time(old, new, level, slowdown, notes))
 
@@ -84,9 +86,9 @@ def compare(
 
 def _shared(old: xr.Dataset, new: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset, list[str]]:
     """Return both cubes cut to the same runs, with notes on what else differs."""
-    if old.attrs.get("task") != new.attrs.get("task"):
-        tasks = f"{old.attrs.get('task')} and {new.attrs.get('task')}"
-        raise InputError(f"the cubes are of different tasks, {tasks}.")
+    tasks = [Attributes.read(cube.attrs).task or "unknown" for cube in (old, new)]
+    if tasks[0] != tasks[1]:
+        raise InputError(f"the cubes are of different tasks, {tasks[0]} and {tasks[1]}.")
     old, new = _without_extra_axes(old, new), _without_extra_axes(new, old)
     notes = []
     for dim in old["status"].dims:
@@ -114,7 +116,7 @@ def _shared(old: xr.Dataset, new: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset, l
 
 
 def _fixed_parameters(cube: xr.Dataset) -> dict[str, Any]:
-    return cube.attrs.get("scenario", {}).get("data", {})
+    return Attributes.read(cube.attrs).scenario.data
 
 
 def _without_extra_axes(cube: xr.Dataset, other: xr.Dataset) -> xr.Dataset:

@@ -61,7 +61,10 @@ def share_of_ceiling(
 ) -> xr.Dataset:
     ceiling = ceiling or runs.ceiling(cube)
     if ceiling is None:
-        raise InputError("this selection has no `ceiling` algorithm; name one with ceiling=LABEL.")
+        raise InputError(
+            "this selection has no `ceiling`, as no algorithm in it is told the truth; "
+            "name one with ceiling=LABEL."
+        )
     runs.check_labels(cube, [ceiling])
     scored = ranking_scores(cube, metric)
     pooled = runs.pooled_axes(cube, by)

@@ -1,12 +1,12 @@
 """The tables of Singo's dissertation on market state discovery, beside a cube's results."""
 
 from importlib.resources import files
-from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from msbench.analysis import means, runs
+from msbench.cube.attributes import AlgorithmIdentity, Attributes
 
 GRID = ["states", "dims", "ics"]
 # What the study ran, beside the grid.
@@ -34,7 +34,8 @@ def beside_published(cube: xr.Dataset, level: float) -> pd.DataFrame:
     )
     ours = summary.compute().to_dataframe().reset_index().dropna(subset="mean")
     ours["table"] = ours["algorithm"].map(methods.map(_TABLE_OF))
-    ours["replica"] = ours["algorithm"].map(lambda label: _is_replica(cube, label, methods[label]))
+    known = Attributes.read(cube.attrs).identity.algorithms
+    ours["replica"] = ours["algorithm"].map(lambda a: _is_replica(methods[a], known.get(a)))
     both = ours.astype({"ics": float}).merge(published_tables(), on=["table", *GRID])
     both["difference"] = both["mean"] - both["published"]
     return both.set_index(index).sort_index()[[*_COLUMNS, *runs.STATUS_NAMES]]
@@ -57,15 +58,14 @@ def distance_from_published(beside: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _is_replica(cube: xr.Dataset, label: str, method: str) -> bool:
-    known = cube.attrs.get("identity", {}).get("algorithms", {})
-    changed = known.get(label, {}).get("params", {})
+def _is_replica(method: str, recorded: AlgorithmIdentity | None) -> bool:
+    changed = recorded.params if recorded else {}
     return method.endswith("-published") and changed in ({}, {"switch_penalty": 0})
 
 
 def _on_published_markets(cube: xr.Dataset) -> xr.Dataset | None:
     """Return the part of a cube whose markets were made as the study's, over exactly its axes."""
-    fixed: dict[str, Any] = cube.attrs.get("scenario", {}).get("data", {})
+    fixed = Attributes.read(cube.attrs).scenario.data
     if fixed.get("generator") != "noh" or "ari" not in cube:
         return None
     if any(fixed.get(name) is not None or name in cube.coords for name in _OWN_CHAIN):

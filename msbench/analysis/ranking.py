@@ -1,8 +1,9 @@
 """Which algorithm is best: overall, by rank, in each cell, and within a sweep."""
 
 from collections import Counter
+from collections.abc import Iterator
 from math import comb
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -47,10 +48,10 @@ def leaderboard(cube: xr.Dataset, metric: str | None, level: float, failed: Fail
         result["seconds"] = grid_mean(scores(cube, "seconds").values.where(cells), axes)
     board = result.merge(runs.counts(cube, axes)).compute().to_dataframe()
 
-    merit = scored.sign * board["mean"]
-    board.insert(0, "place", merit[ranked].rank(ascending=False, method="min").astype("Int64"))
-    order = pd.DataFrame({"unranked": board["place"].isna(), "demerit": -merit})
-    board = board.loc[order.sort_values(["unranked", "demerit"], kind="stable").index]
+    signed = scored.sign * board["mean"]
+    board.insert(0, "place", signed[ranked].rank(ascending=False, method="min").astype("Int64"))
+    order = pd.DataFrame({"unranked": board["place"].isna(), "loss": -signed})
+    board = board.loc[order.sort_values(["unranked", "loss"], kind="stable").index]
 
     gaps = pd.DataFrame(np.nan, board.index, ["difference", "low", "high", "p"])
     if ranked:
@@ -72,16 +73,21 @@ def leaderboard(cube: xr.Dataset, metric: str | None, level: float, failed: Fail
     return board
 
 
+def clearly_behind(board: pd.DataFrame, sign: int, level: float) -> pd.Series:
+    """Mark the rows of a leaderboard that its leader beats by more than chance."""
+    return (board["p_adjusted"] < 1 - level) & (sign * board["gap"] < 0)
+
+
 def ranks(cube: xr.Dataset, metric: str | None, level: float) -> xr.Dataset:
     scored = ranking_scores(cube, metric)
     _, labels = common_cells(scored.values, runs.contenders(cube))
     if len(labels) < 2:
         raise InputError(f"ranks need two algorithms with values of {scored.name}.")
-    demerit = -scored.sign * scored.values.sel(algorithm=labels)
-    demerit = demerit.where(~runs.has_failed(cube).sel(algorithm=labels), np.inf)
+    loss = -scored.sign * scored.values.sel(algorithm=labels)
+    loss = loss.where(~runs.has_failed(cube).sel(algorithm=labels), np.inf)
     places = xr.apply_ufunc(
         stats.rankdata,  # NaN throughout a market on which any algorithm has no result
-        demerit,
+        loss,
         kwargs={"axis": -1},
         input_core_dims=[["algorithm"]],
         output_core_dims=[["algorithm"]],
@@ -109,11 +115,11 @@ def winners(
     values = scored.values.sel(algorithm=labels)
     covered = values.notnull().any("seed").sum(pooled)
     values = values.where(covered == covered.max("algorithm"))
-    merit = (scored.sign * grid_mean(values, pooled)).compute().fillna(-np.inf)
+    signed = (scored.sign * grid_mean(values, pooled)).compute().fillna(-np.inf)
     order = xr.DataArray(np.arange(len(labels)), coords={"algorithm": labels})
-    is_first = order == merit.argmax("algorithm")
-    others = merit.where(~is_first, -np.inf)
-    best, second = merit.max("algorithm"), others.max("algorithm")
+    is_first = order == signed.argmax("algorithm")
+    others = signed.where(~is_first, -np.inf)
+    best, second = signed.max("algorithm"), others.max("algorithm")
     best, second = best.where(best > -np.inf), second.where(second > -np.inf)
 
     leader = values.where(is_first).sum("algorithm", min_count=1)
@@ -124,7 +130,7 @@ def winners(
     p_adjusted = adjusted(p)
     result = xr.Dataset(
         {
-            "winner": _label_of(merit, labels),
+            "winner": _label_of(signed, labels),
             "mean": scored.sign * best,
             "runner_up": _label_of(others, labels),
             "margin": margin,
@@ -136,10 +142,10 @@ def winners(
     return result.merge(counts.compute()).assign_attrs(metric=scored.name, level=level)
 
 
-def _label_of(merit: xr.DataArray, labels: list[str]) -> xr.DataArray:
-    best = merit.argmax("algorithm")
+def _label_of(signed: xr.DataArray, labels: list[str]) -> xr.DataArray:
+    best = signed.argmax("algorithm")
     names = best.copy(data=np.array(labels, dtype=object)[best.values[..., None]][..., 0])
-    return names.where(merit.max("algorithm") > -np.inf, "")
+    return names.where(signed.max("algorithm") > -np.inf, "")
 
 
 def sweeps(cube: xr.Dataset) -> dict[str, list[str]]:
@@ -147,6 +153,30 @@ def sweeps(cube: xr.Dataset) -> dict[str, list[str]]:
     entries = runs.along_algorithm(cube, "entry")
     groups = {str(entry): group.index.tolist() for entry, group in entries.groupby(entries)}
     return {entry: labels for entry, labels in groups.items() if len(labels) > 1}
+
+
+class SweepProfile(NamedTuple):
+    """One swept parameter's `values` by label, with the entry's others `held` at their best."""
+
+    entry: str
+    values: pd.Series
+    held: dict[Any, Any]
+
+
+def sweep_profiles(cube: xr.Dataset, board: pd.DataFrame) -> Iterator[SweepProfile]:
+    """Yield a profile for each parameter that varies within a sweep, given the leaderboard."""
+    parameters = pd.DataFrame(
+        {name: runs.along_algorithm(cube, name) for name in runs.swept_parameters(cube)}
+    )
+    if parameters.empty:
+        return
+    for entry, labels in sweeps(cube).items():
+        settings = parameters.loc[board.index[board.index.isin(labels) & board["mean"].notna()]]
+        settings = settings.loc[:, settings.nunique() > 1]
+        for name in settings:
+            others = settings.drop(columns=name)
+            values = settings[name][(others == others.iloc[0]).all(axis=1)].dropna().sort_values()
+            yield SweepProfile(entry, values, others.iloc[0].to_dict())
 
 
 def tuning(cube: xr.Dataset, metric: str | None, level: float) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench.cube.attributes import Attributes
 from msbench.cube.status import FAILURES, Status
 from msbench.errors import InputError, unknown
 
@@ -90,20 +91,22 @@ def swept_parameters(cube: xr.Dataset) -> list[str]:
     return [name for name in along if name not in ("algorithm", "method", "entry")]
 
 
-def ceiling(cube: xr.Dataset) -> str | None:
+def told_the_truth(cube: xr.Dataset) -> list[str]:
+    """Return the labels whose method sees the truth. Going by method survives a relabelling."""
+    known = Attributes.read(cube.attrs).identity.algorithms.values()
     methods = along_algorithm(cube, "method")
-    return next(iter(methods.index[methods == "ceiling"]), None)
+    return methods.index[methods.isin({a.method for a in known if a.sees_truth})].tolist()
+
+
+def ceiling(cube: xr.Dataset) -> str | None:
+    """Return the first label that is told the truth."""
+    return next(iter(told_the_truth(cube)), None)
 
 
 def contenders(cube: xr.Dataset) -> list[str]:
     """Return the labels that are ranked: those not told the truth, unless there are no others."""
-    known = cube.attrs.get("identity", {}).get("algorithms", {})
-    fair = [
-        str(label)
-        for label, method in along_algorithm(cube, "method").items()
-        if method != "ceiling" and not known.get(label, {}).get("sees_truth")
-    ]
-    return fair or labels(cube)
+    told = set(told_the_truth(cube))
+    return [label for label in labels(cube) if label not in told] or labels(cube)
 
 
 def check_labels(cube: xr.Dataset, wanted: Iterable[str]) -> None:
@@ -116,7 +119,8 @@ def metrics(cube: xr.Dataset) -> list[str]:
     """Return the metrics' names, the headline first and `seconds` last."""
     names = [str(name) for name in cube.data_vars if name not in ("status", "reason", "processor")]
     names = [name for name in names if set(cube[name].dims) == set(cube["status"].dims)]
-    return sorted(names, key=lambda name: (name != cube.attrs.get("headline"), name == "seconds"))
+    headline = Attributes.read(cube.attrs).headline
+    return sorted(names, key=lambda name: (name != headline, name == "seconds"))
 
 
 def metric_name(cube: xr.Dataset, metric: str | None) -> str:

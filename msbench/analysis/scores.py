@@ -1,6 +1,5 @@
 """A metric made ready for statistics: what a failed run counts as, and what bounds it has."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -10,11 +9,11 @@ import xarray as xr
 
 from msbench.analysis import runs
 from msbench.analysis.estimates import mean_interval, paired_test
+from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
 from msbench.errors import InputError
 
 Failed = Literal["worst", "drop"] | float
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def scores(
     if failed == "drop" or (failed == "worst" and not sign):
         penalty = xr.DataArray(np.nan)
     elif failed == "worst" and name == "seconds" and not to_rank:
-        penalty = xr.DataArray(float(cube.attrs.get("scenario", {}).get("timeout") or np.nan))
+        penalty = xr.DataArray(float(Attributes.read(cube.attrs).scenario.timeout or np.nan))
         lost = status == Status.TIMEOUT
     elif failed == "worst":
         worst, spread = (lowest if sign > 0 else highest), highest - lowest
@@ -94,23 +93,3 @@ def ranking_scores(cube: xr.Dataset, metric: str | None, failed: Failed = "worst
             f"These can: {choices}."
         )
     return scored
-
-
-def processors(cube: xr.Dataset) -> list[str]:
-    """Return the processor models on which this selection's finished runs were timed."""
-    if "processor" not in cube:
-        return []
-    timed = cube["processor"].where(cube["status"] == Status.OK, 0)
-    models = cube["processor"].attrs["models"]
-    return [model for code, model in enumerate(models) if code and (timed == code).any()]
-
-
-def announce_pooling(cube: xr.Dataset) -> None:
-    """Warn if timings from several processors are about to be pooled."""
-    several = "processor" in cube and len(cube["processor"].attrs["models"]) > 2
-    if several and len(models := processors(cube)) > 1:
-        log.warning(
-            "These timings pool %d processors (%s); keep one with .msbench.on_processor(name).",
-            len(models),
-            "; ".join(models),
-        )

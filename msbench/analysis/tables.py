@@ -9,6 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 import xarray as xr
 
+from msbench._text import padded
 from msbench.data.tables import write_csv
 from msbench.errors import InputError, unknown
 
@@ -53,14 +54,10 @@ def format_table(
     is_numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
     rows = [list(frame.columns), *frame.itertuples(index=False)]
     cells = [[escape(" ".join(_text(cell, digits).split())) for cell in row] for row in rows]
-    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
-    layout = list(zip(widths, is_numeric, strict=True))
-    header, *body = (
-        [c.rjust(w) if right else c.ljust(w) for c, (w, right) in zip(row, layout, strict=True)]
-        for row in cells
-    )
+    header, *body = padded(cells, is_numeric, narrowest=3)
     if form == "markdown":
-        rule = [":".rjust(w, "-") if right else ":".ljust(w, "-") for w, right in layout]
+        dashes = ["-" * (len(title) - 1) for title in header]
+        rule = [f"{d}:" if right else f":{d}" for d, right in zip(dashes, is_numeric, strict=True)]
         return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
     first, *rest = (" & ".join(row) + r" \\" for row in (header, *body))
     opening = r"\begin{tabular}{" + "".join("r" if right else "l" for right in is_numeric) + "}"

@@ -1,4 +1,6 @@
-"""What accuracy costs: how time grows along each axis, and who is on the frontier."""
+"""What accuracy costs: the processors used, how time grows along each axis, and the frontier."""
+
+import logging
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,28 @@ from msbench.analysis.estimates import elementwise, estimate, quantile
 from msbench.analysis.scores import scores
 from msbench.cube.status import Status
 from msbench.errors import unknown
+
+logger = logging.getLogger(__name__)
+
+
+def processors(cube: xr.Dataset) -> list[str]:
+    """Return the processor models on which this selection's finished runs were timed."""
+    if "processor" not in cube:
+        return []
+    timed = cube["processor"].where(cube["status"] == Status.OK, 0)
+    models = cube["processor"].attrs["models"]
+    return [model for code, model in enumerate(models) if code and (timed == code).any()]
+
+
+def announce_pooling(cube: xr.Dataset) -> None:
+    """Warn if timings from several processors are about to be pooled."""
+    several = "processor" in cube and len(cube["processor"].attrs["models"]) > 2
+    if several and len(models := processors(cube)) > 1:
+        logger.warning(
+            "These timings pool %d processors (%s); keep one with .msbench.on_processor(name).",
+            len(models),
+            "; ".join(models),
+        )
 
 
 def on_processor(cube: xr.Dataset, model: str) -> xr.Dataset:
@@ -50,6 +74,6 @@ def frontier(board: pd.DataFrame, sign: int) -> pd.DataFrame:
     """Return a leaderboard's ranked rows, fastest first, marking those none beats on both."""
     table = board[board["place"].notna() & board["seconds"].notna()]
     table = table.sort_values(["seconds", "place"])
-    merit = sign * table["mean"]
+    signed = sign * table["mean"]
     table = table[["mean", "low", "high", "seconds", *runs.STATUS_NAMES]]
-    return table.assign(on_frontier=merit > merit.cummax().shift(fill_value=-np.inf))
+    return table.assign(on_frontier=signed > signed.cummax().shift(fill_value=-np.inf))

@@ -1,7 +1,8 @@
 """The commands that run studies and read their cubes."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -46,8 +47,8 @@ def run(
     )
     asked = status.latest_study(cube)
     print(status.describe_scores(asked))
-    if status.has_failures(asked):
-        print(f"\n{status.describe_failures(asked)}")
+    if failures := status.describe_failures(asked, _replay_command):
+        print(f"\n{failures}")
         raise Exit(1)
 
 
@@ -58,8 +59,14 @@ def status(cube: Annotated[Path, Argument(help="A cube, finished or being writte
 
     opened = analysis.open(cube)
     print(status.describe_progress(opened))
-    if failures := status.describe_failures(opened):
+    if failures := status.describe_failures(opened, _replay_command):
         print(f"\n{failures}")
+
+
+def _replay_command(source: str, algorithm: str, run: dict[str, Any]) -> str:
+    words = ["msbench", "replay", source or "SCENARIO", "--algorithm", algorithm]
+    cell = [f"{axis}={value}" for axis, value in run.items() if axis != "seed"]
+    return shlex.join([*words, "--seed", str(run["seed"]), *cell])
 
 
 def replay(

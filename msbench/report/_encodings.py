@@ -9,7 +9,7 @@ import pandas as pd
 
 from msbench.analysis import runs
 from msbench.report.style import INK, MUTED, tight_scale
-from msbench.report.view import Study
+from msbench.report.view import CubeView
 
 COUNTS = ["ok", "failed", "timeout", "crashed", "pending"]
 NUMBER = ".3~r"
@@ -38,12 +38,12 @@ def cell_names(table: pd.DataFrame, axes: list[str], *, names: bool = True) -> l
     return [", ".join(map(runs.value_text, cell.values())) for cell in cells]
 
 
-def curve_rows(study: Study, table: pd.DataFrame, x_axis: str, panels: list[str]) -> pd.DataFrame:
+def curve_rows(view: CubeView, table: pd.DataFrame, x_axis: str, panels: list[str]) -> pd.DataFrame:
     """Return a summary's drawn rows under column names of our own, whatever the axes are called."""
-    drawn = table["algorithm"].isin(study.colours) & table[x_axis].isin(study.drawn_values(x_axis))
+    drawn = table["algorithm"].isin(view.colours) & table[x_axis].isin(view.drawn_values(x_axis))
     table = table[drawn & table["mean"].notna()]
     # Within a cell the best comes last, and so is drawn on top.
-    layer = table["algorithm"].map({label: -i for i, label in enumerate(study.colours)})
+    layer = table["algorithm"].map({label: -i for i, label in enumerate(view.colours)})
     table = table.iloc[np.lexsort([layer, table.groupby([*panels, x_axis], sort=False).ngroup()])]
     return table[["algorithm", "mean", "low", "high", *COUNTS]].assign(
         x=table[x_axis],
@@ -53,11 +53,11 @@ def curve_rows(study: Study, table: pd.DataFrame, x_axis: str, panels: list[str]
     )
 
 
-def colour(study: Study, rows: pd.DataFrame, **options: Any) -> alt.Color:
+def colour(view: CubeView, rows: pd.DataFrame, **options: Any) -> alt.Color:
     present = rows["algorithm"].dropna().unique().tolist()
-    labels = [label for label in study.colours if label in present]
+    labels = [label for label in view.colours if label in present]
     labels = labels or present
-    scale = alt.Scale(domain=labels, range=[study.colours.get(label, MUTED) for label in labels])
+    scale = alt.Scale(domain=labels, range=[view.colours.get(label, MUTED) for label in labels])
     options.setdefault("legend", alt.Legend(symbolType="circle", symbolStrokeWidth=0))
     return alt.Color("algorithm:N", scale=scale, title=None, **options)
 
@@ -67,10 +67,10 @@ def tooltip(*first: Any) -> list[Any]:
     return [*first, *numbers, *(f"{name}:Q" for name in COUNTS)]
 
 
-def value_scale(study: Study, rows: pd.DataFrame) -> alt.Scale:
+def value_scale(view: CubeView, rows: pd.DataFrame) -> alt.Scale:
     """Return a scale that fits the means, and as much of their intervals as leaves them legible."""
     least, most = rows["mean"].min(), rows["mean"].max()
-    if (study.sign < 0 or most > 1) and least > 0 and most / least > _WIDE_RANGE:
+    if (view.sign < 0 or most > 1) and least > 0 and most / least > _WIDE_RANGE:
         return alt.Scale(type="log", domain=[least / 1.5, most * 1.5], clamp=True, nice=False)
     room = max(most - least, 0.2 * abs(most)) or 1
     low = max(np.fmin(rows["low"].min(), least), least - room)
@@ -79,11 +79,11 @@ def value_scale(study: Study, rows: pd.DataFrame) -> alt.Scale:
     return alt.Scale(domain=[low - margin, high + margin], clamp=True, nice=False, zero=False)
 
 
-def y_channels(study: Study, rows: pd.DataFrame) -> tuple[alt.Y, alt.Y]:
+def y_channels(view: CubeView, rows: pd.DataFrame) -> tuple[alt.Y, alt.Y]:
     """Return the channels of the means and of their intervals' lower ends."""
-    title = study.title if len(study.title) <= _SHORT_TITLE else study.asked
+    title = view.title if len(view.title) <= _SHORT_TITLE else view.asked
     axis = alt.Axis(tickCount=5)
-    return alt.Y("mean:Q", title=title, scale=value_scale(study, rows), axis=axis), alt.Y(
+    return alt.Y("mean:Q", title=title, scale=value_scale(view, rows), axis=axis), alt.Y(
         "low:Q", title=title
     )
 
@@ -116,14 +116,14 @@ def x_channel(values: list[Any], title: str) -> tuple[alt.X, Callable[[pd.Series
 
 
 def in_panels(
-    study: Study, layers: Any, rows: pd.DataFrame, axes: list[str], narrowest: int = 135
+    view: CubeView, layers: Any, rows: pd.DataFrame, axes: list[str], narrowest: int = 135
 ) -> Any:
     if not axes:
         return layers
     names = list(rows["panel"].unique())
     panels = alt.Facet("panel:N", title=None, sort=names).header(labelLimit=300)
     narrowest = max(narrowest, min(round(_CHARACTER * max(map(len, names))), 300))
-    size = study.cube.sizes[axes[-1]]
+    size = view.cube.sizes[axes[-1]]
     fitting = range(max(1, _PAGE_WIDTH // narrowest), 0, -1)
     columns = next((n for n in fitting if n > 1 and size % n == 0), min(size, fitting[0]))
     return layers.facet(panels, columns=columns).properties(usermeta={"narrowestPanel": narrowest})

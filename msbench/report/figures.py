@@ -5,6 +5,7 @@ charts["accuracy"]                                    # shows in a notebook
 save(charts["accuracy"], "accuracy.pdf")              # or .png, .svg
 """
 
+from itertools import islice
 from typing import Any
 
 import altair as alt
@@ -12,11 +13,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.analysis import ranking, runs, timing
+from msbench.analysis import published, ranking, runs, timing
 from msbench.report import _encodings as enc
 from msbench.report._encodings import COUNTS, MOST_TICKS, NUMBER
 from msbench.report.style import FAINT, INK, MUTED, save, standalone
-from msbench.report.view import Study
+from msbench.report.view import CubeView
 
 __all__ = ["figures", "save"]
 
@@ -31,43 +32,43 @@ _MOST_SWEEPS = 12
 
 def figures(cube: xr.Dataset, metric: str | None = None) -> Charts:
     """Return every figure that applies to a cube, or to a selection of one, by name."""
-    return {name: standalone(chart) for name, chart in all_figures(Study(cube, metric)).items()}
+    return {name: standalone(chart) for name, chart in all_figures(CubeView(cube, metric)).items()}
 
 
-def all_figures(study: Study) -> Charts:
+def all_figures(view: CubeView) -> Charts:
     charts: Charts = {}
-    if study.metric and study.shown:
-        charts["leaderboard"] = _leaderboard(study)
-        if study.x_axis:
-            charts["accuracy"] = _accuracy(study, study.x_axis)
-        if study.x_axis and study.winners is not None:
-            charts["winners"] = _winners(study, study.winners, study.x_axis)
-        if study.ranks is not None:
-            charts["ranks"] = _ranks(study, study.ranks)
-        charts |= _sweeps(study)
-        if study.frontier is not None:
-            charts["frontier"] = _frontier(study, study.frontier)
-    if study.is_timed and study.shown and (axes := timing.size_axes(study.cube)):
-        charts["time"] = _time(study, axes)
-    if not study.published.empty:
-        charts["published"] = _published(study)
+    if view.metric and view.shown:
+        charts["leaderboard"] = _leaderboard(view)
+        if view.x_axis:
+            charts["accuracy"] = _accuracy(view, view.x_axis)
+        if view.x_axis and view.winners is not None:
+            charts["winners"] = _winners(view, view.winners, view.x_axis)
+        if view.ranks is not None:
+            charts["ranks"] = _ranks(view, view.ranks)
+        charts |= _sweeps(view)
+        if view.frontier is not None:
+            charts["frontier"] = _frontier(view, view.frontier)
+    if view.is_timed and view.shown and (axes := timing.size_axes(view.cube)):
+        charts["time"] = _time(view, axes)
+    if not view.published.empty:
+        charts["published"] = _published(view)
     return charts
 
 
-def _leaderboard(study: Study) -> Any:
-    labels = [label for label in study.board.index if label in study.colours]
-    rows = study.board.loc[labels, ["mean", "low", "high", *COUNTS]].reset_index()
-    return _intervals(study, rows.dropna(subset="mean"), study.title, enc.value_scale(study, rows))
+def _leaderboard(view: CubeView) -> Any:
+    labels = [label for label in view.board.index if label in view.colours]
+    rows = view.board.loc[labels, ["mean", "low", "high", *COUNTS]].reset_index()
+    return _intervals(view, rows.dropna(subset="mean"), view.title, enc.value_scale(view, rows))
 
 
-def _ranks(study: Study, ranks: pd.DataFrame) -> Any:
+def _ranks(view: CubeView, ranks: pd.DataFrame) -> Any:
     mean, half = ranks["mean_rank"], ranks["critical_difference"] / 2
     rows = ranks[COUNTS].assign(mean=mean, low=mean - half, high=mean + half).reset_index()
     scale = alt.Scale(domain=[0.8, len(rows) + 0.2], clamp=True, nice=False)
-    return _intervals(study, rows, "Mean rank (1 is best)", scale)
+    return _intervals(view, rows, "Mean rank (1 is best)", scale)
 
 
-def _intervals(study: Study, rows: pd.DataFrame, title: str, scale: alt.Scale) -> Any:
+def _intervals(view: CubeView, rows: pd.DataFrame, title: str, scale: alt.Scale) -> Any:
     labels = list(rows["algorithm"])
     axis: dict[str, Any] = {"ticks": False, "domain": False, "grid": True}
     axis |= {"labelColor": INK, "labelPadding": 8}
@@ -77,7 +78,7 @@ def _intervals(study: Study, rows: pd.DataFrame, title: str, scale: alt.Scale) -
         height = _TILE * len(labels)
     base = enc.chart(rows).encode(
         y=alt.Y("algorithm:N", title=None, scale=alt.Scale(domain=labels)).axis(**axis),
-        color=enc.colour(study, rows, legend=None),
+        color=enc.colour(view, rows, legend=None),
         tooltip=enc.tooltip("algorithm:N"),
     )
     bars = base.mark_rule(strokeWidth=2.5).encode(
@@ -87,53 +88,53 @@ def _intervals(study: Study, rows: pd.DataFrame, title: str, scale: alt.Scale) -
     return alt.layer(bars, points).properties(height=height)
 
 
-def _accuracy(study: Study, x_axis: str) -> Any:
-    table = study.summary(study.metric, [*study.panel_axes, x_axis])
-    rows = enc.curve_rows(study, table, x_axis, study.panel_axes)
-    x, place = enc.x_channel(study.drawn_values(x_axis), x_axis)
-    rows["x"], rows["yardstick"] = place(rows["x"]), rows["algorithm"].isin(study.yardsticks)
-    y, low = enc.y_channels(study, rows)
+def _accuracy(view: CubeView, x_axis: str) -> Any:
+    table = view.summary(view.metric, [*view.panel_axes, x_axis])
+    rows = enc.curve_rows(view, table, x_axis, view.panel_axes)
+    x, place = enc.x_channel(view.drawn_values(x_axis), x_axis)
+    rows["x"], rows["yardstick"] = place(rows["x"]), rows["algorithm"].isin(view.yardsticks)
+    y, low = enc.y_channels(view, rows)
     picked = alt.selection_point("picked", fields=["algorithm"], bind="legend")
 
     def opacity(usual: float) -> Any:
         return alt.condition(picked, alt.value(usual), alt.value(usual / 10))
 
-    base = alt.Chart().encode(x=x, color=enc.colour(study, rows), opacity=opacity(1))
+    base = alt.Chart().encode(x=x, color=enc.colour(view, rows), opacity=opacity(1))
     dots = base.mark_point(filled=True).encode(
         y=y,
         shape=alt.condition("datum.failures > 0", alt.value("cross"), alt.value("circle")),
         size=alt.condition("datum.failures > 0", alt.value(90), alt.value(26)),
         tooltip=enc.tooltip("algorithm:N", "cell:N"),
     )
-    if study.cube[x_axis].dtype.kind in "iuf":
-        tint = 0.15 if len(study.colours) < 5 else 0.09
+    if view.cube[x_axis].dtype.kind in "iuf":
+        tint = 0.15 if len(view.colours) < 5 else 0.09
         bands = base.mark_area().encode(y=low, y2="high:Q", opacity=opacity(tint))
         dashes = alt.condition("datum.yardstick", alt.value([4, 3]), alt.value([1, 0]))
         layers = [bands, base.mark_line().encode(y=y, strokeDash=dashes), dots]
     else:
-        rows["slot"] = rows["algorithm"].map(list(study.colours).index)
+        rows["slot"] = rows["algorithm"].map(list(view.colours).index)
         offset = alt.XOffset("slot:O", sort="ascending")
         bars = base.mark_rule().encode(y=low, y2="high:Q")
         layers = [layer.encode(xOffset=offset) for layer in (bars, dots)]
     layers[0] = layers[0].add_params(picked)  # only the first layer's legend takes clicks
-    chart = alt.layer(*layers, data=enc.rounded(rows), height=150 if study.panel_axes else 320)
-    return enc.in_panels(study, chart, rows, study.panel_axes)
+    chart = alt.layer(*layers, data=enc.rounded(rows), height=150 if view.panel_axes else 320)
+    return enc.in_panels(view, chart, rows, view.panel_axes)
 
 
-def _winners(study: Study, winners: pd.DataFrame, x_axis: str) -> Any:
-    facets, down = study.panel_axes[:-1], study.panel_axes[-1:]
-    winners = winners[winners[x_axis].isin(study.drawn_values(x_axis))]
+def _winners(view: CubeView, winners: pd.DataFrame, x_axis: str) -> Any:
+    facets, down = view.panel_axes[:-1], view.panel_axes[-1:]
+    winners = winners[winners[x_axis].isin(view.drawn_values(x_axis))]
     is_tie = winners["margin"] <= _TIE * winners["mean"].abs()
     rows = winners[["winner", "mean", "runner_up", "margin", "clear", *COUNTS]].assign(
         x=winners[x_axis].map(runs.value_text),
         y=enc.cell_names(winners, down, names=False),
         panel=enc.cell_names(winners, facets),
-        cell=enc.cell_names(winners, [*study.panel_axes, x_axis]),
+        cell=enc.cell_names(winners, [*view.panel_axes, x_axis]),
         algorithm=winners["winner"].where(winners["clear"] | ~is_tie),
     )
     y = alt.Y("y:O").scale(domain=list(rows["y"].unique()))
     base = alt.Chart().encode(
-        x=enc.steps(study.drawn_values(x_axis), x_axis),
+        x=enc.steps(view.drawn_values(x_axis), x_axis),
         y=y.title(down[0]) if down else y.axis(None),
         tooltip=[
             *("cell:N", "winner:N", alt.Tooltip("mean:Q", format=NUMBER)),
@@ -147,14 +148,14 @@ def _winners(study: Study, winners: pd.DataFrame, x_axis: str) -> Any:
     tile = base.mark_rect(stroke="white", strokeWidth=2)
     ties = tile.transform_filter("datum.algorithm == null").encode(color=alt.value("#edf0f4"))
     won = tile.transform_filter("datum.algorithm != null").encode(
-        color=enc.colour(study, rows),
+        color=enc.colour(view, rows),
         fillOpacity=alt.condition("datum.clear", alt.value(1), alt.value(0.3)),
     )
     layers = [ties, won]
     if rows["x"].nunique() <= MOST_TICKS:
         rows["label"], rows["value"] = rows["algorithm"].fillna("tie"), rows["mean"].map(enc.short)
         rows["ink"] = np.where(
-            rows["clear"], rows["algorithm"].map(study.colours).map(enc.ink_on, "ignore"), INK
+            rows["clear"], rows["algorithm"].map(view.colours).map(enc.ink_on, "ignore"), INK
         )
         words = base.encode(color=alt.Color("ink:N", scale=None))
         fit = alt.ExprRef("bandwidth('x') - 5")
@@ -162,38 +163,26 @@ def _winners(study: Study, winners: pd.DataFrame, x_axis: str) -> Any:
         layers.append(words.mark_text(fontSize=11, dy=7).encode(text="value:N"))
     chart = alt.layer(*layers, data=enc.rounded(rows), height=_TILE * rows["y"].nunique())
     return enc.in_panels(
-        study, chart, rows, facets, _TILE_WIDTH * min(rows["x"].nunique(), MOST_TICKS)
+        view, chart, rows, facets, _TILE_WIDTH * min(rows["x"].nunique(), MOST_TICKS)
     )
 
 
-def _sweeps(study: Study) -> Charts:
-    """Return a curve for each swept parameter, with the others at their best label's values."""
-    parameters = pd.DataFrame(
-        {name: runs.along_algorithm(study.cube, name) for name in runs.swept_parameters(study.cube)}
-    )
+def _sweeps(view: CubeView) -> Charts:
     charts = {}
-    for entry, labels in ranking.sweeps(study.cube).items():
-        board = study.board[study.board.index.isin(labels) & study.board["mean"].notna()]
-        if board.empty or parameters.empty:
-            continue
-        settings = parameters.loc[board.index]
-        settings = settings.loc[:, settings.nunique() > 1]
-        for name in settings:
-            others = settings.drop(columns=name)
-            line = settings[name][(others == others.iloc[0]).all(axis=1)].dropna().sort_values()
-            held = runs.describe(others.iloc[0].to_dict())
-            title = f"{entry} at {held}" if held else entry
-            charts[f"sweep-{entry}-{name}"] = _sweep(study, board.loc[line.index], line, title)
-    return dict(list(charts.items())[:_MOST_SWEEPS])
+    for entry, values, held in islice(ranking.sweep_profiles(view.cube, view.board), _MOST_SWEEPS):
+        title = f"{entry} at {runs.describe(held)}" if held else entry
+        board = view.board.loc[values.index]
+        charts[f"sweep-{entry}-{values.name}"] = _sweep(view, board, values, title)
+    return charts
 
 
-def _sweep(study: Study, board: pd.DataFrame, values: pd.Series, title: str) -> Any:
+def _sweep(view: CubeView, board: pd.DataFrame, values: pd.Series, title: str) -> Any:
     x, place = enc.x_channel(values.tolist(), str(values.name))
     rows = board[["mean", "low", "high", *COUNTS]].reset_index()
     rows["x"] = place(values).to_numpy()
-    rows["colour"] = rows["algorithm"].map(study.colours).fillna(MUTED)
+    rows["colour"] = rows["algorithm"].map(view.colours).fillna(MUTED)
     base = enc.chart(rows).encode(x=x)
-    y, low = enc.y_channels(study, rows)
+    y, low = enc.y_channels(view, rows)
     marks = base.encode(color=alt.Color("colour:N", scale=None), tooltip=enc.tooltip("algorithm:N"))
     layers = [
         marks.mark_rule(strokeWidth=2).encode(y=low, y2="high:Q"),
@@ -204,10 +193,10 @@ def _sweep(study: Study, board: pd.DataFrame, values: pd.Series, title: str) -> 
     return alt.layer(*layers).properties(height=200, title=alt.Title(title, limit=300))
 
 
-def _frontier(study: Study, frontier: pd.DataFrame) -> Any:
+def _frontier(view: CubeView, frontier: pd.DataFrame) -> Any:
     rows = frontier[frontier["seconds"] > 0].reset_index()
-    rows["shown"] = rows["algorithm"].isin(study.shown)
-    y, low = enc.y_channels(study, rows)
+    rows["shown"] = rows["algorithm"].isin(view.shown)
+    y, low = enc.y_channels(view, rows)
     base = enc.chart(rows).encode(
         x=enc.on_log_scale(alt.X("seconds:Q", title="Seconds per run"), rows["seconds"]),
         y=y,
@@ -221,26 +210,24 @@ def _frontier(study: Study, frontier: pd.DataFrame) -> Any:
         .mark_circle(color=FAINT, size=40)
         .encode(tooltip=hover)
     )
-    marks = base.transform_filter("datum.shown").encode(
-        color=enc.colour(study, rows), tooltip=hover
-    )
+    marks = base.transform_filter("datum.shown").encode(color=enc.colour(view, rows), tooltip=hover)
     bars = marks.mark_rule().encode(y=low, y2="high:Q")
     return alt.layer(steps, rest, bars, marks.mark_circle(size=110, opacity=1))
 
 
-def _time(study: Study, axes: list[str]) -> Any:
+def _time(view: CubeView, axes: list[str]) -> Any:
     rows = pd.concat(
-        enc.curve_rows(study, study.summary("seconds", [axis]), axis, []).assign(panel=axis)
+        enc.curve_rows(view, view.summary("seconds", [axis]), axis, []).assign(panel=axis)
         for axis in axes
     )
-    rows = rows[(rows["mean"] > 0) & ~rows["algorithm"].isin(study.yardsticks)]
+    rows = rows[(rows["mean"] > 0) & ~rows["algorithm"].isin(view.yardsticks)]
     rows = rows.assign(order=rows["x"], x=rows["x"].map(runs.value_text))
     x = alt.X("x:O", title=None, sort=alt.EncodingSortField("order", op="min")).scale(padding=0.3)
     lines = enc.chart(rows).mark_line(point=True)
     lines = lines.encode(
         x=x.axis(labelAngle=0),
         y=enc.on_log_scale(alt.Y("mean:Q", title="Seconds per run"), rows["mean"]),
-        color=enc.colour(study, rows),
+        color=enc.colour(view, rows),
         tooltip=enc.tooltip("algorithm:N", "cell:N"),
     )
     panels = alt.Facet("panel:N", title=None, sort=axes).header(labelOrient="bottom")
@@ -248,17 +235,17 @@ def _time(study: Study, axes: list[str]) -> Any:
     return chart.resolve_scale(x="independent")
 
 
-def _published(study: Study) -> Any:
-    table = study.published.reset_index()
+def _published(view: CubeView) -> Any:
+    table = view.published.reset_index()
     rows = table[["algorithm", "published", "mean", "low", "high", *COUNTS]]
-    rows = rows.assign(cell=enc.cell_names(table, ["states", "dims", "ics"]))
+    rows = rows.assign(cell=enc.cell_names(table, published.GRID))
     scale = alt.Scale(domain=[-0.03, 1.03], clamp=True, nice=False)
     diagonal = alt.Chart(pd.DataFrame({"published": [0, 1], "mean": [0, 1]})).mark_line(color=FAINT)
     dots = (
         enc.chart(rows)
         .mark_circle(size=55, opacity=0.8)
         .encode(
-            color=enc.colour(study, rows),
+            color=enc.colour(view, rows),
             tooltip=enc.tooltip("algorithm:N", "cell:N", "published:Q"),
         )
     )

@@ -9,7 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from msbench.analysis import means, published, ranking, runs, timing
-from msbench.analysis.scores import processors, ranking_scores
+from msbench.analysis.scores import ranking_scores
+from msbench.cube.attributes import Attributes
 from msbench.errors import InputError
 from msbench.report.style import INK, MUTED, PALETTE
 
@@ -19,11 +20,12 @@ _MOST_PANELS = 24
 _MOST_POINTS = 40
 
 
-class Study:
+class CubeView:
     """A cube and the metric to judge it by. `metric` is None if the headline cannot rank."""
 
     def __init__(self, selection: xr.Dataset, metric: str | None = None) -> None:
         self.cube = cube = runs.in_memory(runs.as_cube(selection), metric)
+        self.attributes = Attributes.read(cube.attrs)
         self.asked = runs.metric_name(cube, metric)
         self.sign = (
             ranking_scores(cube, metric).sign if metric else runs.direction(cube, self.asked)
@@ -85,8 +87,8 @@ class Study:
     @cached_property
     def colours(self) -> dict[str, str]:
         """Colours in the scenario's order where they suffice, so that a selection keeps them."""
-        planned = self.cube.attrs.get("scenario", {}).get("algorithms", {})
-        labels = [label for label in planned if planned[label].get("method") != "ceiling"]
+        planned, known = self.attributes.scenario.algorithms, self.attributes.identity.algorithms
+        labels = [label for label in planned if not (label in known and known[label].sees_truth)]
         labels += [label for label in runs.contenders(self.cube) if label not in planned]
         if len(labels) > len(PALETTE) or not set(self.shown) <= set(labels):
             labels = self.shown
@@ -106,8 +108,6 @@ class Study:
         def fitness(axis: str) -> tuple[bool, int]:
             return self.cube[axis].dtype.kind in "iuf", self.cube.sizes[axis]
 
-        if "ics" in self.varying_axes:
-            return "ics"
         return max(reversed(self.varying_axes), key=fitness, default=None)
 
     @cached_property
@@ -170,4 +170,4 @@ class Study:
 
     @cached_property
     def processors(self) -> list[str]:
-        return processors(self.cube)
+        return timing.processors(self.cube)

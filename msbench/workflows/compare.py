@@ -6,9 +6,8 @@ from typing import Any
 import pandas as pd
 
 from msbench import analysis
-from msbench._text import aligned
+from msbench._text import aligned, duration, listed, number
 from msbench.analysis import Comparison
-from msbench.report.conclusion import duration, listed, number
 
 _HEADER = ("algorithm", "measure", "before", "after", "change [interval]", "runs", "verdict")
 _MOST_CELLS = 5
@@ -24,7 +23,8 @@ def describe(comparison: Comparison) -> str:
     changes = comparison.changes
     is_cell = changes["cell"] != ""
     # Losses come first, so that a long list of cells never hides them.
-    cells = changes[is_cell].sort_values("verdict", ascending=False, kind="stable")
+    is_loss = changes.index.isin(comparison.losses.index)
+    cells = pd.concat([changes[is_cell & is_loss], changes[is_cell & ~is_loss]])
     kept = cells.groupby("algorithm").head(_MOST_CELLS).index
     shown = changes[~is_cell | changes.index.isin(kept)]
     rows = [_HEADER, *map(_row, shown.itertuples())]

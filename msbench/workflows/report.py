@@ -10,11 +10,11 @@ import xarray as xr
 from msbench import analysis
 from msbench.analysis import write_table
 from msbench.analysis.tables import SUFFIXES
-from msbench.errors import InputError
+from msbench.errors import InputError, argument
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.cube_page import cube_page
 from msbench.report.figures import all_figures, save
-from msbench.report.view import Study
+from msbench.report.view import CubeView
 
 
 def report(
@@ -34,23 +34,24 @@ def report(
     figures, tables = (folder and Path(folder).expanduser() for folder in (figures, tables))
     dataset = cube if isinstance(cube, xr.Dataset) else analysis.open(cube)
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
-        raise InputError(f"--out must name an HTML file, such as report.html; got {str(out)!r}.")
+        option = argument("out")
+        raise InputError(f"{option} must name an HTML file, such as report.html; got {str(out)!r}.")
     for folder in filter(None, (out.parent, figures, tables)):
         Path(folder).mkdir(parents=True, exist_ok=True)
 
-    study = Study(dataset, metric)
-    charts = all_figures(study)
-    cube_page(study, charts).write(out)
+    view = CubeView(dataset, metric)
+    charts = all_figures(view)
+    cube_page(view, charts).write(out)
     if figures:
         for stem, chart in zip(_file_stems(list(charts)), charts.values(), strict=True):
             for suffix in (".png", ".pdf"):
                 save(chart, Path(figures, stem + suffix))
     if tables:
-        for name, table in _tables(study).items():
+        for name, table in _tables(view).items():
             for suffix in SUFFIXES:
                 write_table(table, Path(tables, name + suffix))
     logging.getLogger(__name__).info(f"Wrote {out}.")
-    return [*conclusion(study), *cautions(study)]
+    return [*conclusion(view), *cautions(view)]
 
 
 def _file_stems(names: list[str]) -> list[str]:
@@ -62,17 +63,17 @@ def _file_stems(names: list[str]) -> list[str]:
     return stems
 
 
-def _tables(study: Study) -> dict[str, pd.DataFrame]:
-    tables = {"counts": study.counts, "failures": study.failures, "published": study.published}
-    if study.is_timed:
-        tables["scaling"] = study.scaling
-    if study.metric:
+def _tables(view: CubeView) -> dict[str, pd.DataFrame]:
+    tables = {"counts": view.counts, "failures": view.failures, "published": view.published}
+    if view.is_timed:
+        tables["scaling"] = view.scaling
+    if view.metric:
         tables |= {
-            "leaderboard": study.board,
-            "cells": study.summary(study.metric, study.axes),
-            "winners": study.winners,
-            "ranks": study.ranks,
-            "tuning": study.tuning,
-            "frontier": study.frontier,
+            "leaderboard": view.board,
+            "cells": view.summary(view.metric, view.axes),
+            "winners": view.winners,
+            "ranks": view.ranks,
+            "tuning": view.tuning,
+            "frontier": view.frontier,
         }
     return {name: table for name, table in tables.items() if table is not None and len(table)}

@@ -1,7 +1,7 @@
 """A cube in a few lines of text: scores, progress, and failures by cause."""
 
 import math
-import shlex
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import xarray as xr
 
 from msbench._text import aligned
 from msbench.analysis import runs
+from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
 
 _MOST_CELLS = 24
@@ -19,26 +20,19 @@ _MOST_CAUSES = 20
 
 def latest_study(cube: xr.Dataset) -> xr.Dataset:
     """Return the part of a cube that the scenario last run into it asked for."""
-    scenario = cube.attrs["scenario"]
-    labels = scenario["grid"] | {"algorithm": list(scenario["algorithms"])}
+    scenario = Attributes.read(cube.attrs).scenario
+    labels = scenario.grid | {"algorithm": list(scenario.algorithms)}
     # By position, as `sel` would take a boolean axis's labels for a mask.
     positions = {axis: cube.indexes[axis].get_indexer(labels[axis]) for axis in labels}
-    part = cube.isel(positions | {"seed": slice(scenario["seeds"])})
-    seeds = [algorithm["seeds"] for algorithm in scenario["algorithms"].values()]
+    part = cube.isel(positions | {"seed": slice(scenario.seeds)})
+    seeds = [algorithm.seeds for algorithm in scenario.algorithms.values()]
     asked = part["seed"] < xr.DataArray(seeds, dims="algorithm")
     return part.assign(status=part["status"].where(asked, np.int8(Status.SKIPPED)))
 
 
-def count_statuses(cube: xr.Dataset) -> pd.DataFrame:
-    """Return the number of runs with each status, by algorithm."""
-    status = cube["status"].transpose(..., "algorithm").to_numpy()
-    status = status.reshape(-1, status.shape[-1])
-    counts = {kind.name.lower(): (status == kind).sum(axis=0) for kind in Status}
-    return pd.DataFrame(counts, index=cube.indexes["algorithm"])
-
-
-def has_failures(cube: xr.Dataset) -> bool:
-    return bool(runs.has_failed(cube).any())
+def _counts(cube: xr.Dataset) -> pd.DataFrame:
+    counts = runs.counts(cube, runs.axes(cube)).compute().to_dataframe()
+    return counts[[status.name.lower() for status in Status]]
 
 
 def _mean_and_sd(values: xr.DataArray, over: list[Any], style: str = "") -> pd.Series:
@@ -66,17 +60,18 @@ def _aligned(table: pd.DataFrame) -> str:
 def describe_scores(cube: xr.Dataset) -> str:
     """Return mean (sd) of the headline metric and of time, with the runs behind them."""
     ok = cube["status"] == Status.OK
-    headline = cube.attrs["headline"]
+    attributes = Attributes.read(cube.attrs)
+    headline = attributes.headline
     scored = bool(cube[headline].notnull().any())
     # Real data has no truth, so show whatever could be measured.
-    metrics = cube.attrs["identity"]["metrics"]
+    metrics = attributes.identity.metrics
     names = [headline] if scored else [name for name in metrics if cube[name].notnull().any()]
     over = [dim for dim in ok.dims if dim != "algorithm"]
     table = pd.DataFrame(
         {name: _mean_and_sd(cube[name].where(ok), over) for name in names}
         | {"seconds": _mean_and_sd(cube["seconds"].where(ok), over, "#.3g")}
     )
-    counts = count_statuses(cube)
+    counts = _counts(cube)
     counts = counts.loc[:, counts.any() | (counts.columns == "ok")]
     parts = [f"Mean (sd) of the runs that finished\n{_aligned(table.join(counts))}"]
     n_cells = ok.size // ok.sizes["seed"] // ok.sizes["algorithm"]
@@ -88,26 +83,22 @@ def describe_scores(cube: xr.Dataset) -> str:
 
 
 def describe_progress(cube: xr.Dataset) -> str:
-    counts = count_statuses(cube)
+    counts = _counts(cube)
     asked = int(counts.drop(columns="skipped").to_numpy().sum())
     done = asked - int(counts["pending"].sum())
     share = done * 100 // asked if asked else 100
-    return f"{cube.attrs['name']}: {done:,} of {asked:,} runs done ({share}%)\n\n{_aligned(counts)}"
+    name = Attributes.read(cube.attrs).name
+    return f"{name}: {done:,} of {asked:,} runs done ({share}%)\n\n{_aligned(counts)}"
 
 
-def describe_failures(cube: xr.Dataset) -> str:
-    """Group failures by cause, and give a command that replays one of each."""
+def describe_failures(cube: xr.Dataset, how_to_replay: Callable[..., str]) -> str:
+    """Group failures by cause, each with `how_to_replay(source, algorithm, run)` of its first."""
+    source = Attributes.read(cube.attrs).source
     causes = runs.causes(cube)
     lines = []
     for cause in causes.head(_MOST_CAUSES).itertuples():
         lines.append(f"{cause.algorithm}: {cause.runs:,} {cause.status}: {cause.message}")
-        lines.append(f"    {_replay_command(cube, cause.algorithm, cause.first)}")
+        lines.append(f"    {how_to_replay(source, cause.algorithm, cause.first)}")
     if len(causes) > _MOST_CAUSES:
         lines.append(f"... and {len(causes) - _MOST_CAUSES} rarer causes")
     return "\n".join(["Failures by cause", *lines]) if lines else ""
-
-
-def _replay_command(cube: xr.Dataset, algorithm: str, run: dict[str, Any]) -> str:
-    words = ["msbench", "replay", cube.attrs["source"] or "SCENARIO"]
-    words += ["--algorithm", algorithm, "--seed", str(run["seed"])]
-    return shlex.join(words + [f"{axis}={run[axis]}" for axis in runs.axes(cube)])

@@ -260,3 +260,11 @@ def test_other_markets_are_not_set_beside_the_published(change):
 def test_the_shipped_tables_are_the_published_ones(shared):
     reference = pd.read_csv(shared / "reference" / "published-ari.csv")
     assert published_tables().values.tolist() == reference.values.tolist()
+
+
+def test_the_ceiling_is_known_by_what_it_sees_even_when_relabelled():
+    cube = cube_of(noisy([0.4, 0.8]), ["a", "oracle"])
+    cube.attrs["identity"]["algorithms"]["oracle"]["sees_truth"] = True
+    cube = cube.assign_coords(algorithm=["A", "B"])
+    assert cube.msbench.share_of_ceiling()["share"].sel(algorithm="B") == 1
+    assert cube.msbench.leaderboard()["place"].isna().to_dict() == {"A": False, "B": True}

@@ -1,13 +1,16 @@
 """Cubes written by a release keep opening, and growing. Never rewrite the stored one."""
 
+import json
 import shutil
 import warnings
 from pathlib import Path
 
 import numpy as np
+import pytest
 import xarray as xr
 
 import msbench
+from msbench.cube.attributes import Attributes
 from tests.engine.support import scenario
 
 STORED = Path(__file__).with_name("format-1.zarr")
@@ -35,3 +38,14 @@ def test_format_1_grows():
     stored = xr.open_zarr(STORED)
     xr.testing.assert_equal(grown.isel(seed=slice(2)), stored)
     assert (grown["status"].sel(seed=2, size=8, algorithm="only-large") == 1).all()
+
+
+def test_attributes_are_written_back_as_they_were_read():
+    stored = xr.open_zarr(STORED).attrs | {"note": "the user's own"}
+    assert json.dumps(Attributes.read(stored).as_stored()) == json.dumps(stored)
+
+
+def test_a_damaged_attribute_is_named():
+    cube = msbench.open(STORED).assign_attrs(identity={"metrics": []})
+    with pytest.raises(msbench.InputError, match=r"identity\.metrics is damaged"):
+        cube.msbench.leaderboard()

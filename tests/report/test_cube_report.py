@@ -7,7 +7,7 @@ from msbench.cube.status import Status
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.figures import figures
 from msbench.report.style import specification
-from msbench.report.view import Study
+from msbench.report.view import CubeView
 from msbench.workflows.report import report
 from tests.browser import LAPTOP, PHONE, check_page, open_page
 
@@ -122,7 +122,7 @@ def test_the_report_overwrites_only_html(cli, tmp_path):
 
 
 def said(cube):
-    analysed = Study(cube)
+    analysed = CubeView(cube)
     return " ".join([*conclusion(analysed), *cautions(analysed)])
 
 
