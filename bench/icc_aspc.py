@@ -4,10 +4,11 @@ import numpy as np
 
 from msbench._numerics.agreement import adjusted_rand
 from msbench._numerics.chains import viterbi
+from msbench._numerics.screen import Names
 from msbench.data import markets
 from msbench.states import ASPC, ICC, aspc, icc
-from msbench.states._prepare import Names, prepare
-from msbench.states.icc._model import CostModel, Options
+from msbench.states._base import prepare
+from msbench.states.icc._model import CostModel, CostOptions
 
 from .common import one_thread
 
@@ -53,7 +54,7 @@ class Steps:
         prepare(self.market.returns, 2, Names())
 
     def time_state_costs(self, days, dims):
-        options = Options(
+        options = CostOptions(
             likelihood=True, sparse=True, absolute=False, heavy_tails=True, ridge=True
         )
         CostModel(self.prepared, 2, options).estimate(self.market.path)

@@ -1,14 +1,16 @@
-"""The passes over a hidden Markov chain: forward, backward, Viterbi and sampling.
+"""The passes over a hidden Markov chain: forward, backward, Viterbi and sampling; and its paths.
 
-No transition probability may be zero.
+Densities are days by states, and each day's may be scaled freely. No transition probability may be
+zero. The ceiling in `data.market_model` has its own passes, so that a fault here cannot hide.
 """
 
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import xlogy
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats, Indices, Integers
 from msbench._jit import kernel
 from msbench.errors import InputError
 
@@ -35,6 +37,23 @@ def forward(density: Floats, transition: Floats, start: Floats) -> tuple[Floats,
 
 
 @kernel
+def forward_logs(log_density: Floats, transition: Floats, start: Floats) -> tuple[Floats, float]:
+    """Return the filtered probabilities and the log likelihood, from log densities of any size."""
+    n_days, n_states = log_density.shape
+    density, peaks = np.empty((n_days, n_states)), np.full(n_days, -np.inf)
+    for t in range(n_days):
+        for k in range(n_states):
+            peaks[t] = max(peaks[t], log_density[t, k])
+        for k in range(n_states):
+            density[t, k] = math.exp(log_density[t, k] - peaks[t])
+    filtered, predictive = forward(density, transition, start)
+    log_likelihood = 0.0
+    for t in range(n_days):
+        log_likelihood += peaks[t] + math.log(predictive[t])
+    return filtered, log_likelihood
+
+
+@kernel
 def backward(
     density: Floats, transition: Floats, filtered: Floats, predictive: Floats
 ) -> tuple[Floats, Floats]:
@@ -54,6 +73,12 @@ def backward(
             future[j] = total
             smoothed[t, j] *= total
     return smoothed, counts
+
+
+def smooth(density: Floats, transition: Floats, start: Floats) -> Floats:
+    """Return each day's state probabilities given all the days."""
+    smoothed = backward(density, transition, *forward(density, transition, start))[0]
+    return smoothed / smoothed.sum(axis=1, keepdims=True)
 
 
 @kernel
@@ -106,53 +131,6 @@ def viterbi(costs: ArrayLike, penalty: float = 0.0) -> tuple[Integers, float]:
     return path, total
 
 
-@kernel(reorder=True)
-def log_densities(design: Floats, coef: Floats, intercept: Floats, variance: Floats) -> Floats:
-    """Return each row's log density in each state. A design row is (covariates, 1, targets)."""
-    n_equations, n_states, n_cells = coef.shape
-    densities = np.zeros((design.shape[1], n_states))
-    for equation in range(n_equations):
-        rows = design[equation % design.shape[0]]
-        constants = np.empty(n_states)
-        for k in range(n_states):
-            constants[k] = math.log(2 * math.pi * variance[equation, k])
-        for t in range(rows.shape[0]):
-            for k in range(n_states):
-                fitted = 0.0
-                for cell in range(n_cells):
-                    fitted += rows[t, cell] * coef[equation, k, cell]
-                error = rows[t, n_cells + 1 + equation] - intercept[equation, k] - fitted
-                densities[t, k] -= (constants[k] + error * error / variance[equation, k]) / 2
-    return densities
-
-
-@kernel
-def filter_states(densities: Floats, transition: Floats) -> float:
-    """Turn log densities into filtered probabilities, in place; return the log likelihood.
-
-    The first state is uniform.
-    """
-    n_rows, n_states = densities.shape
-    log_likelihood = 0.0
-    for t in range(n_rows):
-        peak = densities[t, 0]
-        for k in range(1, n_states):
-            peak = max(peak, densities[t, k])
-        total = 0.0
-        for k in range(n_states):
-            ahead = 1 / n_states
-            if t > 0:
-                ahead = 0.0
-                for i in range(n_states):
-                    ahead += densities[t - 1, i] * transition[i, k]
-            densities[t, k] = ahead * math.exp(densities[t, k] - peak)
-            total += densities[t, k]
-        for k in range(n_states):
-            densities[t, k] /= total
-        log_likelihood += peak + math.log(total)
-    return log_likelihood
-
-
 @kernel
 def sample_backwards(filtered: Floats, transition: Floats, uniforms: Floats) -> Integers:
     """Draw a whole path from its joint posterior, with one uniform number per row."""
@@ -169,3 +147,22 @@ def sample_backwards(filtered: Floats, transition: Floats, uniforms: Floats) -> 
             state += 1
         path[t] = state
     return path
+
+
+def count_moves(path: NDArray[np.integer], n_states: int) -> Integers:
+    """Return how often a path goes from each state (row) to each state (column)."""
+    moves = path[:-1].astype(np.int64) * n_states + path[1:]
+    return np.bincount(moves, minlength=n_states**2).reshape(n_states, n_states)
+
+
+def path_cost(path: Integers) -> float:
+    """Return minus the log probability of a path, under the Markov chain that fits it best."""
+    moves = count_moves(path, path.max() + 1)
+    return -float(xlogy(moves, moves / np.maximum(moves.sum(axis=1, keepdims=True), 1)).sum())
+
+
+def calmest_first(path: NDArray[np.integer], variance: Floats, n_states: int) -> Indices:
+    """Return the states in order of their days' mean `variance`; any without days come last."""
+    counts = np.bincount(path, minlength=n_states)
+    totals = np.bincount(path, weights=variance, minlength=n_states)
+    return np.argsort(np.where(counts > 0, totals / np.maximum(counts, 1), np.inf), kind="stable")

@@ -1,4 +1,8 @@
-"""The degrees of freedom of a multivariate Student-t, by maximum likelihood."""
+"""The multivariate Student-t: its density, and its degrees of freedom by maximum likelihood.
+
+Distances are squared Mahalanobis distances under the scatter matrix. The log density is
+`log_constant - (misfit + log det(scatter) + dims log(pi)) / 2`.
+"""
 
 from math import exp, lgamma, log
 
@@ -7,10 +11,52 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize_scalar
 
 from msbench._arrays import Floats
+from msbench._jit import kernel
 
 HEAVIEST, LIGHTEST = 2.5, 100.0
 _DAYS_PER_ASSET = 8
 _MAX_STEPS = 50
+
+
+@kernel
+def log_constant(dof: float, dims: int) -> float:
+    return lgamma((dof + dims) / 2) - lgamma(dof / 2) - dims / 2 * log(dof)
+
+
+def misfit(distances: Floats, dims: int, dof: float | Floats) -> Floats:
+    """Return the term of -2 log density that depends on the day; for the normal, the distance."""
+    return (dof + dims) * np.log1p(distances / dof)
+
+
+def day_weights(distances: Floats, dims: int, dof: float) -> Floats:
+    """Return the slope of `misfit`: how much each day counts in the likeliest mean and scatter."""
+    return (dof + dims) / (dof + distances)
+
+
+@kernel(reorder=True)
+def squared_distances(
+    days: Floats, means: Floats, diagonal: Floats, axes: Floats, gains: Floats
+) -> Floats:
+    """Return distances under precisions diag(diagonal[k]) + axes[k].T diag(gains[k]) axes[k].
+
+    They are days by states. Each day is treated by itself, so no other can change it by a bit.
+    """
+    n_states, n_axes, n_assets = axes.shape
+    distances, deviation = np.empty((len(days), n_states)), np.empty(n_assets)
+    for t in range(len(days)):
+        for k in range(n_states):
+            total = 0.0
+            for i in range(n_assets):
+                deviation[i] = days[t, i] - means[k, i]
+                total += diagonal[k, i] * deviation[i] ** 2
+            for j in range(n_axes):
+                if gains[k, j] != 0:
+                    score = 0.0
+                    for i in range(n_assets):
+                        score += axes[k, j, i] * deviation[i]
+                    total += gains[k, j] * score**2
+            distances[t, k] = total
+    return distances
 
 
 def fit_tail_index(series: Floats) -> float:
@@ -38,7 +84,7 @@ def _fit_block(series: Floats) -> float:
         previous, (index, distances) = index, _best_index(distances, rank)
         if abs(1 / index - 1 / previous) < 3e-3:
             break
-        weighted = series * np.sqrt((index + rank) / (index + distances))
+        weighted = series * np.sqrt(day_weights(distances, rank, index))
     return index
 
 
@@ -69,11 +115,8 @@ def _best_index(distances: Floats, rank: int) -> tuple[float, Floats]:
     def deviance(log_index: float) -> float:
         index = exp(log_index)
         scaled = rescaled(index)
-        return (
-            (index + rank) * np.log1p(scaled / index).sum() / scaled.size
-            - rank * log(scaled.sum() / index)
-            - 2 * (lgamma((index + rank) / 2) - lgamma(index / 2))
-        )
+        mean_misfit = misfit(scaled, rank, index).sum() / scaled.size
+        return mean_misfit - rank * log(scaled.sum()) - 2 * log_constant(index, rank)
 
     bounds = log(HEAVIEST), log(LIGHTEST)
     index = exp(minimize_scalar(deviance, bounds=bounds, options={"xatol": 0.02}).x)

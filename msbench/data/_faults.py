@@ -4,7 +4,7 @@ Sizes are log returns. A `score` is a move over the asset's usual one, from earl
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,11 @@ def _spikes(values: Floats) -> Mask:
     wild = (size > 0.6) & (score > 6) | (size > 0.15) & (score > 12) | (size > 0.03) & (score > 25)
     undone = np.abs(values + shifted(values, -1)) < 0.15 * size
     return wild & undone & ~(shifted(score, 1) > 6)
+
+
+class Faults(NamedTuple):
+    ticks: Mask  # the first row of each pair
+    splits: Mask
 
 
 class Moves:
@@ -105,12 +110,12 @@ class Moves:
         faulty &= reversals >= shifted(faulty * reversals, -1)  # the day before is not to blame
         return faulty[:, None] & (np.abs(self.score) > 3) & (following * np.sign(self.score) < -1)
 
-    def hindsight(self) -> tuple[Mask, Mask]:
-        """Return the bad ticks (the first row of each pair) and the likely splits."""
+    def hindsight(self) -> Faults:
+        """Return the bad ticks and the likely splits."""
         ticks = self.shared_ticks | self.lone_ticks & ~shifted(self.shared_ticks, -1)
         ticks &= ~shifted(ticks, 1)
         # Calm follows a split, and turmoil a collapse.
         sizes = np.where(self.jumps, 0, np.nan_to_num(np.abs(self.own)))
         aftermath = sum(shifted(sizes, -ahead) for ahead in (1, 2, 3)) / 3
         calm = aftermath < np.maximum(2.5 * self.scale, np.abs(self.own) / 12)
-        return ticks, self.jumps & calm & ~ticks & ~shifted(ticks, 1)
+        return Faults(ticks, self.jumps & calm & ~ticks & ~shifted(ticks, 1))

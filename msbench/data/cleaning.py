@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Mask
+from msbench._numerics.screen import Columns, stale_rows
 from msbench._text import count, day, largest_moves, some, stretches, tally
 from msbench.data._faults import Moves, middle, shifted
 from msbench.errors import InputError
 
 # A return that spans more missing rows than this says nothing about its own day.
 _LONG_GAP = 5
-_STALE_RUN = 5
 _LARGEST_SCORE = 8
 _CRASH = np.log(0.7)
 
@@ -39,7 +39,7 @@ def clean(returns: pd.DataFrame) -> Cleaned:
     values = _values(returns)
     values[_after_long_gap(values)] = np.nan
     values, repaired = _correct(_like(returns, values), notes)
-    stale = _stale_in_hindsight(returns)
+    stale = stale_rows(returns.to_numpy(float), hindsight=True)
     if stale.any():
         notes.append(
             f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
@@ -51,8 +51,10 @@ def clean(returns: pd.DataFrame) -> Cleaned:
         filled = count(gaps.sum().sum(), "missing return")
         notes.append(f"Filled {filled} from the market's move: {tally(gaps)}.")
     frame = _like(frame, _filled(_values(frame)))
-    if (copies := pd.Index([column.tobytes() for column in frame.to_numpy().T]).duplicated()).any():
-        notes.append(f"Identical to another asset: {some(frame.columns[copies])}.")
+    values = np.ascontiguousarray(frame)
+    copies = Columns.of(values).originals(values) != np.arange(frame.shape[1])
+    if copies.any():
+        notes.append(f"A multiple of another asset: {some(frame.columns[copies])}.")
     return Cleaned(frame, notes, _like(returns, repaired))
 
 
@@ -82,9 +84,7 @@ def stale_days(returns: pd.DataFrame) -> pd.Series:
 
     That happens by chance to one or two assets, so for them it must be the fifth day running.
     """
-    still, by_chance = _still(returns)
-    running = still.rolling(_STALE_RUN).sum() == _STALE_RUN
-    return still & (running | ~by_chance)
+    return pd.Series(stale_rows(returns.to_numpy(float), hindsight=False), returns.index)
 
 
 def clean_causally(returns: pd.DataFrame) -> pd.DataFrame:
@@ -153,18 +153,6 @@ def _correct(returns: pd.DataFrame, notes: list[str]) -> tuple[Floats, Mask]:
     if (crashes := (moves.returns < _CRASH) & (moves.returns < -3 * moves.scale) & ~repaired).any():
         notes.append(f"Large falls kept as real: {largest_moves(returns, crashes)}.")
     return values, repaired
-
-
-def _still(returns: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    known = returns.notna().sum(axis=1)
-    return ((returns == 0).sum(axis=1) >= 0.9 * known), known.between(1, 2)
-
-
-def _stale_in_hindsight(returns: pd.DataFrame) -> Mask:
-    """Extend each stale run back to its first day."""
-    still, _ = _still(returns)
-    runs = (still != still.shift()).cumsum().to_numpy()
-    return stale_days(returns).groupby(runs).transform("any").to_numpy()
 
 
 def _after_long_gap(values: Floats) -> Mask:

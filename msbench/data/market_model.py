@@ -14,22 +14,22 @@ _ROUNDING = 0.005
 
 
 @dataclass(frozen=True)
-class Chain:
+class MarkovChain:
     """`transition[i, j]` is the chance of state j after state i; `start`, that of each at first."""
 
     transition: Floats
     start: Floats
 
     @classmethod
-    def from_state_zero(cls, transition: ArrayLike) -> "Chain":
+    def from_state_zero(cls, transition: ArrayLike) -> "MarkovChain":
         matrix = _stochastic(transition)
         return cls(matrix, np.eye(len(matrix))[0])
 
     @classmethod
-    def stationary(cls, transition: ArrayLike) -> "Chain":
+    def stationary(cls, transition: ArrayLike) -> "MarkovChain":
         """Return the chain that starts from its long-run distribution.
 
-        >>> Chain.stationary([[0.9, 0.1], [0.3, 0.7]]).start.round(2).tolist()
+        >>> MarkovChain.stationary([[0.9, 0.1], [0.3, 0.7]]).start.round(2).tolist()
         [0.75, 0.25]
         """
         matrix = _stochastic(transition)
@@ -39,7 +39,7 @@ class Chain:
         return cls(matrix, start / start.sum())
 
     @classmethod
-    def sticky(cls, n_states: int, stay: float) -> "Chain":
+    def sticky(cls, n_states: int, stay: float) -> "MarkovChain":
         """Return the chain that stays with probability `stay`, and otherwise moves uniformly."""
         matrix = np.full((n_states, n_states), (1 - stay) / max(n_states - 1, 1))
         np.fill_diagonal(matrix, stay if n_states > 1 else 1)
@@ -97,7 +97,7 @@ class MarketModel:
     Student-t with `dof` degrees of freedom and the same covariance; it is 1 when `dof` is None.
     """
 
-    chain: Chain
+    chain: MarkovChain
     means: Floats  # states by assets
     noise: Floats  # states by assets
     loadings: Floats | None = None  # states by assets by factors

@@ -17,7 +17,7 @@ from pydantic import Field
 
 from msbench._arrays import Floats, Indices, Integers
 from msbench._parameters import Count, Finite, Fraction, NonNegative, Positive
-from msbench.data.market_model import Chain, MarketModel, Simulation
+from msbench.data.market_model import MarketModel, MarkovChain, Simulation
 from msbench.errors import InputError
 
 Dof = Annotated[float, Field(gt=2, allow_inf_nan=False)]
@@ -118,7 +118,7 @@ def noh(
     else:
         signal_weight, noise_weight = ics, np.sqrt(1 + ics**2)
     return MarketModel(
-        Chain.from_state_zero(chain.transition),
+        MarkovChain.from_state_zero(chain.transition),
         means=np.ascontiguousarray(signal_weight * vectors),
         noise=np.full((states, dims), noise_weight * noise),
     ).simulate(days, rng)
@@ -148,7 +148,7 @@ def factor(
     loadings[:, :, 0] = market_volatility * (1 + separation) ** steps * betas
     loadings[:, :, 1:] = sector_volatility * np.eye(sectors)[np.arange(dims) * sectors // dims]
     return MarketModel(
-        Chain.sticky(states, stay),
+        MarkovChain.sticky(states, stay),
         means=np.zeros((states, dims)),
         noise=asset_volatility * (1 + separation / 4) ** steps * sizes,
         loadings=loadings * sizes[:, None],
@@ -177,7 +177,7 @@ def rotation(
     loadings[:, :, 0] = market_volatility
     loadings[:, :, 1:] = asset_volatility * np.sqrt(separation) * np.eye(groups)[members]
     return MarketModel(
-        Chain.sticky(states, stay),
+        MarkovChain.sticky(states, stay),
         means=np.zeros((states, dims)),
         noise=np.tile(asset_volatility * np.sqrt(1 - separation) * sizes, (states, 1)),
         loadings=loadings * sizes[:, None],
@@ -197,7 +197,7 @@ def nystrup(
     """Unit normals; the first `informative` have mean mu, 0 or -mu (Nystrup et al. 2021)."""
     means = np.zeros((states, dims))
     means[:, :informative] = np.array([mu, 0, -mu])[_KEPT_OF_THREE[states], None]
-    chain = Chain.stationary(_with_fewer_states(_NYSTRUP_TRANSITION, states))
+    chain = MarkovChain.stationary(_with_fewer_states(_NYSTRUP_TRANSITION, states))
     return MarketModel(chain, means, noise=np.ones((states, dims))).simulate(days, rng)
 
 
@@ -212,9 +212,11 @@ def hardy(rng: np.random.Generator, *, states: UpToThree = 3, days: Count = 1000
 
 
 @cache
-def _daily_hardy_chain(states: int) -> Chain:
+def _daily_hardy_chain(states: int) -> MarkovChain:
     eigenvalues, vectors = np.linalg.eig(_with_fewer_states(_HARDY_TRANSITION, states))
-    return Chain.stationary(vectors * eigenvalues ** (1 / _DAYS_A_MONTH) @ np.linalg.inv(vectors))
+    return MarkovChain.stationary(
+        vectors * eigenvalues ** (1 / _DAYS_A_MONTH) @ np.linalg.inv(vectors)
+    )
 
 
 def _with_fewer_states(transition: list[list[float]], states: int) -> Floats:

@@ -15,6 +15,7 @@ from scipy.linalg import blas, lapack
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
+from msbench._numerics.student_t import day_weights, misfit
 from msbench.graphs.estimator import laplacian, pair_variances
 
 _RELAXATION = 1.5
@@ -38,7 +39,7 @@ class Loss:
     def value(self, precision: Floats) -> float:
         squares = self._squared_distances(precision)
         if self._gaussian is None:
-            squares = (len(precision) + self.tail_index) * np.log1p(squares / self.tail_index)
+            squares = misfit(squares, len(precision), self.tail_index)
         return float(squares.mean())
 
     def gradient(self, precision: Floats) -> Floats:
@@ -47,8 +48,8 @@ class Loss:
             return self._gaussian
         n_assets, n_days = self.series.shape
         squares = self._squared_distances(precision)
-        day_weights = (n_assets + self.tail_index) / n_days / (self.tail_index + squares)
-        weighted = np.multiply(self.series, np.sqrt(day_weights), out=self._scratch)
+        shares = day_weights(squares, n_assets, self.tail_index) / n_days
+        weighted = np.multiply(self.series, np.sqrt(shares), out=self._scratch)
         return pair_variances(weighted @ weighted.T)
 
     def _squared_distances(self, precision: Floats) -> Floats:

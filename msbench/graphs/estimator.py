@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
 from msbench._arrays import Floats, Indices, Integers
-from msbench._numerics.checks import Names, refuse_prices, require_finite, require_numbers
+from msbench._numerics.screen import Names, require_numbers, screen
 from msbench._parameters import Count, Seed, check_parameters, checked
 from msbench.errors import InputError
 from msbench.graphs.graph import AssetGraph
@@ -41,44 +41,6 @@ class Returns:
 
 def prepare(X: Any) -> Returns:
     """Refuse what is not a table of returns; drop stale days, constant columns and copies."""
-    series, assets = _as_series(X)
-    notes = []
-    moving = series.any(axis=0)
-    if not moving.all():
-        notes.append(f"Left out the days on which no price moves: {np.sum(~moving):,}.")
-        series = series.compress(moving, axis=1)
-    n_days = series.shape[1]
-    if n_days < FEWEST_DAYS:
-        raise InputError(
-            f"a graph needs at least {FEWEST_DAYS} days on which prices move, but got {n_days}; "
-            "time runs down the rows."
-        )
-    refuse_prices(series.T, series.min(axis=1) > 0)
-    mean = series.mean(axis=1)
-    series -= mean[:, None]
-    covariance = series @ series.T / n_days
-    scale = np.sqrt(covariance.diagonal())
-
-    constant = scale <= 1e-12 * np.abs(mean)
-    if constant.any():
-        notes.append(f"Left out as constant: {', '.join(map(str, assets[constant]))}.")
-    kept = np.flatnonzero(~constant)
-    correlation = covariance[np.ix_(kept, kept)] / np.outer(scale[kept], scale[kept])
-    np.fill_diagonal(correlation, 1)
-    same = np.triu(correlation > 1 - 1e-10, 1)
-    copies = same.any(axis=0)
-    if copies.any():
-        originals = assets[kept[same.argmax(axis=0)[copies]]]
-        named = map("{} (same as {})".format, assets[kept[copies]], originals)
-        notes.append(f"Left out as duplicated: {', '.join(named)}.")
-        kept, correlation = kept[~copies], correlation[np.ix_(~copies, ~copies)]
-    return Returns(
-        series[kept], scale[kept], correlation.clip(-1, 1), assets[kept], kept, len(assets), notes
-    )
-
-
-def _as_series(X: Any) -> tuple[Floats, pd.Index]:
-    """Return a float64 copy with one row per asset, and the assets' names."""
     if np.ndim(X) != 2:
         raise InputError(f"returns must be a table of days by assets, got shape {np.shape(X)}.")
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X, copy=False)
@@ -86,9 +48,30 @@ def _as_series(X: Any) -> tuple[Floats, pd.Index]:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"two columns are called {repeated!r}; give each asset its own name.")
-    series = np.array(frame.to_numpy(dtype=np.float64).T, order="C")
-    require_finite(series.T, Names(frame.index, frame.columns))
-    return series, frame.columns.to_flat_index()
+    _require_days(len(frame))
+    if frame.empty:
+        raise InputError("returns must be a table of days by assets, but it has no columns.")
+    values = np.ascontiguousarray(frame.to_numpy(dtype=np.float64))
+    kept = screen(values, Names(frame.index, frame.columns))
+    _require_days(kept.days.size)
+    series = np.array(kept.returns.T, order="C")
+    series -= series.mean(axis=1, keepdims=True)
+    covariance = series @ series.T / kept.days.size
+    scale = np.sqrt(covariance.diagonal())
+    correlation = (covariance / np.outer(scale, scale)).clip(-1, 1)
+    np.fill_diagonal(correlation, 1)
+    assets = frame.columns.to_flat_index()
+    return Returns(
+        series, scale, correlation, assets[kept.assets], kept.assets, len(assets), kept.notes
+    )
+
+
+def _require_days(n_days: int) -> None:
+    if n_days < FEWEST_DAYS:
+        raise InputError(
+            f"a graph needs at least {FEWEST_DAYS} days on which prices move, but got {n_days}; "
+            "time runs down the rows."
+        )
 
 
 class GraphEstimator(BaseEstimator):

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats, Integers, Singles
 from msbench._jit import kernel
+from msbench._numerics.linalg import mirror
 from msbench.errors import InputError
 
 
@@ -35,13 +36,36 @@ def tmfg_cliques(weights: Floats) -> Integers:
     their range.
     """
     low, average, high = summary(weights)
-    first = first_clique(weights, average)
-    return grow(to_integers(weights, low, high), first)
+    first = _first_clique(weights, average)
+    return _grow(_to_integers(weights, low, high), first)
 
 
-def first_clique(weights: NDArray[Any], average: float) -> Integers:
+class ScatterTMFG:
+    """Grows TMFGs straight from float32 sums of products, many times over in one buffer."""
+
+    def __init__(self, n_assets: int) -> None:
+        self._weights = np.empty((n_assets, n_assets), dtype=np.int32)
+
+    def weigh(self, products: Singles, shift: Floats, units: Floats, *, absolute: bool) -> float:
+        """Set the weights of the next graph, and return their mean over the pairs of assets.
+
+        The scatter is the lower triangle of `products` less the outer product of `shift`. Scaled by
+        `units` on both sides it lies within [-1, 1]; the weight is its square, or `absolute` value.
+        """
+        mean, self._average = _scatter_integers(
+            products, shift.astype(np.float32), units.astype(np.float32), absolute, self._weights
+        )
+        return mean
+
+    def cliques(self) -> Integers:
+        """Return what `tmfg_cliques` does. This uses up the weights."""
+        mirror(self._weights)
+        return _grow(self._weights, _first_clique(self._weights, self._average))
+
+
+def _first_clique(weights: NDArray[Any], average: float) -> Integers:
     """Return the four vertices with the largest sums of above-average weights."""
-    return np.argsort(-strengths(weights, average), kind="stable")[:4]
+    return np.argsort(-_strengths(weights, average), kind="stable")[:4]
 
 
 def symmetric_matrix(values: ArrayLike, name: str) -> Floats:
@@ -49,7 +73,7 @@ def symmetric_matrix(values: ArrayLike, name: str) -> Floats:
     matrix = np.ascontiguousarray(values, dtype=np.float64)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.size == 0:
         raise InputError(f"{name} must be a square matrix, got shape {matrix.shape}.")
-    mismatch = asymmetry(matrix)
+    mismatch = _asymmetry(matrix)
     if not np.isfinite(mismatch + matrix.trace()) and not np.isfinite(matrix).all():
         row, column = np.argwhere(~np.isfinite(matrix))[0]
         raise InputError(f"{name}[{row}, {column}] is {matrix[row, column]}; it must be finite.")
@@ -66,7 +90,7 @@ def symmetric_matrix(values: ArrayLike, name: str) -> Floats:
 
 
 @kernel
-def index_bits(n_vertices: int) -> int:
+def _index_bits(n_vertices: int) -> int:
     """Return how many low bits of each integer weight stay zero, to carry a vertex's number."""
     bits = 1
     while 1 << bits < n_vertices:
@@ -94,7 +118,7 @@ def summary(weights: Floats) -> tuple[float, float, float]:
 
 
 @kernel(reorder=True)
-def strengths(weights: NDArray[Any], average: float) -> Floats:
+def _strengths(weights: NDArray[Any], average: float) -> Floats:
     """Return each vertex's sum of above-average weights."""
     n_vertices = len(weights)
     sums = np.empty(n_vertices)
@@ -108,10 +132,10 @@ def strengths(weights: NDArray[Any], average: float) -> Floats:
 
 
 @kernel
-def to_integers(weights: Floats, low: float, high: float) -> Integers:
+def _to_integers(weights: Floats, low: float, high: float) -> Integers:
     """Turn weights in [low, high] into integers below 2**60, in place. Ties stay ties."""
     n_vertices = len(weights)
-    bits = index_bits(n_vertices)
+    bits = _index_bits(n_vertices)
     scale = 2.0 ** (min(59 - bits, 51) - np.ceil(np.log2(high - low))) if high > low else 0.0
     integers = weights.view(np.int64)
     for i in range(n_vertices):
@@ -121,6 +145,33 @@ def to_integers(weights: Floats, low: float, high: float) -> Integers:
         for j in range(n_vertices):
             integers[i, j] = (integers[i, j] & (2**52 - 1)) << bits
     return integers
+
+
+@kernel
+def _scatter_integers(
+    products: Singles, shift: Singles, units: Singles, absolute: bool, out: NDArray[np.int32]
+) -> tuple[float, float]:
+    """Fill the lower triangle of `out`; return the mean weight of a pair, and the mean integer."""
+    n_assets = len(out)
+    bits = _index_bits(n_assets)
+    top = np.float32((1 << (29 - bits)) - 1)
+    total = diagonal = 0
+    for i in range(n_assets):
+        own_shift, own_unit = shift[i], units[i]
+        row_total = np.int32(0)
+        for j in range(i + 1):
+            value = (products[i, j] - own_shift * shift[j]) * (own_unit * units[j])
+            weight = abs(value) if absolute else value * value
+            level = np.int32(min(weight * top + np.float32(0.5), top))
+            out[i, j] = level << bits
+            row_total = np.int32(row_total + level)
+        # Exactly 1 for a correlation, or rounding would decide ties for the first clique.
+        own = out[i, i] >> bits if absolute else np.int32(top)
+        total += int(row_total) - (out[i, i] >> bits)
+        diagonal += int(own)
+        out[i, i] = own << bits
+    n_pairs = max(n_assets * (n_assets - 1) // 2, 1)
+    return total / n_pairs / float(top), ((2 * total + diagonal) << bits) / n_assets**2
 
 
 # Inlining these helpers would add atomic reference counts that cost as much as the scans.
@@ -180,16 +231,16 @@ def _pack(weights: NDArray[Any], tags: NDArray[Any], columns: Integers, last: in
 
 
 @kernel
-def grow(weights: NDArray[Any], first: Integers) -> Integers:
+def _grow(weights: NDArray[Any], first: Integers) -> Integers:
     """Return one row per insertion: the three vertices that were joined, then the new one.
 
     The graph starts from the (up to) four vertices `first`, whose missing parents are -1. Weights
-    are int32 below 2**29 or int64 below 2**60, not negative, with `index_bits` low bits zero.
+    are int32 below 2**29 or int64 below 2**60, not negative, with `_index_bits` low bits zero.
     They are overwritten.
     """
     n_vertices = len(weights)
     cliques = np.full((n_vertices, 4), -1, dtype=np.int64)
-    bits = index_bits(n_vertices)
+    bits = _index_bits(n_vertices)
     last = (1 << bits) - 1
     # Added to a gain, a tag names its vertex (the lowest wins a tie) or rules it out.
     inside = np.iinfo(weights.dtype).min
@@ -242,7 +293,7 @@ def grow(weights: NDArray[Any], first: Integers) -> Integers:
 
 
 @kernel(reorder=True)
-def asymmetry(matrix: Floats) -> float:
+def _asymmetry(matrix: Floats) -> float:
     """Return the sum of absolute differences between the two triangles."""
     total = 0.0
     for i in range(len(matrix)):

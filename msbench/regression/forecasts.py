@@ -7,6 +7,7 @@ from scipy import special
 from scipy.optimize.elementwise import find_root
 
 from msbench._arrays import Floats, Indices
+from msbench._numerics.chains import forward_logs
 from msbench.errors import InputError
 
 
@@ -33,18 +34,16 @@ def state_weights(
     `last_filtered` (draw, state) belongs to the row before the first. `densities` (row, draw,
     state) are the rows' log densities, zero where a row is not known.
     """
-    weights = np.empty_like(densities)
-    leap = np.linalg.matrix_power(transition, horizon)
-    filtered = blind = last_filtered[:, None, :]
-    for row, density in enumerate(densities):
-        if row < horizon:
-            blind = blind @ transition
-            weights[row] = blind[:, 0]
-        if row + horizon < len(densities):
-            likelihood = np.exp(density - density.max(axis=1, keepdims=True))
-            filtered = (filtered @ transition) * likelihood[:, None, :]
-            filtered /= filtered.sum(axis=2, keepdims=True)
-            weights[row + horizon] = (filtered @ leap)[:, 0]
+    weights = np.empty(densities.shape)
+    blind = last_filtered[:, None, :]
+    for row in range(min(horizon, len(densities))):
+        blind = blind @ transition
+        weights[row] = blind[:, 0]
+    if horizon < len(densities):
+        by_draw = np.ascontiguousarray(densities[:-horizon].swapaxes(0, 1))
+        draws = zip(by_draw, np.ascontiguousarray(transition), weights[0], strict=True)
+        filtered = np.array([forward_logs(*draw)[0] for draw in draws])
+        weights[horizon:] = (filtered @ np.linalg.matrix_power(transition, horizon)).swapaxes(0, 1)
     return weights
 
 

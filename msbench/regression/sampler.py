@@ -1,7 +1,7 @@
 """One Markov chain of the Gibbs sampler, and the naming of states across its draws."""
 
 from dataclasses import dataclass
-from math import prod
+from math import log, pi, prod
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
-from msbench._numerics.chains import filter_states, log_densities, sample_backwards
+from msbench._jit import kernel
+from msbench._numerics.chains import count_moves, forward_logs, sample_backwards
 from msbench.regression._gibbs_kernels import update_regression
 from msbench.regression.prior import Prior
 
@@ -38,6 +39,26 @@ def stack_design(covariates: Floats, targets: Floats) -> Floats:
     """
     tail = np.column_stack([np.ones(len(targets)), targets])
     return np.concatenate([covariates, np.broadcast_to(tail, (len(covariates), *tail.shape))], 2)
+
+
+@kernel(reorder=True)
+def log_densities(design: Floats, coef: Floats, intercept: Floats, variance: Floats) -> Floats:
+    """Return each row's log density in each state. A design row is (covariates, 1, targets)."""
+    n_equations, n_states, n_cells = coef.shape
+    densities = np.zeros((design.shape[1], n_states))
+    for equation in range(n_equations):
+        rows = design[equation % design.shape[0]]
+        constants = np.empty(n_states)
+        for k in range(n_states):
+            constants[k] = log(2 * pi * variance[equation, k])
+        for t in range(rows.shape[0]):
+            for k in range(n_states):
+                fitted = 0.0
+                for cell in range(n_cells):
+                    fitted += rows[t, cell] * coef[equation, k, cell]
+                error = rows[t, n_cells + 1 + equation] - intercept[equation, k] - fitted
+                densities[t, k] -= (constants[k] + error * error / variance[equation, k]) / 2
+    return densities
 
 
 class Chain:
@@ -129,15 +150,14 @@ class Chain:
         self.noise_scales = self.rng.standard_gamma(shape, len(rates)) / rates
 
     def draw_transition(self) -> None:
-        moves = self.path[:-1] * self.n_states + self.path[1:]
-        counts = np.bincount(moves, minlength=self.n_states**2).reshape(self.n_states, -1)
-        weights = self.rng.standard_gamma(1.0 + counts)
+        weights = self.rng.standard_gamma(1.0 + count_moves(self.path, self.n_states))
         self.transition = weights / weights.sum(axis=1, keepdims=True)
 
     def draw_path(self) -> None:
         now = self.regressions
-        filtered = log_densities(self.design, now.coef, now.intercept, now.variance)
-        self.log_likelihood = filter_states(filtered, self.transition)
+        densities = log_densities(self.design, now.coef, now.intercept, now.variance)
+        uniform = np.full(self.n_states, 1 / self.n_states)
+        filtered, self.log_likelihood = forward_logs(densities, self.transition, uniform)
         self.last_filtered = filtered[-1]
         path = sample_backwards(filtered, self.transition, self.rng.random(len(filtered)))
         # Most rows keep their state, so only those that moved are multiplied out again.

@@ -12,6 +12,7 @@ from scipy.linalg import eigh
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
+from msbench._numerics.linalg import principal_components
 from msbench.errors import InputError
 
 View = Literal["columns", "volatility", "correlation"]
@@ -62,18 +63,6 @@ def choose_features(standardised: Floats, n_states: int, view: View | Literal["a
     n_kept = 1 if view == "volatility" else max(n_states - 1, 1)
     directions = _persistent_directions(values, _neighbours(values, _HALF_LIFE), n_kept)
     return Features(view, _unit_variance(values @ directions), components, notes)
-
-
-def principal_components(centred: Floats, count: int) -> Floats:
-    """Return the scores of up to `count` leading components, the largest first."""
-    n_days, n_columns = centred.shape
-    size = min(n_days, n_columns)
-    gram = centred @ centred.T if n_days < n_columns else centred.T @ centred
-    squares, vectors = eigh(gram, subset_by_index=(max(size - count, 0), size - 1))
-    kept = np.flatnonzero(squares > 1e-10 * squares[-1])[::-1]
-    if n_days < n_columns:
-        return vectors[:, kept] * np.sqrt(squares[kept])
-    return centred @ vectors[:, kept]
 
 
 def smoothed(values: Floats) -> Floats:

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 from scipy.optimize import brentq
-from scipy.special import chdtri, entr
+from scipy.special import chdtri
 
 from msbench._arrays import Floats, Labels
-from msbench._numerics.kmeans import descend, half_distances, recentre
+from msbench._numerics.chains import path_cost
+from msbench._numerics.kmeans import descend, random_centres, recentre
 from msbench._parameters import Auto, Count, NonNegative, Seed
 from msbench.errors import InputError
 from msbench.states._base import StateEstimator
@@ -115,7 +116,8 @@ class JumpModel(StateEstimator):
         order = self._set_labels(prepared, best.path, self.n_states)
         self.centres_ = _state_means(values, best.path, self.n_states)[order]
         self.weights_, self.switch_penalty_ = best.weights, float(best.penalty)
-        self.objective_, self.n_iter_, self.converged_ = best.objective, best.n_iter, best.converged
+        self.objective_ = best.objective
+        self._set_convergence(best.converged, best.n_iter)
         if self.n_states_ < self.n_states:
             self.notes_.append(
                 f"Used {self.n_states_} of {self.n_states} states: more are not worth the switches."
@@ -133,9 +135,9 @@ class JumpModel(StateEstimator):
             if round_ < _ROUNDS_WITH_RESTARTS:
                 # Averages find faint states that last; single days find brief ones.
                 pools = islice(cycle([_weighted(averages, weights), weighted]), self.n_init)
-                starts += [spread_centres(pool, self.n_states, rng) for pool in pools]
+                starts += [random_centres(pool, self.n_states, rng) for pool in pools]
             descents = [descend(weighted, start, float(penalty), self.max_iter) for start in starts]
-            best = _Fit(weights, penalty, *min(descents, key=lambda descent: descent[1]))
+            best = _Fit(weights, penalty, *min(descents, key=lambda descent: descent.objective))
             nothing_to_update = not self.sparse and self.switch_penalty != "auto"
             repeated = any(np.array_equal(best.path, path) for path in paths)
             if nothing_to_update or repeated or not np.ptp(best.path):
@@ -160,17 +162,6 @@ def _state_means(values: Floats, path: Labels, n_states: int) -> Floats:
     return means
 
 
-def spread_centres(pool: Floats, n_states: int, rng: np.random.Generator) -> Floats:
-    """Pick rows as k-means++ does."""
-    rows = [int(rng.integers(len(pool)))]
-    nearest = np.full(len(pool), np.inf)
-    for _ in range(n_states - 1):
-        nearest = np.minimum(nearest, half_distances(pool, pool[rows[-1:]])[:, 0])
-        cumulative = nearest.cumsum()
-        rows.append(int(cumulative.searchsorted(rng.random() * cumulative[-1])))
-    return pool[rows]
-
-
 def _between_centres(values: Floats, path: Labels) -> tuple[Floats, Floats]:
     """Project the days, and their distances from their centres, on the span of the centres."""
     path = np.unique(path, return_inverse=True)[1]
@@ -188,10 +179,7 @@ def _nats_saved(values: Floats, path: Labels) -> float:
         np.linalg.slogdet(part.T @ part + 1e-6 * np.eye(part.shape[1]))[1]
         for part in _between_centres(values, path)
     )
-    moves = np.zeros((path.max() + 1,) * 2)
-    np.add.at(moves, (path[:-1], path[1:]), 1)
-    path_cost = entr(moves).sum() - entr(moves.sum(axis=1)).sum()
-    return float(len(path) * (total - within) / 2 - path_cost)
+    return float(len(path) * (total - within) / 2 - path_cost(path))
 
 
 def _likeliest_penalty(values: Floats, path: Labels) -> float:

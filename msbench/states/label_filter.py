@@ -12,8 +12,9 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
-from msbench._numerics.chains import backward, forward
-from msbench._numerics.checks import Names, require_finite
+from msbench._numerics.chains import count_moves, forward, smooth
+from msbench._numerics.screen import Names, require_finite, stale_rows
+from msbench._numerics.student_t import day_weights, misfit, squared_distances
 from msbench.data.cleaning import clean_causally, stale_days
 from msbench.errors import InputError
 
@@ -55,7 +56,7 @@ class _Densities(NamedTuple):
             # One Student-t reweighting, so that a few wild days do not set the scale.
             typical = max(np.median(np.square(own).mean(axis=1)), 1e-3 * spread)
             distances = np.square(own).sum(axis=1, keepdims=True) / typical
-            own *= np.sqrt((_DEGREES_OF_FREEDOM + columns) / (_DEGREES_OF_FREEDOM + distances))
+            own *= np.sqrt(day_weights(distances, columns, _DEGREES_OF_FREEDOM))
 
             used = min(factors, days // 10)
             along = np.zeros(used)
@@ -73,15 +74,11 @@ class _Densities(NamedTuple):
     def log_density(self, values: Floats) -> Floats:
         """Return days by states, up to a constant."""
         columns = values.shape[1]
-        result = np.empty((len(values), len(self.means)))
-        for state, (mean, directions, variances, noise) in enumerate(zip(*self, strict=True)):
-            centred = values - mean
-            distance = np.square(centred).sum(axis=1) / noise
-            distance += np.square(centred @ directions.T) @ (1 / variances - 1 / noise)
-            log_determinant = columns * np.log(noise) + np.log(variances / noise).sum()
-            tail = (_DEGREES_OF_FREEDOM + columns) * np.log1p(distance / _DEGREES_OF_FREEDOM)
-            result[:, state] = -(log_determinant + tail) / 2
-        return result
+        noise = self.noise[:, None]
+        diagonal, gains = np.repeat(1 / noise, columns, axis=1), 1 / self.variances - 1 / noise
+        distances = squared_distances(values, self.means, diagonal, self.directions, gains)
+        log_dets = columns * np.log(self.noise) + np.log(self.variances / noise).sum(axis=1)
+        return -(log_dets + misfit(distances, columns, _DEGREES_OF_FREEDOM)) / 2
 
 
 class LabelFilter(BaseEstimator):
@@ -114,8 +111,8 @@ class LabelFilter(BaseEstimator):
         self.scales_ = np.where(deviations > 0, deviations, np.inf)
         days = np.bincount(labels, minlength=n_states) + 1e-3
         self.start_ = days / days.sum()
-        counts = np.tile(self.start_, (n_states, 1))  # one imagined day keeps every move possible
-        np.add.at(counts, (labels[:-1], labels[1:]), 1)
+        # One imagined day keeps every move possible.
+        counts = count_moves(labels, n_states) + self.start_
         self.transition_ = counts / counts.sum(axis=1, keepdims=True)
 
         parts = self._split(returns)
@@ -135,9 +132,7 @@ class LabelFilter(BaseEstimator):
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return state probabilities in hindsight: each row uses all of `X`."""
-        density = self._density(X)
-        filtered, predictive = forward(density, self.transition_, self.start_)
-        return backward(density, self.transition_, filtered, predictive)[0]
+        return smooth(self._density(X), self.transition_, self.start_)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the fitted filter as plain arrays, for `from_arrays`."""
@@ -175,7 +170,8 @@ class LabelFilter(BaseEstimator):
         market, cross_section = self._split(returns)
         log_density = self.market_.log_density(market)
         log_density += self.cross_section_weight_ * self.cross_section_.log_density(cross_section)
-        log_density[~returns.any(axis=1)] = 0.0  # a day on which nothing moves says nothing
+        varying = returns.compress(np.isfinite(self.scales_), axis=1)
+        log_density[stale_rows(varying, hindsight=False)] = 0.0  # a stale day says nothing
         return softmax(log_density, axis=1)
 
     def _split(self, returns: Floats) -> tuple[Floats, Floats]:

@@ -17,6 +17,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from msbench._arrays import Floats, Labels
+from msbench._numerics.chains import count_moves
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError
 from msbench.states._base import StateEstimator
@@ -58,10 +59,11 @@ class _Rival(StateEstimator):
         features = choose_features(prepared.standardised(), self.n_states, self.features)
         seed = int(np.random.default_rng(self.random_state).integers(2**31))
         with _quietly():
-            path, self.n_iter_, self.converged_ = self._find_path(features, seed)
+            path, n_iter, converged = self._find_path(features, seed)
         self.features_ = features.view
         self.notes_ += features.notes
         self._set_labels(prepared, path, self.n_states)
+        self._set_convergence(converged, n_iter)
         return self
 
     def _find_path(self, features: Features, seed: int) -> tuple[Labels, int, bool]:
@@ -172,7 +174,7 @@ def _hmm_from_path(values: Floats, path: Labels, n_states: int, covariance_type:
     )
     member = np.eye(n_states)[path]
     sizes = member.sum(axis=0)[:, None]
-    moves = member[:-1].T @ member[1:] + 1
+    moves = count_moves(path, n_states) + 1
     model.startprob_ = np.full(n_states, 1 / n_states)
     model.transmat_ = moves / moves.sum(axis=1, keepdims=True)
     model.means_ = member.T @ values / np.maximum(sizes, 1)

@@ -32,7 +32,7 @@ MAX_RETURNS = 30_000_000
 
 
 @dataclass(frozen=True)
-class Market:
+class GraphInput:
     """What an algorithm is given: returns, days by assets, and the number of components."""
 
     returns: Floats
@@ -40,7 +40,7 @@ class Market:
 
 
 @dataclass(frozen=True)
-class Truth:
+class TrueGraph:
     """The matrix of edge weights, and each asset's group (-1 for none), where they are known."""
 
     weights: Floats | None = None
@@ -51,8 +51,8 @@ def _sampling(simulate: Callable[..., GraphMarket]) -> Callable[..., Sample]:
     @wraps(simulate)
     def make(rng: np.random.Generator, **params: Any) -> Sample:
         made = simulate(rng, **params)
-        market = Market(made.returns, int(made.components.max()) + 1)
-        return Sample(market, Truth(made.weights, made.components))
+        market = GraphInput(made.returns, int(made.components.max()) + 1)
+        return Sample(market, TrueGraph(made.weights, made.components))
 
     return make
 
@@ -81,9 +81,11 @@ def file(
             raise InputError(f"{name} = {wanted}, but {Path(path).name} has {available} usable.")
     columns = np.sort(rng.permutation(n_assets)[:assets])
     first = rng.integers(n_days - (days or n_days) + 1)
-    truth = Truth(groups=None if codes is None else codes[columns])
+    truth = TrueGraph(groups=None if codes is None else codes[columns])
     sampled = returns[first:][:days, columns]
-    return Sample(Market(sampled, components or _count_groups(truth.groups, columns.size)), truth)
+    return Sample(
+        GraphInput(sampled, components or _count_groups(truth.groups, columns.size)), truth
+    )
 
 
 @lru_cache(maxsize=4)
@@ -117,7 +119,7 @@ def _check_file(params: Mapping[str, Any]) -> None:
     _check({"assets": assets, "days": days, "components": market.n_components})
 
 
-def _fit(estimator: type, market: Market, rng: np.random.Generator, **params: Any) -> Any:
+def _fit(estimator: type, market: GraphInput, rng: np.random.Generator, **params: Any) -> Any:
     if estimator is PMFG and market.returns.shape[1] > PMFG_MOST_ASSETS:
         raise NotApplicable(f"PMFG is limited to {PMFG_MOST_ASSETS} assets; use tmfg")
     if "n_components" in declared(estimator):
@@ -128,7 +130,7 @@ def _fit(estimator: type, market: Market, rng: np.random.Generator, **params: An
 
 
 def call_plugin(
-    plugin: Any, market: Market, rng: np.random.Generator, params: Mapping[str, Any]
+    plugin: Any, market: GraphInput, rng: np.random.Generator, params: Mapping[str, Any]
 ) -> Any:
     """Run `f(returns, n_components, rng, **params)`, or fit an estimator."""
     if not inspect.isclass(plugin):
@@ -150,14 +152,14 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
         raise InputError(f"a generator's returns must be days by assets, not {returns.shape}.")
     n_assets = returns.shape[1]
     if known is None:
-        truth = Truth()
+        truth = TrueGraph()
     elif np.shape(known) == (n_assets,):
-        truth = Truth(groups=pd.factorize(pd.Series(known))[0])
+        truth = TrueGraph(groups=pd.factorize(pd.Series(known))[0])
     else:
         graph = _as_graph(known, n_assets)
-        truth = Truth(graph.adjacency().toarray(), graph.components().to_numpy())
+        truth = TrueGraph(graph.adjacency().toarray(), graph.components().to_numpy())
     n_components = params.get("components") or _count_groups(truth.groups, n_assets)
-    return Sample(Market(returns, n_components), truth)
+    return Sample(GraphInput(returns, n_components), truth)
 
 
 def _as_graph(result: Any, n_assets: int) -> AssetGraph:
@@ -208,7 +210,7 @@ def _weight_error(graph: AssetGraph, truth: Floats) -> float:
 def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
     # NetworkX is imported on first use, which would otherwise be timed.
     fit = partial(_fit, estimator)
-    return Algorithm(fit, 1, summary, parameters=estimator, fixed=fixed, requires=("networkx",))
+    return Algorithm(fit, 2, summary, parameters=estimator, fixed=fixed, requires=("networkx",))
 
 
 TASK = Task(

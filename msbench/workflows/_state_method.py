@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from msbench import _options
+from msbench._numerics.chains import calmest_first
 from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
 from msbench.engine.plugins import find_plugin
 from msbench.errors import InputError, argument
-from msbench.tasks.states import TASK, Market
+from msbench.tasks.states import TASK, StatesInput
 from msbench.tasks.states.market import label_path
 from msbench.workflows._inputs import check_method, describe_method, refuse_params
 
@@ -43,16 +44,24 @@ class Method:
         rng = np.random.default_rng(self.seed)
         if self._plugin is None:
             return TASK.algorithms[self.name].fit(
-                Market(returns, self.states), rng, **TASK.algorithms[self.name].fixed, **self.params
+                StatesInput(returns, self.states),
+                rng,
+                **TASK.algorithms[self.name].fixed,
+                **self.params,
             )
         values = returns.to_numpy()
         try:
-            result = TASK.call_plugin(self._plugin, Market(values, self.states), rng, self.params)
+            result = TASK.call_plugin(
+                self._plugin, StatesInput(values, self.states), rng, self.params
+            )
         except Exception as error:
             raise InputError(f"{self.name} raised {type(error).__name__}: {error}") from error
+        converged = getattr(result, "converged_", None)
+        stopped = f"{self.name} did not converge: it stopped at its iteration limit."
         return SimpleNamespace(
             labels_=_calmest_first(label_path(result), values),
-            converged_=getattr(result, "converged_", None),
+            converged_=converged,
+            notes_=[] if converged is None or converged else [stopped],
         )
 
     def __str__(self) -> str:
@@ -75,6 +84,6 @@ class Method:
 def _calmest_first(labels: np.ndarray, returns: np.ndarray) -> np.ndarray:
     if len(labels) != len(returns):
         raise InputError(f"the method gave {len(labels):,} labels for {len(returns):,} days.")
-    sizes = pd.Series(np.square(returns - returns.mean(axis=0)).mean(axis=1))
-    ranks = sizes[labels >= 0].groupby(labels[labels >= 0]).mean().rank(method="first") - 1
-    return ranks.reindex(labels, fill_value=-1).to_numpy(np.int64)
+    variance, known = np.square(returns - returns.mean(axis=0)).mean(axis=1), labels >= 0
+    order = calmest_first(labels[known], variance[known], labels.max() + 1)
+    return np.append(np.argsort(order), -1)[labels]

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.linalg import expm, logm
 
 from msbench.data import markets
-from msbench.data.market_model import Chain
+from msbench.data.market_model import MarkovChain
 from msbench.errors import InputError
 
 SIMULATORS = [markets.noh, markets.factor, markets.rotation, markets.nystrup, markets.hardy]
@@ -156,7 +156,7 @@ def test_hardy_is_the_monthly_model_made_daily():
 
 
 def test_a_stationary_chain_starts_in_proportion():
-    chain, generator = Chain.stationary([[0.9, 0.1], [0.3, 0.7]]), rng()
+    chain, generator = MarkovChain.stationary([[0.9, 0.1], [0.3, 0.7]]), rng()
     assert np.mean([chain.draw(1, generator) for _ in range(3000)]) == pytest.approx(0.25, abs=0.02)
 
 

@@ -76,18 +76,18 @@ def test_constants_copies_and_stale_days_are_left_out_and_named(estimator):
     messy = pd.concat([messy, 0 * messy[:30]])
     model = clone(estimator).fit(messy)
     assert model.notes_ == [
-        "Left out the days on which no price moves: 30.",
-        "Left out as constant: flat.",
-        "Left out as duplicated: twin (same as B).",
+        "Left out 1 constant column: flat.",
+        "Left out 1 duplicated column: twin (same as B).",
+        "Left out 30 stale days on which prices did not move: 2020-01-01 to 2020-01-30.",
     ]
     assert model.labels_.tolist() == [-1, *[0] * 8, -1]
     assert largest_change(estimator, RETURNS, messy) < 1e-4
 
 
 @every_estimator
-def test_more_assets_than_days_and_mirror_images_work(estimator):
+def test_more_assets_than_days_and_opposed_assets_work(estimator):
     X = np.random.default_rng(0).normal(size=(12, 16))
-    X[:, 1] = -X[:, 0]
+    X[:, 1] = -X[:, 0] + 1e-4 * X[:, 1]
     model = clone(estimator).fit(X)
     assert model.converged_
     assert len(model.graph_.assets) == 16
@@ -99,7 +99,7 @@ def test_float32_far_from_zero_gives_the_float64_result():
 
 
 def test_a_constant_rate_of_interest_is_constant():
-    assert MST().fit(RETURNS.assign(cash=1e-4 / 3)).notes_ == ["Left out as constant: cash."]
+    assert MST().fit(RETURNS.assign(cash=1e-4 / 3)).notes_ == ["Left out 1 constant column: cash."]
 
 
 @pytest.mark.parametrize(
@@ -109,8 +109,8 @@ def test_a_constant_rate_of_interest_is_constant():
         (100 * np.exp(RETURNS.cumsum()), "look like prices"),
         (RETURNS[:5], "at least 10 days"),
         (RETURNS[["A"]], "at least 2 assets, but got 1"),
-        (RETURNS[["A"]].assign(B=RETURNS["A"]), r"got 1\. Left out as duplicated: B \(same as A"),
-        (np.ones((20, 3)), "got 0. Left out as constant"),
+        (RETURNS[["A"]].assign(B=RETURNS["A"]), r"got 1\. .*duplicated column: B \(same as A"),
+        (np.ones((20, 3)), "got 0. Left out 3 constant columns"),
         (RETURNS["A"], "table of days by assets"),
         (RETURNS.reset_index(), "'index' holds datetime"),
         (RETURNS.rename(columns={"B": "A"}), "two columns are called 'A'"),

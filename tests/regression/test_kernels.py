@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from msbench._numerics.chains import filter_states, log_densities, sample_backwards
+from msbench._numerics.chains import forward_logs, sample_backwards
 from msbench.regression._random_kernels import draw_gig, draw_normal
 from msbench.regression.prior import calibrated_prior
-from msbench.regression.sampler import Chain, identify_states, stack_design
+from msbench.regression.sampler import Chain, identify_states, log_densities, stack_design
 
 
 @pytest.mark.parametrize(
@@ -46,8 +46,9 @@ def test_sampled_paths_match_enumeration(n_states):
         means = (X[e] * coef[e, paths]).sum(axis=2) + intercept[e, paths]
         joint *= stats.norm.pdf(y[:, e], means, np.sqrt(variance[e, paths])).prod(axis=1)
 
-    filtered = log_densities(stack_design(X, y), coef, intercept, variance)
-    assert filter_states(filtered, transition) == pytest.approx(np.log(joint.sum()))
+    densities = log_densities(stack_design(X, y), coef, intercept, variance)
+    filtered, log_likelihood = forward_logs(densities, transition, np.full(n_states, 1 / n_states))
+    assert log_likelihood == pytest.approx(np.log(joint.sum()))
     drawn = [sample_backwards(filtered, transition, u) for u in rng.random((50_000, 5))]
     codes = np.ravel_multi_index(np.transpose(drawn), (n_states,) * 5)
     counts = np.bincount(codes, minlength=len(paths))

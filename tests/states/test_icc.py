@@ -6,14 +6,14 @@ import pytest
 from scipy import stats
 
 from msbench._numerics.agreement import adjusted_rand
-from msbench._numerics.checks import Names
+from msbench._numerics.screen import Names
 from msbench.data.markets import factor, noh, rotation
 from msbench.errors import InputError
 from msbench.graphs.logo_precision import logo
 from msbench.states import ICC
-from msbench.states._prepare import prepare
+from msbench.states._base import prepare
 from msbench.states.icc import PUBLISHED
-from msbench.states.icc._model import CostModel, Options
+from msbench.states.icc._model import CostModel, CostOptions
 from tests.states import naive_icc_aspc as naive
 
 TEXTBOOK = {"heavy_tails": False, "shrink": False}
@@ -33,7 +33,7 @@ def correlated_market(n_assets=14):
 def test_costs_match_naive_as_days_move(cost, precision, covariance):
     returns, path = correlated_market()
     prepared = prepare(returns, 2, Names())
-    options = Options(
+    options = CostOptions(
         cost == "likelihood", precision == "sparse", covariance == "absolute", False, False
     )
     model, rng = CostModel(prepared, 2, options), np.random.default_rng(0)
@@ -46,7 +46,9 @@ def test_costs_match_naive_as_days_move(cost, precision, covariance):
 
 def test_updated_costs_match_fresh_ones_as_states_come_and_go():
     prepared = prepare(market(factor, dims=30, days=400).returns, 4, Names())
-    options = Options(likelihood=True, sparse=False, absolute=False, heavy_tails=True, ridge=True)
+    options = CostOptions(
+        likelihood=True, sparse=False, absolute=False, heavy_tails=True, ridge=True
+    )
     model, rng = CostModel(prepared, 4, options), np.random.default_rng(0)
     path = np.zeros(400, dtype=np.int64)
     for n_states, share in [(4, 1), (4, 0.4), (4, 0.01), (2, 0.2), (1, 0), (3, 1), (4, 0.5)]:
@@ -59,7 +61,9 @@ def test_a_quiet_state_keeps_its_precision_after_loud_days_leave():
     returns = np.random.default_rng(0).normal(size=(300, 8))
     returns[200:] *= 3000
     returns[200:] -= returns[200:].mean(axis=0)
-    model = CostModel(prepare(returns, 2, Names()), 2, Options(False, True, False, False, False))
+    model = CostModel(
+        prepare(returns, 2, Names()), 2, CostOptions(False, True, False, False, False)
+    )
     model.estimate((np.arange(300) >= 230).astype(int))
     path = (np.arange(300) >= 200).astype(int)
     expected = naive.icc_costs(returns, path, "mahalanobis", "sparse", "signed")
@@ -82,7 +86,7 @@ def test_textbook_settings_follow_the_naive_iteration(penalty):
 def test_student_costs_are_log_densities():
     simulation = market(rotation, dims=10, days=3000, dof=4.0)
     prepared = prepare(simulation.returns, 2, Names())
-    model = CostModel(prepared, 2, Options(True, False, False, True, False))
+    model = CostModel(prepared, 2, CostOptions(True, False, False, True, False))
     estimate = model.estimate(simulation.path)
     assert estimate.dof == 4
     for k, state in enumerate(estimate.states):

@@ -66,7 +66,7 @@ def test_stale_days_are_named_and_left_out(fit, returns):
     model = fit(padded)
     expected = np.insert(fit(returns).labels_, [150] * 100, -1)
     np.testing.assert_array_equal(model.labels_, expected)
-    assert "100 stale days on which no price moves: row 150 to row 249" in model.notes_[0]
+    assert "100 stale days on which prices did not move: row 150 to row 249" in model.notes_[0]
 
 
 def test_one_asset_may_close_unchanged_without_being_stale():

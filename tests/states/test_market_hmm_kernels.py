@@ -7,16 +7,15 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from msbench._numerics.chains import backward, forward
+from msbench._numerics.student_t import squared_distances
 from msbench.data import markets
 from msbench.states.market_hmm import _chain_kernels as kernels
 from msbench.states.market_hmm._chain import advance
 from msbench.states.market_hmm._correlation import Correlation
-from msbench.states.market_hmm._emission_kernels import squared_distances
 from msbench.states.market_hmm._factors import find_factors, spike_evidence, spike_strengths
 from msbench.states.market_hmm._means import Means, _Space
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._shrinkage import shrink
-from msbench.states.market_hmm._starts_kernels import k_means
 from msbench.states.market_hmm._volatility import Volatility
 
 
@@ -87,16 +86,6 @@ def test_the_cost_of_transitions_is_what_integrating_them_out_takes():
         marginal += np.log(integrate.simpson(joint, x=stay))
         assert transition[state, state] == pytest.approx(joint @ stay / joint.sum())
     assert cost == pytest.approx(np.sum(counts * np.log(transition)) - marginal)
-
-
-def test_k_means_ends_with_each_point_at_its_nearest_centre():
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(60, 2)) + 4 * rng.integers(3, size=(60, 1))
-    labels, total = k_means(points, rng.random(3), 50)
-    centres = np.array([points[labels == k].mean(axis=0) for k in range(3)])
-    squared = ((points[:, None] - centres) ** 2).sum(axis=2)
-    assert labels.tolist() == squared.argmin(axis=1).tolist()
-    assert total == pytest.approx(squared.min(axis=1).sum())
 
 
 def test_spike_formulas():

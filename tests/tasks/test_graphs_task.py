@@ -6,7 +6,7 @@ from sklearn.covariance import GraphicalLasso
 import msbench
 from msbench.engine.task import NotApplicable, Sample
 from msbench.errors import InputError
-from msbench.tasks.graphs import TASK, Market, Truth, file, laplacian, sectors
+from msbench.tasks.graphs import TASK, GraphInput, TrueGraph, file, laplacian, sectors
 
 # name: (version, result). A change of result needs a new version.
 GENERATORS = {"laplacian": (1, 1.7167641), "sectors": (1, 0.214355946), "file": (1, -0.00233674965)}
@@ -63,7 +63,9 @@ def test_metrics_are_pinned_to_values_worked_by_hand():
     truth, found = np.zeros((2, 4, 4))
     truth[0, 1] = truth[2, 3] = 1
     found[0, 1], found[1, 2], found[0, 2] = 4, 2, 2
-    sample = Sample(Market(np.zeros((10, 4)), 2), Truth(truth + truth.T, np.array([0, 0, 1, 1])))
+    sample = Sample(
+        GraphInput(np.zeros((10, 4)), 2), TrueGraph(truth + truth.T, np.array([0, 0, 1, 1]))
+    )
     expected = {
         "weight_error": (1, np.sqrt(1.5 / 2)),
         "f_score": (1, 2 / 5),

@@ -10,7 +10,7 @@ import msbench
 from msbench.engine.task import NotApplicable, Sample
 from msbench.errors import InputError
 from msbench.states import JumpModel
-from msbench.tasks.states import TASK, Market, Truth
+from msbench.tasks.states import TASK, StatesInput, TrueStates
 
 
 def rng():
@@ -19,8 +19,8 @@ def rng():
 
 def scored(labels, truth=None, returns=None):
     days = len(labels if truth is None else truth)
-    market = Market(rng().normal(size=(days, 2)) if returns is None else returns, 2)
-    return TASK.score(labels, Sample(market, truth and Truth(np.array(truth))), 0.0)
+    market = StatesInput(rng().normal(size=(days, 2)) if returns is None else returns, 2)
+    return TASK.score(labels, Sample(market, truth and TrueStates(np.array(truth))), 0.0)
 
 
 def test_scores_of_a_small_path():
@@ -124,7 +124,7 @@ def test_a_plugin_function_gets_the_count_and_its_parameters():
     def plugin(returns, n_states, rng, shift=0):
         return n_states, shift
 
-    market = Market(np.ones((5, 2)), 3)
+    market = StatesInput(np.ones((5, 2)), 3)
     assert TASK.call_plugin(plugin, market, rng(), {"shift": 1}) == (3, 1)
     assert TASK.call_plugin(plugin, market, rng(), {"n_states": "auto"}) == ("auto", 0)
 

@@ -109,7 +109,7 @@ def test_constant_and_duplicated_assets_are_named_and_left_out(cli, folder):
     prices.assign(cash=1.0, twin=2 * prices["H"]).to_csv("prices.csv", index=False)
     ran = cli("graph", "prices.csv", "--out", "out")
     assert "constant, or nearly so: cash" in ran.err
-    assert "duplicated: twin (same as H)" in ran.err
+    assert "duplicated column: twin (same as H)" in ran.err
     assert pd.read_csv("out/nodes.csv")["asset"].tolist() == ["G", "H"]
 
 

@@ -8,16 +8,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from msbench._arrays import Floats, Labels
-from msbench._numerics.chains import cheapest_path
-from msbench._numerics.kmeans import descend
+from msbench._numerics.chains import cheapest_path, path_cost
+from msbench._numerics.kmeans import descend, random_centres
 from msbench._parameters import Auto, Count, NonNegative, Seed, Whole
 from msbench.errors import InputError
 from msbench.graphs.logo_precision import LoGoFactors
-from msbench.states._base import StateEstimator
-from msbench.states._prepare import Prepared
+from msbench.states._base import Prepared, StateEstimator
 from msbench.states.features import choose_features, smoothed
-from msbench.states.icc._model import CostModel, Estimate, Options, choose_penalty, path_cost
-from msbench.states.jump import spread_centres
+from msbench.states.icc._model import CostModel, CostOptions, Estimate, choose_penalty
 
 # What Singo's study ran. Its tables are at a penalty of 0.
 PUBLISHED: dict[str, Any] = {
@@ -57,7 +55,7 @@ class _Run:
     @property
     def description_length(self) -> float:
         """Runs end with different penalties, so they are compared by their paths' probability."""
-        return self.cost + path_cost(self.path)
+        return self.cost + 2 * path_cost(self.path)
 
 
 class ICC(StateEstimator):
@@ -142,7 +140,7 @@ class ICC(StateEstimator):
             )
         prepared = self._prepare(X, self.n_states)
         n_states, rng = int(self.n_states), np.random.default_rng(self.random_state)
-        options = Options(
+        options = CostOptions(
             likelihood=self.cost == "likelihood",
             sparse=self.precision == "sparse",
             absolute=self.covariance == "absolute",
@@ -249,11 +247,7 @@ class ICC(StateEstimator):
         self.initial_labels_ = prepared.on_all_rows(ranks[run.start])
         self.dof_, self.switch_penalty_ = run.estimate.dof, run.penalty
         self.objective_ = run.cost + run.penalty * np.count_nonzero(np.diff(run.path))
-        self.n_iter_, self.converged_ = run.n_iter, run.converged
-        if not run.converged:
-            self.notes_.append(
-                f"Not converged: the path was still changing after {run.n_iter} iterations."
-            )
+        self._set_convergence(run.converged, run.n_iter)
         if self.n_states_ < self.n_states:
             found = "one state" if self.n_states_ == 1 else f"{self.n_states_} states"
             self.notes_.append(f"Found {found}, not {self.n_states}: the others kept too few days.")
@@ -299,8 +293,8 @@ def kmeans_starts(
 
 def _kmeans(values: Floats, n_states: int, fewest_days: int, rng: np.random.Generator) -> Labels:
     """Return the tightest of several tries, among those with the most clusters large enough."""
-    tries = []
-    for _ in range(_KMEANS_TRIES):
-        path, scatter, _, _ = descend(values, spread_centres(values, n_states, rng), 0.0, 100)
-        tries.append((-np.count_nonzero(np.bincount(path) >= fewest_days), scatter, path))
-    return min(tries, key=lambda attempt: attempt[:2])[2]
+    starts = (random_centres(values, n_states, rng) for _ in range(_KMEANS_TRIES))
+    return min(
+        (descend(values, centres, 0.0, 100) for centres in starts),
+        key=lambda found: (-np.sum(np.bincount(found.path) >= fewest_days), found.objective),
+    ).path

@@ -1,11 +1,9 @@
 """The loops of one ICC iteration. They work in float32, on returns that are standardised first."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Integers, Singles
 from msbench._jit import kernel
-from msbench.graphs.tmfg import index_bits
 
 
 @kernel
@@ -58,38 +56,6 @@ def gather(
             target[i] = root * deviation
             total[i] += weight * deviation
     return rows, total
-
-
-@kernel
-def edge_weights(
-    products: Singles, shift: Singles, units: Singles, absolute: bool, out: NDArray[np.int32]
-) -> tuple[float, float]:
-    """Fill the lower triangle of `out` with TMFG's integer weights.
-
-    The scatter is `products` less the outer product of `shift`. Scaled by `units` on both sides it
-    lies within [-1, 1]; the weight is its square, or its absolute value. Return the mean weight
-    of a pair of assets, and the mean integer of the whole matrix.
-    """
-    n_assets = len(out)
-    bits = index_bits(n_assets)
-    top = np.float32((1 << (29 - bits)) - 1)
-    total = diagonal = 0
-    for i in range(n_assets):
-        own_shift, own_unit = shift[i], units[i]
-        row_total = np.int32(0)
-        for j in range(i + 1):
-            value = (products[i, j] - own_shift * shift[j]) * (own_unit * units[j])
-            weight = abs(value) if absolute else value * value
-            level = np.int32(min(weight * top + np.float32(0.5), top))
-            out[i, j] = level << bits
-            row_total = np.int32(row_total + level)
-        # Exactly 1 for a correlation, or rounding would decide ties for the first clique.
-        own = out[i, i] >> bits if absolute else np.int32(top)
-        total += int(row_total) - (out[i, i] >> bits)
-        diagonal += int(own)
-        out[i, i] = own << bits
-    n_pairs = max(n_assets * (n_assets - 1) // 2, 1)
-    return total / n_pairs / float(top), ((2 * total + diagonal) << bits) / n_assets**2
 
 
 @kernel

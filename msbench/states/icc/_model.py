@@ -1,19 +1,17 @@
 """ICC's estimation step: from a path, each state's model and each day's cost under it."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
-from scipy.special import gammaln, xlogy
 
 from msbench._arrays import Floats, Labels, Singles
-from msbench._numerics.linalg import mirror
+from msbench._numerics.student_t import log_constant, misfit
 from msbench.graphs.logo_precision import LoGoFactors
-from msbench.graphs.tmfg import first_clique, grow
-from msbench.states._prepare import Prepared
+from msbench.graphs.tmfg import ScatterTMFG
+from msbench.states._base import Prepared
 from msbench.states.icc._kernels import (
     covariance_blocks,
-    edge_weights,
     logo_distances,
     square_sums,
     standardise,
@@ -28,7 +26,7 @@ _RIDGE_DAYS = 2.0
 
 
 @dataclass(frozen=True)
-class Options:
+class CostOptions:
     likelihood: bool
     sparse: bool
     absolute: bool
@@ -56,7 +54,7 @@ class Estimate:
 class CostModel:
     """Estimates states on one sample again and again, redoing only what a new path changes."""
 
-    def __init__(self, prepared: Prepared, n_states: int, options: Options) -> None:
+    def __init__(self, prepared: Prepared, n_states: int, options: CostOptions) -> None:
         self._options, self._scale = options, prepared.scale
         by_day, self._by_asset = standardise(prepared.returns, prepared.mean, prepared.scale)
         n_days, n_assets = by_day.shape
@@ -65,7 +63,7 @@ class CostModel:
         self._influences = weights * sizes + _ROUNDING
         self._square_noise = _square_noise(by_day, weights) if options.ridge else 2.0
         self._scatters = Scatters(by_day, weights, n_states)
-        self._edges = np.empty((n_assets, n_assets), dtype=np.int32)
+        self._graph = ScatterTMFG(n_assets)
         self._latest: dict[int, tuple[bool, State]] = {}
 
     def estimate(self, path: Labels, *, shrunken: bool = False) -> Estimate:
@@ -91,9 +89,10 @@ class CostModel:
             variances += variances.mean() * _RIDGE_DAYS / n_days
         to_correlation = (variances * divisor) ** -0.5
         mean, kept, optimism = scatter.mean, 1.0, 0.0
+        weigh_edges = partial(self._graph.weigh, scatter.products, scatter.shift)
 
         if shrunken:
-            mean_square, average = self._weigh_edges(scatter, to_correlation, absolute=False)
+            mean_square = weigh_edges(to_correlation, absolute=False)
             kept = self._share_of_correlation(scatter, mean_square)
             typical = variances.mean()
             kept_mean = _share_of_signal(typical / n_days, float(np.mean(mean**2)))
@@ -113,11 +112,10 @@ class CostModel:
         else:
             if self._options.absolute:
                 to_unit = self._scale / np.max(self._scale / to_correlation)
-                _, average = self._weigh_edges(scatter, to_unit, absolute=True)
+                weigh_edges(to_unit, absolute=True)
             elif not shrunken:
-                _, average = self._weigh_edges(scatter, to_correlation, absolute=False)
-            mirror(self._edges)
-            cliques = grow(self._edges, first_clique(self._edges, average))
+                weigh_edges(to_correlation, absolute=False)
+            cliques = self._graph.cliques()
 
         units = to_correlation * np.sqrt(kept * variances)
         blocks = covariance_blocks(scatter.products, scatter.shift, units, variances, cliques)
@@ -137,12 +135,6 @@ class CostModel:
         # By chance alone the ratio is 1, with a standard deviation of 2 / n_assets.
         significant = mean_square / noise > 1.02 + 5 / n_assets
         return _share_of_signal(noise, mean_square) if significant else 0.0
-
-    def _weigh_edges(
-        self, scatter: Scatter, units: Floats, *, absolute: bool
-    ) -> tuple[float, float]:
-        shift, scaled = scatter.shift.astype(np.float32), units.astype(np.float32)
-        return edge_weights(scatter.products, shift, scaled, absolute, self._edges)
 
     def _invert(self, mean: Floats, cliques: Labels, blocks: Floats) -> State:
         if self._options.sparse:
@@ -180,18 +172,16 @@ def _day_weights(sizes: Floats, n_assets: int) -> Floats:
 
 def _student_costs(distances: Floats, path: Labels, n_assets: int) -> tuple[Floats, float]:
     """Return the costs under the likeliest Student-t, with one scale per state, and its dof."""
-
-    def cost(distance: Floats, scale: Floats, dof: Any) -> Floats:
-        gammas = gammaln(dof / 2) - gammaln((dof + n_assets) / 2)
-        tail = (dof + n_assets) * np.log1p(distance / (dof * scale))
-        return tail + n_assets * np.log(scale * dof / 2) + 2 * gammas
-
+    # With the powers of 2, a cost tends to the normal's distance plus log determinant.
+    constants = np.array([-2 * log_constant(dof, n_assets) for dof in _DOFS]) - n_assets * np.log(2)
     distances = np.maximum(distances, 0)
     own = distances[np.arange(path.size), path]
     scales = student_scales(own / n_assets, path, distances.shape[1], _DOFS / n_assets)
-    best = cost(own[:, None], scales[path], _DOFS).sum(axis=0).argmin()
+    rest = n_assets * np.log(scales) + constants
+    best = (misfit(own[:, None] / scales[path], n_assets, _DOFS) + rest[path]).sum(axis=0).argmin()
     dof = float(_DOFS[best])
-    return cost(distances, scales[:, best], dof), dof if dof < _NORMAL_DOF else np.inf
+    costs = misfit(distances / scales[:, best], n_assets, dof) + rest[:, best]
+    return costs, dof if dof < _NORMAL_DOF else np.inf
 
 
 _FIRST_SPELL = 20  # days; a start ignores time, so its own rate of switching says nothing
@@ -209,14 +199,6 @@ def choose_penalty(costs: Floats, path: Labels, *, first: bool) -> float:
         n_switches = min(n_switches, n_days / _FIRST_SPELL)
     odds = (n_states - 1) * (n_days - n_switches) / n_switches
     return 2 * max(float(np.log(odds)), 0) * _overstatement(costs, path)
-
-
-def path_cost(path: Labels) -> float:
-    """Return -2 log probability of a path, under the Markov chain that fits it best."""
-    n_states = path.max() + 1
-    moves = np.bincount(path[:-1] * n_states + path[1:], minlength=n_states**2)
-    moves = moves.reshape(n_states, n_states)
-    return -2 * float(xlogy(moves, moves / np.maximum(moves.sum(axis=1, keepdims=True), 1)).sum())
 
 
 def _overstatement(costs: Floats, path: Labels) -> float:

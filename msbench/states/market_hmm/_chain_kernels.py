@@ -6,11 +6,7 @@ import numpy as np
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
-
-
-@kernel
-def student_constant(dof: float, dims: int) -> float:
-    return lgamma((dof + dims) / 2) - lgamma(dof / 2) - dims / 2 * log(dof)
+from msbench._numerics.student_t import log_constant
 
 
 @kernel
@@ -20,7 +16,7 @@ def densities(
     """Return densities over each day's largest, log(1 + distance / dof), and the log divisor."""
     n_days, n_states = distances.shape
     relative, logs = np.empty((n_days, n_states)), np.empty((n_days, n_states))
-    total = n_days * student_constant(dof, dims)
+    total = n_days * log_constant(dof, dims)
     for t in range(n_days):
         largest = -np.inf
         for k in range(n_states):
@@ -55,7 +51,7 @@ def log_likelihoods(density: Floats, predictive: Floats, shares: Floats) -> tupl
 def expected_log_density(
     logs: Floats, log_dets: Floats, smoothed: Floats, dims: int, dof: float
 ) -> float:
-    total = len(logs) * student_constant(dof, dims)
+    total = len(logs) * log_constant(dof, dims)
     for t in range(len(logs)):
         for k in range(len(log_dets)):
             total -= smoothed[t, k] * ((dof + dims) * logs[t, k] + log_dets[k]) / 2
@@ -78,8 +74,8 @@ def weigh_days(
             sum_shares += smoothed[t, k] * (1 - rest)
             sum_spread += smoothed[t, k] * (1 - rest) * rest
     h = 0.01
-    below, here = student_constant(dof * exp(-h), dims), student_constant(dof, dims)
-    above = student_constant(dof * exp(h), dims)
+    below, here = log_constant(dof * exp(-h), dims), log_constant(dof, dims)
+    above = log_constant(dof * exp(h), dims)
     slope = n_days * (above - below) / (2 * h) + ((dof + dims) * sum_shares - dof * sum_logs) / 2
     curvature = n_days * (above - 2 * here + below) / h**2
     curvature += dof * (sum_shares - sum_logs / 2) - (dof + dims) * sum_spread / 2

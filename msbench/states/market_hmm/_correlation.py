@@ -6,15 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from msbench._arrays import Floats
+from msbench._numerics.linalg import leading_axes, orthonormaliser
 from msbench.states.market_hmm._chain import Distances, Fit, climb
 from msbench.states.market_hmm._emission import Emission
-from msbench.states.market_hmm._factors import (
-    leading_axes,
-    orthonormaliser,
-    spike_evidence,
-    spike_strengths,
-    squared_norms,
-)
+from msbench.states.market_hmm._factors import spike_evidence, spike_strengths, squared_norms
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._scales import Scales, scales_if_clear
 from msbench.states.market_hmm._starts import clusters, smooth, splits

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from msbench._arrays import Floats, Indices, Mask
-from msbench.states._prepare import STALE_ZEROS
+from msbench._arrays import Floats, Indices
+from msbench._jit import kernel
+from msbench._numerics.screen import stale_rows
+from msbench._numerics.student_t import squared_distances
 from msbench.states.market_hmm._chain_kernels import densities
-from msbench.states.market_hmm._emission_kernels import clip_rows, squared_distances
 
 _JUMP = 5.0
 _LARGEST = 1e6
@@ -41,7 +42,7 @@ class Emission:
         limit_jumps(days)
         squared = squared_distances(days, self.means, self.diagonal, self.axes, self.gains)
         density = densities(squared, self.log_dets, self.dims, self.dof)[0]
-        density[_stale_so_far(returns)] = 1
+        density[stale_rows(returns, hindsight=False)] = 1
         return density
 
     def take(self, states: Indices) -> "Emission":
@@ -49,8 +50,13 @@ class Emission:
         return replace(self, **{name: getattr(self, name)[states] for name in by_state})
 
 
-def _stale_so_far(returns: Floats) -> Mask:
-    """Mark the days that end a run of zeros too long for chance; they say nothing of the state."""
-    days = np.arange(len(returns))
-    last_move = np.maximum.accumulate(np.where(returns.any(axis=1), days, -1))
-    return (days - last_move) * returns.shape[1] >= STALE_ZEROS
+@kernel(reorder=True)
+def clip_rows(days: Floats, multiple: float, largest: float) -> None:
+    """Limit each value to `multiple` times its day's mean size (at least 1), and to `largest`."""
+    for t in range(len(days)):
+        day, total = days[t], 0.0
+        for i in range(len(day)):
+            total += abs(day[i])
+        limit = min(multiple * max(total / len(day), 1.0), largest)
+        for i in range(len(day)):
+            day[i] = min(max(day[i], -limit), limit)

@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Auto, Count, Seed
-from msbench.states._base import StateEstimator
-from msbench.states._prepare import Prepared, days_needed
+from msbench.states._base import Prepared, StateEstimator, days_needed
 from msbench.states.market_hmm._emission import Emission
 from msbench.states.market_hmm._model import Model
 from msbench.states.market_hmm._moments import Moments

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from msbench._arrays import Floats, Mask
+from msbench._numerics.linalg import leading_axes
 
 # Factors may explain at most this much of an asset, or they would collapse onto it.
 _MOST_EXPLAINED = 0.95
@@ -40,28 +41,6 @@ class Factors:
 
 def squared_norms(rows: Floats) -> Floats:
     return np.einsum("ij,ij->i", rows, rows)
-
-
-def orthonormaliser(columns: Floats) -> Floats:
-    """Return the matrix that makes `columns` orthonormal from the right; far quicker than QR."""
-    lengths, turn = np.linalg.eigh(columns.T @ columns)
-    return turn / np.sqrt(np.maximum(lengths, max(1e-13 * lengths[-1], 1e-300)))
-
-
-def leading_axes(rows: Floats, guess: Floats, n_iter: int) -> tuple[Floats, Floats]:
-    """Improve a guess at the leading eigenvectors of rows.T @ rows; return their values too."""
-    if guess.shape[0] == guess.shape[1]:
-        axes, n_iter = np.eye(len(guess)), 0
-    else:
-        axes = guess @ orthonormaliser(guess)
-    for _ in range(n_iter):
-        image = ((rows @ axes).T @ rows).T
-        # A trace of the last axes keeps them apart when the rows span too few directions.
-        axes = image + 1e-5 * np.abs(image).max() * axes
-        axes = axes @ orthonormaliser(axes)
-    scores = rows @ axes
-    values, turn = np.linalg.eigh(scores.T @ scores)
-    return axes @ turn[:, ::-1], np.maximum(values[::-1], 0)
 
 
 def find_factors(centred: Floats, day_weights: Floats, guess: Floats, n_iter: int) -> Factors:

@@ -7,14 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from msbench._arrays import Floats
+from msbench._numerics.linalg import leading_axes
 from msbench.states.market_hmm._chain import Distances, Fit, climb
 from msbench.states.market_hmm._emission import Emission
-from msbench.states.market_hmm._factors import (
-    find_factors,
-    leading_axes,
-    spike_evidence,
-    squared_norms,
-)
+from msbench.states.market_hmm._factors import find_factors, spike_evidence, squared_norms
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._scales import Scales, scales_if_clear
 from msbench.states.market_hmm._shrinkage import shrink

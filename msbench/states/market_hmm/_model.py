@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from msbench._arrays import Floats, Indices
-from msbench._numerics.chains import backward, forward
+from msbench._numerics.chains import forward, smooth
 from msbench.states.market_hmm._emission import Emission
 
 _SPARE_STAY = 0.9
@@ -22,10 +22,7 @@ class Model:
         return forward(self.emission.density(returns), self.transition, self.start)[0]
 
     def smoothed(self, returns: Floats) -> Floats:
-        density = self.emission.density(returns)
-        filtered, predictive = forward(density, self.transition, self.start)
-        smoothed = backward(density, self.transition, filtered, predictive)[0]
-        return smoothed / smoothed.sum(axis=1, keepdims=True)
+        return smooth(self.emission.density(returns), self.transition, self.start)
 
     def reordered(self, order: Indices) -> "Model":
         transition = np.ascontiguousarray(self.transition[np.ix_(order, order)])

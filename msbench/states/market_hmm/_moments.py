@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from msbench._arrays import Floats
-from msbench.states.market_hmm._factors import count_factors, leading_axes, squared_norms
+from msbench._numerics.linalg import leading_axes
+from msbench.states.market_hmm._factors import count_factors, squared_norms
 from msbench.states.market_hmm._model import SPARE_VARIANCE
 
 _MOST_FACTORS = 20

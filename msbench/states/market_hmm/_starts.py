@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from msbench._arrays import Floats, Mask
-from msbench.states.market_hmm._starts_kernels import k_means
+from msbench._numerics.kmeans import descend, spread_centres
 
 
 def smooth(values: Floats, width: int) -> Floats:
@@ -18,8 +18,11 @@ def smooth(values: Floats, width: int) -> Floats:
 def clusters(points: Floats, n_states: int, rng: np.random.Generator, tries: int = 3) -> Floats:
     """Return the best of a few k-means clusterings, as probabilities."""
     points = np.ascontiguousarray(points)
-    results = [k_means(points, draws, 6) for draws in rng.random((tries, n_states))]
-    return np.eye(n_states)[min(results, key=lambda result: result[1])[0]]
+    results = [
+        descend(points, spread_centres(points, int(draws[0] * len(points)), draws[1:]), 0.0, 6)
+        for draws in rng.random((tries, n_states))
+    ]
+    return np.eye(n_states)[min(results, key=lambda result: result.objective).path]
 
 
 def bands(level: Floats, shares: Floats) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 
 from msbench._arrays import Floats
 from msbench._numerics.chains import forward
+from msbench._numerics.linalg import leading_axes
 from msbench.states.market_hmm._chain import Distances, Fit, race
 from msbench.states.market_hmm._chain_kernels import densities
 from msbench.states.market_hmm._emission import Emission
-from msbench.states.market_hmm._factors import leading_axes
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._scales import state_variances
 from msbench.states.market_hmm._starts import bands, smooth, split

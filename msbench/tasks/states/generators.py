@@ -12,14 +12,14 @@ from msbench._arrays import Floats, Integers
 from msbench._parameters import Count, Fraction, declared
 from msbench.data import markets
 from msbench.data.labels import reference_states
-from msbench.data.market_model import Chain, Simulation
+from msbench.data.market_model import MarkovChain, Simulation
 from msbench.data.markets import NohChain
 from msbench.data.returns import read_series
 from msbench.engine.task import Generator, Sample
 from msbench.errors import InputError, unknown
 from msbench.states.rivals import fit_series_hmm
 from msbench.tasks._files import READING, Source, clean_returns, with_parameters
-from msbench.tasks.states.market import Market, Truth, as_sample
+from msbench.tasks.states.market import StatesInput, TrueStates, as_sample
 
 _STAND_IN_ASSETS = 100
 
@@ -36,12 +36,12 @@ def file(
 ) -> Sample:
     """Real prices. Each seed samples `dims` assets; `labels` is a file of reference states."""
     source = Source.of(path, reading)
-    market = Market(_sample_assets(source, dims, rng), states)
+    market = StatesInput(_sample_assets(source, dims, rng), states)
     if labels is None:
         if label_column is not None:
             raise InputError("label_column needs `labels`, the file that has that column.")
         return Sample(market)
-    return Sample(market, Truth(_reference(source, Source.of(labels, {}), label_column)))
+    return Sample(market, TrueStates(_reference(source, Source.of(labels, {}), label_column)))
 
 
 def resampled(
@@ -67,9 +67,9 @@ def resampled(
         source = Source.of(path, reading)
         history = _sample_assets(source, dims, rng)
         levels = _levels(source, pool_by and Source.of(pool_by, {}), pool_column)
-    true_path = Chain.sticky(states, stay).draw(days, rng)
+    true_path = MarkovChain.sticky(states, stay).draw(days, rng)
     rows = markets.draw_days(markets.pools_by_level(levels, states), true_path, rng)
-    return Sample(Market(history[rows], states), Truth(true_path))
+    return Sample(StatesInput(history[rows], states), TrueStates(true_path))
 
 
 def refuse_without(needed: str, params: Mapping[str, Any]) -> None:

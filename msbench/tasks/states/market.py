@@ -18,7 +18,7 @@ from msbench.errors import InputError
 
 
 @dataclass(frozen=True)
-class Market:
+class StatesInput:
     """All that an algorithm sees: returns (days by assets) and how many states to look for."""
 
     returns: Any
@@ -26,7 +26,7 @@ class Market:
 
 
 @dataclass(frozen=True)
-class Truth:
+class TrueStates:
     """Each day's true state, -1 where unknown, and the model that drew the market, if any."""
 
     path: Integers
@@ -74,7 +74,7 @@ def label_path(result: Any) -> Integers:
 
 
 def call_plugin(
-    plugin: Any, market: Market, rng: np.random.Generator, params: Mapping[str, Any]
+    plugin: Any, market: StatesInput, rng: np.random.Generator, params: Mapping[str, Any]
 ) -> Any:
     """Run `plugin(returns, n_states, rng, **params)`, or fit an estimator class."""
     returns = market.returns
@@ -98,8 +98,8 @@ def call_plugin(
 def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
     """Wrap a generator's `returns`, `(returns, path)` or Simulation."""
     if isinstance(value, Simulation):
-        market = Market(value.returns, value.model.chain.n_states)
-        return Sample(market, Truth(value.path, value.model))
+        market = StatesInput(value.returns, value.model.chain.n_states)
+        return Sample(market, TrueStates(value.path, value.model))
     expected = "a generator should return returns (days by assets) or a pair (returns, path)"
     if isinstance(value, tuple) and len(value) != 2:
         raise InputError(f"{expected}, but it returned {len(value)} values.")
@@ -114,7 +114,7 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
     if states is None:
         if "states" not in params:
             raise InputError("a generator that returns no path needs a `states` parameter.")
-        return Sample(Market(returns, params["states"]))
+        return Sample(StatesInput(returns, params["states"]))
     path = label_path(states)
     if len(path) != len(returns) or path.max() < 0:
         raise InputError(
@@ -122,4 +122,4 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
             f"days, {np.sum(path >= 0)} of them with a state; time runs down the rows."
         )
     n_states = params.get("states", np.unique(path[path >= 0]).size)
-    return Sample(Market(returns, n_states), Truth(path))
+    return Sample(StatesInput(returns, n_states), TrueStates(path))

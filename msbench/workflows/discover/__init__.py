@@ -76,8 +76,6 @@ def _fit(
     notes = _said(cleaned.notes)
     estimator = method(cleaned.returns)
     doubts = list(getattr(estimator, "notes_", []))
-    if getattr(estimator, "converged_", None) is False and "converge" not in " ".join(doubts):
-        doubts.append(f"{method.name} did not converge: it stopped at its iteration limit.")
     trust = assess(method, estimator, cleaned.returns, doubts, verbose) if checks else None
     notes += _said(doubts)
 

@@ -1,0 +1,277 @@
+"""The one screen of returns: what is refused, and which days and columns say nothing.
+
+A day is stale when nine in ten of its known prices stand still. A column says nothing when it is
+constant, or an exact copy of an earlier one up to shift, scale and sign. A column that only moves
+against another is kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats, Indices, Mask
+from msbench._jit import kernel
+from msbench._text import count, some
+from msbench.errors import InputError
+
+# One or two prices stand still by chance, but not for this many days running.
+_STALE_RUN = 5
+# A copy's correlation with its original is this close to 1 or -1, which allows for float32.
+_COPY_TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Names:
+    """What the user calls rows and columns: a DataFrame's labels, or else positions."""
+
+    rows: Sequence[Any] | None = None
+    columns: Sequence[Any] | None = None
+
+    def row(self, position: int) -> str:
+        label = position if self.rows is None else self.rows[position]
+        if isinstance(label, int | np.integer):
+            return f"row {label}"
+        return str(label).removesuffix(" 00:00:00")
+
+    def column(self, position: int) -> str:
+        label = position if self.columns is None else self.columns[position]
+        return f"column {label}" if isinstance(label, int | np.integer) else str(label)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each column's mean, standard deviation and extremes, from one pass over complete returns."""
+
+    mean: Floats
+    scale: Floats
+    low: Floats
+    high: Floats
+    projection: Floats  # on an arbitrary unit vector: copies share it, up to scale and sign
+
+    @classmethod
+    def of(cls, returns: Floats) -> Self:
+        n_days = len(returns)
+        probe = np.sin(np.arange(n_days, dtype=np.float64) ** 2)
+        probe -= probe.mean()
+        probe /= np.linalg.norm(probe) or 1
+        total, squares, projection, low, high = _column_sums(returns, probe)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scale = np.sqrt(np.maximum(squares / n_days - (total / n_days) ** 2, 0))
+            return cls(returns[0] + total / n_days, scale, low, high, projection)
+
+    def constant(self) -> Mask:
+        """Mark the columns that vary by rounding at most."""
+        return self.scale <= 1e-11 * np.maximum(np.median(self.scale), np.abs(self.mean))
+
+    def originals(self, returns: Floats) -> Indices:
+        """Return the first column that each one copies, or else its own position."""
+        with np.errstate(invalid="ignore", divide="ignore"):
+            keys = np.abs(self.projection) / self.scale / np.sqrt(len(returns))
+        return _originals(returns, self.mean, self.scale, keys, np.argsort(keys))
+
+
+@dataclass(frozen=True)
+class Screened:
+    """What is left of the input's rows (`days`) and columns (`assets`), which may be nothing.
+
+    `returns` may be the caller's array: never edit it. `columns` describes it, unless it is empty.
+    """
+
+    returns: Floats
+    days: Indices
+    assets: Indices
+    columns: Columns
+    notes: list[str]
+
+
+def screen(returns: Floats, names: Names, *, features: bool = False) -> Screened:
+    """Refuse gaps and prices; leave out stale days, constant columns and copies, and say so.
+
+    `returns` is days by assets, and not empty. With `features`, columns may wander like prices, and
+    a day that is mostly zeros is stale only if it is all zeros.
+
+    >>> returns = np.random.default_rng(0).normal(size=(20, 2))
+    >>> screen(np.column_stack([returns, -2 * returns[:, 0]]), Names()).notes
+    ['Left out 1 duplicated column: column 2 (same as column 0).']
+    """
+    columns = Columns.of(returns)
+    if not np.isfinite(columns.scale).all():
+        require_finite(returns, names)
+        raise InputError("the values are too large to be returns: their squares overflow.")
+    if not features:
+        _refuse_prices(returns, columns.low > 0)
+    days, assets = np.arange(len(returns)), np.arange(returns.shape[1])
+    return leave_out(Screened(returns, days, assets, columns, []), names, features=features)
+
+
+def leave_out(start: Screened, names: Names, *, features: bool) -> Screened:
+    """Leave out columns and days in turn, since losing either can expose more of the other."""
+    returns, days, assets, columns = start.returns, start.days, start.assets, start.columns
+    notes = list(start.notes)
+    while returns.size:
+        if (idle := columns.constant()).any():
+            listed = some(map(names.column, assets[idle]))
+            notes.append(f"Left out {count(idle.sum(), 'constant column')}: {listed}.")
+        elif (idle := (originals := assets[columns.originals(returns)]) != assets).any():
+            listed = some(
+                f"{names.column(copy)} (same as {names.column(original)})"
+                for copy, original in zip(assets[idle], originals[idle], strict=True)
+            )
+            notes.append(f"Left out {count(idle.sum(), 'duplicated column')}: {listed}.")
+        if idle.any():
+            returns, assets = returns.compress(~idle, axis=1), assets[~idle]
+        else:
+            stale = stale_rows(returns, hindsight=True)
+            if features:
+                stale &= ~returns.any(axis=1)
+            if not stale.any():
+                break
+            notes.append(
+                f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
+                f"{_spells(days[stale], names)}."
+            )
+            returns, days = returns[~stale], days[~stale]
+        if returns.size:
+            columns = Columns.of(returns)
+    return Screened(returns, days, assets, columns, notes)
+
+
+def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
+    """Mark the days on which nine in ten prices stand still; NaN is a price that is not known.
+
+    With one or two prices it must be the fifth day running. In `hindsight` such a run is marked
+    from its first day; otherwise row t depends on rows up to t only.
+    """
+    return _stale_rows(np.ascontiguousarray(returns), hindsight)
+
+
+def require_numbers(frame: pd.DataFrame) -> None:
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+        if dtype.kind in "iufb":
+            continue
+        column = frame.iloc[:, position]
+        if (
+            dtype.kind in "mM"
+            or (pd.to_numeric(column, errors="coerce").isna() > column.isna()).any()
+        ):
+            raise InputError(
+                f"column {name!r} holds {dtype} values, not returns. "
+                "Dates belong in the index, and every column must be numeric."
+            )
+
+
+def require_finite(returns: Floats, names: Names) -> None:
+    """Name the first missing or infinite value."""
+    finite = np.isfinite(returns)
+    if finite.all():
+        return
+    rows, columns = np.nonzero(~finite)
+    what = "missing (NaN)" if np.isnan(returns[rows[0], columns[0]]) else "infinite"
+    others = f", and {rows.size - 1:,} more are not finite" if rows.size > 1 else ""
+    raise InputError(
+        f"the return at {names.row(rows[0])}, {names.column(columns[0])} is {what}{others}. "
+        "Fill or drop such values first; the commands do that for a file."
+    )
+
+
+def _refuse_prices(returns: Floats, positive: Mask) -> None:
+    """Prices are positive, and drift further in a week than in a day; shifted returns do not."""
+    if positive.mean() <= 0.5 or len(returns) <= 5:
+        return
+    levels = returns[:, positive]
+    steps = np.diff(levels, axis=0)
+    smooth = np.mean(steps**2, axis=0) < levels.var(axis=0)
+    weekly = np.median(np.abs(levels[5:] - levels[:-5]), axis=0)
+    drifting = weekly > 1.5 * np.median(np.abs(steps), axis=0)
+    if np.sum(smooth & drifting) > np.sum(np.ptp(returns, axis=0) > 0) / 2:
+        raise InputError(
+            "these look like prices, not returns: they are positive and each day is close to the "
+            "last. Pass np.diff(np.log(prices), axis=0), or read a file with msbench.read_returns."
+        )
+
+
+def _spells(days: Indices, names: Names) -> str:
+    spells = np.split(days, np.flatnonzero(np.diff(days) > 1) + 1)
+    return some(
+        [
+            names.row(spell[0]) + (f" to {names.row(spell[-1])}" if spell.size > 1 else "")
+            for spell in spells
+        ]
+    )
+
+
+@kernel
+def _column_sums(returns: Floats, probe: Floats) -> Floats:
+    """Return five rows: sum, sum of squares, product with `probe`, minimum and maximum.
+
+    The first three are taken from the first day's value, so nothing cancels far from zero.
+    """
+    n_days, n_assets = returns.shape
+    sums = np.zeros((5, n_assets))
+    for i in range(n_assets):
+        sums[3, i] = sums[4, i] = returns[0, i]
+    for t in range(n_days):
+        weight = probe[t]
+        for i in range(n_assets):
+            step = returns[t, i] - returns[0, i]
+            sums[0, i] += step
+            sums[1, i] += step * step
+            sums[2, i] += step * weight
+        for i in range(n_assets):
+            value, low, high = returns[t, i], sums[3, i], sums[4, i]
+            sums[3, i] = value if value < low else low
+            sums[4, i] = value if value > high else high
+    return sums
+
+
+@kernel
+def _originals(
+    returns: Floats, mean: Floats, scale: Floats, keys: Floats, order: Indices
+) -> Indices:
+    """Compare the columns whose `keys`, sorted by `order`, are as close as those of copies are."""
+    n_days, n_assets = returns.shape
+    originals = np.arange(n_assets)
+    # Standardised columns are sqrt(2 (1 - correlation)) apart, and their keys are no further.
+    reach, limit = np.sqrt(2 * _COPY_TOLERANCE), 2 * _COPY_TOLERANCE * n_days
+    for rank in range(n_assets):
+        for other in range(rank + 1, n_assets):
+            if not keys[order[other]] - keys[order[rank]] <= reach:
+                break
+            first, later = min(order[rank], order[other]), max(order[rank], order[other])
+            alike = opposite = 0.0
+            for t in range(n_days):
+                a = (returns[t, first] - mean[first]) / scale[first]
+                b = (returns[t, later] - mean[later]) / scale[later]
+                alike, opposite = alike + (a - b) ** 2, opposite + (a + b) ** 2
+                if not min(alike, opposite) < limit:
+                    break
+            else:
+                originals[later] = min(originals[later], first)
+    return originals
+
+
+@kernel
+def _stale_rows(returns: Floats, hindsight: bool) -> Mask:
+    n_days, n_assets = returns.shape
+    stale, run = np.zeros(n_days, dtype=np.bool_), np.zeros(n_days, dtype=np.int64)
+    for t in range(n_days):
+        known = moved = 0
+        for i in range(n_assets):
+            known += returns[t, i] == returns[t, i]
+            moved += abs(returns[t, i]) > 0
+            if 10 * moved > n_assets:
+                break
+        if 10 * moved <= known:
+            run[t] = 1 + (run[t - 1] if t else 0)
+            stale[t] = run[t] >= _STALE_RUN or not 1 <= known <= 2
+    if hindsight:
+        for t in range(n_days - 2, -1, -1):
+            if run[t]:
+                stale[t] |= stale[t + 1]
+        for t in range(1, n_days):
+            if run[t]:
+                stale[t] |= stale[t - 1]
+    return stale
