@@ -232,25 +232,35 @@ def _originals(
     returns: Floats, mean: Floats, scale: Floats, keys: Floats, order: Indices
 ) -> Indices:
     """Compare the columns whose `keys`, sorted by `order`, are as close as those of copies are."""
-    n_days, n_assets = returns.shape
-    originals = np.arange(n_assets)
+    originals = np.arange(len(order))
     # Standardised columns are sqrt(2 (1 - correlation)) apart, and their keys are no further.
-    reach, limit = np.sqrt(2 * _COPY_TOLERANCE), 2 * _COPY_TOLERANCE * n_days
-    for rank in range(n_assets):
-        for other in range(rank + 1, n_assets):
+    reach = np.sqrt(2 * _COPY_TOLERANCE)
+    for rank in range(len(order)):
+        for other in range(rank + 1, len(order)):
             if not keys[order[other]] - keys[order[rank]] <= reach:
                 break
             first, later = min(order[rank], order[other]), max(order[rank], order[other])
-            alike = opposite = 0.0
-            for t in range(n_days):
-                a = (returns[t, first] - mean[first]) / scale[first]
-                b = (returns[t, later] - mean[later]) / scale[later]
-                alike, opposite = alike + (a - b) ** 2, opposite + (a + b) ** 2
-                if not min(alike, opposite) < limit:
-                    break
-            else:
-                originals[later] = min(originals[later], first)
+            for sign in (1.0, -1.0):
+                if first < originals[later] and _is_copy(returns, mean, scale, first, later, sign):
+                    originals[later] = first
     return originals
+
+
+@kernel
+def _is_copy(returns: Floats, mean: Floats, scale: Floats, i: int, j: int, sign: float) -> bool:
+    """One wild day can make any correlation 1, so most daily changes must also agree, to 1%."""
+    room, votes = 2 * _COPY_TOLERANCE * len(returns), 0
+    last_a = last_b = 0.0
+    for t in range(len(returns)):
+        a, b = (returns[t, i] - mean[i]) / scale[i], sign * (returns[t, j] - mean[j]) / scale[j]
+        room -= (a - b) ** 2
+        if not room > 0:
+            return False
+        step_a, step_b = a - last_a, b - last_b
+        if step_a or step_b:
+            votes += 1 if abs(step_a - step_b) < 0.01 * abs(step_a) else -1
+        last_a, last_b = a, b
+    return votes > 0
 
 
 @kernel

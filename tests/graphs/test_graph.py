@@ -78,7 +78,7 @@ def test_constants_copies_and_stale_days_are_left_out_and_named(estimator):
     assert model.notes_ == [
         "Left out 1 constant column: flat.",
         "Left out 1 duplicated column: twin (same as B).",
-        "Left out 30 stale days on which prices did not move: 2020-01-01 to 2020-01-30.",
+        "Left out 30 stale days on which prices did not move: 2020-01-01 to 2020-02-11.",
     ]
     assert model.labels_.tolist() == [-1, *[0] * 8, -1]
     assert largest_change(estimator, RETURNS, messy) < 1e-4

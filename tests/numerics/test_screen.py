@@ -65,3 +65,10 @@ def test_constant_columns_make_no_day_stale():
 
 def test_sparse_features_are_not_stale():
     assert screen(np.tile(np.eye(12), (3, 1)), Names(), features=True).days.size == 36
+
+
+def test_one_wild_day_makes_no_copies():
+    returns = np.random.default_rng(0).normal(0, 0.01, (200, 6))
+    returns[100] = 1e6
+    returns[:, 5] = -3 * returns[:, 1]
+    assert screen(returns, Names()).assets.tolist() == [0, 1, 2, 3, 4]

@@ -138,7 +138,7 @@ def test_a_spare_state_has_no_days_until_stress_comes():
 def test_results_are_pinned_to_the_algorithms_version():
     fits = [fit(simulate(name, days=500).returns, 2) for name in ("factor", "rotation", "noh")]
     sizes = [int(model.labels_.sum()) for model in fits]
-    assert TASK.algorithms["market-hmm"].version == 1
+    assert TASK.algorithms["market-hmm"].version == 2
     assert sizes == pytest.approx([278, 296, 152], abs=2)
 
 
