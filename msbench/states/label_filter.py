@@ -158,6 +158,12 @@ class LabelFilter(BaseEstimator):
         states = model.n_states_
         if model.transition_.shape != (states, states) or len(model.market_.means) != states:
             raise InputError("the filter's arrays disagree on the number of states.")
+        # The kernels check no bounds.
+        for part, columns in ((model.market_, 1), (model.cross_section_, len(model.scales_))):
+            factors = part.variances.shape[-1]
+            shapes = [(states, columns), (states, factors, columns), (states, factors), (states,)]
+            if [array.shape for array in part] != shapes:
+                raise InputError("the filter is damaged: its arrays disagree on their shapes.")
         return model
 
     def _density(self, X: ArrayLike) -> Floats:
