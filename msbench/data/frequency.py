@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Mask
 from msbench._text import count
 from msbench.errors import argument
 
@@ -49,7 +48,7 @@ def longest_step(usual_days: float) -> float:
     return max(14, 1.5 * usual_days)
 
 
-def follows_hole(dates: pd.DatetimeIndex) -> NDArray[np.bool_]:
+def follows_hole(dates: pd.DatetimeIndex) -> Mask:
     """Mark each date that has rows missing before it.
 
     >>> follows_hole(pd.date_range("2020-01", periods=6, freq="ME").delete(3)).tolist()

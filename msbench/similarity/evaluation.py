@@ -1,7 +1,7 @@
 """How well each notion of distance predicts held-out rows, and tuning of the forest."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -46,6 +46,11 @@ class Evaluation:
     held_out: pd.DataFrame
     model: ForestSimilarity
 
+    @property
+    def reference(self) -> str:
+        """What the other distances are compared with: GAP or, for boosting, the model itself."""
+        return "Model" if self.model.method == "boosting" else "GAP"
+
     def curves(self) -> pd.DataFrame:
         """Return the RMSE of each distance at each k."""
         return np.sqrt(self.squared_errors.mean()).rename("rmse").reset_index()
@@ -58,11 +63,11 @@ class Evaluation:
         best = self.squared_errors.mean().groupby(level="distance", sort=False).idxmin()
         squares = self.squared_errors[list(best)].to_numpy()
         rmse, draws = np.sqrt(squares.mean(axis=0)), np.sqrt(self._resample(squares))
-        gap = best.index.get_loc("GAP" if "GAP" in best else "Model")
+        ours = best.index.get_loc(self.reference)
         table = pd.DataFrame({"k": [k or pd.NA for _, k in best], "rmse": rmse}, best.index)
         table[["low", "high"]] = percentile_ends(draws).T
-        table["excess"] = rmse - rmse[gap]
-        excesses = draws - draws[:, [gap]]
+        table["excess"] = rmse - rmse[ours]
+        excesses = draws - draws[:, [ours]]
         table[["excess_low", "excess_high"]] = percentile_ends(excesses).T
         return table.astype({"k": "Int64"}).sort_values("rmse")
 
@@ -96,14 +101,19 @@ class Evaluation:
         return counts @ groups.sum().to_numpy() / (counts @ groups.size().to_numpy())[:, None]
 
 
-def weighted_neighbours(model: Any, X: Any, k: int, kind: Kind = "gap") -> tuple[Integers, Floats]:
+class Voters(NamedTuple):
+    rows: Integers
+    weights: Floats
+
+
+def weighted_neighbours(model: Any, X: Any, k: int, kind: Kind = "gap") -> Voters:
     """Return the rows that vote, and their weights: GAP's own, or else inverse distances."""
     if not isinstance(model, ForestSimilarity):
         found = model.neighbours(X, k)
-        return found.rows, inverse_distance(found.values)
+        return Voters(found.rows, inverse_distance(found.values))
     found = model.neighbours(X, k, kind)
     weights = np.nan_to_num(found.values) if kind == "gap" else inverse_distance(1 - found.values)
-    return found.rows, weights
+    return Voters(found.rows, weights)
 
 
 def evaluate(

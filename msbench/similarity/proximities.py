@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, vstack
 from sklearn import ensemble
 from sklearn.base import is_classifier
-from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.class_weight import compute_class_weight
 
 from msbench._arrays import Floats, Indices, Integers, Mask
@@ -233,7 +232,7 @@ class BoostingWeights:
     """
 
     def __init__(self, model: Any, X: ArrayLike, y: ArrayLike) -> None:
-        check_model(model, (GradientBoostingRegressor,), "GradientBoostingRegressor")
+        check_model(model, (ensemble.GradientBoostingRegressor,), "GradientBoostingRegressor")
         for name, needed in _REQUIRED.items():
             if (value := getattr(model, name)) != needed:
                 raise InputError(

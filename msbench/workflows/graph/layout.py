@@ -1,4 +1,8 @@
-"""Where to draw each asset of a network, and each line of a dendrogram."""
+"""Where to draw each asset of a network, and each line of a dendrogram.
+
+NetworkX's Kamada-Kawai layout looks as good but takes five times as long, and SciPy's `dendrogram`
+overflows the stack on the deep trees of single linkage.
+"""
 
 import numpy as np
 import pandas as pd

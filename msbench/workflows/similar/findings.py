@@ -38,7 +38,7 @@ class SimilarityFindings:
     def conclusions(self) -> list[str]:
         """Say whether learning helped, and whether the confidence score means anything."""
         table = self.evaluation.summary()
-        ours = "GAP" if "GAP" in table.index else "Model"
+        ours = self.evaluation.reference
         subject = "Forest neighbours" if ours == "GAP" else "Boosted trees"
         rival = table.loc[_RIVALS, "rmse"].idxmin()
         rmse, best, mean = table.loc[ours], table.loc[rival], table.loc["Mean"]

@@ -76,7 +76,7 @@ def similar_page(found: SimilarityFindings) -> Page:
 
 def _ranking(evaluation: Evaluation) -> pd.DataFrame:
     table = evaluation.summary()
-    ours = "GAP" if "GAP" in table.index else "Model"
+    ours = evaluation.reference
     rows = {
         _NAMES.get(name, name): {
             "RMSE": f"{row.rmse:#.3g}",
