@@ -296,5 +296,5 @@ def _kmeans(values: Floats, n_states: int, fewest_days: int, rng: np.random.Gene
     starts = (random_centres(values, n_states, rng) for _ in range(_KMEANS_TRIES))
     return min(
         (descend(values, centres, 0.0, 100) for centres in starts),
-        key=lambda found: (-np.sum(np.bincount(found.path) >= fewest_days), found.objective),
+        key=lambda found: (-int(np.sum(np.bincount(found.path) >= fewest_days)), found.objective),
     ).path
