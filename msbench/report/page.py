@@ -15,6 +15,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import cache
+from importlib.resources import files
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -22,10 +23,9 @@ from typing import Any, Self
 import altair as alt
 import jinja2
 import pandas as pd
-import vl_convert
 
 from msbench import __version__
-from msbench.report.style import VEGA_LITE, specification
+from msbench.report.style import specification
 
 Format = str | Callable[[Any], str]
 _LONG_TEXT = 40
@@ -185,5 +185,12 @@ def _template() -> jinja2.Template:
 
 @cache
 def _vega() -> str:
-    """Return Vega, Vega-Lite and Vega-Embed as one script."""
-    return vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    """Return Vega, Vega-Lite and Vega-Embed as one script, headed by their licences.
+
+    They ship with msbench because vl-convert would start a JavaScript engine to bundle them.
+    """
+    licences, *scripts = (
+        files("msbench.report").joinpath("templates", "vega", name).read_text(encoding="utf-8")
+        for name in ("LICENSES.txt", "vega.min.js", "vega-lite.min.js", "vega-embed.min.js")
+    )
+    return "\n".join([f"/*\n{licences}*/", *scripts])

@@ -4,14 +4,17 @@ Users' text belongs in a chart's *data*, never in a field name or an expression:
 frames whose column names are your own (`asset`, `value`), and Vega keeps every value as text.
 """
 
+import subprocess
+import sys
 from collections.abc import Iterable, Sized
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import altair as alt
 import numpy as np
 import pandas as pd
-import vl_convert
+import psutil
 
 from msbench._arrays import Integers
 from msbench.errors import InputError
@@ -126,8 +129,38 @@ def standalone(chart: Any) -> Any:
     return chart.configure(**config)
 
 
+_ENGINE_TRIAL = """
+import resource, sys, vl_convert
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_AS, (int(sys.argv[1]),) * 2)
+vl_convert.vegalite_to_svg({"mark": "point"})
+"""
+
+
+@cache
+def _check_engine() -> None:
+    """Refuse to start vl-convert's JavaScript engine where it would abort the process.
+
+    It reserves over 64 GB of addresses, so under a limit it is first tried in another process.
+    """
+    process = psutil.Process()
+    limit = process.rlimit(psutil.RLIMIT_AS)[0] if psutil.LINUX else None
+    if limit is None or limit == psutil.RLIM_INFINITY:
+        return
+    trial = [sys.executable, "-c", _ENGINE_TRIAL, str(limit - process.memory_info().vms)]
+    if subprocess.run(trial, capture_output=True).returncode:
+        raise InputError(
+            f"cannot save figures as PNG, PDF or SVG under `ulimit -v` of {limit / 2**30:.3g} GB: "
+            "the program that draws them reserves more address space than that. Lift the limit, "
+            "or save them on another machine. HTML reports work under the limit."
+        )
+
+
 def save(chart: alt.TopLevelMixin, path: str | Path) -> Path:
     """Write a chart in the house style, as PNG, PDF or SVG according to the path's suffix."""
+    import vl_convert
+
+    _check_engine()
     path = Path(path)
     spec = specification(standalone(chart))
     options: dict[str, Any] = {"vl_version": VEGA_LITE, "allowed_base_urls": []}

@@ -41,11 +41,11 @@ def report(
 
     view = CubeView(dataset, metric)
     charts = all_figures(view)
-    cube_page(view, charts).write(out)
     if figures:
         for stem, chart in zip(_file_stems(list(charts)), charts.values(), strict=True):
             for suffix in (".png", ".pdf"):
                 save(chart, Path(figures, stem + suffix))
+    cube_page(view, charts).write(out)  # After the figures, which may be refused.
     if tables:
         for name, table in _tables(view).items():
             for suffix in SUFFIXES:

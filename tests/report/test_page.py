@@ -111,3 +111,10 @@ def test_names_of_javascript_built_ins_are_drawn_as_text(tmp_path):
     )
     text = check_page(Page("Names").chart(bars).write(tmp_path / "page.html"))
     assert all(name in text for name in [*names, "valueOf"])
+
+
+def test_a_page_carries_the_licences_and_the_vega_lite_that_altair_writes_for(tmp_path):
+    path = Page("t").chart(lines(["a"])).write(tmp_path / "page.html")
+    assert "University of Washington Interactive Data Lab" in path.read_text(encoding="utf-8")
+    with open_page(path) as page:
+        assert page.evaluate("vegaLite.version").split(".")[0] == alt.VEGALITE_VERSION.split(".")[0]
