@@ -1,12 +1,15 @@
 """The output folder of a command: checked before any long work, and written after it."""
 
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock
 
 from msbench.data.tables import write_csv
 from msbench.errors import InputError, argument
@@ -16,6 +19,8 @@ PathName = str | PathLike[str]
 
 _PAGE = "report.html"
 _RECORD = ".msbench-files"
+_STAGE = ".msbench-partial"
+_LOCK = ".msbench-lock"
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +29,8 @@ class Output:
     """A folder for report.html and the files in `names`.
 
     The folder keeps a record of what `command` wrote there, and nothing else in it is replaced.
-    It is made only on `write`, so that a command that fails leaves nothing behind.
+    It is made only on `write`, so that a command that fails leaves nothing behind. It never holds
+    files of two runs, except for an earlier result that the later run was given as input.
     """
 
     def __init__(
@@ -41,23 +47,12 @@ class Output:
         except OSError as error:
             raise InputError(f"cannot write in {nearest}: {error.strerror}.") from None
 
-        sources = [path for given in inputs if (path := Path(given).expanduser()).exists()]
-        if folder.exists() and any(folder.samefile(source) for source in sources):
+        self._sources = [path for given in inputs if (path := Path(given).expanduser()).exists()]
+        if folder.exists() and self._is_input(folder):
             raise InputError(
                 f"every table in {folder} is read as input; choose another {argument('out')}."
             )
-        ours = self._recorded()
-        for target in filter(Path.exists, (folder / name for name in sorted(self._names))):
-            if any(target.samefile(source) for source in sources):
-                raise InputError(
-                    f"the results would overwrite the input {target}; "
-                    f"choose another {argument('out')}."
-                )
-            if target.name not in ours or target.is_dir():
-                raise InputError(
-                    f"the results would overwrite {target}, which msbench did not write there; "
-                    f"move it, or choose another {argument('out')}."
-                )
+        self._earlier_files()
 
     def write(
         self,
@@ -65,31 +60,65 @@ class Output:
         tables: Mapping[str, pd.DataFrame],
         others: Mapping[str, Callable[[Path], None]] | None = None,
     ) -> None:
-        """Write the page, the tables as CSV, and `others` by their own functions."""
-        others = others or {}
-        written, ours = {_PAGE, *tables, *others}, self._recorded()
-        # What only an earlier run wrote would pass for this one's.
-        stale = (self._names & ours) - written
-        self._folder.mkdir(parents=True, exist_ok=True)
-        for name in stale:
-            (self._folder / name).unlink(missing_ok=True)
-        lines = [self._command, *sorted((ours - stale) | written)]
-        (self._folder / _RECORD).write_text("\n".join(lines) + "\n")
-        for name, table in tables.items():
-            write_csv(table, self._folder / name)
-        for name, save in others.items():
-            save(self._folder / name)
-        logger.info(f"Wrote {page.write(self._folder / _PAGE)}, with the other files beside it.")
+        """Write the page, the tables as CSV, and `others` by their own functions.
 
-    def _recorded(self) -> set[str]:
+        All are written to one side first, so a failure leaves the earlier run whole.
+        """
+        savers: dict[str, Callable[[Path], object]] = {
+            **{name: partial(write_csv, table) for name, table in tables.items()},
+            **(others or {}),
+            _PAGE: page.write,
+        }
+        self._folder.mkdir(parents=True, exist_ok=True)
+        stage = self._folder / _STAGE
+        with FileLock(self._folder / _LOCK):
+            shutil.rmtree(stage, ignore_errors=True)  # left by a run that was killed
+            stage.mkdir()
+            try:
+                for name, save in savers.items():
+                    save(stage / name)
+                self._replace(stage, list(savers))
+            finally:
+                shutil.rmtree(stage, ignore_errors=True)
+        logger.info(f"Wrote {self._folder / _PAGE}, with the other files beside it.")
+
+    def _replace(self, stage: Path, names: list[str]) -> None:
+        """Remove all of the earlier run before any of this one arrives.
+
+        The page goes first and comes last, so a folder that has one is complete.
+        """
+        earlier = self._earlier_files()
+        kept = {name for name in earlier if self._is_input(self._folder / name)}
+        lines = [self._command, *sorted({*kept, *names})]
+        (stage / _RECORD).write_text("\n".join(lines) + "\n")
+        for name in sorted(earlier - kept, key=lambda name: name != _PAGE):
+            (self._folder / name).unlink()
+        for name in (_RECORD, *names):
+            (stage / name).replace(self._folder / name)
+
+    def _is_input(self, path: Path) -> bool:
+        return any(path.samefile(source) for source in self._sources)
+
+    def _earlier_files(self) -> set[str]:
+        """Return the files of the earlier run, or refuse a folder where others are in the way."""
         record = self._folder / _RECORD
-        if not record.is_file():
-            return set()
-        command, _, listed = record.read_text().partition("\n")
-        names = {name for name in listed.split() if (self._folder / name).exists()}
-        if names and command != self._command:
+        command, _, listed = (record.read_text() if record.is_file() else "").partition("\n")
+        ours = {path.name for path in self._folder.glob("*") if path.is_file()}
+        ours &= set(listed.split())
+        if ours and command != self._command:
             raise InputError(
                 f"{self._folder} holds the results of `msbench {command}`; "
                 f"choose another {argument('out')}."
             )
-        return names
+        for target in filter(Path.exists, (self._folder / name for name in sorted(self._names))):
+            if self._is_input(target):
+                raise InputError(
+                    f"the results would overwrite the input {target}; "
+                    f"choose another {argument('out')}."
+                )
+            if target.name not in ours:
+                raise InputError(
+                    f"the results would overwrite {target}, which msbench did not write there; "
+                    f"move it, or choose another {argument('out')}."
+                )
+        return ours
