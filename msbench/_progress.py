@@ -8,13 +8,16 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from msbench._terminal import printable, unfiltered_stderr
+
 _SECONDS_BETWEEN_LINES = 15
 
 
 @contextmanager
 def progress(what: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each further count of finished steps."""
-    console = Console(stderr=True, quiet=not show)
+    what = printable(what)
+    console = Console(file=unfiltered_stderr(), stderr=True, quiet=not show)
     live = show and (console.is_terminal or console.is_jupyter)
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -24,7 +27,14 @@ def progress(what: str, total: int, *, show: bool = True) -> Iterator[Callable[[
     )
     started = printed = time.monotonic()
     done = first = 0
-    with Progress(*columns, console=console, transient=True, disable=not live) as bar:
+    with Progress(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not live,
+        redirect_stdout=False,  # Rich would obey the escape codes in what it redirects.
+        redirect_stderr=False,
+    ) as bar:
         row = bar.add_task(what, total=total, left="")
 
         def advance(steps: int) -> None:

@@ -3,12 +3,15 @@
 import logging
 import shlex
 import sys
+import traceback
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from typer import Typer
 from typer.core import TyperCommand
 
+from msbench._terminal import plain_output
 from msbench.cli import studies, user_data
 from msbench.errors import InputError, as_keyword, spelling
 
@@ -33,6 +36,14 @@ class _Command(TyperCommand):
 
     So a command's parameter has the name of the workflow's, whatever its option is called.
     """
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that would keep only the last."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                ctx.fail(f"{option.opts[0]} takes one value, but was given {times} times.")
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         token = spelling.set(self._as_option)
@@ -68,6 +79,7 @@ def build_app() -> Typer:
     return app
 
 
+@plain_output()
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exits 0 on success, 1 when some runs failed, and 2 on bad input."""
     notes = logging.getLogger("msbench")
@@ -78,5 +90,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except Exception:
+        traceback.print_exc()  # Python itself would print it unfiltered.
+        sys.exit(1)
     finally:
         notes.removeHandler(handler)
