@@ -1,5 +1,6 @@
 """The law behind every simulated market: a Markov chain over factor models."""
 
+from abc import ABC, abstractmethod
 from bisect import bisect_right
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from msbench.errors import InputError
 
 # Tables in papers are rounded, so their rows miss one by a little.
 _ROUNDING = 0.005
+_log_sum = np.logaddexp.reduce
 
 
 @dataclass(frozen=True)
@@ -59,18 +61,31 @@ class MarkovChain:
             path.append(state)
         return np.array(path, dtype=np.int64)
 
+    def filtered(self, log_density: Floats) -> Floats:
+        """Return each day's state probabilities given the log densities up to that day."""
+        return _normalised(self._past(log_density))
+
     def posterior(self, log_density: Floats) -> Floats:
         """Return each day's state probabilities given all days' log densities (days by states)."""
         with np.errstate(divide="ignore"):
+            log_transition = np.log(self.transition)
+        future = np.zeros_like(log_density)
+        for day in range(len(future) - 1, 0, -1):
+            future[day - 1] = _log_sum(log_transition + log_density[day] + future[day], axis=1)
+        return _normalised(self._past(log_density) + future)
+
+    def _past(self, log_density: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
             log_transition, log_start = np.log(self.transition), np.log(self.start)
-        log_sum = np.logaddexp.reduce
-        past, future = log_density.copy(), np.zeros_like(log_density)
+        past = log_density.copy()
         past[0] += log_start
         for day in range(1, len(past)):
-            past[day] += log_sum(past[day - 1] + log_transition.T, axis=1)
-            future[-day - 1] = log_sum(log_transition + log_density[-day] + future[-day], axis=1)
-        joint = past + future
-        return np.exp(joint - log_sum(joint, axis=1, keepdims=True))
+            past[day] += _log_sum(past[day - 1] + log_transition.T, axis=1)
+        return past
+
+
+def _normalised(logs: Floats) -> Floats:
+    return np.exp(logs - _log_sum(logs, axis=1, keepdims=True))
 
 
 def _stochastic(transition: ArrayLike) -> Floats:
@@ -90,14 +105,32 @@ def _stochastic(transition: ArrayLike) -> Floats:
 
 
 @dataclass(frozen=True)
-class MarketModel:
+class TrueModel(ABC):
+    """What a simulated market's ceiling is told. `returns` start at the market's first day."""
+
+    chain: MarkovChain
+
+    @abstractmethod
+    def log_density(self, returns: Floats) -> Floats:
+        """Return days-by-states log densities, up to a constant that all states share."""
+
+    def decode(self, returns: Floats) -> Integers:
+        """Return each day's most probable state: no rule gets more days right on average."""
+        return self.chain.posterior(self.log_density(returns)).argmax(axis=1)
+
+    def filter_proba(self, returns: Floats) -> Floats:
+        """Return days-by-states probabilities, each from that day and those before it."""
+        return self.chain.filtered(self.log_density(returns))
+
+
+@dataclass(frozen=True)
+class MarketModel(TrueModel):
     """In state k a day is `means[k] + shock * (loadings[k] @ factors + noise[k] * z)`.
 
     `factors` and `z` are standard normals. `shock` is one number a day, which makes the day a
     Student-t with `dof` degrees of freedom and the same covariance; it is 1 when `dof` is None.
     """
 
-    chain: MarkovChain
     means: Floats  # states by assets
     noise: Floats  # states by assets
     loadings: Floats | None = None  # states by assets by factors
@@ -122,7 +155,6 @@ class MarketModel:
         return np.diag(self.noise[state] ** 2) + common
 
     def log_density(self, returns: Floats) -> Floats:
-        """Return days-by-states log densities, up to a constant that all states share."""
         columns = []
         for state, (mean, noise) in enumerate(zip(self.means, self.noise, strict=True)):
             scaled = (returns - mean) / noise
@@ -139,10 +171,6 @@ class MarketModel:
             columns.append(-(distance + log_det) / 2)
         return np.column_stack(columns)
 
-    def decode(self, returns: Floats) -> Integers:
-        """Return each day's most probable state: no rule gets more days right on average."""
-        return self.chain.posterior(self.log_density(returns)).argmax(axis=1)
-
 
 @dataclass(frozen=True)
 class Simulation:
@@ -150,7 +178,7 @@ class Simulation:
 
     returns: Floats
     path: Integers
-    model: MarketModel
+    model: TrueModel
 
     def ceiling(self) -> Integers:
         """Return the path decoded with the true parameters."""

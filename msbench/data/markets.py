@@ -17,6 +17,7 @@ from pydantic import Field
 
 from msbench._arrays import Floats, Indices, Integers
 from msbench._parameters import Count, Finite, Fraction, NonNegative, Positive
+from msbench.data.clustered_model import Garch, Layout, gamma_spells
 from msbench.data.market_model import MarketModel, MarkovChain, Simulation
 from msbench.errors import InputError
 
@@ -224,6 +225,63 @@ def _with_fewer_states(transition: list[list[float]], states: int) -> Floats:
     first, last = transition[0][0], transition[2][2]
     by_count = {1: [[1.0]], 2: [[first, 1 - first], [1 - last, last]], 3: transition}
     return np.array(by_count[states])
+
+
+def clustered(
+    rng: np.random.Generator,
+    *,
+    differ: Literal["none", "flip", "rotation", "means"] = "flip",
+    states: Count = 2,
+    dims: Count | None = None,
+    days: Count = 2500,
+    stay: Fraction = 0.994,
+    dof: Dof = 8.0,
+    correlation: Share = 0.4,
+    groups: Count = 5,
+    group_volatility: NonNegative = 0.005,
+    shift: NonNegative = 0.15,
+    factor_reaction: Share = 0.02,
+    factor_leverage: Share = 0.10,
+    factor_memory: Share = 0.91,
+    noise_reaction: Share = 0.05,
+    noise_memory: Share = 0.92,
+) -> Simulation:
+    """Volatility clusters in every factor and asset; `differ` says what the states change."""
+    chain = MarkovChain.sticky(1 if differ == "none" else states, stay)
+    if differ == "flip":
+        layout = Layout.flip(chain.n_states, dims, correlation)
+    else:
+        layout = Layout.stocks(chain.n_states, dims, rng)
+    if differ == "rotation":
+        layout = layout.with_groups(groups, group_volatility, rng)
+    if differ == "means":
+        layout = layout._replace(means=shift * layout.noise * rng.normal(size=layout.means.shape))
+    factor_garch = Garch(factor_reaction, factor_leverage, factor_memory)
+    noise_garch = Garch(noise_reaction, 0.0, noise_memory)
+    return layout.simulate(chain, chain.draw(days, rng), dof, factor_garch, noise_garch, rng)
+
+
+def drifting(
+    rng: np.random.Generator,
+    *,
+    differ: Literal["flip", "rotation"] = "rotation",
+    states: Count = 2,
+    dims: Count | None = None,
+    days: Count = 2500,
+    stay: Share = 0.994,
+    regularity: Positive = 4.0,
+    drift: NonNegative = 0.25,
+    half_life: Positive = 125.0,
+) -> Simulation:
+    """Like `clustered`, but spells are not geometric, and correlations drift within the states."""
+    chain = MarkovChain.sticky(states, stay)
+    if differ == "flip":
+        layout = Layout.flip(states, dims, 0.4)
+    else:
+        layout = Layout.stocks(states, dims, rng).with_groups(5, 0.005, rng)
+    path = gamma_spells(states, 1 / (1 - stay), regularity, days, rng)
+    garch = Garch(0.02, 0.10, 0.91), Garch(0.05, 0.0, 0.92)
+    return layout.simulate(chain, path, 8.0, *garch, rng, drift, half_life)
 
 
 def trailing_volatility(returns: Floats) -> Floats:

@@ -19,6 +19,8 @@ _GENERATORS: dict[str, Callable[..., Simulation]] = {
     "rotation": markets.rotation,
     "noh": markets.noh,
     "hardy": markets.hardy,
+    "clustered": markets.clustered,
+    "drifting": markets.drifting,
 }
 _LAST_DAY = "2025-12-31"
 _MAX_DAYS, _MAX_CELLS, _MAX_STATES = 50_000, 10_000_000, 20
@@ -81,7 +83,7 @@ def _draw(
     if (
         arguments["days"] > _MAX_DAYS
         or arguments["states"] > _MAX_STATES
-        or arguments["days"] * arguments.get("dims", 1) > _MAX_CELLS
+        or arguments["days"] * (arguments.get("dims") or 1) > _MAX_CELLS
     ):
         raise InputError(
             f"simulate writes at most {_MAX_DAYS:,} days, {_MAX_CELLS:,} prices "

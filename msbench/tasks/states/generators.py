@@ -175,6 +175,8 @@ GENERATORS = {
     "rotation": _generator(_sampling(markets.rotation), 1),
     "nystrup": _generator(_sampling(markets.nystrup), 1),
     "hardy": _generator(_sampling(markets.hardy), 1),
+    "clustered": _generator(_sampling(markets.clustered), 1),
+    "drifting": _generator(_sampling(markets.drifting), 1),
     "resampled": _generator(with_parameters(resampled, READING), 1),
     "file": _generator(with_parameters(file, READING), 1),
 }

@@ -11,7 +11,7 @@ import pandas as pd
 
 from msbench._arrays import Integers
 from msbench._parameters import Auto
-from msbench.data.market_model import MarketModel, Simulation
+from msbench.data.market_model import Simulation, TrueModel
 from msbench.engine.plugins import build_estimator
 from msbench.engine.task import Sample
 from msbench.errors import InputError
@@ -30,7 +30,7 @@ class TrueStates:
     """Each day's true state, -1 where unknown, and the model that drew the market, if any."""
 
     path: Integers
-    model: MarketModel | None = None
+    model: TrueModel | None = None
 
 
 def label_path(result: Any) -> Integers:
