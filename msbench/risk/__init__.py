@@ -1,0 +1,5 @@
+"""Forecasts of volatility and covariance. Names load on first use, since states need only GJR."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .volatility import GJR as GJR
