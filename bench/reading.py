@@ -27,4 +27,4 @@ class Prices:
         self.folder.cleanup()
 
     def time_read_and_clean(self, layout):
-        clean(read_history(self.path).returns)
+        clean(read_history(self.path))

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input. The command line prints the message, with no traceback, and exits 2."""
 
 
+class Caution(str):
+    """A note that warns about the data. It stands in a list of notes like any other."""
+
+
 def as_keyword(name: str, value: object = ...) -> str:
     return name if value is ... else f"{name} = {value!r}"
 

@@ -1,12 +1,16 @@
 """Options that several commands share, the reader's among them."""
 
 import inspect
+import json
+import sys
 import tomllib
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from msbench._options import STATE_METHOD, STATES, DateOrder, DecimalMark, Quantity, Units
 from msbench.errors import InputError
@@ -32,6 +36,11 @@ Params = Annotated[
     Option(
         "--param", metavar="NAME=VALUE", help="A parameter, as shown by `msbench list`. Repeatable."
     ),
+]
+Report = Annotated[bool, Option(help="Write report.html.")]
+Weights = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A table with the columns asset and weight. [default: equal]"),
 ]
 RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
 
@@ -84,23 +93,64 @@ _PRICES = {
     "start": _option(str, "DATE", "First date to use, as 2020-01-31, 2020-01 or 2020."),
     "end": _option(str, "DATE", "Last date to use."),
 }
+_BOOK = {
+    "calendar": _option(str, "ASSET", "Use this asset's dates. [default: when most assets trade]"),
+    "repair": Annotated[
+        bool | None, Option("--repair", help="Take out the suspected splits and bad ticks.")
+    ],
+}
+
+
+def _declare(command: Callable[..., Any], options: dict[str, Any], default: Any) -> None:
+    """Add options to the signature that Typer reads, in place of any `**reading`."""
+    own = inspect.signature(command, eval_str=True).parameters
+    parameters = [parameter for name, parameter in own.items() if name != "reading"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, kind in options.items()
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
 
 
 def _adding(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Return a decorator that declares these options in place of a command's `**reading`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        own = inspect.signature(command, eval_str=True).parameters
-        parameters = [parameter for name, parameter in own.items() if name != "reading"] + [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in options.items()
-        ]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {each.name: each.annotation for each in parameters}
+        _declare(command, options, None)
         return command
 
     return decorate
 
 
+_WARNED = 3
+_SCHEDULED = {
+    "as_json": Annotated[bool, Option("--json", help="Print the answer as one JSON object.")],
+    "strict": Annotated[
+        bool, Option("--strict", help=f"Exit {_WARNED} if there are warnings about the data.")
+    ],
+}
+
+
+def scheduled(command: Callable[..., Any]) -> Callable[..., None]:
+    """Print the findings that a command returns, and give it --json and --strict.
+
+    The findings' `to_dict()` is an `answer` of `msbench.workflows._answer`.
+    """
+
+    @wraps(command)
+    def run(*, as_json: bool, strict: bool, **arguments: Any) -> None:
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):  # a plug-in may print
+            found = command(**arguments)
+        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
+        if strict and (warnings := found.to_dict()["warnings"]):
+            print("error: --strict, and the data have warnings:", file=sys.stderr)
+            print(*(f"- {warning}" for warning in warnings), sep="\n", file=sys.stderr)
+            raise Exit(_WARNED)
+
+    _declare(run, _SCHEDULED, False)
+    return run
+
+
 reads_table = _adding(_TABLE)
-reads_prices = _adding(_PRICES | _TABLE)
+reads_series = _adding(_PRICES | _TABLE)
+reads_prices = _adding(_BOOK | _PRICES | _TABLE)

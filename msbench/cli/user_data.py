@@ -12,11 +12,14 @@ from msbench.cli._shared import (
     Params,
     Prices,
     RandomSeed,
+    Report,
     States,
     given,
     parse_states,
     reads_prices,
+    reads_series,
     reads_table,
+    scheduled,
 )
 
 
@@ -46,6 +49,7 @@ def simulate(
 
 
 @reads_prices
+@scheduled
 def discover(
     prices: Prices,
     out: Out,
@@ -59,13 +63,14 @@ def discover(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Apply an earlier run's model.npz, or folder.")
     ] = None,
+    report: Report = True,
     **reading: Any,
-) -> None:
+) -> Any:
     """Find the states in your prices: which one we are in, and how sure that is."""
     options = given(locals(), states=parse_states(states))
     from msbench.workflows.discover import discover
 
-    print(discover(*options.pop("prices"), **options, verbose=True))
+    return discover(*options.pop("prices"), **options, verbose=True)
 
 
 @reads_prices
@@ -153,7 +158,7 @@ def _names(flag: str, text: str) -> Any:
     return Option(flag, metavar="NAME", help=f"{text} Repeatable.", show_default=False)
 
 
-@reads_prices
+@reads_series
 def regress(
     series: Annotated[list[Path], Argument(help="Files of dated prices, returns or levels.")],
     targets: Annotated[list[str], _names("--target", "Series to explain and forecast.")],

@@ -11,12 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Mask
+from msbench._text import day, largest_moves, some
+from msbench.errors import Caution, argument
 
 _WINDOW = 60
 _FIRST_SCALE = 0.02
 # The standard deviation of a normal variable over the geometric mean and median of its size.
 _OVER_GEOMETRIC_MEAN, _OVER_MEDIAN = 1.887, 1.483
 _SPLIT_RATIOS = np.log([2, 3, 4, 5])
+_CRASH = np.log(0.7)
+# To a fit, a suspect that calm follows is one bad day, and to a filter no move is worse than dire.
+_SUSPECT_SCORE, _LARGEST_SCORE = 4, 8
 
 
 def middle(values: Floats) -> Floats:
@@ -35,11 +40,12 @@ def shifted(values: NDArray[Any], rows: int) -> NDArray[Any]:
     return moved
 
 
-def _usual_size(values: Floats) -> Floats:
+def _usual_size(values: Floats, first: Floats | None = None) -> Floats:
     """Return a standard deviation over the preceding rows that a few wild ones barely move."""
     sizes = pd.DataFrame(np.log(np.where(np.abs(values) > 1e-12, np.abs(values), np.nan)))
     means = sizes.rolling(_WINDOW, min_periods=10).mean().shift().ffill().to_numpy()
-    return np.nan_to_num(_OVER_GEOMETRIC_MEAN * np.exp(means), nan=_FIRST_SCALE)
+    first_scale = _FIRST_SCALE if first is None else first
+    return np.where(np.isnan(means), first_scale, _OVER_GEOMETRIC_MEAN * np.exp(means))
 
 
 def _spikes(values: Floats) -> Mask:
@@ -50,19 +56,74 @@ def _spikes(values: Floats) -> Mask:
     return wild & undone & ~(shifted(score, 1) > 6)
 
 
+def unit_changes(values: Floats) -> Floats:
+    """Return the part of each return that is a change of unit, as from pence to pounds, or 0.
+
+    That is a factor of 100, 1,000 or more, which leaves an ordinary move. It is known on the day.
+    """
+    changes = np.nan_to_num(np.log(10) * np.round(values / np.log(10)))
+    changes[np.abs(changes) < np.log(99)] = 0
+    if changes.any():
+        ordinary = np.minimum(_LARGEST_SCORE * _usual_size(values), 0.25)
+        changes[np.abs(values - changes) > ordinary] = 0
+    return changes
+
+
+def too_coarse(values: Floats) -> Mask:
+    """Mark the assets whose tick is so large that they often stand still, and repeat moves."""
+    moved = np.abs(values) > 0
+    rests = (moved[:-1] & (values[1:] == 0)).sum(axis=0)
+    coarse = rests > np.maximum(0.3 * moved.sum(axis=0), 10)
+    for asset in np.flatnonzero(coarse):
+        sizes = np.abs(values[moved[:, asset], asset]).round(9)
+        coarse[asset] = len(np.unique(sizes)) < len(sizes) / 2
+    return coarse
+
+
 class Faults(NamedTuple):
+    """What hindsight suspects, and the returns with the suspects `repaired`, or only `bounded`."""
+
     ticks: Mask  # the first row of each pair
     splits: Mask
+    crashes: Mask  # large falls that are not suspected
+    repaired: Floats
+    bounded: Floats
+
+    @property
+    def suspects(self) -> Mask:
+        return self.ticks | shifted(self.ticks, 1) | self.splits
+
+    def named(self, returns: pd.DataFrame, repair: bool) -> list[str]:
+        """Return a sentence on each kind of suspect."""
+        crowded = self.ticks.sum(axis=1) >= 5
+        days = (
+            f"{day(returns.index[row])} ({self.ticks[row].sum()} assets)"
+            for row in np.flatnonzero(crowded)
+        )
+        found = {
+            "Possible splits or spin-offs": largest_moves(returns, self.splits),
+            "Possible bad ticks, undone the next day": largest_moves(
+                returns, self.ticks & ~crowded[:, None]
+            ),
+            "Days of many bad ticks, undone the next day": some(days),
+        }
+        done = "Repaired" if repair else f"Kept as given; {argument('repair', True)} takes them out"
+        notes: list[str] = [
+            Caution(f"{kind}: {which}. {done}.") for kind, which in found.items() if which
+        ]
+        if self.crashes.any():
+            notes.append(f"Large falls taken as real: {largest_moves(returns, self.crashes)}.")
+        return notes
 
 
 class Moves:
     """Returns split into the market's move and each asset's own."""
 
-    def __init__(self, returns: Floats) -> None:
+    def __init__(self, returns: Floats, first_scale: Floats | None = None) -> None:
         self.returns = returns
         self.market = middle(returns)[:, None]
         self.own = returns - self.market
-        self.scale = _usual_size(self.own)
+        self.scale = _usual_size(self.own, first_scale)
         # On a turbulent day every asset strays further from the market.
         turbulence = _OVER_MEDIAN * middle(np.abs(self.own) / self.scale)
         self.scale *= np.maximum(turbulence, 1)[:, None]
@@ -111,11 +172,41 @@ class Moves:
         return faulty[:, None] & (np.abs(self.score) > 3) & (following * np.sign(self.score) < -1)
 
     def hindsight(self) -> Faults:
-        """Return the bad ticks and the likely splits."""
+        """Find the bad ticks and the likely splits, looking up to three rows ahead."""
         ticks = self.shared_ticks | self.lone_ticks & ~shifted(self.shared_ticks, -1)
         ticks &= ~shifted(ticks, 1)
         # Calm follows a split, and turmoil a collapse.
         sizes = np.where(self.jumps, 0, np.nan_to_num(np.abs(self.own)))
         aftermath = sum(shifted(sizes, -ahead) for ahead in (1, 2, 3)) / 3
         calm = aftermath < np.maximum(2.5 * self.scale, np.abs(self.own) / 12)
-        return Faults(ticks, self.jumps & calm & ~ticks & ~shifted(ticks, 1))
+        rebounds = shifted(ticks, 1)
+        splits = self.jumps & calm & ~ticks & ~rebounds
+        suspects = ticks | rebounds | splits
+
+        market = middle(np.where(suspects, np.nan, self.returns))[:, None]
+        own = self.returns - market
+        # The prices on either side of a bad tick are right, so the two days keep their sum.
+        half = (own + shifted(own, -1)) / 2
+        smoothed = market + np.where(ticks, half, shifted(half, 1))
+        smoothed = np.where(ticks | rebounds, smoothed, self.returns)
+        return Faults(
+            ticks,
+            splits,
+            crashes=(self.returns < np.minimum(_CRASH, -3 * self.scale)) & ~suspects,
+            repaired=np.where(splits, market, smoothed),
+            bounded=np.where(splits, self.capped(_SUSPECT_SCORE), smoothed),
+        )
+
+    def capped(self, score: float) -> Floats:
+        """Return each move cut back to so many usual deviations beyond the market's, or zero."""
+        room = score * self.scale
+        return np.clip(
+            self.returns, np.minimum(self.market, 0) - room, np.maximum(self.market, 0) + room
+        )
+
+    def bounded_causally(self) -> Floats:
+        """Cap any move far from the market's, since a bad tick looks like news on its day."""
+        # With few assets there is no market to measure against, and a crash must come through.
+        several = (~np.isnan(self.own)).sum(axis=1, keepdims=True) >= 5
+        wild = np.where(several | self.jumps, self.capped(_LARGEST_SCORE), self.returns)
+        return np.where(shifted(self.lone_ticks, 1), self.market, wild)

@@ -1,7 +1,7 @@
-"""Deals with the faults of real price files, and says what it did.
+"""Makes complete matrices of returns for fits, and says what that took.
 
-`clean` and `corrected` use hindsight. In `stale_days` and `clean_causally`, row t depends on rows
-up to t only. All take log returns, dates by assets, with NaN where unknown.
+`clean` and `corrected` use hindsight. In `stale_days`, `clean_causally` and `bound_causally`, row t
+depends on rows up to t only. All take log returns, dates by assets, with NaN where unknown.
 """
 
 from dataclasses import dataclass
@@ -9,74 +9,77 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats, Integers, Mask
 from msbench._numerics.screen import Columns, stale_rows
-from msbench._text import count, day, largest_moves, some, stretches, tally
-from msbench.data._faults import Moves, middle, shifted
-from msbench.errors import InputError
+from msbench._text import count, day, some, stretches, tally
+from msbench.data._calendar import rows_since
+from msbench.data._faults import Moves, middle
+from msbench.data.book import COARSE, CONSTANT, LONG_GAP, Book, with_dates
+from msbench.errors import Caution, InputError, argument
 
-# A return that spans more missing rows than this says nothing about its own day.
-_LONG_GAP = 5
-_LARGEST_SCORE = 8
-_CRASH = np.log(0.7)
+# An asset with prices on fewer of the rows than this would be mostly made up.
+_LEAST_COVERAGE = 0.6
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    """Complete returns, sentences on what was done, and which input values were replaced."""
+    """The dates and assets that can be fitted, in three versions of their log returns.
 
-    returns: pd.DataFrame
-    notes: list[str]
-    repaired: pd.DataFrame
-
-
-def clean(returns: pd.DataFrame) -> Cleaned:
-    """Return a matrix with no gaps, stale days, likely splits or bad ticks.
-
-    Assets and dates are left out where too much would have to be made up.
+    Attributes
+    ----------
+    given : DataFrame
+        As in the book, with NaN where there is none. Report figures from these.
+    returns : DataFrame
+        The same with the gaps filled, in a way that keeps each asset's total.
+    bounded : DataFrame
+        The same with suspected bad ticks smoothed and suspected splits capped. Fit on these.
+    notes : list of str
     """
-    notes: list[str] = []
-    values = _values(returns)
-    values[_after_long_gap(values)] = np.nan
-    values, repaired = _correct(_like(returns, values), notes)
-    stale = stale_rows(returns.to_numpy(float), hindsight=True)
-    if stale.any():
-        notes.append(
-            f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
-            f"{stretches(returns.index, stale)}."
-        )
-    frame = _like(returns, values)[~stale]
-    frame = _well_covered(_moving(frame, notes), notes)
-    if (gaps := frame.isna()).any(axis=None):
+
+    given: pd.DataFrame
+    returns: pd.DataFrame
+    bounded: pd.DataFrame
+    notes: list[str]
+
+
+def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
+    """Fill the gaps of a book, leaving out assets and dates where too much would be made up.
+
+    Parameters
+    ----------
+    returns : Book, or DataFrame of log returns, dates by assets
+        A frame is first made a book, whose notes then lead the result's.
+    repair : bool
+        Take suspected splits and bad ticks out of every version.
+    """
+    book = returns if isinstance(returns, Book) else Book.of(returns, repair=repair)
+    notes = [] if book is returns else list(book.notes)
+    whole, faults = book.returns, book.faults
+    if repair:
+        whole = whole.mask(faults.suspects, faults.repaired)
+    given = _well_covered(_moving(whole, book.coarse, notes), book.periods_per_year, notes)
+    if (gaps := given.isna()).any(axis=None):
         filled = count(gaps.sum().sum(), "missing return")
-        notes.append(f"Filled {filled} from the market's move: {tally(gaps)}.")
-    frame = _like(frame, _filled(_values(frame)))
-    values = np.ascontiguousarray(frame)
-    copies = Columns.of(values).originals(values) != np.arange(frame.shape[1])
+        notes.append(f"For fits, filled {filled} from the market's move: {tally(gaps)}.")
+    spans = book.spans[given.columns].to_numpy()
+
+    def complete(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame[given.columns]
+        return _like(frame, _filled(_values(frame), spans, hindsight=True)).loc[given.index]
+
+    bounded = filled_in = complete(whole)
+    if faults.suspects.any() and not repair:
+        bounded = complete(whole.mask(faults.suspects, faults.bounded))
+    values = np.ascontiguousarray(bounded)
+    copies = Columns.of(values).originals(values) != np.arange(given.shape[1])
     if copies.any():
-        notes.append(f"A multiple of another asset: {some(frame.columns[copies])}.")
-    return Cleaned(frame, notes, _like(returns, repaired))
+        notes.append(f"A multiple of another asset: {some(given.columns[copies])}.")
+    return Cleaned(given, filled_in, bounded, notes)
 
 
 def corrected(returns: pd.DataFrame) -> pd.DataFrame:
-    """Return the same rows and gaps, with likely splits and bad ticks taken out."""
-    return _like(returns, _correct(returns, [])[0])
-
-
-def name_faults(returns: pd.DataFrame) -> list[str]:
-    """Return sentences on the late listings, likely splits and bad ticks, changing nothing."""
-    ticks, splits = Moves(_values(returns)).hindsight()
-    notes = [
-        f"Likely {fault}, left as they are: {largest_moves(returns, mask)}."
-        for fault, mask in (("splits or spin-offs", splits), ("bad ticks", ticks))
-        if mask.any()
-    ]
-    starts = returns.notna().idxmax()
-    if len(late := starts[starts != returns.index[0]]):
-        notes.append(
-            f"Listed late: {some(f'{name} ({day(first)})' for name, first in late.items())}."
-        )
-    return notes
+    """Return the same rows and gaps, with suspected splits and bad ticks taken out."""
+    return _like(returns, Moves(_values(returns)).hindsight().repaired)
 
 
 def stale_days(returns: pd.DataFrame) -> pd.Series:
@@ -88,28 +91,35 @@ def stale_days(returns: pd.DataFrame) -> pd.Series:
 
 
 def clean_causally(returns: pd.DataFrame) -> pd.DataFrame:
-    """Return the same shape with no NaN, for signals.
+    """Return the same shape with the gaps filled, keeping every move and each asset's total."""
+    values = _values(returns)
+    return _like(returns, _filled(values, rows_since(~np.isnan(values)), hindsight=False))
 
-    A bad tick cannot be told from news on the day, so any move far from the market's is capped.
+
+def bound_causally(returns: pd.DataFrame, usual: Floats | None = None) -> pd.DataFrame:
+    """Return the same shape with the gaps filled and wild moves capped, for filters of states.
+
+    `usual` is each asset's `usual_moves` before the first row, where that is known.
     """
-    moves = Moves(_values(returns))
-    cap = _LARGEST_SCORE * moves.scale
-    # With few assets there is no market to measure against, and a crash must come through.
-    several = (~np.isnan(moves.own)).sum(axis=1, keepdims=True) >= 5
-    wild = several & (np.abs(moves.own) > cap)
-    values = np.where(wild, moves.market + np.sign(moves.own) * cap, moves.returns)
-    rebounds = shifted(moves.lone_ticks, 1)
-    values[moves.jumps | rebounds | _after_long_gap(moves.returns)] = np.nan
-    return _like(returns, _filled(values))
+    values = _values(returns)
+    spans = rows_since(~np.isnan(values))
+    values[long := spans > LONG_GAP + 1] = np.nan
+    bounded = Moves(values, usual).bounded_causally()
+    return _like(returns, _filled(bounded, spans * ~long, hindsight=False))
+
+
+def usual_moves(returns: pd.DataFrame) -> Floats:
+    """Return how far each asset usually strays from the market in a row, after the last."""
+    return Moves(np.vstack([_values(returns), np.zeros(returns.shape[1])])).scale[-1]
 
 
 def usable_assets(past: pd.DataFrame) -> pd.Index:
     """Return the assets that moved through nearly all of `past` and still trade at its end."""
     known = past.notna()
     return past.columns[
-        (known.mean() >= 0.6)
+        (known.mean() >= _LEAST_COVERAGE)
         & known.iloc[: _slack(len(past)) + 1].any()
-        & known.iloc[-_LONG_GAP:].any()
+        & known.iloc[-LONG_GAP:].any()
         & _moves(past)
     ]
 
@@ -125,52 +135,34 @@ def _like(frame: pd.DataFrame, values: Floats | Mask) -> pd.DataFrame:
     return pd.DataFrame(values, frame.index, frame.columns)
 
 
-def _correct(returns: pd.DataFrame, notes: list[str]) -> tuple[Floats, Mask]:
-    moves = Moves(_values(returns))
-    ticks, splits = moves.hindsight()
-    rebounds = shifted(ticks, 1)
-    repaired = ticks | rebounds | splits
-    market = middle(np.where(repaired, np.nan, moves.returns))[:, None]
-    own = moves.returns - market
-    # The prices on either side of a bad tick are right, so the two days keep their sum.
-    half = (own + shifted(own, -1)) / 2
-    values = np.select(
-        [splits, ticks, rebounds], [market, market + half, market + shifted(half, 1)], moves.returns
-    )
+def _filled(values: Floats, spans: Integers, hindsight: bool) -> Floats:
+    """Fill gaps with the market's move, times the asset's past sensitivity to it.
 
-    if splits.any():
-        named = largest_moves(returns, splits)
-        notes.append(f"Likely splits or spin-offs, set to the market's move: {named}.")
-    crowded = ticks.sum(axis=1) >= 5
-    if (lone := ticks & ~crowded[:, None]).any():
-        named = largest_moves(returns, lone)
-        notes.append(f"Likely bad ticks, undone the next day and smoothed out: {named}.")
-    if crowded.any():
-        days = (
-            f"{day(returns.index[i])} ({ticks[i].sum()} assets)" for i in np.flatnonzero(crowded)
-        )
-        notes.append(f"Days of many bad ticks, undone next day and smoothed out: {some(days)}.")
-    if (crashes := (moves.returns < _CRASH) & (moves.returns < -3 * moves.scale) & ~repaired).any():
-        notes.append(f"Large falls kept as real: {largest_moves(returns, crashes)}.")
-    return values, repaired
-
-
-def _after_long_gap(values: Floats) -> Mask:
-    known = ~np.isnan(values)
-    rows = np.arange(1, len(values) + 1)[:, None]
-    previous = shifted(np.maximum.accumulate(known * rows), 1)
-    return known & (previous > 0) & (rows - previous > _LONG_GAP + 1)
-
-
-def _filled(values: Floats) -> Floats:
-    """Fill gaps with the market's move, times the asset's past sensitivity to it."""
+    The return that covers a gap gives up what was filled in. In `hindsight`, what is left of it
+    is spread over a long gap.
+    """
     missing = np.isnan(values)
-    market = middle(values)[:, None]
-    together = np.cumsum(market * np.nan_to_num(values), axis=0)
-    alone = np.cumsum(~missing * market**2, axis=0)
-    measured = (np.cumsum(~missing, axis=0) >= 20) & (alone > 0)
-    beta = np.divide(together, alone, out=np.ones_like(alone), where=measured)
-    return np.where(missing, beta * market, values)
+    if not missing.any():
+        return values
+    long = spans > LONG_GAP + 1
+    market = middle(np.where(long, np.nan, values))[:, None]
+    single = spans == 1
+    together = np.cumsum(market * np.where(single, values, 0), axis=0)
+    alone = np.cumsum(single * market**2, axis=0)
+    measured = (np.cumsum(single, axis=0) >= 20) & (alone > 0)
+    expected = market * np.divide(together, alone, out=np.ones_like(alone), where=measured)
+    filled = np.where(missing, expected, values)
+
+    rows, assets = np.nonzero(spans > 1)
+    so_far = np.cumsum(np.where(missing, expected, 0), axis=0)
+    before = rows - spans[rows, assets]
+    filled[rows, assets] -= so_far[rows, assets] - np.where(before < 0, 0, so_far[before, assets])
+    if hindsight:
+        for row, asset in zip(*np.nonzero(long), strict=True):
+            gap = slice(max(row - spans[row, asset] + 1, 0), row + 1)
+            surprise = filled[row, asset] - expected[row, asset]
+            filled[gap, asset] = expected[gap, asset] + surprise / (gap.stop - gap.start)
+    return filled
 
 
 def _moves(frame: pd.DataFrame) -> pd.Series:
@@ -178,53 +170,78 @@ def _moves(frame: pd.DataFrame) -> pd.Series:
     return varies & ((frame == 0).sum() < 0.95 * frame.count())
 
 
-def _moving(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _moving(frame: pd.DataFrame, coarse: pd.Index, notes: list[str]) -> pd.DataFrame:
+    if len(coarse) == frame.shape[1]:
+        raise InputError(
+            f"{COARSE.lower()}: {some(coarse)}. A fit would find only flat, up and down; give "
+            "prices with more decimals, or a row a week."
+        )
+    if len(coarse):
+        notes.append(Caution(f"Left out as too coarse: {some(coarse)}."))
+    frame = frame.drop(columns=coarse)
     moving = _moves(frame)
     if not moving.any():
-        raise InputError("no asset has returns that vary; the prices are constant, or too few.")
+        raise InputError(CONSTANT)
     if not moving.all():
         notes.append(f"Left out as constant, or nearly so: {some(frame.columns[~moving])}.")
     return frame.loc[:, moving]
 
 
 def _slack(rows: int) -> int:
-    """Return how many rows an asset may lack at either end."""
+    """Return how many rows an asset may lack at the start."""
     return max(1, min(rows // 50, 20))
 
 
-def _well_covered(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _last_row(first: Integers, last: Integers, n_rows: int) -> int:
+    """Return the last row that most assets reach, so that a fresher file evicts none of them."""
+    rows = np.arange(n_rows)
+    alive = np.sort(first).searchsorted(rows, "right") - np.sort(last).searchsorted(rows)
+    most, half = rows[2 * alive > alive.max()][-1], rows[2 * alive >= alive.max()][-1]
+    # When just half go on for that long, the others are gone rather than late.
+    return half if half - most > n_rows // 5 else most
+
+
+def _well_covered(frame: pd.DataFrame, periods_per_year: int, notes: list[str]) -> pd.DataFrame:
     """Keep the span that most assets cover, and the assets that cover it."""
     known = frame.notna().to_numpy()
     first, last = known.argmax(axis=0), len(known) - 1 - known[::-1].argmax(axis=0)
-    slack = _slack(len(known))
-    # The latest days matter most, so the span runs on while a fair share of the assets does.
-    end = np.sort(last)[-max(1, len(last) // 4)]
-    trading = last >= end - slack
-    starts = np.unique(first[trading])
+    dense = known.sum(axis=0) >= _LEAST_COVERAGE * (last - first + 1)
+    if not dense.any():
+        raise InputError("the assets have too few dates in common; give files with one calendar.")
+    end = _last_row(first[dense], last[dense], len(known))
+    # A file that is up to a month late keeps its asset in the book.
+    trading = last >= end - max(1, min(len(known) // 10, periods_per_year // 12))
+    starts, slack = np.unique(first[trading & dense & (first <= end)]), _slack(len(known))
     # An asset counts for more than a day, or one long history would crowd out all others.
-    assets = (trading & (first <= starts[:, None] + slack)).sum(axis=1)
+    assets = (trading & dense & (first <= starts[:, None] + slack)).sum(axis=1)
     start = starts[np.argmax(assets**2 * (end - starts + 1))]
-    listed = first <= start + slack
-    for rows, where, edge in ((start, "before", start), (len(known) - 1 - end, "after", end)):
-        if rows:
-            notes.append(
-                f"Left out {count(rows, 'row')} {where} {day(frame.index[edge])}, where too few "
-                "of the assets have prices."
+    listed = first <= min(start + slack, end)
+    if start:
+        notes.append(
+            f"Left out {count(start, 'row')} before {day(frame.index[start])}, where too few of "
+            "the assets have prices."
+        )
+    if later := len(known) - 1 - end:
+        notes.append(
+            Caution(
+                f"Left out {count(later, 'row')} after {day(frame.index[end])}, where only these "
+                f"have prices: {some(frame.columns[last > end])}."
             )
-    span, kept = slice(start, end + 1), listed & trading
+        )
+    span, kept = slice(start, end + 1), listed & trading & dense
     thin = known[span][:, kept].mean(axis=1) < 0.5
-    patchy = kept & (known[span][~thin].mean(axis=0) < 0.6)
-    for left_out, why, rows in (
-        (~listed, "listed late", first),
-        (listed & ~trading, "ending early", last),
-        (patchy, "with long gaps, starting", first),
+    patchy = ~dense | kept & (known[span][~thin].mean(axis=0) < _LEAST_COVERAGE)
+    hint = f" {argument('calendar')} puts the book on the dates of one of them."
+    for left_out, why, rows, advice in (
+        (dense & ~listed, "listed late", first, ""),
+        (dense & listed & ~trading, "ending early", last, ""),
+        (patchy, "with prices on too few dates, starting", first, hint),
     ):
         if left_out.any():
-            named = (
-                f"{frame.columns[k]} ({day(frame.index[rows[k]])})"
-                for k in np.flatnonzero(left_out)
+            named = with_dates(pd.Series(frame.index[rows], frame.columns)[left_out])
+            notes.append(
+                Caution(f"Left out {count(left_out.sum(), 'asset')} {why}: {named}.{advice}")
             )
-            notes.append(f"Left out {count(left_out.sum(), 'asset')} {why}: {some(named)}.")
     if thin.any():
         notes.append(
             f"Left out {count(thin.sum(), 'day')} on which most assets have no price: "

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats, Integers, Mask
 from msbench._text import count
 from msbench.errors import argument
 
 _RECENT = 250
+_TRADING_DAYS = 252
 _ROW_NAMES = {
     365: "day", 252: "day", 52: "week", 26: "fortnight", 12: "month", 4: "quarter", 1: "year",
 }  # fmt: skip
@@ -38,14 +40,50 @@ def frequency_of(dates: pd.DatetimeIndex) -> Frequency:
     return Frequency("quarterly", 4, "Q") if days < 200 else Frequency("yearly", 1, "Y")
 
 
+def periods_per_year(dates: pd.DatetimeIndex) -> int:
+    """Return how many rows make a year, not counting holes.
+
+    >>> every_day = pd.date_range("2020", "2024")
+    >>> [periods_per_year(every_day[every_day.day_of_week < days]) for days in (4, 5, 6, 7)]
+    [209, 252, 313, 365]
+    """
+    steps = _steps(dates)[~follows_hole(dates)[1:]]
+    return int(_conventional(np.array([len(steps)]), steps.sum(keepdims=True))[0])
+
+
+def pace(dates: pd.DatetimeIndex) -> pd.Series:
+    """Return how many rows make a year on each date, judging by the year up to it."""
+    steps = pd.Series(_steps(dates), dates[1:])
+    usual = steps.rolling(_RECENT, min_periods=1).median()
+    year = steps.where(steps <= longest_step(usual)).rolling("366D")
+    rows = _conventional(year.count().to_numpy(), year.sum().fillna(0).to_numpy())
+    return pd.Series(np.append(_TRADING_DAYS, rows), dates)
+
+
+def _conventional(rows: Floats, days: Floats) -> Integers:
+    """Return rows a year: the customary number where only holidays part the two, else the count."""
+    measured = np.divide(
+        rows * 365.25, days, out=np.full(len(rows), 1.0 * _TRADING_DAYS), where=days > 0
+    )
+    customary = _nearest(measured)
+    # In a short table it matters on which day of the week the rows start.
+    close = np.abs(rows - customary * days / 365.25) <= 0.06 * rows + 3
+    return np.where(close, customary, np.maximum(measured.round(), 1)).astype(np.int64)
+
+
+def _nearest(rows_a_year: ArrayLike) -> Integers:
+    customary = np.array(list(_ROW_NAMES))
+    return customary[np.abs(np.log(np.divide.outer(rows_a_year, customary))).argmin(axis=-1)]
+
+
 def row_name(periods_per_year: int) -> str:
     """Return what one row lasts, in a word."""
-    return _ROW_NAMES.get(periods_per_year, "period")
+    return _ROW_NAMES[int(_nearest(periods_per_year))]
 
 
-def longest_step(usual_days: float) -> float:
+def longest_step(usual_days: ArrayLike) -> Floats:
     """Return the most days between two rows that holidays or an uneven calendar explain."""
-    return max(14, 1.5 * usual_days)
+    return np.maximum(14, np.multiply(1.5, usual_days))
 
 
 def follows_hole(dates: pd.DatetimeIndex) -> Mask:

@@ -8,7 +8,7 @@ import pandas as pd
 from msbench._numerics.splits import walk_forward_folds
 from msbench._progress import progress
 from msbench._text import count, largest_moves, some, stretches, tally
-from msbench.data.cleaning import clean, clean_causally, corrected, stale_days, usable_assets
+from msbench.data.cleaning import bound_causally, clean, corrected, stale_days, usable_assets
 from msbench.data.frequency import drop_sparse_start
 from msbench.errors import InputError, argument
 from msbench.portfolio.accounting import Ledger
@@ -72,7 +72,7 @@ class Refit:
         first = max(rows.start - delay - LEAD_IN, 0)
         known = returns.iloc[first : rows.start + len(days) - delay - 1][self.assets]
         filtered = follow(self.state_filter, known)
-        market = _market(clean_causally(known).loc[filtered.index])
+        market = _market(bound_causally(known).loc[filtered.index])
         ewma = pd.Series(ewma_variance(market, self.portfolios.market_variance), filtered.index)
 
         # A stale day repeats the forecast before it.
@@ -168,7 +168,7 @@ def _training_window(past: pd.DataFrame, rules: Rules) -> pd.DataFrame:
     assets = usable_assets(recent)
     if assets.empty:
         raise InputError("no asset has prices that move from its start to its end.")
-    return clean(window[assets]).returns
+    return clean(window[assets]).bounded
 
 
 def _market(returns: pd.DataFrame) -> np.ndarray:
@@ -242,10 +242,10 @@ def hindsight_experiment(
     on all days. Those that end in `_causal` forecast it from a fit on the first 70%. So that only
     the states differ, both use the assets that cover the whole sample.
     """
-    whole = clean(returns).returns
+    whole = clean(returns).bounded
     returns = returns.loc[whole.index[0] : whole.index[-1], whole.columns]
     test = slice(round(_TRAINING_SHARE * len(returns)), None)
-    training = clean(returns.iloc[: test.start - rules.delay]).returns
+    training = clean(returns.iloc[: test.start - rules.delay]).bounded
     refit = Refit.fit(training, find_states, rules)
     expected = refit.forecast(returns, test, rules.delay)["state"].to_numpy()
 

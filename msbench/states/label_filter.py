@@ -15,7 +15,7 @@ from msbench._arrays import Floats, Integers
 from msbench._numerics.chains import count_moves, forward, smooth
 from msbench._numerics.screen import Names, require_finite, stale_rows
 from msbench._numerics.student_t import day_weights, misfit, squared_distances
-from msbench.data.cleaning import clean_causally, stale_days
+from msbench.data.cleaning import bound_causally, stale_days
 from msbench.errors import InputError
 
 _DEGREES_OF_FREEDOM = 5.0
@@ -241,7 +241,7 @@ def follow(state_filter: StateFilter, returns: pd.DataFrame) -> pd.DataFrame:
 
     Stale days get no row. Rounding hides that a matrix product's last bits vary with its size.
     """
-    signals = clean_causally(returns)[~stale_days(returns)]
+    signals = bound_causally(returns)[~stale_days(returns)]
     if signals.empty:
         return pd.DataFrame(np.empty((0, len(state_filter.transition_))), signals.index)
     return pd.DataFrame(state_filter.filter_proba(signals).round(9), signals.index)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from msbench._options import ReadOptions
 from msbench._parameters import declared
+from msbench.data.book import Book
 from msbench.data.cleaning import clean
 from msbench.data.returns import read_history
 from msbench.engine.task import Sample
@@ -61,8 +62,14 @@ def with_parameters(make: Callable[..., Sample], *others: Mapping[str, inspect.P
 
 
 @lru_cache(maxsize=4)
+def book_of(source: Source, causal: bool = False) -> Book:
+    return read_history(source.path, **source.reading, causal=causal)
+
+
+@lru_cache(maxsize=4)
 def clean_returns(source: Source) -> pd.DataFrame:
-    cleaned = clean(read_history(source.path, **source.reading).returns)
+    """Return complete log returns for fits, made with hindsight."""
+    cleaned = clean(read_history(source.path, **source.reading))
     for note in cleaned.notes:
         logger.info(note)
-    return cleaned.returns
+    return cleaned.bounded

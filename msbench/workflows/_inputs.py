@@ -6,7 +6,8 @@ from typing import Any
 
 from msbench._parameters import check_arguments
 from msbench._text import some
-from msbench.data.returns import History, read_history
+from msbench.data.book import Book
+from msbench.data.returns import read_history
 from msbench.engine.task import Algorithm
 from msbench.errors import InputError, argument, unknown
 from msbench.workflows._output import PathName
@@ -41,17 +42,19 @@ def describe_method(name: str, params: Mapping[str, Any]) -> str:
 MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
 
 
-def read_prices(paths: Iterable[PathName], reading: Mapping[str, Any]) -> History:
-    """Read the files, and refuse a history that would take too long or too much memory."""
-    history = read_history(*paths, **reading)
-    days, assets = history.returns.shape
+def read_prices(
+    paths: Iterable[PathName], reading: Mapping[str, Any], *, causal: bool = False
+) -> Book:
+    """Read the files, and refuse a book that would take too long or too much memory."""
+    book = read_history(*paths, **reading, causal=causal)
+    days, assets = book.returns.shape
     if assets > MAX_ASSETS or days > MAX_DAYS or days * assets > MAX_RETURNS:
         raise InputError(
             f"{days:,} dates of {assets:,} assets is past the limit of {MAX_DAYS:,} dates, "
             f"{MAX_ASSETS:,} assets and {MAX_RETURNS:,} returns. Give fewer assets, "
             f"or use {argument('start')}."
         )
-    return history
+    return book
 
 
 def file_names(paths: Iterable[PathName]) -> str:

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from filelock import FileLock
 
 from msbench.data.tables import write_csv
 from msbench.errors import InputError, argument
-from msbench.report.page import Page
+
+if TYPE_CHECKING:
+    from msbench.report.page import Page
 
 PathName = str | PathLike[str]
 
@@ -56,18 +59,18 @@ class Output:
 
     def write(
         self,
-        page: Page,
+        page: "Page | None",
         tables: Mapping[str, pd.DataFrame],
         others: Mapping[str, Callable[[Path], None]] | None = None,
     ) -> None:
-        """Write the page, the tables as CSV, and `others` by their own functions.
+        """Write the page, if any, the tables as CSV, and `others` by their own functions.
 
         All are written to one side first, so a failure leaves the earlier run whole.
         """
         savers: dict[str, Callable[[Path], object]] = {
             **{name: partial(write_csv, table) for name, table in tables.items()},
             **(others or {}),
-            _PAGE: page.write,
+            **({} if page is None else {_PAGE: page.write}),
         }
         self._folder.mkdir(parents=True, exist_ok=True)
         stage = self._folder / _STAGE
@@ -80,7 +83,10 @@ class Output:
                 self._replace(stage, list(savers))
             finally:
                 shutil.rmtree(stage, ignore_errors=True)
-        logger.info(f"Wrote {self._folder / _PAGE}, with the other files beside it.")
+        if page is None:
+            logger.info(f"Wrote the tables to {self._folder}.")
+        else:
+            logger.info(f"Wrote {self._folder / _PAGE}, with the other files beside it.")
 
     def _replace(self, stage: Path, names: list[str]) -> None:
         """Remove all of the earlier run before any of this one arrives.

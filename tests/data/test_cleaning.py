@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from msbench.data.cleaning import (
+    bound_causally,
     clean,
     clean_causally,
     corrected,
@@ -30,14 +31,17 @@ def test_sound_returns_are_untouched(assets):
 
 @pytest.mark.parametrize("assets", [1, 2, 40])
 @pytest.mark.parametrize("ratio", [1 / 2, 1 / 3, 1 / 7, 0.41, 2, 10])
-def test_splits_are_replaced_and_named(ratio, assets):
+def test_splits_are_named_and_bounded_and_repaired_only_on_request(ratio, assets):
     returns = market(assets)
     returns.iloc[200, 0] += np.log(ratio)
     cleaned = clean(returns)
-    assert abs(cleaned.returns.iloc[200, 0]) < 0.03
-    assert cleaned.repaired.sum().sum() == 1
+    assert cleaned.returns.equals(returns)
+    assert clean_causally(returns).equals(returns)
     assert f"S0 {returns.index[200]:%F}" in cleaned.notes[0]
-    assert abs(clean_causally(returns).iloc[200, 0]) < 0.03
+    assert (cleaned.bounded != returns).sum().sum() == 1
+    assert abs(cleaned.bounded.iloc[200, 0]) < 0.08
+    assert abs(bound_causally(returns).iloc[200, 0]) < 0.16
+    assert abs(clean(returns, repair=True).returns.iloc[200, 0]) < 0.03
 
 
 @pytest.mark.parametrize(("assets", "wrong"), [(1, 1), (40, 1), (40, 40)])
@@ -59,7 +63,7 @@ def test_a_day_wrong_for_a_dozen_assets():
     returns.iloc[200, :12] += errors
     returns.iloc[201, :12] -= errors
     cleaned = clean(returns)
-    assert cleaned.repaired.iloc[200:202, :12].all(axis=None)
+    assert (cleaned.bounded != returns).iloc[200:202, :12].all(axis=None)
     assert f"{returns.index[200]:%F} (12 assets)" in cleaned.notes[0]
 
 
@@ -69,8 +73,8 @@ def test_real_crashes_survive():
     returns.iloc[150, 1] = np.log(0.65)  # a profit warning
     returns.iloc[200:204, 2] = [-0.9, -0.2, 0.25, -0.15]  # a collapse
     returns.iloc[300:303] += np.outer([-0.1, 0.09, -0.12], np.linspace(0.3, 1.7, 40))  # a panic
-    assert clean(returns).returns.equals(returns)
-    assert_allclose(clean_causally(returns).iloc[100], returns.iloc[100])
+    assert clean(returns).bounded.equals(returns)
+    assert_allclose(bound_causally(returns).iloc[100], returns.iloc[100])
 
 
 @pytest.mark.parametrize("assets", [1, 40])
@@ -105,7 +109,7 @@ def test_one_long_history_does_not_crowd_out_the_rest():
     assert clean(returns).returns.equals(returns[300:])
 
 
-@pytest.mark.parametrize("causal", [clean_causally, stale_days])
+@pytest.mark.parametrize("causal", [bound_causally, clean_causally, stale_days])
 @pytest.mark.parametrize("assets", [2, 20])
 def test_causal_pieces_ignore_the_future(causal, assets):
     returns = market(assets, days=160)
@@ -119,7 +123,8 @@ def test_causal_pieces_ignore_the_future(causal, assets):
 
 
 def test_the_known_faults_of_real_stock_prices(shared):
-    cleaned = clean(read_history(shared / "data/sp500/close.csv.gz").returns)
+    book = read_history(shared / "data/sp500/close.csv.gz")
+    suspects = pd.DataFrame(book.faults.suspects, book.returns.index, book.returns.columns)
     faults = {
         "DISCA": "2014-08-07",
         "DISCK": "2014-08-07",
@@ -130,8 +135,8 @@ def test_the_known_faults_of_real_stock_prices(shared):
         "COL": "2017-08-01",
         "NWL": "2017-09-14",
     }
-    assert all(cleaned.repaired.loc[day, name] for name, day in faults.items())
+    assert all(suspects.loc[day, name] for name, day in faults.items())
     for real in ("2015-08-24", "2016-02-08", "2016-06-24", "2016-11-09", "2018-02-05"):
-        assert not cleaned.repaired.loc[real].any()
+        assert not suspects.loc[real].any()
     industries = read_history(shared / "data/industries/daily_percent.csv.gz").returns
-    assert clean(industries).returns.equals(industries)
+    assert clean(industries).bounded.equals(industries)

@@ -247,8 +247,6 @@ def test_months_stamped_differently_line_up(prices, save):
     first = prices[["LOW"]].set_axis(pd.date_range("2000", periods=120, freq="MS"))
     last = prices[["NAV"]].set_axis(pd.date_range("2000", periods=120, freq="ME"))
     assert read_returns(save(first, "a.csv"), save(last, "b.csv")).count().tolist() == [119, 119]
-    with pytest.raises(InputError, match="differ in frequency"):
-        read_returns(save(first, "a.csv"), save(prices))
 
 
 def test_a_monthly_beginning_is_left_out(prices, save):
@@ -353,7 +351,7 @@ def test_size_limits(layout, limit, value, prices, save, monkeypatch):
     [
         ("exports/danish.csv", (6924, 1), 91.95 / 94.8),
         ("exports/etfs.xlsx", (499, 5), 564.34 / 565.06),
-        ("exports/fred.csv", (8532, 1), 14 / 11),
+        ("exports/fred.csv", (8286, 1), 14 / 11),
         ("exports/french.csv", (1194, 49), 0.9927),
         ("exports/investing.csv", (4035, 1), 7623.99 / 7683.91),
         ("exports/investing_dutch.csv", (568, 1), 44.58 / 37.78),

@@ -17,7 +17,7 @@ ONE_YEAR = Rules(warm_up_years=1)
 @pytest.fixture
 def daily_rows(tmp_path, monkeypatch):
     """Return the lines of daily.csv for a price frame. Drawing the page would double the time."""
-    page = SimpleNamespace(write=lambda path: path)
+    page = SimpleNamespace(write=lambda path: path.touch())
     monkeypatch.setattr("msbench.workflows.backtest.backtest_page", lambda outcome: page)
 
     def daily_rows(prices, rules=ONE_YEAR, **options):
@@ -30,9 +30,10 @@ def daily_rows(tmp_path, monkeypatch):
 
 
 def check_cuts(daily_rows, prices, cuts, **options):
-    whole = daily_rows(prices, **options)
+    header, *whole = daily_rows(prices, **options)
     for cut in cuts:
-        assert daily_rows(prices[:cut], **options) == whole[: len(whole) - (len(prices) - cut)]
+        earlier = [row for row in whole if row[:10].decode() < f"{prices.index[cut]:%F}"]
+        assert daily_rows(prices[:cut], **options) == [header, *earlier]
 
 
 @pytest.mark.parametrize("method", ["market-hmm", "icc"])

@@ -48,8 +48,7 @@ def backtest(
     """
     find_states = Method(method, states, params, seed)
     output = Output("backtest", out, (*_FILES, _HINDSIGHT), paths)
-    # Dropping a sparse beginning would look at the rows that follow it.
-    history = read_prices(paths, reading | {"keep_sparse_start": True})
+    history = read_prices(paths, reading, causal=True)
 
     result = walk_forward(history.returns, find_states, rules, verbose=verbose)
     for note in result.notes:

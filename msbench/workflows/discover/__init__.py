@@ -3,26 +3,28 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from msbench import _options
 from msbench._parameters import Auto
-from msbench._text import largest_moves, stretches
-from msbench.data.cleaning import clean, clean_causally
-from msbench.data.frequency import row_name
-from msbench.data.returns import History
+from msbench._text import stretches
+from msbench.data.book import Book
+from msbench.data.cleaning import clean
+from msbench.data.frequency import periods_per_year, row_name
 from msbench.errors import InputError, argument
 from msbench.states.label_filter import LEAD_IN, filter_of, follow
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows._state_method import Method
 from msbench.workflows.discover.findings import Discovery, mean_spells
-from msbench.workflows.discover.page import discover_page
 from msbench.workflows.discover.saved_model import SavedModel
 from msbench.workflows.discover.trust import assess
+
+if TYPE_CHECKING:
+    from msbench.report.page import Page
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ def discover(
     seed: int = _options.SEED,
     checks: bool = True,
     model: PathName | None = None,
+    report: bool = True,
     verbose: bool = False,
     **reading: Any,
 ) -> Discovery:
@@ -53,7 +56,7 @@ def discover(
         find_states = Method(method, states, params, seed)
         output = Output("discover", out, (*_FILES, _MODEL), paths)
         found, fitted = _fit(read_prices(paths, reading), source, find_states, checks, verbose)
-        output.write(discover_page(found), _tables(found), {_MODEL: fitted.save})
+        output.write(_page(found) if report else None, _tables(found), {_MODEL: fitted.save})
         return found
     if method or states or params:
         raise InputError(
@@ -64,23 +67,23 @@ def discover(
     model = model / _MODEL if model.is_dir() else model
     saved = SavedModel.load(model)
     output = Output("discover", out, _FILES, (*paths, model))
-    found = _apply(read_prices(paths, reading), source, saved)
-    output.write(discover_page(found), _tables(found))
+    found = _apply(read_prices(paths, reading, causal=True), source, saved)
+    output.write(_page(found) if report else None, _tables(found))
     return found
 
 
 def _fit(
-    history: History, source: str, method: Method, checks: bool, verbose: bool
+    book: Book, source: str, method: Method, checks: bool, verbose: bool
 ) -> tuple[Discovery, SavedModel]:
-    cleaned = clean(history.returns)
+    cleaned = clean(book)
     notes = _said(cleaned.notes)
-    estimator = method(cleaned.returns)
+    estimator = method(cleaned.bounded)
     doubts = list(getattr(estimator, "notes_", []))
-    trust = assess(method, estimator, cleaned.returns, doubts, verbose) if checks else None
+    trust = assess(method, estimator, cleaned.bounded, doubts, verbose) if checks else None
     notes += _said(doubts)
 
-    state_filter = filter_of(estimator, cleaned.returns)
-    labels = pd.Series(estimator.labels_, cleaned.returns.index, name="state")
+    state_filter = filter_of(estimator, cleaned.bounded)
+    labels = pd.Series(estimator.labels_, cleaned.bounded.index, name="state")
     kept = labels >= 0
     # A state in its first spell gets the length so far, as zero stands for no days at all.
     usual_spells = mean_spells(labels[kept]).fillna(labels.value_counts())
@@ -88,55 +91,56 @@ def _fit(
     found = Discovery(
         source=source,
         method=str(method),
-        returns=cleaned.returns[kept],
-        volume=history.volume,
-        periods_per_year=history.periods_per_year,
+        book=book,
+        returns=cleaned.given[kept],
+        periods_per_year=periods_per_year(labels.index),
         states=labels[kept],
-        probabilities=pd.DataFrame(state_filter.predict_proba(cleaned.returns), labels.index)[kept],
+        probabilities=pd.DataFrame(state_filter.predict_proba(cleaned.bounded), labels.index)[kept],
         transition=state_filter.transition_,
         usual_spells=usual_spells.to_numpy(),
-        notes=history.notes + notes,
+        notes=book.notes + notes,
         trust=trust,
         strengths=getattr(estimator, "strengths_", None),
         sought_more=method.states != 1,
     )
-    lead_in = history.returns.loc[: labels.index[-1], cleaned.returns.columns].tail(LEAD_IN)
+    lead_in = book.returns.loc[: labels.index[-1], cleaned.bounded.columns].tail(LEAD_IN)
     return found, SavedModel(
-        str(method), state_filter, lead_in, history.periods_per_year, usual_spells.tolist()
+        str(method), state_filter, lead_in, book.periods_per_year, usual_spells.tolist()
     )
 
 
-def _apply(history: History, source: str, saved: SavedModel) -> Discovery:
-    ours, theirs = row_name(history.periods_per_year), row_name(saved.periods_per_year)
+def _apply(book: Book, source: str, saved: SavedModel) -> Discovery:
+    ours, theirs = row_name(book.periods_per_year), row_name(saved.periods_per_year)
     # A few dates around a holiday say little about the frequency.
-    if ours != theirs and len(history.returns) > 3:
+    if ours != theirs and len(book.returns) > 3:
         raise InputError(f"the model was fitted on a row a {theirs}, but these are a row a {ours}.")
     notes: list[str] = []
-    returns = saved.lead_into(history.returns, notes)
-    probabilities = follow(saved.state_filter, returns).loc[history.returns.index[0] :]
+    returns = saved.lead_into(book.returns, notes)
+    probabilities = follow(saved.state_filter, returns).loc[book.returns.index[0] :]
     if probabilities.empty:
         raise InputError("no price of the model's assets moves in these rows.")
-    if (stale := ~history.returns.index.isin(probabilities.index)).any():
-        named = stretches(history.returns.index, stale)
+    if (stale := ~book.returns.index.isin(probabilities.index)).any():
+        named = stretches(book.returns.index, stale)
         notes.append(f"Left out as stale, since prices did not move: {named}.")
-    signals = clean_causally(returns).loc[probabilities.index]
-    given = history.returns.reindex_like(signals)
-    if (changed := (signals - given).abs() > 0).any(axis=None):
-        named = largest_moves(given, changed)
-        notes.append(f"Likely splits or bad ticks, capped or replaced: {named}.")
     return Discovery(
         source=source,
         method=f"a saved {saved.method} model",
-        returns=signals,
-        volume=history.volume,
+        book=book,
+        returns=book.returns.reindex(probabilities.index, columns=returns.columns),
         periods_per_year=saved.periods_per_year,
         states=probabilities.idxmax(axis=1).rename("state"),
         probabilities=probabilities,
         transition=saved.state_filter.transition_,
         usual_spells=np.array(saved.usual_spells),
-        notes=history.notes + _said(notes),
+        notes=book.notes + _said(notes),
         fitted_to=saved.fitted_to,
     )
+
+
+def _page(found: Discovery) -> "Page":
+    from msbench.workflows.discover.page import discover_page  # slow to import
+
+    return discover_page(found)
 
 
 def _said(notes: list[str]) -> list[str]:

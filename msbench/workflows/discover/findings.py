@@ -5,13 +5,16 @@ The profiles of the states take simple returns, days by assets.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
 from msbench._text import count
+from msbench.data.book import Book
 from msbench.data.frequency import row_name
+from msbench.workflows._answer import answer
 from msbench.workflows.discover.trust import Trust
 
 
@@ -24,8 +27,8 @@ class Discovery:
 
     source: str
     method: str
+    book: Book
     returns: pd.DataFrame
-    volume: pd.DataFrame | None
     periods_per_year: int
     states: pd.Series
     probabilities: pd.DataFrame
@@ -98,6 +101,21 @@ class Discovery:
         if self.trust and self.trust.supported == 1:
             return ["The data give no evidence of more than one state; these may be noise.", *said]
         return said
+
+    def to_dict(self) -> dict[str, Any]:
+        return answer(
+            "discover",
+            as_of=self.states.index[-1],
+            headline=self.headline(),
+            last_dates=self.book.last_dates,
+            notes=self.notes,
+            state=self.states.iloc[-1],
+            probabilities=self.probabilities.iloc[-1].to_numpy(),
+        )
+
+    @cached_property
+    def market(self) -> pd.Series:
+        return np.expm1(self.returns).mean(axis=1)
 
     def caveat(self) -> str:
         if self.fitted_to is None:

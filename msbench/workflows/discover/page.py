@@ -36,16 +36,16 @@ def discover_page(found: Discovery) -> Page:
     page.text(found.caveat())
 
     page.section("History")
-    market = np.expm1(found.returns).mean(axis=1)
+    market = found.market
     shading = _shading(found.states, found)
     kind = "Hindsight states" if found.fitted_to is None else "States"
     page.chart(
         shading + _cumulative(market),
-        f"{kind}, shaded over the market: the equal-weight average of the cleaned returns.",
+        f"{kind}, shaded over the market: the equal-weight average of the returns as given.",
     )
     page.chart(shading + _moves(market), f"The market's return each {row}.")
-    if found.volume is not None:
-        total = found.volume.reindex(dates).sum(axis=1, min_count=1)
+    if found.book.volume is not None:
+        total = found.book.volume.reindex(dates).sum(axis=1, min_count=1)
         volume = _series(total / total.median(), "Volume", ".2~f")
         page.chart(
             shading + volume,

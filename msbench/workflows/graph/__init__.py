@@ -75,8 +75,8 @@ def graph(
     output = Output("graph", out, (*_FILES, *_STATE_FILES, _GRAPHML), inputs)
 
     history = read_prices(paths, reading)
-    cleaned = clean(history.returns)
-    returns = cleaned.returns
+    cleaned = clean(history)
+    returns = cleaned.bounded
     for note in cleaned.notes:
         logger.info(note)
     labels = None if groups is None else read_groups(groups, returns.columns, group_column)

@@ -1,0 +1,157 @@
+"""Which prices are only padding, and which dates are a book's trading days.
+
+Everything is read from the rows on which each asset moves. Without `hindsight`, row t depends on
+rows up to t only.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats, Indices, Integers, Mask
+from msbench._numerics.screen import stale_rows
+
+# An asset rests on a weekday on which none of this many moves fell. A power of two.
+_MEMORY = 32
+_MONDAY_TO_FRIDAY = 0b0011111
+# A price stands still by chance, but not for this many trading days running.
+_PADDING_RUN = 4
+# Days that a market may close for, beyond its usual step: the Lunar New Year takes ten.
+_LONGEST_CLOSURE = 10
+# An asset is slow when its prices come this many rows apart; a weekend only parts one pair.
+_SLOW_ROWS = 3
+
+
+class Rhythm(NamedTuple):
+    """How assets trade, as masks of dates by assets."""
+
+    live: Mask  # a price is to be expected about now
+    slow: Mask  # priced less often than the rows come, as a weekly fund in a daily book
+    weekender: Mask  # a daily asset with two days off a week, so not a coin
+    resting: Mask  # today is one of its days off
+    extra: Mask  # it moves on what has been a day off
+    carried: Mask  # the price has stood still for too long to be a quote
+
+    @classmethod
+    def of(cls, values: Floats, dates: pd.DatetimeIndex, hindsight: bool) -> "Rhythm":
+        days = dates.to_numpy("datetime64[D]").astype(np.int64)
+        weekdays = (1 << dates.day_of_week.to_numpy()).astype(np.uint8)
+        masks = np.zeros((len(cls._fields), *values.T.shape), bool)
+        for asset, returns in enumerate(np.ascontiguousarray(values.T)):
+            masks[:, asset] = _rhythm(returns, days, weekdays, hindsight)
+        rhythm = cls(*masks.transpose(0, 2, 1))
+        # In a special session, a price that stands still is a quote like the others.
+        rhythm.resting[rhythm.extra.sum(axis=1) > rhythm.resting.sum(axis=1)] = False
+        return rhythm
+
+
+def _rhythm(returns: Floats, days: Integers, weekdays: Integers, hindsight: bool) -> Rhythm:
+    moved, still = np.abs(returns) > 0, returns == 0
+    moves = np.flatnonzero(moved)
+    if not len(moves):
+        # Hindsight can tell cash, whose price never moves, from an asset that is yet to list.
+        never = np.zeros_like(moved)
+        return Rhythm(never, never, never, never, never, never if hindsight else still)
+    so_far = moved.cumsum()
+    latest = np.maximum(so_far - 1, 0)
+    # Hindsight knows an asset's habits from the first row, and otherwise they must be seen first.
+    judged = np.maximum(latest, min(_MEMORY, len(moves) - 1)) if hindsight else latest
+    step = _usual_step(days[moves])[judged]
+    slow = _usual_step(moves)[judged] >= _SLOW_ROWS
+
+    patience = _LONGEST_CLOSURE + 1.5 * step
+    live = (so_far > 0) & (days - days[moves][latest] <= patience)
+    if hindsight:
+        following = np.append(days[moves], np.inf)[so_far - moved]
+        live &= slow | (following - days <= patience)
+
+    # An established asset keeps its week beyond its life, so that the book keeps one pace.
+    daily = (step < 5) & ~slow & (live | (judged >= _MEMORY) | hindsight)
+    weeks = _trading_weekdays(weekdays[moves])
+    week = weeks[judged]
+    extra = daily & moved & (judged > _MEMORY // 2) & (weeks[judged - 1] & weekdays == 0)
+    resting = daily & ~moved & (week & weekdays == 0)
+    weekender = daily & (np.bitwise_count(week) <= 5)
+    if hindsight and len(moves) < 7:  # too few to have met a weekend
+        weekender &= live
+
+    idle = still & ~resting
+    if hindsight:
+        carried = np.bincount(so_far, idle)[so_far] >= _PADDING_RUN
+        live |= idle & ~carried
+    else:
+        counted = idle.cumsum()
+        carried = (so_far == 0) | (counted - counted[moves][latest] >= _PADDING_RUN)
+    return Rhythm(live, slow, weekender, resting, extra, still & (carried | slow))
+
+
+def _usual_step(positions: Integers) -> Integers:
+    """Return the least of the three steps up to each position, and 1 until there are three."""
+    steps = np.append([1, 1, 1], np.diff(positions))
+    return np.minimum(np.minimum(steps[2:], steps[1:-1]), steps[:-2])
+
+
+def _trading_weekdays(weekdays: Integers) -> Integers:
+    """Return the weekdays of the last moves up to each, as bits; at first, Monday to Friday too.
+
+    Once there has been time for two, one session on a Saturday or Sunday is a special one.
+    """
+    once, twice = weekdays.copy(), np.zeros_like(weekdays)
+    once[0] |= _MONDAY_TO_FRIDAY
+    for reach in 2 ** np.arange(int(np.log2(_MEMORY))):
+        twice[reach:] |= twice[:-reach] | once[reach:] & once[:-reach]
+        once[reach:] |= once[:-reach].copy()
+    once[_MEMORY // 2 :] &= _MONDAY_TO_FRIDAY
+    return once | twice
+
+
+def days_off(rhythm: Rhythm) -> Mask:
+    """Mark the weekend: the dates on which at least half of the assets that have one rest."""
+    resting = (rhythm.resting & rhythm.weekender).sum(axis=1)
+    return (resting > 0) & (2 * resting >= rhythm.weekender.sum(axis=1))
+
+
+def trading_days(values: Floats, rhythm: Rhythm) -> Mask:
+    """Mark the dates on which the assets that set the pace trade. Padding is NaN in `values`.
+
+    Those are the slow assets if they are half of the book, or else the ones that have a weekend:
+    a coin never closes, so it says nothing of holidays. Half of them must have a price.
+    """
+    known = ~np.isnan(values)
+    slow, brisk = rhythm.live & rhythm.slow, rhythm.live & ~rhythm.slow
+    closing = brisk & rhythm.weekender
+    voters = np.where(closing.any(axis=1, keepdims=True), closing, brisk)
+    quorum = 2 * (voters & known).sum(axis=1) >= voters.sum(axis=1)
+    trading = quorum & ~days_off(rhythm)
+    trading &= ~stale_rows(np.where(voters, values, np.nan), hindsight=False)
+    # Cash alone makes no trading day.
+    trading &= voters.any(axis=1) | (np.abs(values) > 0).any(axis=1)
+
+    # Slow assets need not share a date, so a row is kept when most have a price since the last.
+    slow_rows = np.flatnonzero(slow.any(axis=1) & (slow.sum(axis=1) >= brisk.sum(axis=1)))
+    fresh = np.zeros(values.shape[1], bool)
+    for row in slow_rows:
+        fresh |= known[row]
+        trading[row] = 2 * (fresh & slow[row]).sum() > slow[row].sum()
+        fresh &= ~trading[row]
+    return trading
+
+
+def compounded(values: Floats, rows: Indices) -> Floats:
+    """Return for each of `rows` the sum of the log returns since the one before; NaN if none."""
+    starts, values = np.append(0, rows[:-1] + 1), values[: rows[-1] + 1]
+    known = np.logical_or.reduceat(~np.isnan(values), starts)
+    return np.where(known, np.add.reduceat(np.nan_to_num(values), starts), np.nan)
+
+
+def rows_since(known: Mask) -> Integers:
+    """Return how many rows back the previous known value is: 1 for the first, 0 where unknown.
+
+    >>> rows_since(np.array([[False], [True], [False], [True]])).ravel().tolist()
+    [0, 1, 0, 2]
+    """
+    rows = np.arange(1, len(known) + 1, dtype=np.int32)[:, None]
+    previous = np.zeros(known.shape, np.int32)
+    previous[1:] = np.maximum.accumulate(known * rows)[:-1]
+    return np.where(previous > 0, rows - previous, 1) * known

@@ -1,0 +1,261 @@
+"""A book of assets: their returns as given, on one calendar, and what is doubtful about them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Integers, Mask
+from msbench._text import count, day, largest_moves, match_name, some, stretches
+from msbench.data import frequency
+from msbench.data._calendar import Rhythm, compounded, days_off, rows_since, trading_days
+from msbench.data._faults import Faults, Moves, too_coarse, unit_changes
+from msbench.errors import Caution, InputError, argument
+
+# A gap of more rows than this is no holiday, and the return over it says nothing of its own day.
+LONG_GAP = 5
+COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
+CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
+
+
+@dataclass(frozen=True)
+class Book:
+    """Log returns on one calendar. Reported figures come from these, and fits from `clean`.
+
+    Attributes
+    ----------
+    returns : DataFrame, dates by assets
+        As given, compounded over the dates that are not on the calendar. NaN where there is no
+        price, or only padding. A return after a gap covers the gap.
+    spans : DataFrame, dates by assets
+        How many rows each return covers, and 0 where there is none.
+    last_dates : Series, by asset
+        The date of the last price that is not padding, or NaT.
+    volume : DataFrame, dates by assets, or None
+    notes : list of str
+        Everything that was done to the data or noticed in it; `warnings` is a part of these.
+    """
+
+    returns: pd.DataFrame
+    spans: pd.DataFrame
+    last_dates: pd.Series
+    volume: pd.DataFrame | None
+    notes: list[str]
+    coarse: pd.Index = field(repr=False)
+    faults: Faults = field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        returns: pd.DataFrame,
+        *,
+        calendar: str | None = None,
+        causal: bool = False,
+        repair: bool = False,
+        start: pd.Timestamp | None = None,
+        first_prices: pd.Series | None = None,
+        volume: pd.DataFrame | None = None,
+        notes: Iterable[str] = (),
+    ) -> Self:
+        """Put log returns on one calendar, correct changes of unit, and name the suspects.
+
+        Parameters
+        ----------
+        returns : DataFrame, dates by assets
+            Oldest first, NaN where unknown.
+        calendar : str, optional
+            The asset whose dates to keep. By default, those on which most assets trade.
+        causal : bool
+            Decide each row of `returns` and `spans` from that row and earlier ones, so that
+            cutting the input changes no earlier row. The notes still use hindsight.
+        repair : bool
+            Take out the suspected splits and bad ticks, which looks three rows ahead.
+        start : Timestamp, optional
+            The first date to keep. Earlier rows only help to tell the calendar.
+        first_prices : Series, optional
+            The date of the first price of each asset that came as prices. The others came as
+            returns, so a gap in them is a return that is lost. By default, all came as prices.
+        volume : DataFrame, optional
+        notes : iterable of str
+            What was said of the data so far.
+
+        >>> dates = pd.date_range("2024-01-05", periods=4)  # Friday to Monday
+        >>> returns = pd.DataFrame({"stock": [0.01, None, None, 0.02], "coin": 0.03}, dates)
+        >>> Book.of(returns).returns.round(2).to_numpy().tolist()
+        [[0.01, 0.03], [0.02, 0.09]]
+        """
+        if returns.empty:
+            raise InputError("there are no returns.")
+        notes = list(notes)
+        wanted = np.ones(len(returns), bool) if start is None else returns.index >= start
+        values = returns.to_numpy(float)
+        values = np.where(np.isfinite(values), values, np.nan)
+        changes = unit_changes(values)
+        if (changed := (changes != 0) & wanted[:, None]).any():
+            named = largest_moves(returns, changed)
+            notes.append(Caution(f"Corrected a hundredfold or larger change of unit: {named}."))
+        values -= changes
+
+        rhythm = Rhythm.of(values, _dates(returns.index), hindsight=not causal)
+        weekend = days_off(rhythm)
+        coarse = too_coarse(values[~weekend])
+        if coarse.any():
+            notes.append(Caution(f"{COARSE}: {some(returns.columns[coarse])}."))
+        quoted, still = (~np.isnan(values)).sum(axis=1), (values == 0).sum(axis=1)
+        # A coarse price that stands still is a real quote, but only hindsight can tell.
+        padded = rhythm.carried & (causal | ~coarse) | rhythm.resting & (values == 0)
+        values[padded] = np.nan
+        if calendar is None:
+            trading = trading_days(values, rhythm)
+        else:
+            calendar = match_name(calendar, list(returns.columns), "asset for the calendar")
+            trading = ~np.isnan(values[:, returns.columns.get_loc(calendar)])
+            wanted &= (begun := _begun(returns[calendar], trading, first_prices, notes))
+            values[~begun] = np.nan
+        if not (trading & wanted).any():
+            raise InputError(CONSTANT)
+        stale = ~trading & ~weekend & (still > 0) & (10 * still >= 9 * quoted)
+        priced = pd.DataFrame(~np.isnan(values) & ~stale[:, None], returns.index, returns.columns)
+        notes += _on_dropped_rows(
+            priced[wanted], trading[wanted], stale[wanted], weekend[wanted], calendar
+        )
+
+        rows = np.flatnonzero(trading)
+        frame = pd.DataFrame(compounded(values, rows), returns.index[rows], returns.columns)
+        spans = _spans(frame, first_prices)[wanted[rows]]
+        frame = frame[wanted[rows]]
+        notes += _on_padding(frame, (padded & ~rhythm.resting)[trading & wanted])
+        faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
+        notes += faults.named(frame, repair)
+        last_dates = priced[::-1].idxmax().where(priced.any())
+        if (lacking := frame.iloc[-1].isna()).any():
+            named = with_dates(last_dates[lacking].sort_values(ascending=False))
+            notes.append(Caution(f"No price on {day(frame.index[-1])}; the last ones: {named}."))
+        if repair:
+            frame = frame.mask(faults.suspects, faults.repaired)
+            faults = faults._replace(bounded=faults.repaired)
+        return cls(
+            frame,
+            pd.DataFrame(spans, frame.index, frame.columns),
+            last_dates,
+            None if volume is None else volume.reindex_like(frame),
+            notes,
+            returns.columns[coarse],
+            faults,
+        )
+
+    @cached_property
+    def periods_per_year(self) -> int:
+        """The rows in a year: 252, 365, 52 or 12 where only holidays differ, else their count."""
+        return frequency.periods_per_year(self.returns.index)
+
+    @cached_property
+    def pace(self) -> pd.Series:
+        """The rows in a year as known on each date, which later rows do not change."""
+        return frequency.pace(self.returns.index)
+
+    @property
+    def lacking(self) -> pd.Series:
+        """The last dates of the assets that have no return on the last row, latest first."""
+        return self.last_dates[self.returns.iloc[-1].isna()].sort_values(ascending=False)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [note for note in self.notes if isinstance(note, Caution)]
+
+
+def with_dates(dates: pd.Series) -> str:
+    """List assets, each with its date.
+
+    >>> with_dates(pd.Series({"A": pd.Timestamp("2020-01-31"), "B": pd.NaT}))
+    'A (2020-01-31), B'
+    """
+    return some(
+        str(name) if pd.isna(date) else f"{name} ({day(date)})" for name, date in dates.items()
+    )
+
+
+def _dates(index: pd.Index) -> pd.DatetimeIndex:
+    """Rows with no dates are taken as consecutive days."""
+    if isinstance(index, pd.DatetimeIndex):
+        return index.tz_localize(None)
+    return pd.bdate_range("1700", periods=len(index))
+
+
+def _begun(
+    returns: pd.Series, trading: Mask, first_prices: pd.Series | None, notes: list[str]
+) -> Mask:
+    """Mark the rows after an asset's first price. Those before it are on no calendar of its."""
+    name, own = returns.name, returns.index[trading]
+    if len(own) < 2:
+        raise InputError(f"{argument('calendar', name)}: it has too few prices that move.")
+    if len(padding := returns[returns.index < own[0]].dropna()):
+        first = padding.index[-1]
+    elif first_prices is not None and name in first_prices:
+        first = first_prices[name]
+    else:
+        first = own[0] - (own[1] - own[0])
+    if (earlier := returns.index <= first).any():
+        notes.append(
+            f"Left out {count(earlier.sum(), 'row')} before {name} starts, on {day(first)}."
+        )
+    return ~earlier
+
+
+def _on_dropped_rows(
+    priced: pd.DataFrame, trading: Mask, stale: Mask, weekend: Mask, calendar: str | None
+) -> list[str]:
+    notes: list[str] = []
+    dates, last = priced.index, np.flatnonzero(trading)[-1]
+    if stale.any():
+        # Vendors repeat prices over a holiday, but a feed that stops is a fault.
+        open_days = stale[~weekend]
+        stopped = open_days[-1] or (pd.Series(open_days).rolling(LONG_GAP).sum() == LONG_GAP).any()
+        notes.append(
+            (Caution if stopped else str)(
+                f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
+                f"{stretches(dates, stale)}."
+            )
+        )
+    if (closed := ~trading & ~stale)[:last].any():
+        why = f"{calendar} has no price" if calendar else "the market is closed"
+        notes.append(
+            f"One calendar: left out {count(closed[:last].sum(), 'date')} on which {why}. Moves "
+            "on them count on the next date that is kept."
+            + ("" if calendar else f" {argument('calendar')} picks an asset's own dates instead.")
+        )
+    if (later := priced.iloc[last + 1 :]).any(axis=None):
+        notes.append(
+            (str if calendar or weekend[last + 1 :].all() else Caution)(
+                f"The calendar ends on {day(dates[last])}, so the later prices of "
+                f"{some(later.columns[later.any()])} do not count yet."
+            )
+        )
+    return notes
+
+
+def _on_padding(returns: pd.DataFrame, padded: Mask) -> list[str]:
+    """Name the assets whose price is carried on for longer than a holiday lasts."""
+    runs = pd.DataFrame(padded).rolling(LONG_GAP + 1).sum() > LONG_GAP
+    known = returns.notna().to_numpy()
+    trailing = padded[-1] & ~known[-1]
+    assets = np.flatnonzero((runs.any().to_numpy() | trailing) & known.any(axis=0))
+    if not len(assets):
+        return []
+    assets = assets[np.argsort(-padded[:, assets].sum(axis=0), kind="stable")]
+    named = (f"{returns.columns[k]} ({count(padded[:, k].sum(), 'row')})" for k in assets)
+    return [Caution(f"Prices that are only carried on count as missing: {some(named)}.")]
+
+
+def _spans(returns: pd.DataFrame, first_prices: pd.Series | None) -> Integers:
+    spans = rows_since(returns.notna().to_numpy())
+    for asset in np.flatnonzero((spans > 1).any(axis=0)):
+        if first_prices is not None and returns.columns[asset] not in first_prices:
+            # Given as returns, they cover their usual step, whatever is missing before them.
+            rows = np.flatnonzero(spans[:, asset])
+            steps = pd.Series(spans[rows, asset]).rolling(3, min_periods=1).min()
+            spans[rows, asset] = np.where(steps > 2, spans[rows, asset], 1)
+    return spans
