@@ -28,6 +28,9 @@ def run(
     cluster: Annotated[
         Path | None, Option(metavar="FILE", help="A TOML file naming a Dask cluster to start.")
     ] = None,
+    dashboard: Annotated[
+        bool, Option("--dashboard", help="Serve Dask's dashboard on loopback, and print its link.")
+    ] = False,
 ) -> None:
     """Run a scenario into a cube, or continue it."""
     from msbench.workflows import run, status
@@ -42,6 +45,7 @@ def run(
         workers=workers,
         scheduler=scheduler,
         cluster=cluster,
+        dashboard=dashboard,
         retry=retry,
         rerun=rerun or (),
     )

@@ -1,22 +1,30 @@
 """Finds the Dask cluster for a study. One that we start, we stop; any other is left running."""
 
 import logging
+import os
 import pkgutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security, SpecCluster
+from distributed import Client, LocalCluster, Scheduler, Security, SpecCluster, Worker
+from distributed.comm import inproc
+from distributed.node import ServerNode
 from distributed.system import MEMORY_LIMIT
 
+from msbench.engine.jobs import JobKeeper
 from msbench.engine.scenario import ClusterFile, read_toml
 from msbench.errors import InputError, argument
 
 _LOOPBACK = "127.0.0.1"
 _PRIVATE_DASHBOARD = f"{_LOOPBACK}:0"
+# Batches take about two seconds, where Dask's defaults expect a longer backlog.
+_PACE = {"target_duration": "2s", "wait_count": 10}
 
 logger = logging.getLogger(__name__)
 
@@ -27,25 +35,42 @@ def connect(
     workers: int | None = None,
     scheduler: str | None = None,
     cluster: str | Path | None = None,
+    dashboard: bool = False,
 ) -> AbstractContextManager[Client]:
     """Refuse a bad choice at once, before the cube is touched. Nothing starts until entered."""
     if sum(choice is not None for choice in (client, workers, scheduler, cluster)) > 1:
         choices = ", ".join(map(argument, ("workers", "scheduler", "cluster")))
         raise InputError(f"choose only one of {choices} and, in Python, client.")
+    if dashboard and client is None and scheduler is None and find_spec("bokeh") is None:
+        raise InputError(
+            f"{argument('dashboard')} needs bokeh; install msbench's `dashboard` extra."
+        )
+    connection: AbstractContextManager[Client]
     if client is not None:
         if client.asynchronous:
             raise InputError("pass an ordinary Client, not one made with asynchronous=True.")
-        return nullcontext(client)
-    if scheduler is not None:
+        connection = nullcontext(client)
+    elif scheduler is not None:
         if ":" not in scheduler and not Path(scheduler).is_file():
             named = argument("scheduler", scheduler)
             raise InputError(f"{named} is neither a file nor an address like tcp://host:8786.")
-        return _join(scheduler)
-    if cluster is not None:
-        return _client_of(_from_file(Path(cluster), *_read_cluster_file(Path(cluster))))
-    if workers is not None and workers < 1:
+        connection = _join(scheduler)
+    elif cluster is not None:
+        path = Path(cluster)
+        connection = _client_of(_from_file(path, *_read_cluster_file(path), dashboard))
+    elif workers is not None and workers < 1:
         raise InputError(f"{argument('workers')} is {workers}; it should be at least 1.")
-    return _client_of(_local(workers or CPU_COUNT))
+    else:
+        connection = _client_of(_local(workers or CPU_COUNT, dashboard))
+    return _with_link(connection) if dashboard else connection
+
+
+@contextmanager
+def _with_link(connection: AbstractContextManager[Client]) -> Iterator[Client]:
+    with connection as client:
+        # A warning is the level that Python shows where no logging is set up, as in a notebook.
+        logger.warning("Dashboard: %s", client.dashboard_link)
+        yield client
 
 
 @contextmanager
@@ -69,28 +94,48 @@ def _join(scheduler: str) -> Iterator[Client]:
         yield client
 
 
+class _WithoutWebServer(ServerNode):
+    """Dask has no setting for this. The port is closed before it can accept anything."""
+
+    def start_http_server(self, *_: Any, **__: Any) -> None:
+        super().start_http_server([], _PRIVATE_DASHBOARD)
+        self.http_server.stop()
+
+
+class _QuietScheduler(_WithoutWebServer, Scheduler):
+    pass
+
+
+class _QuietWorker(_WithoutWebServer, Worker):
+    pass
+
+
 @contextmanager
-def _local(workers: int) -> Iterator[LocalCluster]:
+def _local(workers: int, dashboard: bool) -> Iterator[SpecCluster]:
     """Workers only supervise; each one's runs happen in a child process.
 
-    So they can live in this process, which starts at once and spares scripts a `__main__` guard.
+    So they can live in this process, which starts at once, spares scripts a `__main__` guard, and
+    needs no port. Even one on loopback would let other users of the machine run code as this one.
     """
     own_memory_is_not_the_runs = {
         f"distributed.worker.memory.{action}": False for action in ("target", "spill", "pause")
     }
     no_profiler = {"distributed.worker.profile.enabled": False}
+    # Dask would name in-process addresses after the route to a public host, and warn offline.
+    inproc.global_manager._ip = inproc.global_manager._ip or _LOOPBACK
+    shared = {"protocol": "inproc://", "dashboard_address": _PRIVATE_DASHBOARD}
+    scheduler = {
+        "cls": Scheduler if dashboard else _QuietScheduler,
+        "options": shared | {"dashboard": dashboard},
+    }
+    worker = {
+        "cls": _QuietWorker,
+        "options": shared | {"nthreads": 1, "memory_limit": MEMORY_LIMIT // workers},
+    }
     with (
         dask.config.set(own_memory_is_not_the_runs | no_profiler),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            processes=False,
-            protocol="tcp://",
-            host=_LOOPBACK,
-            dashboard_address=_PRIVATE_DASHBOARD,
-            worker_dashboard_address=_PRIVATE_DASHBOARD,
-            memory_limit=MEMORY_LIMIT // workers,
-            silence_logs=logging.CRITICAL,
+        SpecCluster(
+            dict.fromkeys(range(workers), worker), scheduler, silence_logs=logging.CRITICAL
         ) as cluster,
     ):
         yield cluster
@@ -113,48 +158,106 @@ def _read_cluster_file(path: Path) -> tuple[Any, ClusterFile]:
         ) from None
 
 
-def _safe_defaults(kind: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """Dask listens everywhere, unencrypted, and whoever reaches a scheduler can run code."""
+@contextmanager
+def _from_file(path: Path, kind: Any, file: ClusterFile, dashboard: bool) -> Iterator[Any]:
     packages = {base.__module__.partition(".")[0] for base in getattr(kind, "__mro__", ())}
-    if "dask_jobqueue" in packages:
-        scheduler = {"dashboard_address": _PRIVATE_DASHBOARD} | options.get("scheduler_options", {})
-        defaults: dict[str, Any] = {}
-        if dask.config.get("distributed.comm.tls.ca-file", None):
-            defaults = {"protocol": "tls://", "security": Security()}
-        elif not str(options.get("protocol")).startswith("tcp"):
-            # Jobs read one-off keys from temporary files that only this user can open.
-            keys = str(Path.cwd())
-            defaults = {"protocol": "tls://", "security": True, "shared_temp_directory": keys}
-        return defaults | options | {"scheduler_options": scheduler}
+    start = _start_on_queue if "dask_jobqueue" in packages else _start
+    with ExitStack() as stack:
+        try:
+            cluster = start(kind, file, dashboard, stack)
+        except Exception as error:
+            raise InputError(f"{path}: the cluster did not start: {error}") from None
+        yield cluster
+
+
+def _encryption(protocol: str | None) -> dict[str, Any]:
+    """Dask listens unencrypted, and whoever reaches such a scheduler can run code."""
+    if str(protocol).startswith(("tcp", "inproc")):
+        return {"protocol": protocol}
+    configured = dask.config.get("distributed.comm.tls.ca-file", None)
+    return {"protocol": "tls://", "security": Security() if configured else True}
+
+
+def _start(kind: Any, file: ClusterFile, dashboard: bool, stack: ExitStack) -> Any:
+    options = file.options
     if kind is LocalCluster:
-        return {"host": _LOOPBACK, "dashboard_address": _PRIVATE_DASHBOARD} | options
-    return options
+        private = {"host": _LOOPBACK, "dashboard_address": _PRIVATE_DASHBOARD}
+        options = private | _encryption(options.get("protocol")) | options
+    cluster = kind(**options)
+    stack.callback(_close, cluster)
+    if isinstance(cluster, SpecCluster):
+        count = (len(cluster.plan) or 1) if file.workers is None else file.workers
+        cluster.sync(_start_workers, cluster, count)
+    elif file.workers is not None:
+        cluster.scale(file.workers)
+    if file.adapt is not None:
+        # Kubernetes and Gateway scale on their own side, and take only the bounds.
+        cluster.adapt(**(_PACE if isinstance(cluster, SpecCluster) else {}) | file.adapt)
+    return cluster
 
 
 async def _start_workers(cluster: SpecCluster, count: int) -> None:
-    """Submit the first jobs where a rejection reaches us; `scale` alone would only log it."""
+    """Start the first workers where an error reaches us; `scale` alone would only log it."""
     cluster.scale(count)
     await cluster
 
 
 def _close(cluster: Any) -> None:
-    with suppress(AssertionError):  # Dask asserts that even a job it never submitted has closed.
+    with suppress(AssertionError):  # Dask asserts that even a worker it never started has closed.
         cluster.close()
 
 
-@contextmanager
-def _from_file(path: Path, kind: Any, file: ClusterFile) -> Iterator[Any]:
-    with ExitStack() as stack:
-        try:
-            cluster = kind(**_safe_defaults(kind, file.options))
-            stack.callback(_close, cluster)
-            if isinstance(cluster, SpecCluster):
-                count = (len(cluster.plan) or 1) if file.workers is None else file.workers
-                cluster.sync(_start_workers, cluster, count)
-            elif file.workers is not None:
-                cluster.scale(file.workers)
-            if file.adapt is not None:
-                cluster.adapt(**{"target_duration": "2s", "wait_count": 10} | file.adapt)
-        except Exception as error:
-            raise InputError(f"{path}: the cluster did not start: {error}") from None
-        yield cluster
+def _start_on_queue(kind: Any, file: ClusterFile, dashboard: bool, stack: ExitStack) -> Any:
+    options = dict(file.options)
+    section = options.get("config_name") or kind.job_cls.default_config_name()
+    configured = dask.config.get(f"jobqueue.{section}", {})
+    scheduler = _scheduler_options(configured, options.pop("scheduler_options", {}))
+    if not dashboard and "dashboard_address" not in scheduler:
+        options["scheduler_cls"], scheduler["dashboard"] = _QuietScheduler, False
+    options["scheduler_options"] = {"dashboard_address": _PRIVATE_DASHBOARD} | scheduler
+
+    # Jobs read one-off keys from a folder that only this user can open, and report back to it.
+    shared = options.get("shared_temp_directory") or dask.config.get(
+        "shared-temp-directory", None, configured
+    )
+    parent = Path(os.path.expandvars(shared or ".")).expanduser().absolute()
+    writable = shared or os.access(parent, os.W_OK)
+    folder = stack.enter_context(
+        TemporaryDirectory("", ".msbench-jobs-", parent if writable else None, True)
+    )
+
+    first = options.pop("n_workers", 0)
+    options = _encryption(options.get("protocol") or scheduler.get("protocol")) | options
+    if options.get("security") is True:
+        options["security"] = _one_off_keys(Path(folder))
+    cluster = kind(**options)
+    stack.callback(cluster.close)
+    count = (first or 1) if file.workers is None else file.workers
+    bounds = {"minimum": count, "maximum": count} if file.adapt is None else file.adapt
+    keeper = cluster.job_keeper = cluster.adapt(JobKeeper, folder=Path(folder), **_PACE | bounds)
+    stack.callback(cluster.sync, keeper.cancel_all)
+    cluster.sync(keeper.begin)
+    return cluster
+
+
+def _one_off_keys(folder: Path) -> Security:
+    made = Security.temporary()
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    cert.write_text(made.tls_ca_file)
+    key.touch(0o600)
+    key.write_text(made.tls_worker_key)
+    files = {
+        f"tls_{role}_{file.stem}": str(file)
+        for role in ("client", "scheduler", "worker")
+        for file in (cert, key)
+    }
+    return Security(require_encryption=True, tls_ca_file=str(cert), **files)
+
+
+def _scheduler_options(configured: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """dask-jobqueue reads its own configuration only when it is given no such options."""
+    own = dask.config.get("scheduler-options", None, configured) or {}
+    options = {key.replace("-", "_"): value for key, value in own.items()}
+    if given.keys() & {"host", "interface"}:  # Two ways to say one thing; Dask refuses both.
+        options = {key: options[key] for key in options.keys() - {"host", "interface"}}
+    return options | given

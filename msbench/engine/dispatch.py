@@ -1,11 +1,8 @@
 """Keeps workers fed with batches of a few seconds' work, and hands results to the writer."""
 
 import logging
-import operator
-import pickle
 import queue
 import time
-import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable
@@ -19,17 +16,20 @@ from distributed.client import ClosedClientError
 
 from msbench._arrays import Integers
 from msbench.cube.status import Status
+from msbench.engine.batches import Batches
 from msbench.engine.isolation.worker import BatchReport, empty_report, release
-from msbench.engine.plan import Plan, on_worker
-from msbench.engine.roster import FINGERPRINT, Roster
+from msbench.engine.plan import Plan
+from msbench.engine.roster import Roster
 from msbench.engine.runner import Outcome
 from msbench.engine.writer import Writer
+from msbench.errors import InputError
 
 _BATCH_SECONDS = 2.0
+# A batch that turns out slower than planned comes back early, so that results reach the cube.
+_BUDGET_SECONDS = 5.0
 _LARGEST_BATCH = 10_000
 # The backlog is what makes an adaptive cluster ask for more workers.
 _BATCHES_PER_THREAD = 4
-_LARGEST_INLINE_STUDY = 200_000
 _SECONDS_TO_WIND_DOWN = 3.0
 _MOST_ERRORS_IN_A_ROW = 100
 
@@ -50,7 +50,8 @@ class Dispatcher:
         self, plan: Plan, client: Client, writer: Writer, advance: Callable[[int], None]
     ) -> None:
         self._plan, self._client, self._writer, self._advance = plan, client, writer, advance
-        self._token = f"msbench-{uuid.uuid4().hex}"
+        self._batches = Batches(plan.study)
+        self._token = self._batches.token
         self._roster = Roster(client)
         self._in_flight: dict[Future, _Batch] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
@@ -64,12 +65,12 @@ class Dispatcher:
 
     def run(self, stopping: Callable[[], bool]) -> None:
         """Work until the plan is done or `stopping()`. Whatever ends it, results are written."""
-        study = self._share_study()
+        self._share_study()
         self._client.subscribe_topic(self._token, self._show_note)
         try:
             while self._remaining and not stopping():
                 started = time.monotonic()
-                self._exchange(study)
+                self._exchange()
                 self._writer.flush_if_due()
                 self.offered_seconds += self._roster.threads * (time.monotonic() - started)
         finally:
@@ -78,52 +79,55 @@ class Dispatcher:
             finally:
                 self._writer.flush()
 
-    def _exchange(self, study: bytes | Future) -> None:
+    def _exchange(self) -> None:
         try:
             if self._client.status != "running":
                 raise OSError(f"the client is {self._client.status}")
             self._roster.refresh()
+            self._consult_queue()
             self._recall_stranded()
-            self._submit(study)
+            self._submit()
             self._collect()
         except (OSError, ClosedClientError) as error:
             raise ConnectionError(f"lost the cluster ({error})") from error
 
-    def _share_study(self) -> bytes | Future:
+    def _consult_queue(self) -> None:
+        """Tell a batch queue's keeper how much work is left, and stop if its jobs keep dying."""
+        if keeper := getattr(self._client.cluster, "job_keeper", None):
+            if keeper.failure:
+                raise InputError(keeper.failure)
+            keeper.runs_left = self._remaining
+            keeper.seconds_per_run = self.busy_seconds / max(1, self._plan.n_todo - self._remaining)
+
+    def _share_study(self) -> None:
         """Data files go to the scheduler once; it can resend them when workers are lost."""
-        study = pickle.dumps(self._plan.study)
-        if len(study) <= _LARGEST_INLINE_STUDY:
-            return study
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(bytes, study, key=f"study-{self._token}")
+        if task := self._batches.shared:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._shared_study = self._client.submit(task.func, *task.args, key=task.key)
 
     def _show_note(self, event: tuple[float, Any]) -> None:
         if (text := str(event[1])) not in self._notes:
             self._notes.add(text)
             logger.info(text)
 
-    def _submit(self, study: bytes | Future) -> None:
+    def _submit(self) -> None:
         workers = self._roster.fit if self._roster.any_refused else None
         if workers == []:
             return
         if self._suspects:
             if not self._in_flight:
-                self._send(study, _Batch(self._suspects[0], workers, alone=True))
+                self._send(_Batch(self._suspects[0], workers, alone=True))
             return
         window = _BATCHES_PER_THREAD * max(1, self._roster.threads)
         while len(self._in_flight) < window and (self._returned or self._unissued):
-            self._send(study, _Batch(self._next_runs(window), workers))
+            self._send(_Batch(self._next_runs(window), workers))
 
-    def _send(self, study: bytes | Future, batch: _Batch) -> None:
+    def _send(self, batch: _Batch) -> None:
         self._submitted += 1
+        task = self._batches.task(self._submitted, batch.runs, _BUDGET_SECONDS)
         future = self._client.submit(
-            operator.call,
-            on_worker("run_batch"),
-            *(self._token, FINGERPRINT, study, batch.runs),
-            key=(self._token, self._submitted),
-            priority=-self._submitted,
-            workers=batch.workers,
+            task.func, *task.args, key=task.key, priority=-self._submitted, workers=batch.workers
         )
         self._in_flight[future] = batch
         future.add_done_callback(self._finished.put)

@@ -1,18 +1,12 @@
 """The plan: a study's runs, minus those that its cube has finished."""
 
-import operator
-import pickle
 import pkgutil
-import uuid
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Task as DaskTask
 from numpy.typing import NDArray
 
 from msbench._arrays import Indices, Integers, Mask
@@ -29,17 +23,13 @@ from msbench.cube.layout import EVERYTHING, Layout, another_cube, check_same_stu
 from msbench.cube.opening import check_is_cube
 from msbench.cube.status import FAILURES, Status
 from msbench.cube.store import Store
+from msbench.engine.batches import StudyGraph
 from msbench.engine.roster import FINGERPRINT
 from msbench.engine.study import File, Study, as_written, canonical
 from msbench.engine.task import Task
 from msbench.errors import InputError, argument, unknown
 
 _NOMINAL_BATCHES = 1000
-
-
-def on_worker(name: str) -> DaskTask:
-    """Look a function up inside the task: sent by reference, it shuts down a worker lacking it."""
-    return DaskTask(None, pkgutil.resolve_name, f"msbench.engine.isolation.worker:{name}")
 
 
 def _identity(study: Study, task: Task) -> Identity:
@@ -220,14 +210,9 @@ class Plan:
         return sum(1 for _ in self.batches())
 
     @cached_property
-    def graph(self) -> HighLevelGraph:
+    def graph(self) -> StudyGraph:
         """The Dask graph: one independent task for each of `batches()`."""
-        shared = (on_worker("run_batch"), uuid.uuid4().hex, FINGERPRINT, pickle.dumps(self.study))
-        tasks: dict[Any, Any] = {
-            ("batch", number): DaskTask(("batch", number), operator.call, *shared, runs)
-            for number, runs in enumerate(self.batches())
-        }
-        return HighLevelGraph({"batch": tasks}, {"batch": set()})
+        return StudyGraph(self.study, self.batches())
 
     def __str__(self) -> str:
         study = self.study

@@ -40,6 +40,7 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     cluster: str | Path | None = None,
+    dashboard: bool = False,
     retry: bool = False,
     rerun: str | Sequence[str] = (),
 ) -> xr.Dataset:
@@ -52,7 +53,9 @@ def run(
     """
     study = load_study(scenario, seeds)
     path = _cube_path(study, out)
-    connection = connect(client, workers=workers, scheduler=scheduler, cluster=cluster)
+    connection = connect(
+        client, workers=workers, scheduler=scheduler, cluster=cluster, dashboard=dashboard
+    )
     effort = execute(study, path, connection, retry=retry, rerun=_listed(rerun))
     if effort.offered_seconds:
         busy = min(1.0, effort.busy_seconds / effort.offered_seconds)

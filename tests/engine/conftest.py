@@ -1,3 +1,6 @@
+import io
+import logging
+
 import pytest
 from distributed import Client
 
@@ -23,3 +26,11 @@ def client():
         set_as_default=False,
     ) as client:
         yield client
+
+
+@pytest.fixture
+def said(monkeypatch):
+    """Returns what msbench has logged. Dask's clusters silence the handler of `caplog`."""
+    text = io.StringIO()
+    monkeypatch.setattr(logging.getLogger("msbench"), "handlers", [logging.StreamHandler(text)])
+    return text.getvalue

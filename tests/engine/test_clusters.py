@@ -1,16 +1,17 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.request import ProxyHandler, build_opener
 
 import dask
 import psutil
 import pytest
 import xarray as xr
-from distributed import Client, Security
+from distributed import Client, LocalCluster, Security
 
 import msbench
 from msbench.engine.cluster import connect
@@ -195,42 +196,64 @@ def test_bad_cluster_files(study, cli, text, message):
     assert not Path("study.zarr").exists()
 
 
-def example_on_loopback(name):
-    text = (ROOT / "docs" / "clusters" / f"{name}.toml").read_text()
-    return text.replace("[options]", '[options]\nscheduler_options = { host = "127.0.0.1" }')
+def listening():
+    sockets = psutil.Process().net_connections()
+    return {s.laddr for s in sockets if s.status == psutil.CONN_LISTEN}
 
 
-@pytest.mark.parametrize(("name", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS")])
-def test_the_examples_give_encrypted_job_scripts(name, directive):
-    text = example_on_loopback(name).partition("[adapt]")[0]
-    Path("cluster.toml").write_text("workers = 0\n" + text)
+def test_the_local_cluster_listens_on_no_port_and_has_one_thread_each():
+    before = listening()
+    with connect(workers=2) as client:
+        assert list(client.nthreads().values()) == [1, 1]
+        assert listening() <= before
+
+
+def test_a_local_cluster_from_a_file_is_encrypted():
+    text = 'class = "distributed:LocalCluster"\nworkers = 0\n[options]\nn_workers = 0'
+    Path("cluster.toml").write_text(text)
     with connect(cluster="cluster.toml") as client:
-        script = client.cluster.job_script()
-        sockets = psutil.Process().net_connections()
-    for part in (directive, "tls://127.0.0.1", "--nthreads 1", "--lifetime", "--tls-key"):
-        assert part in script
-    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+        assert client.scheduler.address.startswith("tls://127.0.0.1")
 
 
-def test_a_job_that_the_queue_rejects_exits_2(study, cli, tmp_path, monkeypatch):
-    Path("sbatch").write_text("#!/bin/sh\necho invalid partition >&2\nexit 1\n")
-    Path("sbatch").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    Path("cluster.toml").write_text(example_on_loopback("slurm"))
-    outcome = cli("run", study, "--cluster", "cluster.toml")
-    assert (outcome.code, "invalid partition" in outcome.err) == (2, True)
+def test_the_dashboard_is_on_loopback_and_its_link_is_printed(said):
+    before = listening()
+    with connect(workers=1, dashboard=True):
+        (address,) = listening() - before
+        link = f"http://127.0.0.1:{address.port}/status"
+        assert (address.ip, f"Dashboard: {link}" in said()) == ("127.0.0.1", True)
+        with build_opener(ProxyHandler({})).open(link) as page:
+            assert b"bokeh" in page.read()
 
 
-@pytest.mark.long
-def test_a_study_through_real_slurm(study):
-    tools = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "ip")
-    if os.geteuid() != 0 or not all(map(shutil.which, tools)):
-        pytest.skip(f"needs root and {', '.join(tools)}")
-    Path("cluster.toml").write_text(example_on_loopback("slurm"))
-    # Slurm gets a network and a process table of its own, which vanish with the script.
-    private = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
-    run = [sys.executable, "-m", "tests.engine.toy", "run", study, "--cluster", "cluster.toml"]
-    script = Path(__file__).with_name("with_slurm.sh")
-    subprocess.run([*private, "bash", script, *run], env=ENVIRONMENT, check=True, timeout=400)
-    assert list(Path("logs").glob("*.err"))
-    assert_same_as_local(study)
+def test_the_dashboard_names_its_extra(study, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "bokeh", None)
+    outcome = cli("run", study, "--dashboard")
+    assert (outcome.code, "`dashboard` extra" in outcome.err) == (2, True)
+    assert not Path("study.zarr").exists()
+
+
+class Kubernetes:
+    """Has the `adapt` of dask-kubernetes 2026.3, in front of a local cluster."""
+
+    def __init__(self):
+        self._inner = LocalCluster(0, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+        self.scheduler_address, self.status = self._inner.scheduler_address, self._inner.status
+        self.close = self._inner.close
+
+    def adapt(self, minimum=None, maximum=None):
+        self.bounds = minimum, maximum
+
+
+class Gateway(Kubernetes):
+    """dask-gateway 2026.3 hands further keywords to a method that takes none."""
+
+    def adapt(self, minimum=None, maximum=None, active=True, **kwargs):
+        super().adapt(minimum, maximum, **kwargs)
+
+
+@pytest.mark.parametrize("kind", [Kubernetes, Gateway])
+def test_clusters_that_scale_on_their_own_side_get_only_the_bounds(kind, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cloud", SimpleNamespace(Cluster=kind))
+    Path("cluster.toml").write_text('class = "cloud:Cluster"\n[adapt]\nminimum = 1\nmaximum = 9')
+    with connect(cluster="cluster.toml") as client:
+        assert client.cluster.bounds == (1, 9)

@@ -11,7 +11,7 @@ from msbench.cube.status import Status
 from tests.engine.support import scenario, values, write_scenario
 
 PLUGINS = """
-import ctypes, os, re, signal, sys, time
+import ctypes, multiprocessing, os, re, signal, sys, time
 from pathlib import Path
 import numpy as np
 
@@ -46,6 +46,36 @@ def compiles_slowly(x, rng):
 def parallel(x, rng):
     from joblib import Parallel, delayed
     return sum(Parallel(n_jobs=2)(delayed(fine)(x, None) for _ in range(2)))
+
+def terminates(x, rng):
+    for _ in range(20):
+        helper = multiprocessing.Process(target=time.sleep, args=(60,))
+        helper.start(); helper.terminate(); helper.join()
+    return x
+
+def pooled(x, rng):
+    for _ in range(5):
+        with multiprocessing.Pool(2) as pool: total = sum(pool.map(abs, x))
+    return x * 0 + total
+
+def forks(x, rng, ending):
+    if not (pid := os.fork()):
+        if ending == "exit": sys.exit(7)
+        if ending == "raise": raise ValueError
+        return x
+    return x * 0 + os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+def hoards_in_helpers(x, rng):
+    import subprocess
+    hoard = [sys.executable, "-c", "import time; x = b'1' * 450_000_000; time.sleep(30)"]
+    for helper in [subprocess.Popen(hoard, start_new_session=own) for own in (False, True)]:
+        helper.wait()
+    return x
+
+def shares_with_forks(x, rng):
+    shared = np.ones(30_000_000)
+    with multiprocessing.Pool(4) as pool: pool.map(time.sleep, [1] * 4)
+    return x
 
 def flagged(rng, flag: bool, sd=1.0):
     if not flag: raise ValueError("off")
@@ -179,6 +209,21 @@ def test_failures_are_grouped_replayed_and_retried(cli, tmp_path):
 def test_a_plugin_may_use_helper_processes(client):
     cube = msbench.run(scenario(seeds=1, grid={}, algorithms=plugins("parallel")), client=client)
     assert cube["status"].item() == Status.OK
+
+
+def test_multiprocessing_and_forks_behave_as_in_a_script(client):
+    algorithms = plugins("terminates", "pooled")
+    algorithms["forks"] = {"method": "mine.py:forks", "sweep": {"ending": ["exit", "raise", "no"]}}
+    cube = msbench.run(scenario(seeds=2, grid={}, timeout=30, algorithms=algorithms), client=client)
+    assert (cube["status"] == Status.OK).all()
+    assert cube["first"].values[:, 2:].tolist() == [[7, 1, 0]] * 2
+
+
+def test_helpers_count_against_the_memory_limit_and_shared_pages_count_once(client):
+    algorithms = plugins("hoards_in_helpers", "shares_with_forks")
+    cube = msbench.run(scenario(seeds=1, grid={}, algorithms=algorithms), client=client)
+    assert cube["status"].values.ravel().tolist() == [Status.CRASHED, Status.OK]
+    assert "out of memory" in reason(cube, algorithm="hoards_in_helpers")
 
 
 def test_a_plugin_that_imports_its_neighbour_is_refused():

@@ -6,14 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import xarray as xr
 
 import msbench
 from msbench.cube.growth import sole_writer
 from msbench.cube.status import Status
-from msbench.engine.cluster import connect
 from msbench.engine.task import Metric
 from msbench.engine.writer import Writer
 from msbench.tasks import TASKS
@@ -194,20 +192,6 @@ def test_newer_format_is_refused(cube, cli):
     root.write_text(root.read_text().replace('"msbench_format": 1', '"msbench_format": 99'))
     for arguments in (["status", "study.zarr"], ["run", write_scenario()]):
         assert "upgrade msbench" in cli(*arguments).err
-
-
-def test_the_plans_graph_computes(cube, client):
-    graph = msbench.plan(scenario(), "b.zarr").graph
-    reports = client.get(graph, sorted(graph))
-    firsts = [scores[2] for report in reports for _, _, scores, _ in report["outcomes"]]
-    assert firsts == cube["first"].values.ravel().tolist()
-
-
-def test_the_local_cluster_is_on_loopback_with_one_thread_each():
-    with connect(workers=2) as client:
-        assert list(client.nthreads().values()) == [1, 1]
-        sockets = psutil.Process().net_connections()
-    assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
 def test_a_script_needs_no_main_guard_and_leaves_nothing_running():

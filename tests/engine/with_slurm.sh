@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
-# Runs a command beside a one-node Slurm. Expects fresh network, host-name and process namespaces.
+# Runs a command beside a one-node Slurm, which keeps its files in the folder named first.
+# Expects fresh network, host-name and process namespaces.
 set -euo pipefail
 ip link set lo up
 # The resolver wants one address besides 127.0.0.1 before it answers for IPv4.
 ip address add 127.0.0.2/8 dev lo
 hostname localhost
-home=$PWD/slurm
+home=$1
+shift
 mkdir -p "$home"/{state,spool}
 head -c 1024 /dev/urandom >"$home/key"
 chmod 400 "$home/key"
@@ -26,8 +28,10 @@ SlurmdLogFile=$home/slurmd.log
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SlurmdParameters=config_overrides
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=16000
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=8 RealMemory=32000
 PartitionName=main Nodes=ALL Default=YES State=UP
 CONF
 slurmctld

@@ -31,6 +31,7 @@ from msbench.errors import InputError
 
 _IDLE_SECONDS = 120
 _LONGEST_MESSAGE = 400
+_PID = os.getpid()
 
 
 def _processor() -> str:
@@ -40,6 +41,8 @@ def _processor() -> str:
 
 
 def _failure(error: BaseException, stage: str = "") -> Outcome:
+    if os.getpid() != _PID:  # A plug-in's fork, which ends as it would in a script.
+        raise error
     if isinstance(error, NotApplicable):
         status, text = Status.SKIPPED, str(error) or "not applicable"
     elif isinstance(error, SystemExit):
@@ -55,13 +58,15 @@ class _Server(logging.Handler):
         super().__init__()
         self._connection = connection
         self._sending = threading.RLock()
-        self._pid = os.getpid()
+        os.register_at_fork(after_in_child=connection.close)
         self._stopwatch = Stopwatch(partial(self._send, "limit"))
 
     def _send(self, kind: str, value: Any = None) -> None:
-        if os.getpid() == self._pid:  # A plug-in's forked helpers inherit the stopwatch.
+        if os.getpid() == _PID:  # A plug-in's forks inherit the stopwatch.
             with self._sending:
                 self._connection.send_bytes(pickle.dumps((kind, value)))
+        elif kind in ("ready", "result"):  # This fork has returned from the plug-in.
+            sys.exit()
 
     def emit(self, record: logging.LogRecord) -> None:
         self._send("note", record.getMessage())
@@ -127,10 +132,29 @@ class _Server(logging.Handler):
         return Outcome(int(Status.OK), "", scores, labels)
 
 
+def _outlive_sigterm() -> None:
+    """Queues signal every process of a job. Leave it to the worker, or a run would be blamed.
+
+    A plug-in's forks must still end on it, even when it comes in their first instant.
+    """
+
+    def ignore(*_: object) -> None:
+        pass
+
+    def restore_default() -> None:
+        if signal.getsignal(signal.SIGTERM) is ignore:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        let_through()
+
+    hold = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM])
+    let_through = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGTERM])
+    signal.signal(signal.SIGTERM, ignore)
+    os.register_at_fork(before=hold, after_in_parent=let_through, after_in_child=restore_default)
+
+
 def main() -> None:
     socket, lifeline, folder = sys.argv[1:]
-    # Schedulers signal every process of a job. Leave it to the worker, or a run would be blamed.
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    _outlive_sigterm()
     # The lifeline closes when the worker dies. A shell then ends this process group, which
     # works even while compiled code holds the GIL.
     watchdog = 'trap "" TERM; read _; rm -rf "$0"; kill -s KILL 0'

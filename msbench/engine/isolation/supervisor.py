@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import Any
 
-import psutil
-
 from msbench.cube.status import Status
+from msbench.engine.isolation.family import Family
 from msbench.engine.roster import Refused
 from msbench.engine.runner import Outcome
 from msbench.engine.study import Study
@@ -74,6 +73,7 @@ class Child:
                 start_new_session=True,
                 env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
+        self._family = Family(self._process.pid)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._connection, selectors.EVENT_READ)
         self._stage = ""
@@ -99,8 +99,7 @@ class Child:
 
     def close(self) -> None:
         if not self._connection.closed:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self._family.kill()
             self._process.wait()
             self._selector.close()
             self._connection.close()
@@ -150,10 +149,9 @@ class Child:
         if now > self._deadline and not self._selector.select(0):
             limit = self._timeout or _STARTUP_SECONDS
             raise Died(Status.TIMEOUT, f"{self._stage}ran past the timeout of {limit:g} s")
-        with suppress(psutil.Error):
-            if psutil.Process(self._process.pid).memory_info().rss > watch.memory_limit:
-                share = f"{watch.memory_limit / 1e9:.2g} GB"
-                raise Died(Status.CRASHED, f"{self._stage}ran out of memory: the limit is {share}")
+        if self._family.uses_more_than(watch.memory_limit):
+            share = f"{watch.memory_limit / 1e9:.2g} GB"
+            raise Died(Status.CRASHED, f"{self._stage}ran out of memory: the limit is {share}")
 
     def _crash(self) -> Died:
         code = self._process.returncode

@@ -1,5 +1,6 @@
 """The Dask task: one batch of runs, done in a warm child of this worker."""
 
+import logging
 import math
 import pickle
 import threading
@@ -19,10 +20,10 @@ from msbench.engine.roster import FINGERPRINT, Refused, vet
 from msbench.engine.runner import Outcome
 from msbench.engine.study import Study
 
-# A batch that turns out slower than planned comes back early, so that results reach the cube.
-_BUDGET_SECONDS = 5.0
 _MEMORY_SHARE = 0.9
 _FORGET_SECONDS = 600
+
+logger = logging.getLogger(__name__)
 
 
 class BatchReport(TypedDict):
@@ -78,33 +79,47 @@ def release(token: str) -> None:
         _close_idle(session)
 
 
-def run_batch(token: str, fingerprint: dict[str, str], study: bytes, runs: Integers) -> BatchReport:
-    worker = get_worker()
-    report = empty_report(worker.address)
+def run_batch(
+    token: str, fingerprint: dict[str, str], study: bytes, runs: Integers, budget: float
+) -> BatchReport:
+    """Do runs until `budget` seconds are spent or one dies. With an infinite budget, do all."""
     session = _session(token)
-    task = worker.state.tasks.get(worker.get_current_task())
-
-    def abandoned() -> bool:
-        session.used = time.monotonic()
-        return session.released or task is None or task.state == "cancelled"
-
-    memory = worker.memory_manager.memory_limit or math.inf
-    watch = Watch(
-        memory_limit=_MEMORY_SHARE * memory / worker.state.nthreads,
-        abandoned=abandoned,
-        note=lambda text: worker.log_event(token, text),
-    )
+    address, scratch, watch = _surroundings(token, session)
+    report = empty_report(address)
     try:
         vet(fingerprint, FINGERPRINT)
-        if not abandoned():
+        while len(report["outcomes"]) < len(runs) and not watch.abandoned():
             loaded = session.study = session.study or pickle.loads(study)
-            start = partial(Child, loaded, worker.local_directory, watch)
-            _supervise(session, start, runs.tolist(), watch, report, len(loaded.variants))
+            start = partial(Child, loaded, scratch, watch)
+            _supervise(session, start, runs.tolist(), budget, watch, report, len(loaded.variants))
+            if math.isfinite(budget):
+                break
     except Abandoned:
         pass
     except Refused as refusal:
         report["refused"] = str(refusal)
     return report
+
+
+def _surroundings(token: str, session: _Session) -> tuple[str, str | None, Watch]:
+    """Return the worker's address, its scratch folder, and what its supervisor watches for."""
+
+    def released() -> bool:
+        session.used = time.monotonic()
+        return session.released
+
+    try:
+        worker = get_worker()
+    except ValueError:  # A plan's graph, on one of Dask's local schedulers.
+        return "", None, Watch(math.inf, released, logger.info)
+    task = worker.state.tasks.get(worker.get_current_task())
+    memory = worker.memory_manager.memory_limit or math.inf
+    watch = Watch(
+        memory_limit=_MEMORY_SHARE * memory / worker.state.nthreads,
+        abandoned=lambda: released() or task is None or task.state == "cancelled",
+        note=partial(worker.log_event, token),
+    )
+    return worker.address, worker.local_directory, watch
 
 
 def _warm_child(session: _Session, start: Callable[[], Child]) -> Child:
@@ -127,6 +142,7 @@ def _supervise(
     session: _Session,
     start: Callable[[], Child],
     runs: list[int],
+    budget: float,
     watch: Watch,
     report: BatchReport,
     n_variants: int,
@@ -138,7 +154,7 @@ def _supervise(
         report["processor"] = child.processor
         started = time.monotonic()
         try:
-            for outcome in child.run(runs[len(outcomes) :], _BUDGET_SECONDS, watch):
+            for outcome in child.run(runs[len(outcomes) :], budget, watch):
                 outcomes.append(outcome)
         except Died as death:
             if len(outcomes) == len(runs):

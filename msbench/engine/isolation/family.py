@@ -1,0 +1,54 @@
+"""A child process together with the helpers that a plug-in starts from it."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+_SECONDS_BETWEEN_SEARCHES = 0.2
+
+
+class Family:
+    """`leader` has just been started, in a session of its own."""
+
+    def __init__(self, leader: int) -> None:
+        self._leader = leader
+        self._members = {leader: psutil.Process(leader)}
+        self._examined = set(psutil.pids())
+        self._next_search = 0.0
+
+    def uses_more_than(self, limit: float) -> bool:
+        if time.monotonic() > self._next_search:
+            self._search()
+        # Forks share pages, which the quick count takes once for each of them.
+        return self._memory(exact=False) > limit and self._memory(exact=True) > limit
+
+    def kill(self) -> None:
+        self._search()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._leader, signal.SIGKILL)
+        for member in self._members.values():
+            with suppress(psutil.Error):
+                member.kill()
+
+    def _search(self) -> None:
+        """Examine new processes only, as a shared machine may have thousands."""
+        self._next_search = time.monotonic() + _SECONDS_BETWEEN_SEARCHES
+        present = set(psutil.pids())
+        self._members = {pid: self._members[pid] for pid in self._members.keys() & present}
+        for pid in sorted(present - self._examined):
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if os.getsid(pid) in self._members or process.ppid() in self._members:
+                    self._members[pid] = process
+        self._examined = present
+
+    def _memory(self, *, exact: bool) -> int:
+        total = 0
+        for member in self._members.values():
+            with suppress(psutil.Error):
+                usage = member.memory_full_info() if exact else member.memory_info()
+                total += getattr(usage, "pss", usage.rss)  # Only Linux shares out the pages.
+        return total
