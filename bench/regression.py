@@ -46,7 +46,7 @@ class Estimator:
         one_thread()
         self.data = simulate_regression(np.random.default_rng(0))
         self.model = SwitchingTensorRegression(
-            n_sweeps=150, n_chains=2, verbose=False, random_state=0
+            n_sweeps=150, max_sweeps=150, n_chains=2, verbose=False, random_state=0
         )
         self.time_fit()
 

@@ -14,8 +14,16 @@ from ..regression import settled_chain, sweep
 def track_seconds_for_3000_sweeps():
     """A whole fit of one chain on 800 rows, diagnostics included. Target: 10 s."""
     data = simulate_regression(np.random.default_rng(0))
-    model = SwitchingTensorRegression(n_sweeps=8, n_chains=1, verbose=False, random_state=0)
-    model.fit(data.X, data.y).set_params(n_sweeps=3000)
+    model = SwitchingTensorRegression(n_chains=1, verbose=False, random_state=0)
+    model.set_params(n_sweeps=8, max_sweeps=8).fit(data.X, data.y)
+    model.set_params(n_sweeps=3000, max_sweeps=3000)
+    return best_seconds(lambda: model.fit(data.X, data.y), repeat=2)[0]
+
+
+def track_seconds_until_chains_agree():
+    """A default fit of four chains on 800 rows, on one thread."""
+    data = simulate_regression(np.random.default_rng(0))
+    model = SwitchingTensorRegression(verbose=False, random_state=0)
     return best_seconds(lambda: model.fit(data.X, data.y), repeat=2)[0]
 
 
@@ -26,5 +34,7 @@ def track_sweep_cost_at_ten_times_the_rows():
 
 track_seconds_for_3000_sweeps.unit = "seconds"
 track_seconds_for_3000_sweeps.timeout = 300
+track_seconds_until_chains_agree.unit = "seconds"
+track_seconds_until_chains_agree.timeout = 300
 track_sweep_cost_at_ten_times_the_rows.unit = "ratio"
 track_sweep_cost_at_ten_times_the_rows.timeout = 300

@@ -26,7 +26,7 @@ _COMMANDS: dict[Callable[..., None], str] = {
     user_data.discover: "Find which state your market is in.",
     user_data.backtest: "Test whether trading on states would have helped.",
     user_data.graph: "Find which assets move together.",
-    user_data.regress: "Find what drives a series in each state.",
+    user_data.regress: "Find what predicts a series in each state.",
     user_data.similar: "Find which rows of a table are alike.",
 }
 
@@ -81,7 +81,7 @@ def build_app() -> Typer:
 
 @plain_output()
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. Exits 0 on success, 1 when some runs failed, and 2 on bad input."""
+    """Run a command. Exits 0 on success, 1 when some runs or fits failed, and 2 on bad input."""
     notes = logging.getLogger("msbench")
     notes.addHandler(handler := logging.StreamHandler(sys.stderr))
     notes.setLevel(logging.INFO)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from msbench import _options
 from msbench.cli._shared import (
@@ -192,7 +192,7 @@ def regress(
         Option(metavar="N", help=f"Weeks in a MIDAS period. [default: {_options.MIDAS_WEEKS}]"),
     ] = None,
     horizon: Annotated[
-        int, Option(metavar="N", help="Steps ahead to forecast.")
+        int, Option(metavar="N", help="Steps ahead to forecast; 0 for same-day drivers.")
     ] = _options.HORIZON,
     states: Annotated[int, Option(metavar="K", help="How many states.")] = _options.STATES,
     refits: Annotated[
@@ -202,11 +202,15 @@ def regress(
     seed: RandomSeed = _options.SEED,
     **reading: Any,
 ) -> None:
-    """Find what drives a series in each state, forecast it, and test that out of sample."""
+    """Find what predicts a series in each state, forecast it, and test that out of sample.
+
+    Exits 1 if the sampler's chains still disagree after running on.
+    """
     options = given(locals())
     from msbench.workflows.regress import regress
 
-    print(regress(*options.pop("series"), **options, verbose=True))
+    print(found := regress(*options.pop("series"), **options, verbose=True))
+    raise Exit(0 if found.converged else 1)
 
 
 def _column(text: str, *names: str) -> Any:

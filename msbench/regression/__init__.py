@@ -1,4 +1,4 @@
-"""What drives returns and volatility in each state."""
+"""What predicts returns and volatility in each state."""
 
 from msbench.regression._series import Roles
 from msbench.regression.baselines import Lasso, LeastSquares

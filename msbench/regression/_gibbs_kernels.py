@@ -14,6 +14,8 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
+from msbench.regression._factor_kernels import refactor
+from msbench.regression._path_kernels import draw_noise
 from msbench.regression._random_kernels import draw_gig, draw_normal
 from msbench.regression.prior import Prior
 
@@ -21,8 +23,6 @@ Rng = np.random.Generator
 
 # Metropolis steps in the log of a scale. Data may pin it to a percent, or leave it to the prior.
 _STEP_SIZES = (1.5, 0.4, 0.1, 0.02)
-# Cross products of standardised data cannot tell a smaller mean squared error from zero.
-_RESOLUTION = 1e-10
 
 
 @kernel(reorder=True)
@@ -295,22 +295,23 @@ def update_regression(
     cells: Integers,
     offsets: Integers,
     partial: bool,
+    curvature: Floats,
 ) -> tuple[float, float]:
     """Update one equation in one state, in place, and return its new intercept and variance.
 
     `products` holds the cross products of (covariates, 1, targets) over the state's rows, and
     `target` is this equation's column. The intercept is integrated out until it is drawn.
+    `curvature` is scratch space.
     """
     rank, order, n_cells = factors.shape
     sums = products[n_cells]
     n_rows = products[n_cells, n_cells]
     _compose(factors, coef)
-    curvature = np.zeros((n_cells, n_cells))
-    slope = np.empty(n_cells)
+    slope, precision = np.empty(n_cells), 1 / variance
     for cell in range(n_cells):
         centre = sums[cell] / (n_rows + variance)
-        _add(curvature[cell], 1 / variance, products[cell])
-        _add(curvature[cell], -centre / variance, sums)
+        for other in range(n_cells):
+            curvature[cell, other] = (products[cell, other] - centre * sums[other]) * precision
         slope[cell] = (products[target, cell] - centre * sums[target]) / variance
         slope[cell] -= _dot(curvature[cell], coef)
 
@@ -335,6 +336,7 @@ def update_regression(
     _stretch_scales(
         rng, prior, curvature, slope, factors, margins, scales, softness, cells, offsets
     )
+    refactor(rng, prior, factors, margins, local, scales, softness, cells, offsets)
     _draw_shrinkage(rng, prior, factors, margins, local, scales, softness, cells, offsets)
 
     _compose(factors, coef)
@@ -342,8 +344,4 @@ def update_regression(
     squares = products[target, target] - 2 * _dot(coef, products[target])
     for cell in range(n_cells):
         squares += coef[cell] * _dot(coef, products[cell])
-    weight = 1 / (n_rows + variance)
-    intercept = weight * error_sum + math.sqrt(weight * variance) * rng.standard_normal()
-    squares += intercept * (n_rows * intercept - 2 * error_sum)
-    scale = noise_scale + max(squares, _RESOLUTION * n_rows) / 2
-    return intercept, float(scale / rng.standard_gamma(prior.noise_shape + n_rows / 2))
+    return draw_noise(rng, prior, noise_scale, variance, n_rows, error_sum, squares)

@@ -1,7 +1,8 @@
 """Lag (HAR) and mixed-frequency (MIDAS) covariate tensors from dated series.
 
 A row belongs to an origin date. Each covariate summarises a window that ends on or before the
-origin, and the target is a change that starts there, so no row can look ahead.
+origin, and the target is a change that starts there, so no row can look ahead. The exception is
+a horizon of 0, where the other series' windows end with the target's change, one step later.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from msbench import _options
 from msbench._arrays import Floats
-from msbench._parameters import Count, checked
+from msbench._parameters import Count, Whole, checked
 from msbench._text import count, some
 from msbench.data.frequency import follows_hole, frequency_of
 from msbench.errors import InputError, argument
@@ -50,13 +51,18 @@ class Design:
     targets: dict[str, Series]
     notes: list[str]
 
+    @property
+    def steps(self) -> int:
+        """The rows that a target's change lasts."""
+        return max(self.horizon, 1)
+
 
 def har_design(
     frame: pd.DataFrame,
     roles: Roles,
     *,
     lags: Count | None = None,
-    horizon: Count = _options.HORIZON,
+    horizon: Whole = _options.HORIZON,
 ) -> Design:
     """Return (origin, variable, lag) covariates; lag h covers the last h dates up to the origin.
 
@@ -77,7 +83,7 @@ def har_design(
     calendar = shared_calendar(series, notes)
     lags = lags or _HAR_LAGS.get(frequency_of(calendar).name, 4)
     variables = _variables(series, roles, lags)
-    if len(calendar) <= lags + horizon:
+    if len(calendar) <= lags + max(horizon, 1):
         raise InputError(
             f"the series share {count(len(calendar), 'date')}, too few for {lags} lags and a "
             f"horizon of {horizon}. Give a longer history, or fewer {argument('lags')}."
@@ -93,7 +99,10 @@ def har_design(
     values[holes[lags:] > holes[:-lags]] = np.nan
     labels = {"variable": list(variables), "lag": np.arange(1, lags + 1)}
     targets = {name: aligned[name] for name in roles.targets}
-    return _design(values, labels, calendar[lags:], targets, horizon, step_name(calendar), notes)
+    origins, step = calendar[lags:], step_name(calendar)
+    if horizon == 0:
+        values = _same_step(values, variables, roles, step, notes)
+    return _design(values, labels, origins, targets, horizon, step, notes)
 
 
 def midas_design(
@@ -102,7 +111,7 @@ def midas_design(
     *,
     weeks: Count = _options.MIDAS_WEEKS,
     lags: Count = _options.MIDAS_LAGS,
-    horizon: Count = _options.HORIZON,
+    horizon: Whole = _options.HORIZON,
 ) -> Design:
     """Return (origin, variable, week, period) covariates: `lags` periods of `weeks` weeks each.
 
@@ -145,7 +154,7 @@ def midas_design(
         step = "week" if weeks == 1 else f"{weeks}-week period"
     drivers_start = max(each.path.index[0] for each in drivers.values())
     origins = origins[origins >= drivers_start + _WEEK * weeks * lags]
-    if len(origins) <= horizon:
+    if len(origins) <= max(horizon, 1):
         raise InputError(
             f"the series share {first.date()} to {last.date()}, too short for {lags} periods of "
             f"{weeks} weeks and a horizon of {horizon}. Give a longer history, or fewer "
@@ -161,6 +170,8 @@ def midas_design(
         "week": np.arange(1, weeks + 1),
         "period": np.arange(1, lags + 1),
     }
+    if horizon == 0:
+        values = _same_step(values, variables, roles, step, notes)
     return _design(values, labels, origins, targets, horizon, step, notes)
 
 
@@ -209,6 +220,29 @@ def _summarise(path: pd.Series, how: Statistic, starts: Dates, stops: Dates) -> 
     return total if how == "return" else np.sqrt(total)
 
 
+def _same_step(
+    values: Floats,
+    variables: dict[str, tuple[str, Statistic]],
+    roles: Roles,
+    step: str,
+    notes: list[str],
+) -> Floats:
+    """Give each row the next row's windows, except of the targets. That leaves one row fewer."""
+    moved = [name not in roles.targets for name, _ in variables.values()]
+    if not any(moved):
+        raise InputError(
+            f"{argument('horizon', 0)} explains a target by other series in the same {step}, "
+            f"but there are none. Name one with {argument('drivers')}."
+        )
+    notes.append(
+        f"The drivers' windows include the {step} that is explained. The targets' own windows "
+        "end before it."
+    )
+    shifted = values[:-1].copy()
+    shifted[:, moved] = values[1:, moved]
+    return shifted
+
+
 def _design(
     values: Floats,
     labels: dict[str, object],
@@ -219,12 +253,13 @@ def _design(
     notes: list[str],
 ) -> Design:
     """Add the targets, and drop the rows that a hole in the data touches."""
-    origins = origins.rename("origin")
+    origins, steps, rows = origins.rename("origin"), max(horizon, 1), slice(len(values))
     paths = pd.DataFrame({name: each.path[origins] for name, each in targets.items()})
-    changes, ends = paths.shift(-horizon) - paths, origins.to_series().shift(-horizon)
+    changes, ends = (paths.shift(-steps) - paths)[rows], origins.to_series().shift(-steps)[rows]
     holes = pd.Series(follows_hole(origins).cumsum())
     kept = ~np.isnan(values).reshape(len(values), -1).any(axis=1)
-    kept &= ~(holes.shift(-horizon) > holes).to_numpy()
+    kept &= ~(holes.shift(-steps) > holes).to_numpy()[rows]
+    origins = origins[rows]
     if kept.sum() <= horizon:
         raise InputError("no row is free of gaps: some series lacks values for weeks at a time.")
     if not kept.all():
@@ -235,5 +270,5 @@ def _design(
         )
     X = xr.DataArray(values[kept], {"origin": origins[kept], **labels}, ("origin", *labels))
     y = changes[kept].copy()
-    y.iloc[-horizon:] = np.nan
+    y.iloc[len(y) - horizon :] = np.nan
     return Design(X, y, pd.DatetimeIndex(ends[kept], name="date"), horizon, step, targets, notes)

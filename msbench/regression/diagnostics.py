@@ -12,7 +12,9 @@ from scipy import fft, special, stats
 from msbench._arrays import Floats
 from msbench.errors import InputError
 
-MAX_R_HAT = 1.1
+# Vehtari et al. advise 1.01 for a quantity. Ours bounds the largest of hundreds or thousands, and
+# means that all chains together are at most 5% wider than one alone.
+MAX_R_HAT = 1.05
 _MIN_EFFECTIVE_SIZE = 50
 
 

@@ -1,7 +1,7 @@
 """Markov-switching tensor regression (Casarin, Craiu and Wang 2024)."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 from msbench import _options
 from msbench._arrays import Floats
 from msbench._parameters import Count, Positive, Seed, check_parameters, checked
-from msbench._progress import progress
 from msbench._text import count
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
+from msbench.regression._rounds import Round, rounds
 from msbench.regression.diagnostics import MAX_R_HAT, convergence_notes, diagnose
 from msbench.regression.forecasts import (
     forecast_table,
@@ -32,6 +32,7 @@ from msbench.regression.sampler import Chain, identify_states, stack_design
 
 _FORECAST_DRAWS = 400
 _FEW_ROWS = 10
+_LONGEST_RUN = 16  # times n_sweeps
 
 
 def rows_needed(shape: tuple[int, ...], n_states: int) -> int:
@@ -50,12 +51,14 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
     ----------
     n_states : 1 gives plain tensor regression.
     rank : components in each coefficient tensor. Spare ones are shrunk away.
-    n_sweeps : Gibbs sweeps per chain. The first half is discarded.
+    n_sweeps : Gibbs sweeps per chain, doubled until the chains agree. The first half is discarded.
+    max_sweeps : the limit on that doubling; by default, 16 times `n_sweeps`.
     n_chains : chains from independent random starts.
     n_draws : the most draws kept per chain, evenly spaced.
     prior_variance : of one coefficient, on standardised data.
     softness : the share of that variance which departs from low rank.
     partial_scan : update a random part of the factors in each sweep.
+    n_jobs : threads that run the chains. The draws do not depend on it.
     verbose : show progress, and log `notes_` as warnings.
 
     Attributes
@@ -67,7 +70,9 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
     labels_, state_proba_ : each row's likeliest state and probabilities, given all rows.
     posterior_ : the draws, as an xarray Dataset that ArviZ reads.
     diagnostics_ : the same variables' "r_hat" and "ess", along the dimension `statistic`.
-    converged_ : whether every R-hat is at most 1.1.
+    converged_ : whether every R-hat is at most 1.05.
+    n_sweeps_ : the sweeps per chain that it took.
+    n_restarts_ : how often a chain that was stuck in a poorer fit was restarted from the best.
     notes_ : sentences on anything that limits trust in the fit.
 
     >>> from msbench.data.tensors import simulate_regression
@@ -82,23 +87,27 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         n_states: Annotated[int, Field(ge=1, le=20)] = _options.STATES,
         rank: Annotated[int, Field(ge=1, le=50)] = 3,
         *,
-        n_sweeps: Annotated[int, Field(ge=8)] = 2000,
+        n_sweeps: Annotated[int, Field(ge=8)] = 1000,
+        max_sweeps: Count | None = None,
         n_chains: Count = 4,
         n_draws: Annotated[int, Field(ge=4)] = 500,
         prior_variance: Positive = 1.0,
         softness: Annotated[float, Field(ge=1e-6, lt=1)] = 0.1,
         partial_scan: bool = True,
+        n_jobs: Count = 1,
         verbose: bool = True,
         random_state: Seed = None,
     ) -> None:
         self.n_states = n_states
         self.rank = rank
         self.n_sweeps = n_sweeps
+        self.max_sweeps = max_sweeps
         self.n_chains = n_chains
         self.n_draws = n_draws
         self.prior_variance = prior_variance
         self.softness = softness
         self.partial_scan = partial_scan
+        self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
@@ -124,22 +133,29 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
             name = targets.columns.tolist()[y_multiplier.argmin()]
             raise InputError(f"target {name!r} never changes, so there is nothing to explain.")
 
-        # Threads change how products round, and a chain turns that into other draws.
-        with threadpool_limits(1):
-            draws = self._sample(stack_design(x_scaled, y_scaled), covariates.shape)
-        self.state_proba_ = _relabel(draws)
-        y_spread = 1 / y_multiplier[:, None]
-        draws["coef"] *= y_spread[..., None] * x_multiplier[:, None, :]
-        draws["intercept"] = y_centre[:, None] + y_spread * draws["intercept"]
-        draws["intercept"] -= (draws["coef"] * x_centre[:, None, :]).sum(axis=-1)
-        draws["variance"] *= y_spread**2
-        draws["log_likelihood"] -= len(targets) * np.log(y_spread).sum()
-
         self._modes, self._flat_target = covariates.modes, np.ndim(y) == 1
         self._n_sources = len(covariates.values)
+        y_spread = 1 / y_multiplier[:, None]
+        # Threads within BLAS change how products round, and a chain turns that into other draws.
+        with threadpool_limits(1):
+            for latest in self._sample(stack_design(x_scaled, y_scaled), covariates.shape):
+                draws = latest.draws
+                self.state_proba_ = _relabel(draws)
+                draws["coef"] *= y_spread[..., None] * x_multiplier[:, None, :]
+                draws["intercept"] = y_centre[:, None] + y_spread * draws["intercept"]
+                draws["intercept"] -= (draws["coef"] * x_centre[:, None, :]).sum(axis=-1)
+                draws["variance"] *= y_spread**2
+                draws["log_likelihood"] -= len(targets) * np.log(y_spread).sum()
+                self.posterior_ = self._label(draws, targets.columns)
+                self.diagnostics_ = diagnose(self.posterior_)
+                worst = self.diagnostics_.sel(statistic="r_hat").max().to_dataarray().max()
+                self.converged_ = bool(worst <= MAX_R_HAT)
+                if self.converged_:
+                    break
+
+        self.n_sweeps_, self.n_restarts_ = latest.n_sweeps, latest.n_restarts
         kept = slice(None, None, -(-len(draws["coef"]) // _FORECAST_DRAWS))
         self._forecast_draws = {name: values[kept] for name, values in draws.items()}
-        self.posterior_ = self._label(draws, targets.columns)
         self.coef_, self.intercept_, self.transition_ = (
             self.posterior_[name].to_numpy().mean(axis=(0, 1))
             for name in ("coef", "intercept", "transition")
@@ -147,9 +163,6 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         self.variance_ = np.median(draws["variance"], axis=0)
         self.labels_ = self.state_proba_.argmax(axis=1)
         self.n_states_ = int(self.n_states)
-        self.diagnostics_ = diagnose(self.posterior_)
-        worst = self.diagnostics_.sel(statistic="r_hat").max().to_dataarray().max()
-        self.converged_ = bool(worst <= MAX_R_HAT)
         self.notes_ = convergence_notes(self.diagnostics_) + self._notes(x_multiplier)
         for note in self.notes_ if self.verbose else ():
             logging.getLogger(__name__).warning(note)
@@ -207,20 +220,16 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         mean = self.forecast(X)["mean"].to_numpy()
         return mean[:, 0] if self._flat_target else mean
 
-    def _sample(self, design: Floats, shape: tuple[int, ...]) -> dict[str, NDArray[Any]]:
-        """Return the kept draws of every chain, end to end."""
+    def _sample(self, design: Floats, shape: tuple[int, ...]) -> Iterator[Round]:
         n_states, rank, n_sweeps = int(self.n_states), int(self.rank), int(self.n_sweeps)
         prior = calibrated_prior(len(shape), rank, self.prior_variance, self.softness)
-        n_draws = min(int(self.n_draws), n_sweeps // 2)
-        kept = set(np.linspace(n_sweeps - n_sweeps // 2, n_sweeps - 1, n_draws).round().tolist())
         seeds = np.random.default_rng(self.random_state).integers(2**63, size=int(self.n_chains))
-        draws: list[dict[str, Any]] = []
-        with progress("Sampling", len(seeds) * n_sweeps, show=self.verbose) as advance:
-            for rng in map(np.random.default_rng, seeds):
-                path = rng.integers(n_states, size=design.shape[1:2])
-                chain = Chain(design, shape, path, n_states, rank, prior, self.partial_scan, rng)
-                draws += _run(chain, n_sweeps, kept, advance)
-        return {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+        chains = []
+        for rng in map(np.random.default_rng, seeds):
+            path = rng.integers(n_states, size=design.shape[1:2])
+            chains.append(Chain(design, shape, path, n_states, rank, prior, self.partial_scan, rng))
+        most = int(self.max_sweeps or _LONGEST_RUN * n_sweeps)
+        return rounds(chains, n_sweeps, most, int(self.n_draws), int(self.n_jobs), self.verbose)
 
     def _label(self, draws: dict[str, NDArray[Any]], equations: pd.Index) -> xr.Dataset:
         states = np.arange(int(self.n_states))
@@ -259,19 +268,6 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
                 f"the first is {first}."
             )
         return notes
-
-
-def _run(
-    chain: Chain, n_sweeps: int, kept: set[int], advance: Callable[[int], None]
-) -> list[dict[str, Any]]:
-    draws = []
-    for sweep in range(n_sweeps):
-        chain.guide(sweep / n_sweeps)
-        chain.sweep()
-        advance(1)
-        if sweep in kept:
-            draws.append(chain.snapshot())
-    return draws
 
 
 def _relabel(draws: dict[str, NDArray[Any]]) -> Floats:

@@ -33,15 +33,15 @@ class NoChange(BaseEstimator):
 
 
 def _folds(design: Design, starts: ArrayLike, stop: int) -> list[Fold]:
-    """The last `horizon - 1` rows before an origin end after it, so they are not fitted."""
-    return walk_forward_folds(range(stop), starts, gap=design.horizon - 1)
+    """The last `steps - 1` rows before an origin end after it, so they are not fitted."""
+    return walk_forward_folds(range(stop), starts, gap=design.steps - 1)
 
 
 def _forecast(model: Any, design: Design, fold: Fold) -> xr.Dataset:
     model.fit(design.X[fold.train], design.y[fold.train])
     later = slice(fold.train.stop, fold.test.stop)
-    table = model.forecast(design.X[later], design.y[later], horizon=design.horizon, level=LEVEL)
-    return table.isel(row=slice(design.horizon - 1, None))
+    table = model.forecast(design.X[later], design.y[later], horizon=design.steps, level=LEVEL)
+    return table.isel(row=slice(design.steps - 1, None))
 
 
 def latest_forecast(model: Any, design: Design) -> xr.Dataset:

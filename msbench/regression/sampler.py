@@ -1,7 +1,8 @@
 """One Markov chain of the Gibbs sampler, and the naming of states across its draws."""
 
+from copy import deepcopy
 from dataclasses import dataclass
-from math import log, pi, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
-from msbench._jit import kernel
-from msbench._numerics.chains import count_moves, forward_logs, sample_backwards
 from msbench.regression._gibbs_kernels import update_regression
+from msbench.regression._path_kernels import state_errors, update_path
 from msbench.regression.prior import Prior
 
 _FULL_SWEEPS = 10
@@ -39,26 +39,6 @@ def stack_design(covariates: Floats, targets: Floats) -> Floats:
     """
     tail = np.column_stack([np.ones(len(targets)), targets])
     return np.concatenate([covariates, np.broadcast_to(tail, (len(covariates), *tail.shape))], 2)
-
-
-@kernel(reorder=True)
-def log_densities(design: Floats, coef: Floats, intercept: Floats, variance: Floats) -> Floats:
-    """Return each row's log density in each state. A design row is (covariates, 1, targets)."""
-    n_equations, n_states, n_cells = coef.shape
-    densities = np.zeros((design.shape[1], n_states))
-    for equation in range(n_equations):
-        rows = design[equation % design.shape[0]]
-        constants = np.empty(n_states)
-        for k in range(n_states):
-            constants[k] = log(2 * pi * variance[equation, k])
-        for t in range(rows.shape[0]):
-            for k in range(n_states):
-                fitted = 0.0
-                for cell in range(n_cells):
-                    fitted += rows[t, cell] * coef[equation, k, cell]
-                error = rows[t, n_cells + 1 + equation] - intercept[equation, k] - fitted
-                densities[t, k] -= (constants[k] + error * error / variance[equation, k]) / 2
-    return densities
 
 
 class Chain:
@@ -95,7 +75,11 @@ class Chain:
         self.noise_scales = np.ones(each[0])
         self.transition = np.full((n_states, n_states), 1 / n_states)
         self.last_filtered = np.full(n_states, 1 / n_states)
-        self.log_likelihood = -np.inf
+        self.row_scores = np.full(len(path), -np.inf)
+        # The path and the noise hold each other back, and redrawing both is cheap beside a large
+        # regression.
+        self._path_draws = int(np.clip(n_cells * each[0] // 60, 2, 8)) if n_states > 1 else 1
+        self._scratch = np.empty((n_cells, n_cells))
         self.n_sweeps = 0
         self.recount()
 
@@ -103,22 +87,15 @@ class Chain:
         """Compute each state's cross products afresh, which sheds the rounding of updates."""
         self.products = np.array([self._cross(self.path == k) for k in range(self.n_states)])
 
-    def guide(self, progress: float) -> None:
-        """Steer the first quarter of a run, which is discarded, away from a common trap.
-
-        One soft component can absorb a whole pattern while the others shrink to nothing, and the
-        chain then seldom finds the low-rank fit. So all components are kept alive, and once the
-        states have formed they are briefly made to fit without softness.
-        """
-        if progress < 1 / 4:
-            np.maximum(self.regressions.scales, 0.1, out=self.regressions.scales)
-        if 1 / 8 <= progress < 1 / 5:
-            self.regressions.softness[:] = 1e-4
+    def restart_from(self, other: "Chain") -> None:
+        """Take another chain's place, but keep this one's own random numbers."""
+        self.regressions, self.path = deepcopy(other.regressions), other.path.copy()
+        self.noise_scales = other.noise_scales.copy()
+        self.recount()
 
     def sweep(self) -> None:
         """Draw the regressions, the transition matrix and the path, each given the rest."""
         self.draw_regressions()
-        self.draw_transition()
         self.draw_path()
         self.n_sweeps += 1
         if self.n_sweeps % _SWEEPS_BETWEEN_RECOUNTS == 0:
@@ -144,22 +121,25 @@ class Chain:
                 self.cells,
                 self.offsets,
                 self.partial_scan and self.n_sweeps >= _FULL_SWEEPS,
+                self._scratch,
             )
         shape = self.prior.noise_scale_shape + self.n_states * self.prior.noise_shape
         rates = self.prior.noise_scale_rate + (1 / now.variance).sum(axis=1)
         self.noise_scales = self.rng.standard_gamma(shape, len(rates)) / rates
 
-    def draw_transition(self) -> None:
-        weights = self.rng.standard_gamma(1.0 + count_moves(self.path, self.n_states))
-        self.transition = weights / weights.sum(axis=1, keepdims=True)
-
     def draw_path(self) -> None:
         now = self.regressions
-        densities = log_densities(self.design, now.coef, now.intercept, now.variance)
-        uniform = np.full(self.n_states, 1 / self.n_states)
-        filtered, self.log_likelihood = forward_logs(densities, self.transition, uniform)
+        path, self.transition, filtered, self.row_scores = update_path(
+            self.rng,
+            self.prior,
+            state_errors(self.design, now.coef),
+            self.path,
+            self.noise_scales,
+            now.intercept,
+            now.variance,
+            self._path_draws,
+        )
         self.last_filtered = filtered[-1]
-        path = sample_backwards(filtered, self.transition, self.rng.random(len(filtered)))
         # Most rows keep their state, so only those that moved are multiplied out again.
         moved = np.flatnonzero(path != self.path)
         moves = self.path[moved] * self.n_states + path[moved]
@@ -178,7 +158,7 @@ class Chain:
             "transition": self.transition,
             "path": self.path.astype(np.int8),
             "last_filtered": self.last_filtered.copy(),
-            "log_likelihood": self.log_likelihood,
+            "log_likelihood": self.row_scores.sum(),
         }
 
     def _cross(self, rows: NDArray[np.int64 | np.bool_]) -> Floats:

@@ -40,6 +40,14 @@ def test_har_matches_plain_windows(frame):
     assert design.y["stock"].isna().tolist() == [False] * 587 + [True] * 3
 
 
+@pytest.mark.parametrize("build", [har_design, midas_design])
+def test_at_a_horizon_of_zero_only_the_other_series_reach_into_the_change(frame, build):
+    same, ahead = (build(frame, ROLES, horizon=horizon) for horizon in (0, 1))
+    pd.testing.assert_frame_equal(same.y, ahead.y[:-1])
+    np.testing.assert_array_equal(same.X[:, 0], ahead.X[:-1, 0])
+    np.testing.assert_array_equal(same.X[:, 1:], ahead.X[1:, 1:])
+
+
 def test_midas_matches_plain_windows(frame):
     design = midas_design(frame, ROLES)
     origin, following = design.y.index[5:7]

@@ -8,7 +8,10 @@ from threadpoolctl import threadpool_limits
 from msbench.data.tensors import simulate_regression
 from msbench.errors import InputError
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
+from msbench.regression._rounds import rounds
 from msbench.regression.forecasts import mixture_quantile, state_weights
+from msbench.regression.prior import calibrated_prior
+from msbench.regression.sampler import Chain, stack_design
 
 
 def quick(n_states=2, **params):
@@ -42,7 +45,9 @@ def test_draws_do_not_depend_on_the_number_of_threads():
     fits = []
     for n_threads in (1, 2):
         with threadpool_limits(n_threads):
-            fits.append(quick(n_sweeps=40).fit(data.X, data.y).posterior_)
+            fits.append(
+                quick(n_sweeps=40, max_sweeps=80, n_jobs=n_threads).fit(data.X, data.y).posterior_
+            )
     xr.testing.assert_identical(*fits)
 
 
@@ -76,7 +81,9 @@ def test_chains_share_state_names(model):
 
 def test_units_change_nothing(data):
     X, y = data.X[:200], data.y[:200]
-    plain, scaled = (quick(n_sweeps=60).fit(*pair) for pair in [(X, y), (X / 64, y * 1024)])
+    plain, scaled = (
+        quick(n_sweeps=60, max_sweeps=60).fit(*pair) for pair in [(X, y), (X / 64, y * 1024)]
+    )
     np.testing.assert_allclose(scaled.coef_, plain.coef_ * 64 * 1024)
     np.testing.assert_array_equal(scaled.labels_, plain.labels_)
 
@@ -84,7 +91,7 @@ def test_units_change_nothing(data):
 def test_arviz_reads_labelled_draws(data):
     az = pytest.importorskip("arviz")
     X = xr.DataArray(data.X[:200], dims=["date", "asset", "lag"], coords={"asset": list("abcd")})
-    model = quick(n_sweeps=60).fit(X, pd.DataFrame(data.y[:200], columns=["u", "v"]))
+    model = quick(n_sweeps=60, max_sweeps=60).fit(X, pd.DataFrame(data.y[:200], columns=["u", "v"]))
     row = az.summary(model.posterior_, round_to="none").loc["coef[v, 1, c, 3]"]
     ours = model.diagnostics_["coef"].sel(equation="v", state=1, asset="c", lag=3)
     assert [row["mean"], row["r_hat"], row["ess_bulk"]] == pytest.approx(
@@ -131,10 +138,36 @@ def test_mixture_quantiles_invert_the_distribution(probability):
 
 def test_chains_that_disagree_are_reported(caplog):
     data = simulate_regression(np.random.default_rng(0), rows=300)
-    model = quick(n_sweeps=20, n_chains=4).fit(data.X, data.y)
-    assert not model.converged_
+    model = quick(n_sweeps=20, max_sweeps=50, n_chains=4).fit(data.X, data.y)
+    assert (model.converged_, model.n_sweeps_) == (False, 40)
     assert "The chains disagree" in model.notes_[0]
     assert model.notes_[0] in caplog.text
+
+
+def test_chains_run_on_until_they_agree(data):
+    model = quick(n_sweeps=20, max_sweeps=5000).fit(data.X[:300], data.y[:300])
+    assert model.converged_
+    assert 20 < model.n_sweeps_ < 2000
+    assert model.diagnostics_.sel(statistic="r_hat").max().to_dataarray().max() <= 1.05
+
+
+def test_a_stuck_chain_restarts_from_the_best_and_then_goes_its_own_way():
+    """Three regimes in two states: one chain starts with the wrong two regimes merged."""
+    rng = np.random.default_rng(0)
+    X, regime = rng.normal(size=(1, 300, 4)), np.repeat([0, 1, 2], [140, 140, 20])
+    y = np.array([1.0, -1.0, 0.0])[regime] + 8 * (regime == 2) * X[0, :, 0]
+    design = stack_design(X, (y + rng.normal(0, 0.01, 300))[:, None])
+    prior = calibrated_prior(2, 2, 1.0, 0.1)
+    chains = [
+        Chain(design, (2, 2), (regime == alone).astype(np.int64), 2, 2, prior, True, own)
+        for alone, own in zip((0, 2), rng.spawn(2), strict=True)
+    ]
+    first, second = rounds(chains, 100, 200, 50, n_jobs=1, show=False)
+    before, after = (each.draws["log_likelihood"].reshape(2, -1) for each in (first, second))
+    assert np.ptp(before.mean(axis=1)) > 50
+    assert second.n_restarts == 1
+    assert after.mean(axis=1) == pytest.approx(before.mean(axis=1).max(), abs=3)
+    assert (after[0] != after[1]).all()
 
 
 def test_constant_and_duplicate_covariates_and_an_exact_fit(data):

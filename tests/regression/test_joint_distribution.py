@@ -121,8 +121,8 @@ class ScalesAlwaysAccepted(Chain):
 
 
 class VarianceCountsRowsTwice(Chain):
-    def draw_regressions(self):
-        super().draw_regressions()
+    def draw_path(self):
+        super().draw_path()
         members = np.eye(STATES)[self.path]
         scale = self.noise_scales[:, None] + errors(self) ** 2 @ members / 2
         shape = PRIOR.noise_shape + members.sum(axis=0)

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from msbench._numerics.chains import forward_logs, sample_backwards
+from msbench._numerics.chains import sample_backwards
+from msbench.regression._factor_kernels import refactor
+from msbench.regression._path_kernels import filter_states, state_errors
 from msbench.regression._random_kernels import draw_gig, draw_normal
 from msbench.regression.prior import calibrated_prior
-from msbench.regression.sampler import Chain, identify_states, log_densities, stack_design
+from msbench.regression.sampler import Chain, identify_states, stack_design
 
 
 @pytest.mark.parametrize(
@@ -46,9 +48,9 @@ def test_sampled_paths_match_enumeration(n_states):
         means = (X[e] * coef[e, paths]).sum(axis=2) + intercept[e, paths]
         joint *= stats.norm.pdf(y[:, e], means, np.sqrt(variance[e, paths])).prod(axis=1)
 
-    densities = log_densities(stack_design(X, y), coef, intercept, variance)
-    filtered, log_likelihood = forward_logs(densities, transition, np.full(n_states, 1 / n_states))
-    assert log_likelihood == pytest.approx(np.log(joint.sum()))
+    errors = state_errors(stack_design(X, y), coef)
+    filtered, scores = filter_states(errors, intercept, variance, transition)
+    assert scores.sum() == pytest.approx(np.log(joint.sum()))
     drawn = [sample_backwards(filtered, transition, u) for u in rng.random((50_000, 5))]
     codes = np.ravel_multi_index(np.transpose(drawn), (n_states,) * 5)
     counts = np.bincount(codes, minlength=len(paths))
@@ -77,3 +79,18 @@ def test_states_are_matched_by_their_rows_when_variances_overlap():
     players, proba = identify_states(paths, variances, 0)
     assert (players == names).all()  # the empty state comes last, whatever its variance
     np.testing.assert_allclose(proba, np.eye(4)[noisy].mean(axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (2, 3, 2)])
+def test_refactoring_moves_the_factors_and_keeps_the_coefficients(shape):
+    rng = np.random.default_rng(0)
+    design = stack_design(rng.normal(size=(1, 9, 12)), rng.normal(size=(9, 1)))
+    prior = calibrated_prior(len(shape), 3, 1.0, 0.1)
+    chain = Chain(design, shape, np.zeros(9, dtype=np.int64), 1, 3, prior, True, rng)
+    names = ("factors", "margins", "local", "scales", "softness")
+    factors, *rest = (getattr(chain.regressions, name)[0, 0] for name in names)
+    before = factors.copy()
+    for _ in range(20):
+        refactor(rng, prior, factors, *rest, chain.cells, chain.offsets)
+    assert (factors != before).all()
+    np.testing.assert_allclose(factors.prod(axis=1).sum(axis=0), before.prod(axis=1).sum(axis=0))

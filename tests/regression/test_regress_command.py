@@ -48,6 +48,7 @@ def test_the_files_hold_the_planted_structure(out, prices):
 
 def test_the_report_draws_on_a_phone(out):
     text = check_page(out / "report.html", width=PHONE)
+    assert "What predicts stock" in text
     assert "beats a no-change forecast" in text
     assert "=1+1 <img" in text
 
@@ -64,11 +65,11 @@ def test_dates_in_the_report_do_not_shift_with_the_time_zone(out, monkeypatch):
 
 
 def test_chains_that_disagree_are_flagged_everywhere(cli, prices, tmp_path):
-    short = ("--param", "n_sweeps=8", "--refits", 1, "--lags", 2)
+    short = ("--param", "n_sweeps=8", "--param", "max_sweeps=16", "--refits", 1, "--lags", 2)
     result = cli("regress", prices, "--target", "Stock", "--out", tmp_path, *short)
-    assert result.code == 0
+    assert result.code == 1
     assert result.out.startswith("The chains disagree")
-    assert "R-hat exceeds 1.1" in result.err
+    assert "R-hat exceeds 1.05" in result.err
     assert not pd.read_csv(tmp_path / "forecasts.csv")["converged"].any()
     assert "not reliable" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
@@ -80,7 +81,8 @@ def test_chains_that_disagree_are_flagged_everywhere(cli, prices, tmp_path):
         (["--layout", "midas"], "too few rows"),
         (["--driver", "stok"], "did you mean 'stock'"),
         (["--states", 0], "--states 0"),
-        (["--horizon", 0], "--horizon 0"),
+        (["--horizon", -1], "--horizon -1"),
+        (["--horizon", 0, "--driver", "stock"], "but there are none"),
         (["--lags", 5000], "limit of 4,096"),
         (["--weeks", 2], "--layout midas"),
         (["--param", "rnk=2"], "did you mean 'rank'"),
@@ -106,3 +108,30 @@ def test_industry_returns_on_oil_volatility(cli, shared, tmp_path):
     assert "Taken as returns in percent: Enrgy" in result.err
     assert len(pd.read_csv(tmp_path / "coefficients.csv")) == 3 * 4 * 4
     assert np.isfinite(pd.read_csv(tmp_path / "scores.csv")["mse"]).all()
+
+
+def test_a_horizon_of_zero_finds_the_same_days_driver_and_never_the_target_itself(cli, tmp_path):
+    index, noise = np.random.default_rng(0).normal(size=(2, 400))
+    returns = {"index": index, "fear": -4 * index + 0.5 * np.roll(index, 1) + noise}
+    prices = 50 * np.exp(pd.DataFrame(returns, pd.bdate_range("2020", periods=400)).cumsum() / 100)
+    prices.to_csv(tmp_path / "p.csv", index_label="date")
+    options = ("--target", "fear", "--lags", 1, "--states", 1, "--out", tmp_path / "out", *QUICK)
+    for horizon, slope, title in ((1, 0.5, "What predicts fear"), (0, -4, "in the same day")):
+        assert cli("regress", tmp_path / "p.csv", "--horizon", horizon, *options).code == 0
+        found = pd.read_csv(tmp_path / "out/coefficients.csv").set_index("variable")
+        on_index = found.loc["index return"]
+        assert on_index["lower"] - 0.1 < slope < on_index["upper"] + 0.1
+        assert abs(found.at["fear return", "mean"]) < 0.2
+        assert title in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    latest = pd.read_csv(tmp_path / "out/forecasts.csv").iloc[0]
+    assert latest["forecast"] == pytest.approx(-4 * index[-1], abs=0.5)
+    assert latest["last_value"] == pytest.approx(prices["fear"].iloc[-2])
+
+
+@pytest.mark.long
+def test_vix_and_ovx_converge_in_the_fit_and_every_refit(cli, shared, tmp_path):
+    names = ["vix_daily.csv", "OVXCLS.csv", "wti_daily.csv", "spx_stooq.csv.gz", "DTWEXBGS.csv"]
+    options = ("--target", "vix_daily", "--target", "ovxcls", "--states", 3, "--param", "rank=2")
+    files = [shared / "data/macro" / name for name in names]
+    assert cli("regress", *files, *options, "--out", tmp_path).code == 0
+    assert pd.read_csv(tmp_path / "rolling.csv")["converged"].all()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+from joblib import cpu_count
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
@@ -50,7 +51,7 @@ def regress(
     layout: _options.LagLayout = _options.LAG_LAYOUT,
     lags: Count | None = None,
     weeks: Count | None = None,
-    horizon: Count = _options.HORIZON,
+    horizon: Whole = _options.HORIZON,
     states: Count = _options.STATES,
     refits: Count = _options.REFITS,
     seed: Whole = _options.SEED,
@@ -60,12 +61,13 @@ def regress(
 ) -> RegressionFindings:
     """Fit, forecast and test, and write the CSV files and report.html into `out`.
 
-    `params` and `verbose` go to `SwitchingTensorRegression`, and `reading` to the reader.
+    `params` and `verbose` go to `SwitchingTensorRegression`, and `reading` to the reader. The
+    chains share all cores unless `params` sets `n_jobs`. Check `converged` on the result.
     """
     layout, refits = checked(regress, "layout", layout), checked(regress, "refits", refits)
     if weeks is not None and layout != "midas":
         raise InputError(f"{argument('weeks')} belongs to {argument('layout', 'midas')}.")
-    model = _model(states, seed, {"verbose": verbose, **(params or {})})
+    model = _model(states, seed, {"verbose": verbose, "n_jobs": cpu_count(), **(params or {})})
     output = Output("regress", out, [f"{name}.csv" for name in TABLES], paths)
     kind, units = reading.pop("kind", None), reading.pop("units", None)
     roles = Roles(targets, drivers, levels, volatility, good_bad, kind, units)
@@ -81,7 +83,7 @@ def regress(
         forecast = latest_forecast(model, design)
         rolling, notes = _test(model, design, n_origins, refits)
     tables = summarise(model, design, forecast)
-    tables |= {"rolling": rolling, "scores": score_forecasts(rolling, design.horizon)}
+    tables |= {"rolling": rolling, "scores": score_forecasts(rolling, design.steps)}
     findings = RegressionFindings(design, model, _name(model), tables, notes)
     output.write(regress_page(findings), {f"{name}.csv": tables[name] for name in TABLES})
     return findings
@@ -112,7 +114,7 @@ def _count_origins(design: Design, n_states: int) -> int:
             f"Use {argument('start')}, fewer {argument('lags')}, or choose series with "
             f"{argument('drivers')}."
         )
-    to_fit = rows_needed(shape, n_states) + design.horizon - 1
+    to_fit = rows_needed(shape, n_states) + design.steps - 1
     if known < to_fit + _MIN_ORIGINS:
         raise InputError(
             f"too few rows: {known:,} are left after aligning the series and taking lags, and "

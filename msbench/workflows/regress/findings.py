@@ -34,12 +34,24 @@ class RegressionFindings:
     tables: dict[str, pd.DataFrame]
     test_notes: list[str]
 
+    @property
+    def converged(self) -> bool:
+        """Whether the chains agree in the final fit and in every refit."""
+        return self.model.converged_ and bool(self.tables["scores"]["converged"].all())
+
     def conclusions(self) -> list[str]:
         scores = self.tables["scores"].query("method == @self.method").set_index("target")
         sentences = []
         if not self.model.converged_:
             sentences.append(
                 "The chains disagree, so these estimates and forecasts are not reliable."
+            )
+        elif not self.converged:
+            sentences.append("The chains disagree in a refit, so the test is not reliable.")
+        if self.design.horizon == 0:
+            sentences.append(
+                f"The model is given the drivers' moves in the same {self.design.step}, so it "
+                "explains and does not forecast."
             )
         for row in self.tables["forecasts"].itertuples():
             score = scores.loc[row.target]
@@ -48,11 +60,14 @@ class RegressionFindings:
             if score["p_value"] < 0.05:
                 verdict = "beats" if gap < 0 else "does worse than"
             unit = "" if self.design.targets[row.target].form == "level" else "%"
+            latest = f"forecast for {self.ahead} from {row.origin.date()}"
+            if self.design.horizon == 0:
+                latest = f"estimate for the {self.design.step} to {self.design.ends[-1].date()}"
             sentences.append(
                 f"For {row.target} the model {verdict} a no-change forecast: its squared error "
                 f"over {score['origins']:,} origins is {abs(gap):.1%} "
                 f"{'lower' if gap < 0 else 'higher'} (p = {score['p_value']:.2g}). "
-                f"Its forecast for {self.ahead} from {row.origin.date()} is a change of "
+                f"Its {latest} is a change of "
                 f"{row.forecast:+.3g}{unit} ({LEVEL:.0%} interval {row.lower:+.3g}{unit} to "
                 f"{row.upper:+.3g}{unit})."
             )
@@ -61,7 +76,7 @@ class RegressionFindings:
     @property
     def ahead(self) -> str:
         horizon, step = self.design.horizon, self.design.step
-        return f"one {step}" if horizon == 1 else count(horizon, step)
+        return {0: f"same {step}", 1: f"one {step}"}.get(horizon, count(horizon, step))
 
     def __str__(self) -> str:
         formats = {name: f"{{:{form}}}".format for name, (_, form) in SCORES.items()}

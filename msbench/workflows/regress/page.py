@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._text import count
+from msbench.errors import argument
 from msbench.regression.diagnostics import MAX_R_HAT
 from msbench.regression.rolling import LEVEL, NO_CHANGE
 from msbench.report.page import Page
@@ -18,8 +19,11 @@ _TRACE_POINTS = 250
 def regress_page(findings: RegressionFindings) -> Page:
     design, tables = findings.design, findings.tables
     dates = tables["states"]["date"]
+    names = ", ".join(map(str, design.targets))
     page = Page(
-        f"What drives {', '.join(map(str, design.targets))}",
+        f"What predicts {names}"
+        if design.horizon
+        else f"What moves {names} in the same {design.step}",
         subtitle=f"Tensor regression, {dates.min().date()} to {dates.max().date()}",
     )
     page.lead(*findings.conclusions())
@@ -30,7 +34,7 @@ def regress_page(findings: RegressionFindings) -> Page:
             "Covariates": " \N{MULTIPLICATION SIGN} ".join(map(str, design.X.shape[1:])),
             "States": findings.model.n_states_,
             "Horizon": findings.ahead,
-            "Chains agree": findings.model.converged_,
+            "Chains agree": findings.converged,
         }
     )
     _out_of_sample(page, findings)
@@ -59,9 +63,10 @@ def _date_tip(field: str) -> alt.Tooltip:
 
 def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
     rolling, scores = findings.tables["rolling"], findings.tables["scores"]
+    given = "" if findings.design.horizon else " and the drivers' next moves"
     page.section("Out of sample").text(
         f"Every method forecasts from each origin between {rolling['origin'].min().date()} and "
-        f"{rolling['origin'].max().date()}, with only what was known then. It is fitted "
+        f"{rolling['origin'].max().date()}, with only what was known then{given}. It is fitted "
         f"{count(rolling['fitted_at'].nunique(), 'time')} along the way. p tests whether its "
         "squared error differs from that of no change (Diebold-Mariano). The interval score adds "
         "a penalty for misses to the interval's width, so lower is better."
@@ -138,10 +143,18 @@ def _states(page: Page, findings: RegressionFindings) -> None:
 
 
 def _drivers(page: Page, findings: RegressionFindings) -> None:
-    page.section("Drivers").text(
-        "An effect is the change in the target's forecast when a covariate is one standard "
+    if findings.design.horizon:
+        page.section("Predictors").text(
+            "These are past moves, and say what tends to follow them. The sign may be the opposite "
+            f"of that within the same {findings.design.step}, which {argument('horizon', 0)} shows."
+        )
+    else:
+        page.section("Drivers")
+    page.text(
+        "An effect is the change in the target's expected move when a covariate is one standard "
         "deviation higher: in percent for a price or a return, and in its own units for a level."
     )
+    end = "the origin" if findings.design.horizon else f"the {findings.design.step} explained"
     names, variables = _state_names(findings), findings.design.X["variable"].to_numpy().tolist()
     rows = alt.Y("variable:N", sort=variables, title=None, axis={"labelLimit": 170})
     for target in findings.design.targets:
@@ -161,10 +174,10 @@ def _drivers(page: Page, findings: RegressionFindings) -> None:
             + alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)),
             f"All of a variable's lags together, with {LEVEL:.0%} intervals.",
         )
-        title = f"Window, in {findings.design.step}s up to the origin"
+        title = f"Window, in {findings.design.step}s up to {end}"
         if "week" in cells:
             cells["lag"] = cells["week"] + cells["week"].max() * (cells["period"] - 1)
-            title = "Week, counting back from the origin"
+            title = f"Week, counting back from {end}"
         maps = [
             _map(own, rows, title).properties(title=str(state))
             for state, own in cells.groupby("state", sort=False)
@@ -219,9 +232,11 @@ def _sampler(page: Page, findings: RegressionFindings) -> None:
         .facet(alt.Facet("panel:N", title=None, sort=list(traces)), columns=2)
         .resolve_scale(y="independent")
     )
+    restarts = f"Restarts of a stuck chain from the best one: {model.n_restarts_}. "
     page.section("Sampler").chart(
         chart,
-        f"{count(model.n_chains, 'chain')} of {model.n_sweeps:,} sweeps, the first half discarded. "
+        f"{count(model.n_chains, 'chain')} of {model.n_sweeps_:,} sweeps, the first half "
+        f"discarded. {restarts if model.n_restarts_ else ''}"
         "Chains that agree overlap without trends. Residuals are the first target's.",
     )
     diagnostics = {

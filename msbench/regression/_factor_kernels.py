@@ -1,0 +1,185 @@
+"""Moves of one regression's factors that leave its coefficients as they are. Loops only.
+
+The data pin the coefficients, so a factor drawn given the other factors can barely move, and weight
+would take thousands of sweeps to pass from one component to another. These moves pass it directly,
+and need only the prior. Arrays are named as in `_gibbs_kernels`.
+"""
+
+import math
+
+import numpy as np
+
+from msbench._arrays import Floats, Integers
+from msbench._jit import kernel
+from msbench.regression._random_kernels import draw_gig
+from msbench.regression.prior import Prior
+
+Rng = np.random.Generator
+
+# Metropolis steps in the log of a component's scale, which may be alive or all but dead.
+_STEP_SIZES = (2.0, 0.5, 0.15)
+
+
+@kernel
+def _trade_entries(
+    rng: Rng, factors: Floats, centres: Floats, scales: Floats, softness: Floats, m: int
+) -> None:
+    """Multiply each entry of mode m by a number, and divide the next mode's by it."""
+    rank, order, n_cells = factors.shape
+    n = (m + 1) % order
+    for d in range(rank):
+        weight_m, weight_n = 0.5 / (scales[d] * softness[m]), 0.5 / (scales[d] * softness[n])
+        for cell in range(n_cells):
+            one, other = factors[d, m, cell], factors[d, n, cell]
+            ratio = 1 + rng.random()
+            if rng.random() < 0.5:
+                ratio = 1 / ratio
+            new_one, new_other = one * ratio, other / ratio
+            cost = weight_m * (new_one - one) * (new_one + one - 2 * centres[d, m, cell])
+            cost += weight_n * (new_other - other) * (new_other + other - 2 * centres[d, n, cell])
+            if cost < rng.standard_exponential():
+                factors[d, m, cell], factors[d, n, cell] = new_one, new_other
+
+
+@kernel
+def _draw_multiplier(
+    rng: Rng,
+    prior: Prior,
+    scales: Floats,
+    d: int,
+    order: int,
+    gaps: Floats,
+    means: Floats,
+    variances: Floats,
+) -> float:
+    """Draw a multiplier u for component d's scale, given that `gaps` are normal about zero.
+
+    The component's `means` grow by u^(order/2), out of the gaps, and its `variances` by u^order.
+    """
+    rest, others = 0.0, np.zeros(gaps.size)
+    for other in range(scales.size):
+        if other != d:
+            rest += scales[other] / scales[d]
+            for cell in range(gaps.size):
+                others[cell] += variances[other, cell]
+    log_u, height = 0.0, -np.inf
+    for step_size in (0.0, *_STEP_SIZES):
+        proposal = log_u + step_size * rng.standard_normal()
+        u, growth = math.exp(proposal), math.exp(order * proposal / 2)
+        proposed = prior.concentration / scales.size * proposal - prior.scale_rate * scales[d] * u
+        proposed += (prior.scale_shape - prior.concentration) * math.log(u + rest)
+        for cell in range(gaps.size):
+            gap = gaps[cell] - (growth - 1) * means[d, cell]
+            variance = others[cell] + growth * growth * variances[d, cell]
+            proposed -= (math.log(variance) + gap * gap / variance) / 2
+        if height - proposed < rng.standard_exponential():
+            log_u, height = proposal, proposed
+    return math.exp(log_u)
+
+
+@kernel
+def _deal_deviations(
+    rng: Rng,
+    prior: Prior,
+    factors: Floats,
+    centres: Floats,
+    margins: Floats,
+    local: Floats,
+    scales: Floats,
+    softness: Floats,
+    cells: Integers,
+    offsets: Integers,
+    m: int,
+) -> None:
+    """Integrate out how mode m departs from its margins, draw what governs that, and redraw it.
+
+    Each coefficient is then normal, and departs from the sum of `means` by its entry of `gaps`.
+    """
+    rank, order, n_cells = factors.shape
+    size = n_cells // (offsets[m + 1] - offsets[m])
+    others = np.ones((rank, n_cells))
+    means, variances = np.empty((rank, n_cells)), np.empty((rank, n_cells))
+    gaps, totals = np.zeros(n_cells), np.zeros(n_cells)
+    for d in range(rank):
+        for cell in range(n_cells):
+            for n in range(order):
+                if n != m:
+                    others[d, cell] *= factors[d, n, cell]
+            means[d, cell] = others[d, cell] * centres[d, m, cell]
+            variances[d, cell] = others[d, cell] ** 2 * scales[d] * softness[m]
+            gaps[cell] += others[d, cell] * (factors[d, m, cell] - centres[d, m, cell])
+
+    for d in range(rank):
+        u = _draw_multiplier(rng, prior, scales, d, order, gaps, means, variances)
+        root, growth = math.sqrt(u), u ** (order / 2)
+        scales[d] *= u
+        for j in range(margins.shape[1]):
+            margins[d, j] *= root
+        for cell in range(n_cells):
+            gaps[cell] -= (growth - 1) * means[d, cell]
+            variances[d, cell] *= growth * growth
+            others[d, cell] *= growth / root
+            totals[cell] += variances[d, cell]
+            for n in range(order):
+                factors[d, n, cell] *= root
+                centres[d, n, cell] *= root
+
+    for d in range(rank):
+        for j in range(offsets[m], offsets[m + 1]):
+            first = (j - offsets[m]) * size
+            precision = 1 / (scales[d] * local[d, j])
+            pull = -margins[d, j] * precision
+            for a in range(first, first + size):
+                weight = others[d, cells[m, a]] / totals[cells[m, a]]
+                precision += weight * others[d, cells[m, a]]
+                pull += weight * gaps[cells[m, a]]
+            step = pull / precision + rng.standard_normal() / math.sqrt(precision)
+            margins[d, j] += step
+            for a in range(first, first + size):
+                centres[d, m, cells[m, a]] = margins[d, j]
+                gaps[cells[m, a]] -= step * others[d, cells[m, a]]
+
+    squares, before = 0.0, softness[m]
+    for cell in range(n_cells):
+        squares += before * gaps[cell] ** 2 / totals[cell]
+    softness[m] = draw_gig(
+        rng, prior.softness_shape - n_cells / 2, 2 * prior.softness_rate, squares
+    )
+
+    # Draw from the prior, then share out what is missing from each gap in step with the variances.
+    for d in range(rank):
+        spread = math.sqrt(scales[d] * softness[m])
+        for cell in range(n_cells):
+            deviation = spread * rng.standard_normal()
+            factors[d, m, cell] = centres[d, m, cell] + deviation
+            gaps[cell] -= others[d, cell] * deviation
+    for d in range(rank):
+        for cell in range(n_cells):
+            factors[d, m, cell] += gaps[cell] * others[d, cell] * scales[d] * before / totals[cell]
+
+
+@kernel
+def refactor(
+    rng: Rng,
+    prior: Prior,
+    factors: Floats,
+    margins: Floats,
+    local: Floats,
+    scales: Floats,
+    softness: Floats,
+    cells: Integers,
+    offsets: Integers,
+) -> None:
+    """Draw other factors, margins and scales that make the same coefficients."""
+    rank, order, n_cells = factors.shape
+    centres = np.empty(factors.shape)  # the margin of the slice that holds each entry
+    for m in range(order):
+        size = n_cells // (offsets[m + 1] - offsets[m])
+        for d in range(rank):
+            for a in range(n_cells):
+                centres[d, m, cells[m, a]] = margins[d, offsets[m] + a // size]
+    for m in range(order):
+        _trade_entries(rng, factors, centres, scales, softness, m)
+        _deal_deviations(
+            rng, prior, factors, centres, margins, local, scales, softness, cells, offsets, m
+        )
