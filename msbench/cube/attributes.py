@@ -4,13 +4,16 @@ A selection may have lost its attributes on the way through xarray; it reads as 
 """
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from msbench.errors import InputError
 
 FORMAT = 1
+# What differs between seeds: the whole data, drawn independently; which part of the same data is
+# used, or in what order; or nothing at all.
+SeedsVary = Literal["data", "sample", "nothing"]
 
 
 class _Record(BaseModel):

@@ -1,6 +1,7 @@
 """What a family of methods hands to the engine: how to generate, fit and score."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Literal
@@ -8,7 +9,12 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from msbench.cube.attributes import SeedsVary
 from msbench.errors import InputError
+
+Mode = Literal["hindsight", "live"]
+# The bounds that most metrics have.
+SHARE, CORRELATION, AT_LEAST_ZERO = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
 
 
 class NotApplicable(Exception):
@@ -17,10 +23,27 @@ class NotApplicable(Exception):
 
 @dataclass(frozen=True)
 class Sample:
-    """One generated data set. Algorithms get `observed`; only metrics get `truth`."""
+    """One generated data set. Algorithms get `observed`; only metrics get `truth`.
+
+    `dates` has the date of each row, where the data has a calendar.
+    """
 
     observed: Any
     truth: Any = None
+    dates: NDArray[np.datetime64] | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """In live mode, `warm_up` rows precede the first scored one, and fits are `refit` apart."""
+
+    mode: Mode = "hindsight"
+    warm_up: int = 500
+    refit: int = 63
+
+    @property
+    def live(self) -> bool:
+        return self.mode == "live"
 
 
 @dataclass(frozen=True)
@@ -31,11 +54,18 @@ class Generator:
     annotated `Path` or `Path | None` is a data file: the engine hashes it and sends it to workers.
     `check(params)` is given every parameter of a cell before any work starts, and raises
     InputError for a combination that cannot be generated. Raise `version` when results change.
+    A parameter named `evaluation` is handed the study's Evaluation.
+
+    `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
+    does. A parameter enters the random stream only where it differs from its default, so a new one
+    changes no market. `keyed` lists those that always enter it, as cube format 1 had them.
     """
 
     make: Callable[..., Sample]
     version: int
     check: Callable[[Mapping[str, Any]], None] | None = None
+    seeds_vary: SeedsVary | Callable[[Mapping[str, Any]], SeedsVary] = "data"
+    keyed: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -64,12 +94,20 @@ class Algorithm:
 
 @dataclass(frozen=True)
 class Metric:
-    """A score. `timing` marks one that depends on the clock, and so differs between runs."""
+    """A score. `timing` marks one that depends on the clock, and so differs between runs.
+
+    `bounds` are the least and the greatest value that it can take.
+    """
 
     long_name: str
     better: Literal["higher", "lower", "neither"]
     version: int = 1
     timing: bool = False
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+
+
+def _truth_and_result(result: Any, sample: Sample) -> dict[str, Any]:
+    return {"truth": sample.truth, "result": result}
 
 
 @dataclass(frozen=True)
@@ -80,13 +118,26 @@ class Task:
     malformed result. `call_plugin(plugin, observed, rng, params)` runs a user's function or
     estimator class. `as_sample(value, params)` wraps what a user's `generator(rng, **params)`
     returned. `label_path(result)` gives the integers stored when a scenario asks for labels.
+
+    A score named in `daily`, which gives its long name, is an array with a value for each row of
+    the sample. Any other undeclared score is a number of the method's own, and becomes a metric.
+    `metric_inputs(result, sample)` returns what users' metrics may ask for by name: `truth`,
+    `result` and any of `inputs`.
+
+    The first of `modes` is the default. A live run is `evaluate(fit, sample, evaluation,
+    sees_truth)`, where each call of `fit(observed)` runs the algorithm on the same random stream.
     """
 
     name: str
     generators: Mapping[str, Generator]
     algorithms: Mapping[str, Algorithm]
     metrics: Mapping[str, Metric]
-    score: Callable[[Any, Sample, float], Mapping[str, float]]
+    score: Callable[[Any, Sample, float], Mapping[str, Any]]
     call_plugin: Callable[[Any, Any, np.random.Generator, Mapping[str, Any]], Any]
     as_sample: Callable[[Any, Mapping[str, Any]], Sample]
     label_path: Callable[[Any], NDArray[np.integer]] | None = None
+    daily: Mapping[str, str] = field(default_factory=dict)
+    metric_inputs: Callable[[Any, Sample], Mapping[str, Any]] = _truth_and_result
+    inputs: tuple[str, ...] = ()
+    modes: tuple[Mode, ...] = ("hindsight",)
+    evaluate: Callable[[Callable[[Any], Any], Sample, Evaluation, bool], Any] | None = None

@@ -20,13 +20,24 @@ from msbench._parameters import Count, declared
 from msbench.data.graph_markets import Assets, Days, GraphMarket, laplacian_market, sector_market
 from msbench.data.labels import read_groups
 from msbench.engine.plugins import build_estimator
-from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
+from msbench.engine.task import (
+    AT_LEAST_ZERO,
+    CORRELATION,
+    SHARE,
+    Algorithm,
+    Generator,
+    Metric,
+    NotApplicable,
+    Sample,
+    Task,
+)
 from msbench.errors import InputError
 from msbench.graphs.baselines import CLR, GLE, NGL, SGL
 from msbench.graphs.filtered import MST, PMFG, PMFG_MOST_ASSETS, TMFG, AverageMST
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.student import StudentLaplacian
 from msbench.tasks._files import READING, Source, clean_returns, with_parameters
+from msbench.tasks._keyed import KEYED
 
 MAX_RETURNS = 30_000_000
 
@@ -216,9 +227,15 @@ def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
 TASK = Task(
     name="graphs",
     generators={
-        "laplacian": Generator(laplacian, version=1, check=_check),
-        "sectors": Generator(sectors, version=1, check=_check),
-        "file": Generator(with_parameters(file, READING), version=1, check=_check_file),
+        "laplacian": Generator(laplacian, version=1, check=_check, keyed=KEYED["laplacian"]),
+        "sectors": Generator(sectors, version=1, check=_check, keyed=KEYED["sectors"]),
+        "file": Generator(
+            with_parameters(file, READING),
+            version=1,
+            check=_check_file,
+            seeds_vary="sample",
+            keyed=KEYED["graphs file"],
+        ),
     },
     algorithms={
         "student": _algorithm(StudentLaplacian, "Student-t Laplacian of fixed degrees"),
@@ -235,14 +252,14 @@ TASK = Task(
         "tmfg": _algorithm(TMFG, "Triangulated maximally filtered graph"),
     },
     metrics={
-        "weight_error": Metric("Relative error of the edge weights", "lower"),
-        "f_score": Metric("F-score of the edges", "higher"),
-        "ari": Metric("Adjusted Rand index of the components", "higher"),
-        "modularity": Metric("Weighted modularity", "higher"),
-        "binary_modularity": Metric("Binary modularity", "higher"),
-        "n_edges": Metric("Edges found", "neither"),
-        "n_components_found": Metric("Components found", "neither"),
-        "converged": Metric("Share of fits that converged", "higher"),
+        "weight_error": Metric("Relative error of the edge weights", "lower", bounds=AT_LEAST_ZERO),
+        "f_score": Metric("F-score of the edges", "higher", bounds=SHARE),
+        "ari": Metric("Adjusted Rand index of the components", "higher", bounds=CORRELATION),
+        "modularity": Metric("Weighted modularity", "higher", bounds=CORRELATION),
+        "binary_modularity": Metric("Binary modularity", "higher", bounds=CORRELATION),
+        "n_edges": Metric("Edges found", "neither", bounds=AT_LEAST_ZERO),
+        "n_components_found": Metric("Components found", "neither", bounds=AT_LEAST_ZERO),
+        "converged": Metric("Share of fits that converged", "higher", bounds=SHARE),
     },
     score=score,
     call_plugin=call_plugin,

@@ -13,10 +13,21 @@ from msbench._arrays import Floats, Integers
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data.tensors import check_size, pattern_names, simulate_regression
 from msbench.engine.plugins import build_estimator
-from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
+from msbench.engine.task import (
+    AT_LEAST_ZERO,
+    CORRELATION,
+    SHARE,
+    Algorithm,
+    Generator,
+    Metric,
+    NotApplicable,
+    Sample,
+    Task,
+)
 from msbench.errors import InputError
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
 from msbench.regression.baselines import TooFewRows
+from msbench.tasks._keyed import KEYED
 
 _LEVEL = 0.9
 
@@ -204,7 +215,7 @@ def _coverage(values: Floats, lower: Any, upper: Any) -> float:
 
 TASK = Task(
     name="regression",
-    generators={"tensor": Generator(generate, version=1, check=_check)},
+    generators={"tensor": Generator(generate, version=1, check=_check, keyed=KEYED["tensor"])},
     algorithms={
         "switching-tensor": Algorithm(
             _tensor,
@@ -232,15 +243,24 @@ TASK = Task(
         ),
     },
     metrics={
-        "coef_mse": Metric("Mean squared error of the coefficients", "lower"),
-        "ari": Metric("Adjusted Rand index of the states", "higher"),
-        "state_accuracy": Metric("Share of rows in the right state", "higher"),
-        "coef_coverage": Metric("Share of coefficients inside their 90% interval", "neither"),
-        "forecast_mse": Metric("Mean squared error of one-step forecasts", "lower"),
-        "forecast_coverage": Metric("Share of outcomes inside their 90% interval", "neither"),
-        "r_hat": Metric("Largest R-hat", "lower"),
+        "coef_mse": Metric("Mean squared error of the coefficients", "lower", bounds=AT_LEAST_ZERO),
+        "ari": Metric("Adjusted Rand index of the states", "higher", bounds=CORRELATION),
+        "state_accuracy": Metric("Share of rows in the right state", "higher", bounds=SHARE),
+        "coef_coverage": Metric(
+            "Share of coefficients inside their 90% interval", "neither", bounds=SHARE
+        ),
+        "forecast_mse": Metric(
+            "Mean squared error of one-step forecasts", "lower", bounds=AT_LEAST_ZERO
+        ),
+        "forecast_coverage": Metric(
+            "Share of outcomes inside their 90% interval", "neither", bounds=SHARE
+        ),
+        "r_hat": Metric("Largest R-hat", "lower", bounds=AT_LEAST_ZERO),
         "ess_per_second": Metric(
-            "Effective samples per second of the median coefficient", "higher", timing=True
+            "Effective samples per second of the median coefficient",
+            "higher",
+            timing=True,
+            bounds=AT_LEAST_ZERO,
         ),
     },
     score=score,

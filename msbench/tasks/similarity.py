@@ -18,7 +18,17 @@ from msbench._parameters import Auto, Count, NonNegative, Whole
 from msbench.data.bonds import simulate_bonds
 from msbench.data.tables import read_table
 from msbench.engine.plugins import build_estimator
-from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
+from msbench.engine.task import (
+    AT_LEAST_ZERO,
+    CORRELATION,
+    SHARE,
+    Algorithm,
+    Generator,
+    Metric,
+    NotApplicable,
+    Sample,
+    Task,
+)
 from msbench.errors import InputError
 from msbench.similarity import Euclidean, ForestSimilarity, Gower, Neighbours, Xing
 from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
@@ -28,6 +38,7 @@ from msbench.similarity.neighbours import vote
 from msbench.similarity.proximities import Kind
 from msbench.similarity.screening import ColumnRoles, assign_roles, screen_features
 from msbench.tasks._files import Source
+from msbench.tasks._keyed import KEYED
 
 _TEST_SHARE = 0.2
 _NEAREST = 5
@@ -287,9 +298,11 @@ def score(answer: Answer, sample: Sample, seconds: float) -> dict[str, float]:
 TASK = Task(
     name="similarity",
     generators={
-        "bonds": Generator(bonds, version=1),
-        "bundled": Generator(bundled, version=1),
-        "file": Generator(file, version=1, check=_check_file),
+        "bonds": Generator(bonds, version=1, keyed=KEYED["bonds"]),
+        "bundled": Generator(bundled, version=1, seeds_vary="sample", keyed=KEYED["bundled"]),
+        "file": Generator(
+            file, version=1, check=_check_file, seeds_vary="sample", keyed=KEYED["similarity file"]
+        ),
     },
     algorithms={
         "gap": Algorithm(
@@ -305,15 +318,19 @@ TASK = Task(
         "xing": Algorithm(_xing, 1, "Xing's learned Mahalanobis metric"),
     },
     metrics={
-        "relative_rmse": Metric("Held-out RMSE over that of the training mean", "lower"),
-        "rmse": Metric("Held-out root mean squared error", "lower"),
-        "mae": Metric("Held-out mean absolute error", "lower"),
-        "accuracy": Metric("Share of held-out rows in the right class", "higher"),
-        "neighbour_gap": Metric("Gap in true value to the five nearest rows", "lower"),
-        "confidence_correlation": Metric(
-            "Rank correlation of confidence score and error", "higher"
+        "relative_rmse": Metric(
+            "Held-out RMSE over that of the training mean", "lower", bounds=AT_LEAST_ZERO
         ),
-        "k_used": Metric("Neighbours that voted", "neither"),
+        "rmse": Metric("Held-out root mean squared error", "lower", bounds=AT_LEAST_ZERO),
+        "mae": Metric("Held-out mean absolute error", "lower", bounds=AT_LEAST_ZERO),
+        "accuracy": Metric("Share of held-out rows in the right class", "higher", bounds=SHARE),
+        "neighbour_gap": Metric(
+            "Gap in true value to the five nearest rows", "lower", bounds=AT_LEAST_ZERO
+        ),
+        "confidence_correlation": Metric(
+            "Rank correlation of confidence score and error", "higher", bounds=CORRELATION
+        ),
+        "k_used": Metric("Neighbours that voted", "neither", bounds=AT_LEAST_ZERO),
     },
     score=score,
     call_plugin=call_plugin,

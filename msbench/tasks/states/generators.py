@@ -10,6 +10,7 @@ import pandas as pd
 
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Count, Fraction, declared
+from msbench.cube.attributes import SeedsVary
 from msbench.data import markets
 from msbench.data.labels import reference_states
 from msbench.data.market_model import MarkovChain, Simulation
@@ -19,6 +20,7 @@ from msbench.engine.task import Generator, Sample
 from msbench.errors import InputError, unknown
 from msbench.states.rivals import fit_series_hmm
 from msbench.tasks._files import READING, Source, clean_returns, with_parameters
+from msbench.tasks._keyed import KEYED
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample
 
 _STAND_IN_ASSETS = 100
@@ -37,11 +39,13 @@ def file(
     """Real prices. Each seed samples `dims` assets; `labels` is a file of reference states."""
     source = Source.of(path, reading)
     market = StatesInput(_sample_assets(source, dims, rng), states)
+    dates = clean_returns(source).index.to_numpy()
     if labels is None:
         if label_column is not None:
             raise InputError("label_column needs `labels`, the file that has that column.")
-        return Sample(market)
-    return Sample(market, TrueStates(_reference(source, Source.of(labels, {}), label_column)))
+        return Sample(market, dates=dates)
+    truth = TrueStates(_reference(source, Source.of(labels, {}), label_column))
+    return Sample(market, truth, dates)
 
 
 def resampled(
@@ -165,18 +169,33 @@ def _check(make: Callable[..., Sample], params: Mapping[str, Any]) -> None:
     make(np.random.default_rng(0), **{**params, **({"days": 1} if "days" in params else {})})
 
 
-def _generator(make: Callable[..., Sample], version: int) -> Generator:
-    return Generator(make, version, partial(_check, make))
+def _generator(make: Callable[..., Sample], version: int, **declarations: Any) -> Generator:
+    return Generator(make, version, partial(_check, make), **declarations)
+
+
+def _resampled_varies(params: Mapping[str, Any]) -> SeedsVary:
+    return "data" if params["path"] is None else "sample"
+
+
+def _file_varies(params: Mapping[str, Any]) -> SeedsVary:
+    return "nothing" if params["dims"] is None else "sample"
 
 
 GENERATORS = {
-    "noh": _generator(with_parameters(noh, declared(markets.noh), READING), 1),
-    "factor": _generator(_sampling(markets.factor), 1),
-    "rotation": _generator(_sampling(markets.rotation), 1),
-    "nystrup": _generator(_sampling(markets.nystrup), 1),
-    "hardy": _generator(_sampling(markets.hardy), 1),
+    "noh": _generator(with_parameters(noh, declared(markets.noh), READING), 1, keyed=KEYED["noh"]),
+    "factor": _generator(_sampling(markets.factor), 1, keyed=KEYED["factor"]),
+    "rotation": _generator(_sampling(markets.rotation), 1, keyed=KEYED["rotation"]),
+    "nystrup": _generator(_sampling(markets.nystrup), 1, keyed=KEYED["nystrup"]),
+    "hardy": _generator(_sampling(markets.hardy), 1, keyed=KEYED["hardy"]),
     "clustered": _generator(_sampling(markets.clustered), 1),
     "drifting": _generator(_sampling(markets.drifting), 1),
-    "resampled": _generator(with_parameters(resampled, READING), 1),
-    "file": _generator(with_parameters(file, READING), 1),
+    "resampled": _generator(
+        with_parameters(resampled, READING),
+        1,
+        seeds_vary=_resampled_varies,
+        keyed=KEYED["resampled"],
+    ),
+    "file": _generator(
+        with_parameters(file, READING), 1, seeds_vary=_file_varies, keyed=KEYED["states file"]
+    ),
 }

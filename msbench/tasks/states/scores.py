@@ -8,21 +8,23 @@ from scipy.optimize import linear_sum_assignment
 from msbench._arrays import Floats, Labels
 from msbench._jit import kernel
 from msbench._numerics.agreement import adjusted_rand
-from msbench.engine.task import Metric, Sample
+from msbench.engine.task import AT_LEAST_ZERO, CORRELATION, SHARE, Metric, Sample
 from msbench.errors import InputError
 from msbench.tasks.states.market import label_path
 
 METRICS = {
-    "ari": Metric("Adjusted Rand index", "higher"),
-    "balanced_accuracy": Metric("Balanced accuracy", "higher"),
-    "detection_delay": Metric("Detection delay (days)", "lower"),
-    "right_count": Metric("Found the true number of states", "higher"),
-    "n_states_found": Metric("States found", "neither"),
-    "n_switches": Metric("Switches", "neither"),
-    "n_true_switches": Metric("True switches", "neither"),
-    "volatility_ratio": Metric("Market volatility, highest state over lowest", "neither"),
-    "converged": Metric("Converged", "higher"),
-    "n_iter": Metric("Iterations", "neither"),
+    "ari": Metric("Adjusted Rand index", "higher", bounds=CORRELATION),
+    "balanced_accuracy": Metric("Balanced accuracy", "higher", bounds=SHARE),
+    "detection_delay": Metric("Detection delay (days)", "lower", bounds=AT_LEAST_ZERO),
+    "right_count": Metric("Found the true number of states", "higher", bounds=SHARE),
+    "n_states_found": Metric("States found", "neither", bounds=AT_LEAST_ZERO),
+    "n_switches": Metric("Switches", "neither", bounds=AT_LEAST_ZERO),
+    "n_true_switches": Metric("True switches", "neither", bounds=AT_LEAST_ZERO),
+    "volatility_ratio": Metric(
+        "Market volatility, highest state over lowest", "neither", bounds=AT_LEAST_ZERO
+    ),
+    "converged": Metric("Converged", "higher", bounds=SHARE),
+    "n_iter": Metric("Iterations", "neither", bounds=AT_LEAST_ZERO),
 }
 
 
