@@ -34,13 +34,19 @@ class Rhythm(NamedTuple):
     carried: Mask  # the price has stood still for too long to be a quote
 
     @classmethod
-    def of(cls, values: Floats, dates: pd.DatetimeIndex, hindsight: bool) -> "Rhythm":
+    def of(
+        cls, values: Floats, dates: pd.DatetimeIndex, hindsight: bool, continued: bool = False
+    ) -> "Rhythm":
+        """Read log returns. If they are `continued`, every asset traded just before them."""
+        if continued:
+            dates = dates.insert(0, dates[0] - pd.offsets.BDay())
+            values = np.vstack([np.ones(values.shape[1]), values])
         days = dates.to_numpy("datetime64[D]").astype(np.int64)
         weekdays = (1 << dates.day_of_week.to_numpy()).astype(np.uint8)
         masks = np.zeros((len(cls._fields), *values.T.shape), bool)
         for asset, returns in enumerate(np.ascontiguousarray(values.T)):
             masks[:, asset] = _rhythm(returns, days, weekdays, hindsight)
-        rhythm = cls(*masks.transpose(0, 2, 1))
+        rhythm = cls(*masks.transpose(0, 2, 1)[:, int(continued) :])
         # In a special session, a price that stands still is a quote like the others.
         rhythm.resting[rhythm.extra.sum(axis=1) > rhythm.resting.sum(axis=1)] = False
         return rhythm

@@ -20,6 +20,7 @@ _FIRST_SCALE = 0.02
 _OVER_GEOMETRIC_MEAN, _OVER_MEDIAN = 1.887, 1.483
 _SPLIT_RATIOS = np.log([2, 3, 4, 5])
 _CRASH = np.log(0.7)
+_ORDINARY = 0.25
 # To a fit, a suspect that calm follows is one bad day, and to a filter no move is worse than dire.
 _SUSPECT_SCORE, _LARGEST_SCORE = 4, 8
 
@@ -59,13 +60,16 @@ def _spikes(values: Floats) -> Mask:
 def unit_changes(values: Floats) -> Floats:
     """Return the part of each return that is a change of unit, as from pence to pounds, or 0.
 
-    That is a factor of 100, 1,000 or more, which leaves an ordinary move. It is known on the day.
+    That is a factor of 100, 1,000 or more, which leaves an ordinary move and follows one, as the
+    last day of a collapse does not. It is known on the day.
     """
     changes = np.nan_to_num(np.log(10) * np.round(values / np.log(10)))
     changes[np.abs(changes) < np.log(99)] = 0
     if changes.any():
-        ordinary = np.minimum(_LARGEST_SCORE * _usual_size(values), 0.25)
-        changes[np.abs(values - changes) > ordinary] = 0
+        rest = np.abs(values - changes)
+        before = pd.DataFrame(rest).ffill().shift().to_numpy()
+        ordinary = np.minimum(_LARGEST_SCORE * _usual_size(values), _ORDINARY)
+        changes[(rest > ordinary) | (before > _ORDINARY)] = 0
     return changes
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._options import ReadOptions
-from msbench._text import count, some, tally
+from msbench._text import count, some
 from msbench.data._reader.files import MAX_CELLS, check_size
 from msbench.data._reader.layouts import DatedValues, merge_repeats
 from msbench.data.book import Book
@@ -40,6 +40,7 @@ def joined_book(
     calendar: str | None,
     repair: bool,
     causal: bool,
+    continued: bool,
     keep_sparse_start: bool,
 ) -> Book:
     """Return the book of all the parts, and log its notes."""
@@ -61,6 +62,7 @@ def joined_book(
         drop_empty(frame[wanted.columns], source, []),
         calendar=calendar,
         causal=causal,
+        continued=continued,
         repair=repair,
         start=start,
         first_prices=first_prices,
@@ -143,12 +145,6 @@ def _price_returns(
     if closed := int(prices.loc[start:].isna().all(axis=1).sum()):
         notes.append(f"Skipped {count(closed, 'date')} with no price at all, such as holidays.")
     logs = np.log(prices.mask(impossible).dropna(how="all"))
-    gaps = (logs.isna() & logs.ffill().notna() & logs.bfill().notna()).loc[start:]
-    if gaps.any(axis=None):
-        notes.append(
-            f"Gaps in prices: {tally(gaps)}. The return after a gap is measured from the last "
-            "known price."
-        )
     return (logs - logs.ffill().shift()).iloc[1:]
 
 

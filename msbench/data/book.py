@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Integers, Mask
-from msbench._text import count, day, largest_moves, match_name, some, stretches
+from msbench._text import count, day, largest_moves, match_name, some, stretches, tally
 from msbench.data import frequency
 from msbench.data._calendar import Rhythm, compounded, days_off, rows_since, trading_days
 from msbench.data._faults import Faults, Moves, too_coarse, unit_changes
@@ -32,6 +32,8 @@ class Book:
         price, or only padding. A return after a gap covers the gap.
     spans : DataFrame, dates by assets
         How many rows each return covers, and 0 where there is none.
+    resting : DataFrame, dates by assets
+        Whether the date falls on one of the asset's weekly days off.
     last_dates : Series, by asset
         The date of the last price that is not padding, or NaT.
     volume : DataFrame, dates by assets, or None
@@ -41,6 +43,7 @@ class Book:
 
     returns: pd.DataFrame
     spans: pd.DataFrame
+    resting: pd.DataFrame
     last_dates: pd.Series
     volume: pd.DataFrame | None
     notes: list[str]
@@ -54,6 +57,7 @@ class Book:
         *,
         calendar: str | None = None,
         causal: bool = False,
+        continued: bool = False,
         repair: bool = False,
         start: pd.Timestamp | None = None,
         first_prices: pd.Series | None = None,
@@ -71,6 +75,9 @@ class Book:
         causal : bool
             Decide each row of `returns` and `spans` from that row and earlier ones, so that
             cutting the input changes no earlier row. The notes still use hindsight.
+        continued : bool
+            The rows follow those of a saved model, so the assets were trading before them, and a
+            price that starts by standing still is no padding before a listing.
         repair : bool
             Take out the suspected splits and bad ticks, which looks three rows ahead.
         start : Timestamp, optional
@@ -99,7 +106,7 @@ class Book:
             notes.append(Caution(f"Corrected a hundredfold or larger change of unit: {named}."))
         values -= changes
 
-        rhythm = Rhythm.of(values, _dates(returns.index), hindsight=not causal)
+        rhythm = Rhythm.of(values, _dates(returns.index), not causal, continued)
         weekend = days_off(rhythm)
         coarse = too_coarse(values[~weekend])
         if coarse.any():
@@ -125,9 +132,9 @@ class Book:
 
         rows = np.flatnonzero(trading)
         frame = pd.DataFrame(compounded(values, rows), returns.index[rows], returns.columns)
-        spans = _spans(frame, first_prices)[wanted[rows]]
+        spans = _spans(frame, (padded | rhythm.resting)[rows], first_prices)[wanted[rows]]
         frame = frame[wanted[rows]]
-        notes += _on_padding(frame, (padded & ~rhythm.resting)[trading & wanted])
+        notes += _on_gaps(frame, (padded & ~rhythm.resting)[trading & wanted], spans)
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
         notes += faults.named(frame, repair)
         last_dates = priced[::-1].idxmax().where(priced.any())
@@ -140,6 +147,7 @@ class Book:
         return cls(
             frame,
             pd.DataFrame(spans, frame.index, frame.columns),
+            pd.DataFrame(rhythm.resting[trading & wanted], frame.index, frame.columns),
             last_dates,
             None if volume is None else volume.reindex_like(frame),
             notes,
@@ -237,25 +245,33 @@ def _on_dropped_rows(
     return notes
 
 
-def _on_padding(returns: pd.DataFrame, padded: Mask) -> list[str]:
-    """Name the assets whose price is carried on for longer than a holiday lasts."""
+def _on_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> list[str]:
+    """Name the assets that miss dates, or whose price is carried on for longer than a holiday."""
+    notes: list[str] = []
+    if (spans > 1).any():
+        gaps = pd.DataFrame(np.maximum(spans - 1, 0), columns=returns.columns)
+        notes.append(
+            f"Gaps in prices: {tally(gaps)}. The return after a gap is measured from the last "
+            "known price."
+        )
     runs = pd.DataFrame(padded).rolling(LONG_GAP + 1).sum() > LONG_GAP
     known = returns.notna().to_numpy()
-    trailing = padded[-1] & ~known[-1]
-    assets = np.flatnonzero((runs.any().to_numpy() | trailing) & known.any(axis=0))
-    if not len(assets):
-        return []
-    assets = assets[np.argsort(-padded[:, assets].sum(axis=0), kind="stable")]
-    named = (f"{returns.columns[k]} ({count(padded[:, k].sum(), 'row')})" for k in assets)
-    return [Caution(f"Prices that are only carried on count as missing: {some(named)}.")]
+    assets = (runs.any().to_numpy() | padded[-1] & ~known[-1]) & known.any(axis=0)
+    if assets.any():
+        named = tally(pd.DataFrame(padded & assets, columns=returns.columns))
+        notes.append(Caution(f"Prices that are only carried on count as missing: {named}."))
+    return notes
 
 
-def _spans(returns: pd.DataFrame, first_prices: pd.Series | None) -> Integers:
+def _spans(returns: pd.DataFrame, idle: Mask, first_prices: pd.Series | None) -> Integers:
+    """Return the rows that each return covers. `idle` marks padding and an asset's days off."""
     spans = rows_since(returns.notna().to_numpy())
     for asset in np.flatnonzero((spans > 1).any(axis=0)):
         if first_prices is not None and returns.columns[asset] not in first_prices:
-            # Given as returns, they cover their usual step, whatever is missing before them.
+            # Given as returns, they cover their usual step and idle rows, and not a lost return.
             rows = np.flatnonzero(spans[:, asset])
-            steps = pd.Series(spans[rows, asset]).rolling(3, min_periods=1).min()
-            spans[rows, asset] = np.where(steps > 2, spans[rows, asset], 1)
+            own = spans[rows, asset]
+            slow = pd.Series(own).rolling(3, min_periods=1).min() > 2
+            rested = np.diff(idle[:, asset].cumsum()[rows], prepend=0)
+            spans[rows, asset] = np.where(slow, own, np.minimum(own, 1 + rested))
     return spans

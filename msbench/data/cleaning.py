@@ -12,13 +12,15 @@ import pandas as pd
 from msbench._arrays import Floats, Integers, Mask
 from msbench._numerics.screen import Columns, stale_rows
 from msbench._text import count, day, some, stretches, tally
-from msbench.data._calendar import rows_since
+from msbench.data._calendar import compounded, rows_since
 from msbench.data._faults import Moves, middle
 from msbench.data.book import COARSE, CONSTANT, LONG_GAP, Book, with_dates
 from msbench.errors import Caution, InputError, argument
 
 # An asset with prices on fewer of the rows than this would be mostly made up.
 _LEAST_COVERAGE = 0.6
+# Returns made up on the same day of every week would become a state of their own.
+_MOST_RESTING = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,8 @@ class Cleaned:
     given : DataFrame
         As in the book, with NaN where there is none. Report figures from these.
     returns : DataFrame
-        The same with the gaps filled, in a way that keeps each asset's total.
+        The same with the gaps filled, in a way that keeps each asset's total. A date on which
+        much of the book is closed would be mostly made up, so it is compounded into the next.
     bounded : DataFrame
         The same with suspected bad ticks smoothed and suspected splits capped. Fit on these.
     notes : list of str
@@ -58,14 +61,21 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     if repair:
         whole = whole.mask(faults.suspects, faults.repaired)
     given = _well_covered(_moving(whole, book.coarse, notes), book.periods_per_year, notes)
-    if (gaps := given.isna()).any(axis=None):
+    spans = book.spans[given.columns].to_numpy()
+    thin = thin_rows(given, book)
+    if thin.any():
+        notes.append(
+            f"For fits, {count(thin.sum(), 'date')} on which much of the book has no price count "
+            f"with the next: {stretches(given.index, thin)}."
+        )
+    if (gaps := given[~thin].isna()).any(axis=None):
         filled = count(gaps.sum().sum(), "missing return")
         notes.append(f"For fits, filled {filled} from the market's move: {tally(gaps)}.")
-    spans = book.spans[given.columns].to_numpy()
 
     def complete(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame[given.columns]
-        return _like(frame, _filled(_values(frame), spans, hindsight=True)).loc[given.index]
+        filled = _like(frame, _filled(_values(frame), spans, hindsight=True))
+        return without_rows(filled.loc[given.index], thin)
 
     bounded = filled_in = complete(whole)
     if faults.suspects.any() and not repair:
@@ -75,6 +85,21 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     if copies.any():
         notes.append(f"A multiple of another asset: {some(given.columns[copies])}.")
     return Cleaned(given, filled_in, bounded, notes)
+
+
+def thin_rows(returns: pd.DataFrame, book: Book) -> Mask:
+    """Mark the rows of a part of `book` on which most assets have no price, or many a day off."""
+    resting = book.resting.reindex(returns.index, columns=returns.columns, fill_value=False)
+    return (returns.isna().to_numpy().mean(axis=1) > 0.5) | (
+        resting.to_numpy().mean(axis=1) > _MOST_RESTING
+    )
+
+
+def without_rows(returns: pd.DataFrame, dropped: Mask) -> pd.DataFrame:
+    """Compound the `dropped` rows into the next that is kept."""
+    if dropped.all() or not dropped.any():
+        return returns[~dropped]
+    return _like(returns[~dropped], compounded(returns.to_numpy(), np.flatnonzero(~dropped)))
 
 
 def corrected(returns: pd.DataFrame) -> pd.DataFrame:
@@ -242,11 +267,6 @@ def _well_covered(frame: pd.DataFrame, periods_per_year: int, notes: list[str]) 
             notes.append(
                 Caution(f"Left out {count(left_out.sum(), 'asset')} {why}: {named}.{advice}")
             )
-    if thin.any():
-        notes.append(
-            f"Left out {count(thin.sum(), 'day')} on which most assets have no price: "
-            f"{stretches(frame.index[span], thin)}."
-        )
     if not (kept & ~patchy).any():
         raise InputError("the assets have too few dates in common; give files with one calendar.")
-    return frame.iloc[span].loc[~thin, kept & ~patchy]
+    return frame.iloc[span].loc[:, kept & ~patchy]

@@ -56,14 +56,15 @@ def read_history(
     calendar: str | None = None,
     repair: bool = False,
     causal: bool = False,
+    continued: bool = False,
     keep_sparse_start: bool = False,
     **options: Any,
 ) -> Book:
     """Read as `read_returns` does, keeping the volumes, the frequency and the notes.
 
-    `calendar`, `repair` and `causal` are as for `Book.of`, and the other options are the fields of
-    `ReadOptions`. A sparser beginning is dropped in view of the rows that follow it, unless `start`
-    is given, or `causal` or `keep_sparse_start` is set.
+    `calendar`, `repair`, `causal` and `continued` are as for `Book.of`, and the other options are
+    the fields of `ReadOptions`. A sparser beginning is dropped in view of the rows that follow it,
+    unless `start` is given, or `causal` or `keep_sparse_start` is set.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
     panels = _read_panels(paths, settings, keep_extras=False)
@@ -109,6 +110,7 @@ def read_history(
         calendar=calendar,
         repair=repair,
         causal=causal,
+        continued=continued,
         keep_sparse_start=keep_sparse_start,
     )
 

@@ -43,10 +43,14 @@ MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
 
 
 def read_prices(
-    paths: Iterable[PathName], reading: Mapping[str, Any], *, causal: bool = False
+    paths: Iterable[PathName],
+    reading: Mapping[str, Any],
+    *,
+    causal: bool = False,
+    continued: bool = False,
 ) -> Book:
     """Read the files, and refuse a book that would take too long or too much memory."""
-    book = read_history(*paths, **reading, causal=causal)
+    book = read_history(*paths, **reading, causal=causal, continued=continued)
     days, assets = book.returns.shape
     if assets > MAX_ASSETS or days > MAX_DAYS or days * assets > MAX_RETURNS:
         raise InputError(

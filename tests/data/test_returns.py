@@ -225,7 +225,7 @@ def test_gaps_duplicates_and_negative_prices_are_named(save):
     )
     assert_allclose(np.exp(history.returns["A"]), [1.2, np.nan, 1.25])
     notes = " ".join(history.notes)
-    for phrase in ("A 2020-01-14", "1 duplicate date (2020-01-15)", "Gaps in prices: A (2)"):
+    for phrase in ("A 2020-01-14", "1 duplicate date (2020-01-15)", "Gaps in prices: A (1)"):
         assert phrase in notes
 
 
