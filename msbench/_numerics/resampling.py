@@ -1,10 +1,10 @@
-"""Intervals and paired tests over days, which depend on each other."""
+"""Intervals, paired tests and confidence sets over days, which depend on each other."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from msbench._arrays import Floats
 
@@ -31,9 +31,80 @@ def block_bootstrap_means(
     """
     days = len(series)
     length = round(np.sqrt(days))
-    wrapped = np.vstack([np.zeros_like(series[:1]), series, series[: length - 1]]).cumsum(axis=0)
-    block_means = (wrapped[length:] - wrapped[:days]) / length
-    return block_means[rng.integers(days, size=(n_resamples, round(days / length)))].mean(axis=1)
+    firsts = rng.integers(days, size=(n_resamples, round(days / length)))
+    return _block_means(series, length)[firsts].mean(axis=1)
+
+
+def _block_means(series: Floats, length: int) -> Floats:
+    """Return the mean of the circular block that starts at each row."""
+    wrapped = np.concatenate([np.zeros_like(series[:1]), series, series[: length - 1]])
+    totals = wrapped.cumsum(axis=0)
+    return (totals[length:] - totals[: len(series)]) / length
+
+
+def block_count(days: Floats | int) -> Floats:
+    """Return how many blocks a history holds. They are few and long, as volatility is slow to fade.
+
+    >>> block_count(np.array([250, 4000])).round().tolist()
+    [6.0, 16.0]
+    """
+    return np.cbrt(days)
+
+
+def block_freedom(days: Floats) -> Floats:
+    """Return the degrees of freedom of a variance from overlapping blocks."""
+    return 1.5 * (block_count(days) - 1)
+
+
+def block_swings(series: Floats) -> Floats:
+    """Return how far the block around each day moves a series' mean. NaN days are passed over.
+
+    Their squares sum to the variance of the mean over all circular block resamples. They are linear
+    in the series, so the swings of a difference or an average of series are those of its parts.
+    """
+    known = np.isfinite(series)
+    days = int(known.sum())
+    swings = np.full(len(series), np.nan)
+    if days > 1:
+        length = int(days / block_count(days))
+        means = _block_means(series[known] - series[known].mean(), length)
+        swings[known] = np.roll(means, length // 2) * np.sqrt(length / (days - length) / days)
+    return swings
+
+
+def resampled_errors(swings: Floats, rng: np.random.Generator, n_resamples: int) -> Floats:
+    """Return each column's error of the mean in circular block resamples, given its swings."""
+    days = len(swings)
+    blocks = round(float(block_count(days)))
+    drawn = (swings[rng.integers(days, size=n_resamples)] for _ in range(blocks))
+    return sum(drawn, np.zeros((n_resamples, swings.shape[1]))) * np.sqrt(days / max(blocks, 1))
+
+
+def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
+    """Return the p-value at which each method leaves the model confidence set.
+
+    This is the range statistic of Hansen, Lunde and Nason (2011). `losses` are the methods' means,
+    and `errors` has a row of their errors for each resample. Each pair's t statistic is first put
+    on the normal scale, for the degrees of `freedom` that its standard error has.
+    """
+    spread = np.array([np.sqrt(((errors - own[:, None]) ** 2).mean(axis=0)) for own in errors.T])
+    spread = np.maximum(spread, np.finfo(float).tiny ** 0.5)
+    t = (losses[:, None] - losses) / spread
+    z = -np.sign(t) * special.ndtri(special.stdtr(freedom, -abs(t)))
+
+    left, order = list(range(len(losses))), []
+    while left:
+        pairs = np.ix_(left, left)
+        worst = np.lexsort([t[pairs].max(axis=1), z[pairs].max(axis=1)])[-1]
+        order.append(left.pop(worst))
+    # Going back from the best, each set's range is the last one's or one of the newcomer's pairs.
+    p, ranges = np.ones(len(order)), np.zeros(len(errors))
+    for step in reversed(range(len(order) - 1)):
+        method, rest = order[step], order[step + 1 :]
+        gaps = abs(errors[:, rest] - errors[:, [method]]) / spread[method, rest]
+        ranges = np.maximum(ranges, gaps.max(axis=1))
+        p[step] = np.mean(ranges >= z[method, rest].max())
+    return np.maximum.accumulate(p)[np.argsort(order)]
 
 
 def block_interval(

@@ -3,7 +3,15 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from msbench._numerics.resampling import block_bootstrap_means, diebold_mariano_p, mean_difference
+from msbench._numerics.resampling import (
+    block_bootstrap_means,
+    block_freedom,
+    block_swings,
+    confidence_set_p,
+    diebold_mariano_p,
+    mean_difference,
+    resampled_errors,
+)
 
 
 @pytest.mark.parametrize("days", [1, 2, 30, 101])
@@ -39,3 +47,43 @@ def test_diebold_mariano_matches_a_sum_over_all_pairs_of_days(horizon, lags):
     )
     expected = 2 * stats.t.sf(abs(gaps.sum()) / variance**0.5, 49)
     assert diebold_mariano_p(gaps, horizon) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("days", "length"), [(2, 1), (30, 9), (101, 21)])
+def test_swings_give_the_variance_over_all_blocks_and_pass_over_gaps(days, length):
+    series = np.random.default_rng(days).normal(size=days)
+    blocks = [np.mean(np.roll(series, -first)[:length]) for first in range(days)]
+    swings = block_swings(np.insert(series, [0, 1, days], np.nan))
+    assert np.nansum(swings**2) == pytest.approx(np.var(blocks) * length / (days - length))
+    assert np.isnan(swings).sum() == 3
+
+
+def set_p(losses, freedom, n_resamples):
+    swings = np.column_stack([block_swings(column) for column in losses.T])
+    errors = resampled_errors(swings, np.random.default_rng(0), n_resamples)
+    return confidence_set_p(losses.mean(axis=0), errors, freedom)
+
+
+@pytest.mark.parametrize("seed", [1002, 1003, 1004])
+def test_the_confidence_set_matches_archs(seed):
+    bootstrap = pytest.importorskip("arch.bootstrap")
+    noise = lfilter([1], [1, -0.5], np.random.default_rng(seed).normal(size=(1728, 6)), axis=0)
+    losses = noise * [1, 2, 1, 1, 0.5, 1] + [0, 0.02, 0.08, 0.12, 0.2, 0.5]
+    theirs = bootstrap.MCS(losses, 0.1, reps=5000, block_size=144, bootstrap="circular", seed=1)
+    theirs.compute()
+    # arch has no allowance for few blocks: neither degrees of freedom nor Bessel's 12/11.
+    means = losses.mean(axis=0)
+    ours = set_p(means + (losses - means) * (11 / 12) ** 0.5, np.inf, 5000)
+    assert ours == pytest.approx(theirs.pvalues.sort_index().to_numpy().ravel(), abs=0.03)
+
+
+def test_the_confidence_set_holds_all_equals_at_its_level():
+    rng = np.random.default_rng(1005)
+    studies = (lfilter([1], [1, -0.5], rng.standard_t(4, (1000, 5)), axis=0) for _ in range(400))
+    lost = [(set_p(losses, block_freedom(1000), 500) < 0.1).any() for losses in studies]
+    assert np.mean(lost) == pytest.approx(0.1, abs=0.04)
+
+
+def test_copies_of_the_best_stay_in_the_confidence_set_and_a_steady_loser_leaves():
+    losses = np.random.default_rng(1006).normal(size=(500, 1)) + np.array([0, 0, 0.01])
+    assert set_p(losses, block_freedom(500), 500).tolist() == [1, 1, 0]
