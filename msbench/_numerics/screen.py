@@ -102,7 +102,7 @@ def screen(returns: Floats, names: Names, *, features: bool = False) -> Screened
         require_finite(returns, names)
         raise InputError("the values are too large to be returns: their squares overflow.")
     if not features:
-        _refuse_prices(returns, columns.low > 0)
+        refuse_prices(returns, columns.low > 0)
     days, assets = np.arange(len(returns)), np.arange(returns.shape[1])
     return leave_out(Screened(returns, days, assets, columns, []), names, features=features)
 
@@ -177,7 +177,7 @@ def require_finite(returns: Floats, names: Names) -> None:
     )
 
 
-def _refuse_prices(returns: Floats, positive: Mask) -> None:
+def refuse_prices(returns: Floats, positive: Mask) -> None:
     """Prices are positive, and drift further in a week than in a day; shifted returns do not."""
     if positive.mean() <= 0.5 or len(returns) <= 5:
         return

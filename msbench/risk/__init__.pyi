@@ -1,1 +1,10 @@
+from .ewma import EWMA as EWMA
+from .ewma import IEWMA as IEWMA
+from .forecaster import Forecaster as Forecaster
+from .market_risk import MarketRisk as MarketRisk
+from .methods import FORECASTERS as FORECASTERS
+from .methods import restore as restore
+from .scores import DailyScores as DailyScores
+from .scores import score_forecasts as score_forecasts
+from .scores import walk as walk
 from .volatility import GJR as GJR

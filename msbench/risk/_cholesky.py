@@ -1,0 +1,52 @@
+"""Cholesky factors and solves, for use inside kernels. Matrices are square and row-major."""
+
+import numpy as np
+
+from msbench._arrays import Floats
+from msbench._jit import kernel
+
+_SMALL = 96  # LAPACK's blocks pay off only beyond this size
+# A pivot under this share of its diagonal entry is rounding error.
+_SINGULAR = 1e-13
+
+
+@kernel(reorder=True)
+def dot(first: Floats, second: Floats, size: int) -> float:
+    """Return the inner product of the first `size` entries."""
+    total = 0.0
+    for k in range(size):
+        total += first[k] * second[k]
+    return total
+
+
+@kernel
+def factorise(matrix: Floats, root: Floats) -> bool:
+    """Write the lower factor of `matrix`'s lower triangle; return whether it is definite."""
+    size = len(matrix)
+    if size > _SMALL:
+        try:
+            factor = np.linalg.cholesky(matrix)
+        except Exception:
+            return False
+        for i in range(size):
+            if not factor[i, i] ** 2 > _SINGULAR * matrix[i, i]:
+                return False
+            for j in range(i + 1):
+                root[i, j] = factor[i, j]
+        return True
+    for j in range(size):
+        pivot = matrix[j, j] - dot(root[j], root[j], j)
+        if not pivot > _SINGULAR * matrix[j, j]:
+            return False
+        root[j, j] = np.sqrt(pivot)
+        inverse = 1 / root[j, j]
+        for i in range(j + 1, size):
+            root[i, j] = (matrix[i, j] - dot(root[i], root[j], j)) * inverse
+    return True
+
+
+@kernel
+def whiten(root: Floats, vector: Floats) -> None:
+    """Solve root @ x = vector, in place."""
+    for i in range(len(root)):
+        vector[i] = (vector[i] - dot(root[i], vector, i)) / root[i, i]

@@ -1,0 +1,167 @@
+"""Exponentially weighted covariances, plain and iterated.
+
+A gap adds nothing to a sum, and each asset is scaled by the weight of its own rows. That keeps a
+forecast positive semidefinite, and shrinks the correlations of an asset with few rows. An asset
+with none has a variance of zero. Neither model reverts to a mean, so variance is proportional to
+the horizon.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msbench._arrays import Floats, Integers
+from msbench._jit import kernel
+from msbench._parameters import Positive
+from msbench.risk.forecaster import Forecaster
+
+
+class _Sums(NamedTuple):
+    weights: Floats
+    products: Floats
+
+
+class EWMA(Forecaster):
+    """The average of past outer products, whose weights halve every `half_life` rows.
+
+    >>> EWMA(half_life=1).fit([[3.0], [0.0]]).covariance_.round(6)
+    array([[3.]])
+    """
+
+    name = "ewma"
+
+    def __init__(self, half_life: Positive = 125) -> None:
+        self.half_life = half_life
+
+    def _start(self, n_assets: int) -> _Sums:
+        return _Sums(np.zeros(n_assets), np.zeros((n_assets, n_assets)))
+
+    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+        _advance_plain(*self._state, 0.5 ** (1 / self.half_life), returns, horizons, out)
+
+    def _forecast(self, horizon: int) -> Floats:
+        out = np.empty_like(self._state.products)
+        _forecast_plain(*self._state, horizon, out)
+        return out
+
+
+class _IteratedSums(NamedTuple):
+    weights: Floats
+    squares: Floats
+    products: Floats
+
+
+class IEWMA(Forecaster):
+    """A fast average for each volatility, and a slow one for the scaled returns' correlations."""
+
+    name = "iewma"
+
+    def __init__(
+        self, volatility_half_life: Positive = 63, correlation_half_life: Positive = 125
+    ) -> None:
+        self.volatility_half_life = volatility_half_life
+        self.correlation_half_life = correlation_half_life
+
+    def _start(self, n_assets: int) -> _IteratedSums:
+        return _IteratedSums(np.zeros(n_assets), np.zeros(n_assets), np.zeros((n_assets, n_assets)))
+
+    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+        decays = 0.5 ** (1 / np.array([self.volatility_half_life, self.correlation_half_life]))
+        _advance_iterated(*self._state, decays, returns, horizons, out)
+
+    def _forecast(self, horizon: int) -> Floats:
+        out = np.empty_like(self._state.products)
+        forecast_iterated(*self._state, horizon, out)
+        return out
+
+
+@kernel
+def add_outer(products: Floats, decay: float, row: Floats) -> None:
+    """Decay a matrix, and add a row's outer product to it."""
+    for i in range(len(row)):
+        for j in range(len(row)):
+            products[i, j] = decay * products[i, j] + row[i] * row[j]
+
+
+@kernel
+def rescale(products: Floats, variances: Floats, out: Floats) -> None:
+    """Write the matrix that has the correlations of `products` and the given variances."""
+    scale = np.zeros(len(variances))
+    for i in range(len(scale)):
+        if products[i, i] > 0:
+            scale[i] = np.sqrt(variances[i] / products[i, i])
+    for i in range(len(scale)):
+        for j in range(len(scale)):
+            out[i, j] = products[i, j] * (scale[i] * scale[j])
+
+
+@kernel
+def _forecast_plain(weights: Floats, products: Floats, horizon: int, out: Floats) -> None:
+    variances = np.zeros(len(weights))
+    for i in range(len(weights)):
+        if weights[i] > 0:
+            variances[i] = horizon * products[i, i] / weights[i]
+    rescale(products, variances, out)
+
+
+@kernel
+def _advance_plain(
+    weights: Floats,
+    products: Floats,
+    decay: float,
+    returns: Floats,
+    horizons: Integers,
+    out: Floats,
+) -> None:
+    row = np.empty(len(weights))
+    for t in range(len(returns)):
+        for k in range(len(horizons)):
+            _forecast_plain(weights, products, horizons[k], out[t, k])
+        for i in range(len(row)):
+            known = not np.isnan(returns[t, i])
+            row[i] = returns[t, i] if known else 0.0
+            weights[i] = decay * weights[i] + known
+        add_outer(products, decay, row)
+
+
+@kernel
+def forecast_iterated(
+    weights: Floats, squares: Floats, products: Floats, horizon: int, out: Floats
+) -> None:
+    variances = np.zeros(len(weights))
+    for i in range(len(weights)):
+        if weights[i] > 0:
+            variances[i] = horizon * squares[i] / weights[i]
+    rescale(products, variances, out)
+
+
+@kernel
+def learn_iterated(
+    weights: Floats, squares: Floats, products: Floats, decays: Floats, row: Floats
+) -> None:
+    scaled = np.zeros(len(row))
+    for i in range(len(row)):
+        weights[i] *= decays[0]
+        squares[i] *= decays[0]
+        if not np.isnan(row[i]):
+            weights[i] += 1
+            squares[i] += row[i] ** 2
+            if squares[i] > 0:
+                scaled[i] = row[i] / np.sqrt(squares[i] / weights[i])
+    add_outer(products, decays[1], scaled)
+
+
+@kernel
+def _advance_iterated(
+    weights: Floats,
+    squares: Floats,
+    products: Floats,
+    decays: Floats,
+    returns: Floats,
+    horizons: Integers,
+    out: Floats,
+) -> None:
+    for t in range(len(returns)):
+        for k in range(len(horizons)):
+            forecast_iterated(weights, squares, products, horizons[k], out[t, k])
+        learn_iterated(weights, squares, products, decays, returns[t])

@@ -1,0 +1,240 @@
+"""What every covariance forecaster shares: checked rows in, forecasts and a saved state out."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from msbench._arrays import Floats
+from msbench._numerics.screen import Names, refuse_prices, require_numbers
+from msbench._parameters import Count, check_parameters, checked
+from msbench._text import count, some
+from msbench.errors import InputError
+
+_BLOCK = 2**17  # numbers in a block of forecasts, which then stays in the processor's cache
+_LARGEST = 1e50  # A return's fourth power must not overflow.
+
+
+def as_returns(X: Any) -> Floats:
+    """Return a table of rows by assets as an array, in which NaN is a gap."""
+    names = Names()
+    if isinstance(X, pd.DataFrame):
+        names = Names(X.index, X.columns)
+        if (values := X.to_numpy()).dtype.kind != "f":
+            require_numbers(X)
+            values = X.apply(pd.to_numeric).to_numpy(dtype=np.float64, na_value=np.nan)
+    elif (values := np.asarray(X)).ndim == 2 and values.dtype.kind not in "fiu":
+        return as_returns(pd.DataFrame(values))
+    if values.ndim != 2 or not values.shape[1]:
+        raise InputError(
+            f"returns must be a table of rows by assets, got shape {values.shape}. "
+            "One row has the shape (1, assets), and one asset (rows, 1)."
+        )
+    values = np.require(values, np.float64, ["C", "W"])
+    if (wild := np.abs(values) > _LARGEST).any():
+        row, column = np.argwhere(wild)[0]
+        raise InputError(
+            f"the return of {names.column(column)} on {names.row(row)} is "
+            f"{values[row, column]}. Put it right, or mark it as a gap with NaN."
+        )
+    return values
+
+
+class Forecaster(BaseEstimator):
+    """Base of the models that forecast the covariance of returns, whose mean is taken as zero.
+
+    Rows are simple returns, oldest first, and NaN is a gap. However the rows are split between
+    `fit` and `partial_fit`, the numbers are the same.
+
+    Attributes
+    ----------
+    covariance_ : the forecast for the next row, as an array.
+    n_rows_ : how many rows have been seen.
+    feature_names_in_ : the columns' names, if the first rows came as a DataFrame. Later
+        DataFrames are matched to them by name.
+    """
+
+    name: ClassVar[str]
+    saveable: ClassVar[bool] = True
+
+    _state: Any  # a NamedTuple of arrays, which kernels change in place
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # skfolio accepts only its own kind of estimator, and is too slow to import on spec.
+        if moments := sys.modules.get("skfolio.moments"):
+            moments.BaseCovariance.register(Forecaster)
+        return super().__new__(cls)
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Start afresh, and learn from the rows of `X`."""
+        check_parameters(self)
+        returns = as_returns(X)
+        if not len(returns):
+            raise InputError("there are no rows of returns to learn from.")
+        refuse_prices(returns, returns.min(axis=0) > 0)
+        _require_oldest_first(X)
+        self._reset(returns.shape[1], X.columns if isinstance(X, pd.DataFrame) else None)
+        self._learn(returns)
+        return self
+
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from the rows that follow those seen so far: one or many, as a table."""
+        if not hasattr(self, "n_rows_"):
+            return self.fit(X)
+        self._learn(self._following(X))
+        return self
+
+    @property
+    def covariance_(self) -> Floats:
+        self._require_fitted()
+        return self._forecast(1)
+
+    @property
+    def location_(self) -> Floats:
+        self._require_fitted()
+        return np.zeros(self.n_features_in_)
+
+    def forecast(self, horizon: Count = 1) -> Floats:
+        """Return the covariance of the sum of the next `horizon` rows."""
+        self._require_fitted()
+        return self._forecast(checked(Forecaster.forecast, "horizon", horizon))
+
+    def forecasts(self, X: Any, horizons: Sequence[int] = (1,)) -> Iterator[Floats]:
+        """Learn from the rows of `X`, yielding the forecasts made just before each of them.
+
+        They come in blocks, of shape (rows, horizons, assets, assets).
+        """
+        self._require_fitted()
+        returns = self._following(X)
+        steps = np.array([checked(Forecaster.forecast, "horizon", h) for h in horizons], np.int64)
+        shape = (len(steps), self.n_features_in_, self.n_features_in_)
+        size = max(_BLOCK // max(int(np.prod(shape)), 1), 1)
+        for first in range(0, len(returns), size):
+            rows = returns[first : first + size]
+            block = np.empty((len(rows), *shape))
+            self._advance(rows, steps, block)
+            self.n_rows_ += len(rows)
+            yield block
+
+    def portfolio_variances(self, X: Any, weights: Any, horizons: Sequence[int] = (1,)) -> Floats:
+        """Learn from the rows of `X`, and return a portfolio's forecast variance before each.
+
+        The result is rows by horizons. `weights` has one number per asset, or a row of them for
+        each row of `X`. A Series or DataFrame is matched to the assets by name.
+        """
+        self._require_fitted()
+        if isinstance(weights, pd.Series | pd.DataFrame):
+            table = weights.to_frame().T if isinstance(weights, pd.Series) else weights
+            weights = self._in_order(table)
+        held = np.atleast_2d(np.asarray(weights, dtype=np.float64))
+        shape = (len(X), self.n_features_in_)
+        if held.shape not in (shape, (1, shape[1])) or not np.isfinite(held).all():
+            raise InputError(f"weights must be finite, one for each of {count(shape[1], 'asset')}.")
+        held = np.broadcast_to(held, shape)
+        variances, first = np.empty((len(X), len(horizons))), 0
+        for block in self.forecasts(X, horizons):
+            rows = slice(first, first := first + len(block))
+            variances[rows] = np.vecdot(np.matvec(block, held[rows, None]), held[rows, None])
+        return variances
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        """Return the running state, for `restore`. It holds averages, and no row of returns."""
+        self._require_fitted()
+        if not self.saveable:
+            raise InputError(
+                f"{self.name} cannot be saved: it refits on past returns, which a saved model "
+                "does not hold. Run it on the whole history, or choose another method."
+            )
+        names = getattr(self, "feature_names_in_", None)
+        header = {
+            "method": self.name,
+            "parameters": self.get_params(),
+            "n_rows": self.n_rows_,
+            "n_assets": self.n_features_in_,
+            "assets": None if names is None else names.tolist(),
+        }
+        arrays = {name: array.copy() for name, array in self._state._asdict().items()}
+        return {"forecaster": np.array(json.dumps(header, default=lambda x: x.tolist())), **arrays}
+
+    def _load(self, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
+        check_parameters(self)
+        n_assets, names = header["n_assets"], header["assets"]
+        if not any(np.size(arrays[name]) >= n_assets**2 for name in arrays):
+            raise ValueError("it is too small for its assets")
+        if names is not None and len(names) != n_assets:
+            raise ValueError("it does not name each asset")
+        self._reset(n_assets, names)
+        for name, array in self._state._asdict().items():
+            if np.shape(arrays[name]) != array.shape or not np.isfinite(arrays[name]).all():
+                raise ValueError(f"{name} has the wrong shape or values")
+            array[...] = arrays[name]
+        self.n_rows_ = int(header["n_rows"])
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _reset(self, n_assets: int, names: Any) -> None:
+        self._state = self._start(n_assets)
+        self.n_features_in_, self.n_rows_ = n_assets, 0
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array([str(name) for name in names], dtype=object)
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "n_rows_"):
+            raise NotFittedError(f"{type(self).__name__} has seen no returns; call fit first.")
+
+    def _following(self, X: Any) -> Floats:
+        _require_oldest_first(X)
+        returns = as_returns(self._in_order(X))
+        if returns.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"the model was fitted on {count(self.n_features_in_, 'asset')}, but these rows "
+                f"have {returns.shape[1]}. Give every asset a column, with NaN for a gap."
+            )
+        return returns
+
+    def _in_order(self, X: Any) -> Any:
+        if not (isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_")):
+            return X
+        given, known = list(map(str, X.columns.tolist())), self.feature_names_in_.tolist()
+        if given == known:
+            return X
+        if missing := sorted(set(known) - set(given)):
+            raise InputError(f"no column for {some(missing)}. Give NaN for a gap.")
+        if new := sorted(set(given) - set(known)):
+            raise InputError(f"the model was not fitted on {some(new)}; fit it afresh.")
+        if not len(set(known)) == len(known) == len(given):
+            raise InputError("two columns have the same name, so they cannot be put in order.")
+        return X.set_axis(given, axis=1)[known]
+
+    def _learn(self, returns: Floats) -> None:
+        self._advance(returns, np.empty(0, np.int64), np.empty((len(returns), 0, 0, 0)))
+        self.n_rows_ += len(returns)
+
+    def _start(self, n_assets: int) -> Any:
+        """Return the state before any row."""
+        raise NotImplementedError
+
+    def _advance(self, returns: Floats, horizons: NDArray[np.int64], out: Floats) -> None:
+        """For each row in turn, write the forecast at each horizon into `out`, then learn it."""
+        raise NotImplementedError
+
+    def _forecast(self, horizon: int) -> Floats:
+        raise NotImplementedError
+
+
+def _require_oldest_first(X: Any) -> None:
+    dated = isinstance(X, pd.DataFrame) and isinstance(X.index, pd.DatetimeIndex | pd.PeriodIndex)
+    if dated and len(X) > 1 and X.index[0] > X.index[-1] and X.index.is_monotonic_decreasing:
+        raise InputError("the rows run from newest to oldest; put them in order with sort_index().")

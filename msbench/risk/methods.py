@@ -1,0 +1,22 @@
+"""The forecasters by name, and their return from a saved state."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from msbench.errors import InputError
+from msbench.risk.ewma import EWMA, IEWMA
+from msbench.risk.forecaster import Forecaster
+from msbench.risk.market_risk import MarketRisk
+
+FORECASTERS: dict[str, type[Forecaster]] = {kind.name: kind for kind in (MarketRisk, EWMA, IEWMA)}
+
+
+def restore(arrays: Mapping[str, Any]) -> Forecaster:
+    """Rebuild a forecaster from its `to_arrays()`. It carries on as if it had never stopped."""
+    try:
+        header = json.loads(str(arrays["forecaster"]))
+        return FORECASTERS[header["method"]](**header["parameters"])._load(header, arrays)
+    except (KeyError, TypeError, ValueError) as error:
+        reason = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise InputError(f"this is not the saved state of a forecaster: {reason}.") from None

@@ -1,0 +1,141 @@
+"""Walk a forecaster through history, and score each forecast on the row that came next."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats, Mask
+from msbench._jit import kernel
+from msbench._numerics.screen import Names
+from msbench._numerics.splits import walk_forward_folds
+from msbench._parameters import Count, check_arguments
+from msbench._text import count
+from msbench.errors import InputError, argument
+from msbench.risk._cholesky import dot, factorise, whiten
+from msbench.risk.forecaster import Forecaster, as_returns
+
+# No method can know an asset that has hardly traded, and one such guess would swamp all the rest.
+_SEASONING = 21
+
+
+class DailyScores(NamedTuple):
+    """One value for each scored row; NaN where the row has no asset to score.
+
+    The likelihood is Gaussian, and per asset. Each portfolio has its return and forecast variance.
+    """
+
+    log_likelihood: Floats
+    minimum_variance_return: Floats
+    minimum_variance_forecast: Floats
+    equal_weight_return: Floats
+    equal_weight_forecast: Floats
+
+
+def scored_assets(returns: Floats, warm_up: int) -> Mask:
+    """Mark what counts after the warm-up: known returns of assets that moved on 21 earlier rows.
+
+    A warm-up of under 42 rows asks for half its length instead.
+    """
+    moves = np.cumsum(np.abs(returns) > 0, axis=0, dtype=np.int32)[warm_up - 1 : -1]
+    return (moves >= np.clip(warm_up // 2, 1, _SEASONING)) & ~np.isnan(returns[warm_up:])
+
+
+def walk(model: Any, X: Any, warm_up: Count = 500, refit: Count = 63) -> DailyScores:
+    """Fit `model` on the first `warm_up` rows, then forecast, score and learn each later one.
+
+    `model` is any estimator with `covariance_`, and is left fitted. One without `partial_fit` is
+    fitted afresh on all earlier rows, every `refit` rows. It sees no row before forecasting it.
+    """
+    check_arguments(walk, {"warm_up": warm_up, "refit": refit})
+    returns = as_returns(X)
+    if len(returns) <= warm_up:
+        raise InputError(
+            f"{argument('warm_up', warm_up)} leaves none of {count(len(returns), 'row')} to score."
+        )
+    if isinstance(model, Forecaster):
+        model.fit(X.iloc[:warm_up] if isinstance(X, pd.DataFrame) else returns[:warm_up])
+        blocks = (block[:, 0] for block in model.forecasts(returns[warm_up:]))
+        return score_forecasts(blocks, X, warm_up)
+    return score_forecasts(_plug_in_forecasts(model, returns, warm_up, refit), X, warm_up)
+
+
+def _plug_in_forecasts(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[Floats]:
+    # It gets copies: a view could be edited, and leads back to the whole table.
+    if hasattr(model, "partial_fit"):
+        model.fit(returns[:warm_up].copy())
+        for t in range(warm_up, len(returns)):
+            yield model.covariance_
+            model.partial_fit(returns[t : t + 1].copy())
+        return
+    rows = np.arange(len(returns))
+    for train, test in walk_forward_folds(rows, rows[warm_up::refit]):
+        model.fit(returns[train].copy())
+        yield from [model.covariance_] * (test.stop - test.start)
+
+
+def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
+    """Score covariance forecasts for the rows of `X` after `warm_up`, in order.
+
+    `forecasts` yields a matrix for each row, or stacks of them. Each row is scored on its
+    `scored_assets`, over which the forecast must be symmetric and positive definite.
+    """
+    returns = as_returns(X)
+    names = Names(X.index if isinstance(X, pd.DataFrame) else None)
+    scored, returns = scored_assets(returns, warm_up), returns[warm_up:]
+    shape = (returns.shape[1],) * 2
+    scores, first = np.empty((len(returns), len(DailyScores._fields))), 0
+    for forecast in forecasts:
+        block = np.require(forecast, np.float64, ["C", "W"])
+        if block.shape[-2:] != shape:
+            raise InputError(f"a forecast has the shape {block.shape}, not {shape}.")
+        block = block.reshape(-1, *shape)
+        rows = slice(first, first := first + len(block))
+        if first > len(returns):
+            break
+        if (failed := _score(block, returns[rows], scored[rows], scores[rows])) >= 0:
+            raise InputError(
+                f"the forecast for {names.row(warm_up + rows.start + failed)} is not symmetric and "
+                "positive definite. A sample covariance is singular when an asset repeats others, "
+                "or when there are more assets than rows."
+            )
+    if first != len(returns):
+        raise InputError(f"there must be one forecast for each of {count(len(returns), 'row')}.")
+    return DailyScores(*scores.T.copy())
+
+
+@kernel
+def _score(forecasts: Floats, returns: Floats, scored: Mask, scores: Floats) -> int:
+    """Fill in `scores`, and return the first row whose forecast is unusable, or -1."""
+    for t in range(len(returns)):
+        assets = np.flatnonzero(scored[t])
+        n = len(assets)
+        scores[t] = np.nan
+        if n == 0:
+            continue
+        covariance = forecasts[t]
+        if n < len(covariance):
+            covariance = np.empty((n, n))
+            for i in range(n):
+                for j in range(n):
+                    covariance[i, j] = forecasts[t, assets[i], assets[j]]
+        root, row, ones = np.empty((n, n)), np.empty(n), np.ones(n)
+        if not factorise(covariance, root):
+            return t
+        total = lower = size = log_determinant = 0.0
+        for i in range(n):
+            row[i] = returns[t, assets[i]]
+            total += dot(covariance[i], ones, n)
+            lower += 2 * dot(covariance[i], ones, i) + covariance[i, i]
+            size += n * covariance[i, i]
+            log_determinant += 2 * np.log(root[i, i])
+        if not abs(total - lower) <= 1e-6 * size:
+            return t
+        scores[t, 3], scores[t, 4] = dot(row, ones, n) / n, lower / n**2
+        whiten(root, row)
+        whiten(root, ones)
+        scores[t, 0] = -(np.log(2 * np.pi) + (log_determinant + dot(row, row, n)) / n) / 2
+        scores[t, 2] = 1 / dot(ones, ones, n)
+        scores[t, 1] = dot(ones, row, n) * scores[t, 2]
+    return -1
