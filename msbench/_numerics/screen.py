@@ -18,7 +18,7 @@ from msbench._text import count, some
 from msbench.errors import InputError
 
 # One or two prices stand still by chance, but not for this many days running.
-_STALE_RUN = 5
+STALE_RUN = 5
 # A copy's correlation with its original is this close to 1 or -1, which allows for float32.
 _COPY_TOLERANCE = 1e-10
 
@@ -276,7 +276,7 @@ def _stale_rows(returns: Floats, hindsight: bool) -> Mask:
                 break
         if 10 * moved <= known:
             run[t] = 1 + (run[t - 1] if t else 0)
-            stale[t] = run[t] >= _STALE_RUN or not 1 <= known <= 2
+            stale[t] = run[t] >= STALE_RUN or not 1 <= known <= 2
     if hindsight:
         for t in range(n_days - 2, -1, -1):
             if run[t]:

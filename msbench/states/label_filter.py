@@ -1,6 +1,7 @@
 """State probabilities that use only the past, for any fitted method."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -13,10 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
 from msbench._numerics.chains import count_moves, forward, smooth
-from msbench._numerics.screen import Names, require_finite, stale_rows
+from msbench._numerics.screen import Names, require_finite
 from msbench._numerics.student_t import day_weights, misfit, squared_distances
 from msbench.data.cleaning import bound_causally, stale_days
 from msbench.errors import InputError
+from msbench.states._running import Position
 
 _DEGREES_OF_FREEDOM = 5.0
 _FACTORS = 5
@@ -111,6 +113,7 @@ class LabelFilter(BaseEstimator):
         self.scales_ = np.where(deviations > 0, deviations, np.inf)
         days = np.bincount(labels, minlength=n_states) + 1e-3
         self.start_ = days / days.sum()
+        self._position = Position(self.start_)
         # One imagined day keeps every move possible.
         counts = count_moves(labels, n_states) + self.start_
         self.transition_ = counts / counts.sum(axis=1, keepdims=True)
@@ -128,11 +131,24 @@ class LabelFilter(BaseEstimator):
 
     def filter_proba(self, X: ArrayLike) -> Floats:
         """Return state probabilities, days by states; row t uses rows up to t only."""
-        return forward(self._density(X), self.transition_, self.start_)[0]
+        return forward(self._density(X), self.transition_, self._position.expected)[0]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return state probabilities in hindsight: each row uses all of `X`."""
-        return smooth(self._density(X), self.transition_, self.start_)
+        return smooth(self._density(X), self.transition_, self._position.expected)
+
+    def after(self, X: ArrayLike) -> Self:
+        """Return a copy that has read `X`, and takes the rows given to it as the next ones."""
+        later, filtered = copy(self), self.filter_proba(X)
+        varying = self._varying(_as_returns(X))
+        later._position = self._position.after(varying, filtered, self.transition_)
+        return later
+
+    def restarted(self) -> Self:
+        """Return a copy that has read nothing."""
+        fresh = copy(self)
+        fresh._position = Position(self.start_)
+        return fresh
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the fitted filter as plain arrays, for `from_arrays`."""
@@ -143,6 +159,7 @@ class LabelFilter(BaseEstimator):
             "cross_section_weight": np.array(self.cross_section_weight_),
             **{f"market_{name}": part for name, part in self.market_._asdict().items()},
             **{f"cross_{name}": part for name, part in self.cross_section_._asdict().items()},
+            **self._position.to_arrays(),
         }
 
     @classmethod
@@ -164,6 +181,7 @@ class LabelFilter(BaseEstimator):
             shapes = [(states, columns), (states, factors, columns), (states, factors), (states,)]
             if [array.shape for array in part] != shapes:
                 raise InputError("the filter is damaged: its arrays disagree on their shapes.")
+        model._position = Position.from_arrays(arrays, model.start_)
         return model
 
     def _density(self, X: ArrayLike) -> Floats:
@@ -176,9 +194,11 @@ class LabelFilter(BaseEstimator):
         market, cross_section = self._split(returns)
         log_density = self.market_.log_density(market)
         log_density += self.cross_section_weight_ * self.cross_section_.log_density(cross_section)
-        varying = returns.compress(np.isfinite(self.scales_), axis=1)
-        log_density[stale_rows(varying, hindsight=False)] = 0.0  # a stale day says nothing
+        log_density[self._position.stale(self._varying(returns))] = 0.0  # it says nothing
         return softmax(log_density, axis=1)
+
+    def _varying(self, returns: Floats) -> Floats:
+        return returns.compress(np.isfinite(self.scales_), axis=1)
 
     def _split(self, returns: Floats) -> tuple[Floats, Floats]:
         standard = returns / self.scales_
@@ -226,6 +246,8 @@ class StateFilter(Protocol):
 
     def filter_proba(self, X: ArrayLike) -> Floats: ...
     def predict_proba(self, X: ArrayLike) -> Floats: ...
+    def after(self, X: ArrayLike) -> Self: ...
+    def restarted(self) -> Self: ...
     def to_arrays(self) -> dict[str, NDArray[Any]]: ...
 
 

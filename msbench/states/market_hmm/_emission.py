@@ -6,7 +6,6 @@ import numpy as np
 
 from msbench._arrays import Floats, Indices
 from msbench._jit import kernel
-from msbench._numerics.screen import stale_rows
 from msbench._numerics.student_t import squared_distances
 from msbench.states.market_hmm._chain_kernels import densities
 
@@ -41,9 +40,7 @@ class Emission:
         days = np.ascontiguousarray((returns - self.centre) / self.spread)
         limit_jumps(days)
         squared = squared_distances(days, self.means, self.diagonal, self.axes, self.gains)
-        density = densities(squared, self.log_dets, self.dims, self.dof)[0]
-        density[stale_rows(returns, hindsight=False)] = 1
-        return density
+        return densities(squared, self.log_dets, self.dims, self.dof)[0]
 
     def take(self, states: Indices) -> "Emission":
         by_state = ("means", "diagonal", "axes", "gains", "log_dets")

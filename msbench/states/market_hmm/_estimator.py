@@ -1,6 +1,7 @@
 """The public face of the model."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import fields
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Auto, Count, Seed
 from msbench.states._base import Prepared, StateEstimator, days_needed
+from msbench.states._running import Position
 from msbench.states.market_hmm._emission import Emission
 from msbench.states.market_hmm._model import Model
 from msbench.states.market_hmm._moments import Moments
@@ -85,7 +87,7 @@ class MarketHMM(StateEstimator):
         for _ in range(n_states - fit.n_states):
             model = model.with_spare_state(chance=0.01 / n_days)
 
-        probabilities = model.smoothed(prepared.returns)
+        probabilities = model.smoothed(prepared.returns, Position(model.start))
         path = probabilities.argmax(axis=1)
         order = prepared.order(path, n_states)
         self._set_labels(prepared, path, n_states)
@@ -102,12 +104,12 @@ class MarketHMM(StateEstimator):
         The parameters are those of `fit`, so for a test without look-ahead, fit on earlier days.
         """
         check_is_fitted(self)
-        return self._model.filtered(self._new_returns(X))
+        return self._model.filtered(self._new_returns(X), self._position)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each day's state probabilities in hindsight, given all of `X`."""
         check_is_fitted(self)
-        return self._model.smoothed(self._new_returns(X))
+        return self._model.smoothed(self._new_returns(X), self._position)
 
     def predict(self, X: ArrayLike) -> Integers:
         """Return each day's most probable state in hindsight."""
@@ -122,10 +124,22 @@ class MarketHMM(StateEstimator):
         probabilities = self.forecast_proba(X)
         return self._moments.covariance(probabilities)
 
+    def after(self, X: ArrayLike) -> Self:
+        """Return a copy that has read `X`, and takes the rows given to it as the next ones."""
+        later, filtered = copy(self), self.filter_proba(X)
+        later._position = self._position.after(self._new_returns(X), filtered, self.transition_)
+        return later
+
+    def restarted(self) -> Self:
+        """Return a copy that has read nothing."""
+        fresh = copy(self)
+        fresh._position = Position(self._model.start)
+        return fresh
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the fitted model as plain arrays, which `numpy.savez` stores without pickle."""
         check_is_fitted(self)
-        return pack(
+        return self._position.to_arrays() | pack(
             vars(self._model.emission)
             | {f"return_{name}": value for name, value in vars(self._moments).items()}
             | {
@@ -148,6 +162,7 @@ class MarketHMM(StateEstimator):
         parts: dict[str, Any] = {part.name: saved[part.name][()] for part in fields(Emission)}
         self = cls(n_states=len(saved["start"]))
         self._set_model(Model(saved["start"], saved["transition"], Emission(**parts)))
+        self._position = Position.from_arrays(arrays, saved["start"])
         self._moments = Moments(*(saved[f"return_{part.name}"] for part in fields(Moments)))
         self.n_features_in_ = self._moments.means.shape[1]
         if saved["column_names"].size:
@@ -159,7 +174,7 @@ class MarketHMM(StateEstimator):
         return self
 
     def _set_model(self, model: Model) -> None:
-        self._model = model
+        self._model, self._position = model, Position(model.start)
         self.n_states_ = len(model.start)
         self.transition_ = model.transition
         self.dof_ = float(model.emission.dof)

@@ -6,6 +6,7 @@ import numpy as np
 
 from msbench._arrays import Floats, Indices
 from msbench._numerics.chains import forward, smooth
+from msbench.states._running import Position
 from msbench.states.market_hmm._emission import Emission
 
 _SPARE_STAY = 0.9
@@ -18,11 +19,16 @@ class Model:
     transition: Floats
     emission: Emission
 
-    def filtered(self, returns: Floats) -> Floats:
-        return forward(self.emission.density(returns), self.transition, self.start)[0]
+    def filtered(self, returns: Floats, position: Position) -> Floats:
+        return forward(self._density(returns, position), self.transition, position.expected)[0]
 
-    def smoothed(self, returns: Floats) -> Floats:
-        return smooth(self.emission.density(returns), self.transition, self.start)
+    def smoothed(self, returns: Floats, position: Position) -> Floats:
+        return smooth(self._density(returns, position), self.transition, position.expected)
+
+    def _density(self, returns: Floats, position: Position) -> Floats:
+        density = self.emission.density(returns)
+        density[position.stale(returns)] = 1
+        return density
 
     def reordered(self, order: Indices) -> "Model":
         transition = np.ascontiguousarray(self.transition[np.ix_(order, order)])
