@@ -9,6 +9,7 @@ from typing import Final, Literal
 
 Quantity = Literal["prices", "returns", "log-returns", "gross-returns"]
 Units = Literal["percent", "decimal"]
+CashUnits = Literal["yearly-percent", "yearly-decimal", "period-percent", "period-decimal"]
 DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal["point", "comma"]
 Hold = Literal["constant-mix", "buy-and-hold"]
@@ -61,3 +62,4 @@ class ReadOptions:
     table: str | int | None = None
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
+    encoding: str | None = None

@@ -1,5 +1,6 @@
 """English for notes to the user, text tables, and the comparison of names that users typed."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -21,6 +22,15 @@ def fold(name: str) -> str:
     """
     plain = unicodedata.normalize("NFKC", name).casefold().translate(_PUNCTUATION)
     return " ".join(plain.split()).removesuffix(".")
+
+
+def asset_key(name: object) -> str:
+    """Vendors write one share class as BRK.B, BRK-B or BRK/B, and spreadsheets drop leading zeros.
+
+    >>> asset_key("BRK.B") == asset_key("brk b"), asset_key("005930") == asset_key(5930)
+    (True, True)
+    """
+    return re.sub(r"^0+(?=\d+$)", "", re.sub(r"[-./_ ]", " ", fold(str(name))))
 
 
 def match_name(name: str, names: list[str], what: str) -> str:

@@ -83,6 +83,7 @@ _TABLE = {
     "table": _option(str, "NAME", "Sheet or table to read, by title or number. [default: first]"),
     "date_order": _option(DateOrder, None, "How to read 01/02/03."),
     "decimal": _option(DecimalMark, None, "The decimal mark in 1,234 or 1.234."),
+    "encoding": _option(str, "NAME", "Of text files, such as gbk or cp1250. [default: detected]"),
 }
 _PRICES = {
     "kind": _option(Quantity, None, "What the numbers are."),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from msbench._options import ReadOptions
 from msbench._text import count, some
-from msbench.data._reader.files import MAX_CELLS, check_size
+from msbench.data._reader.grids import MAX_CELLS, check_size
 from msbench.data._reader.layouts import DatedValues, merge_repeats
 from msbench.data.book import Book
 from msbench.data.frequency import drop_sparse_start, follows_hole, frequency_of

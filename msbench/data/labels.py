@@ -1,7 +1,6 @@
 """Users' tables of labels: each asset's group, such as a sector, or each date's state."""
 
 import logging
-import re
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from msbench._arrays import Integers
 from msbench._options import DateOrder
-from msbench._text import count, fold, some
+from msbench._text import asset_key, count, fold, some
 from msbench.data.frequency import frequency_of
 from msbench.data.tables import read_table
 from msbench.errors import InputError, argument, unknown
@@ -34,8 +33,8 @@ def read_groups(
     table = read_table(path, text=True)
     if table.shape[1] < 2:
         raise InputError(f"{source} has one column; it needs the asset, and its group.")
-    keys = names.map(_key)
-    rows = table.map(_key, na_action="ignore")
+    keys = names.map(asset_key)
+    rows = table.map(asset_key, na_action="ignore")
     matches = pd.Series({name: keys.isin(rows[name]).sum() for name in table})
     asset_column = matches.idxmax()
     if matches.max() == 0:
@@ -46,14 +45,14 @@ def read_groups(
         )
     group_column = _group_column(table.drop(columns=asset_column), column, source)
     pairs = table[[asset_column, group_column]].dropna().to_numpy().tolist()
-    if _key(asset_column) in keys and _key(asset_column) not in set(rows[asset_column]):
+    if asset_key(asset_column) in keys and asset_key(asset_column) not in set(rows[asset_column]):
         pairs.insert(0, [asset_column, group_column])  # there is no header
 
     spelling: dict[str, str] = {}
     stated: dict[str, dict[str, set[str]]] = {}
     for asset, group in pairs:
         label = spelling.setdefault(fold(group), group)
-        stated.setdefault(_key(asset), {}).setdefault(asset, set()).add(label)
+        stated.setdefault(asset_key(asset), {}).setdefault(asset, set()).add(label)
     groups = pd.Series([_group_of(name, stated, source) for name in names], names, name="group")
     if groups.isna().all():
         raise InputError(f"{source}: column {group_column!r} gives no asset a group.")
@@ -62,13 +61,8 @@ def read_groups(
     return groups
 
 
-def _key(name: object) -> str:
-    """Vendors write one share class as BRK.B, BRK-B, BRK/B or BRK B."""
-    return re.sub(r"[-./_ ]", " ", fold(str(name)))
-
-
 def _group_of(asset: str, stated: dict[str, dict[str, set[str]]], source: str) -> str | None:
-    spellings = stated.get(_key(asset), {})
+    spellings = stated.get(asset_key(asset), {})
     labels = spellings.get(asset) or set().union(*spellings.values())
     if len(labels) > 1:
         raise InputError(f"{source} puts {asset} in several groups: {some(sorted(labels))}.")

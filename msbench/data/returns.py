@@ -1,9 +1,6 @@
 """Users' price and return files, as log returns by date and asset."""
 
 import logging
-from collections import Counter
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,10 +19,10 @@ from msbench.data._joining import (
     join,
     joined_book,
 )
-from msbench.data._reader.calendar import side_by_side
-from msbench.data._reader.layouts import DatedValues, to_panel
+from msbench.data._reader.files import Source
+from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.quantities import looks_like, recognise, units_of
-from msbench.data._reader.table import Table, open_table
+from msbench.data._reader.sources import read_panels
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import frequency_of
 from msbench.errors import InputError, argument
@@ -35,11 +32,10 @@ logger = logging.getLogger(__name__)
 _MISSING_CODES = [-99.99, -999, -9999]
 # A series with more zero or negative values than this is a rate or a spread, and no price.
 _MOST_IMPOSSIBLE_PRICES = 3
-_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".zip", ".parquet", ".pq", ".xlsx", ".xls", ".ods"}
 
 
-def read_returns(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
-    """Return log returns, dates by assets, oldest first, from files of prices or returns.
+def read_returns(*paths: Source, **options: Any) -> pd.DataFrame:
+    """Return log returns, dates by assets, oldest first, from prices or returns in files or frames.
 
     They are as given, on one calendar, and NaN where unknown. Suspected faults are logged. The
     options are those of `read_history`.
@@ -52,7 +48,7 @@ def read_returns(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
 
 
 def read_history(
-    *paths: str | PathLike[str],
+    *paths: Source,
     calendar: str | None = None,
     repair: bool = False,
     causal: bool = False,
@@ -67,7 +63,7 @@ def read_history(
     unless `start` is given, or `causal` or `keep_sparse_start` is set.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    panels = _read_panels(paths, settings, keep_extras=False)
+    panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
     for panel in panels:
@@ -115,10 +111,10 @@ def read_history(
     )
 
 
-def read_series(*paths: str | PathLike[str], **options: Any) -> pd.DataFrame:
+def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
     """Return dated series as they stand, oldest first, NaN where a series has no value."""
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    panels = _read_panels(paths, settings, keep_extras=True)
+    panels = read_panels(paths, settings, keep_extras=True)
     if len({frequency_of(panel.values.index).name for panel in panels}) == 1:
         align_periods(panels)
     notes = [note for panel in panels for note in panel.notes]
@@ -144,44 +140,6 @@ def units_of_series(returns: pd.Series) -> Units:
     """Tell from their name and size whether dated returns are in percent."""
     name = str(returns.name)
     return units_of(DatedValues(name, returns.to_frame(name), None, "", "", False, []))
-
-
-def _read_panels(
-    paths: tuple[Any, ...], settings: ReadOptions, keep_extras: bool
-) -> list[DatedValues]:
-    files: list[Path] = []
-    for given in paths:
-        for each in given if isinstance(given, list | tuple) else [given]:
-            path = Path(each).expanduser()
-            inside = sorted(path.glob("[!.~]*")) if path.is_dir() else []
-            files += [file for file in inside if file.suffix.lower() in _SUFFIXES] or [path]
-    if not files:
-        raise InputError("name at least one file to read.")
-    files = list(dict.fromkeys(files))
-    stems = Counter(map(_stem, files))
-    return [
-        to_panel(
-            table,
-            _stem(file) if stems[_stem(file)] == 1 else f"{file.parent.name}/{_stem(file)}",
-            date_column=settings.date_column,
-            asset_column=settings.asset_column,
-            value_column=settings.value_column,
-            keep_extras=keep_extras,
-        )
-        for file in files
-        for table in _tables(file, settings)
-    ]
-
-
-def _tables(path: Path, settings: ReadOptions) -> list[Table]:
-    table = open_table(path, settings.table, settings.date_order, settings.decimal)
-    return [table] if settings.date_column else side_by_side(table)
-
-
-def _stem(path: Path) -> str:
-    while path.suffix.lower() in _SUFFIXES:
-        path = path.with_suffix("")
-    return path.name
 
 
 def _source(panels: list[DatedValues]) -> str:

@@ -4,15 +4,15 @@ import logging
 import re
 from collections.abc import Collection
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from msbench._options import DateOrder, DecimalMark
+from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._parameters import check_arguments
 from msbench._text import count
 from msbench.data._reader.cells import Kind
+from msbench.data._reader.files import Source, path_of
 from msbench.data._reader.table import Table, open_table
 
 # A column with less than this share of numbers or dates is text.
@@ -20,21 +20,27 @@ _TYPED_SHARE = 0.9
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
+def source_name(source: Source) -> str:
+    """Return what to call a file or a frame in a message."""
+    return path_of(source).name
+
+
 def read_table(
-    path: str | PathLike[str],
+    path: Source,
     *,
     text: bool | Collection[str] = False,
     table: str | int | None = None,
     date_order: DateOrder | None = None,
     decimal: DecimalMark | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, Parquet or Excel table into columns of numbers, dates and text.
+    """Read a file's table, or a frame, into columns of numbers, dates and text.
 
     Titles, notes and footers are skipped. `text` names the columns to keep as they are written,
     or is True for all. `table` picks a sheet or one of several tables, by title or number.
     """
-    check_arguments(read_table, {"table": table, "date_order": date_order, "decimal": decimal})
-    source = open_table(Path(path).expanduser(), table, date_order, decimal)
+    options = {"table": table, "date_order": date_order, "decimal": decimal, "encoding": encoding}
+    source = open_table(path, ReadOptions(**check_arguments(ReadOptions, options)))
     every = range(len(source.names))
     verbatim = every if text is True else [source.find(name) for name in text or ()]
     frame = pd.DataFrame(

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from msbench.data._reader import files as _files
+from msbench.data._reader import files, grids
 from msbench.data.returns import read_history, read_returns, read_series
 from msbench.errors import InputError
 
@@ -123,8 +123,8 @@ def test_workbook_and_archive(prices, tmp_path):
 
 
 def test_files_by_asset_or_by_year(prices, save, tmp_path):
-    files = [save(prices[name].rename("Close").to_frame(), f"{name}.csv") for name in prices]
-    check(read_returns(*files), prices)
+    paths = [save(prices[name].rename("Close").to_frame(), f"{name}.csv") for name in prices]
+    check(read_returns(*paths), prices)
     check(read_returns(tmp_path), prices)
     check(read_returns(save(prices[60:], "b.csv"), save(prices[:60], "a.csv")), prices)
 
@@ -310,7 +310,7 @@ def test_bars_and_spreads_are_not_taken_for_assets(prices, save):
 
 @pytest.mark.parametrize("arrange", [lambda p: p, lambda p: p.stack().rename("close").to_frame()])
 def test_too_many_assets_are_refused_before_their_numbers_are_read(arrange, save):
-    names = [f"S{number}" for number in range(_files.MAX_COLUMNS + 1)]
+    names = [f"S{number}" for number in range(grids.MAX_COLUMNS + 1)]
     prices = pd.DataFrame(1.5, pd.bdate_range("2020-01-13", periods=3, name="date"), names)
     with pytest.raises(InputError, match="limit of 50,000"):
         read_returns(save(arrange(prices.rename_axis(columns="ticker"))))
@@ -341,7 +341,8 @@ def test_units_make_returns_of_a_rate_that_wanders(prices, save):
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 6000), ("MAX_CELLS", 500)])
 @pytest.mark.parametrize("layout", ["wide", "gzip", "parquet"])
 def test_size_limits(layout, limit, value, prices, save, monkeypatch):
-    monkeypatch.setattr(_files, limit, value)
+    for module in (files, grids):
+        monkeypatch.setattr(module, limit, value)
     with pytest.raises(InputError, match=f"limit of {value:,}"):
         read_returns(save(LAYOUTS[layout](prices)))
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from msbench._arrays import Indices
 from msbench.data._reader.cells import Kind
-from msbench.data._reader.files import Grid
+from msbench.data._reader.grids import Grid
 
 _UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]|.*yyyy.*", re.IGNORECASE)
-_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|count)( \(.*\))?:?", re.IGNORECASE)
+TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|count)( \(.*\))?:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Block:
     rows: Indices
     skipped: Indices
     header_length: int
+    header: list[int]
 
 
 class _Rows:
@@ -65,7 +66,7 @@ def find_blocks(grid: Grid) -> list[Block]:
     rows = _Rows(grid)
     present = np.flatnonzero(rows.filled)
     if grid.starts_with_header:
-        return [Block("", rows.cells(0), present[1:], present[:0], grid.codes.shape[1])]
+        return [Block("", rows.cells(0), present[1:], present[:0], grid.codes.shape[1], [0])]
     if not rows.width:
         return []
     blocks = []
@@ -80,7 +81,7 @@ def find_blocks(grid: Grid) -> list[Block]:
         if len(kept):
             length = grid.lengths[header].max() if header else grid.codes.shape[1]
             skipped = np.setdiff1d(body[:end], kept, assume_unique=True)
-            blocks.append(Block(title, names, kept, skipped, int(length)))
+            blocks.append(Block(title, names, kept, skipped, int(length), header))
         present, title = body[end:], next_title
     return blocks
 
@@ -175,7 +176,7 @@ def _records(rows: _Rows, header: list[int], body: Indices) -> Indices:
         apart = rows.filled[last - 1] <= 1 and not rows.wide[last] and rows.labels[last]
         # Total is also an oil company, so its row must lack what the others have.
         bare = rows.labels[last] or rows.filled[last] < np.median(rows.filled[body[-50:]])
-        if not (prose or apart or (bare and _TOTAL.fullmatch(cells[0]))):
+        if not (prose or apart or (bare and TOTAL.fullmatch(cells[0]))):
             break
         body = body[:-1]
     return body

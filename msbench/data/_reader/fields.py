@@ -43,6 +43,14 @@ _ASSETS = (
     "permno ticker symbol tic asset instrument security ric isin cusip sedol gvkey stock code id "
     "name series variable"
 )
+_RATE = re.compile(
+    r"(?i:(?<!high.)(?<!dividend.)\byields?\b|\bspreads?\b|\b(yld|ytm|sofr|sonia|euribor|libor)"
+    r"|(interest|policy|bank|swap|funds|bill|repo|mortgage|free) rate"
+    r"|^(us ?)?\d\d? ?(y|yr|years?|mo|months?)$)"
+    # FRED's and Yahoo's codes
+    r"|^((DGS|GS|DTB|DFII|MORTGAGE)\d\d?(MO|WK|US)?|TB\dMS|T\d+Y(\d+[YM]|IE|FF)|(BAA|AAA)10Y"
+    r"|DFF|EFFR|FEDFUNDS|TEDRATE|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|\^(IRX|FVX|TNX|TYX))$"
+)
 
 
 def squash(name: str) -> str:
@@ -89,6 +97,15 @@ def split_field(name: str) -> tuple[Field, str] | None:
 
 def names_dates(name: str) -> bool:
     return squash(name) in _DATES.split() or squash(name).endswith("date")
+
+
+def names_rate(name: str) -> bool:
+    """Tell whether a name is that of a yield, a spread or an interest rate.
+
+    >>> [names_rate(name) for name in ("DGS10", "10 Yr", "Bund yield", "High Yield", "FX rate")]
+    [True, True, True, False, False]
+    """
+    return bool(_RATE.search(name.replace("_", " ")))
 
 
 def asset_rank(name: str) -> int | None:

@@ -3,124 +3,161 @@
 import csv
 import gzip
 import io
+import json
 import re
+import struct
+import subprocess
+import sys
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import filterfalse, islice
+from os import PathLike
 from pathlib import Path
+from statistics import mode
 
+import chardetng_py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from charset_normalizer import from_bytes
-from numpy.typing import NDArray
-from python_calamine import CalamineError, CalamineWorkbook
 
-from msbench._arrays import Integers
-from msbench._options import DecimalMark
-from msbench.data._reader.cells import Vocabulary
-from msbench.errors import InputError
+from msbench.data._reader.grids import (
+    MAX_BYTES,
+    MAX_CELLS,
+    Grid,
+    check_shape,
+    check_size,
+    grid_of_frame,
+    grid_of_rows,
+)
+from msbench.errors import InputError, argument
 
-MAX_BYTES = 300_000_000
-MAX_CELLS = 30_000_000
-MAX_COLUMNS = 50_000
+Source = str | PathLike[str] | pd.DataFrame | pd.Series
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _DELIMITERS = "\t;|,"
+# The detector uses the web's names, which stand for Windows' supersets of Python's codecs.
+_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
+_WORD = re.compile(r'"[^"]*"|\S+')
 
 
-@dataclass(frozen=True)
-class Grid:
-    """A text file or a sheet: rows of positions in a vocabulary.
-
-    `lengths` counts each row's cells before padding. `decimal` is the mark that the format
-    implies for a number such as 1.234.
-    """
-
-    codes: NDArray[np.int32]
-    lengths: Integers
-    vocabulary: Vocabulary
-    decimal: DecimalMark | None = "point"
-    title: str = ""
-    starts_with_header: bool = False
+def path_of(source: Source) -> Path:
+    """Return a source's path, or what messages call a frame."""
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return Path(type(source).__name__)
+    return Path(source).expanduser()
 
 
-def check_size(what: object, count: int, limit: int, unit: str) -> None:
-    if count > limit:
-        raise InputError(
-            f"{what} holds more than the limit of {limit:,} {unit}; "
-            "keep only the dates and columns that you need."
-        )
-
-
-def _check_shape(path: Path, rows: int, columns: int) -> None:
-    check_size(path, columns, MAX_COLUMNS, "columns")
-    check_size(path, rows * columns, MAX_CELLS, "cells")
-
-
-def read_grids(path: Path) -> list[Grid]:
-    """Return a grid for each sheet of a workbook, or the one grid of any other file."""
+def read_grids(source: Source, encoding: str | None) -> list[Grid]:
+    """Return a grid for each sheet of a workbook, or the one grid of any other source."""
+    path = path_of(source)
+    if isinstance(source, pd.Series):
+        source = source.to_frame("value" if source.name is None else source.name)
+    if isinstance(source, pd.DataFrame):
+        return [grid_of_frame(path, source)]
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} is a folder." if path.is_dir() else f"{path}: no such file.")
     check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
     try:
-        data = _unpack(path)
+        data, unpacked = _unpack(path)
         if data.startswith(b"PAR1"):
-            return [_parquet_grid(path, data)]
+            return [grid_of_frame(path, _read_parquet(path, data))]
+        if re.match(rb"<stata_dta>|[n-s][\x01\x02]\x01", data):
+            return [grid_of_frame(path, pd.read_stata(io.BytesIO(data)))]
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _workbook_grids(path, data)
-        return [_text_grid(path, data)]
+            return _workbook_grids(path, data, unpacked)
+        return [_text_grid(path, _decode(path, data, encoding))]
+    except InputError:
+        raise
     except (
-        CalamineError,
         csv.Error,
         EOFError,
         OSError,
         pa.ArrowException,
+        struct.error,
+        ValueError,
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
-        raise InputError(f"{path} cannot be read as CSV, Parquet or Excel: {error}.") from error
+        raise InputError(f"{path} cannot be read as a table: {error}.") from error
 
 
-def _unpack(path: Path) -> bytes:
+def _unpack(path: Path) -> tuple[bytes, int]:
+    """Return a file's content, and its size when all is unpacked."""
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if data.startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-    elif data.startswith(b"PK\x03\x04"):
+    check_size(path, size := len(data), MAX_BYTES, "bytes")
+    if data.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(data))
-        check_size(path, sum(each.file_size for each in archive.infolist()), MAX_BYTES, "bytes")
+        size = sum(each.file_size for each in archive.infolist())
+        check_size(path, size, MAX_BYTES, "bytes")
         if path.suffix.lower() == ".zip":
             names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
             if len(names) != 1:
                 raise InputError(f"{path} holds {len(names)} files; unpack it and name them.")
             data = archive.read(names[0])
-    check_size(path, len(data), MAX_BYTES, "bytes")
-    return data
+    return data, size
 
 
-def _text_grid(path: Path, data: bytes) -> Grid:
-    # Any encoding that decodes will do, however odd the text; valid UTF-8 is never an accident.
-    fits = from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
-    text = str(min(fits, key=lambda fit: fit.encoding != "utf_8", default=""))
-    if not data.strip():
+def _decode(path: Path, data: bytes, encoding: str | None) -> str:
+    # UTF-16 and UTF-32 declare themselves, which the detector leaves to its caller to see.
+    if (name := encoding or json.detect_encoding(data)) == "utf-8" and not encoding:
+        telling = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(data)), 5000))
+        # A Western domain settles ties between Latin code pages, so that £ is not Ł.
+        name = chardetng_py.detect(telling, allow_utf8=True, tld=b"uk")
+    try:
+        return data.decode(_CODECS.get(name, name)).removeprefix("\ufeff")
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{path} is not a table in the encoding {name!r}; name the right one with "
+            f"{argument('encoding')}, such as utf-8, cp1252, gbk or cp932."
+        ) from error
+
+
+def _text_grid(path: Path, text: str) -> Grid:
+    if not text.strip():
         raise InputError(f"{path} is empty.")
-    if (
-        not text
-        or text.count("\0") > len(text) / 50
-        or re.match(r"\s*(<[!?a-zA-Z][^>]*>\s*<|[\[{]\s*[\[{\"])", text)
-    ):
+    is_markup = re.match(r"\s*<", text) and re.search("</|<[!?]", text)
+    if is_markup or text.count("\0") > len(text) / 50 or re.match(r'\s*[\[{]\s*[\[{"]', text):
         raise InputError(f"{path} is not a table; save it as CSV (UTF-8), Parquet or Excel.")
-    delimiter = _delimiter(path, text)
+    head = text[:1_000_000].splitlines()[:500]
+    delimiter = _delimiter(path, head)
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    if delimiter == " ":
+        return replace(grid_of_rows(path, _spaced_rows(path, lines, head)), spaced=True)
     check_size(path, text.count(delimiter) + text.count("\n"), MAX_CELLS, "cells")
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8-sig", newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    grid = _grid(path, reader, decimal=None if delimiter == ";" else "point")
+    grid = grid_of_rows(path, csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     _refuse_swallowed_rows(path, grid, delimiter)
-    return grid
+    return replace(grid, decimal=None) if delimiter == ";" else grid
+
+
+def _delimiter(path: Path, head: list[str]) -> str:
+    """Return the first of the marks that most lines hold; titles and footers would mislead."""
+    shapes: Counter[str] = Counter()
+    for line in (re.sub(r'"[^"]*"', "x", line).strip(" ") for line in head):
+        marks = "".join(mark for mark in _DELIMITERS if mark in line)
+        shapes[marks or " " * bool(re.search(r" [-+.]?\d[\d.]*( |$)", line))] += 1
+    del shapes[""]
+    if not shapes:
+        raise InputError(f"{path} has one column; separate columns by commas, semicolons or tabs.")
+    return shapes.most_common(1)[0][0][0]
+
+
+def _spaced_rows(path: Path, lines: Iterator[str], head: list[str]) -> Iterator[list[str]]:
+    """Split at any space, or at wider gaps in lines such as titles, whose cells hold spaces."""
+    width = mode(len(_WORD.findall(line)) for line in head if line.strip())
+    for row, line in enumerate(lines):
+        cells = _WORD.findall(line)
+        check_shape(path, row, max(width, len(cells)))
+        is_text = not re.match(r'\s*"?\d', line)
+        if is_text and len(cells) not in (width - 1, width):
+            cells = re.split(r"\s\s+", line.strip())
+        if is_text and len(cells) == width - 1:
+            cells.insert(0, "")  # nothing stands above the dates
+        yield [cell.strip('"') for cell in cells]
 
 
 def _refuse_swallowed_rows(path: Path, grid: Grid, delimiter: str) -> None:
@@ -133,76 +170,45 @@ def _refuse_swallowed_rows(path: Path, grid: Grid, delimiter: str) -> None:
             raise InputError(f"{path}: a quotation mark in row {row} is not closed in that row.")
 
 
-def _delimiter(path: Path, text: str) -> str:
-    """Return the first of the marks that most lines hold; titles and footers would mislead."""
-    lines = [re.sub(r'"[^"]*"', "", line) for line in text[:1_000_000].splitlines()[:500]]
-    shapes = Counter("".join(mark for mark in _DELIMITERS if mark in line) for line in lines)
-    del shapes[""]
-    if not shapes:
-        raise InputError(f"{path} has one column; separate columns by commas, semicolons or tabs.")
-    return shapes.most_common(1)[0][0][0]
+def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
+    memory = 300_000_000 + 30 * unpacked
+    # -P keeps this folder's calendar.py from hiding Python's.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py")), str(memory)]
+    done = subprocess.run(command, input=data, capture_output=True, check=False)
+    if done.returncode:
+        raise InputError(
+            f"{path} cannot be read within the limit of {memory // 10**6:,} MB for a workbook of "
+            "its size. A stray cell far from the table does that: find it with Ctrl+End and "
+            "delete it, or save the table as CSV."
+        )
+    check_size(path, len(done.stdout), MAX_BYTES, "bytes")
+    if isinstance(sheets := json.loads(done.stdout), str):
+        raise ValueError(sheets)
+    return [
+        replace(grid_of_rows(path, csv.reader(io.StringIO(text, newline=""))), title=name)
+        for name, text in sheets.items()
+    ]
 
 
-def _workbook_grids(path: Path, data: bytes) -> list[Grid]:
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    grids = []
-    for name in book.sheet_names:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        last_row, last_column = sheet.end or (0, 0)
-        _check_shape(path, last_row + 1, last_column + 1)
-        rows = sheet.to_python(skip_empty_area=False)
-        cells = ([_spell(value) for value in row] for row in rows)
-        grids.append(_grid(path, cells, title=name))
-    return grids
-
-
-def _spell(value: object) -> str:
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def _parquet_grid(path: Path, data: bytes) -> Grid:
+def _read_parquet(path: Path, data: bytes) -> pd.DataFrame:
+    """Check what the metadata say of the size, and leave repeated text in its dictionary."""
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(pa.BufferReader(data))
-    _check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
-    frame = file.read().to_pandas()
-    if isinstance(frame.columns, pd.MultiIndex):
-        frame.columns = [" ".join(map(str, name)).strip() for name in frame.columns]
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(allow_duplicates=True)
-    chunks = []
-    for name, column in frame.items():
-        if pd.api.types.is_float_dtype(column):
-            cells = pa.array(column).cast(pa.string())
-        else:
-            cells = pa.array(column.astype("string")).cast(pa.string())
-        chunks += [pa.array([str(name)]), cells.fill_null("")]
-    codes, vocabulary = _encode(chunks)
-    codes = codes.reshape(frame.shape[1], len(frame) + 1).T
-    return Grid(codes, np.full(len(codes), frame.shape[1]), vocabulary, starts_with_header=True)
-
-
-def _grid(
-    path: Path,
-    rows: Iterable[Sequence[str]],
-    decimal: DecimalMark | None = "point",
-    title: str = "",
-) -> Grid:
-    # Small batches, so that a large file never exists as Python strings.
-    remaining = iter(rows)
-    batches = [pa.array([], pa.list_(pa.string()))]
-    while batch := list(islice(remaining, 500)):
-        batches.append(pa.array(batch, pa.list_(pa.string())))
-    lengths = np.concatenate([batch.value_lengths().to_numpy() for batch in batches])
-    width = int(lengths.max(initial=1))
-    _check_shape(path, len(lengths), width)
-    flat, vocabulary = _encode([batch.flatten() for batch in batches])
-    codes = np.zeros((len(lengths), width), np.int32)
-    codes[np.arange(width) < lengths[:, None]] = flat
-    return Grid(codes, lengths, vocabulary, decimal, title)
-
-
-def _encode(chunks: list[pa.Array]) -> tuple[NDArray[np.int32], Vocabulary]:
-    encoded = pa.concat_arrays([pa.array([""]), *chunks]).dictionary_encode()
-    words = pd.Series(pd.arrays.ArrowStringArray(encoded.dictionary))
-    return encoded.indices.to_numpy()[1:], Vocabulary(words)
+    about, size, text = file.metadata, 0, []
+    check_shape(path, about.num_rows, about.num_columns)
+    for j, column in enumerate(about.schema):
+        if column.max_repetition_level:
+            continue
+        chunks = [about.row_group(i).column(j) for i in range(about.num_row_groups)]
+        size += sum(chunk.total_uncompressed_size for chunk in chunks)
+        size += max(column.length, 0) * about.num_rows
+        check_size(path, size, MAX_BYTES, "bytes")
+        if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):  # has no dictionary
+            for batch in file.iter_batches(256, columns=[column.path]):
+                check_size(path, size := size + batch.nbytes, MAX_BYTES, "bytes")
+        elif column.physical_type == "BYTE_ARRAY":
+            text.append(column.path)
+    flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+    file = ParquetFile(pa.BufferReader(data), read_dictionary=text)
+    return file.read(flat).to_pandas(date_as_object=False)

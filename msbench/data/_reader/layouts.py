@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from msbench._options import ReadOptions
 from msbench._text import count, fold, some
 from msbench.data._reader.calendar import dated_rows, is_calendar
 from msbench.data._reader.cells import Kind
@@ -19,7 +20,7 @@ from msbench.data._reader.fields import (
     split_field,
     squash,
 )
-from msbench.data._reader.files import MAX_CELLS, MAX_COLUMNS, check_size
+from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import Table
 from msbench.errors import InputError, argument
 
@@ -37,20 +38,13 @@ class DatedValues:
     notes: list[str]
 
 
-def to_panel(
-    table: Table,
-    label: str,
-    *,
-    date_column: str | None,
-    asset_column: str | None,
-    value_column: str | None,
-    keep_extras: bool,
-) -> DatedValues:
+def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool) -> DatedValues:
     """Arrange a table. `label` names an asset that the table does not.
 
     With `keep_extras`, columns beside one asset's bars are series too.
     """
-    table, when, dates = dated_rows(table, date_column)
+    asset_column, value_column = settings.asset_column, settings.value_column
+    table, when, dates = dated_rows(table, settings.date_column)
     check_size(table.path, len(table.names), MAX_COLUMNS, "assets")
     others = [
         j

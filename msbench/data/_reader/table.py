@@ -11,20 +11,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Indices
-from msbench._options import DateOrder, DecimalMark
+from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._text import count, match_name, some
 from msbench.data._reader.blocks import Block, find_blocks
 from msbench.data._reader.cells import Kind, Vocabulary, read_date
-from msbench.data._reader.files import Grid, read_grids
+from msbench.data._reader.files import Source, path_of, read_grids
+from msbench.data._reader.grids import Grid
 from msbench.errors import InputError, argument
 
 
 @dataclass
 class Table:
-    """`codes` are positions in `vocabulary`, and `lines` each row's number in the file."""
+    """`codes`, `header` and `skipped` are positions in `vocabulary`; `lines` number the rows."""
 
     path: Path
     names: list[str]
+    header: NDArray[np.int32]
+    skipped: NDArray[np.int32]
     codes: NDArray[np.int32]
     lines: Indices
     vocabulary: Vocabulary
@@ -32,6 +35,7 @@ class Table:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     title: str = ""
+    small_numbers: bool = False  # weights and rates are no thousands, so 1,234 is not in doubt
     notes: list[str] = field(default_factory=list)
 
     def find(self, name: str) -> int:
@@ -64,6 +68,8 @@ class Table:
         """Return a column's numbers. Other cells become NaN, and text among them is noted."""
         codes = self.codes[:, column]
         point, comma = self.vocabulary.point[codes], self.vocabulary.comma[codes]
+        if self.small_numbers:
+            return np.where(np.isnan(point) | (np.abs(comma) < np.abs(point)), comma, point)
         mark = self.decimal or _evident_mark(point, comma) or self._mark_elsewhere
         if mark is None:
             # Points alone are decimal points, except where semicolons suggest a decimal comma.
@@ -145,11 +151,11 @@ def _evident_mark(point: Floats, comma: Floats) -> DecimalMark | None:
     return None if not lead else "point" if lead > 0 else "comma"
 
 
-def open_table(
-    path: Path, choice: str | int | None, date_order: DateOrder | None, decimal: DecimalMark | None
-) -> Table:
-    """Return the table that `choice` names or numbers; by default, the first sizeable one."""
-    found = [(grid, block) for grid in read_grids(path) for block in find_blocks(grid)]
+def open_table(source: Source, settings: ReadOptions) -> Table:
+    """Return the table that the settings name or number; by default, the first sizeable one."""
+    path, choice = path_of(source), settings.table
+    grids = read_grids(source, settings.encoding)
+    found = [(grid, block) for grid in grids for block in find_blocks(grid)]
     found = [(grid, block) for grid, block in found if len(block.rows)]
     if not found:
         raise InputError(f"{path} holds no table: it needs a header and rows of data.")
@@ -162,7 +168,7 @@ def open_table(
     else:
         chosen = titles.index(match_name(str(choice), titles, f"table of {path.name}"))
     table = _cut_out(path, *found[chosen])
-    table.date_order, table.decimal = date_order, decimal
+    table.date_order, table.decimal = settings.date_order, settings.decimal
     if choice is None and len(found) > 1:
         others = [f"{i + 1} ({title})" for i, title in enumerate(titles) if i != chosen]
         table.notes.append(
@@ -174,7 +180,13 @@ def open_table(
 
 def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
     codes, names = grid.codes[block.rows], block.names
+    header = grid.codes[block.header[0]] if block.header else np.zeros(len(names), np.int32)
     used = grid.vocabulary.kinds[codes] != Kind.BLANK
+    if grid.spaced and len(short := block.rows[grid.lengths[block.rows] < block.header_length]):
+        raise InputError(
+            f"{path}: row {short[0] + 1} lacks a cell, and spaces do not show which; write NA in "
+            "its place, or separate the columns by commas."
+        )
     overlong = used[:, block.header_length :].any(axis=1)
     if overlong.any():
         if (grid.lengths[block.rows] != block.header_length + 1).any() or _names_dates(names[0]):
@@ -183,7 +195,7 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
                 f"{path}: row {row + 1} has {grid.lengths[row]} cells and the header has "
                 f"{block.header_length}; put quotes around any cell that holds a separator."
             )
-        names = ["", *names[:-1]]  # R leaves the row names out of the header
+        names, header = ["", *names[:-1]], np.roll(header, 1)  # R leaves out the first name
     columns = [j for j, name in enumerate(names) if name or used[:, j].any()]
     seen: Counter[str] = Counter()
     distinct = []
@@ -194,6 +206,8 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
     table = Table(
         path,
         distinct,
+        header[columns],
+        grid.codes[block.skipped][:, columns],
         np.asfortranarray(codes[:, columns]),
         block.rows + 1,
         grid.vocabulary,

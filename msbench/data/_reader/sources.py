@@ -1,0 +1,64 @@
+"""The files, folders and frames that a user names, as dated values."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from msbench._options import ReadOptions
+from msbench.data._reader.calendar import side_by_side
+from msbench.data._reader.files import Source, path_of
+from msbench.data._reader.layouts import DatedValues, to_panel
+from msbench.data._reader.table import open_table
+from msbench.errors import InputError
+
+_SUFFIXES = {
+    ".csv", ".tsv", ".txt", ".gz", ".zip", ".parquet", ".pq", ".xlsx", ".xls", ".ods", ".dta",
+}  # fmt: skip
+
+
+def read_panels(
+    given: tuple[Any, ...], settings: ReadOptions, keep_extras: bool, small_numbers: bool = False
+) -> list[DatedValues]:
+    """Return the values of each table. `keep_extras` is as for `to_panel`."""
+    sources = _expand(given)
+    panels = []
+    for source, label in zip(sources, _labels(sources), strict=True):
+        whole = open_table(source, settings)
+        whole.small_numbers = small_numbers
+        for table in [whole] if settings.date_column else side_by_side(whole):
+            panels.append(to_panel(table, label, settings, keep_extras))
+    return panels
+
+
+def _expand(given: tuple[Any, ...]) -> list[Source]:
+    sources: dict[object, Source] = {}
+    for group in given:
+        for each in group if isinstance(group, list | tuple) else [group]:
+            if isinstance(each, pd.DataFrame | pd.Series):
+                sources[id(each)] = each
+                continue
+            path = path_of(each)
+            inside = sorted(path.glob("[!.~]*")) if path.is_dir() else []
+            files = [file for file in inside if file.suffix.lower() in _SUFFIXES] or [path]
+            sources.update(zip(files, files, strict=True))
+    if not sources:
+        raise InputError("name at least one file to read.")
+    return list(sources.values())
+
+
+def _labels(sources: list[Source]) -> list[str]:
+    """Return a name for each source's asset, in case the source gives none."""
+    stems = [_stem(path_of(source)) for source in sources]
+    uses, labels = Counter(stems), []
+    for number, (source, stem) in enumerate(zip(sources, stems, strict=True), start=1):
+        longer = f"{source.parent.name}/{stem}" if isinstance(source, Path) else f"{stem} {number}"
+        labels.append(stem if uses[stem] == 1 else longer)
+    return labels
+
+
+def _stem(path: Path) -> str:
+    while path.suffix.lower() in _SUFFIXES:
+        path = path.with_suffix("")
+    return path.name

@@ -1,0 +1,138 @@
+"""A user's series of interest rates, as what cash earns between the dates of a book."""
+
+import logging
+import re
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from msbench._options import CashUnits, DateOrder, ReadOptions
+from msbench._parameters import checked
+from msbench._text import some, stretches
+from msbench.data._joining import date_range
+from msbench.data._reader.fields import names_rate
+from msbench.data._reader.files import Source
+from msbench.data._reader.layouts import DatedValues
+from msbench.data._reader.sources import read_panels
+from msbench.data.frequency import Frequency, frequency_of, longest_step
+from msbench.errors import Caution, InputError, argument
+
+logger = logging.getLogger(__name__)
+
+_YEAR = pd.Timedelta(days=365.25)
+# A reading is likely if it puts the series' high yearly rates between these.
+_LOWEST, _HIGHEST = 0.003, 0.25
+
+
+def read_cash(
+    source: Source,
+    dates: pd.DatetimeIndex,
+    *,
+    units: CashUnits | None = None,
+    notes: list[str] | None = None,
+    encoding: str | None = None,
+    date_order: DateOrder | None = None,
+) -> pd.Series:
+    """Return the simple return of cash on each of `dates` since the one before; 0 on the first.
+
+    A yearly rate accrues from the last quote known on the earlier date. Returns of cash are
+    compounded, or where they come less often than `dates`, the last one known accrues likewise.
+    What was read is logged, and added to `notes`.
+    """
+    settings = ReadOptions(encoding=encoding, date_order=date_order)
+    panel, *others = read_panels((source,), settings, keep_extras=False, small_numbers=True)
+    quotes = _rate_column(panel, others)
+    frequency = frequency_of(quotes.index)
+    units = checked(read_cash, "units", units) or _units(panel, quotes, frequency)
+    values = quotes / 100 if units.endswith("percent") else quotes
+    if (values <= -1).any():
+        raise InputError(f"{panel.source}: as {units}, cash loses all on {values.idxmin().date()}.")
+    growth, is_yearly = np.log1p(values), units.startswith("yearly")
+    if frequency.period in "MQY" and (quotes.index.day == 1).all():
+        # A month's average or return is often dated on its first day, when it is not yet known.
+        growth.index = quotes.index.to_period(frequency.period).end_time.normalize()
+    rates = growth if is_yearly else growth * frequency.periods_per_year
+
+    previous = dates[:1].append(dates[:-1])
+    patience = pd.Timedelta(days=float(longest_step(365.25 / frequency.periods_per_year)))
+    if rates.index[0] > dates[0] + patience:
+        raise InputError(
+            f"{panel.source} starts on {quotes.index[0].date()}, and the prices on "
+            f"{dates[0].date()}; give earlier rates, or a later {argument('start')}."
+        )
+    earned = rates.reindex(previous, method="ffill").fillna(0) * ((dates - previous) / _YEAR)
+    earned = earned.set_axis(dates)
+    stale = rates.reindex(previous, method="ffill", tolerance=patience).isna().to_numpy()
+    stale = stale & (previous > rates.index[0])
+    if not is_yearly:
+        earned = _compounded(growth, frequency, dates).mask(stale).fillna(earned)
+    earned.iloc[0] = 0.0
+
+    said = [
+        f"Read {panel.source} ({quotes.name}) as cash in {units}, {date_range(quotes)}: "
+        f"{np.expm1(rates.mean()):.2%} a year on average.",
+        *panel.notes,
+    ]
+    if stale.any():
+        when = stretches(dates, stale)
+        said.append(Caution(f"{panel.source} has no recent rate for {when}; the last one holds."))
+    for note in said:
+        logger.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
+    if notes is not None:
+        notes += said
+    return np.expm1(earned).rename("cash")
+
+
+def _compounded(growth: pd.Series, frequency: Frequency, dates: pd.DatetimeIndex) -> pd.Series:
+    """Return the log return between dates, NaN where the returns of cash cannot tell it."""
+    pace = frequency_of(dates)
+    if pace.period != "D" and pace == frequency:  # one month, however each file stamps it
+        by_period = growth.groupby(growth.index.to_period(pace.period)).sum()
+        return by_period.reindex(dates.to_period(pace.period)).set_axis(dates)
+    if frequency.period != "D" and frequency.periods_per_year < pace.periods_per_year:
+        return pd.Series(np.nan, dates)
+    total = growth.cumsum().reindex(dates, method="ffill").fillna(0)
+    return total.diff().where(dates <= growth.index[-1])
+
+
+def _rate_column(panel: DatedValues, others: list[DatedValues]) -> pd.Series:
+    frame = panel.values.dropna(how="all", axis=1)
+    named = [name for name in frame if re.search(r"(?i)^(rf|cash|risk.?free.*)$", name)]
+    if others or len(columns := named or list(frame)) != 1:
+        names = [name for each in (panel, *others) for name in each.values]
+        raise InputError(
+            f"{panel.source} holds several series ({some(names)}); keep one, or name it cash."
+        )
+    return frame[columns[0]].dropna()
+
+
+def _units(panel: DatedValues, quotes: pd.Series, frequency: Frequency) -> CashUnits:
+    """Return the one reading that the names allow and that gives a likely rate."""
+    label = f"{quotes.name} {panel.field}".lower()
+    high, per_year = quotes.abs().quantile(0.95), frequency.periods_per_year
+    sizes = (high / 100, high, high * per_year / 100, high * per_year)
+    yearly = dict(zip(get_args(CashUnits), sizes, strict=True))
+    likely = [units for units, rate in yearly.items() if _LOWEST <= rate <= _HIGHEST]
+    # Rates near zero, or of high inflation, are quoted in percent too, to a few places.
+    is_quoted = np.allclose(quotes, quotes.round(3), rtol=0, atol=1e-9)
+    if not high or (is_quoted and high < 100 * _LOWEST) or _HIGHEST < high / 100 < 0.6:
+        likely.insert(0, "yearly-percent")
+    if re.search("return", label) or "Mkt-RF" in panel.values:
+        hints = ["period"]
+    else:
+        is_rate = names_rate(str(quotes.name)) or re.search("rate|year|annual|p\\.a", label)
+        hints = ["yearly"] if is_rate else []
+    if panel.percent_signs or re.search("%|percent|pct", label):
+        hints.append("percent")
+    fitting = [units for units in likely if all(hint in units for hint in hints)]
+    if len(fitting) == 1:
+        return fitting[0]
+    choices = ", ".join(
+        f"{argument('cash_units', units)} ({yearly[units]:.2%} a year)"
+        for units in (fitting if len(fitting) > 1 else yearly)
+    )
+    raise InputError(
+        f"{panel.source}: values up to {high:.3g} could be yearly rates or each period's returns, "
+        f"in percent or as fractions; prices will not do. Pass one of {choices}."
+    )
