@@ -2,8 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from msbench._arrays import Integers
 from msbench._options import DateOrder
 from msbench._text import asset_key, count, fold, some
 from msbench.data.frequency import frequency_of
-from msbench.data.tables import read_table
+from msbench.data.tables import Source, read_table, source_name
 from msbench.errors import InputError, argument, unknown
 
 logger = logging.getLogger(__name__)
@@ -22,15 +20,15 @@ _GROUP_WORDS = ("group", "sector", "industry", "category", "class")
 
 
 def read_groups(
-    path: str | PathLike[str], assets: Iterable[str], column: str | None = None
+    path: Source, assets: Iterable[str], column: str | None = None, encoding: str | None = None
 ) -> pd.Series:
     """Return each asset's group, missing where the file does not name the asset.
 
     The file's column of assets is the one that names most of `assets`. The groups are in `column`,
     or else in the only other column, or in the one called group, sector, industry or the like.
     """
-    source, names = Path(path).name, pd.Index(assets)
-    table = read_table(path, text=True)
+    source, names = source_name(path), pd.Index(assets)
+    table = read_table(path, text=True, encoding=encoding)
     if table.shape[1] < 2:
         raise InputError(f"{source} has one column; it needs the asset, and its group.")
     keys = names.map(asset_key)
@@ -92,11 +90,12 @@ _LABEL_NAMES = ("state", "label", "regime")
 
 
 def reference_states(
-    path: Path,
+    path: Source,
     dates: pd.DatetimeIndex,
     column: str | None = None,
     date_order: DateOrder | None = None,
     *,
+    encoding: str | None = None,
     allow_one: bool = False,
 ) -> pd.Categorical:
     """Return each date's state, which is missing (code -1) where the file does not say.
@@ -104,32 +103,32 @@ def reference_states(
     The file has a column of dates and one of labels, or two columns of dates that bound spells.
     A single state is nothing to score against, so it is refused unless `allow_one`.
     """
-    table = read_table(path, date_order=date_order)
+    source, table = source_name(path), read_table(path, date_order=date_order, encoding=encoding)
     date_columns = [name for name in table if table[name].dtype.kind == "M"]
     others = [name for name in table if name not in date_columns]
     if not date_columns:
-        raise InputError(f"{path.name} has no column of dates; write them as 2020-01-31.")
+        raise InputError(f"{source} has no column of dates; write them as 2020-01-31.")
     if column is not None and column not in others:
-        raise unknown(f"column of labels in {path.name}", column, others)
+        raise unknown(f"column of labels in {source}", column, others)
     column = column or next((name for name in others if name.lower() in _LABEL_NAMES), None)
     if len(date_columns) == 2:
         plain = pd.Categorical([1] * len(table), categories=[0, 1])
-        labels = _named(table[column], path.name) if column else plain
+        labels = _named(table[column], source) if column else plain
         outside = -1 if column else 0
-        states = _from_spells(table[date_columns], labels.codes, outside, dates, path.name)
+        states = _from_spells(table[date_columns], labels.codes, outside, dates, source)
     elif len(date_columns) == 1 and (column or len(others) == 1):
-        labels = _named(table[column or others[0]], path.name)
+        labels = _named(table[column or others[0]], source)
         dated = pd.Series(labels.codes, table[date_columns[0]], dtype=np.int64)
-        states = _from_dated_labels(dated, dates, path.name)
+        states = _from_dated_labels(dated, dates, source)
     else:
         raise InputError(
-            f"{path.name} should hold dates and labels, or the first and last dates of spells; "
+            f"{source} should hold dates and labels, or the first and last dates of spells; "
             f"its columns are {', '.join(table)}. Name the column of labels `state`."
         )
     if np.unique(states[states >= 0]).size < (1 if allow_one else 2):
         too_few = "no state" if allow_one else "fewer than two states"
         raise InputError(
-            f"{path.name} gives {too_few} between {dates[0].date()} and "
+            f"{source} gives {too_few} between {dates[0].date()} and "
             f"{dates[-1].date()}, the span of the returns."
         )
     return pd.Categorical.from_codes(states, labels.categories)

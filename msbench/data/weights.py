@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from msbench.errors import InputError, unknown
 
 logger = logging.getLogger(__name__)
 
-WeightSource = Source | Mapping[Any, float]
+WeightSource: TypeAlias = Source | Mapping[Any, float]
 _LONG, _SHORT = ("long", "l", "buy", ""), ("short", "s", "sell")
 
 

@@ -17,14 +17,7 @@ from msbench.data.cleaning import clean
 from msbench.data.returns import read_history
 from msbench.engine.task import Sample
 
-# Named one by one: a generator's parameters key its random stream, so a new one changes results.
-READING = {
-    name: declared(ReadOptions)[name]
-    for name in (
-        *("kind", "units", "start", "end", "table", "date_order", "decimal"),
-        *("date_column", "asset_column", "value_column"),
-    )
-}
+READING = declared(ReadOptions)
 
 logger = logging.getLogger(__name__)
 

@@ -114,9 +114,11 @@ def file(
     table: str | int | None = None,
     date_order: DateOrder | None = None,
     decimal: DecimalMark | None = None,
+    encoding: str | None = None,
 ) -> Sample:
     """Your own table; each seed holds out a random fifth, or the latest fifth if it is dated."""
-    source = Source.of(path, {"table": table, "date_order": date_order, "decimal": decimal})
+    reading = {"table": table, "date_order": date_order, "decimal": decimal, "encoding": encoding}
+    source = Source.of(path, reading)
     frame, roles = _read(source, target, features, date_column)
     days = as_days(frame[roles.date] if roles.date else None, len(frame))
     order = rng.permutation(len(frame)) if days is None else np.argsort(days, kind="stable")

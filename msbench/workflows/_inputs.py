@@ -1,16 +1,15 @@
 """What a command is given: a method with its parameters, and files of prices."""
 
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from msbench._parameters import check_arguments
 from msbench._text import some
 from msbench.data.book import Book
 from msbench.data.returns import read_history
+from msbench.data.tables import Source, source_name
 from msbench.engine.task import Algorithm
 from msbench.errors import InputError, argument, unknown
-from msbench.workflows._output import PathName
 
 
 def refuse_params(params: Collection[str], **options: str) -> None:
@@ -43,7 +42,7 @@ MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
 
 
 def read_prices(
-    paths: Iterable[PathName],
+    paths: Iterable[Source],
     reading: Mapping[str, Any],
     *,
     causal: bool = False,
@@ -61,5 +60,5 @@ def read_prices(
     return book
 
 
-def file_names(paths: Iterable[PathName]) -> str:
-    return some([Path(path).name for path in paths], 3)
+def file_names(paths: Iterable[Source]) -> str:
+    return some(map(source_name, paths), 3)

@@ -37,7 +37,7 @@ class Output:
     """
 
     def __init__(
-        self, command: str, out: PathName, names: Iterable[str], inputs: Iterable[PathName]
+        self, command: str, out: PathName, names: Iterable[str], inputs: Iterable[object]
     ) -> None:
         self._command = command
         self._folder = folder = Path(out).expanduser()
@@ -50,7 +50,8 @@ class Output:
         except OSError as error:
             raise InputError(f"cannot write in {nearest}: {error.strerror}.") from None
 
-        self._sources = [path for given in inputs if (path := Path(given).expanduser()).exists()]
+        paths = [Path(given).expanduser() for given in inputs if isinstance(given, str | PathLike)]
+        self._sources = [path for path in paths if path.exists()]
         if folder.exists() and self._is_input(folder):
             raise InputError(
                 f"every table in {folder} is read as input; choose another {argument('out')}."

@@ -13,10 +13,11 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import filterfalse, islice
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from statistics import mode
+from typing import TypeAlias
 
 import chardetng_py
 import numpy as np
@@ -34,7 +35,7 @@ from msbench.data._reader.grids import (
 )
 from msbench.errors import InputError, argument
 
-Source = str | PathLike[str] | pd.DataFrame | pd.Series
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series
 
 _DELIMITERS = "\t;|,"
 # The detector uses the web's names, which stand for Windows' supersets of Python's codecs.
@@ -105,7 +106,7 @@ def _unpack(path: Path) -> tuple[bytes, int]:
 def _decode(path: Path, data: bytes, encoding: str | None) -> str:
     # UTF-16 and UTF-32 declare themselves, which the detector leaves to its caller to see.
     if (name := encoding or json.detect_encoding(data)) == "utf-8" and not encoding:
-        telling = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(data)), 5000))
+        telling = b"".join(islice((line for line in io.BytesIO(data) if not line.isascii()), 5000))
         # A Western domain settles ties between Latin code pages, so that £ is not Ł.
         name = chardetng_py.detect(telling, allow_utf8=True, tld=b"uk")
     try:

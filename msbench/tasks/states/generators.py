@@ -113,8 +113,9 @@ def _sample_assets(source: Source, dims: int | None, rng: np.random.Generator) -
 
 @lru_cache(maxsize=4)
 def _reference(source: Source, labels: Source, column: str | None) -> Integers:
-    date_order = source.reading.get("date_order")
-    states = reference_states(labels.path, clean_returns(source).index, column, date_order)
+    order, encoding = map(source.reading.get, ("date_order", "encoding"))
+    dates = clean_returns(source).index
+    states = reference_states(labels.path, dates, column, order, encoding=encoding)
     return states.codes.astype(np.int64)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from msbench import _options
 from msbench._parameters import Auto
+from msbench.data.tables import Source
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
 from msbench.workflows._inputs import file_names, read_prices
@@ -30,7 +31,7 @@ _HINDSIGHT = "hindsight.csv"
 
 
 def backtest(
-    *paths: PathName,
+    *paths: Source,
     out: PathName,
     method: str | None = None,
     states: int | Auto | None = None,

@@ -14,6 +14,7 @@ from msbench._text import stretches
 from msbench.data.book import Book
 from msbench.data.cleaning import clean
 from msbench.data.frequency import periods_per_year, row_name
+from msbench.data.tables import Source
 from msbench.errors import InputError, argument
 from msbench.states.label_filter import LEAD_IN, filter_of, follow
 from msbench.workflows._inputs import file_names, read_prices
@@ -33,7 +34,7 @@ _MODEL = "model.npz"
 
 
 def discover(
-    *paths: PathName,
+    *paths: Source,
     out: PathName,
     method: str | None = None,
     states: int | Auto | None = None,

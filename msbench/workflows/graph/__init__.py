@@ -19,6 +19,7 @@ from msbench._progress import progress
 from msbench._text import count
 from msbench.data.cleaning import clean
 from msbench.data.labels import read_groups, reference_states
+from msbench.data.tables import Source, source_name
 from msbench.errors import InputError, argument
 from msbench.graphs import MST, GraphEstimator, edge_reliability
 from msbench.tasks.graphs import TASK
@@ -42,13 +43,13 @@ _MOST_STATES = 12
 
 
 def graph(
-    *paths: PathName,
+    *paths: Source,
     out: PathName,
     method: str = _options.GRAPH_METHOD,
     components: Count = 1,
-    groups: PathName | None = None,
+    groups: Source | None = None,
     group_column: str | None = None,
-    states: PathName | None = None,
+    states: Source | None = None,
     bootstrap: Whole = 0,
     params: Mapping[str, Any] | None = None,
     seed: Whole = _options.SEED,
@@ -66,12 +67,12 @@ def graph(
         raise InputError(
             f"{argument('group_column')} needs {argument('groups')}, the file that has that column."
         )
-    if states is not None and not Path(states).expanduser().exists():
+    if isinstance(states, str | Path) and not Path(states).expanduser().exists():
         raise InputError(
             f"{argument('states')} takes a file of dates and states, such as the states.csv that "
             f"`msbench discover` writes, and there is no file {states}."
         )
-    inputs = [*paths, *filter(None, (groups, states))]
+    inputs = [*paths, groups, states]
     output = Output("graph", out, (*_FILES, *_STATE_FILES, _GRAPHML), inputs)
 
     history = read_prices(paths, reading)
@@ -79,7 +80,11 @@ def graph(
     returns = cleaned.bounded
     for note in cleaned.notes:
         logger.info(note)
-    labels = None if groups is None else read_groups(groups, returns.columns, group_column)
+    labels = (
+        None
+        if groups is None
+        else read_groups(groups, returns.columns, group_column, reading.get("encoding"))
+    )
     path = None if states is None else _read_states(states, returns.index, reading)
 
     notes: list[str] = []
@@ -133,12 +138,14 @@ def _estimator(method: str, components: int, params: Mapping[str, Any]) -> Graph
     return classes[method](**arguments)
 
 
-def _read_states(path: PathName, dates: pd.DatetimeIndex, reading: Mapping[str, Any]) -> pd.Series:
-    file, date_order = Path(path).expanduser(), reading.get("date_order")
-    states = pd.Series(reference_states(file, dates, None, date_order, allow_one=True), dates)
+def _read_states(path: Source, dates: pd.DatetimeIndex, reading: Mapping[str, Any]) -> pd.Series:
+    date_order, encoding = reading.get("date_order"), reading.get("encoding")
+    labels = reference_states(path, dates, None, date_order, encoding=encoding, allow_one=True)
+    states = pd.Series(labels, dates)
     if states.nunique() > _MOST_STATES:
         raise InputError(
-            f"{file.name} has {states.nunique():,} states, past the limit of {_MOST_STATES}."
+            f"{source_name(path)} has {states.nunique():,} states, past the limit of "
+            f"{_MOST_STATES}."
         )
     return states
 

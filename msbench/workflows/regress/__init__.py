@@ -14,6 +14,7 @@ from msbench._parameters import Count, Whole, check_arguments, check_parameters,
 from msbench._progress import progress
 from msbench._text import count
 from msbench.data.returns import read_series
+from msbench.data.tables import Source
 from msbench.errors import InputError, argument
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
 from msbench.regression._series import Roles
@@ -41,7 +42,7 @@ _MAX_NUMBERS = 30_000_000
 
 
 def regress(
-    *paths: PathName,
+    *paths: Source,
     targets: Sequence[str],
     out: PathName,
     drivers: Sequence[str] = (),

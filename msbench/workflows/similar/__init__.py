@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from msbench import _options
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Whole, check_arguments
 from msbench._text import count, fold, match_name, some
-from msbench.data.tables import read_table
+from msbench.data.tables import Source, read_table, source_name
 from msbench.errors import InputError, argument, unknown
 from msbench.similarity import ForestSimilarity, evaluate
 from msbench.similarity.encoding import Target
@@ -32,7 +31,7 @@ _FILES = ("neighbours.csv", "predictions.csv", "distances.csv")
 
 
 def similar(
-    path: PathName,
+    path: Source,
     target: str,
     *,
     out: PathName | None = None,
@@ -40,7 +39,7 @@ def similar(
     features: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
     query: str | Sequence[str] = (),
-    query_file: PathName | None = None,
+    query_file: Source | None = None,
     neighbours: Whole = _options.NEIGHBOURS,
     date_column: str | None = None,
     method: str = _options.ENSEMBLE,
@@ -58,9 +57,7 @@ def similar(
     """
     check_arguments(similar, {"neighbours": neighbours, "tune": tune, "seed": seed})
     refuse_params(params or {}, method="method", random_state="seed")
-    output = (
-        None if out is None else Output("similar", out, _FILES, filter(None, [path, query_file]))
-    )
+    output = None if out is None else Output("similar", out, _FILES, [path, query_file])
     settings = {"method": method, "random_state": seed, **(params or {})}
     model = ForestSimilarity(**check_arguments(ForestSimilarity, settings))
     notes: list[str] = []
@@ -90,7 +87,7 @@ def similar(
     if model.method == "boosting" and (inside >= 0).any():
         notes.append("Boosting leaves no row out, so a row with a target helps to predict itself.")
     logger.info(
-        f"Read {Path(path).name}: learning {roles.target!r} from {count(len(known), 'row')} "
+        f"Read {source_name(path)}: learning {roles.target!r} from {count(len(known), 'row')} "
         f"and {count(len(chosen), 'feature')} ({some(chosen, 12)})."
     )
     for note in notes:
@@ -106,7 +103,7 @@ def similar(
         logger.warning(notes[-1])
 
     findings = SimilarityFindings(
-        source=Path(path).name,
+        source=source_name(path),
         target=roles.target,
         date=roles.date,
         training=known[[roles.target, *chosen]],
@@ -124,7 +121,7 @@ def similar(
     return findings
 
 
-def _read(path: PathName, id_column: str | None, reading: Mapping[str, Any]) -> pd.DataFrame:
+def _read(path: Source, id_column: str | None, reading: Mapping[str, Any]) -> pd.DataFrame:
     """Return the table, indexed by a distinct name for each row."""
     table = read_table(path, text=[id_column] if id_column else False, **reading)
     if len(table) > MAX_ROWS:
@@ -179,7 +176,7 @@ def _with_target(table: pd.DataFrame, roles: ColumnRoles, notes: list[str]) -> p
 
 
 def _new_rows(
-    path: PathName,
+    path: Source,
     id_column: str | None,
     known: pd.DataFrame,
     features: list[str],
@@ -190,7 +187,8 @@ def _new_rows(
     reading = {**reading, "table": None}
     verbatim = read_table(path, text=True, **reading)
     names = {
-        name: match_name(name, list(verbatim), f"column of {Path(path).name}") for name in features
+        name: match_name(name, list(verbatim), f"column of {source_name(path)}")
+        for name in features
     }
     if fold(roles.target) in map(fold, verbatim):
         names[roles.target] = match_name(roles.target, list(verbatim), "column")
