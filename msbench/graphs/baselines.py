@@ -14,11 +14,10 @@ from msbench._arrays import Floats
 from msbench._jit import kernel
 from msbench._parameters import Count, NonNegative, Positive
 from msbench.graphs._admm import balance
-from msbench.graphs.estimator import GraphEstimator, Returns, laplacian, pair_variances
-from msbench.graphs.graph import AssetGraph
+from msbench.graphs.estimator import LaplacianEstimator, Returns, laplacian, pair_variances
 
 
-class GLE(GraphEstimator):
+class GLE(LaplacianEstimator):
     """The likeliest connected Laplacian of Gaussian returns (Zhao et al. 2019).
 
     It minimises tr(SL) - logdet(L + J) + 2 alpha sum(w), one edge at a time. `alpha` shrinks the
@@ -30,24 +29,26 @@ class GLE(GraphEstimator):
         self,
         alpha: NonNegative = 0.0,
         *,
+        signed: bool = True,
         standardise: bool = True,
         tol: Positive = 1e-5,
         max_iter: Count = 2000,
     ) -> None:
         self.alpha = alpha
+        self.signed = signed
         self.standardise = standardise
         self.tol = tol
         self.max_iter = max_iter
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _weights(self, returns: Returns) -> Floats:
         costs = pair_variances(returns.covariance(self.standardise)) + 2 * self.alpha
         weights, self.n_iter_, self.converged_ = _descend(
             _best_tree(costs), lambda _: costs, self.tol, self.max_iter
         )
-        return AssetGraph.from_matrix(weights, returns.assets)
+        return weights
 
 
-class NGL(GraphEstimator):
+class NGL(LaplacianEstimator):
     """GLE with the minimax concave penalty, which does remove edges (Ying et al. 2020).
 
     The penalty's slope is max(0, alpha - w / gamma). The search starts from the GLE graph.
@@ -58,17 +59,19 @@ class NGL(GraphEstimator):
         alpha: NonNegative = 0.25,
         *,
         gamma: Annotated[Positive, Field(gt=1)] = 1.01,
+        signed: bool = True,
         standardise: bool = True,
         tol: Positive = 1e-5,
         max_iter: Count = 2000,
     ) -> None:
         self.alpha = alpha
         self.gamma = gamma
+        self.signed = signed
         self.standardise = standardise
         self.tol = tol
         self.max_iter = max_iter
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _weights(self, returns: Returns) -> Floats:
         costs = pair_variances(returns.covariance(self.standardise))
         start, _, _ = _descend(_best_tree(costs), lambda _: costs, 1e-2, self.max_iter)
         weights, self.n_iter_, self.converged_ = _descend(
@@ -77,10 +80,10 @@ class NGL(GraphEstimator):
             self.tol,
             self.max_iter,
         )
-        return AssetGraph.from_matrix(weights, returns.assets)
+        return weights
 
 
-class CLR(GraphEstimator):
+class CLR(LaplacianEstimator):
     """The graph of `n_components` nearest to a nearest-neighbour graph (Nie et al. 2016).
 
     Each asset starts with links to `n_neighbours` others. A penalty on links across the Laplacian's
@@ -94,15 +97,17 @@ class CLR(GraphEstimator):
         n_components: Count = 1,
         *,
         n_neighbours: Count = 5,
+        signed: bool = True,
         standardise: bool = True,
         max_iter: Count = 200,
     ) -> None:
         self.n_components = n_components
         self.n_neighbours = n_neighbours
+        self.signed = signed
         self.standardise = standardise
         self.max_iter = max_iter
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _weights(self, returns: Returns) -> Floats:
         distances = pair_variances(returns.covariance(self.standardise))
         np.fill_diagonal(distances, np.inf)
         beyond = np.sort(distances, axis=1)[:, [min(self.n_neighbours, len(distances) - 2)]]
@@ -125,13 +130,13 @@ class CLR(GraphEstimator):
                 penalty, embedding = min(penalty * 2, 1e6), self._embedding(weights)
             else:
                 penalty /= 2
-        return AssetGraph.from_matrix(weights, returns.assets)
+        return weights
 
     def _embedding(self, weights: Floats) -> Floats:
         return eigh(laplacian(weights), subset_by_index=(0, self.n_components - 1))[1]
 
 
-class SGL(GraphEstimator):
+class SGL(LaplacianEstimator):
     """The Gaussian Laplacian, pulled towards `n_components` zero eigenvalues (Kumar et al. 2019).
 
     It minimises tr(SL) - sum(log l) + beta/2 |L - U diag(l) U'|^2, starting from the GLE graph.
@@ -144,17 +149,19 @@ class SGL(GraphEstimator):
         n_components: Count = 1,
         *,
         beta: Positive = 1e4,
+        signed: bool = True,
         standardise: bool = True,
         tol: Positive = 1e-3,
         max_iter: Count = 10_000,
     ) -> None:
         self.n_components = n_components
         self.beta = beta
+        self.signed = signed
         self.standardise = standardise
         self.tol = tol
         self.max_iter = max_iter
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _weights(self, returns: Returns) -> Floats:
         costs = pair_variances(returns.covariance(self.standardise))
         weights, _, _ = _descend(_best_tree(costs), lambda _: costs, 1e-2, self.max_iter)
         pull = costs / (2 * self.beta)
@@ -175,7 +182,7 @@ class SGL(GraphEstimator):
             # Steps are of size 1 / beta, so they need momentum, which restarts on turning uphill.
             streak = streak + 1 if np.vdot(weights - ahead, weights - previous) > 0 else 0
             ahead = weights + streak / (streak + 3) * (weights - previous)
-        return AssetGraph.from_matrix(_cut_weakest(weights, self.n_components), returns.assets)
+        return _cut_weakest(weights, self.n_components)
 
 
 def _cut_weakest(weights: Floats, count: int) -> Floats:

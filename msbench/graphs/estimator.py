@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -133,6 +134,45 @@ class GraphEstimator(BaseEstimator):
 
     def _learn(self, returns: Returns) -> AssetGraph:
         raise NotImplementedError
+
+
+class LaplacianEstimator(GraphEstimator):
+    """Base of the estimators whose weights can only pull assets together.
+
+    If `signed`, hedges are turned over for the fit, and their edges to the rest are negative.
+    """
+
+    signed: bool
+
+    def _learn(self, returns: Returns) -> AssetGraph:
+        signs = orientation(returns.correlation) if self.signed else np.ones(len(returns.assets))
+        opposed = np.outer(signs, signs)
+        turned = replace(
+            returns,
+            series=returns.series * signs[:, None],
+            correlation=returns.correlation * opposed,
+        )
+        return AssetGraph.from_matrix(self._weights(turned) * opposed, returns.assets)
+
+    def _weights(self, returns: Returns) -> Floats:
+        raise NotImplementedError
+
+
+def orientation(correlation: Floats) -> Floats:
+    """Return signs for the assets that make the spanning tree of strongest correlations positive.
+
+    So each asset keeps the sign of its strongest correlation, and a pair whose sign is lost is
+    weaker than every link of the tree between them.
+
+    >>> orientation(np.array([[1, -0.7, 0.3], [-0.7, 1, -0.2], [0.3, -0.2, 1]])).tolist()
+    [1.0, -1.0, 1.0]
+    """
+    tree = minimum_spanning_tree(np.triu(2 - np.abs(correlation), 1))
+    order, parents = breadth_first_order(tree, 0, directed=False)
+    signs = np.ones(len(correlation))
+    for asset in order[1:]:
+        signs[asset] = np.copysign(1, signs[parents[asset]] * correlation[asset, parents[asset]])
+    return signs
 
 
 def _too_few(subject: str, needed: int, returns: Returns) -> InputError:

@@ -24,7 +24,8 @@ class AssetGraph:
     """An undirected, weighted graph over named assets.
 
     `pairs` holds one row (i, j), i < j, of positions in `assets` for each edge, and `weights` the
-    edges' weights, heaviest first.
+    edges' weights, heaviest first whatever the sign. A negative one joins assets that move against
+    each other.
 
     >>> graph = AssetGraph.from_matrix([[0, 1, 0], [1, 0, 2], [0, 2, 0]], ["A", "B", "C"])
     >>> graph.edges()
@@ -42,7 +43,7 @@ class AssetGraph:
         """Keep these pairs of positions, each with its entry of a square matrix of weights."""
         ordered = np.sort(np.asarray(pairs, dtype=np.intp).reshape(-1, 2), axis=1)
         kept = weights[ordered[:, 0], ordered[:, 1]]
-        order = np.lexsort((ordered[:, 1], ordered[:, 0], -kept))
+        order = np.lexsort((ordered[:, 1], ordered[:, 0], -np.abs(kept)))
         return cls(pd.Index(assets), ordered[order], kept[order])
 
     @classmethod
@@ -67,9 +68,9 @@ class AssetGraph:
         return upper + upper.T
 
     def laplacian(self) -> sparse.csr_array:
-        """Return the degrees on the diagonal, minus the weights."""
+        """Return the degrees, which sum the weights' sizes, on the diagonal, minus the weights."""
         adjacency = self.adjacency()
-        return sparse.csr_array(sparse.diags_array(adjacency.sum(axis=1)) - adjacency)
+        return sparse.csr_array(sparse.diags_array(abs(adjacency).sum(axis=1)) - adjacency)
 
     def components(self) -> pd.Series:
         """Return each asset's connected component; 0 is the largest."""
@@ -123,9 +124,10 @@ class AssetGraph:
         return table.sort_values("change", key=abs, ascending=False, ignore_index=True)
 
     def overlap(self, other: "AssetGraph") -> float:
-        """Return the share of weight that two graphs put on the same edges, from 0 to 1."""
-        weights = self.changes(other)[["before", "after"]].abs()
-        return float((weights / weights.sum()).min(axis=1).sum())
+        """Return the share of weight that two graphs put on the same edges with the same sign."""
+        weights = self.changes(other)[["before", "after"]]
+        shared = (weights.abs() / weights.abs().sum()).min(axis=1)
+        return float(shared[weights.prod(axis=1) > 0].sum())
 
     def align(self, groups: Groups) -> pd.Series:
         """Return each asset's group, missing where `groups` does not name the asset."""

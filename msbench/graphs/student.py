@@ -12,14 +12,14 @@ from msbench._numerics.student_t import fit_tail_index
 from msbench._parameters import Count, Positive
 from msbench.errors import InputError
 from msbench.graphs._admm import Loss, solve
-from msbench.graphs.estimator import GraphEstimator, Returns, laplacian
+from msbench.graphs.estimator import LaplacianEstimator, Returns, laplacian
 from msbench.graphs.graph import AssetGraph
 
 # Enough for a graph that serves only to be cut.
 _ROUGH_TOL = 1e-4
 
 
-class StudentLaplacian(GraphEstimator):
+class StudentLaplacian(LaplacianEstimator):
     """The graph whose Laplacian is the likeliest inverse scatter of Student-t returns.
 
     After Cardoso, Ying and Palomar (2021), "Graphical models in heavy-tailed markets". Wild days
@@ -30,7 +30,8 @@ class StudentLaplacian(GraphEstimator):
     ----------
     n_components : the number of connected components, at most half the assets.
     tail_index : the degrees of freedom, above 2; "auto" fits them; "gaussian" is their limit.
-    degree : the sum of the weights at each asset: one number, or one for each column.
+    degree : the sum of the weights' sizes at each asset: one number, or one for each column.
+    signed : also link assets that move against each other, by edges of negative weight.
     standardise : scale each asset to unit variance. Without it, the returns' unit matters: their
         variance should be about 1 / degree.
     tol : the largest violation of the degrees and the KKT conditions that counts as converged.
@@ -56,6 +57,7 @@ class StudentLaplacian(GraphEstimator):
         *,
         tail_index: Annotated[float, Field(gt=2)] | Literal["auto", "gaussian"] = "auto",
         degree: Positive | Sequence[Positive] | np.ndarray = 1.0,
+        signed: bool = True,
         standardise: bool = True,
         tol: Positive = 1e-7,
         max_iter: Count = 2000,
@@ -63,11 +65,12 @@ class StudentLaplacian(GraphEstimator):
         self.n_components = n_components
         self.tail_index = tail_index
         self.degree = degree
+        self.signed = signed
         self.standardise = standardise
         self.tol = tol
         self.max_iter = max_iter
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _weights(self, returns: Returns) -> Floats:
         degrees = self._degrees(returns)
         unit = degrees.mean()
         degrees = degrees / unit
@@ -88,7 +91,7 @@ class StudentLaplacian(GraphEstimator):
         self.objective_ = best.objective - (len(degrees) - self.n_components) * np.log(unit)
         self.residual_ = best.residual
         self.converged_ = best.residual <= self.tol
-        return AssetGraph.from_matrix(best.weights * unit, returns.assets)
+        return best.weights * unit
 
     def _partition(self, loss: Loss, degrees: Floats, whole: Integers) -> Integers:
         connected = solve(loss, degrees, whole, _ROUGH_TOL, self.max_iter)

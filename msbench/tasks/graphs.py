@@ -33,6 +33,7 @@ from msbench.engine.task import (
 )
 from msbench.errors import InputError
 from msbench.graphs.baselines import CLR, GLE, NGL, SGL
+from msbench.graphs.estimator import LaplacianEstimator
 from msbench.graphs.filtered import MST, PMFG, PMFG_MOST_ASSETS, TMFG, AverageMST
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.student import StudentLaplacian
@@ -221,7 +222,10 @@ def _weight_error(graph: AssetGraph, truth: Floats) -> float:
 def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
     # NetworkX is imported on first use, which would otherwise be timed.
     fit = partial(_fit, estimator)
-    return Algorithm(fit, 2, summary, parameters=estimator, fixed=fixed, requires=("networkx",))
+    version = 3 if issubclass(estimator, LaplacianEstimator) else 2
+    return Algorithm(
+        fit, version, summary, parameters=estimator, fixed=fixed, requires=("networkx",)
+    )
 
 
 TASK = Task(

@@ -93,6 +93,21 @@ def test_more_assets_than_days_and_opposed_assets_work(estimator):
     assert len(model.graph_.assets) == 16
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [StudentLaplacian(), StudentLaplacian(2), GLE(), NGL(), CLR(), SGL(beta=100)],
+    ids=repr,
+)
+def test_turning_assets_over_changes_only_the_signs_of_their_edges(estimator):
+    signs = np.random.default_rng(0).choice([-1, 1], 8)
+    plain, turned = (clone(estimator).fit(X).graph_ for X in (RETURNS, RETURNS * signs))
+    expected = plain.laplacian().toarray() * np.outer(signs, signs)
+    assert turned.weights.min() < 0
+    assert np.allclose(turned.laplacian().toarray(), expected, atol=1e-6)
+    unsigned = clone(estimator).set_params(signed=False).fit(RETURNS * signs)
+    assert unsigned.graph_.weights.min() > 0
+
+
 def test_float32_far_from_zero_gives_the_float64_result():
     X = (RETURNS + 100).astype(np.float32)
     assert largest_change(StudentLaplacian(), X, X.astype(np.float64) - 100) < 1e-6
@@ -177,6 +192,7 @@ def test_changes_and_overlap_match_edges_by_name():
         ["C", "D", 0, 1, 1],
     ]
     assert before.overlap(after) == 0.5
+    assert before.overlap(AssetGraph(after.assets, after.pairs, -after.weights)) == 0
 
 
 def test_logo_does_not_load_the_other_estimators():

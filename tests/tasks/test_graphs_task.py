@@ -11,12 +11,12 @@ from msbench.tasks.graphs import TASK, GraphInput, TrueGraph, file, laplacian, s
 # name: (version, result). A change of result needs a new version.
 GENERATORS = {"laplacian": (1, 1.7167641), "sectors": (1, 0.214355946), "file": (1, -0.00233674965)}
 ALGORITHMS = {
-    "student": (2, 0.3136),
-    "gaussian": (2, 0.472),
-    "gle": (2, 0.5688),
-    "ngl": (2, 0.7004),
-    "clr": (2, 0.5521),
-    "sgl": (2, 0.53),
+    "student": (3, 0.3136),
+    "gaussian": (3, 0.472),
+    "gle": (3, 0.5688),
+    "ngl": (3, 0.7004),
+    "clr": (3, 0.5521),
+    "sgl": (3, 0.53),
     "mst": (2, 0.8725),
     "average-mst": (2, 0.8725),
     "pmfg": (2, 0.7258),

@@ -6,8 +6,9 @@ from scipy.spatial.distance import pdist, squareform
 
 from msbench.graphs import StudentLaplacian
 from msbench.tasks.graphs import TASK, sectors
+from msbench.workflows.graph.correlations import Correlations
 from msbench.workflows.graph.layout import place
-from tests.browser import LAPTOP, PHONE, check_page
+from tests.browser import LAPTOP, PHONE, check_page, open_page
 
 NAMES = ["=1+1", "<img src=x onerror=alert(1)>", "A&B", "D", "E", "F", "G", "H"]
 GROUPS = ["<b>left</b>"] * 4 + ["right"] * 4
@@ -41,6 +42,7 @@ def test_the_files_hold_the_estimators_graph_and_names_stay_text(cli, folder):
     returns = np.log(pd.read_csv("prices.csv", index_col=0)).diff().dropna()
     expected = StudentLaplacian(2).fit(returns).graph_.edges()
     edges, nodes = pd.read_csv("out/edges.csv"), pd.read_csv("out/nodes.csv")
+    expected["correlation"] = [returns[a].corr(returns[b]) for a, b, _ in expected.to_numpy()]
     pd.testing.assert_frame_equal(edges, expected.replace("=1+1", "'=1+1"), atol=1e-6)
     assert nodes.to_dict("list") == {
         "asset": ["'=1+1", *NAMES[1:]],
@@ -56,6 +58,60 @@ def test_the_files_hold_the_estimators_graph_and_names_stay_text(cli, folder):
 def test_every_method_runs(cli, folder, method):
     assert cli("graph", "prices.csv", "--out", "out", "--method", method).code == 0
     assert len(pd.read_csv("out/edges.csv")) >= 7
+
+
+def write_book(returns):
+    dates = pd.bdate_range("2020-01-01", periods=len(returns), name="date")
+    (100 * np.exp(returns.cumsum() / 100)).set_axis(dates).to_csv("prices.csv")
+
+
+def hedged_book():
+    index, rates, *noise = np.random.default_rng(0).normal(size=(8, 600))
+    drivers = {"index": index, "tech": index, "fear": -2 * index, "bond": rates, "yield": -rates}
+    returns = pd.DataFrame(drivers | {"alone": 0})
+    return returns + np.transpose(noise) * [0.1, 0.9, 1, 0.5, 0.5, 1]
+
+
+@pytest.mark.parametrize("options", [[], ["--components", 2], ["--method", "gle"]], ids=str)
+def test_hedges_are_linked_by_negative_edges_and_lead_the_report(cli, folder, options):
+    write_book(hedged_book())
+    ran = cli("graph", "prices.csv", "--out", "out", *options)
+    against = ran.out.index("index and fear move most against each other (correlation -0.90)")
+    assert against < ran.out.index("index and tech move most closely") < ran.out.index("6 assets")
+    network = nx.read_graphml("out/graph.graphml")
+    for one, other, sign in (("index", "fear", -1), ("bond", "yield", -1), ("index", "tech", 1)):
+        assert sign * network[one][other]["weight"] > 0.2
+        assert sign * network[one][other]["correlation"] > 0.6
+    assert pd.read_csv("out/edges.csv")["weight"].abs().is_monotonic_decreasing
+
+
+def test_an_asset_and_its_hedge_alone_make_a_graph_whose_page_shows_the_sign(cli, folder):
+    write_book(hedged_book()[["index", "fear"]])
+    assert cli("graph", "prices.csv", "--out", "out", "--states", "states.csv").code == 0
+    assert pd.read_csv("out/edges.csv")["weight"].item() == pytest.approx(-1)
+    with open_page(folder / "out/report.html") as page:
+        assert page.locator(".chart").first.locator("line[stroke-dasharray='5,3']").count() == 1
+
+
+def test_noise_is_not_said_to_move_together(cli, folder):
+    write_book(pd.DataFrame(np.random.default_rng(0).normal(size=(300, 12))).add_prefix("S"))
+    assert cli("graph", "prices.csv", "--out", "out").out.startswith("No two assets clearly")
+
+
+def test_correlations_use_the_dates_that_both_assets_have():
+    returns = hedged_book().mask(np.random.default_rng(0).random((600, 6)) < 0.3) + 5
+    expected = returns.corr().mask(np.eye(6, dtype=bool))
+    pd.testing.assert_frame_equal(Correlations(returns).matrix, expected)
+
+
+def test_the_index_and_the_vix_share_the_heaviest_edge(cli, shared, tmp_path):
+    names = ["spx_stooq.csv.gz", "vix_daily.csv", "OVXCLS.csv", "wti_daily.csv", "DTWEXBGS.csv"]
+    files = [shared / "data/macro" / name for name in names]
+    assert cli("graph", *files, "--start", 2008, "--end", 2025, "--out", tmp_path).code == 0
+    heaviest = pd.read_csv(tmp_path / "edges.csv").iloc[0]
+    assert (heaviest["source"], heaviest["target"]) == ("spx_stooq", "vix_daily")
+    assert heaviest["weight"] < 0
+    assert heaviest["correlation"] == pytest.approx(-0.73, abs=0.02)
 
 
 def test_each_state_gets_a_graph_and_the_change_is_found(cli, folder):

@@ -17,7 +17,7 @@ from msbench import _options
 from msbench._parameters import Count, Whole, check_arguments, declared
 from msbench._progress import progress
 from msbench._text import count
-from msbench.data.cleaning import clean
+from msbench.data.cleaning import Cleaned, clean
 from msbench.data.labels import read_groups, reference_states
 from msbench.data.tables import Source, source_name
 from msbench.errors import InputError, argument
@@ -31,6 +31,7 @@ from msbench.workflows._inputs import (
     refuse_params,
 )
 from msbench.workflows._output import Output, PathName
+from msbench.workflows.graph.correlations import Correlations
 from msbench.workflows.graph.findings import GraphFindings, StateGraph
 from msbench.workflows.graph.page import graph_page
 
@@ -101,18 +102,20 @@ def graph(
             if unconverged := edges.attrs["unconverged"]:
                 notes.append(f"{unconverged} of {bootstrap} bootstrap fits did not converge.")
         by_state = (
-            [] if path is None else _fit_states(estimator, returns, path, seed, notes, verbose)
+            [] if path is None else _fit_states(estimator, cleaned, path, seed, notes, verbose)
         )
     for note in notes:
         logger.info(note)
 
     tree = model if hasattr(model, "linkage_") else MST().fit(returns)
+    correlations = Correlations(cleaned.given[model.graph_.assets])
     found = GraphFindings(
         source=file_names(paths),
         method=describe_method(method, params or {}),
         dates=returns.index,
         model=model,
-        edges=edges,
+        edges=edges.assign(correlation=correlations.of(edges)),
+        correlations=correlations,
         tree=tree,
         groups=None if labels is None else model.graph_.align(labels),
         states=by_state,
@@ -152,7 +155,7 @@ def _read_states(path: Source, dates: pd.DatetimeIndex, reading: Mapping[str, An
 
 def _fit_states(
     estimator: GraphEstimator,
-    returns: pd.DataFrame,
+    cleaned: Cleaned,
     path: pd.Series,
     seed: int,
     notes: list[str],
@@ -161,7 +164,7 @@ def _fit_states(
     """Fit each state, and measure how far the first and each other would differ by chance."""
     if unlabelled := int(path.isna().sum()):
         notes.append(f"No state is given for {count(unlabelled, 'date')}.")
-    samples = {}
+    returns, samples = cleaned.bounded, {}
     for label, days in returns.groupby(path, observed=True):
         if len(days) < _FEWEST_STATE_DAYS:
             notes.append(
@@ -198,8 +201,7 @@ def _fit_states(
                     dealt = pool.iloc[rng.permutation(len(pool))]
                     one, other = fit(dealt[: len(days)], label), fit(dealt[len(days) :], label)
                     by_chance.append(one.graph_.overlap(other.graph_))
-            correlation = np.corrcoef(days[model.graph_.assets].to_numpy().T)
-            mean = float(correlation[np.triu_indices_from(correlation, 1)].mean())
+            mean = Correlations(cleaned.given.loc[days.index, model.graph_.assets]).mean()
             chance = float(np.mean(by_chance or np.nan))
             fitted.append(StateGraph(label, len(days), mean, model, overlap, chance))
     return fitted

@@ -10,6 +10,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench._text import count, some
 from msbench.errors import argument
 from msbench.graphs import AssetGraph, GraphEstimator, StudentLaplacian
+from msbench.workflows.graph.correlations import Correlations
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class GraphFindings:
     dates: pd.DatetimeIndex
     model: GraphEstimator
     edges: pd.DataFrame
+    correlations: Correlations
     tree: Any
     groups: pd.Series | None
     states: list[StateGraph]
@@ -113,15 +115,44 @@ class GraphFindings:
             )
         return doubts
 
+    @cached_property
+    def members(self) -> list[pd.Index]:
+        """The assets of each part of `partition` that has several, the most typical first."""
+        matrix = self.correlations.matrix
+        parts = (part.index for _, part in self.partition.groupby(self.partition))
+        typical = (matrix.loc[part, part].abs().sum() for part in parts if len(part) > 1)
+        return [each.sort_values(ascending=False, kind="stable").index for each in typical]
+
     def headline(self) -> list[str]:
+        return [*self._movers(), *self._shape(), *map(self._contrast, self.states[1:])]
+
+    def _movers(self) -> list[str]:
+        """Say what moves with what, the strongest relation first."""
+        sentences = []
+        for sign, how in ((1, "most closely together"), (-1, "most against each other")):
+            if pairs := self.correlations.strongest(sign, 3):
+                (one, other, top), *rest = pairs
+                then = ", and ".join(f"{a} and {b} ({value:+.2f})" for a, b, value in rest)
+                text = f"{one} and {other} move {how} (correlation {top:+.2f})"
+                sentences.append((abs(top), text + f"; then {then}" * bool(rest) + "."))
+        if not sentences:
+            return ["No two assets clearly move together or against each other."]
+        lines = [text for _, text in sorted(sentences, reverse=True)]
+        if self.groups is None and len(self.members) > 1:
+            named = "; ".join(some(part, 4) for part in self.members[:6])
+            lines.append(f"The largest groups of linked assets are {named}.")
+        return lines
+
+    def _shape(self) -> list[str]:
         sizes = self.nodes["component"].value_counts().tolist()
         shape = f"{len(sizes)} components (sizes {some(sizes, 12)})" if sizes[1:] else "one graph"
         kind = {"group": "Your groups", "component": "The components"}.get(
             self.partition.name, f"The {self.partition.nunique()} communities found in it"
         )
+        opposed = int((self.edges["weight"] < 0).sum())
         lines = [
             f"{count(len(self.nodes), 'asset')} form {shape}, with "
-            f"{count(len(self.edges), 'edge')}."
+            f"{count(len(self.edges), 'edge')}{f', {opposed:,} negative' * bool(opposed)}."
         ]
         weighted, binary = (
             self.graph.modularity(self.partition, weighted=w) for w in (True, False)
@@ -138,11 +169,12 @@ class GraphFindings:
                 f"The components match your groups with an adjusted Rand index of {self.ari:.2f}, "
                 "where 1 is exact."
             )
-        return lines + [self._contrast(state) for state in self.states[1:]]
+        return lines
 
     def __str__(self) -> str:
-        heaviest = self.edges.head(5).to_string(index=False, float_format="%.3f")
-        return "\n".join([*self.doubts(), *self.headline(), "", "The heaviest edges:", heaviest])
+        closest = self.edges.sort_values("correlation", key=abs, ascending=False, kind="stable")
+        table = closest.head(5).to_string(index=False, float_format="%.3f")
+        return "\n".join([*self.headline(), *self.doubts(), "", "The closest links:", table])
 
     def _contrast(self, state: StateGraph) -> str:
         first = self.states[0]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._text import count
+from msbench.graphs.estimator import LaplacianEstimator
 from msbench.graphs.filtered import AverageMST
 from msbench.report import style
 from msbench.report.page import Page, titled
@@ -16,6 +17,7 @@ from msbench.workflows.graph.layout import dendrogram_lines, place
 _MOST_NAMED, _MOST_NAMED_LEAVES = 130, 600
 _EDGES_PER_ASSET = 5
 _NO_GROUP, _OTHERS = "(no group)", "(smaller ones)"
+_OPPOSED = "Dashed red edges join assets that move against each other. "
 
 
 def graph_page(found: GraphFindings) -> Page:
@@ -24,7 +26,7 @@ def graph_page(found: GraphFindings) -> Page:
         f"{found.source}: {count(len(found.dates), 'return')}, {found.dates[0].date()} to "
         f"{found.dates[-1].date()}, by {found.method}",
     )
-    page.notes(found.doubts(), warning=True).lead(*found.headline())
+    page.lead(*found.headline()).notes(found.doubts(), warning=True)
     facts: dict[str, float] = {"Assets": len(found.nodes), "Edges": len(found.edges)}
     if np.isfinite(tail_index := getattr(found.model, "tail_index_", np.inf)):
         facts["Tail index"] = tail_index
@@ -33,13 +35,23 @@ def graph_page(found: GraphFindings) -> Page:
     page.facts(facts)
 
     drawing = _Drawing(found)
-    page.section("Network")
+    page.section("What moves with what")
     thinned = len(drawing.drawn(found.edges)) < len(found.edges)
     which = f"Only each asset's {_EDGES_PER_ASSET} heaviest edges are drawn. " * thinned
     page.chart(
-        drawing.network(found.edges, named=True),
-        f"Linked assets sit close together, and a heavier edge is darker. {which}"
+        drawing.network(found.edges, named=True, by="correlation"),
+        "Linked assets sit close together, and a stronger correlation is darker. "
+        f"{_OPPOSED * (found.edges['weight'] < 0).any().item()}{which}"
         "Point at an asset for its name and strongest links.",
+    )
+    partners = {
+        "Moves most with": found.correlations.partners(1),
+        "Moves most against": found.correlations.partners(-1),
+    }
+    page.table(
+        pd.DataFrame(partners).rename_axis("Asset"),
+        "Correlations of the returns as given. A dash means none that is clear of chance.",
+        max_rows=3_000,
     )
     if found.ari is not None:
         crossed = pd.crosstab(found.nodes["group"], found.nodes["component"])
@@ -50,7 +62,10 @@ def graph_page(found: GraphFindings) -> Page:
         )
     page.table(
         titled(found.edges),
-        formats={"Reliability": ".0%"},
+        "A correlation looks at a pair alone. A Laplacian's weight is what links the pair given "
+        "all other assets, so it is large for a pair that nothing else explains."
+        * isinstance(found.model, LaplacianEstimator),
+        formats={"Reliability": ".0%", "Correlation": "+.2f"},
         folded="The edges, heaviest first",
     )
     page.table(titled(found.nodes), folded="The assets", max_rows=3_000)
@@ -62,7 +77,7 @@ def graph_page(found: GraphFindings) -> Page:
     return page.section("Dendrogram").chart(
         drawing.dendrogram(found.tree.linkage_),
         f"Assets join at their {linkage}-linkage distance, sqrt(2 (1 - correlation)): 0 is a "
-        "perfect match, 1 a correlation of a half, and 1.41 none.",
+        "perfect match, 1 a correlation of a half, 1.41 none, and 2 exact opposites.",
     )
 
 
@@ -88,7 +103,8 @@ def _describe_states(page: Page, found: GraphFindings, drawing: "_Drawing") -> N
             )
             for state in found.states
         ),
-        "Each state's graph, with the assets placed and coloured as above.",
+        "Each state's graph, with the assets placed and coloured as above, and a heavier edge "
+        f"darker. {_OPPOSED * (found.state_edges['weight'] < 0).any().item()}".strip(),
     )
     for state in found.states[1:]:
         _describe_change(page, first, state, drawing)
@@ -99,9 +115,9 @@ def _describe_change(page: Page, first: StateGraph, state: StateGraph, drawing: 
     largest = changes.head(max(len(drawing.nodes) // 2, 10))
     page.heading(f"From {first.name} to {state.name}")
     page.chart(
-        drawing.network(largest.assign(weight=largest["change"]), named=True, signed=True),
-        f"The {len(largest):,} edges that change most: solid red ones are heavier in "
-        f"{state.name}, and dashed blue ones lighter.",
+        drawing.network(largest.assign(weight=largest["change"]), named=True, changes=True),
+        f"The {len(largest):,} edges that change most: the weight of solid blue ones rises in "
+        f"{state.name}, and that of dashed red ones falls.",
     )
     names = {"before": f"In {first.name}", "after": f"In {state.name}"}
     page.table(
@@ -142,12 +158,19 @@ class _Drawing:
         return edges[edges.index.isin(_strongest(edges, _EDGES_PER_ASSET).index)]
 
     def network(
-        self, edges: pd.DataFrame, *, named: bool, signed: bool = False, top: float | None = None
+        self,
+        edges: pd.DataFrame,
+        *,
+        named: bool,
+        by: str = "weight",
+        changes: bool = False,
+        top: float | None = None,
     ) -> Any:
-        """Draw the edges over the assets; `top` is the weight that gets the darkest line."""
-        lines = self.drawn(edges)[::-1][["source", "target", "weight"]]
-        sizes = lines["weight"].abs()
-        lines = lines.assign(weight=lines["weight"].round(4), size=(sizes / (top or sizes.max())))
+        """Draw the edges over the assets, darker `by` a column, whose value `top` is darkest."""
+        shown = list(dict.fromkeys(["weight", by]))
+        lines = self.drawn(edges)[::-1][["source", "target", *shown]]
+        sizes = lines[by].abs().fillna(0)
+        lines = lines.assign(size=sizes / (top or sizes.max()), negative=lines["weight"] < 0)
         for end, columns in (("source", ["x", "y"]), ("target", ["x2", "y2"])):
             lines[columns] = self.nodes.loc[lines[end], ["x", "y"]].to_numpy()
         scale = alt.Scale(domain=[0, 1], nice=False, padding=24 if named else 8)
@@ -157,28 +180,26 @@ class _Drawing:
         }
         rules = (
             alt.Chart(lines.round(4))
-            .mark_rule(color=style.MUTED)
+            .mark_rule()
             .encode(
                 **at,
                 x2="x2:Q",
                 y2="y2:Q",
-                opacity=_by_size(alt.Opacity, 0.5 if signed else 0.16, 0.9),
+                opacity=_by_size(alt.Opacity, 0.5 if changes else 0.16, 0.9),
                 strokeWidth=_by_size(alt.StrokeWidth, 0.5, 3.5 if named else 2),
-                tooltip=["source:N", "target:N", "weight:Q"],
+                color=_by_sign(style.BAD, style.ACCENT if changes else style.MUTED),
+                strokeDash=_by_sign([5, 3], [1, 0]),
+                tooltip=["source:N", "target:N", *(f"{name}:Q" for name in shown)],
             )
         )
-        if signed:
-            rises = "datum.weight > 0"
-            rules = rules.encode(
-                color=alt.condition(rises, alt.value(style.BAD), alt.value(style.ACCENT)),
-                strokeDash=alt.condition(rises, alt.value([1, 0]), alt.value([5, 3])),
-            )
-        links = _strongest(edges, 3).groupby("source")["target"].agg(", ".join)
+        nearest = _strongest(edges.assign(weight=edges[by]), 3)
+        described = nearest["target"] + nearest["weight"].map(" ({:+.2f})".format)
+        links = described.groupby(nearest["source"].to_numpy()).agg(", ".join)
         nodes = alt.Chart(self.nodes.assign(links=links).fillna({"links": ""}))
         # Marks shrink, and names go, where a narrow screen would pile them up.
         room = f"width * height / {len(self.nodes)}"
         dots = self._dots(nodes, alt.expr(f"clamp({room} / 25, 20, 150)"), legend=named)
-        hint = alt.Tooltip("links:N", title="Largest changes" if signed else "Strongest links")
+        hint = alt.Tooltip("links:N", title="Largest changes" if changes else "Strongest links")
         dots = dots.encode(**at, tooltip=[*self._tooltip, hint])
         layers = [rules, dots]
         if named and self.named:
@@ -225,6 +246,10 @@ class _Drawing:
 
 def _by_size(channel: Any, low: float, high: float) -> Any:
     return channel("size:Q", scale=alt.Scale(domain=[0, 1], range=[low, high]), legend=None)
+
+
+def _by_sign(negative: Any, positive: Any) -> Any:
+    return alt.condition("datum.negative", alt.value(negative), alt.value(positive))
 
 
 def _strongest(edges: pd.DataFrame, limit: int) -> pd.DataFrame:
