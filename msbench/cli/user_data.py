@@ -14,6 +14,7 @@ from msbench.cli._shared import (
     RandomSeed,
     Report,
     States,
+    Weights,
     given,
     parse_states,
     reads_prices,
@@ -63,6 +64,7 @@ def discover(
     model: Annotated[
         Path | None, Option(metavar="FILE", help="Apply an earlier run's model.npz, or folder.")
     ] = None,
+    weights: Weights = None,
     report: Report = True,
     **reading: Any,
 ) -> Any:

@@ -39,6 +39,8 @@ class Book:
     volume : DataFrame, dates by assets, or None
     notes : list of str
         Everything that was done to the data or noticed in it; `warnings` is a part of these.
+    calendar : str or None
+        The asset whose dates were asked for.
     """
 
     returns: pd.DataFrame
@@ -47,6 +49,7 @@ class Book:
     last_dates: pd.Series
     volume: pd.DataFrame | None
     notes: list[str]
+    calendar: str | None
     coarse: pd.Index = field(repr=False)
     faults: Faults = field(repr=False)
 
@@ -151,6 +154,7 @@ class Book:
             last_dates,
             None if volume is None else volume.reindex_like(frame),
             notes,
+            calendar,
             returns.columns[coarse],
             faults,
         )

@@ -6,7 +6,7 @@ frames whose column names are your own (`asset`, `value`), and Vega keeps every 
 
 import subprocess
 import sys
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Sequence, Sized
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -86,7 +86,19 @@ def state_colours(n_states: int) -> list[str]:
     """
     if n_states in _STATE_STEPS:
         return [_CALM_TO_STRESSED[step] for step in _STATE_STEPS[n_states]]
-    return [PALETTE[state % len(PALETTE)] for state in range(n_states)]
+    return ramp(_CALM_TO_STRESSED, n_states)
+
+
+def ramp(stops: Sequence[str], steps: int) -> list[str]:
+    """Return colours evenly spaced along a line through the `stops`.
+
+    >>> ramp(["#000000", "#0000fe"], 3)
+    ['#000000', '#00007f', '#0000fe']
+    """
+    channels = np.array([list(bytes.fromhex(stop[1:])) for stop in stops]).T
+    at = np.linspace(0, len(stops) - 1, steps)
+    mixed = np.array([np.interp(at, range(len(stops)), channel) for channel in channels])
+    return [f"#{colour.tobytes().hex()}" for colour in mixed.T.round().astype(np.uint8)]
 
 
 def state_scale(names: Iterable[Any]) -> alt.Scale:

@@ -1,5 +1,6 @@
 """What a command is given: a method with its parameters, and files of prices."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -9,7 +10,9 @@ from msbench.data.book import Book
 from msbench.data.returns import read_history
 from msbench.data.tables import Source, source_name
 from msbench.engine.task import Algorithm
-from msbench.errors import InputError, argument, unknown
+from msbench.errors import Caution, InputError, argument, unknown
+
+logger = logging.getLogger(__name__)
 
 
 def refuse_params(params: Collection[str], **options: str) -> None:
@@ -58,6 +61,13 @@ def read_prices(
             f"or use {argument('start')}."
         )
     return book
+
+
+def said(notes: list[str]) -> list[str]:
+    """Log notes, and return them."""
+    for note in notes:
+        logger.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
+    return notes
 
 
 def file_names(paths: Iterable[Source]) -> str:

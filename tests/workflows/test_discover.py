@@ -4,7 +4,7 @@ import pytest
 
 from msbench.tasks.states import TASK
 from msbench.workflows.discover import discover
-from msbench.workflows.discover.findings import spells
+from msbench.workflows.discover.figures import spells
 from tests.browser import LAPTOP, PHONE, check_page
 from tests.workflows.prices import load, market, prices_of, save
 
@@ -39,7 +39,7 @@ def agreement(states, other):
 def test_it_finds_the_states_and_says_where_we_are(clean_run):
     found, out = clean_run
     table = load(out / "states.csv")
-    assert list(table) == ["state", "probability"]
+    assert list(table) == ["state", "probability", "stress"]
     assert agreement(table["state"], TRUTH) > 0.97
     assert table["probability"].between(0.5, 1).all()
     history = spells(table["state"])
@@ -87,7 +87,7 @@ def test_asset_names_stay_text(clean_run, width):
     assert "\n'=1+1," in (out / "assets.csv").read_text()
     assert "&lt;script&gt;alert(1)" in (out / "report.html").read_text()
     text = check_page(out / "report.html", width=width)
-    for phrase in ("hindsight labels", "Volume", "Transitions", "Evidence against one state"):
+    for phrase in ("hindsight labels", "Volume", "Transitions", "Evidence for them"):
         assert phrase in text
 
 

@@ -2,11 +2,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from msbench.errors import InputError
-from msbench.states.label_filter import follow
 from msbench.workflows.discover import discover
+from msbench.workflows.discover.figures import spells
 from msbench.workflows.discover.saved_model import SavedModel
 from tests.workflows.prices import load, market, prices_of, save
 
@@ -46,12 +47,51 @@ def test_later_days_get_causal_states_with_or_without_their_history(apply, model
 
 
 @pytest.mark.parametrize(("name", "expected"), [("market-hmm", 0.3406), ("jump", 0.3302)])
-def test_models_saved_in_version_one_keep_opening(name, expected):
+def test_models_saved_in_version_one_keep_opening(name, expected, tmp_path):
     """The stored files must never be regenerated."""
-    saved = SavedModel.load(STORED / f"{name}-v1.npz")
-    stressed = follow(saved.state_filter, saved.lead_into(np.log1p(RETURNS[300:]), []))[1]
-    assert (saved.method, str(saved.fitted_to.date())) == (name, "2021-02-24")
-    assert stressed[-140:].mean() == pytest.approx(expected, abs=1e-3)
+    found = discover(PRICES[300:], model=STORED / f"{name}-v1.npz", out=tmp_path, report=False)
+    assert (found.saved.method, str(found.saved.fitted_to.date())) == (name, "2021-02-24")
+    assert found.probabilities[1].mean() == pytest.approx(expected, abs=1e-3)
+    assert found.profile[["mean", "sharpe"]].isna().all(axis=None)
+    assert found.table["stress"].isna().all() == (name == "jump")
+
+
+def test_a_model_holds_no_returns(model):
+    returns = np.concatenate([RETURNS[:300], np.log1p(RETURNS[:300])], axis=None)
+    for name, array in np.load(model).items():
+        if array.dtype.kind == "f":
+            assert array.size < 100, name
+            assert not np.isclose(array.reshape(-1, 1), returns, rtol=1e-7, atol=0).any(), name
+
+
+def test_a_daily_run_shows_the_figures_of_the_fit(apply, model, tmp_path):
+    fitted, result = load(model.with_name("states.csv"))["state"], apply(PRICES[300:303], model)
+    for name in ("summary.csv", "assets.csv"):
+        assert (tmp_path / "out" / name).read_text() == model.with_name(name).read_text()
+    assert "The figures by state are its own" in result.out
+    spell = spells(pd.concat([fitted, result.table["state"]])).iloc[-1]
+    assert spell["length"] > 2
+    assert f"lasted {spell['length']} days, since {spell['start']:%F}" in result.out
+
+
+def test_new_rows_carry_on_as_one_pass_would(apply, model):
+    saved = SavedModel.load(model)
+    one_pass = saved.filters.states.restarted().filter_proba(np.log1p(RETURNS[:305]))[300:]
+    table = apply(PRICES[300:306], model).table
+    assert np.allclose(table["probability"], one_pass.max(axis=1), atol=2e-6)
+
+
+def test_cutting_the_file_changes_no_earlier_state(model, tmp_path):
+    prices = PRICES[290:].asfreq("D").ffill()
+    prices.iloc[40:, 0] /= 2
+    prices.iloc[60:75, 1] = prices.iloc[90:93, :3] = np.nan
+
+    def table(rows):
+        return discover(prices[:rows], model=model, out=tmp_path, report=False).table
+
+    whole = table(None)
+    for rows in (20, 41, 70, 92, 96):
+        assert (cut := table(rows)).equals(whole[: cut.index[-1]])
 
 
 def test_the_folder_of_a_fit_stands_for_its_model(cli, tmp_path):
@@ -73,17 +113,19 @@ def test_other_assets_and_other_frequencies_are_refused(apply):
     assert "a row a day, but these are a row a week" in apply(PRICES[::5]).err
 
 
-def test_a_few_missing_assets_are_filled_and_new_ones_left_out():
-    saved = SavedModel("any", None, market(20, 10)[0], 252, [])
-    notes = []
-    later = saved.lead_into(market(30, 11)[0].iloc[20:, 1:], notes)
-    assert later.shape == (30, 10)
-    assert ["A0" in notes[0], "A10" in notes[1]] == [True, True]
+def test_a_few_missing_assets_are_filled_and_named_and_new_ones_left_out(tmp_path):
+    prices, truth = prices_of(market(assets=11)[0]), market()[1]
+    discover(prices.iloc[:301, :10], out=tmp_path / "fit", checks=False, report=False)
+    found = discover(prices.iloc[300:, 1:], model=tmp_path / "fit", out=tmp_path, report=False)
+    assert (found.states == truth[300:]).mean() > 0.9
+    assert "lacks 1 asset with no price on that date, last seen: A0." in str(found)
+    assert "Not in the model, so left out: A10." in found.notes
+    assert found.to_dict()["last_dates"]["A0"] is None
 
 
 def test_newer_damaged_and_pickled_files_are_refused(tmp_path):
     arrays = dict(np.load(STORED / "jump-v1.npz"))
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 2})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 3})
     path = tmp_path / "model.npz"
     for change, cause in [
         ({"header": np.array(newer)}, "Upgrade msbench"),

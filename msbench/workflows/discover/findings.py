@@ -1,7 +1,4 @@
-"""What `discover` found, and the sentences that say it in the terminal and on the page.
-
-The profiles of the states take simple returns, days by assets.
-"""
+"""What `discover` found, and the sentences that say it in the terminal and on the page."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,34 +8,43 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
-from msbench._text import count
-from msbench.data.book import Book
+from msbench._text import count, day, some
+from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
 from msbench.workflows._answer import answer
+from msbench.workflows.discover.figures import spells
+from msbench.workflows.discover.portrait import Portrait
+from msbench.workflows.discover.saved_model import SavedModel
 from msbench.workflows.discover.trust import Trust
+
+_MOST_SHOWN = 12
 
 
 @dataclass(frozen=True)
 class Discovery:
-    """`states` and `probabilities` (a column for each state) share the dates of `returns`, the
-    cleaned log returns. `fitted_to` is set when a saved model was applied, and the states are
-    then causal; otherwise they use hindsight.
+    """`days` has each date's `state`, its `stress` and the `market`'s simple return, and
+    `probabilities` a column for each state. `assets` are those that the answer is about. `saved`
+    is set when a saved model was applied; the states are then causal, and otherwise use hindsight.
     """
 
     source: str
     method: str
     book: Book
-    returns: pd.DataFrame
+    assets: pd.Index
+    weights: pd.Series | None
     periods_per_year: int
-    states: pd.Series
+    days: pd.DataFrame
     probabilities: pd.DataFrame
     transition: Floats
-    usual_spells: Floats
+    portrait: Portrait
     notes: list[str]
     trust: Trust | None = None
-    strengths: Floats | None = None
     sought_more: bool = False
-    fitted_to: pd.Timestamp | None = None
+    saved: SavedModel | None = None
+
+    @property
+    def states(self) -> pd.Series:
+        return self.days["state"]
 
     @property
     def n_states(self) -> int:
@@ -47,171 +53,182 @@ class Discovery:
     @property
     def n_used(self) -> int:
         """How many states had days in the fit. Any others are spares, and come last."""
-        return int(np.count_nonzero(self.usual_spells))
+        return int(np.count_nonzero(self.portrait.usual_spells))
 
     @property
-    def names(self) -> list[str]:
-        names = [f"State {state}" for state in range(self.n_used)]
-        if self.n_used > 1:
-            names[0] += " (calmest)"
-            names[-1] += " (most volatile)"
-        return names + [f"State {state} (spare)" for state in range(self.n_used, self.n_states)]
+    def profile(self) -> pd.DataFrame:
+        return self.portrait.profile
+
+    @property
+    def by_asset(self) -> pd.DataFrame:
+        return self.portrait.by_asset
+
+    @property
+    def market_name(self) -> str:
+        return "market" if self.weights is None else "portfolio"
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Each date's state, and the probability of that state."""
+        """Each date's state, the probability of that state, and the level of stress."""
         own = self.probabilities.to_numpy()[np.arange(len(self.states)), self.states]
-        return pd.DataFrame({"state": self.states, "probability": own}).rename_axis("date")
+        columns = {"state": self.states, "probability": own, "stress": self.days["stress"]}
+        return pd.DataFrame(columns).rename_axis("date")
 
     @cached_property
-    def profile(self) -> pd.DataFrame:
-        profile = market_profile(np.expm1(self.returns), self.states, self.periods_per_year)
-        if self.strengths is not None:
-            profile["strength"] = self.strengths[profile.index]
-        return profile
+    def spell(self) -> pd.Series:
+        """The `state`, `start` and `length` of the latest spell, and whether it is `whole`."""
+        stretches = spells(self.states)
+        spell = stretches.iloc[-1].copy()
+        spell["whole"] = len(stretches) > 1
+        saved = self.saved
+        if saved and saved.last_spell and saved.leads_into(self.states.index):
+            later, before = self.states[self.states.index > saved.fitted_to], saved.last_spell
+            if not spell["whole"] and len(later) and before.state == spell["state"]:
+                spell["start"] = pd.Timestamp(before.start)
+                spell["length"], spell["whole"] = before.length + len(later), True
+        return spell
 
     @cached_property
-    def by_asset(self) -> pd.DataFrame:
-        return asset_profile(np.expm1(self.returns), self.states, self.periods_per_year)
+    def lacking(self) -> pd.Series:
+        """The last dates of the assets with no price on the latest date, latest first."""
+        book = self.book
+        wanted = self.assets if self.saved else book.returns.columns
+        missing = book.returns.loc[self.states.index[-1]].reindex(wanted).isna()
+        earlier = book.returns.loc[: self.states.index[-1]].notna()[::-1]
+        last = earlier.idxmax().where(earlier.any()).reindex(wanted)
+        return last[missing].sort_values(ascending=False, kind="stable")
 
     def headline(self) -> list[str]:
-        """Return the answer: which state, how sure, for how long, and how far to trust it."""
-        row = row_name(self.periods_per_year)
-        doubts = self.trust.sentences() if self.trust else []
+        """Return the answer, what it lacks, and how far to trust it."""
+        trust, portrait = self.trust, self.portrait
+        doubts = trust.sentences(portrait.noun) if trust else []
         if self.n_used == 1 and not self.states.any():
             why = "the data give no evidence of more" if self.sought_more else "no more were sought"
-            why = why if self.fitted_to is None else "the saved model has no more"
-            return [f"One state: {why}.", *doubts]
-        stretches = spells(self.states)
-        state, start, end, length = stretches.iloc[-1]
-        probability = self.table["probability"].iloc[-1]
-        usual = round(self.usual_spells[state])
-        usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
-        if self.fitted_to is None and (stretches["state"] == state).sum() == 1:
-            usually = "has not occurred before"
-        last = self.n_used - 1
-        among = f" of states 0 (calmest) to {last}" if 0 < state < last else ""
-        sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
+            why = "the saved model has no more" if self.saved else why
+            stress = self._on_stress() if len(portrait.stress_volatility) > 1 else []
+            return [f"One state: {why}.", *stress, *self._on_coverage(), *doubts]
         said = [
-            f"Latest, on {end.date()}: {self.names[state]}{among}, with probability {sure}.",
-            f"It has lasted {'at least ' * (len(stretches) == 1)}{count(length, row)}, since "
-            f"{start.date()}, and {usually}.",
+            *self._on_latest(),
+            *(trust.on_today() if trust else []),
+            *self._on_stress(),
+            *self._on_structure(),
+            *self._on_coverage(),
             *doubts,
         ]
-        if self.trust and self.trust.supported == 1:
-            return ["The data give no evidence of more than one state; these may be noise.", *said]
+        if trust and trust.supported == 1 and not portrait.levels:
+            why = "only levels of volatility, or noise" if trust.levels else "noise"
+            return [f"The data give no evidence of more than one state; these may be {why}.", *said]
         return said
 
-    def to_dict(self) -> dict[str, Any]:
-        return answer(
-            "discover",
-            as_of=self.states.index[-1],
-            headline=self.headline(),
-            last_dates=self.book.last_dates,
-            notes=self.notes,
-            state=self.states.iloc[-1],
-            probabilities=self.probabilities.iloc[-1].to_numpy(),
-        )
+    def _on_latest(self) -> list[str]:
+        row, spell = row_name(self.periods_per_year), self.spell
+        state, probability = spell["state"], self.table["probability"].iloc[-1]
+        usual = round(self.portrait.usual_spells[state])
+        usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
+        if not self.saved and (self.states == state).sum() == spell["length"]:
+            usually = "has not occurred before"
+        sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
+        return [
+            f"Latest, on {day(spell['end'])}: {self.portrait.names[state]}, with probability "
+            f"{sure}.",
+            f"It has lasted {'at least ' * (not spell['whole'])}{count(spell['length'], row)}, "
+            f"since {day(spell['start'])}, and {usually}.",
+        ]
 
-    @cached_property
-    def market(self) -> pd.Series:
-        return np.expm1(self.returns).mean(axis=1)
+    def _on_stress(self) -> list[str]:
+        level, volatility = self.days["stress"].iloc[-1], self.portrait.stress_volatility
+        if pd.isna(level) or not len(volatility):
+            return []
+        if len(volatility) == 1 and not level:
+            return [f"Stress: the {self.market_name} has one level of volatility."]
+        said = f"Stress: level {level} on a scale of 0 (calm) to {max(len(volatility) - 1, level)}"
+        if level < len(volatility) and np.isfinite(volatility[level]):
+            said += (
+                f", at which the {self.market_name}'s volatility is {volatility[level]:.1%} a year"
+            )
+        return [f"{said}."]
+
+    def _on_structure(self) -> list[str]:
+        structure = self.portrait.structure
+        if self.portrait.levels:
+            return [
+                "Structure: no discrete states. Volatility clusters, and the labels are only "
+                "levels of volatility."
+            ]
+        if structure in ("market volatility", "volatility"):
+            return [f"Structure: the {self.n_used} states differ in {structure} alone."]
+        if structure in ("means", "correlation"):
+            said = f"Structure: the {self.n_used} states differ in {structure}"
+            if self.spell["whole"]:
+                said += f", and it last changed on {day(self.spell['start'])}"
+            return [f"{said}."]
+        return []
+
+    def _on_coverage(self) -> list[str]:
+        said, book, latest = [], self.book, self.states.index[-1]
+        if len(self.lacking):
+            said.append(
+                f"This answer lacks {count(len(self.lacking), 'asset')} with no price on that "
+                f"date, last seen: {with_dates(self.lacking)}."
+            )
+        unused = book.returns.columns.difference(self.assets.union(self.lacking.index), sort=False)
+        if len(unused):
+            said.append(f"Left out of the model, as the notes explain: {some(unused)}.")
+        if len(fresher := book.last_dates[book.last_dates > latest]):
+            said.append(
+                f"Later prices do not count yet, as the other assets have none: "
+                f"{with_dates(fresher.sort_values(ascending=False, kind='stable'))}."
+            )
+        return said
 
     def caveat(self) -> str:
-        if self.fitted_to is None:
+        noun = self.portrait.noun
+        if self.saved is None:
             return (
-                "These are hindsight labels: each date's state also uses the dates after it. "
+                f"These are hindsight labels: each date's {noun} also uses the dates after it. "
                 "The backtest command shows what could have been known and traded at the time."
             )
-        seen = ", so it had seen some of them" if self.states.index[0] <= self.fitted_to else ""
+        fitted_to = self.saved.fitted_to
+        seen = ", so it had seen some of them" if self.states.index[0] <= fitted_to else ""
+        whose = "these rows'" if self.saved.portrait.profile.empty else "its own"
         return (
-            "Each date's state uses returns up to that date only. "
-            f"The saved model was fitted up to {self.fitted_to.date()}{seen}."
+            f"Each date's {noun} uses returns up to that date only. The saved model was fitted up "
+            f"to {day(fitted_to)}{seen}. The figures by {noun} are {whose}."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the answer as plain data, as `--json` prints it."""
+        spell, portrait, trust = self.spell, self.portrait, self.trust
+        last_dates = self.book.last_dates
+        return answer(
+            "discover",
+            as_of=spell["end"],
+            headline=self.headline(),
+            last_dates=last_dates.reindex(last_dates.index.union(self.assets, sort=False)),
+            notes=self.notes,
+            state=spell["state"],
+            description=portrait.names[spell["state"]],
+            probabilities=self.probabilities.iloc[-1].to_numpy(),
+            since=spell["start"],
+            stress=self.days["stress"].iloc[-1],
+            stress_volatility=portrait.stress_volatility,
+            structure=portrait.structure,
+            refits_agree=not trust.on_today() if trust and len(trust.refits) else None,
+            lacking=self.lacking.index,
+            states=self.profile,
+            fitted_to=self.saved.fitted_to if self.saved else spell["end"],
         )
 
     def __str__(self) -> str:
-        shown = self.profile.head(12).rename(columns={"mean": "yearly_mean"}).reset_index()
+        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.portrait.noun).reset_index()
         percent = dict.fromkeys(("share", "yearly_mean", "volatility"), "{:.1%}".format)
-        table = shown.to_string(
-            index=False, formatters=percent, float_format="{:.2f}".format, na_rep="-"
+        table = (
+            shown.drop(columns="description")
+            .rename(columns={"mean": "yearly_mean"})
+            .to_string(index=False, formatters=percent, float_format="{:.2f}".format, na_rep="-")
         )
         if hidden := len(self.profile) - len(shown):
             table += f"\nand {count(hidden, 'more state')}"
-        return "\n".join([*self.headline(), "", table, "", self.caveat()])
-
-
-def spells(states: pd.Series) -> pd.DataFrame:
-    """Return each unbroken stretch of one state: its `state`, `start`, `end` and `length`.
-
-    >>> spells(pd.Series([0, 0, 1, 0]))["length"].tolist()
-    [2, 1, 1]
-    """
-    starts = np.flatnonzero(states.ne(states.shift()))
-    stops = np.append(starts[1:], len(states))
-    return pd.DataFrame(
-        {
-            "state": states.to_numpy()[starts],
-            "start": states.index[starts],
-            "end": states.index[stops - 1],
-            "length": stops - starts,
-        }
-    )
-
-
-def mean_spells(states: pd.Series) -> pd.Series:
-    """Return the mean length of each state's finished spells; NaN if none has finished.
-
-    >>> mean_spells(pd.Series([0, 0, 0, 1, 0, 2])).tolist()
-    [2.0, 1.0, nan]
-    """
-    stretches = spells(states)
-    return stretches["length"].iloc[:-1].reindex(stretches.index).groupby(stretches["state"]).mean()
-
-
-def market_profile(returns: pd.DataFrame, states: pd.Series, periods_per_year: int) -> pd.DataFrame:
-    """Return, by state, the equal-weight market's yearly figures and the mean correlation."""
-    market = _yearly(returns.mean(axis=1).groupby(states), periods_per_year)
-    lengths = spells(states).groupby("state")["length"]
-    profile = {
-        "days": lengths.sum(),
-        "share": lengths.sum() / len(states),
-        "spells": lengths.size(),
-        "mean_spell": mean_spells(states),
-        **market,
-        "correlation": returns.groupby(states).apply(_mean_correlation),
-    }
-    return pd.DataFrame(profile).rename_axis("state")
-
-
-def asset_profile(returns: pd.DataFrame, states: pd.Series, periods_per_year: int) -> pd.DataFrame:
-    """Return each asset's yearly figures in each state, and its correlation with the market."""
-    groups = returns.groupby(states)
-    figures = _yearly(groups, periods_per_year)
-    figures["market_correlation"] = groups.apply(_market_correlation)
-    stacked = {name: figure.T.stack() for name, figure in figures.items()}
-    return pd.DataFrame(stacked).rename_axis(["asset", "state"]).reset_index()
-
-
-def _yearly(groups: pd.api.typing.DataFrameGroupBy, periods_per_year: int) -> dict[str, pd.Series]:
-    mean = groups.mean() * periods_per_year
-    volatility = groups.std() * np.sqrt(periods_per_year)
-    return {"mean": mean, "volatility": volatility, "sharpe": mean / volatility[volatility > 0]}
-
-
-def _standardised(returns: pd.DataFrame) -> pd.DataFrame:
-    deviations = returns.std(ddof=0)
-    return (returns - returns.mean()) / deviations.where(deviations > 0)
-
-
-def _mean_correlation(returns: pd.DataFrame) -> float:
-    """The variance of the sum gives the mean over all pairs, with no matrix."""
-    scores = _standardised(returns).dropna(axis=1)
-    assets = scores.shape[1]
-    if assets < 2:
-        return np.nan
-    return (scores.sum(axis=1).var(ddof=0) - assets) / (assets * (assets - 1))
-
-
-def _market_correlation(returns: pd.DataFrame) -> pd.Series:
-    market = _standardised(returns.mean(axis=1).to_frame())
-    return _standardised(returns).mul(market.iloc[:, 0], axis=0).mean()
+        described = [name for name in shown["description"] if ":" in name]
+        blocks = ["\n".join(self.headline()), table, "\n".join(described), self.caveat()]
+        return "\n\n".join(filter(None, blocks))

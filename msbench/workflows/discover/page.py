@@ -1,18 +1,22 @@
 """The page that `discover` writes."""
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
 from msbench._text import count
 from msbench.data.frequency import row_name
+from msbench.errors import Caution
 from msbench.report import style
 from msbench.report.page import Page, titled
-from msbench.report.style import MAX_POINTS, buckets, date_axis, thinned
-from msbench.workflows.discover.findings import Discovery, Trust, spells
+from msbench.workflows.discover import charts
+from msbench.workflows.discover.charts import MAX_NAMED, Key
+from msbench.workflows.discover.figures import spells
+from msbench.workflows.discover.findings import Discovery
+from msbench.workflows.discover.trust import Trust
 
-_MAX_NAMED_STATES = 10
 _RECENT_ROWS = 250
+# Other colours than those of stress, as a change of structure is neither calm nor dire.
+_STRUCTURE_RAMP = ("#2a9d78", "#9aa5b1", "#7a3fb0")
 _FORMATS = {
     "Share": ".1%",
     "Mean spell": ".1f",
@@ -26,227 +30,153 @@ _FORMATS = {
 
 
 def discover_page(found: Discovery) -> Page:
-    dates, row = found.states.index, row_name(found.periods_per_year)
+    dates, key = found.states.index, _state_key(found)
     page = Page(
-        "Market states",
-        f"{found.source}: {count(found.returns.shape[1], 'asset')}, {dates[0].date()} to "
+        "Levels of volatility" if found.portrait.levels else "Market states",
+        f"{found.source}: {count(len(found.assets), 'asset')}, {dates[0].date()} to "
         f"{dates[-1].date()}, by {found.method}",
     )
     page.lead(*found.headline())
     page.text(found.caveat())
+    _show_history(page, found, key)
+    _describe_states(page, found, key)
+    if found.trust is not None:
+        _describe_trust(page, found.trust)
+    page.section("What was read and changed")
+    page.notes([note for note in found.notes if isinstance(note, Caution)], warning=True)
+    page.notes([note for note in found.notes if not isinstance(note, Caution)])
+    return page
 
+
+def _state_key(found: Discovery) -> Key:
+    """Colour the states in the order of what they differ in."""
+    portrait, profile = found.portrait, found.profile.reindex(range(found.n_states))
+    if portrait.structure in ("means", "correlation"):
+        figure = "mean" if portrait.structure == "means" else "correlation"
+        colours = style.ramp(_STRUCTURE_RAMP, found.n_states)
+    else:
+        figure, colours = "volatility", style.state_colours(found.n_states)
+    if profile[figure].notna().all():
+        colours = [colours[rank] for rank in profile[figure].argsort().argsort()]
+    return Key(portrait.labels, colours)
+
+
+def _show_history(page: Page, found: Discovery, key: Key) -> None:
+    days, row, whose = found.days, row_name(found.periods_per_year), found.market_name
+    market, stress, noun = days["market"], days["stress"], found.portrait.noun
     page.section("History")
-    market = found.market
-    shading = _shading(found.states, found)
-    kind = "Hindsight states" if found.fitted_to is None else "States"
+    shading = charts.shading(found.states, key)
+    kind = "Levels of volatility" if found.portrait.levels else "States"
+    what = "the equal-weight average of" if found.weights is None else "your weights times"
     page.chart(
-        shading + _cumulative(market),
-        f"{kind}, shaded over the market: the equal-weight average of the returns as given.",
+        shading + charts.cumulative(market),
+        f"{kind}{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} the "
+        "returns as given.",
     )
-    page.chart(shading + _moves(market), f"The market's return each {row}.")
-    if found.book.volume is not None:
-        total = found.book.volume.reindex(dates).sum(axis=1, min_count=1)
-        volume = _series(total / total.median(), "Volume", ".2~f")
+    if found.portrait.structure in ("means", "correlation"):
+        page.notes(found.portrait.names[:MAX_NAMED])
+    if stress.notna().all() and stress.ne(found.states).any():
+        levels = range(max(stress.max() + 1, len(found.portrait.stress_volatility)))
+        names = [f"Stress {level}" + " (calm)" * (not level) for level in levels]
         page.chart(
-            shading + volume,
+            charts.shading(stress, Key(names, style.state_colours(len(names))))
+            + charts.moves(market),
+            f"Stress, the level of volatility, shaded over the {whose}'s return each {row}.",
+        )
+    else:
+        page.chart(shading + charts.moves(market), f"The {whose}'s return each {row}.")
+    if found.book.volume is not None:
+        total = found.book.volume.reindex(days.index).sum(axis=1, min_count=1)
+        page.chart(
+            shading + charts.series(total / total.median(), "Volume", ".2~f"),
             f"Units traded over all assets, as a multiple of the median, {total.median():,.0f}.",
         )
     if found.n_used > 1:
         page.chart(
-            _series(found.probabilities[found.n_used - 1], "Probability", ".2f"),
-            "The probability of the most volatile state.",
+            charts.series(found.probabilities[found.n_used - 1], "Probability", ".2f"),
+            f"The probability of {noun} {found.n_used - 1}.",
         )
-    if len(dates) > 4 * _RECENT_ROWS:
+    if len(days) > 4 * _RECENT_ROWS:
         page.chart(
-            _shading(found.states.tail(_RECENT_ROWS), found)
-            + _cumulative(market.tail(_RECENT_ROWS)).properties(height=180),
+            charts.shading(found.states.tail(_RECENT_ROWS), key)
+            + charts.cumulative(market.tail(_RECENT_ROWS)).properties(height=180),
             f"The last {count(_RECENT_ROWS, row)}, close up.",
         )
-    page.chart(_histogram(market, found), f"How the market's returns are spread, in {row}s.")
-
-    _describe_states(page, found)
-    if found.trust is not None:
-        _describe_trust(page, found, found.trust)
-    page.section("What was read and changed").notes(found.notes)
-    return page
+    page.chart(
+        charts.histogram(market, found.states, key),
+        f"How the {whose}'s returns are spread, in {row}s.",
+    )
 
 
-def _describe_states(page: Page, found: Discovery) -> None:
-    row = row_name(found.periods_per_year)
-    names = dict(enumerate(found.names))
-    colours = dict(zip(found.names, style.state_colours(found.n_states), strict=True))
-    page.section("The states")
+def _describe_states(page: Page, found: Discovery, key: Key) -> None:
+    row, noun = row_name(found.periods_per_year), found.portrait.noun
+    names = dict(enumerate(key.names))
+    colours = dict(zip(key.names, key.colours, strict=True))
+
+    def named(table: pd.DataFrame) -> pd.DataFrame:
+        table = titled(table.assign(state=table["state"].map(names)))
+        headings = {"State": noun.title(), "Days": f"{row.title()}s", "Strength": "Strength g"}
+        return table.rename(columns=headings)
+
+    page.section(f"The {noun}s")
+    own = found.saved and not found.saved.portrait.profile.empty
     page.table(
-        titled(found.profile.rename(index=names).reset_index()).rename(
-            columns={"Days": f"{row.title()}s", "Strength": "Strength g"}
-        ),
-        "Mean, volatility and Sharpe ratio are the market's, per year, with cash at zero. "
-        "Correlation is the mean over pairs of assets. States are numbered by the assets' "
-        "volatility.",
+        named(found.profile.drop(columns="description").reset_index()),
+        f"{'From the fit of the saved model. ' if own else ''}Mean, volatility and Sharpe ratio "
+        f"are the {found.market_name}'s, per year, with cash at zero. Correlation is the mean over "
+        "pairs of assets.",
         formats=_FORMATS,
         colours=colours,
     )
-    if found.strengths is not None:
+    page.notes(name for name in found.portrait.names if ":" in name)
+    if "strength" in found.profile:
         page.text(
             "The strength g says how alike ASPC finds a state's days. Singo's study doubts states "
             "with g near or below 0.25, but that is no general test: true states can be weaker."
         )
-    by_asset = found.by_asset.assign(state=found.by_asset["state"].map(names))
     page.heading("By asset")
-    if found.n_states <= _MAX_NAMED_STATES:
-        page.chart(_assets(by_asset, found), "Each point is one asset in one state.")
+    if found.n_states <= MAX_NAMED and found.by_asset["mean"].notna().any():
+        page.chart(charts.assets(found.by_asset, key), f"Each point is one asset in one {noun}.")
     page.table(
-        titled(by_asset),
+        named(found.by_asset),
         "assets.csv has every row.",
         formats=_FORMATS,
-        folded="Each asset's figures in each state",
+        folded=f"Each asset's figures in each {noun}",
         max_rows=3000,
     )
     if found.n_states == 1:
         return
     page.heading("Transitions")
-    if found.n_states <= _MAX_NAMED_STATES:
-        targets = [f"To state {state}" for state in names]
+    if found.n_states <= MAX_NAMED:
+        targets = [f"To {noun} {state}" for state in names]
         page.table(
-            pd.DataFrame(found.transition, pd.Index(found.names, name="From"), targets),
-            f"The probability of each state on the next {row}.",
+            pd.DataFrame(found.transition, pd.Index(key.names, name="From"), targets),
+            f"The probability of each {noun} on the next {row}.",
             formats=dict.fromkeys(targets, ".1%"),
             colours=colours,
         )
-    latest_first = spells(found.states)[::-1]
     page.table(
-        titled(latest_first.assign(state=latest_first["state"].map(names))),
-        colours=colours,
-        folded="Every spell, latest first",
+        named(spells(found.states)[::-1]), colours=colours, folded="Every spell, latest first"
     )
 
 
-def _describe_trust(page: Page, found: Discovery, trust: Trust) -> None:
+def _describe_trust(page: Page, trust: Trust) -> None:
     page.section("How far to trust it")
     if trust.evidence:
+        chosen = "no discrete states" if trust.supported == 1 else f"{trust.supported} states"
         page.table(
-            pd.DataFrame(trust.evidence.items(), columns=["States", "Evidence against one state"]),
-            "MarketHMM's log-likelihood over that of one state, in nats, after allowing for the "
-            f"further parameters. It chooses {count(trust.supported or 1, 'state')}.",
-            formats={"Evidence against one state": ",.1f"},
+            pd.DataFrame(trust.evidence.items(), columns=["States", "Evidence for them"]),
+            "MarketHMM's score over that of a market whose volatility clusters with no states, in "
+            f"nats. It chooses {chosen}.",
+            formats={"Evidence for them": ",.1f"},
         )
     if len(trust.agreement):
+        agrees = np.where(trust.agreement["agrees_on_latest"], "agrees", "disagrees")
+        table = trust.agreement.drop(columns=["latest_state", "agrees_on_latest"])
         page.table(
-            titled(trust.agreement),
-            "Each row finds the states again with one thing changed. Agreement is "
-            "the adjusted Rand index with the states above: 0 for chance, 1 for identical. Methods "
-            "look for different kinds of state, so they agree less than seeds should.",
+            titled(table.assign(latest_date=agrees).rename(columns={"states": "labels"})),
+            "Each row fits again with one thing changed. Agreement is the adjusted Rand index with "
+            "the labels above: 0 for chance, 1 for identical. Methods look for different things, "
+            "so they agree less than seeds should.",
             formats=_FORMATS,
         )
-
-
-def _state_colour(found: Discovery) -> alt.Color:
-    legend = alt.Legend(title=None) if found.n_states <= _MAX_NAMED_STATES else None
-    return alt.Color("state:N", scale=style.state_scale(found.names), legend=legend)
-
-
-def _shading(states: pd.Series, found: Discovery) -> alt.Chart:
-    stretches = spells(states)
-    if len(stretches) > MAX_POINTS:
-        commonest = states.groupby(buckets(states)).transform(lambda part: part.mode().iloc[0])
-        stretches = spells(commonest)
-    # A return belongs to the time since the close before it.
-    stretches["from"] = stretches["end"].shift(fill_value=states.index[0])
-    stretches["state"] = np.array(found.names)[stretches["state"]]
-    return (
-        alt.Chart(stretches)
-        .mark_rect(opacity=0.3)
-        .encode(
-            x=date_axis("from"),
-            x2="end:T",
-            color=_state_colour(found),
-            tooltip=["state:N", "start:T", "end:T", "length:Q"],
-        )
-    )
-
-
-def _cumulative(market: pd.Series) -> alt.Chart:
-    grown = (1 + market).cumprod()
-    scale = style.tight_scale(log=grown.max() > 5 * grown.min())
-    return _line(thinned(grown, "last"), "Growth of 1", ",.4~r", scale).properties(height=280)
-
-
-def _series(values: pd.Series, title: str, number_format: str) -> alt.Chart:
-    points = thinned(values, "mean").round(3)
-    return _line(points, title, number_format, alt.Scale()).properties(height=120)
-
-
-def _line(points: pd.Series, title: str, number_format: str, scale: alt.Scale) -> alt.Chart:
-    axis = alt.Axis(format=number_format, minExtent=44, tickCount=5)
-    return (
-        alt.Chart(pd.DataFrame({"date": points.index, "value": points.to_numpy()}))
-        .mark_line(color=style.INK, strokeWidth=1.2)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title=title, scale=scale, axis=axis),
-            tooltip=["date:T", alt.Tooltip("value:Q", title=title, format=number_format)],
-        )
-    )
-
-
-def _moves(market: pd.Series) -> alt.Chart:
-    """Draw the lowest and highest return of each bucket, so that no crash is thinned away."""
-    groups = market.groupby(buckets(market))
-    extremes = market[market.index.isin([*groups.idxmin(), *groups.idxmax()])].round(5)
-    return (
-        alt.Chart(pd.DataFrame({"date": extremes.index, "value": extremes.to_numpy()}))
-        .mark_rule(color=style.INK)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title="Return", axis=alt.Axis(format="~%", minExtent=44)),
-            y2=alt.datum(0),
-            tooltip=["date:T", alt.Tooltip("value:Q", title="return", format=".2%")],
-        )
-        .properties(height=160)
-    )
-
-
-def _histogram(market: pd.Series, found: Discovery) -> alt.Chart:
-    low, high = market.quantile([0.002, 0.998])
-    edges = np.histogram_bin_edges(market, bins=60, range=(low, high + 1e-9))
-    bins = np.searchsorted(edges[1:-1], market)
-    counts = pd.DataFrame({"bin": bins, "order": found.states}).value_counts().reset_index()
-    counts = counts.assign(
-        low=edges[counts["bin"]],
-        high=edges[counts["bin"] + 1],
-        state=np.array(found.names)[counts["order"]],
-    )
-    return (
-        alt.Chart(counts)
-        .mark_bar()
-        .encode(
-            x=alt.X("low:Q", bin="binned", title="Return (the end bars hold all beyond them)").axis(
-                format=".1%", tickCount=8
-            ),
-            x2="high:Q",
-            y=alt.Y("count:Q", title="Count", stack="zero", axis=alt.Axis(minExtent=44)),
-            color=_state_colour(found),
-            order=alt.Order("order:Q", sort="descending"),
-            tooltip=["state:N", alt.Tooltip("low:Q", title="from", format=".2%"), "count:Q"],
-        )
-        .properties(height=180)
-    )
-
-
-def _assets(by_asset: pd.DataFrame, found: Discovery) -> alt.Chart:
-    percent = alt.Axis(format="~%")
-    return (
-        alt.Chart(by_asset[["asset", "state", "mean", "volatility"]].dropna().round(4))
-        .mark_circle(opacity=0.6, size=60 if found.returns.shape[1] < 100 else 18)
-        .encode(
-            x=alt.X("volatility:Q", title="Yearly volatility", axis=percent),
-            y=alt.Y("mean:Q", title="Yearly mean", axis=percent),
-            color=_state_colour(found),
-            tooltip=[
-                "asset:N",
-                "state:N",
-                alt.Tooltip("mean:Q", format=".1%"),
-                alt.Tooltip("volatility:Q", format=".1%"),
-            ],
-        )
-    )

@@ -1,28 +1,42 @@
 """A fitted model as a file: NumPy arrays and a JSON header, with nothing that can run code."""
 
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel
+from numpy.typing import NDArray
+from pydantic import BaseModel, FiniteFloat, PositiveInt
 
 import msbench
 from msbench import states
-from msbench._text import count, some
-from msbench.data.frequency import longest_step
-from msbench.errors import InputError
-from msbench.states.label_filter import LabelFilter, StateFilter
+from msbench._arrays import Floats
+from msbench._text import count, day, some
+from msbench.data.cleaning import bound_causally, usual_moves
+from msbench.data.frequency import longest_step, row_name
+from msbench.errors import Caution, InputError
+from msbench.states.label_filter import LabelFilter
 from msbench.workflows._output import PathName
+from msbench.workflows.discover.figures import ASSET_FIGURES
+from msbench.workflows.discover.filters import Filters
+from msbench.workflows.discover.portrait import Portrait, structure_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAX_BYTES = 1_000_000_000
-_FILTER_PREFIX = "filter."
 _LEAST_COVERAGE = 0.8
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Spell(BaseModel):
+    state: int
+    start: date
+    length: int
 
 
 class _Version(BaseModel):
@@ -35,46 +49,64 @@ class _Header(_Version):
     method: str
     filter: Literal["market-hmm", "labels"]
     assets: list[str]
-    periods_per_year: int
-    usual_spells: list[float]
+    periods_per_year: PositiveInt
+    usual_spells: list[FiniteFloat]
     fitted_to: date
+    # From version 2.
+    structure: str | None = None
+    calendar: str | None = None
+    weights: dict[str, FiniteFloat] | None = None
+    last_spell: Spell | None = None
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    """A filter, and the last uncleaned returns it was fitted on, which lead into later ones."""
+    """Filters as they stood when the fit ended, and what it found. It holds no returns.
+
+    `usual` is how far each asset then strayed from the market, by which later moves are bounded.
+    The portrait of a version 1 file has no figures.
+    """
 
     method: str
-    state_filter: StateFilter
-    lead_in: pd.DataFrame
+    filters: Filters
+    portrait: Portrait
+    usual: Floats
     periods_per_year: int
-    usual_spells: list[float]
-
-    @property
-    def fitted_to(self) -> pd.Timestamp:
-        return self.lead_in.index[-1]
+    fitted_to: pd.Timestamp
+    calendar: str | None = None
+    last_spell: Spell | None = None
 
     def save(self, path: PathName) -> None:
+        filters, portrait = self.filters, self.portrait
         header = _Header(
             format="msbench-states",
             version=FORMAT_VERSION,
             written_by=f"msbench {msbench.__version__}",
             method=self.method,
-            filter="labels" if isinstance(self.state_filter, LabelFilter) else "market-hmm",
-            assets=list(self.lead_in.columns),
+            filter="labels" if isinstance(filters.states, LabelFilter) else "market-hmm",
+            assets=list(filters.assets),
             periods_per_year=self.periods_per_year,
-            usual_spells=self.usual_spells,
+            usual_spells=portrait.usual_spells.tolist(),
             fitted_to=self.fitted_to.date(),
+            structure=portrait.structure,
+            calendar=self.calendar,
+            weights=None if filters.weights is None else filters.weights.to_dict(),
+            last_spell=self.last_spell,
         )
-        arrays = {_FILTER_PREFIX + k: v for k, v in self.state_filter.to_arrays().items()}
+        groups = {
+            "filter": filters.states.to_arrays(),
+            "stress": filters.stress.to_arrays() if filters.stress else {},
+            "summary": _columns(portrait.profile.reset_index()),
+            "by_asset": _columns(portrait.by_asset),
+        }
         with Path(path).open("wb") as file:
             np.savez_compressed(
                 file,
                 allow_pickle=False,
                 header=np.array(header.model_dump_json()),
-                lead_in_dates=self.lead_in.index.to_numpy("datetime64[s]"),
-                lead_in_returns=self.lead_in.to_numpy(),
-                **arrays,
+                usual_moves=self.usual,
+                stress_volatility=portrait.stress_volatility,
+                **{f"{group}.{k}": v for group, part in groups.items() for k, v in part.items()},
             )
 
     @classmethod
@@ -105,25 +137,42 @@ class SavedModel:
             )
         header = _Header.model_validate_json(text)
         kind = LabelFilter if header.filter == "labels" else states.MarketHMM
-        state_filter = kind.from_arrays(
-            {
-                name.removeprefix(_FILTER_PREFIX): array
-                for name, array in arrays.items()
-                if name.startswith(_FILTER_PREFIX)
-            }
+        stress = _group(arrays, "stress")
+        filters = Filters(
+            kind.from_arrays(_group(arrays, "filter")),
+            states.MarketHMM.from_arrays(stress) if stress else None,
+            pd.Index(header.assets),
+            None if header.weights is None else pd.Series(header.weights),
         )
-        dates = pd.DatetimeIndex(arrays["lead_in_dates"], name="date")
-        lead_in = pd.DataFrame(arrays["lead_in_returns"], dates, header.assets)
-        trial = state_filter.filter_proba(lead_in.fillna(0.0))
+        if version == 1:
+            filters, portrait, usual = _from_version_1(header, arrays, filters)
+        else:
+            portrait, usual = _portrait(header, arrays), arrays["usual_moves"]
+        row = pd.DataFrame([usual], columns=header.assets)
+        trial = filters.states.filter_proba(filters.for_states(row))
         if trial.shape[1] != len(header.usual_spells) or not np.isfinite(trial).all():
             raise ValueError("the arrays do not make a filter")
         return cls(
-            header.method, state_filter, lead_in, header.periods_per_year, header.usual_spells
+            header.method,
+            filters,
+            portrait,
+            usual,
+            header.periods_per_year,
+            pd.Timestamp(header.fitted_to),
+            header.calendar,
+            header.last_spell,
         )
 
-    def lead_into(self, returns: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-        """Return `returns` for the model's assets, after the saved rows that come before them."""
-        assets = self.lead_in.columns
+    def check(self, returns: pd.DataFrame, periods_per_year: int) -> list[str]:
+        """Refuse returns that are not of the kind that was fitted, and note lesser differences."""
+        ours, theirs = row_name(periods_per_year), row_name(self.periods_per_year)
+        # A few dates around a holiday say little about the frequency.
+        if ours != theirs and len(returns) > 3:
+            raise InputError(
+                f"the model was fitted on a row a {theirs}, but these are a row a {ours}."
+            )
+        notes: list[str] = []
+        assets = self.filters.assets
         missing = assets.difference(returns.columns, sort=False)
         if len(missing) > (1 - _LEAST_COVERAGE) * len(assets):
             raise InputError(
@@ -131,13 +180,53 @@ class SavedModel:
                 f"{some(missing)}. Fit a new model, or give the assets their earlier names."
             )
         if len(missing):
-            notes.append(f"Not in the file, so filled from the market's move: {some(missing)}.")
-        if len(unused := returns.columns.difference(assets, sort=False)):
+            named = some(missing)
+            notes.append(Caution(f"Not in the file, so filled from the market's move: {named}."))
+        if len(unused := returns.columns.difference(self.filters.columns, sort=False)):
             notes.append(f"Not in the model, so left out: {some(unused)}.")
-        earlier = self.lead_in[self.lead_in.index < returns.index[0]]
-        if (returns.index[0] - self.fitted_to).days > longest_step(365 / self.periods_per_year):
+        if not self.leads_into(returns.index):
             notes.append(
-                f"No rows from {self.fitted_to.date()}, where the fit ended, to "
-                f"{returns.index[0].date()}, so the first states lean on old returns."
+                Caution(
+                    f"No rows from {day(self.fitted_to)}, where the fit ended, to "
+                    f"{day(returns.index[returns.index > self.fitted_to][0])}, so the first "
+                    "states after that lean on old returns."
+                )
             )
-        return pd.concat([earlier, returns.reindex(columns=assets)])
+        return notes
+
+    def leads_into(self, dates: pd.DatetimeIndex) -> bool:
+        """Tell whether the dates after the fit follow it with no hole."""
+        waits = (dates[dates > self.fitted_to][:1] - self.fitted_to).days
+        return not (waits > longest_step(365 / self.periods_per_year)).any()
+
+
+def _columns(table: pd.DataFrame) -> Arrays:
+    return {name: np.array(column.tolist()) for name, column in table.items()}
+
+
+def _group(arrays: Arrays, group: str) -> Arrays:
+    prefix = f"{group}."
+    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+
+
+def _portrait(header: _Header, arrays: Arrays) -> Portrait:
+    profile = pd.DataFrame(_group(arrays, "summary")).set_index("state")
+    if not {"volatility", "description"} <= set(profile):
+        raise ValueError("the summary lacks columns")
+    return Portrait(
+        header.structure,
+        profile,
+        pd.DataFrame(_group(arrays, "by_asset"))[["asset", "state", *ASSET_FIGURES]],
+        np.array(header.usual_spells),
+        arrays["stress_volatility"].astype(float),
+    )
+
+
+def _from_version_1(
+    header: _Header, arrays: Arrays, filters: Filters
+) -> tuple[Filters, Portrait, Floats]:
+    """Version 1 held the fit's last returns, in place of what the filter had learnt from them."""
+    lead_in = pd.DataFrame(arrays["lead_in_returns"], columns=header.assets)
+    blank, spells = pd.DataFrame(), np.array(header.usual_spells)
+    portrait = Portrait(structure_of(filters.states), blank, blank, spells, np.empty(0))
+    return filters.after(bound_causally(lead_in)), portrait, usual_moves(lead_in)

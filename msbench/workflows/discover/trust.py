@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from msbench._arrays import Integers
 from msbench._numerics.agreement import adjusted_rand
 from msbench._options import STATE_METHOD
 from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.workflows._state_method import Method
+from msbench.workflows.discover.portrait import LEVELS, structure_of
 
 _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 # Only ASPC finds more states than this; other methods would take long to fail at it.
@@ -21,29 +23,45 @@ _WEAK_AGREEMENT = 0.5
 
 @dataclass(frozen=True)
 class Trust:
-    """`evidence` is MarketHMM's, in nats, for each number of states over one, and
-    `supported` the number it chooses. `agreement` has a row for each refit with something changed.
+    """`evidence` is MarketHMM's, in nats, for each number of states over none. It chooses
+    `supported` states, which is one where it finds none, or only `levels` of volatility.
+    `agreement` has a row for each refit with something changed.
     """
 
     evidence: dict[int, float]
     supported: int | None
     agreement: pd.DataFrame
+    levels: bool = False
 
-    def sentences(self) -> list[str]:
+    @property
+    def refits(self) -> pd.DataFrame:
+        """The rows of the same method, which ought to agree."""
+        return self.agreement[self.agreement["changed"] != "methods"]
+
+    def on_today(self) -> list[str]:
+        dissent = self.refits["to"][~self.refits["agrees_on_latest"]]
+        if dissent.empty:
+            return []
+        return [
+            f"Refits disagree about this date: {len(dissent)} of {len(self.refits)} give another "
+            f"answer ({', '.join(dissent)})."
+        ]
+
+    def sentences(self, noun: str) -> list[str]:
         said = []
         if self.supported and self.supported > 1:
             said.append(
-                f"MarketHMM's evidence favours {self.supported} states over one, by "
-                f"{self.evidence[self.supported]:,.0f} nats."
+                f"MarketHMM's evidence favours {self.supported} states over volatility clustering "
+                f"alone, by {self.evidence[self.supported]:,.0f} nats."
             )
         scores = self.agreement.groupby("changed", sort=False)["agreement"].mean()
         if len(scores):
             listed = ", ".join(f"{score:.2f} across {what}" for what, score in scores.items())
             said.append(f"Agreement, from 0 for chance to 1 for identical: {listed}.")
         if scores.get("seeds", 1) < _WEAK_AGREEMENT:
-            said.append("Another seed gives other states, so do not rely on these.")
+            said.append(f"Another seed gives other {noun}s, so do not rely on these.")
         elif scores.get("asset samples", 1) < _WEAK_AGREEMENT:
-            said.append("Other assets give other states, so these need not be the market's.")
+            said.append(f"Other assets give other {noun}s, so these need not be the market's.")
         return said
 
 
@@ -53,12 +71,13 @@ def assess(
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
     trials = _trials(method, int(labels.max()) + 1, returns)
-    evidence, supported, rows = {}, None, []
+    evidence, supported, levels, rows = {}, None, False, []
     with progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
-            judged = method.name == STATE_METHOD and method.states == "auto"
+            judged = (method.name, method.states, method.params) == (STATE_METHOD, "auto", {})
             judge = estimator if judged else Method(seed=method.seed)(returns)
-            evidence, supported = judge.evidence_, judge.n_states_
+            evidence, levels = judge.evidence_, structure_of(judge) == LEVELS
+            supported = 1 if levels else judge.n_states_
         except InputError as error:
             notes.append(f"Could not weigh the evidence for states: {error}")
         advance(1)
@@ -69,11 +88,29 @@ def assess(
                 notes.append(f"Could not compare with {to}: {error}")
             else:
                 both = (labels >= 0) & (theirs >= 0)
-                score = adjusted_rand(labels[both], theirs[both])
-                rows.append((changed, to, score, theirs.max() + 1, theirs[both][-1]))
+                ours, theirs = labels[both], theirs[both]
+                score, alike = adjusted_rand(ours, theirs), _end_alike(ours, theirs)
+                rows.append((changed, to, score, theirs.max() + 1, theirs[-1], alike))
             advance(1)
-    agreement = pd.DataFrame(rows, columns=["changed", "to", "agreement", "states", "latest_state"])
-    return Trust(evidence, supported, agreement)
+    columns = ["changed", "to", "agreement", "states", "latest_state", "agrees_on_latest"]
+    agreement = pd.DataFrame(rows, columns=columns).astype({"agrees_on_latest": bool})
+    return Trust(evidence, supported, agreement, levels)
+
+
+def _end_alike(ours: Integers, theirs: Integers) -> bool:
+    """Tell whether the last states are the same one, whatever their numbers.
+
+    One fit may split a state of the other, so either may hold most of the other's days.
+
+    >>> _end_alike(np.array([0, 0, 1, 1, 2]), np.array([1, 1, 0, 0, 0]))
+    True
+    >>> _end_alike(np.array([0, 0, 1, 1, 1]), np.array([0, 0, 1, 1, 0]))
+    False
+    """
+    return any(
+        np.bincount(one[other == other[-1]]).argmax() == one[-1]
+        for one, other in ((ours, theirs), (theirs, ours))
+    )
 
 
 def _trials(

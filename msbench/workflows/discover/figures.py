@@ -1,0 +1,110 @@
+"""The figures of each state, from simple returns as given: days by assets, NaN where unknown."""
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats
+
+# The figures of fewer rows than this would give those rows' returns away.
+_FEWEST_ROWS = 3
+ASSET_FIGURES = ("mean", "volatility", "sharpe", "market_correlation")
+
+
+def spells(states: pd.Series) -> pd.DataFrame:
+    """Return each unbroken stretch of one state: its `state`, `start`, `end` and `length`.
+
+    >>> spells(pd.Series([0, 0, 1, 0]))["length"].tolist()
+    [2, 1, 1]
+    """
+    starts = np.flatnonzero(states.ne(states.shift()))
+    stops = np.append(starts[1:], len(states))
+    return pd.DataFrame(
+        {
+            "state": states.to_numpy()[starts],
+            "start": states.index[starts],
+            "end": states.index[stops - 1],
+            "length": stops - starts,
+        }
+    )
+
+
+def mean_spells(states: pd.Series) -> pd.Series:
+    """Return the mean length of each state's finished spells; NaN if none has finished.
+
+    >>> mean_spells(pd.Series([0, 0, 0, 1, 0, 2])).tolist()
+    [2.0, 1.0, nan]
+    """
+    stretches = spells(states)
+    return stretches["length"].iloc[:-1].reindex(stretches.index).groupby(stretches["state"]).mean()
+
+
+def market_return(returns: pd.DataFrame, weights: pd.Series | None) -> pd.Series:
+    """Return what the weights earn, or equal ones. An asset with no price is held at its last."""
+    if weights is None:
+        return returns.fillna(0.0).mean(axis=1)
+    return returns.reindex(columns=weights.index).fillna(0.0) @ weights
+
+
+def market_profile(
+    returns: pd.DataFrame, market: pd.Series, states: pd.Series, periods_per_year: int
+) -> pd.DataFrame:
+    """Return, by state, the market's yearly figures and the mean correlation between assets."""
+    figures = _yearly(market.to_frame(0), market.notna().to_frame(0), states, periods_per_year)
+    lengths = spells(states).groupby("state")["length"]
+    profile = {
+        "days": lengths.sum(),
+        "share": lengths.sum() / len(states),
+        "spells": lengths.size(),
+        "mean_spell": mean_spells(states),
+        **{name: figure[0] for name, figure in figures.items()},
+        "correlation": returns.groupby(states).apply(_mean_correlation),
+    }
+    return pd.DataFrame(profile).rename_axis("state")
+
+
+def asset_profile(
+    returns: pd.DataFrame,
+    spans: pd.DataFrame,
+    market: pd.Series,
+    states: pd.Series,
+    periods_per_year: int,
+) -> pd.DataFrame:
+    """Return each asset's yearly figures in each state, and its correlation with the market."""
+    figures = _yearly(returns, spans, states, periods_per_year)
+    figures["market_correlation"] = returns.groupby(states).apply(_correlation_with, market)
+    stacked = {name: figure.T.stack() for name, figure in figures.items()}
+    return pd.DataFrame(stacked).rename_axis(["asset", "state"]).reset_index()
+
+
+def _yearly(
+    returns: pd.DataFrame, spans: pd.DataFrame, states: pd.Series, periods_per_year: int
+) -> dict[str, pd.DataFrame]:
+    """A return that covers several rows has the mean and the variance of as many."""
+    known, rows = returns.groupby(states).count(), spans.groupby(states).sum()
+    drift = returns.groupby(states).sum() / rows.where(known >= _FEWEST_ROWS)
+    squares = np.square(returns - spans * drift.loc[states].to_numpy()).groupby(states).sum()
+    variance = (squares / rows * known / (known - 1)).where(drift.notna())
+    mean, volatility = drift * periods_per_year, np.sqrt(variance * periods_per_year)
+    return {"mean": mean, "volatility": volatility, "sharpe": mean / volatility[volatility > 1e-12]}
+
+
+def standardised(values: Floats) -> Floats:
+    """Return each column's standard scores: NaN where unknown, or where it does not vary."""
+    frame = pd.DataFrame(values)
+    deviations = frame.std(ddof=0)
+    return ((frame - frame.mean()) / deviations.where(deviations > 0)).to_numpy()
+
+
+def _mean_correlation(returns: pd.DataFrame) -> float:
+    """The square of each day's sum gives the mean over all pairs, with no matrix."""
+    scores = standardised(returns.to_numpy())
+    known = (~np.isnan(scores)).sum(axis=1)
+    if not (pairs := known @ (known - 1)):
+        return np.nan
+    return (np.square(np.nansum(scores, axis=1)).sum() - np.nansum(np.square(scores))) / pairs
+
+
+def _correlation_with(returns: pd.DataFrame, market: pd.Series) -> pd.Series:
+    values = returns.to_numpy()
+    beside = np.where(np.isnan(values), np.nan, market[returns.index].to_numpy()[:, None])
+    return pd.DataFrame(standardised(values) * standardised(beside), columns=returns.columns).mean()

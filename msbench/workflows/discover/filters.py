@@ -1,0 +1,60 @@
+"""The fitted filters that answer the two questions: which state, and how much stress."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from msbench.states.label_filter import StateFilter
+from msbench.workflows.discover.figures import market_return
+
+
+@dataclass(frozen=True)
+class Filters:
+    """`stress` is None where `states` gives the stress too. Given `weights`, whichever gives the
+    stress reads the portfolio's return, and otherwise both read the `assets`.
+
+    The methods take log returns that are complete for `assets`, beside any others that are held.
+    """
+
+    states: StateFilter
+    stress: Any
+    assets: pd.Index
+    weights: pd.Series | None
+
+    @property
+    def columns(self) -> pd.Index:
+        """The fitted assets, then the others that are held."""
+        held = self.assets if self.weights is None else self.weights.index
+        return self.assets.union(held, sort=False)
+
+    def for_states(self, returns: pd.DataFrame) -> pd.DataFrame:
+        if self.stress is None and self.weights is not None:
+            return self.for_stress(returns)
+        return returns[self.assets]
+
+    def for_stress(self, returns: pd.DataFrame) -> pd.DataFrame:
+        return portfolio(returns, self.weights)
+
+    def stress_levels(self, returns: pd.DataFrame) -> pd.Series:
+        """Return each row's level of volatility, from that row and earlier ones."""
+        levels = self.stress.filter_proba(self.for_stress(returns)).argmax(axis=1)
+        return pd.Series(levels, returns.index)
+
+    def after(self, returns: pd.DataFrame) -> Self:
+        """Return the filters as they stand once they have read these rows."""
+        return replace(
+            self,
+            states=self.states.after(self.for_states(returns)),
+            stress=self.stress and self.stress.after(self.for_stress(returns)),
+        )
+
+    def restarted(self) -> Self:
+        return replace(
+            self, states=self.states.restarted(), stress=self.stress and self.stress.restarted()
+        )
+
+
+def portfolio(returns: pd.DataFrame, weights: pd.Series | None) -> pd.DataFrame:
+    return market_return(np.expm1(returns), weights).to_frame("portfolio")

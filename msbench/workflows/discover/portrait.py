@@ -1,0 +1,101 @@
+"""What a fit found its states to be like. A saved model keeps this, and shows it for later days."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats
+from msbench.workflows.discover.figures import asset_profile, market_profile
+from msbench.workflows.discover.words import describe, loudness
+
+LEVELS = "levels of volatility"
+_MOST_DESCRIBED = 10
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """The tables of summary.csv and assets.csv, and what the states differ in.
+
+    `structure` is `LEVELS`, MarketHMM's `structure_`, or None where the method does not say.
+    `usual_spells` is zero for a spare state, which had no days. `stress_volatility` is the
+    market's yearly volatility at each level of stress.
+    """
+
+    structure: str | None
+    profile: pd.DataFrame
+    by_asset: pd.DataFrame
+    usual_spells: Floats
+    stress_volatility: Floats
+
+    @classmethod
+    def of(
+        cls,
+        estimator: Any,
+        days: pd.DataFrame,
+        returns: pd.DataFrame,
+        spans: pd.DataFrame,
+        periods_per_year: int,
+        n_states: int,
+    ) -> Self:
+        """`days` has each date's `state`, `stress` and `market`; `returns` are simple ones."""
+        structure = structure_of(estimator)
+        states, market = days["state"], days["market"]
+        profile = market_profile(returns, market, states, periods_per_year)
+        if hasattr(estimator, "strengths_"):
+            profile["strength"] = estimator.strengths_[profile.index]
+        if structure == LEVELS or len(profile) > _MOST_DESCRIBED:
+            words = loudness(profile["volatility"])
+        else:
+            words = describe(returns, states, profile["volatility"])
+        profile["description"] = [_name(structure, *each) for each in words.items()]
+        # A state in its first spell gets the length so far, as zero stands for no days at all.
+        usual = profile["mean_spell"].fillna(profile["days"]).reindex(range(n_states), fill_value=0)
+        by_stress = market.groupby(days["stress"]).std() * np.sqrt(periods_per_year)
+        return cls(
+            structure,
+            profile,
+            asset_profile(returns, spans, market, states, periods_per_year),
+            usual.to_numpy(float),
+            by_stress.reindex(range(days["stress"].max() + 1)).to_numpy(),
+        )
+
+    @property
+    def levels(self) -> bool:
+        return self.structure == LEVELS
+
+    @property
+    def noun(self) -> str:
+        return "level" if self.levels else "state"
+
+    @property
+    def names(self) -> list[str]:
+        """Each state's number and description."""
+        known = self.profile["description"]
+        return [
+            known.get(state, _name(self.structure, state, "" if usual else "spare"))
+            for state, usual in enumerate(self.usual_spells)
+        ]
+
+    @property
+    def labels(self) -> list[str]:
+        """Names short enough for a legend."""
+        words = loudness(self.profile["volatility"])
+        return [
+            _name(self.structure, state, words.get(state, "")) for state in range(len(self.names))
+        ]
+
+
+def structure_of(estimator: Any) -> str | None:
+    if getattr(estimator, "levels_", False):
+        return LEVELS
+    structure = getattr(estimator, "structure_", None)
+    return structure if isinstance(structure, str) else None
+
+
+def _name(structure: str | None, state: int, words: str) -> str:
+    name = f"{'Volatility level' if structure == LEVELS else 'State'} {state}"
+    if " " in words.removeprefix("most "):
+        return f"{name}: {words}"
+    return f"{name} ({words})" if words else name
