@@ -63,3 +63,4 @@ class ReadOptions:
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     encoding: str | None = None
+    timezone: str | None = None

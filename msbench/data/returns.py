@@ -1,6 +1,7 @@
 """Users' price and return files, as log returns by date and asset."""
 
 import logging
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,13 @@ from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.quantities import looks_like, recognise, units_of
 from msbench.data._reader.sources import read_panels
+from msbench.data._reader.table import with_all_doubts
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import frequency_of
 from msbench.errors import InputError, argument
 
 logger = logging.getLogger(__name__)
 
-_MISSING_CODES = [-99.99, -999, -9999]
 # A series with more zero or negative values than this is a rate or a spread, and no price.
 _MOST_IMPOSSIBLE_PRICES = 3
 
@@ -63,11 +64,24 @@ def read_history(
     unless `start` is given, or `causal` or `keep_sparse_start` is set.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
+    parts, notes = with_all_doubts(partial(_read_parts, paths), settings)
+    return joined_book(
+        parts,
+        settings,
+        notes,
+        calendar=calendar,
+        repair=repair,
+        causal=causal,
+        continued=continued,
+        keep_sparse_start=keep_sparse_start,
+    )
+
+
+def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> tuple[Parts, list[str]]:
     panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
     for panel in panels:
-        panel.values = panel.values.mask(panel.values.isin(_MISSING_CODES))
         kind = settings.kind or recognise(panel, has_units=settings.units is not None)
         if kind == "labels":
             panel.notes.append(f"Left out {panel.source}, which holds labels.")
@@ -99,28 +113,19 @@ def read_history(
         )
 
     notes = [note for panel in panels for note in panel.notes]
-    return joined_book(
-        Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes),
-        settings,
-        notes,
-        calendar=calendar,
-        repair=repair,
-        causal=causal,
-        continued=continued,
-        keep_sparse_start=keep_sparse_start,
-    )
+    return Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes), notes
 
 
 def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
     """Return dated series as they stand, oldest first, NaN where a series has no value."""
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    panels = read_panels(paths, settings, keep_extras=True)
+    panels = with_all_doubts(partial(read_panels, paths, keep_extras=True), settings)
     if len({frequency_of(panel.values.index).name for panel in panels}) == 1:
         align_periods(panels)
     notes = [note for panel in panels for note in panel.notes]
     source = _source(panels)
     frame = between(join([panel.values for panel in panels], notes), settings, source)
-    frame = drop_empty(frame.mask(frame.isin(_MISSING_CODES)), source, notes)
+    frame = drop_empty(frame, source, notes)
     size = f"{frame.shape[1]} series on {count(len(frame), 'date')}"
     logger.info(f"Read {source}: {size}, {date_range(frame)}.")
     for note in notes:
@@ -133,13 +138,14 @@ def kind_of_series(values: pd.Series) -> str:
     looks = looks_like(values)
     if looks == "gross-returns" or (looks == "returns" and (values < 0).any()):
         return looks
-    return "levels" if (values <= 0).sum() > _MOST_IMPOSSIBLE_PRICES else "prices"
+    is_level = looks == "rates" or (values <= 0).sum() > _MOST_IMPOSSIBLE_PRICES
+    return "levels" if is_level else "prices"
 
 
 def units_of_series(returns: pd.Series) -> Units:
     """Tell from their name and size whether dated returns are in percent."""
     name = str(returns.name)
-    return units_of(DatedValues(name, returns.to_frame(name), None, "", "", False, []))
+    return units_of(DatedValues(name, returns.to_frame(name), None, "", False, []))
 
 
 def _source(panels: list[DatedValues]) -> str:

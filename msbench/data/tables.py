@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Collection
+from functools import partial
 from os import PathLike
 
 import numpy as np
@@ -13,10 +14,11 @@ from msbench._parameters import check_arguments
 from msbench._text import count
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.files import Source, path_of
-from msbench.data._reader.table import Table, open_table
+from msbench.data._reader.table import Table, open_table, with_all_doubts
 
 # A column with less than this share of numbers or dates is text.
 _TYPED_SHARE = 0.9
+_AHEAD = re.compile(r"(?i)matur|\bmty|expir|redempt|call|fällig|échéance|vencim|scadenza")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
@@ -40,7 +42,12 @@ def read_table(
     or is True for all. `table` picks a sheet or one of several tables, by title or number.
     """
     options = {"table": table, "date_order": date_order, "decimal": decimal, "encoding": encoding}
-    source = open_table(path, ReadOptions(**check_arguments(ReadOptions, options)))
+    settings = ReadOptions(**check_arguments(ReadOptions, options))
+    return with_all_doubts(partial(_read, path, text), settings)
+
+
+def _read(path: Source, text: bool | Collection[str], settings: ReadOptions) -> pd.DataFrame:
+    source = open_table(path, settings)
     every = range(len(source.names))
     verbatim = every if text is True else [source.find(name) for name in text or ()]
     frame = pd.DataFrame(
@@ -51,13 +58,25 @@ def read_table(
     return frame
 
 
+def _dates(source: Table, column: int) -> pd.DatetimeIndex:
+    """In a column that looks ahead, as maturities do, 76 is 2076."""
+    dates, year = source.dates(column), pd.Timestamp.today().year
+    if _AHEAD.search(source.names[column]):
+        dates = source.in_century(column, dates, year - 35)
+    elif not (dates.dropna().year > year).mean() > 0.5:
+        return dates
+    # An old file's maturities have passed, but lie no further back than most of them.
+    typical = dates.to_series().dt.year.fillna(year).median()
+    return source.in_century(column, dates, int(min(year, typical)) - 20)
+
+
 def _column(source: Table, column: int, verbatim: bool) -> pd.Series:
     kind = Kind.TEXT if verbatim else source.kind(column, _TYPED_SHARE)
     words = source.text(column)
     if kind == Kind.MISSING:
         return pd.Series(np.nan, index=words.index)
     if kind == Kind.DATE:
-        dates = source.dates(column)
+        dates = _dates(source, column)
         if len(strays := np.flatnonzero(dates.isna() & (source.kinds(column) > Kind.MISSING))):
             source.notes.append(
                 f"{source.path.name}: {count(len(strays), 'cell')} with no date read as missing, "

@@ -301,9 +301,8 @@ def test_bars_and_spreads_are_not_taken_for_assets(prices, save):
     close, opening = prices["LOW"], prices["LOW"].shift().bfill()
     high, low = np.maximum(close, opening) + 0.2, np.minimum(close, opening) - 0.2
     path = save(pd.DataFrame({"Avaus": opening, "Ylin": high, "Alin": low, "Päätös": close}))
-    with pytest.raises(InputError, match="value_column"):
-        read_returns(path)
-    check(read_returns(path, value_column="päätös"), close.to_frame("Päätös"))
+    check(read_returns(path), close.to_frame("prices"))
+    check(read_returns(path, value_column="ylin"), high.to_frame("Ylin"))
     with pytest.raises(InputError, match="kind"):
         read_returns(save(prices - prices.mean()))
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from msbench._arrays import Indices
 from msbench.data._reader.cells import Kind
@@ -113,14 +114,26 @@ def _split_header(rows: _Rows, present: Indices) -> tuple[list[int], Indices]:
         and rows.labels[last + 1]
     )
     above = last - 1
-    if above in present[:50] and rows.wide[above] and rows.filled[above] > 1:
+    repeats = len(set(names)) < len(names)
+    # A row that only repeats the fields in other words does not say whose they are.
+    fields = list(filter(None, names))
+    while len(set(fields)) < len(fields) and above > 0 and _pattern(rows, above) == _pattern(rows, last):
+        above -= 1
+    if above in present[:50] and rows.filled[above] > 1:
         lacks_a_name = not names[0] and rows.filled[above] > rows.filled[last]
         units = any(map(_UNIT.fullmatch, names))
-        if index_row or lacks_a_name or units or len(set(names)) < len(names):
+        joined = list(filter(None, _names(rows, [above, last])))
+        fits = rows.wide[above] or (repeats and len(set(joined)) == len(joined))
+        if fits and (index_row or lacks_a_name or units or repeats):
             header.insert(0, above)
     if index_row and len(header) > 1:
         header.append(last + 1)
     return header, present[present > header[-1]]
+
+
+def _pattern(rows: _Rows, row: int) -> list[int]:
+    """Return which of a row's cells are equal, beyond the first."""
+    return pd.factorize(rows.grid.codes[row, 1:])[0].tolist()
 
 
 def _names(rows: _Rows, header: list[int]) -> list[str]:

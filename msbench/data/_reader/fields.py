@@ -6,37 +6,48 @@ from enum import IntEnum
 
 
 class Field(IntEnum):
-    """What a column holds. Of those up to RETURN, the lowest is the one to read."""
+    """What a column holds. Of those up to RAW, the lowest is the one to read."""
 
     ADJUSTED = 0
     TOTAL_RETURN = 1
     CLOSE = 2
     PRICE = 3
     RETURN = 4
-    VOLUME = 5
-    OTHER = 6
+    RAW = 5  # a price that is known not to be adjusted
+    VOLUME = 6
+    OTHER = 7
 
 
 _SPELLINGS = {
     Field.ADJUSTED: "adjclose adjustedclose closeadj closeadjusted adjusted adjprice adjustedprice "
-    "adjustedclosingprice adjcloseprice totalreturnindex totreturnindexgrossdvds",
+    "adjustedclosingprice adjcloseprice totalreturnindex totreturnindexgrossdvds "
+    "totreturnind",
     Field.TOTAL_RETURN: "ret dlyret mthret totalreturn",
     Field.CLOSE: "close closelast closeprice closingprice closing last lastprice pxlast settle "
     "settlement luk lukkekurs slutkurs sluttkurs laatste slot slotkoers schluss schlusskurs "
     "zuletzt dernier cloture ultimo cierre chiusura fechamento zamkniecie 收盘 收盘价 終値",
-    Field.PRICE: "price prices prc dlyprc prccd px nav value level kurs koers prix precio prezzo",
+    Field.PRICE: "price prices priceindex px nav value level kurs koers prix precio prezzo",
     Field.RETURN: "return returns dailyreturn monthlyreturn logreturn logreturns logret retx",
+    Field.RAW: "prc dlyprc mthprc prccd prccm",
     Field.VOLUME: "volume vol volumen pxvolume totalvolume sharestraded dlyvol omsætning umsatz "
     "wolumen 成交量 出来高",
     Field.OTHER: "open high low openprice highprice lowprice pxopen pxhigh pxlow adjopen adjhigh "
     "adjlow adjvolume unadjustedvolume change changepercent chg pctchange dividend dividends "
     "dividendamount divcash exdividend stocksplits splitratio splitfactor splitcoefficient "
-    "capitalgains openint openinterest vwap bid ask turnover trades marketcap shrout prevclose "
-    "volumeusd quotevolume abning høj lav hoog laag eroffnung erster hoch tief ouverture ouv "
-    "plushaut plusbas apertura abertura maximo minimo massimo maxima minima var otwarcie "
-    "najwyzszy najnizszy 开盘 最高 最低 始値 高値 安値",
+    "capitalgains openint openinterest vwap bid ask turnover trades marketcap marketvalue "
+    "shrout prevclose volumeusd quotevolume abning høj lav hoog laag eroffnung erster hoch tief "
+    "ouverture ouv plushaut plusbas apertura abertura maximo minimo massimo maxima minima var "
+    "otwarcie najwyzszy najnizszy 开盘 最高 最低 始値 高値 安値",
 }
 _FIELDS = {word: field for field, words in _SPELLINGS.items() for word in words.split()}
+# What a price is multiplied (1) or divided (-1) by to adjust it.
+FACTOR_POWERS = {
+    **dict.fromkeys(("ajexdi", "ajexm", "cfacpr", "dlycumfacpr"), -1),
+    **dict.fromkeys(("trfd", "trfm", "adjfactor"), 1),
+}
+_FIELDS |= dict.fromkeys(FACTOR_POWERS, Field.OTHER)
+# Datastream's codes, as in BP.(RI); alone they could be tickers.
+_CODES = {"RI": Field.ADJUSTED, "P": Field.PRICE, "PI": Field.PRICE, "VO": Field.VOLUME}
 _DATES = "date dates datum dato data fecha day month year time timestamp period caldt yyyymm"
 # In order of preference: a name or a ticker may change hands, a permanent number does not.
 _ASSETS = (
@@ -49,7 +60,7 @@ _RATE = re.compile(
     r"|^(us ?)?\d\d? ?(y|yr|years?|mo|months?)$)"
     # FRED's and Yahoo's codes
     r"|^((DGS|GS|DTB|DFII|MORTGAGE)\d\d?(MO|WK|US)?|TB\dMS|T\d+Y(\d+[YM]|IE|FF)|(BAA|AAA)10Y"
-    r"|DFF|EFFR|FEDFUNDS|TEDRATE|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|\^(IRX|FVX|TNX|TYX))$"
+    r"|DFF|EFFR|FEDFUNDS|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|\^(IRX|FVX|TNX|TYX))$"
 )
 
 
@@ -66,6 +77,8 @@ def squash(name: str) -> str:
 def field_of(name: str) -> Field | None:
     if name.replace(" ", "") == "+/-%":
         return Field.OTHER
+    if len(words := name.split()) > 5 and name.endswith("."):  # a tooltip, copied with its heading
+        return _FIELDS.get(squash("".join(words[:2])), _FIELDS.get(squash(words[0])))
     return _FIELDS.get(squash(name))
 
 
@@ -86,6 +99,8 @@ def split_field(name: str) -> tuple[Field, str] | None:
     ['BRK.B', 'LOW', 'LOW']
     """
     name = re.sub(r"^\('(.*)', '(.*)'\)$", r"\1 \2", name)
+    if (coded := re.fullmatch(r"(.*\S)\((\w+)\)", name)) and coded[2] in _CODES:
+        return _CODES[coded[2]], coded[1]
     found = []
     for gap in re.finditer(r"[ ._:/|-]+", name):
         left, right = name[: gap.start()], name[gap.end() :]
@@ -96,7 +111,7 @@ def split_field(name: str) -> tuple[Field, str] | None:
 
 
 def names_dates(name: str) -> bool:
-    return squash(name) in _DATES.split() or squash(name).endswith("date")
+    return squash(name) in _DATES.split() or squash(name).endswith(("date", "time"))
 
 
 def names_rate(name: str) -> bool:

@@ -5,13 +5,15 @@ import pandas as pd
 
 from msbench._options import Units
 from msbench._text import some
-from msbench.data._reader.fields import Field, field_of
+from msbench.data._reader.fields import Field, field_of, names_rate
 from msbench.data._reader.layouts import DatedValues
+from msbench.data._reader.table import Doubt
 from msbench.data.frequency import frequency_of
-from msbench.errors import InputError, argument
+from msbench.errors import Caution, argument
 
 # Yearly volatility if the numbers were decimals. Few assets pass the first; none the second.
 _SURELY_DECIMAL, _SURELY_PERCENT = 1.6, 2.5
+_HIGHEST_RATE = 30
 
 
 def looks_like(column: pd.Series) -> str:
@@ -32,6 +34,8 @@ def looks_like(column: pd.Series) -> str:
         return "signed levels" if wanders else "returns"
     values = values[values > 0]
     step = np.median(np.abs(np.diff(np.log(values))))
+    if middle < _HIGHEST_RATE and names_rate(str(column.name)):
+        return "rates"
     if middle >= 1000 and step > 0.12 and not (values % 1).any() and len(values) >= 10:
         return "volumes"
     # A pegged coin also jitters about 1, but by less.
@@ -48,10 +52,18 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
     looks = pd.Series({name: looks_like(column) for name, column in panel.values.items()})
     if (looks == "labels").all():
         return "labels"
-    votes = looks[~looks.isin(["unknown", "labels"])].value_counts()
+    if names_rate(panel.field):
+        looks[panel.values.median() < _HIGHEST_RATE] = "rates"
+    # An index of total returns is named like them, but stays near its last value.
+    steps = (panel.values.diff() / panel.values).abs().median()
+    is_index = (looks == "prices") & (panel.values.median() > 0.9) & (steps < 0.15)
     named_returns = field_of(panel.field) in (Field.RETURN, Field.TOTAL_RETURN)
+    named_returns &= not is_index.mean() > 0.5
+    votes = looks[~looks.isin(["unknown", "labels", "rates"])].value_counts()
     said_returns = named_returns or (has_units and panel.values.abs().median().median() < 2)
-    if said_returns or panel.percent_signs:
+    if votes.empty and (looks == "rates").any() and not said_returns:
+        winner = "signed levels"
+    elif said_returns or panel.percent_signs:
         winner = "gross-returns" if set(votes.index) == {"gross-returns"} else "returns"
         if set(votes.index) == {"prices"} and not said_returns and len(panel.values) >= 30:
             winner = "signed levels"  # yields
@@ -67,21 +79,26 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
             votes = votes.drop("prices", errors="ignore")
         winner = "prices" if votes.get("prices", 0) == votes.max() else votes.idxmax()
     if winner == "signed levels":
-        raise InputError(
+        raise Doubt(
             f"{panel.source}: {some(looks.index[looks != 'unknown'], 3)} drifts like a price but "
-            "reads like a rate, a spread or a cumulative return. Give prices or each period's "
+            "reads like a yield, a spread or a cumulative return. Give prices or each period's "
             f"returns, or say which these are with {argument('kind', 'prices')} or "
-            f"{argument('kind', 'returns')}."
+            f"{argument('kind', 'returns')}.",
+            kind="prices",
         )
     if winner == "prices":
-        odd = looks.isin(["returns", "signed levels", "volumes"])
+        odd = looks.isin(["returns", "signed levels", "volumes", "rates"])
     else:
-        odd = looks.isin(["prices", "volumes"]) & (panel.values.median() >= 2) & (not named_returns)
+        odd = (
+            looks.isin(["prices", "volumes", "rates"])
+            & (panel.values.median() >= 2)
+            & (not named_returns)
+        )
     odd |= looks == "labels"
     if odd.any() and not odd.all():
         named = [f"{name} ({like})" for name, like in looks[odd].items()]
         panel.notes.append(
-            f"{panel.source}: left out what does not look like {winner}: {some(named)}."
+            Caution(f"{panel.source}: left out what does not look like {winner}: {some(named)}.")
         )
         panel.values = panel.values.loc[:, ~odd]
     labels = [panel.field] if panel.field else panel.values.columns
@@ -101,9 +118,10 @@ def units_of(panel: DatedValues) -> Units:
     typical = values.abs().clip(upper=values.abs().quantile(0.99), axis=1).mean().median()
     volatility = typical / 0.8 * np.sqrt(frequency_of(values.index).periods_per_year)
     if _SURELY_DECIMAL < volatility < _SURELY_PERCENT:
-        raise InputError(
+        raise Doubt(
             f"{panel.source}: these returns have a yearly volatility of {volatility:.1f}% if they "
             f"are in percent, and {volatility:.0%} if not; pass {argument('units', 'percent')} or "
-            f"{argument('units', 'decimal')}."
+            f"{argument('units', 'decimal')}.",
+            units="percent",
         )
     return "percent" if volatility >= _SURELY_PERCENT else "decimal"

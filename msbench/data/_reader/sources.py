@@ -1,6 +1,8 @@
 """The files, folders and frames that a user names, as dated values."""
 
+import re
 from collections import Counter
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +25,47 @@ def read_panels(
 ) -> list[DatedValues]:
     """Return the values of each table. `keep_extras` is as for `to_panel`."""
     sources = _expand(given)
-    panels = []
+    panels: list[DatedValues] = []
+    single: dict[str, list[tuple[str, DatedValues]]] = {}
     for source, label in zip(sources, _labels(sources), strict=True):
         whole = open_table(source, settings)
         whole.small_numbers = small_numbers
         for table in [whole] if settings.date_column else side_by_side(whole):
             panels.append(to_panel(table, label, settings, keep_extras))
+            if (values := panels[-1].values).shape[1] == 1:
+                single.setdefault(values.columns[0], []).append((label, panels[-1]))
+    for name, namesakes in single.items():
+        if _are_different_assets([panel.values[name] for _, panel in namesakes]):
+            labels = _distinctive([label for label, _ in namesakes])
+            for label, (_, panel) in zip(labels, namesakes, strict=True):
+                panel.values = panel.values.rename(columns={name: label})
+                if panel.volume is not None:
+                    panel.volume = panel.volume.rename(columns={name: label})
     return panels
+
+
+def _are_different_assets(pieces: list[pd.Series]) -> bool:
+    """Tell whether series of one name move differently on the dates that they share."""
+    for first, second in pairwise(pieces):
+        moves = pd.concat([first, second], axis=1, join="inner").dropna().diff()
+        if len(moves) > 3 and moves.corr().iloc[0, 1] < 0.99:
+            return True
+    return False
+
+
+def _distinctive(labels: list[str]) -> list[str]:
+    """Return names without the words that all begin or end with.
+
+    >>> _distinctive(["Quote-AAA-EQ", "Quote-AB-C-EQ"])
+    ['AAA', 'AB-C']
+    """
+    words = [re.split(r"([-_ ])", label) for label in labels]
+    start, end = (
+        len(list(takewhile(lambda same: len(set(same)) == 1, zip(*ordered, strict=False))))
+        for ordered in (words, map(reversed, words))
+    )
+    short = ["".join(each[start : len(each) - end]) for each in words]
+    return short if all(short) else labels
 
 
 def _expand(given: tuple[Any, ...]) -> list[Source]:

@@ -1,10 +1,11 @@
 """One table of a file, whose columns can be read as text, numbers or dates."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,36 @@ from msbench._arrays import Floats, Indices
 from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._text import count, match_name, some
 from msbench.data._reader.blocks import Block, find_blocks
-from msbench.data._reader.cells import Kind, Vocabulary, read_date
+from msbench.data._reader.cells import Kind, Vocabulary, date_parts, read_date
 from msbench.data._reader.files import Source, path_of, read_grids
 from msbench.data._reader.grids import Grid
 from msbench.errors import InputError, argument
+
+_Read = TypeVar("_Read")
+
+
+class Doubt(InputError):
+    """What an option would settle. `guess` sets it one way, in order to find further doubts."""
+
+    def __init__(self, message: str, **guess: Any) -> None:
+        super().__init__(message)
+        self.guess = guess
+
+
+def with_all_doubts(read: Callable[[ReadOptions], _Read], settings: ReadOptions) -> _Read:
+    """Return what `read` does, or name in one message all the options that it needs."""
+    try:
+        return read(settings)
+    except Doubt as error:
+        doubts = [error]
+    while (guessed := replace(settings, **doubts[-1].guess)) != settings:
+        try:
+            read(settings := guessed)
+        except Doubt as error:
+            doubts.append(error)
+        except InputError:
+            break  # the guess may be to blame
+    raise InputError("\n".join(dict.fromkeys(map(str, doubts))))
 
 
 @dataclass
@@ -34,7 +61,6 @@ class Table:
     implied_decimal: DecimalMark | None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    title: str = ""
     small_numbers: bool = False  # weights and rates are no thousands, so 1,234 is not in doubt
     notes: list[str] = field(default_factory=list)
 
@@ -78,10 +104,11 @@ class Table:
                 doubts |= np.abs(point) < np.abs(comma)
             if doubts.any():
                 row = int(doubts.argmax())
-                raise InputError(
+                raise Doubt(
                     f"{self.path}: {self.cell(row, column)} could be {point[row]:g} or "
                     f"{comma[row]:g}; pass {argument('decimal', 'point')} or "
-                    f"{argument('decimal', 'comma')}."
+                    f"{argument('decimal', 'comma')}.",
+                    decimal="point",
                 )
         values, other = (comma, point) if mark == "comma" else (point, comma)
         if (clashes := np.isnan(values) & ~np.isnan(other)).any():
@@ -111,21 +138,33 @@ class Table:
                 if self.kind(other) == Kind.DATE and len(fit := self._orders_that_fit(other)) == 1:
                     return self._read_dates(column, fit[0])
             row = int(np.argmax(readings[0].asi8 != readings[1].asi8))
-            raise InputError(
+            raise Doubt(
                 f"{self.path}: {self.cell(row, column)} could be {readings[0][row]:%d %B %Y} or "
                 f"{readings[1][row]:%d %B %Y}, and no other date settles it; "
-                f"pass {argument('date_order', orders[0])} or {argument('date_order', orders[1])}."
+                f"pass {argument('date_order', orders[0])} or {argument('date_order', orders[1])}.",
+                date_order=orders[0],
             )
         return readings[0]
+
+    def in_century(self, column: int, dates: pd.DatetimeIndex, first: int) -> pd.DatetimeIndex:
+        """Move the dates whose years have two digits into the hundred years from `first`."""
+        positions, distinct = pd.factorize(self.codes[:, column])
+        words = self.vocabulary.words.take(distinct).tolist()
+        digits = ([len(part) for part in date_parts(word) if part.isdigit()] for word in words)
+        is_short = np.array([4 not in lengths for lengths in digits])
+        for years, outside in ((100, dates.year < first), (-100, dates.year >= first + 100)):
+            if (moved := is_short[positions] & outside).any():
+                dates = dates.where(~moved, dates + pd.DateOffset(years=years))
+        return dates
 
     def _orders_that_fit(self, column: int) -> list[DateOrder]:
         day, month, year = get_args(DateOrder)
         readings = {order: self._read_dates(column, order) for order in (day, month, year)}
         known = {order: dates.notna().sum() for order, dates in readings.items()}
         # 24-01-15 also fits day-first, but then a series of them would jump about.
-        if known[year] == max(known.values()) and _is_sorted(readings[year]):
+        if known[year] == max(known.values()) and is_sorted(readings[year]):
             others = [readings[order] for order in (day, month) if known[order] == known[year]]
-            if not any(map(_is_sorted, others)):
+            if not any(map(is_sorted, others)):
                 return [year]
         return [order for order in (day, month) if known[order] == max(known[day], known[month])]
 
@@ -140,7 +179,7 @@ _EPOCH = pd.Timestamp(0).toordinal()
 _NO_DATE = np.iinfo(np.int64).min
 
 
-def _is_sorted(dates: pd.DatetimeIndex) -> bool:
+def is_sorted(dates: pd.DatetimeIndex) -> bool:
     known = dates.dropna()
     return known.is_monotonic_increasing or known.is_monotonic_decreasing
 
@@ -212,7 +251,6 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
         block.rows + 1,
         grid.vocabulary,
         grid.decimal,
-        title=block.title,
     )
     if len(block.skipped):
         table.notes.append(

@@ -1,0 +1,99 @@
+"""Knows open, high, low and close by their numbers, whatever they are called."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from msbench._arrays import Floats
+
+_FEWEST_ROWS = 20
+# Below this, one column's value is clearly known before the other's; see `_lead`.
+_CLEAR_LEAD = 0.8
+
+
+class Bars(NamedTuple):
+    """One asset's columns. `close` is the adjusted close if there is one, and None if in doubt."""
+
+    close: int | None
+    columns: list[int]
+
+
+def find_bars(numbers: dict[int, Floats], no_close: Collection[int], one_asset: bool) -> list[Bars]:
+    """Return the sets of bars among the columns of `numbers`, whose rows are oldest first.
+
+    The names rule out the columns in `no_close`. Where all columns are known to describe
+    `one_asset`, no high and low are needed to show it.
+    """
+    logs = {
+        j: np.log(np.where(values > 0, values, np.nan))
+        for j, values in numbers.items()
+        if (values > 0).sum() >= _FEWEST_ROWS and not (values < 0).any()
+    }
+    if len(logs) < 2:
+        return []
+    # Among many columns and few rows, some assets would pass for bars by chance.
+    is_telling = len(next(iter(logs.values()))) >= min(4 * len(logs), 200)
+    groups = _between_high_and_low(logs) if is_telling else []
+    groups = groups or ([(list(logs), list(logs))] if one_asset else [])
+    found = []
+    for inner, columns in groups:
+        leads = [(_lead(logs[a], logs[b]), a) for a in {*inner} - {*no_close} for b in columns]
+        lead, close = min(leads, default=(1.0, -1))
+        if lead < _CLEAR_LEAD or (len(inner) > 1 and len({a for _, a in leads}) == 1):
+            adjusted = [j for j in logs if _is_adjusted(logs[j], logs[close])]
+            found.append(Bars((adjusted or [close])[0], columns + adjusted))
+        elif len(inner) > 1:
+            found.append(Bars(None, columns))
+    return found
+
+
+def _between_high_and_low(logs: dict[int, Floats]) -> list[tuple[list[int], list[int]]]:
+    """Return the columns that jump about between two others, without and with those two.
+
+    Assets at similar prices also stay in order for a while, but keep their place from day to day.
+    """
+    columns, values = np.array(list(logs)), np.array(list(logs.values()))
+    crossings = np.array([(row < values).sum(axis=1) for row in values])
+    above = (crossings <= 0.01 * values.shape[1]) & (0.3 * values.shape[1] < crossings.T)
+    steps = np.array([_size(np.diff(row)) for row in values])
+    gaps = np.abs(np.subtract.outer(*[np.nanmean(values, axis=1)] * 2))
+    groups: list[tuple[list[int], list[int]]] = []
+    for high, low in np.argwhere(above & (gaps < 5 * np.minimum.outer(steps, steps))):
+        width = np.where(values[high] > values[low], values[high] - values[low], np.nan)
+        between = np.flatnonzero(above[high] & above[:, low])
+        inner = [int(columns[j]) for j in between if _jumps((values[j] - values[low]) / width)]
+        if inner and not any({*inner} & {*taken} for _, taken in groups):
+            groups.append((inner, [*inner, int(columns[high]), int(columns[low])]))
+    return groups
+
+
+def _jumps(place: Floats) -> bool:
+    """Tell whether a series starts afresh on each row: its steps are as large as its spread."""
+    known = place[np.isfinite(place)]
+    return len(known) > 1 and _size(np.diff(known)) >= _size(known - known.mean()) - 1e-9
+
+
+def _lead(first: Floats, second: Floats) -> float:
+    """Return how far `first` is from the next row's `second`, over the reverse.
+
+    A close is near the next open, while an open is two days from the next close. For series of
+    the same moment this is 1.
+    """
+    ahead, behind = _size(second[1:] - first[:-1]), _size(first[1:] - second[:-1])
+    return ahead / behind if behind > 0 else 1.0
+
+
+def _is_adjusted(other: Floats, close: Floats) -> bool:
+    """An adjusted close moves as the close does, but for a few steps that bring it up to it."""
+    gap = (other - close)[np.isfinite(other - close)]
+    if len(gap) < _FEWEST_ROWS or not gap.any():
+        return False
+    return bool(
+        -1 < gap[-1] <= 0 and np.median(np.abs(np.diff(gap))) < 0.03 * _size(np.diff(close))
+    )
+
+
+def _size(values: Floats) -> float:
+    known = np.abs(values[np.isfinite(values)])
+    return float(known.mean()) if len(known) else np.nan

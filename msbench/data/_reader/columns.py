@@ -1,0 +1,134 @@
+"""Which columns of a table to read, by their names and by their numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msbench._text import some
+from msbench.data._reader.bars import Bars
+from msbench.data._reader.cells import Kind
+from msbench.data._reader.fields import (
+    Field,
+    could_be_ticker,
+    field_of,
+    is_generic,
+    is_vague,
+    split_field,
+    squash,
+)
+from msbench.data._reader.table import Doubt, Table
+from msbench.errors import InputError, argument
+
+
+@dataclass
+class Choice:
+    """The columns of values and of volumes by asset, and the name of the field read."""
+
+    values: dict[str, int]
+    volumes: dict[str, int] = field(default_factory=dict)
+    field: str = ""
+
+
+def choose_columns(
+    table: Table,
+    numeric: list[int],
+    label: str,
+    chosen: str | None,
+    find_bars: Callable[[], list[Bars]],
+    *,
+    keep_extras: bool,
+    is_long: bool,
+) -> Choice:
+    """Choose among the `numeric` columns. The numbers decide where the names do not."""
+    names = {j: table.names[j] for j in numeric}
+    pairs = _fields_and_assets(names)
+    if len(pairs) > len(names) / 2 and any(field <= Field.RAW for field, _ in pairs.values()):
+        return _choose_for_each_asset(table, names, pairs, chosen)
+
+    fields = {j: field for j, name in names.items() if (field := field_of(name)) is not None}
+    if not is_long and len(names) > 1 and Field.VOLUME not in fields.values():
+        fields = {j: field for j, field in fields.items() if not is_vague(names[j])}
+    plain = {j: field for j, field in fields.items() if is_long or not could_be_ticker(names[j])}
+    readable = [j for j in fields if fields[j] <= Field.RAW and table.kind(j) == Kind.NUMBER]
+    are_fields = len(fields) + is_long > 1 and (
+        len(fields) == len(names) or any(j in plain for j in readable)
+    )
+    volumes = [j for j, field in (fields if are_fields else plain).items() if field == Field.VOLUME]
+    best = min(readable, key=lambda j: fields[j]) if are_fields and readable else None
+    bars = find_bars() if best is None else []
+    closes = [each.close for each in bars if each.close is not None]
+    described = {*fields, *(j for each in bars for j in each.columns)}
+    if chosen:
+        best = table.find(chosen)
+    elif len(closes) > 1 and not is_long:
+        rest = [names[j] for j in names if j not in closes]
+        table.notes.append(f"{table.path.name}: read the closes of bars, not {some(rest)}.")
+        return Choice({names[j]: j for j in closes})
+    elif len(closes) == len(bars) == 1:
+        best, are_fields = closes[0], True
+    if best is not None:
+        name = label if are_fields or is_generic(table.names[best]) else table.names[best]
+        extras = {} if chosen else {names[j]: j for j in names if j not in described}
+        if extras and not keep_extras:
+            table.notes.append(f"{table.path.name}: read {names[best]!r}, not {some(extras)}.")
+        values = {name: best} | (extras if keep_extras else {})
+        return Choice(values, {name: volumes[0]} if volumes else {}, table.names[best])
+
+    if not keep_extras:
+        volumes += [
+            j for j in pairs if pairs[j][0] == Field.VOLUME and "volume" in squash(names[j])
+        ]
+        names = {j: name for j, name in names.items() if j not in volumes}
+        if not names:
+            raise InputError(f"{table.path} holds volumes but no prices.")
+    if bars or (are_fields and len(plain) > 1) or (is_long and len(names) > 1):
+        raise Doubt(
+            f"{table.path} has no column that is plainly the closing price; name the one to read "
+            f"with {argument('value_column')}: {some(names.values())}.",
+            value_column=next(iter(names.values())),
+        )
+    if len(names) == 1:
+        ((column, header),) = names.items()
+        name = label if is_generic(header) else header
+        read = header if name == label or is_long else ""
+        return Choice({name: column}, {name: volumes[0]} if volumes else {}, read)
+    if volumes and not keep_extras:
+        table.notes.append(f"{table.path.name}: left out {some(table.names[j] for j in volumes)}.")
+    return Choice({name: j for j, name in names.items()})
+
+
+def _fields_and_assets(names: dict[int, str]) -> dict[int, tuple[Field, str]]:
+    """Split names such as `Close SPY`. What every asset has beside its known fields is a field."""
+    pairs = {j: pair for j, name in names.items() if (pair := split_field(name))}
+    assets = {asset for field, asset in pairs.values() if field <= Field.RAW}
+    if not assets or (len(assets) == 1 and len(pairs) == 1):
+        return pairs
+    first, columns = min(assets), {name: j for j, name in names.items()}
+    for name in (name for j, name in names.items() if j not in pairs and first in name):
+        alike = {columns.get(name.replace(first, asset, 1), -1): asset for asset in assets}
+        if -1 not in alike and name != first:
+            pairs = {j: (Field.OTHER, asset) for j, asset in alike.items()} | pairs
+    return dict(sorted(pairs.items()))
+
+
+def _choose_for_each_asset(
+    table: Table, names: dict[int, str], pairs: dict[int, tuple[Field, str]], chosen: str | None
+) -> Choice:
+    words = {
+        j: names[j].replace(asset, "", 1).strip(" ._:/|-(),'") for j, (_, asset) in pairs.items()
+    }
+    if chosen:
+        readable = [j for j in pairs if squash(words[j]) == squash(chosen)] or [table.find(chosen)]
+    else:
+        readable = [j for j in pairs if pairs[j][0] <= Field.RAW]
+        readable += [j for j in names if j not in pairs and field_of(names[j]) is None]
+    columns: dict[str, list[tuple[bool, Field, int]]] = {}
+    for j in readable:
+        field, asset = pairs.get(j, (Field.PRICE, table.names[j]))
+        columns.setdefault(asset, []).append((table.kind(j) == Kind.MISSING, field, j))
+    values = {asset: min(options)[-1] for asset, options in columns.items()}
+    priceless = [names[j] for j, (_, asset) in pairs.items() if asset not in values]
+    if priceless and not chosen:
+        table.notes.append(f"{table.path.name}: left out {some(priceless)}.")
+    volumes = {asset: j for j, (field, asset) in pairs.items() if field == Field.VOLUME}
+    read = some(dict.fromkeys(words[j] for j in values.values() if j in words))
+    return Choice(values, volumes, read)
