@@ -117,7 +117,11 @@ def _split_header(rows: _Rows, present: Indices) -> tuple[list[int], Indices]:
     repeats = len(set(names)) < len(names)
     # A row that only repeats the fields in other words does not say whose they are.
     fields = list(filter(None, names))
-    while len(set(fields)) < len(fields) and above > 0 and _pattern(rows, above) == _pattern(rows, last):
+    while (
+        len(set(fields)) < len(fields)
+        and above > 0
+        and _pattern(rows, above) == _pattern(rows, last)
+    ):
         above -= 1
     if above in present[:50] and rows.filled[above] > 1:
         lacks_a_name = not names[0] and rows.filled[above] > rows.filled[last]

@@ -40,6 +40,8 @@ Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series
 _DELIMITERS = "\t;|,"
 # The detector uses the web's names, which stand for Windows' supersets of Python's codecs.
 _CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
+_UNPACKED = "bytes, unpacked, for a file of its size"
+_RECORD = re.compile(r'\s*"?\d')
 _WORD = re.compile(r'"[^"]*"|\S+')
 
 
@@ -61,9 +63,9 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
         raise InputError(f"{path} is a folder." if path.is_dir() else f"{path}: no such file.")
     check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
     try:
-        data, unpacked = _unpack(path)
+        data, unpacked, limit = _unpack(path)
         if data.startswith(b"PAR1"):
-            return [grid_of_frame(path, _read_parquet(path, data))]
+            return [grid_of_frame(path, _read_parquet(path, data, limit))]
         if re.match(rb"<stata_dta>|[n-s][\x01\x02]\x01", data):
             return [grid_of_frame(path, pd.read_stata(io.BytesIO(data)))]
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -84,23 +86,25 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
         raise InputError(f"{path} cannot be read as a table: {error}.") from error
 
 
-def _unpack(path: Path) -> tuple[bytes, int]:
-    """Return a file's content, and its size when all is unpacked."""
+def _unpack(path: Path) -> tuple[bytes, int, int]:
+    """Return a file's content, its size when all is unpacked, and the limit on that."""
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
+    # Real numbers do not pack a hundredfold, so a small file need never take much memory.
+    limit = min(MAX_BYTES, 5_000_000 + 100 * len(data))
     if data.startswith(b"\x1f\x8b"):
-        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
-    check_size(path, size := len(data), MAX_BYTES, "bytes")
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
+    check_size(path, size := len(data), limit, _UNPACKED)
     if data.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(io.BytesIO(data))
         size = sum(each.file_size for each in archive.infolist())
-        check_size(path, size, MAX_BYTES, "bytes")
+        check_size(path, size, limit, _UNPACKED)
         if path.suffix.lower() == ".zip":
             names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
             if len(names) != 1:
                 raise InputError(f"{path} holds {len(names)} files; unpack it and name them.")
             data = archive.read(names[0])
-    return data, size
+    return data, size, limit
 
 
 def _decode(path: Path, data: bytes, encoding: str | None) -> str:
@@ -149,11 +153,12 @@ def _delimiter(path: Path, head: list[str]) -> str:
 
 def _spaced_rows(path: Path, lines: Iterator[str], head: list[str]) -> Iterator[list[str]]:
     """Split at any space, or at wider gaps in lines such as titles, whose cells hold spaces."""
-    width = mode(len(_WORD.findall(line)) for line in head if line.strip())
+    records = [line for line in head if _RECORD.match(line)] or filter(str.strip, head)
+    width = mode(len(_WORD.findall(line)) for line in records)
     for row, line in enumerate(lines):
         cells = _WORD.findall(line)
         check_shape(path, row, max(width, len(cells)))
-        is_text = not re.match(r'\s*"?\d', line)
+        is_text = not _RECORD.match(line)
         if is_text and len(cells) not in (width - 1, width):
             cells = re.split(r"\s\s+", line.strip())
         if is_text and len(cells) == width - 1:
@@ -176,7 +181,7 @@ def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
     # -P keeps this folder's calendar.py from hiding Python's.
     command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py")), str(memory)]
     done = subprocess.run(command, input=data, capture_output=True, check=False)
-    if done.returncode:
+    if done.returncode or done.stdout.startswith(b'"Cell limit'):
         raise InputError(
             f"{path} cannot be read within the limit of {memory // 10**6:,} MB for a workbook of "
             "its size. A stray cell far from the table does that: find it with Ctrl+End and "
@@ -191,23 +196,24 @@ def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
     ]
 
 
-def _read_parquet(path: Path, data: bytes) -> pd.DataFrame:
+def _read_parquet(path: Path, data: bytes, limit: int) -> pd.DataFrame:
     """Check what the metadata say of the size, and leave repeated text in its dictionary."""
     from pyarrow.parquet import ParquetFile
 
     file = ParquetFile(pa.BufferReader(data))
     about, size, text = file.metadata, 0, []
     check_shape(path, about.num_rows, about.num_columns)
+    check_size(path, 5 * about.num_rows * about.num_columns, limit, _UNPACKED)  # as short text
     for j, column in enumerate(about.schema):
         if column.max_repetition_level:
             continue
         chunks = [about.row_group(i).column(j) for i in range(about.num_row_groups)]
         size += sum(chunk.total_uncompressed_size for chunk in chunks)
         size += max(column.length, 0) * about.num_rows
-        check_size(path, size, MAX_BYTES, "bytes")
+        check_size(path, size, limit, _UNPACKED)
         if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):  # has no dictionary
             for batch in file.iter_batches(256, columns=[column.path]):
-                check_size(path, size := size + batch.nbytes, MAX_BYTES, "bytes")
+                check_size(path, size := size + batch.nbytes, limit, _UNPACKED)
         elif column.physical_type == "BYTE_ARRAY":
             text.append(column.path)
     flat = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]

@@ -1,0 +1,322 @@
+"""Made-up numbers in the layouts of real exports, and other files of the same kinds."""
+
+import gzip
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_allclose
+
+from msbench.data.returns import kind_of_series, read_returns, read_series
+from msbench.data.tables import read_table
+from msbench.errors import InputError
+from msbench.workflows import _inputs
+
+EXPORTS = Path(__file__).with_name("exports")
+
+
+def log_returns(prices):
+    return np.log(prices).diff().iloc[1:]
+
+
+def plain(name, **options):
+    return pd.read_csv(EXPORTS / name, **options)
+
+
+def binance():
+    close = plain("binance_two_units.csv")["close"].rename("binance_two_units")
+    return log_returns(close.set_axis(pd.date_range("2024-06-01", periods=400)).to_frame())
+
+
+def compustat():
+    rows = plain("compustat_split.csv", parse_dates=["datadate"]).eval("p = prccd / ajexdi * trfd")
+    return log_returns(rows.pivot(index="datadate", columns="tic", values="p"))
+
+
+def crsp():
+    rows = plain("crsp_price_and_return.csv", parse_dates=["date"], dtype={"PERMNO": str})
+    return np.log1p(rows.pivot(index="date", columns="PERMNO", values="RETX"))[1:]
+
+
+def tokyo():
+    rows = plain("epoch_tokyo.csv")
+    dates = pd.to_datetime(rows["time"] + 9 * 3600, unit="s")
+    return log_returns(rows["close"].set_axis(dates).to_frame("epoch_tokyo"))
+
+
+def total_return():
+    levels = plain("total_return.csv", index_col=0, parse_dates=True)
+    return log_returns(levels.set_axis(["SPX", "NDX", "Agg"], axis=1))
+
+
+def yahoo():
+    close = plain("yahoo_web.tsv", sep="\t", index_col=0, parse_dates=True).iloc[::-1, 4].dropna()
+    return log_returns(close.to_frame("yahoo_web"))
+
+
+WORKED_OUT = {
+    "binance_two_units.csv": binance,
+    "compustat_split.csv": compustat,
+    "crsp_price_and_return.csv": crsp,
+    "epoch_tokyo.csv": tokyo,
+    "total_return.csv": total_return,
+    "yahoo_web.tsv": yahoo,
+}
+NAMES = sorted(
+    path.name
+    for path in EXPORTS.iterdir()
+    if "expected" not in path.name and "fred" not in path.name
+)
+
+
+def check(returns, expected):
+    assert list(returns) == list(expected)
+    assert list(returns.index) == list(expected.index)
+    assert_allclose(returns, expected, atol=1e-9)
+
+
+@pytest.fixture
+def discovered(cli, monkeypatch, tmp_path):
+    """Run `discover`, and return the returns that it was given."""
+    books, read_history = [], _inputs.read_history
+
+    def spy(*paths, **options):
+        books.append(read_history(*paths, **options))
+        return books[-1]
+
+    def run(*arguments):
+        quick = ("--states", "1", "--no-checks", "--no-report", "--out", tmp_path / "out")
+        result = cli("discover", *arguments, *quick)
+        assert result.code == 0, result.err
+        return books[-1].returns
+
+    monkeypatch.setattr(_inputs, "read_history", spy)
+    return run
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_exports_need_no_options(name, discovered):
+    if name in WORKED_OUT:
+        expected = WORKED_OUT[name]()
+    else:
+        expected = plain(f"{Path(name).stem}.expected.csv", index_col=0, parse_dates=True)
+    check(discovered(EXPORTS / name), expected)
+
+
+def test_a_yield_is_no_price(cli, tmp_path):
+    path = EXPORTS / "fred_yield_DGS10.csv"
+    result = cli("discover", path, "--out", tmp_path)
+    assert result.code == 2
+    assert "yield" in result.err
+    assert "--kind prices" in result.err
+    assert kind_of_series(read_series(path)["DGS10"]) == "levels"
+    assert read_returns(path, kind="prices").shape[1] == 1
+
+
+DAYS = pd.bdate_range("2023-01-02", periods=130, name="date")
+
+
+def bars(seed=0):
+    rng = np.random.default_rng(seed)
+    path = 50 * np.exp(rng.normal(0, 0.004, (len(DAYS), 13)).cumsum()).reshape(-1, 13)
+    day = path[:, 3:]
+    columns = {"o": day[:, 0], "h": day.max(1), "l": day.min(1), "c": day[:, -1], "w": day.mean(1)}
+    return pd.DataFrame(columns, DAYS).assign(v=rng.integers(1000, 90000, len(DAYS)))
+
+
+@pytest.fixture
+def prices():
+    return pd.DataFrame({"A": bars(1)["c"], "B": bars(2)["c"]})
+
+
+@pytest.mark.parametrize("order", ["ohlcv", "cohl", "lhocvw", "hlc", "vwclho"])
+def test_bars_are_known_in_any_order_and_language(order):
+    frame = bars()[list(order)].set_axis([f"열{j}" for j in range(len(order))], axis=1)
+    check(read_returns(frame[::-1]), log_returns(bars()[["c"]].set_axis(["DataFrame"], axis=1)))
+
+
+def test_nameless_bars_with_an_adjusted_close_or_of_several_assets():
+    frame = bars().assign(x=bars()["c"] * np.where(DAYS < "2023-04", 0.97, 1))
+    assert_allclose(read_returns(frame), log_returns(frame[["x"]]))
+    both = pd.concat([bars(1).add_suffix("1"), bars(2).add_suffix("2")], axis=1)
+    check(read_returns(both), log_returns(both[["c1", "c2"]]))
+
+
+def test_assets_at_like_prices_are_not_bars():
+    rng = np.random.default_rng(0)
+    for _ in range(15):
+        steps = rng.normal(0, 0.01, (60, 1)) + rng.normal(0, rng.uniform(0.001, 0.01), (60, 8))
+        frame = pd.DataFrame(100 * np.exp(steps.cumsum(0)), DAYS[:60], list("ABCDEFGH"))
+        check(read_returns(frame), log_returns(frame))
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        lambda true, shares: {"Change %": (100 * true.pct_change()).round(6)},
+        lambda true, shares: {"Return": true.pct_change()},
+        lambda true, shares: {"adj_factor": shares},
+        lambda true, shares: {"CFACPR": 1.5 / shares},
+    ],
+)
+def test_a_vendors_return_or_factor_takes_out_a_split(beside, prices):
+    shares = np.where(DAYS < "2023-04", 1, 1.5)
+    frame = pd.DataFrame({"Close": prices["A"] / shares, **beside(prices["A"], shares)})
+    assert_allclose(read_returns(frame), log_returns(prices[["A"]]), atol=1e-7)
+
+
+def test_a_move_over_missing_rows_is_no_split(prices):
+    close = prices["A"] * np.where(DAYS < "2023-04-05", 1, 0.7)
+    frame = pd.DataFrame({"Close": close, "Return": close.pct_change()}).drop(DAYS[62:72])
+    assert read_returns(frame).sum().item() == pytest.approx(np.log(close.iloc[-1] / close.iloc[0]))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [("{}(RI)", "{}(P)", "{}(MV)"), ("{} Total Return", "{} Price", "{} Earnings per share")],
+)
+def test_every_assets_other_fields_are_left_out(fields, prices):
+    columns = {f.format(a): prices[a] + 9 * k for a in prices for k, f in enumerate(fields)}
+    check(read_returns(pd.DataFrame(columns)), log_returns(prices))
+
+
+def test_a_terminals_tickers_above_several_fields(prices, tmp_path):
+    rows = pd.concat([prices[a] + k for a in prices for k in (0, 1, 2)], axis=1).to_csv(
+        header=False
+    )
+    words, codes = ",Last Price,Open Price,High Price", ",PX_LAST,PX_OPEN,PX_HIGH"
+    (tmp_path / "t.csv").write_text(f",A,,,B,,\n{words * 2}\nDates{codes * 2}\n{rows}")
+    check(read_returns(tmp_path / "t.csv"), log_returns(prices))
+
+
+@pytest.mark.parametrize(
+    "zone", ["Asia/Shanghai", "Europe/London", "Australia/Sydney", "America/New_York"]
+)
+def test_local_midnights_in_utc_keep_their_dates(zone, prices):
+    stamps = DAYS.tz_localize(zone)
+    for index in (stamps, stamps.tz_convert("UTC"), stamps.as_unit("ms").asi8):
+        check(read_returns(prices.set_axis(index).rename_axis("time")), log_returns(prices))
+
+
+def test_closing_times_stay_and_a_zone_can_be_named(prices):
+    check(read_returns(prices.set_axis(DAYS + pd.Timedelta(hours=21))), log_returns(prices))
+    daily = prices.set_axis(pd.date_range("2023", periods=len(DAYS)))
+    in_utc = daily.tz_localize("Asia/Seoul").tz_convert("UTC")
+    check(read_returns(in_utc, timezone="Asia/Seoul"), log_returns(daily))
+    with pytest.raises(InputError, match="write the zone as"):
+        read_returns(in_utc, timezone="Seoul")
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_unix_times_around_1970(unit, prices, tmp_path):
+    prices.index = pd.bdate_range("1969-10-01", periods=len(DAYS))
+    prices.set_axis(prices.index.as_unit(unit).asi8)["A"].to_csv(tmp_path / "A.csv", header=False)
+    check(read_returns(tmp_path / "A.csv"), log_returns(prices[["A"]]))
+
+
+def test_swapped_days_and_months_even_when_sorted_again(prices):
+    swapped = [day.replace(month=day.day, day=day.month) if day.day <= 12 else day for day in DAYS]
+    check(read_returns(prices.set_axis(swapped).sort_index()), log_returns(prices))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("gbk", ["贵州茅台", "平安银行"]),
+        ("cp932", ["トヨタ自動車", "㈱ソニー"]),
+        ("cp949", ["삼성전자", "현대차"]),
+        ("cp1251", ["Газпром", "Сбербанк"]),
+        ("cp1252", ["Nestlé", "Gilt in £"]),
+        ("utf-16-le", ["Nestlé", "B"]),
+        ("utf-32", ["Nestlé", "B"]),
+    ],
+)
+def test_encodings_are_detected(encoding, names, prices, tmp_path):
+    prices.set_axis(names, axis=1).to_csv(tmp_path / "p.csv", encoding=encoding)
+    assert list(read_returns(tmp_path / "p.csv")) == names
+
+
+def test_an_encoding_can_be_named(prices, discovered, cli, tmp_path):
+    prices.set_axis(["Żywiec", "Śnieżka"], axis=1).to_csv(tmp_path / "p.csv", encoding="cp1250")
+    assert list(discovered(tmp_path / "p.csv", "--encoding", "cp1250")) == ["Żywiec", "Śnieżka"]
+    for wrong in ("utf-8", "klingon"):
+        result = cli("graph", tmp_path / "p.csv", "--encoding", wrong, "--out", tmp_path / "g")
+        assert result.code == 2
+        assert "--encoding" in result.err
+
+
+def test_one_message_names_every_option_needed(tmp_path):
+    rows = [f"0{day}/02/2020;{name};1.23{day};2.{day}00" for day in (3, 4, 5) for name in "AB"]
+    (tmp_path / "p.csv").write_text("\n".join(["Date;Ticker;x;y", *rows]))
+    with pytest.raises(InputError) as caught:
+        read_returns(tmp_path / "p.csv")
+    assert all(name in str(caught.value) for name in ("date_order", "value_column", "decimal"))
+
+
+def test_spaces_between_columns(tmp_path):
+    text = "Made from CRSP, by us\n\n  Value weighted\n        Lo 30  Hi 30\n"
+    text += "192607   2.00 -99.99\n192608  -3.00   4.00\n192609   5.00  -6.00\n"
+    (tmp_path / "p.txt").write_text(text)
+    assert_allclose(np.expm1(read_returns(tmp_path / "p.txt")["Hi 30"]), [np.nan, 0.04, -0.06])
+    (tmp_path / "p.txt").write_text(text.replace("-3.00", "     "))
+    with pytest.raises(InputError, match="row 6 lacks a cell"):
+        read_returns(tmp_path / "p.txt")
+
+
+def test_two_digit_maturities_lie_ahead(tmp_path):
+    (tmp_path / "bonds.csv").write_text(
+        "Issued,Maturity,Ends\n13-Mar-96,13-Mar-76,1-Jun-55\n02-May-21,02-May-31,1-Jun-97\n"
+        "09-Jan-24,09-Jan-54,1-Jun-60\n"
+    )
+    years = read_table(tmp_path / "bonds.csv").map(lambda date: date.year)
+    assert years.T.to_numpy().tolist() == [
+        [1996, 2021, 2024],
+        [2076, 2031, 2054],
+        [2055, 2097, 2060],
+    ]
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "Z1000000"])
+def test_a_far_off_cell_is_refused(cell, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["date", "A"])
+    book.active[cell] = "note"
+    book.save(tmp_path / "p.xlsx")
+    with pytest.raises(InputError, match="stray cell"):
+        read_returns(tmp_path / "p.xlsx")
+
+
+def test_repeated_text_in_parquet_is_never_spelled_out(tmp_path):
+    text = pa.DictionaryArray.from_arrays(np.zeros(100_000, np.int32), ["x" * 50_000])
+    pq.write_table(pa.table({"note": text}), tmp_path / "p.parquet", store_schema=False)
+    before = pa.default_memory_pool().total_bytes_allocated()
+    with pytest.raises(InputError, match="limit of 300,000,000 bytes"):
+        read_table(tmp_path / "p.parquet")
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 50e6
+
+
+def test_a_small_file_does_not_unpack_without_limit(tmp_path):
+    pq.write_table(pa.table({"a": np.ones(3_000_000, np.int8)}), tmp_path / "p.parquet")
+    (tmp_path / "p.csv.gz").write_bytes(gzip.compress(b"1,1\n" * 3_000_000))
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="for a file of its size"):
+            read_table(path)
+
+
+def test_workflows_take_frames(tmp_path):
+    from msbench.workflows.discover import discover
+    from msbench.workflows.graph import graph
+
+    frame = pd.DataFrame({f"S{seed}": bars(seed)["c"] for seed in range(5)})
+    frame.to_csv(tmp_path / "p.csv")
+    groups = pd.Series(list("xxyyy"), frame.columns, name="sector")
+    for name, source in (("frame", frame), ("file", tmp_path / "p.csv")):
+        discover(source, out=tmp_path / name, states=2, checks=False, report=False)
+        graph(source, out=tmp_path / f"{name}-graph", method="mst", groups=groups)
+    for result in ("{}/states.csv", "{}-graph/edges.csv"):
+        first, second = (tmp_path / result.format(name) for name in ("frame", "file"))
+        assert first.read_text() == second.read_text()
