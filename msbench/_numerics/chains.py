@@ -155,6 +155,14 @@ def count_moves(path: NDArray[np.integer], n_states: int) -> Integers:
     return np.bincount(moves, minlength=n_states**2).reshape(n_states, n_states)
 
 
+def estimated_transition(path: NDArray[np.integer], n_states: int) -> tuple[Floats, Floats]:
+    """Return a path's transition matrix, with every move possible, and the states' shares."""
+    days = np.bincount(path, minlength=n_states) + 1e-3
+    shares = days / days.sum()
+    counts = count_moves(path, n_states) + shares  # one imagined day
+    return counts / counts.sum(axis=1, keepdims=True), shares
+
+
 def path_cost(path: Integers) -> float:
     """Return minus the log probability of a path, under the Markov chain that fits it best."""
     moves = count_moves(path, path.max() + 1)

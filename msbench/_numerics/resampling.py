@@ -1,12 +1,11 @@
 """Intervals, paired tests and confidence sets over days, which depend on each other."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Indices
 
 
 class Interval(NamedTuple):
@@ -22,17 +21,24 @@ def percentile_ends(resampled: Floats) -> Floats:
     return np.quantile(resampled, [0.025, 0.975], axis=0)
 
 
-def block_bootstrap_means(
-    series: Floats, rng: np.random.Generator, n_resamples: int = 2000
-) -> Floats:
-    """Return the column means of circular block resamples; all columns share their blocks.
+def circular_blocks(
+    days: int, rng: np.random.Generator, n_resamples: int = 2000
+) -> tuple[int, Indices]:
+    """Return the length of a block, and a row of blocks' first days for each resample.
 
     Blocks are about the square root of the length: long, because volatility is slow to fade.
     """
-    days = len(series)
     length = round(np.sqrt(days))
-    firsts = rng.integers(days, size=(n_resamples, round(days / length)))
-    return _block_means(series, length)[firsts].mean(axis=1)
+    return length, rng.integers(days, size=(n_resamples, round(days / length)))
+
+
+def block_bootstrap_means(
+    series: Floats, rng: np.random.Generator, n_resamples: int = 2000
+) -> Floats:
+    """Return the column means of circular block resamples; all columns share their blocks."""
+    length, firsts = circular_blocks(len(series), rng, n_resamples)
+    means = _block_means(series, length)
+    return sum(means[first] for first in firsts.T) / firsts.shape[1]
 
 
 def _block_means(series: Floats, length: int) -> Floats:
@@ -107,17 +113,20 @@ def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
     return np.maximum.accumulate(p)[np.argsort(order)]
 
 
-def block_interval(
-    series: Floats, statistic: Callable[[Floats], Floats], rng: np.random.Generator
-) -> Interval:
-    """Estimate a function of the columns' means. `statistic` maps each row of means to a number."""
-    values = statistic(np.vstack([series.mean(axis=0), block_bootstrap_means(series, rng)]))
-    return Interval(float(values[0]), *percentile_ends(values[1:]).tolist())
-
-
 def mean_difference(values: Floats, baseline: Floats, rng: np.random.Generator) -> Interval:
     """Return the mean of `values` less that of `baseline`, on the same days."""
-    return block_interval((values - baseline)[:, None], np.ravel, rng)
+    gaps = values - baseline
+    return Interval(float(gaps.mean()), *percentile_ends(block_bootstrap_means(gaps, rng)).tolist())
+
+
+def simultaneous_ends(resampled: Floats) -> Floats:
+    """Return ends as `percentile_ends` does, widened until 95% of whole rows lie within them.
+
+    Columns that move together widen them less than independent ones, and copies not at all.
+    """
+    ranks = (stats.rankdata(resampled, axis=0) - 0.5) / len(resampled)
+    tail = np.quantile(np.minimum(ranks, 1 - ranks).min(axis=1), 0.05)
+    return np.quantile(resampled, [min(tail, 0.025), max(1 - tail, 0.975)], axis=0)
 
 
 def diebold_mariano_p(differences: Floats, horizon: int = 1) -> float:

@@ -76,13 +76,22 @@ def discover(
 
 
 @reads_prices
+@scheduled
 def backtest(
     prices: Prices,
     out: Out,
-    method: MethodName = None,
+    method: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A states algorithm from `msbench list`, or file.py:name. Repeat it to compare "
+            f"several. [default: {_options.STATE_METHOD}]",
+        ),
+    ] = None,
     states: States = None,
     params: Params = None,
     seed: RandomSeed = _options.SEED,
+    weights: Weights = None,
     warm_up_years: Annotated[
         float, Option(help="History before the first trade.")
     ] = _options.WARM_UP_YEARS,
@@ -94,6 +103,12 @@ def backtest(
         float, Option(help="Basis points paid on each unit traded.")
     ] = _options.COST_BPS,
     cash_percent: Annotated[float, Option(help="Yearly return on cash.")] = 0,
+    cash: Annotated[
+        Path | None, Option(metavar="FILE", help="A series of rates on cash, such as bill yields.")
+    ] = None,
+    cash_units: Annotated[
+        _options.CashUnits | None, Option(help="What the numbers in --cash are.")
+    ] = None,
     target_percent: Annotated[
         float | None,
         Option(help="Yearly target return. [default: the equal-weight portfolio's past mean]"),
@@ -106,8 +121,9 @@ def backtest(
     hindsight: Annotated[
         bool, Option("--hindsight", help="Add the published 70/30 experiment, which looks ahead.")
     ] = False,
+    report: Report = True,
     **reading: Any,
-) -> None:
+) -> Any:
     """Would trading on states have helped? A walk-forward test, with costs."""
     options = given(locals(), states=parse_states(states))
     from msbench._parameters import declared
@@ -115,7 +131,7 @@ def backtest(
     from msbench.workflows.backtest import backtest
 
     rules = Rules(**{name: options.pop(name) for name in options.keys() & declared(Rules)})
-    print(backtest(*options.pop("prices"), rules=rules, **options, verbose=True))
+    return backtest(*options.pop("prices"), rules=rules, **options, verbose=True)
 
 
 @reads_prices

@@ -100,13 +100,14 @@ def settle(
 class Ledger:
     """An account for each strategy, all trading at the prices behind one frame of log returns."""
 
-    def __init__(self, returns: pd.DataFrame, rules: Rules) -> None:
+    def __init__(self, returns: pd.DataFrame, cash: pd.Series, rules: Rules) -> None:
         self._returns = np.expm1(returns)
-        self._cash = rules.cash_returns(returns.index).to_numpy()
+        self._cash = cash.to_numpy()
         self._rules = rules
         self._accounts: dict[str, Account] = {}
         self._net: list[pd.DataFrame] = []
         self._turnover: list[pd.DataFrame] = []
+        self._orders: list[tuple[pd.Index, str, Floats]] = []
 
     def trade(self, rows: slice, assets: pd.Index, wanted: Mapping[str, Floats]) -> None:
         """Hold the wanted weights in `assets` over the next `rows`, and sell everything else."""
@@ -121,6 +122,7 @@ class Ledger:
                 name, Account(returns.shape[1], self._rules.cost_bps / 1e4)
             )
             net[name], turnover[name] = account.trade(targets, returns, trades, self._cash[rows])
+            self._orders.append((returns.index[changed], name, targets[changed]))
         self._net.append(pd.DataFrame(net, returns.index))
         self._turnover.append(pd.DataFrame(turnover, returns.index))
 
@@ -131,3 +133,11 @@ class Ledger:
     @property
     def turnover(self) -> pd.DataFrame:
         return pd.concat(self._turnover)
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """The wanted weights by date and strategy, at each refit and wherever they change."""
+        dates, names, weights = zip(*self._orders, strict=True)
+        levels = [np.concatenate(dates), np.repeat(names, [len(each) for each in dates])]
+        index = pd.MultiIndex.from_arrays(levels, names=["date", "strategy"])
+        return pd.DataFrame(np.vstack(weights), index, self._returns.columns).sort_index()

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats
-from msbench._numerics.resampling import Interval, block_interval
+from msbench._arrays import Floats, Indices
+from msbench._numerics.resampling import block_bootstrap_means, circular_blocks
 
 
 def wealth(net: pd.DataFrame) -> pd.DataFrame:
@@ -38,17 +38,40 @@ def performance(
     ).rename_axis("strategy")
 
 
-def sharpe_difference(
-    excess: Floats, baseline: Floats, periods_per_year: float, rng: np.random.Generator
-) -> Interval:
-    """Return the yearly Sharpe ratio of `excess` less that of `baseline`, on the same days."""
+def resampled_performance(
+    net: pd.DataFrame, cash: pd.Series, periods_per_year: float, rng: np.random.Generator
+) -> dict[str, pd.DataFrame]:
+    """Return `sharpe`, `volatility` and `max_drawdown` in block resamples, by strategy.
 
-    def difference(means: Floats) -> Floats:
-        ratios = _sharpe(means[:, :2], means[:, 2:]) * np.sqrt(periods_per_year)
-        return ratios[:, 0] - ratios[:, 1]
+    All strategies share their blocks, so differences between columns are paired.
+    """
+    returns, excess = net.to_numpy(), net.sub(cash, axis=0).to_numpy()
+    powers = np.hstack([returns, returns**2, excess, excess**2])
+    mean, square, mean_excess, square_excess = np.hsplit(block_bootstrap_means(powers, rng), 4)
+    figures = {
+        "sharpe": _sharpe(mean_excess, square_excess) * np.sqrt(periods_per_year),
+        "volatility": np.sqrt(np.maximum(square - mean**2, 0.0) * periods_per_year),
+        "max_drawdown": worst_drawdowns(returns, *circular_blocks(len(net), rng)),
+    }
+    return {name: pd.DataFrame(values, columns=net.columns) for name, values in figures.items()}
 
-    powers = np.column_stack([excess, baseline, excess**2, baseline**2])
-    return block_interval(powers, difference, rng)
+
+def worst_drawdowns(returns: Floats, length: int, firsts: Indices) -> Floats:
+    """Return the worst drawdown of each column in each resample, a row of blocks' first days.
+
+    A block's growth, peak, trough and own drawdown are all that a path of blocks needs.
+    """
+    growth, peak, trough, worst = np.ones((4, *returns.shape))
+    for offset in range(length):
+        growth *= 1 + np.roll(returns, -offset, axis=0)
+        np.maximum(peak, growth, out=peak)
+        np.minimum(trough, growth, out=trough)
+        np.minimum(worst, growth / peak, out=worst)
+    below_peak, lowest = np.ones((2, len(firsts), returns.shape[1]))
+    for first in firsts.T:
+        lowest = np.minimum(lowest, np.minimum(below_peak * trough[first], worst[first]))
+        below_peak = below_peak * growth[first] / np.maximum(below_peak * peak[first], 1.0)
+    return lowest - 1
 
 
 def ewma_variance(returns: Floats, start: float, decay: float = 0.94) -> Floats:

@@ -19,30 +19,42 @@ BASELINES = {
     "long_only": "long_only_no_states",
     "market_or_cash": "equal_weight",
 }
+# With the user's weights, this takes the place of `equal_weight` as a baseline.
+BOOK = "book"
 
 
 class StatePortfolios:
     """A portfolio for each strategy and state, from past simple returns and their labels.
 
-    The market is the equal-weight portfolio. `market_variances` holds its mean square in each
-    state, and `market_variance` that over all days. `n_seen` counts the states that have days.
+    `market` holds the weights of the `book`, or else equal ones. `market_variances` holds its mean
+    square in each state, and `market_variance` that over all days. `n_seen` counts the states that
+    have days.
     """
 
     def __init__(
-        self, returns: Floats, labels: Integers, n_states: int, target: float | None
+        self,
+        returns: Floats,
+        labels: Integers,
+        n_states: int,
+        target: float | None,
+        book: Floats | None = None,
     ) -> None:
-        self._returns, self._labels = returns[labels >= 0], labels[labels >= 0]
-        self._target = target
-        self.n_seen = len(np.unique(self._labels))
-        self._pooled = shrunk_moments(self._returns)
-        self._equal = np.full(returns.shape[1], 1 / returns.shape[1])
-        self._without_states = self._optimise(self._pooled) | {"market_or_cash": self._equal}
+        self._returns, self._labels, self._target = returns, labels, target
+        self._pooled = shrunk_moments(returns)
+        equal = np.full(returns.shape[1], 1 / returns.shape[1])
+        self.market = equal if book is None else book
+        optimal = self._optimise(self._pooled)
+        self._without_states = optimal | {"market_or_cash": self.market}
+        self._baselines = {BASELINES[name]: weights for name, weights in optimal.items()}
+        self._baselines |= {"equal_weight": equal} | ({} if book is None else {BOOK: book})
 
-        squares = np.square(self._returns.mean(axis=1))
+        squares, known = np.square(returns @ self.market), labels >= 0
         self.market_variance = max(float(squares.mean()), 1e-16)
+        days = np.bincount(labels[known], minlength=n_states)
+        self.n_seen = np.count_nonzero(days)
         # One imagined ordinary day keeps the variance of a rare state away from zero.
-        totals = np.bincount(self._labels, squares, n_states) + self.market_variance
-        self.market_variances = totals / (np.bincount(self._labels, minlength=n_states) + 1)
+        totals = np.bincount(labels[known], squares[known], n_states) + self.market_variance
+        self.market_variances = totals / (days + 1)
 
     def with_states(self, states: Indices) -> dict[str, Floats]:
         """Return each strategy's weights, days by assets, for days in these states."""
@@ -52,21 +64,19 @@ class StatePortfolios:
 
     def without_states(self, days: int) -> dict[str, Floats]:
         """Return the weights of the baselines, which use one portfolio for all days."""
-        return {
-            BASELINES[name]: np.tile(self._without_states[name], (days, 1)) for name in BASELINES
-        }
+        return {name: np.tile(weights, (days, 1)) for name, weights in self._baselines.items()}
 
     def volatility_target(self, variances: Floats) -> Floats:
         """Hold as much of the market as gives its past volatility, without borrowing."""
         exposure = np.sqrt(self.market_variance / np.maximum(variances, self.market_variance))
-        return np.outer(exposure, self._equal)
+        return np.outer(exposure, self.market)
 
     def _in_state(self, state: int) -> dict[str, Floats]:
         days = self._labels == state
         if days.all() or not days.any():
             return self._without_states
         turbulent = self.market_variances[state] > self.market_variance
-        market = np.zeros_like(self._equal) if turbulent else self._equal
+        market = np.zeros_like(self.market) if turbulent else self.market
         moments = state_moments(self._returns[days], self._pooled)
         return self._optimise(moments) | {"market_or_cash": market}
 

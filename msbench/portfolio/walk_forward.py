@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from msbench._arrays import Floats
 from msbench._numerics.splits import walk_forward_folds
 from msbench._progress import progress
-from msbench._text import count, largest_moves, some, stretches, tally
-from msbench.data.cleaning import bound_causally, clean, corrected, stale_days, usable_assets
-from msbench.data.frequency import drop_sparse_start
-from msbench.errors import InputError, argument
+from msbench._text import count, some, stretches, tally
+from msbench.data.cleaning import clean, corrected, stale_days
+from msbench.errors import Caution, InputError, argument
 from msbench.portfolio.accounting import Ledger
 from msbench.portfolio.rules import YEAR, Rules
 from msbench.portfolio.statistics import ewma_variance
 from msbench.portfolio.strategies import StatePortfolios
-from msbench.states.label_filter import LEAD_IN, FindStates, StateFilter, filter_of, follow
+from msbench.states.label_filter import FindStates
+from msbench.states.live import LiveFilter, signal_returns, training_returns
 
 # A market move past both of these is named, in case it is a fault.
 _WILD_SIZE, _WILD_OVER_MEDIAN = 0.1, 25
@@ -30,6 +31,8 @@ class Backtest:
     forecasts : what was expected of the day beforehand (`state`, its `probability`, and the
         market's variance by `states`, `ewma` and `constant`), and the `market` return that came.
     refits : by the first day it traded, what each refit used and found.
+    positions : the wanted weights by date and strategy, at each refit and wherever they change.
+    outlook : each state's probability for the row after the last.
     """
 
     net: pd.DataFrame
@@ -38,6 +41,8 @@ class Backtest:
     cash: pd.Series
     forecasts: pd.DataFrame
     refits: pd.DataFrame
+    positions: pd.DataFrame
+    outlook: Floats
     rules: Rules
     notes: list[str]
 
@@ -48,49 +53,60 @@ class Refit:
 
     assets: pd.Index
     dates: pd.DatetimeIndex
-    state_filter: StateFilter
+    states: LiveFilter
     portfolios: StatePortfolios
     converged: bool
 
     @classmethod
-    def fit(cls, training: pd.DataFrame, find_states: FindStates, rules: Rules) -> "Refit":
+    def fit(
+        cls, training: pd.DataFrame, find_states: FindStates, rules: Rules, book: pd.Series | None
+    ) -> "Refit":
         """Find states in cleaned log returns, and a portfolio for each."""
         estimator = find_states(training)
-        state_filter = filter_of(estimator, training)
-        portfolios = StatePortfolios(
-            np.expm1(training.to_numpy()),
-            np.asarray(estimator.labels_),
-            len(state_filter.transition_),
-            rules.target_return(training.index),
-        )
+        states = LiveFilter(estimator, training)
+        portfolios = _portfolios(training, states.labels, len(states.transition), rules, book)
         converged = getattr(estimator, "converged_", None) is not False
-        return cls(training.columns, training.index, state_filter, portfolios, converged)
+        return cls(training.columns, training.index, states, portfolios, converged)
 
-    def forecast(self, returns: pd.DataFrame, rows: slice, delay: int) -> pd.DataFrame:
-        """Forecast each of `rows` from the returns up to `delay` + 1 rows before it."""
+    def expected(self, signals: pd.DataFrame, signal_days: pd.Index, delay: int) -> Floats:
+        """Return the states' probabilities `delay` + 1 rows after each of `signal_days`."""
+        ahead = np.linalg.matrix_power(self.states.transition, delay + 1)
+        return (self.states.follow(signals, signal_days) @ ahead).round(9)
+
+    def forecast(
+        self, returns: pd.DataFrame, signals: pd.DataFrame, rows: slice, delay: int
+    ) -> pd.DataFrame:
+        """Forecast each of `rows` from the signals up to `delay` + 1 rows before it."""
         days = returns.index[rows]
-        first = max(rows.start - delay - LEAD_IN, 0)
-        known = returns.iloc[first : rows.start + len(days) - delay - 1][self.assets]
-        filtered = follow(self.state_filter, known)
-        market = _market(bound_causally(known).loc[filtered.index])
-        ewma = pd.Series(ewma_variance(market, self.portfolios.market_variance), filtered.index)
-
-        # A stale day repeats the forecast before it.
-        signal_days = known.index[-len(days) :]
-        transition = self.state_filter.transition_
-        today = filtered.reindex(signal_days, method="ffill").fillna(1 / len(transition))
-        expected = (today.to_numpy() @ np.linalg.matrix_power(transition, delay + 1)).round(9)
-        ewma = ewma.reindex(signal_days, method="ffill").fillna(self.portfolios.market_variance)
+        signal_days = returns.index[rows.start - delay - 1 :][: len(days)]
+        expected = self.expected(signals, signal_days, delay)
+        known = returns.loc[signals.loc[self.dates[0] : signal_days[-1]].index]
+        usual = self.portfolios.market_variance
+        ewma = ewma_variance(self.market(known), usual)
+        latest = known.index.searchsorted(signal_days, side="right") - 1
         return pd.DataFrame(
             {
                 "state": expected.argmax(axis=1),
                 "probability": expected.max(axis=1),
                 "states": expected @ self.portfolios.market_variances,
-                "ewma": np.maximum(ewma.to_numpy(), 1e-4 * self.portfolios.market_variance),
-                "constant": self.portfolios.market_variance,
+                "ewma": np.maximum(ewma[latest], 1e-4 * usual),
+                "constant": usual,
             },
             days,
         )
+
+    def market(self, returns: pd.DataFrame) -> Floats:
+        """Return the market's simple return, summing each day in the same order."""
+        simple = np.expm1(np.ascontiguousarray(returns[self.assets].fillna(0.0)))
+        return (simple * self.portfolios.market).sum(axis=1)
+
+
+def _portfolios(
+    training: pd.DataFrame, labels: np.ndarray, n_states: int, rules: Rules, book: pd.Series | None
+) -> StatePortfolios:
+    held = None if book is None else book.reindex(training.columns, fill_value=0.0).to_numpy(float)
+    target = rules.target_return(training.index)
+    return StatePortfolios(np.expm1(training.to_numpy()), labels, n_states, target, held)
 
 
 def walk_forward(
@@ -98,12 +114,20 @@ def walk_forward(
     find_states: FindStates,
     rules: Rules | None = None,
     *,
+    weights: pd.Series | None = None,
+    cash: pd.Series | None = None,
     verbose: bool = False,
 ) -> Backtest:
     """Trade every strategy through uncleaned log returns, dates by assets, NaN where unknown.
 
-    Dropping later rows changes no earlier row of `net`, `turnover` or `refits`. `verbose` shows
-    progress.
+    Dropping later rows changes no earlier row of `net`, `turnover`, `positions` or `refits`.
+
+    Parameters
+    ----------
+    find_states : given complete log returns, returns a fitted estimator with `labels_`.
+    weights : the market's weights by asset, in place of equal ones.
+    cash : the simple return on cash on each date of `returns`, in place of the rules' rate.
+    verbose : show progress.
     """
     rules = rules or Rules()
     dates = returns.index
@@ -112,8 +136,9 @@ def walk_forward(
     # In a long file, the order of the assets can depend on where the file ends.
     returns = returns.sort_index(axis="columns")
     folds = walk_forward_folds(range(len(dates)), rules.refit_rows(dates), gap=rules.delay)
-    repaired = corrected(returns)
-    as_given, as_corrected = Ledger(returns, rules), Ledger(repaired, rules)
+    cash = rules.cash_returns(dates) if cash is None else cash.loc[dates]
+    repaired, signals = corrected(returns), signal_returns(returns)
+    as_given, as_corrected = Ledger(returns, cash, rules), Ledger(repaired, cash, rules)
     forecasts, refits, failures = [], {}, {}
     held = pd.DataFrame(False, dates, returns.columns)
     refit = None
@@ -122,7 +147,7 @@ def walk_forward(
         for known, rows in folds:
             past = returns.iloc[known]
             try:
-                refit = Refit.fit(_training_window(past, rules), find_states, rules)
+                refit = Refit.fit(_training_window(past, rules), find_states, rules, weights)
             except InputError as error:
                 if refit is None:
                     raise InputError(
@@ -134,7 +159,7 @@ def walk_forward(
             else:
                 refits[dates[rows.start]] = _describe(refit)
 
-            forecast = refit.forecast(returns, rows, rules.delay)
+            forecast = refit.forecast(returns, signals, rows, rules.delay)
             wanted = refit.portfolios.with_states(forecast["state"].to_numpy())
             wanted |= refit.portfolios.without_states(len(forecast))
             wanted["volatility_target"] = refit.portfolios.volatility_target(forecast["ewma"])
@@ -142,38 +167,32 @@ def walk_forward(
             as_corrected.trade(rows, refit.assets, wanted)
             held.loc[forecast.index, refit.assets] = True
 
-            outcome = repaired.iloc[rows][refit.assets]
-            market = np.where(stale_days(outcome), np.nan, _market(outcome.fillna(0.0)))
+            outcome = returns.iloc[rows][refit.assets]
+            market = np.where(stale_days(outcome), np.nan, refit.market(outcome))
             forecasts.append(forecast.assign(market=market))
             advance(1)
 
+    assert refit is not None
     refit_table = pd.DataFrame.from_dict(refits, orient="index").rename_axis("date")
     net = as_given.net
+    notes = _data_notes(returns, repaired, held) + _trading_notes(net, refit_table, failures)
     return Backtest(
         net=net,
         net_corrected=as_corrected.net,
         turnover=as_given.turnover,
-        cash=rules.cash_returns(dates).loc[net.index],
+        cash=cash.loc[net.index],
         forecasts=pd.concat(forecasts),
         refits=refit_table,
+        positions=as_given.positions,
+        outlook=refit.expected(signals, dates[[-1 - rules.delay]], rules.delay)[0],
         rules=rules,
-        notes=_data_notes(returns, repaired, held) + _trading_notes(net, refit_table, failures),
+        notes=_book_notes(weights, held.loc[net.index]) + notes,
     )
 
 
 def _training_window(past: pd.DataFrame, rules: Rules) -> pd.DataFrame:
     age = (past.index[-1] - past.index) / YEAR
-    window = drop_sparse_start(past[age <= rules.window_years], [])
-    recent = window[(window.index[-1] - window.index) / YEAR <= rules.warm_up_years]
-    assets = usable_assets(recent)
-    if assets.empty:
-        raise InputError("no asset has prices that move from its start to its end.")
-    return clean(window[assets]).bounded
-
-
-def _market(returns: pd.DataFrame) -> np.ndarray:
-    """Return the equal-weight simple return, summing each day in the same order."""
-    return np.expm1(np.ascontiguousarray(returns)).mean(axis=1)
+    return training_returns(past[age <= rules.window_years], (age <= rules.warm_up_years).sum())
 
 
 def _describe(refit: Refit) -> dict[str, object]:
@@ -184,6 +203,17 @@ def _describe(refit: Refit) -> dict[str, object]:
         "states": refit.portfolios.n_seen,
         "converged": refit.converged,
     }
+
+
+def _book_notes(weights: pd.Series | None, held: pd.DataFrame) -> list[str]:
+    if weights is None or (idle := ~held[weights.index[weights != 0]]).sum().sum() == 0:
+        return []
+    return [
+        Caution(
+            "The book's weight stayed in cash for assets with too short a history, or no prices, "
+            f"on this many rows: {tally(idle)}."
+        )
+    ]
 
 
 def _data_notes(returns: pd.DataFrame, repaired: pd.DataFrame, held: pd.DataFrame) -> list[str]:
@@ -201,9 +231,6 @@ def _data_notes(returns: pd.DataFrame, repaired: pd.DataFrame, held: pd.DataFram
             f"Left {count(stale.sum(), 'stale day')} out of the signals, since prices did not "
             f"move: {stretches(returns.index, stale)}."
         )
-    if (suspects := (returns - repaired).abs() > 0).any(axis=None):
-        named = largest_moves(returns, suspects)
-        notes.append(f"Suspected splits and bad ticks, which the profit includes: {named}.")
     market = np.expm1(repaired).mean(axis=1)
     wild = market[market.abs() > max(_WILD_SIZE, _WILD_OVER_MEDIAN * market[~stale].abs().median())]
     if len(wild := wild.sort_values(key=abs, ascending=False)):
@@ -234,7 +261,11 @@ _TRAINING_SHARE = 0.7
 
 
 def hindsight_experiment(
-    returns: pd.DataFrame, find_states: FindStates, rules: Rules
+    returns: pd.DataFrame,
+    find_states: FindStates,
+    rules: Rules,
+    weights: pd.Series | None,
+    cash: pd.Series,
 ) -> pd.DataFrame:
     """Return net returns on the last 30% of days, of portfolios estimated on the first 70%.
 
@@ -246,17 +277,14 @@ def hindsight_experiment(
     returns = returns.loc[whole.index[0] : whole.index[-1], whole.columns]
     test = slice(round(_TRAINING_SHARE * len(returns)), None)
     training = clean(returns.iloc[: test.start - rules.delay]).bounded
-    refit = Refit.fit(training, find_states, rules)
-    expected = refit.forecast(returns, test, rules.delay)["state"].to_numpy()
+    refit = Refit.fit(training, find_states, rules, weights)
+    forecast = refit.forecast(returns, signal_returns(returns), test, rules.delay)
+    expected = forecast["state"].to_numpy()
 
     labels = pd.Series(find_states(whole).labels_, whole.index)
     labels = labels[labels >= 0].reindex(returns.index).ffill().bfill().astype(np.int64)
-    informed = StatePortfolios(
-        np.expm1(training.to_numpy()),
-        labels[training.index].to_numpy(),
-        labels.max() + 1,
-        rules.target_return(training.index),
-    )
+    known = labels[training.index].to_numpy()
+    informed = _portfolios(training, known, labels.max() + 1, rules, weights)
     wanted = {
         f"{name}_{suffix}": weights
         for suffix, by_strategy in (
@@ -265,6 +293,6 @@ def hindsight_experiment(
         )
         for name, weights in by_strategy.items()
     }
-    ledger = Ledger(returns, rules)
+    ledger = Ledger(returns, cash.loc[returns.index], rules)
     ledger.trade(test, refit.assets, wanted | refit.portfolios.without_states(len(expected)))
     return ledger.net

@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
-from msbench._numerics.chains import count_moves, forward, smooth
+from msbench._numerics.chains import estimated_transition, forward, smooth
 from msbench._numerics.screen import Names, require_finite
 from msbench._numerics.student_t import day_weights, misfit, squared_distances
 from msbench.data.cleaning import bound_causally, stale_days
@@ -111,12 +111,8 @@ class LabelFilter(BaseEstimator):
 
         deviations = returns.std(axis=0)
         self.scales_ = np.where(deviations > 0, deviations, np.inf)
-        days = np.bincount(labels, minlength=n_states) + 1e-3
-        self.start_ = days / days.sum()
+        self.transition_, self.start_ = estimated_transition(labels, n_states)
         self._position = Position(self.start_)
-        # One imagined day keeps every move possible.
-        counts = count_moves(labels, n_states) + self.start_
-        self.transition_ = counts / counts.sum(axis=1, keepdims=True)
 
         parts = self._split(returns)
         self.market_, self.cross_section_ = (

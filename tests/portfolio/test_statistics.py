@@ -2,11 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from msbench._numerics.resampling import circular_blocks, percentile_ends, simultaneous_ends
 from msbench.portfolio.statistics import (
+    drawdown,
     ewma_variance,
     performance,
     qlike,
-    sharpe_difference,
+    resampled_performance,
+    worst_drawdowns,
 )
 
 
@@ -20,10 +23,31 @@ def test_performance_by_hand():
 def test_pairing_shows_a_small_steady_edge_and_none_between_copies():
     rng = np.random.default_rng(1001)
     market = rng.normal(0, 0.01, 1000)
-    estimate, low, high = sharpe_difference(market + 1e-4, market, 252, rng)
-    assert estimate == pytest.approx(1e-4 / market.std() * np.sqrt(252))
-    assert 0 < low < estimate < high
-    assert sharpe_difference(market, market, 252, rng) == (0, 0, 0)
+    net = pd.DataFrame({"edge": market + 1e-4, "market": market, "copy": market})
+    resampled = resampled_performance(net, pd.Series(0.0, net.index), 252, rng)
+    low, high = percentile_ends(resampled["sharpe"]["edge"] - resampled["sharpe"]["market"])
+    assert 0 < low < 1e-4 / market.std() * np.sqrt(252) < high
+    assert resampled["volatility"]["edge"].mean() == pytest.approx(market.std() * 252**0.5, 0.01)
+    assert all(each["copy"].equals(each["market"]) for each in resampled.values())
+
+
+def test_drawdowns_from_blocks_match_those_of_the_paths_written_out():
+    rng = np.random.default_rng(1004)
+    returns = rng.normal(0, 0.05, (90, 3))
+    returns[40, 2] = -1  # ruin
+    length, firsts = circular_blocks(90, rng, n_resamples=25)
+    rows = (firsts[:, :, None] + np.arange(length)).reshape(25, -1) % 90
+    slow = [drawdown(pd.DataFrame(returns[each])).min() for each in rows]
+    assert worst_drawdowns(returns, length, firsts) == pytest.approx(np.array(slow))
+
+
+def test_simultaneous_intervals_hold_for_all_columns_and_copies_cost_nothing():
+    draws = np.random.default_rng(1005).normal(size=(20_000, 12))
+    low, high = simultaneous_ends(draws)
+    assert ((low < draws) & (draws < high)).all(axis=1).mean() == pytest.approx(0.95, abs=0.005)
+    assert (high - low).mean() / 2 == pytest.approx(2.86, abs=0.05)  # Sidak's bound for twelve
+    copies = draws[:, [0, 0, 0]]
+    assert simultaneous_ends(copies) == pytest.approx(percentile_ends(copies), abs=0.01)
 
 
 def test_the_weighted_average_follows_its_recursion():

@@ -1,11 +1,9 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 from msbench.portfolio.rules import Rules
-from msbench.workflows._state_method import TASK
+from msbench.tasks.states.method import TASK
 from msbench.workflows.backtest import backtest
 from tests.browser import LAPTOP, PHONE, check_page
 from tests.workflows.prices import faulty_prices, load, market, prices_of, save
@@ -15,15 +13,13 @@ ONE_YEAR = Rules(warm_up_years=1)
 
 
 @pytest.fixture
-def daily_rows(tmp_path, monkeypatch):
-    """Return the lines of daily.csv for a price frame. Drawing the page would double the time."""
-    page = SimpleNamespace(write=lambda path: path.touch())
-    monkeypatch.setattr("msbench.workflows.backtest.backtest_page", lambda outcome: page)
+def daily_rows(tmp_path):
+    """Return the lines of daily.csv for a price frame."""
 
     def daily_rows(prices, rules=ONE_YEAR, **options):
         rows = prices.stack().dropna().rename_axis(["date", "ticker"]).rename("close")
         path = save(rows.sample(frac=1, random_state=0), tmp_path / "long.csv")
-        backtest(path, out=tmp_path / "out", rules=rules, **options)
+        backtest(path, out=tmp_path / "out", rules=rules, report=False, **options)
         return (tmp_path / "out/daily.csv").read_bytes().splitlines()
 
     return daily_rows
@@ -112,7 +108,8 @@ def test_equal_weight_by_hand_through_the_command(cli, tmp_path):
     returns = market(days=300, assets=2)[0]
     path = save(prices_of(returns), tmp_path / "prices.csv")
     result = cli("backtest", path, "--out", tmp_path, "--warm-up-years", 1, "--cost-bps", 25)
-    assert result.out.startswith("States did not help")
+    assert result.code == 0
+    assert "States helped" not in result.out
     net = load(tmp_path / "daily.csv")["equal_weight"]
     assert net.index.equals(returns["2021-01-02":].index)
     a, b = returns.loc[net.index].to_numpy().T

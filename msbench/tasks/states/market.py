@@ -86,13 +86,25 @@ def call_plugin(
         labels = estimator.fit_predict(returns)
     else:
         estimator.fit(returns)
-        if not hasattr(estimator, "labels_") and not hasattr(estimator, "predict"):
-            raise InputError(
-                f"{plugin.__name__} gives no labels: it needs fit_predict, labels_ or predict."
-            )
-        labels = estimator.labels_ if hasattr(estimator, "labels_") else estimator.predict(returns)
-    reported = {name: getattr(estimator, name, None) for name in ("converged_", "n_iter_")}
-    return SimpleNamespace(labels_=labels, **reported)
+        labels = _labels_of(estimator, returns)
+    reported = ("converged_", "n_iter_", "filter_proba")
+    return SimpleNamespace(
+        labels_=labels,
+        **{name: getattr(estimator, name) for name in reported if hasattr(estimator, name)},
+    )
+
+
+def _labels_of(estimator: Any, returns: Any) -> Any:
+    if hasattr(estimator, "labels_"):
+        return estimator.labels_
+    if hasattr(estimator, "predict"):
+        return estimator.predict(returns)
+    if hasattr(estimator, "filter_proba"):
+        return np.argmax(estimator.filter_proba(returns), axis=1)
+    raise InputError(
+        f"{type(estimator).__name__} gives no labels: it needs fit_predict, labels_, predict or "
+        "filter_proba."
+    )
 
 
 def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:

@@ -1,31 +1,32 @@
 """Would acting on states have helped? A walk-forward test on a user's own prices."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from msbench import _options
 from msbench._parameters import Auto
+from msbench.data.rates import read_cash
 from msbench.data.tables import Source
+from msbench.data.weights import WeightSource, read_weights
+from msbench.errors import InputError, argument
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
+from msbench.tasks.states.method import Method
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
-from msbench.workflows._state_method import Method
 from msbench.workflows.backtest.findings import BacktestFindings
-from msbench.workflows.backtest.page import backtest_page
+
+if TYPE_CHECKING:
+    from msbench.report.page import Page
 
 logger = logging.getLogger(__name__)
 
 _FILES = (
-    "daily.csv",
-    "daily_corrected.csv",
-    "signals.csv",
-    "refits.csv",
-    "summary.csv",
-    "comparisons.csv",
+    *("daily.csv", "daily_corrected.csv", "signals.csv", "positions.csv", "refits.csv"),
+    *("summary.csv", "comparisons.csv", "effects.csv"),
 )
 _HINDSIGHT = "hindsight.csv"
 
@@ -33,56 +34,131 @@ _HINDSIGHT = "hindsight.csv"
 def backtest(
     *paths: Source,
     out: PathName,
-    method: str | None = None,
+    method: str | Sequence[str] | None = None,
     states: int | Auto | None = None,
     params: Mapping[str, Any] | None = None,
     seed: int = _options.SEED,
     rules: Rules | None = None,
+    weights: WeightSource | None = None,
+    cash: Source | None = None,
+    cash_units: _options.CashUnits | None = None,
     hindsight: bool = False,
+    report: bool = True,
     verbose: bool = False,
     **reading: Any,
 ) -> BacktestFindings:
     """Trade through price files under `rules`, and write tables and a report to `out`.
 
-    `hindsight` adds the published 70/30 experiment, and `verbose` shows progress. Other keywords
-    go to the reader.
+    Parameters
+    ----------
+    method : one name or several, which are then compared.
+    params : for every method, or as `"jump.switch_penalty"` for one.
+    weights : the book that stands for the market: a file, or a mapping from asset to weight.
+    cash : a file or series of rates, in `cash_units` where those cannot be told.
+    hindsight : add the published 70/30 experiment.
+    report : write report.html.
+    verbose : show progress.
+    **reading : options of the reader.
     """
-    find_states = Method(method, states, params, seed)
-    output = Output("backtest", out, (*_FILES, _HINDSIGHT), paths)
-    history = read_prices(paths, reading, causal=True)
+    rules = rules or Rules()
+    methods = _methods(method, states, params or {}, seed)
+    if cash is not None and rules.cash_percent:
+        raise InputError(f"give {argument('cash')} or {argument('cash_percent')}, but not both.")
+    if cash is None and cash_units is not None:
+        raise InputError(f"{argument('cash_units')} describes {argument('cash')}; give that too.")
+    output = Output("backtest", out, (*_FILES, _HINDSIGHT), (*paths, weights, cash))
+    book = read_prices(paths, reading, causal=True)
+    returns, notes, encoding = book.returns, list(book.notes), reading.get("encoding")
+    held = None
+    if weights is not None:
+        held = read_weights(weights, returns.columns, notes=notes, encoding=encoding)
+    rates = rules.cash_returns(returns.index)
+    if cash is not None:
+        # Nothing is held in the warm-up, so the rates need not reach back over it.
+        traded = returns.index[rules.refit_rows(returns.index)[0] - 1 :]
+        reading = {"encoding": encoding, "date_order": reading.get("date_order")}
+        rates[traded] = read_cash(cash, traded, units=cash_units, notes=notes, **reading)
 
-    result = walk_forward(history.returns, find_states, rules, verbose=verbose)
-    for note in result.notes:
+    results, experiments = {}, {}
+    for name, find_states in methods.items():
+        try:
+            results[name] = walk_forward(
+                returns, find_states, rules, weights=held, cash=rates, verbose=verbose
+            )
+            if hindsight:
+                experiments[name] = hindsight_experiment(returns, find_states, rules, held, rates)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") if len(methods) > 1 else error from None
+    for note in _notes({name: result.notes for name, result in results.items()}):
         logger.info(note)
-    found = BacktestFindings(
-        source=file_names(paths),
-        method=str(find_states),
-        result=result,
-        periods_per_year=history.periods_per_year,
-        notes=history.notes + result.notes,
-        seed=seed,
-        hindsight=hindsight_experiment(history.returns, find_states, result.rules)
-        if hindsight
-        else None,
-    )
-    output.write(backtest_page(found), _tables(found))
+        notes.append(note)
+    found = BacktestFindings(file_names(paths), book, rates, results, experiments, notes, seed)
+    output.write(_page(found, list(map(str, methods.values()))) if report else None, _tables(found))
     return found
 
 
+def _methods(
+    names: str | Sequence[str] | None,
+    states: int | Auto | None,
+    params: Mapping[str, Any],
+    seed: int,
+) -> dict[str, Method]:
+    names = [names] if isinstance(names, str) else list(names or [_options.STATE_METHOD])
+    own: dict[str, dict[str, Any]] = {name: {} for name in ("", *names)}
+    if len(own) <= len(names):
+        raise InputError(f"{argument('method')} names a method twice.")
+    for key, value in params.items():
+        owner, _, parameter = key.rpartition(".")
+        if owner not in own:
+            raise InputError(f"{key} is for {owner}, which is not among {argument('method')}.")
+        own[owner][parameter] = value
+    methods = {}
+    for name in names:
+        try:
+            methods[name] = Method(name, states, own[""] | own[name], seed)
+        except InputError as error:
+            if len(names) == 1 or not own[""]:
+                raise
+            hint = f"Write METHOD.{next(iter(own['']))} to set a parameter of one method."
+            raise InputError(f"{name}: {error} {hint}") from None
+    return methods
+
+
+def _notes(by_method: Mapping[str, list[str]]) -> list[str]:
+    """Say once what all methods share, and name the method in the rest."""
+    shared = set.intersection(*map(set, by_method.values()))
+    said = (
+        note if note in shared else type(note)(f"{method}: {note}")
+        for method, notes in by_method.items()
+        for note in notes
+    )
+    return list(dict.fromkeys(said))
+
+
+def _page(found: BacktestFindings, methods: list[str]) -> "Page":
+    from msbench.workflows.backtest.page import backtest_page  # slow to import
+
+    return backtest_page(found, methods)
+
+
 def _tables(found: BacktestFindings) -> dict[str, pd.DataFrame]:
-    result = found.result
-    signals = result.forecasts[["state", "probability"]]
+    signals = [
+        found.label(name, each) for each in found.results for name in ("state", "probability")
+    ]
     tables = (
-        result.net,
-        result.net_corrected,
-        signals,
-        result.refits,
+        *found.net.values(),
+        found.forecasts[signals],
+        found.positions,
+        found.refits,
         found.summary,
         found.comparisons,
+        found.effects,
     )
     named = dict(zip(_FILES, tables, strict=True))
-    if found.hindsight is not None:
-        named[_HINDSIGHT] = found.hindsight
+    if found.hindsight:
+        named[_HINDSIGHT] = found.joined(
+            found.hindsight, lambda name: name.endswith(("_looks_ahead", "_causal"))
+        )
     return {
         name: table.round(dict.fromkeys(table.select_dtypes("float"), 12))
         for name, table in named.items()

@@ -1,39 +1,123 @@
-"""A backtest's scores, and the verdict that the terminal and the page both lead with."""
+"""A backtest's scores: each method's strategies against the same ones without states."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from msbench._numerics.resampling import mean_difference
-from msbench._text import count
-from msbench.data.frequency import row_name
-from msbench.errors import argument
+from msbench._numerics.resampling import mean_difference, percentile_ends, simultaneous_ends
+from msbench.data.book import Book
 from msbench.portfolio.rules import rows_per_year
-from msbench.portfolio.statistics import (
-    performance,
-    qlike,
-    sharpe_difference,
-    sharpe_ratios,
-)
-from msbench.portfolio.strategies import BASELINES
+from msbench.portfolio.statistics import performance, qlike, resampled_performance, sharpe_ratios
+from msbench.portfolio.strategies import BASELINES, BOOK
 from msbench.portfolio.walk_forward import Backtest
+from msbench.workflows._answer import answer
+from msbench.workflows.backtest.verdict import verdict
 
 # With fewer rows, a block bootstrap has too few blocks to draw from.
 _FEWEST_ROWS = 30
 _NOTICEABLE_PROFIT = 0.001
 
 
+class Trial(NamedTuple):
+    """One strategy on one method's states. `name` and `baseline` are columns of daily.csv."""
+
+    name: str
+    strategy: str
+    method: str
+    baseline: str
+
+
 @dataclass(frozen=True)
 class BacktestFindings:
+    """`results` and `hindsight` are by method. With several, `long_only` is `long_only[icc]`."""
+
     source: str
-    method: str
-    result: Backtest
-    periods_per_year: int
+    book: Book
+    cash: pd.Series
+    results: Mapping[str, Backtest]
+    hindsight: Mapping[str, pd.DataFrame]
     notes: list[str]
     seed: int = 0
-    hindsight: pd.DataFrame | None = None
+
+    @property
+    def result(self) -> Backtest:
+        """The first method's, whose dates, rules and baselines all share."""
+        return next(iter(self.results.values()))
+
+    def label(self, name: str, method: str) -> str:
+        return f"{name}[{method}]" if len(self.results) > 1 else name
+
+    def joined(
+        self,
+        frames: Mapping[str, pd.DataFrame],
+        own: Callable[[str], bool] = BASELINES.__contains__,
+    ) -> pd.DataFrame:
+        """Put the methods' `own` columns side by side, and then the rest once."""
+        first = next(iter(frames.values()))
+        columns = {
+            self.label(name, method): frame[name]
+            for method, frame in frames.items()
+            for name in filter(own, frame)
+        }
+        return pd.DataFrame(columns | {name: first[name] for name in first if not own(name)})
+
+    def _all(self, field: str) -> pd.DataFrame:
+        return self.joined({method: getattr(each, field) for method, each in self.results.items()})
+
+    @cached_property
+    def net(self) -> dict[str, pd.DataFrame]:
+        """Net returns by strategy, at the prices as `given` and as `corrected`."""
+        return {"given": self._all("net"), "corrected": self._all("net_corrected")}
+
+    @cached_property
+    def turnover(self) -> pd.DataFrame:
+        return self._all("turnover")
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """Wanted weights by date and strategy, at each refit and wherever they change."""
+        parts = []
+        for method, result in self.results.items():
+            own = result.positions.index.isin(list(BASELINES), level="strategy")
+            names = {name: self.label(name, method) for name in BASELINES}
+            rows = result.positions if result is self.result else result.positions[own]
+            parts.append(rows.rename(index=names, level="strategy"))
+        return pd.concat(parts).sort_index()
+
+    @property
+    def refits(self) -> pd.DataFrame:
+        if len(self.results) == 1:
+            return self.result.refits
+        parts = [each.refits.assign(method=method) for method, each in self.results.items()]
+        return pd.concat(parts).sort_index(kind="stable")
+
+    @property
+    def market(self) -> str:
+        return BOOK if BOOK in self.result.net else "equal_weight"
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        baselines = BASELINES | {"market_or_cash": self.market}
+        return [
+            Trial(self.label(strategy, method), strategy, method, baseline)
+            for method in self.results
+            for strategy, baseline in baselines.items()
+        ]
+
+    @cached_property
+    def shown(self) -> list[Trial]:
+        """The trials, less the optimisers that can only hold equal weights, as with one asset."""
+        net = self.net["given"]
+        return [
+            trial
+            for trial in self.trials
+            if trial.strategy == "market_or_cash"
+            or not np.allclose(net[[trial.name, trial.baseline]].T, net["equal_weight"], atol=1e-9)
+        ]
 
     @property
     def judged(self) -> bool:
@@ -41,58 +125,100 @@ class BacktestFindings:
         return len(self.result.net) >= _FEWEST_ROWS
 
     @property
-    def found_states(self) -> bool:
-        return bool((self.result.refits["states"] > 1).any())
+    def with_states(self) -> list[str]:
+        """The methods that ever found more than one state."""
+        return [name for name, each in self.results.items() if each.refits["states"].max() > 1]
 
     @cached_property
     def pace(self) -> float:
         """Rows in a year. Markets once opened on Saturdays, so long histories are counted."""
-        dates = self.result.net.index
-        return rows_per_year(dates) if self.judged else self.periods_per_year
+        return rows_per_year(self.result.net.index) if self.judged else self.book.periods_per_year
+
+    @cached_property
+    def _performance(self) -> dict[str, pd.DataFrame]:
+        return {
+            prices: performance(net, self.turnover, self.result.cash, self.pace)
+            for prices, net in self.net.items()
+        }
+
+    @cached_property
+    def _resampled(self) -> dict[str, dict[str, pd.DataFrame]]:
+        return {
+            prices: resampled_performance(net, self.result.cash, self.pace, self._rng())
+            for prices, net in self.net.items()
+        }
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        result = self.result
-        table = performance(result.net, result.turnover, result.cash, self.pace)
-        repaired = performance(result.net_corrected, result.turnover, result.cash, self.pace)
-        return table.join(repaired[["yearly_return", "sharpe"]].add_suffix("_corrected"))
+        given, repaired = self._performance.values()
+        return given.join(repaired[["yearly_return", "sharpe"]].add_suffix("_corrected"))
+
+    @property
+    def shown_summary(self) -> pd.DataFrame:
+        """Each shown strategy's methods, then its baseline; corrected figures if they matter."""
+        rows = []
+        for strategy in BASELINES:
+            trials = [trial for trial in self.shown if trial.strategy == strategy]
+            rows += [trial.name for trial in trials] + [trial.baseline for trial in trials[:1]]
+        table = self.summary.loc[[*rows, "volatility_target"]]
+        return table if self.bad_prices_matter else table.filter(regex="(?<!_corrected)$")
 
     @cached_property
     def bad_prices_matter(self) -> bool:
-        ratio = (1 + self.result.net).prod() / (1 + self.result.net_corrected).prod()
+        ratio = (1 + self.net["given"]).prod() / (1 + self.net["corrected"]).prod()
         return bool((ratio - 1).abs().max() > _NOTICEABLE_PROFIT)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """Each strategy's Sharpe ratio less each baseline's, at given and at corrected prices."""
-        rows = []
-        for prices, net in (("given", self.result.net), ("corrected", self.result.net_corrected)):
-            excess = net.sub(self.result.cash, axis=0)
-            for strategy, own in BASELINES.items():
-                for baseline in dict.fromkeys((own, "equal_weight", "volatility_target")):
-                    ours, theirs = excess[[strategy, baseline]].to_numpy().T
-                    difference = sharpe_difference(ours, theirs, self.pace, self._rng())
-                    rows.append((prices, strategy, baseline, *difference))
-        columns = ["prices", "strategy", "baseline", "sharpe_difference", "low", "high"]
-        table = pd.DataFrame(rows, columns=columns)
-        return table if self.judged else table.assign(low=np.nan, high=np.nan)
+        """Each strategy's Sharpe ratio less each baseline's, with an interval of its own."""
+        pairs = [
+            (trial.name, baseline)
+            for trial in self.trials
+            for baseline in dict.fromkeys((trial.baseline, self.market, "volatility_target"))
+        ]
+        parts = [self._differences(pairs, prices, "sharpe", percentile_ends) for prices in self.net]
+        table = pd.concat(parts, ignore_index=True).drop(columns="measure")
+        return table.rename(columns={"difference": "sharpe_difference"})
 
-    @property
-    def against_baselines(self) -> pd.DataFrame:
-        table = self.comparisons
-        return table[table["baseline"] == table["strategy"].map(BASELINES)]
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """What states change in each measure, with intervals that hold for all trials at once."""
+        pairs = [(trial.name, trial.baseline) for trial in self.shown]
+        parts = [
+            self._differences(pairs, prices, measure, simultaneous_ends)
+            for prices in list(self.net)[: 1 + self.bad_prices_matter]
+            for measure in self._resampled[prices]
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    def _differences(
+        self, pairs: list[tuple[str, str]], prices: str, measure: str, ends: Callable[..., Any]
+    ) -> pd.DataFrame:
+        ours, theirs = map(list, zip(*pairs, strict=True))
+        actual, resampled = self._performance[prices][measure], self._resampled[prices][measure]
+        low, high = ends(resampled[ours].to_numpy() - resampled[theirs].to_numpy())
+        table = pd.DataFrame({"prices": prices, "strategy": ours, "baseline": theirs})
+        return table.assign(
+            measure=measure,
+            difference=actual[ours].to_numpy() - actual[theirs].to_numpy(),
+            low=low if self.judged else np.nan,
+            high=high if self.judged else np.nan,
+        )
+
+    @cached_property
+    def forecasts(self) -> pd.DataFrame:
+        """The market's variance as forecast by `states`, `ewma` and `constant`, and its return."""
+        frames = {method: each.forecasts for method, each in self.results.items()}
+        return self.joined(frames, {"state", "probability", "states"}.__contains__)
 
     @cached_property
     def forecast_scores(self) -> pd.DataFrame:
         """Each variance forecast's mean QLIKE loss less the weighted average's; lower is better."""
-        days = self.result.forecasts.dropna()
+        days = self.forecasts.dropna()
         if len(days) < _FEWEST_ROWS:
             return pd.DataFrame(columns=["estimate", "low", "high"])
-        loss = {
-            name: qlike(days[name].to_numpy(), days["market"].to_numpy())
-            for name in ("states", "constant", "ewma")
-        }
-        names = ["states", "constant"]
+        names = [*(self.label("states", method) for method in self.results), "constant"]
+        loss = {n: qlike(days[n].to_numpy(), days["market"].to_numpy()) for n in (*names, "ewma")}
         return pd.DataFrame(
             [mean_difference(loss[n], loss["ewma"], self._rng()) for n in names], names
         )
@@ -100,79 +226,44 @@ class BacktestFindings:
     @cached_property
     def hindsight_scores(self) -> pd.DataFrame:
         """Sharpe ratios in the 70/30 experiment."""
-        if self.hindsight is None:
-            return pd.DataFrame()
-        cash = self.result.rules.cash_returns(self.hindsight.index)
-        ratios = sharpe_ratios(self.hindsight.sub(cash, axis=0), self.pace)
-        rows = {
-            name: ratios[[f"{name}_looks_ahead", f"{name}_causal", baseline]].tolist()
-            for name, baseline in BASELINES.items()
-        }
-        table = pd.DataFrame.from_dict(
-            rows, "index", columns=["looks_ahead", "causal", "no_states"]
-        )
-        return table.rename_axis("strategy")
+        rows = {}
+        for trial in self.shown if self.hindsight else ():
+            net = self.hindsight[trial.method]
+            ratios = sharpe_ratios(net.sub(self.cash.loc[net.index], axis=0), self.pace)
+            columns = [f"{trial.strategy}_looks_ahead", f"{trial.strategy}_causal", trial.baseline]
+            rows[trial.name] = ratios[columns].tolist()
+        columns = ["looks_ahead", "causal", "no_states"]
+        return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("strategy")
 
     def verdict(self) -> list[str]:
-        said = self._profit_verdict()
-        if self.found_states and len(self.forecast_scores):
-            _, low, high = self.forecast_scores.loc["states"]
-            how = "better than" if high < 0 else "worse than" if low > 0 else "about as well as"
-            said.append(
-                f"States forecast the next {row_name(self.periods_per_year)}'s volatility {how} "
-                "an exponentially weighted average."
-            )
-        if self.bad_prices_matter:
-            said.append("Suspected bad prices move the profit, so it is shown both ways.")
-        if not 0.8 < self.pace / self.periods_per_year < 1.25:
-            said.append(
-                f"The file changes frequency, so yearly figures use its mean of {self.pace:.0f} "
-                f"rows a year; {argument('start')} picks a stretch of one frequency."
-            )
-        return said
-
-    def _profit_verdict(self) -> list[str]:
-        if not self.found_states:
-            return ["States did not help: no refit found more than one state."]
-        if not self.judged:
-            traded = count(len(self.result.net), row_name(self.periods_per_year))
-            return [f"Too short to judge whether states help: only {traded} traded."]
-        paired = self.against_baselines.groupby("strategy", sort=False)
-        better, worse = paired["low"].min() > 0, paired["high"].max() < 0
-        better &= self.summary.loc[better.index, "max_drawdown"] > -1
-        said = [
-            "States did not help: no strategy that used them had a higher Sharpe ratio than "
-            "the same strategy without them, beyond chance."
-        ]
-        if better.any():
-            lows = self.comparisons.groupby("strategy", sort=False)["low"].min()
-            best = lows.index[lows > 0]
-            said = [
-                f"States helped {better.sum()} of {len(BASELINES)} strategies, by a higher Sharpe "
-                f"ratio than without them: {', '.join(better.index[better])}.",
-                f"Clearly ahead of equal weight and volatility targeting too: {', '.join(best)}."
-                if len(best)
-                else "None was clearly ahead of both equal weight and volatility targeting.",
-                f"With {len(BASELINES)} tries, luck alone gives a win in up to one backtest "
-                "in ten.",
-            ]
-        if worse.any():
-            said.append(f"States did harm to: {', '.join(worse.index[worse])}.")
-        return said
+        return verdict(self)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
+        dates = self.result.net.index
+        return answer(
+            "backtest",
+            as_of=dates[-1],
+            headline=self.verdict(),
+            last_dates=self.book.last_dates,
+            notes=self.notes,
+            traded_from=dates[0],
+            probabilities={method: each.outlook for method, each in self.results.items()},
+            summary=self.shown_summary,
+            effects=self.effects,
+        )
+
     def __str__(self) -> str:
-        table = self.summary
-        if not self.bad_prices_matter:
-            table = table.drop(columns=["yearly_return_corrected", "sharpe_corrected"])
         short = {
             "yearly_return": "return",
             "max_drawdown": "drawdown",
             "yearly_turnover": "turnover",
+            "yearly_return_corrected": "return_corrected",
         }
-        table = table.rename(columns=short | {"yearly_return_corrected": "return_corrected"})
+        table = self.shown_summary.rename(columns=short)
         percent = ("return", "volatility", "drawdown", "return_corrected")
         dates = self.result.net.index
         blocks = [
@@ -180,7 +271,7 @@ class BacktestFindings:
             f"Net of costs and per year, {dates[0].date()} to {dates[-1].date()}:\n"
             + _text(table, dict.fromkeys(percent, "{:.1%}".format)),
         ]
-        if self.hindsight is not None:
+        if self.hindsight:
             blocks.append(
                 "Sharpe ratios in the published 70/30 experiment. The first column looks ahead, "
                 "and could not have been earned:\n" + _text(self.hindsight_scores, {})

@@ -4,19 +4,20 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from msbench._text import listed
 from msbench.data.frequency import row_name
 from msbench.portfolio.statistics import drawdown, wealth
-from msbench.portfolio.strategies import BASELINES
 from msbench.report import style
 from msbench.report.page import Page, titled
 from msbench.report.style import date_axis, thinned
 from msbench.workflows.backtest.findings import BacktestFindings
+from msbench.workflows.backtest.verdict import GAIN
 
 _POINTS = 400
-_ROLES = {
-    "With states": style.PALETTE[3],
-    "Without states": style.PALETTE[0],
-    "Volatility target": style.PALETTE[2],
+_GAINS = {
+    "sharpe": "Sharpe ratio gained by using states",
+    "volatility": "Volatility saved",
+    "max_drawdown": "Worst drawdown saved",
 }
 _COLUMNS = {
     "sharpe": ("Sharpe", ".2f"),
@@ -30,29 +31,26 @@ _COLUMNS = {
 _INTERVAL = {"low": "95% from", "high": "To"}
 
 
-def backtest_page(found: BacktestFindings) -> Page:
+def backtest_page(found: BacktestFindings, methods: list[str]) -> Page:
     result = found.result
     dates = result.net.index
     page = Page(
         "Would states have helped?",
         f"{found.source}: traded from {dates[0].date()} to {dates[-1].date()}, "
-        f"on states by {found.method}",
+        f"on states by {listed(methods)}",
     )
     page.lead(*found.verdict())
     _describe_returns(page, found)
     _describe_differences(page, found)
     _describe_forecasts(page, found)
-    if found.hindsight is not None:
-        _describe_hindsight(page, found, found.hindsight)
+    if found.hindsight:
+        _describe_hindsight(page, found)
     _describe_rules(page, found)
     return page
 
 
 def _describe_returns(page: Page, found: BacktestFindings) -> None:
-    result = found.result
-    columns = [c for c in _COLUMNS if found.bad_prices_matter or not c.endswith("_corrected")]
-    paired = [name for pair in BASELINES.items() for name in pair] + ["volatility_target"]
-    table = found.summary.loc[paired, columns].rename_axis("Strategy")
+    table = found.shown_summary.filter(_COLUMNS).rename_axis("Strategy")
     caption = "Per year and net of costs. Turnover is wealth bought plus sold."
     if found.bad_prices_matter:
         caption += (
@@ -65,29 +63,32 @@ def _describe_returns(page: Page, found: BacktestFindings) -> None:
         caption,
         formats=dict(_COLUMNS.values()),
     )
-    grown = thinned(wealth(result.net), "last", _POINTS)
+    grown = thinned(wealth(found.net["given"][table.index]), "last", _POINTS)
     wide = grown.min(axis=None) > 0 and grown.max(axis=None) > 5 * grown.min(axis=None)
     scale = style.tight_scale(log=wide)
-    page.heading("Wealth").chart(_panels(grown, "Growth of 1", ",.3~r", scale))
-    losses = thinned(drawdown(result.net), "min", _POINTS)
-    page.heading("Drawdown").chart(_panels(losses, "Below the peak", ".0%", alt.Scale()))
-    traded = thinned(result.turnover.cumsum(), "last", _POINTS)
-    page.heading("Turnover").chart(_panels(traded, "Wealth traded so far", ",.3~r", alt.Scale()))
+    page.heading("Wealth").chart(_panels(found, grown, "Growth of 1", ",.3~r", scale))
+    losses = thinned(drawdown(found.net["given"]), "min", _POINTS)
+    page.heading("Drawdown").chart(_panels(found, losses, "Below the peak", ".0%", alt.Scale()))
+    traded = thinned(found.turnover.cumsum(), "last", _POINTS)
+    page.heading("Turnover")
+    page.chart(_panels(found, traded, "Wealth traded so far", ",.3~r", alt.Scale()))
 
 
 def _describe_differences(page: Page, found: BacktestFindings) -> None:
     page.section("Is the difference real?")
-    shown = ["given", "corrected"] if found.bad_prices_matter else ["given"]
-    paired, table = (
-        frame[frame["prices"].isin(shown)] for frame in (found.against_baselines, found.comparisons)
+    effects = found.effects
+    page.text(
+        "Each strategy stands against itself without states, and a gain lies to the right. The 95% "
+        "intervals come from a block bootstrap, and hold for all the strategies of a chart at "
+        "once. One that crosses zero could be chance."
     )
-    page.chart(
-        _intervals(paired),
-        "Each strategy against itself without states, with 95% intervals from a block bootstrap. "
-        "An interval that crosses zero could be chance.",
-    )
+    for measure in _GAINS:
+        page.chart(_intervals(effects[effects["measure"] == measure], measure))
+    table = found.comparisons
+    shown = table["prices"].isin(effects["prices"]) & table["strategy"].isin(effects["strategy"])
     page.table(
-        titled(table.rename(columns=_INTERVAL)),
+        titled(table[shown].rename(columns=_INTERVAL)),
+        "Each interval here stands alone, with no allowance for the number of comparisons.",
         formats=dict.fromkeys(("Sharpe difference", *_INTERVAL.values()), "+.2f"),
         folded="Every strategy against every baseline",
     )
@@ -96,11 +97,10 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
 def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
     if found.forecast_scores.empty:
         return
-    names = {"states": "States", "ewma": "Weighted average", "constant": "Constant"}
-    forecasts = found.result.forecasts
-    yearly = np.sqrt(forecasts[["states", "ewma"]] * found.pace).rename(columns=names)
+    names = {found.label("states", method): _role(found, method) for method in found.results}
+    names["ewma"] = "Weighted average"
+    yearly = np.sqrt(found.forecasts[list(names)] * found.pace).rename(columns=names)
     yearly = thinned(yearly, "mean").round(4)
-    colours = alt.Scale(domain=list(yearly), range=list(_ROLES.values())[:2])
     page.section("Volatility forecasts")
     page.chart(
         alt.Chart(yearly.reset_index(names="date").melt("date", var_name="forecast"))
@@ -108,22 +108,24 @@ def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
         .encode(
             x=date_axis(),
             y=alt.Y("value:Q", title="Yearly volatility", axis=alt.Axis(format="~%")),
-            color=alt.Color("forecast:N", scale=colours, title=None),
+            color=alt.Color("forecast:N", scale=_colours(found, names["ewma"]), title=None),
             tooltip=["date:T", "forecast:N", alt.Tooltip("value:Q", format=".1%")],
         ),
-        f"The equal-weight market's volatility, forecast a {row_name(found.periods_per_year)} "
-        "ahead.",
+        f"The volatility of {'equal weights' if found.market == 'equal_weight' else 'the book'}, "
+        f"forecast a {row_name(found.book.periods_per_year)} ahead.",
     )
     titles = {"estimate": "Extra loss"} | _INTERVAL
+    scores = found.forecast_scores.rename(index=names | {"constant": "Constant"}, columns=titles)
     page.table(
-        found.forecast_scores.rename(index=names, columns=titles).rename_axis("Forecast"),
+        scores.rename_axis("Forecast"),
         "Mean QLIKE loss, less that of an exponentially weighted average with decay 0.94. "
         "Below zero is better than that average.",
         formats=dict.fromkeys(titles.values(), "+.3f"),
     )
 
 
-def _describe_hindsight(page: Page, found: BacktestFindings, net: pd.DataFrame) -> None:
+def _describe_hindsight(page: Page, found: BacktestFindings) -> None:
+    net = next(iter(found.hindsight.values()))
     titles = {"looks_ahead": "Looks ahead", "causal": "Causal", "no_states": "Without states"}
     page.section("The published 70/30 experiment")
     page.notes(
@@ -143,6 +145,7 @@ def _describe_hindsight(page: Page, found: BacktestFindings, net: pd.DataFrame) 
 def _describe_rules(page: Page, found: BacktestFindings) -> None:
     rules = found.result.rules
     target = "past mean" if rules.target_percent is None else f"{rules.target_percent:g}%"
+    cash = (1 + found.result.cash).prod() ** (found.pace / len(found.result.cash)) - 1
     page.section("Rules and data")
     page.facts(
         {
@@ -150,7 +153,7 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
             "Refit, months": rules.refit_months,
             "Window, years": f"{rules.window_years:g}",
             "Cost, basis points": f"{rules.cost_bps:g}",
-            "Cash": f"{rules.cash_percent:g}%",
+            "Cash, mean rate": f"{cash:.1%}",
             "Target": target,
             "Delay, rows": rules.delay,
             "Holding": rules.hold,
@@ -163,22 +166,34 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
         "end, every strategy looks better than it would have been."
     )
     page.notes(found.notes)
-    refits = titled(found.result.refits)
+    refits = titled(found.refits)
     page.table(refits.rename_axis("Traded from"), folded="What each refit used and found")
 
 
+def _role(found: BacktestFindings, method: str) -> str:
+    return method if len(found.results) > 1 else "With states"
+
+
+def _colours(found: BacktestFindings, *others: str) -> alt.Scale:
+    """Give each method one colour through the page, and keep grey for what has no states."""
+    roles = [_role(found, method) for method in found.results]
+    own = style.colour_scale(roles)["range"]
+    return alt.Scale(domain=[*roles, *others], range=[*own, *(style.INK, "#9aa5b1")[: len(others)]])
+
+
 def _panels(
-    values: pd.DataFrame, title: str, number_format: str, scale: alt.Scale
+    found: BacktestFindings, values: pd.DataFrame, title: str, number_format: str, scale: alt.Scale
 ) -> alt.FacetChart:
-    """Draw each strategy beside its baseline, a panel for each pair."""
-    lines = [(name, "With states", name) for name in BASELINES]
-    lines += [(name, "Without states", baseline) for name, baseline in BASELINES.items()]
+    """Draw each strategy's methods beside its baseline, a panel for each strategy."""
+    baselines = {trial.strategy: trial.baseline for trial in found.shown}
+    lines = [(trial.strategy, _role(found, trial.method), trial.name) for trial in found.shown]
+    lines += [(name, "Without states", baseline) for name, baseline in baselines.items()]
     lines.append(("market_or_cash", "Volatility target", "volatility_target"))
     frame = pd.concat(
         pd.DataFrame({"panel": panel, "role": role, "value": values[column].round(4)})
         for panel, role, column in lines
     )
-    colours = alt.Scale(domain=list(_ROLES), range=list(_ROLES.values()))
+    colours = _colours(found, "Without states", "Volatility target")
     axis = alt.Axis(format=number_format, tickCount=5)
     return (
         alt.Chart(frame.reset_index(names="date"))
@@ -189,26 +204,35 @@ def _panels(
             color=alt.Color("role:N", scale=colours, title=None),
             tooltip=["date:T", "role:N", alt.Tooltip("value:Q", title=title, format=number_format)],
         )
-        .properties(height=160)
-        .facet(alt.Facet("panel:N", sort=list(BASELINES), title=None), columns=2)
+        .properties(height=160 if len(baselines) > 1 else 240)
+        .facet(
+            alt.Facet("panel:N", sort=list(baselines), title=None), columns=min(len(baselines), 2)
+        )
     )
 
 
-def _intervals(table: pd.DataFrame) -> alt.TopLevelMixin:
+def _intervals(table: pd.DataFrame, measure: str) -> alt.TopLevelMixin:
+    numbers = ["difference", "low", "high"]
+    gains = table.assign(**(GAIN[measure] * table[numbers]).round(4))
+    number_format = ".2~f" if measure == "sharpe" else ".1~%"
     both_ways = table["prices"].nunique() > 1
-    base = alt.Chart(table.round(3)).encode(
-        y=alt.Y("strategy:N", sort=list(BASELINES), title=None),
+    base = alt.Chart(gains).encode(
+        y=alt.Y("strategy:N", sort=None, title=None, axis=alt.Axis(labelLimit=220)),
         yOffset=alt.YOffset("prices:N", sort=["given"]),
         color=alt.Color(
             "prices:N",
             scale=style.colour_scale(table["prices"].unique()),
             legend=alt.Legend(title="Prices") if both_ways else None,
         ),
-        tooltip=["strategy:N", "baseline:N", "sharpe_difference:Q", "low:Q", "high:Q"],
+        tooltip=[
+            "strategy:N",
+            "baseline:N",
+            *(alt.Tooltip(f"{name}:Q", format=number_format) for name in numbers),
+        ],
     )
-    title = "Sharpe ratio gained by using states"
+    x = alt.X("low:Q", title=_GAINS[measure], axis=alt.Axis(format=number_format, tickCount=6))
     return alt.layer(
         alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(color=style.MUTED).encode(x="zero:Q"),
-        base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=title), x2="high:Q"),
-        base.mark_circle(size=70, opacity=1).encode(x="sharpe_difference:Q"),
-    ).properties(height=170)
+        base.mark_rule(strokeWidth=2).encode(x=x, x2="high:Q"),
+        base.mark_circle(size=70, opacity=1).encode(x="difference:Q"),
+    ).properties(height=16 + 22 * len(table))

@@ -11,9 +11,9 @@ from msbench._parameters import Auto
 from msbench.data.tables import Source
 from msbench.data.weights import WeightSource, read_weights
 from msbench.errors import InputError, argument
+from msbench.tasks.states.method import Method
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
-from msbench.workflows._state_method import Method
 from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.labelling import apply_model, fit_model
 from msbench.workflows.discover.saved_model import SavedModel

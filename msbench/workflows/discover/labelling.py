@@ -20,8 +20,8 @@ from msbench.data.cleaning import (
 from msbench.data.frequency import periods_per_year
 from msbench.errors import Caution, InputError, argument
 from msbench.states.label_filter import filter_of
+from msbench.tasks.states.method import Method
 from msbench.workflows._inputs import said
-from msbench.workflows._state_method import Method
 from msbench.workflows.discover.figures import market_return, spells
 from msbench.workflows.discover.filters import Filters, portfolio
 from msbench.workflows.discover.findings import Discovery

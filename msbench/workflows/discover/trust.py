@@ -11,7 +11,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench._options import STATE_METHOD
 from msbench._progress import progress
 from msbench.errors import InputError
-from msbench.workflows._state_method import Method
+from msbench.tasks.states.method import Method
 from msbench.workflows.discover.portrait import LEVELS, structure_of
 
 _OTHER_METHODS = (STATE_METHOD, "icc", "jump")

@@ -22,14 +22,9 @@ from msbench.data.labels import read_groups, reference_states
 from msbench.data.tables import Source, source_name
 from msbench.errors import InputError, argument
 from msbench.graphs import MST, GraphEstimator, edge_reliability
+from msbench.tasks._methods import check_method, describe_method, refuse_params
 from msbench.tasks.graphs import TASK
-from msbench.workflows._inputs import (
-    check_method,
-    describe_method,
-    file_names,
-    read_prices,
-    refuse_params,
-)
+from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.graph.correlations import Correlations
 from msbench.workflows.graph.findings import GraphFindings, StateGraph

@@ -28,7 +28,7 @@ from msbench.regression.rolling import (
     rolling_forecasts,
     score_forecasts,
 )
-from msbench.workflows._inputs import refuse_params
+from msbench.tasks._methods import refuse_params
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.regress.findings import RegressionFindings, summarise
 from msbench.workflows.regress.page import regress_page

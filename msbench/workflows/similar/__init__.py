@@ -16,7 +16,7 @@ from msbench.errors import InputError, argument, unknown
 from msbench.similarity import ForestSimilarity, evaluate
 from msbench.similarity.encoding import Target
 from msbench.similarity.screening import ColumnRoles, assign_roles, listed, screen_features
-from msbench.workflows._inputs import refuse_params
+from msbench.tasks._methods import refuse_params
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.similar.findings import Example, SimilarityFindings
 from msbench.workflows.similar.page import similar_page

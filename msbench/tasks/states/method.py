@@ -1,8 +1,7 @@
 """A states algorithm by name, checked before any file is read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
 from msbench.engine.plugins import find_plugin
 from msbench.errors import InputError, argument
+from msbench.tasks._methods import check_method, describe_method, refuse_params
 from msbench.tasks.states import TASK, StatesInput
-from msbench.tasks.states.market import label_path
-from msbench.workflows._inputs import check_method, describe_method, refuse_params
+from msbench.tasks.states.live import on_frames
 
 
 class Method:
@@ -50,19 +49,23 @@ class Method:
                 **self.params,
             )
         values = returns.to_numpy()
+        market = StatesInput(values.copy(), self.states)
+        result = self._guarded(TASK.call_plugin, self._plugin, market, rng, self.params)
+        fitted = on_frames(result, len(values))
+        order = _calmest_first(fitted.labels_, values)
+        fitted.labels_ = np.append(np.argsort(order), -1)[fitted.labels_]
+        if own := getattr(fitted, "filter_proba", None):
+            fitted.filter_proba = lambda rows: _reordered(self._guarded(own, rows), order)
+        fitted.converged_ = converged = getattr(result, "converged_", None)
+        stopped = f"{self.name} did not converge: it stopped at its iteration limit."
+        fitted.notes_ = [] if converged is None or converged else [stopped]
+        return fitted
+
+    def _guarded(self, users_code: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            result = TASK.call_plugin(
-                self._plugin, StatesInput(values, self.states), rng, self.params
-            )
+            return users_code(*arguments)
         except Exception as error:
             raise InputError(f"{self.name} raised {type(error).__name__}: {error}") from error
-        converged = getattr(result, "converged_", None)
-        stopped = f"{self.name} did not converge: it stopped at its iteration limit."
-        return SimpleNamespace(
-            labels_=_calmest_first(label_path(result), values),
-            converged_=converged,
-            notes_=[] if converged is None or converged else [stopped],
-        )
 
     def __str__(self) -> str:
         return describe_method(self.name, self.params)
@@ -82,8 +85,13 @@ class Method:
 
 
 def _calmest_first(labels: np.ndarray, returns: np.ndarray) -> np.ndarray:
-    if len(labels) != len(returns):
-        raise InputError(f"the method gave {len(labels):,} labels for {len(returns):,} days.")
     variance, known = np.square(returns - returns.mean(axis=0)).mean(axis=1), labels >= 0
-    order = calmest_first(labels[known], variance[known], labels.max() + 1)
-    return np.append(np.argsort(order), -1)[labels]
+    return calmest_first(labels[known], variance[known], labels.max() + 1)
+
+
+def _reordered(probabilities: Any, order: np.ndarray) -> np.ndarray:
+    """Put the columns in the states' order. A wrong shape is left for the filter to name."""
+    table = np.array(probabilities, dtype=np.float64)
+    if table.ndim == 2 and table.shape[1] >= len(order):
+        table[:, : len(order)] = table[:, order]
+    return table

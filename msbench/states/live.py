@@ -1,0 +1,101 @@
+"""A method fitted on the past, and what it says of each later row from the rows up to it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats
+from msbench._numerics.chains import estimated_transition
+from msbench._text import day
+from msbench.data.cleaning import bound_causally, clean, stale_days, usable_assets
+from msbench.data.frequency import drop_sparse_start
+from msbench.errors import InputError
+from msbench.states.label_filter import LabelFilter
+
+# Room for single precision, whose last bits vary with the size of a matrix product.
+_SAME = 1e-5
+
+
+def training_returns(past: pd.DataFrame, recent: int) -> pd.DataFrame:
+    """Return complete log returns to fit on, of the assets that traded in the `recent` rows."""
+    window = drop_sparse_start(past, [])
+    assets = usable_assets(window.iloc[-recent:])
+    if assets.empty:
+        raise InputError("no asset has prices that move from its start to its end.")
+    return clean(window[assets]).bounded
+
+
+def signal_returns(returns: pd.DataFrame) -> pd.DataFrame:
+    """Return complete log returns to filter, without stale days; row t uses rows up to t only."""
+    return bound_causally(returns)[~stale_days(returns)]
+
+
+class LiveFilter:
+    """Follows a fitted method: by its own `filter_proba`, or else by a filter of its `labels_`.
+
+    Attributes
+    ----------
+    own : whether the filter is the method's. If so, each use checks it for look-ahead.
+    labels : the state of each training row, or -1.
+    transition : the method's `transition_`, or else that of its labels.
+    """
+
+    def __init__(self, fitted: Any, training: pd.DataFrame) -> None:
+        self.labels = np.asarray(fitted.labels_)
+        self.own = hasattr(fitted, "filter_proba")
+        self._filter = fitted if self.own else LabelFilter().fit(training, self.labels)
+        self._first, self._assets = training.index[0], training.columns
+        if hasattr(self._filter, "transition_"):
+            self.transition: Floats = self._filter.transition_
+        else:
+            n_states = self._probabilities(training).shape[1]
+            self.transition = estimated_transition(self.labels[self.labels >= 0], n_states)[0]
+
+    def follow(self, signals: pd.DataFrame, dates: pd.Index) -> Floats:
+        """Return the states' probabilities on each of `dates`, from `signals` up to that date.
+
+        A date that is not among the signals repeats the one before it.
+        """
+        known = signals.loc[self._first : dates[-1], self._assets]
+        rows = known.index.searchsorted(dates, side="right") - 1
+        probabilities = self._probabilities(known)
+        if self.own:
+            self._refuse_look_ahead(known, probabilities, rows[0])
+        return probabilities[rows].round(9)  # The last bits vary with the number of rows.
+
+    def _probabilities(self, returns: pd.DataFrame) -> Floats:
+        found = np.asarray(self._filter.filter_proba(returns), dtype=np.float64)
+        if found.ndim != 2 or len(found) != len(returns) or found.shape[1] <= self.labels.max():
+            raise InputError(
+                f"filter_proba should give a row for each of {len(returns):,} days and a column "
+                f"for each of {self.labels.max() + 1} states, but gave the shape {found.shape}."
+            )
+        if (bad := ~((found.min(axis=1) >= 0) & (abs(found.sum(axis=1) - 1) < 1e-3))).any():
+            raise InputError(
+                f"filter_proba gave {found[bad.argmax()].round(3).tolist()} for "
+                f"{day(returns.index[bad.argmax()])}; probabilities are from 0 to 1 and sum to 1."
+            )
+        return found
+
+    def _refuse_look_ahead(self, known: pd.DataFrame, whole: Floats, first_new: int) -> None:
+        """Cut the rows at the first new one, and where the state moves most.
+
+        A method that peeks may be so sure of itself that only a cut at a switch shows it.
+        """
+        half = len(known) // 2
+        moves = abs(np.diff(whole[half:-1], axis=0)).sum(axis=1)
+        for last in {first_new, half + 1 + int(moves.argmax())} - {len(known) - 1}:
+            gaps = abs(self._probabilities(known.iloc[: last + 1]) - whole[: last + 1]).max(axis=1)
+            if gaps.max() <= _SAME:
+                continue
+            if abs(self._probabilities(known) - whole).max() > _SAME:
+                raise InputError(
+                    "filter_proba gives other probabilities for the same rows when called again, "
+                    "so it cannot be checked for look-ahead. Seed it, and keep no state in it."
+                )
+            raise InputError(
+                f"look-ahead: filter_proba's answer for {day(known.index[gaps.argmax()])} moves by "
+                f"{gaps.max():.2g} when the rows after {day(known.index[last])} are cut off. "
+                "Each row may use only itself and the rows before it."
+            )

@@ -1,0 +1,120 @@
+"""Live evaluation: a method is fitted on the past, and labels each later row from rows up to it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+
+from msbench._arrays import Floats, Integers
+from msbench._numerics.splits import Fold, walk_forward_folds
+from msbench.engine.task import Evaluation, Sample
+from msbench.errors import InputError
+from msbench.states.live import LiveFilter, signal_returns, training_returns
+from msbench.tasks.states.market import label_path
+
+
+@dataclass(frozen=True)
+class LivePath:
+    """Each row's state and probabilities as known on that row; -1 and NaN in the warm-up."""
+
+    labels: Integers
+    proba: Floats
+    first_scored: int
+    own_filter: bool
+
+    @classmethod
+    def of(cls, scored: Floats, warm_up: int, own_filter: bool) -> "LivePath":
+        labels = np.append(np.full(warm_up, -1), scored.argmax(axis=1))
+        proba = np.pad(scored, ((warm_up, 0), (0, 0)), constant_values=np.nan)
+        return cls(labels, proba, warm_up, own_filter)
+
+
+class Stretch(NamedTuple):
+    """One refit: the rows that it serves, what it was fitted on, and the method's own result."""
+
+    rows: slice
+    training: pd.DataFrame
+    result: Any
+    states: LiveFilter
+
+
+def folds(n_rows: int, evaluation: Evaluation) -> list[Fold]:
+    if n_rows <= evaluation.warm_up:
+        raise InputError(
+            f"a warm-up of {evaluation.warm_up:,} rows leaves none of the market's {n_rows:,} to "
+            "score; give more days, or lower warm_up in [evaluation]."
+        )
+    return walk_forward_folds(range(n_rows), range(evaluation.warm_up, n_rows, evaluation.refit))
+
+
+def refits(
+    fit: Callable[[Floats], Any], returns: pd.DataFrame, evaluation: Evaluation
+) -> Iterator[Stretch]:
+    """Fit on all rows before each stretch. Dated returns are real ones, so they are cleaned."""
+    for past, rows in folds(len(returns), evaluation):
+        training = returns.iloc[past]
+        if isinstance(returns.index, pd.DatetimeIndex):
+            training = training_returns(training, evaluation.warm_up)
+        result = fit(_own_copy(training))
+        yield Stretch(
+            rows, training, result, LiveFilter(on_frames(result, len(training)), training)
+        )
+
+
+def signals_of(returns: pd.DataFrame) -> pd.DataFrame:
+    return signal_returns(returns) if isinstance(returns.index, pd.DatetimeIndex) else returns
+
+
+def on_frames(result: Any, n_rows: int) -> SimpleNamespace:
+    """Give a method's result plain `labels_`, and its filter, if it has one, frames to take."""
+    fitted = SimpleNamespace(labels_=label_path(result))
+    if len(fitted.labels_) != n_rows:
+        raise InputError(f"the method gave {len(fitted.labels_):,} labels for {n_rows:,} days.")
+    if hasattr(result, "filter_proba"):
+        fitted.filter_proba = lambda returns: result.filter_proba(_own_copy(returns))
+    return fitted
+
+
+def _own_copy(returns: pd.DataFrame) -> Floats:
+    """A view would lead back to the later rows."""
+    return np.array(returns, order="C")
+
+
+def evaluate(
+    fit: Callable[[Any], Any], sample: Sample, evaluation: Evaluation, sees_truth: bool
+) -> LivePath:
+    """Label every row after the warm-up, refitting as the evaluation says."""
+    market, warm_up = sample.observed, evaluation.warm_up
+    returns = pd.DataFrame(market.returns, sample.dates, copy=False)
+    if sees_truth:
+        folds(len(returns), evaluation)
+        return LivePath.of(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, True)
+
+    signals, said = signals_of(returns), pd.Series(-1, returns.index)
+    scored = np.zeros((len(returns) - min(warm_up, len(returns)), 0))
+    own_filter = True
+    for rows, training, _, states in refits(
+        lambda past: fit(replace(market, returns=past)), returns, evaluation
+    ):
+        if rows.start == warm_up:
+            said[training.index] = states.labels
+        numbers = _numbered_as_before(states, said[training.index].to_numpy())
+        scored = np.pad(scored, ((0, 0), (0, max(numbers.max() + 1 - scored.shape[1], 0))))
+        stretch = scored[rows.start - warm_up : rows.stop - warm_up]
+        stretch[:, numbers] = states.follow(signals, returns.index[rows])
+        said.iloc[rows] = stretch.argmax(axis=1)
+        own_filter &= states.own
+    return LivePath.of(scored, warm_up, own_filter)
+
+
+def _numbered_as_before(states: LiveFilter, said: Integers) -> Integers:
+    """Number a refit's states so as to agree most with what has been said of the same days."""
+    n_states = len(states.transition)
+    overlap = np.zeros((n_states, max(n_states, said.max() + 1)))
+    both = (states.labels >= 0) & (said >= 0)
+    np.add.at(overlap, (states.labels[both], said[both]), 1)
+    return linear_sum_assignment(overlap, maximize=True)[1]
