@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -25,7 +26,7 @@ from msbench.cube.status import FAILURES, Status
 from msbench.cube.store import Store
 from msbench.engine.batches import StudyGraph
 from msbench.engine.roster import FINGERPRINT
-from msbench.engine.study import File, Study, as_written, canonical
+from msbench.engine.study import File, Study, as_written, by_content, canonical
 from msbench.engine.task import Task
 from msbench.errors import InputError, argument, unknown
 
@@ -45,7 +46,7 @@ def _identity(study: Study, task: Task) -> Identity:
         variant.label: AlgorithmIdentity(
             method=variant.code.name,
             version=variant.code.version,
-            params=as_written(variant.params),
+            params=as_written(by_content(variant.params)),
             entry=variant.entry,
             sees_truth=getattr(task.algorithms.get(variant.code.name), "sees_truth", False),
             swept=canonical(variant.swept),
@@ -53,6 +54,19 @@ def _identity(study: Study, task: Task) -> Identity:
         for variant in study.variants
     }
     return Identity(task=study.task, data=data, algorithms=algorithms, metrics=study.metrics)
+
+
+def _with_todays_hashes(stored: Identity, study: Study) -> Identity:
+    """Format 1 knew plug-ins by another hash. Where that proves them unchanged, replace it."""
+    today = {(c.name, c.format_1_version): c.version for c in study.codes if c.format_1_version}
+    data = stored.data
+    return stored.replace(
+        data=data.replace(version=today.get((data.generator, data.version), data.version)),
+        algorithms={
+            label: a.replace(version=today.get((a.method, a.version), a.version))
+            for label, a in stored.algorithms.items()
+        },
+    )
 
 
 def _layout(study: Study) -> Layout:
@@ -111,6 +125,7 @@ class Plan:
             check_is_cube(self.out)
             store = Store(self.out)
             stored = store.layout()
+            stored = replace(stored, identity=_with_todays_hashes(stored.identity, self.study))
         except InputError as error:
             raise InputError(f"{error} It was left as it is; {another_cube()}.") from None
         try:
@@ -167,6 +182,7 @@ class Plan:
             algorithms=algorithms,
         )
         libraries = {name: version(name) for name in ("dask", "distributed", "xarray", "zarr")}
+        libraries |= {name: v for code in study.codes for name, v in code.libraries.items()}
         return Attributes(
             msbench_format=FORMAT,
             task=study.task,

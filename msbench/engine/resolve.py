@@ -13,9 +13,18 @@ from typing import Any, get_args
 
 from msbench._parameters import checked, declared
 from msbench.cube.layout import EVERYTHING, MAX_RUNS
-from msbench.engine.plugins import find_plugin, read_file
+from msbench.engine.plugins import Settings, find_plugin, read_file
 from msbench.engine.scenario import AlgorithmTable, Scenario
-from msbench.engine.study import Code, File, Study, Variant, canonical, map_leaves, placeholder
+from msbench.engine.study import (
+    Code,
+    File,
+    Study,
+    Variant,
+    by_name,
+    canonical,
+    map_leaves,
+    placeholder,
+)
 from msbench.engine.task import Algorithm, Generator, Task
 from msbench.errors import InputError, argument, unknown
 
@@ -133,9 +142,9 @@ def _resolve_data(
     given = dict(scenario.data)
     name = given.pop("generator", None)
     with _within("data.generator"):
-        if not isinstance(name, str):
+        if not isinstance(name, str) and not callable(name):
             raise InputError(f"name one of {', '.join(task.generators)}, or a plug-in.")
-        if ":" in name:
+        if callable(name) or ":" in name:
             code, make = find_plugin(name, folder)
             generator = Generator(make, version=0)
         elif name in task.generators:
@@ -225,7 +234,12 @@ def _variants(
 ) -> list[Variant]:
     if label == EVERYTHING or not label.strip():
         raise InputError(f"choose another label; `{argument('rerun', EVERYTHING)}` needs this one.")
-    code, typed = _find_algorithm(table.method or label, task, folder)
+    method = label if table.method is None else table.method
+    if isinstance(method, str) and ":" not in method:
+        (code, typed), files = _find_built_in(method, task), {}
+    else:
+        plugin = Settings(method, task.name, {*table.params, *table.sweep}, folder)
+        code, typed, files = plugin.code, plugin.typed, plugin.default_files()
 
     def resolved(key: str, value: Any) -> Any:
         def known(leaf: Any) -> None:
@@ -239,7 +253,7 @@ def _variants(
             return value
         return typed(key, value)
 
-    params = {key: resolved(key, value) for key, value in table.params.items()}
+    params = files | {key: resolved(key, value) for key, value in table.params.items()}
     sweep = {key: [resolved(key, v) for v in table.sweep[key]] for key in sorted(table.sweep)}
     for key, values in sweep.items():
         _refuse_repeats(f"sweep.{key}", values)
@@ -250,30 +264,18 @@ def _variants(
     own_seeds = min(table.seeds or seeds, seeds)
     points = [dict(zip(sweep, point, strict=True)) for point in itertools.product(*sweep.values())]
     return [
-        Variant(label + _suffix(swept), label, code, params | swept, swept, own_seeds)
+        Variant(label + _suffix(swept), label, code, params | swept, by_name(swept), own_seeds)
         for swept in points
     ]
 
 
 def _suffix(swept: dict[str, Any]) -> str:
-    settings = ",".join(f"{key}={value}" for key, value in canonical(swept).items())
+    settings = ",".join(f"{key}={value}" for key, value in canonical(by_name(swept)).items())
     return f"[{settings}]" if swept else ""
 
 
-def _find_algorithm(
-    method: str, task: Task, folder: Path
-) -> tuple[Code, Callable[[str, Any], Any]]:
+def _find_built_in(method: str, task: Task) -> tuple[Code, Callable[[str, Any], Any]]:
     """Return the algorithm's identity, and a function that checks and types one parameter."""
-    if ":" in method:
-        code, plugin = find_plugin(method, folder)
-
-        def named(key: str, value: Any) -> Any:
-            accepted = inspect.signature(plugin).parameters
-            if key not in accepted and not _takes_any_keyword(plugin):
-                raise unknown(f"parameter of {method}", key, accepted)
-            return value
-
-        return code, named
     if method not in task.algorithms:
         raise unknown("algorithm", method, task.algorithms)
     algorithm = task.algorithms[method]

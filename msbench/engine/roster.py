@@ -79,7 +79,7 @@ class Roster:
 
     def refuse(self, address: str, why: str) -> None:
         if address not in self._refused:
-            self._refused[address] = why
+            self._refused[address] = why = why.rstrip(".")
             self._last_refusal = time.monotonic()
             logger.warning("Worker %s is refused: %s.", address, why)
 

@@ -5,7 +5,6 @@ import json
 import math
 import pkgutil
 import random
-import warnings
 from collections.abc import Callable
 from functools import lru_cache, partial
 from importlib import import_module
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from msbench.engine.plugins import load_plugin, package_digest
+from msbench.engine.plugins import contained, load_plugin
 from msbench.engine.roster import vet
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
@@ -44,12 +43,6 @@ def _seed_globals(key: int) -> None:
     random.seed(key)
 
 
-def _contained(users_code: Callable[..., Any], *arguments: Any) -> Any:
-    """Undo any change to how errors and warnings are treated, which other runs would feel."""
-    with np.errstate(), warnings.catch_warnings():
-        return users_code(*arguments)
-
-
 class Runner:
     """Holds a study's loaded code. Files are copied into `folder`, or with None used in place."""
 
@@ -57,7 +50,6 @@ class Runner:
         self.study = study
         self.task: Task = pkgutil.resolve_name(study.task_address)
         self._folder = folder
-        self._package_digest = lru_cache(None)(package_digest)
         self._cell = lru_cache(4096)(self._describe_cell)
         self._make = self._load(study.generator, self.task.generators)
         self._methods = [self._load(v.code, self.task.algorithms) for v in study.variants]
@@ -66,20 +58,19 @@ class Runner:
 
     def _load(self, code: Code, built_in: Any) -> Any:
         if code.is_plugin:
-            loaded = _contained(load_plugin, code, self._folder)
-            version = code.version if code.file else self._package_digest(code.name)
-        else:
-            loaded = built_in[code.name]
-            version = loaded.version
-            for module in getattr(loaded, "requires", ()):
-                import_module(module)
-        vet({code.name: code.version}, {code.name: version})
+            return load_plugin(code, self._folder)
+        loaded = built_in[code.name]
+        for module in getattr(loaded, "requires", ()):
+            import_module(module)
+        vet({code.name: code.version}, {code.name: loaded.version})
         return loaded
+
+    def _local(self, value: Any) -> Any:
+        return value.on_disk(self._folder) if isinstance(value, File) else value
 
     def _describe_cell(self, cell: int) -> tuple[dict[str, Any], int]:
         params = self.study.cell(cell)
-        local = map_leaves(lambda v: v.on_disk(self._folder) if isinstance(v, File) else v, params)
-        return local, _key(self.study.generator.name, params)
+        return map_leaves(self._local, params), _key(self.study.generator.name, params)
 
     def generate(self, seed: int, cell: int) -> Sample:
         params, key = self._cell(cell)
@@ -87,7 +78,9 @@ class Runner:
             return self._make.make(_stream(key, seed), **params)
         _seed_globals(key + seed)
         make = partial(self._make, **map_leaves(lambda v: v, params))
-        return self.task.as_sample(_contained(make, _stream(key, seed)), params)
+        return self.task.as_sample(
+            contained(self.study.generator, make, _stream(key, seed)), params
+        )
 
     def prepare(self, sample: Sample, seed: int, cell: int, position: int) -> Callable[[], Any]:
         """Return the call to time: one algorithm on one sample, with nothing else in it."""
@@ -96,14 +89,17 @@ class Runner:
         method_key = self._method_keys[position]
         rng = _stream(key, seed, method_key)
         params = map_leaves(
-            lambda v: cell_params[name] if (name := placeholder(v)) else v, variant.params
+            lambda v: cell_params[name] if (name := placeholder(v)) else self._local(v),
+            variant.params,
         )
         if not variant.code.is_plugin:
             seen = sample if method.sees_truth else sample.observed
             return partial(method.fit, seen, rng, **method.fixed, **params)
         _seed_globals(key + seed + method_key)
         own_copy = copy.deepcopy(sample.observed)
-        return partial(_contained, self.task.call_plugin, method, own_copy, rng, params)
+        return partial(
+            contained, variant.code, self.task.call_plugin, method, own_copy, rng, params
+        )
 
     def score(self, result: Any, sample: Sample, seconds: float) -> list[float]:
         """Return the seconds, then each of the task's metrics."""

@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from msbench._parameters import Count, Positive, Whole
+from msbench.engine.plugins.estimators import is_method
 from msbench.engine.study import map_leaves
 from msbench.errors import InputError, unknown
 
@@ -32,7 +33,7 @@ class _Table(BaseModel):
     @classmethod
     def parse(cls, tables: Mapping[str, Any]) -> Self:
         try:
-            return cls.model_validate(map_leaves(_as_in_toml, dict(tables)))
+            return cls.model_validate(_with_methods(dict(tables)))
         except ValidationError as error:
             # A misspelt key also shows up as a missing one; the spelling is the useful message.
             first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
@@ -57,7 +58,7 @@ class _Table(BaseModel):
 
 
 class AlgorithmTable(_Table):
-    method: str | None = None
+    method: Any = None
     params: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
     seeds: _Seeds | None = None
@@ -98,6 +99,14 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Text needs straight quotes (single ones around "
             "a Windows path), decimals need a point, and each key or table may appear only once."
         ) from None
+
+
+def _with_methods(value: Any, key: str = "") -> Any:
+    """Like `_as_in_toml` on each leaf, but a method or generator may be any object."""
+    if isinstance(value, dict) and key not in ("params", "sweep", "grid"):
+        return {name: _with_methods(item, name) for name, item in value.items()}
+    is_code = key in ("method", "generator") and is_method(value)
+    return value if is_code else map_leaves(_as_in_toml, value)
 
 
 def _as_in_toml(value: Any) -> Any:

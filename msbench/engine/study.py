@@ -17,7 +17,7 @@ def digest(content: bytes) -> str:
 
 @dataclass(frozen=True)
 class File:
-    """A data or plug-in file. It travels with the study, as workers share no disk."""
+    """A data file. It travels with the study, as workers share no disk."""
 
     written: str
     path: Path
@@ -36,12 +36,34 @@ class File:
 
 
 @dataclass(frozen=True)
+class Project:
+    """The user's own files that a plug-in may load, by their paths below `root`.
+
+    `modules` has each module's file, or a namespace package's folder. `key` changes with any byte.
+    """
+
+    key: str
+    root: Path
+    modules: dict[str, str]
+    files: dict[str, bytes] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Code:
-    """A generator or algorithm: a built-in with its version, or a plug-in with its hash."""
+    """A generator, algorithm or metric: a built-in with its version, or a plug-in with its hash.
+
+    `origin` loads a plug-in, with the help of its `project`. `libraries` has the versions of those
+    that it uses, and `packages` the hash of each installed one that is part of its identity.
+    `format_1_version` is what cubes of that format knew the very same code by.
+    """
 
     name: str
     version: int | str
-    file: File | None = None
+    origin: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
+    project: Project | None = field(default=None, compare=False)
+    libraries: dict[str, str] = field(default_factory=dict, compare=False)
+    packages: dict[str, str] = field(default_factory=dict, compare=False)
+    format_1_version: str | None = None
 
     @property
     def is_plugin(self) -> bool:
@@ -76,6 +98,10 @@ class Study:
     grid: dict[str, list[Any]]
     variants: list[Variant]
     metrics: dict[str, int]
+
+    @property
+    def codes(self) -> list[Code]:
+        return [self.generator, *(variant.code for variant in self.variants)]
 
     @property
     def grid_shape(self) -> tuple[int, ...]:
@@ -120,21 +146,26 @@ def _storable(leaf: Any) -> Any:
     return leaf if isinstance(leaf, str | int | float | None) else str(leaf)
 
 
+def by_name(value: Any) -> Any:
+    return map_leaves(lambda v: v.written if isinstance(v, File) else v, value)
+
+
+def by_content(value: Any) -> Any:
+    return map_leaves(lambda v: f"file {v.digest}" if isinstance(v, File) else v, value)
+
+
 def as_written(value: Any) -> Any:
     """Return parameters as JSON values, with files by the name that the scenario gave."""
-    plain = map_leaves(lambda v: v.written if isinstance(v, File) else _storable(v), value)
-    return json.loads(json.dumps(plain))
+    return json.loads(json.dumps(map_leaves(_storable, by_name(value))))
 
 
 def canonical(value: Any) -> Any:
     """Return parameters as JSON values in which 1 equals 1.0 and files are known by content."""
 
     def leaf(item: Any) -> Any:
-        if isinstance(item, File):
-            return f"file {item.digest}"
         return int(item) if isinstance(item, float) and item.is_integer() else item
 
-    return as_written(map_leaves(leaf, value))
+    return as_written(map_leaves(leaf, by_content(value)))
 
 
 def placeholder(value: Any) -> str | None:

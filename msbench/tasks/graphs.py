@@ -1,6 +1,5 @@
 """The `graphs` task: given a market's returns, find which assets move together."""
 
-import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench._parameters import Count, declared
 from msbench.data.graph_markets import Assets, Days, GraphMarket, laplacian_market, sector_market
 from msbench.data.labels import read_groups
-from msbench.engine.plugins import build_estimator
+from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
     AT_LEAST_ZERO,
     CORRELATION,
@@ -145,14 +144,14 @@ def call_plugin(
     plugin: Any, market: GraphInput, rng: np.random.Generator, params: Mapping[str, Any]
 ) -> Any:
     """Run `f(returns, n_components, rng, **params)`, or fit an estimator."""
-    if not inspect.isclass(plugin):
+    if not is_estimator(plugin):
         return plugin(market.returns, market.n_components, rng, **params)
     model = build_estimator(plugin, rng, params, n_components=market.n_components)
     model.fit(market.returns)
     if hasattr(model, "graph_"):
         return model
     if not hasattr(model, "precision_"):
-        raise InputError(f"after `fit`, {plugin.__name__} has neither graph_ nor precision_.")
+        raise InputError(f"after `fit`, {type(model).__name__} has neither graph_ nor precision_.")
     return -model.precision_
 
 

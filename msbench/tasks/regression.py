@@ -1,6 +1,5 @@
 """The regression task: recover switching coefficient tensors, and forecast with them."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import wraps
@@ -12,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from msbench._arrays import Floats, Integers
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data.tensors import check_size, pattern_names, simulate_regression
-from msbench.engine.plugins import build_estimator
+from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
     AT_LEAST_ZERO,
     CORRELATION,
@@ -126,7 +125,7 @@ def call_plugin(
     """Run `f(X, y, n_states, rng, **params)`, or a scikit-learn regressor on flattened rows."""
     n_equations, shape = problem.y.shape[1], problem.X.shape[1:]
     one_state = np.zeros(len(problem.y), dtype=np.int64)
-    if not inspect.isclass(plugin):
+    if not is_estimator(plugin):
         answer = plugin(problem.X, problem.y, problem.n_states, rng, **params)
         coef, labels = answer if isinstance(answer, tuple) else (answer, one_state)
         return RegressionAnswer(_as_coef(coef, n_equations, shape), np.asarray(labels))

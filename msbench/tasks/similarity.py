@@ -1,6 +1,5 @@
 """The similarity task: predict held-out rows from their nearest training rows."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,7 +16,7 @@ from msbench._options import DateOrder, DecimalMark
 from msbench._parameters import Auto, Count, NonNegative, Whole
 from msbench.data.bonds import simulate_bonds
 from msbench.data.tables import read_table
-from msbench.engine.plugins import build_estimator
+from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
     AT_LEAST_ZERO,
     CORRELATION,
@@ -241,7 +240,7 @@ def call_plugin(
     plugin: Any, split: Split, rng: np.random.Generator, params: Mapping[str, Any]
 ) -> Answer:
     """Run `f(X, y, new, rng, **params)` for distances, or an estimator on encoded features."""
-    if inspect.isclass(plugin):
+    if is_estimator(plugin):
         encoder = TargetEncoder(
             split.X, Target(split.y, len(split.y), split.problem), rng, split.days
         )

@@ -184,7 +184,7 @@ def test_an_edited_plugin_is_not_mixed_in_and_opening_runs_none_of_it(client, cl
     loaded = set(sys.modules)
     assert cli("status", "study.zarr").code == 0
     assert not Path("ran").exists()
-    assert not [name for name in set(sys.modules) - loaded if name.endswith(".mine")]
+    assert not [name for name in set(sys.modules) - loaded if name == "mine"]
     with pytest.raises(
         msbench.InputError, match=r"(?s)code of mine.py:fine changed.*rerun = \['fine'\]"
     ):
@@ -226,12 +226,6 @@ def test_helpers_count_against_the_memory_limit_and_shared_pages_count_once(clie
     assert "out of memory" in reason(cube, algorithm="hoards_in_helpers")
 
 
-def test_a_plugin_that_imports_its_neighbour_is_refused():
-    Path("slow_import.py").touch()
-    with pytest.raises(msbench.InputError, match="imports its neighbour slow_import"):
-        msbench.plan(scenario(algorithms=plugins("fine")))
-
-
 def test_boolean_axes_and_axes_named_like_statistics_are_summarised(cli):
     grid = {"flag": [True, False], "sd": [0.5, 7]}
     write_scenario(data={"generator": "mine.py:flagged"}, grid=grid, algorithms=plugins("fine"))
@@ -245,7 +239,7 @@ def test_one_sweep_never_holds_two_versions_of_the_code(client):
         return scenario(algorithms={"a": {"method": "mine.py:fine", "sweep": {"shift": [*shifts]}}})
 
     msbench.run(sweep(*np.arange(2)), client=client)
-    Path("mine.py").write_text(PLUGINS + "# edited")
+    Path("mine.py").write_text(PLUGINS + "edited = True")
     with pytest.raises(msbench.InputError, match=r"rerun = \['a'\]"):
         msbench.plan(sweep(2))
     assert msbench.plan(sweep(2), rerun="a").n_discarded == 24

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from msbench._parameters import Count, Finite, NonNegative, Positive
-from msbench.engine.plugins import build_estimator
+from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 
@@ -49,7 +49,7 @@ def score(result, sample, seconds):
 
 
 def call_plugin(plugin, observed, rng, params):
-    if isinstance(plugin, type):
+    if is_estimator(plugin):
         return build_estimator(plugin, rng, params).fit(observed)
     return plugin(observed, rng, **params)
 

@@ -1,6 +1,5 @@
 """What passes between the generators, algorithms and metrics of the `states` task."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -12,7 +11,7 @@ import pandas as pd
 from msbench._arrays import Integers
 from msbench._parameters import Auto
 from msbench.data.market_model import Simulation, TrueModel
-from msbench.engine.plugins import build_estimator
+from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import Sample
 from msbench.errors import InputError
 
@@ -78,7 +77,7 @@ def call_plugin(
 ) -> Any:
     """Run `plugin(returns, n_states, rng, **params)`, or fit an estimator class."""
     returns = market.returns
-    if not inspect.isclass(plugin):
+    if not is_estimator(plugin):
         others = dict(params)
         return plugin(returns, others.pop("n_states", market.n_states), rng, **others)
     estimator = build_estimator(plugin, rng, params, n_states=market.n_states)

@@ -11,7 +11,7 @@ from msbench import _options
 from msbench._numerics.chains import calmest_first
 from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
-from msbench.engine.plugins import find_plugin
+from msbench.engine.plugins import contained, find_plugin
 from msbench.errors import InputError, argument
 from msbench.tasks._methods import check_method, describe_method, refuse_params
 from msbench.tasks.states import TASK, StatesInput
@@ -35,8 +35,10 @@ class Method:
             states = "auto" if self.name == STATE_METHOD else _options.STATES
         self.states: int | Auto = checked(Method, "states", states)
         refuse_params(self.params, n_states="states", random_state="seed")
-        self._plugin = find_plugin(self.name, Path())[1] if ":" in self.name else None
-        if self._plugin is None:
+        self._plugin = None
+        if ":" in self.name:
+            self._code, self._plugin = find_plugin(self.name, Path())
+        else:
             self._check_built_in()
 
     def __call__(self, returns: pd.DataFrame) -> Any:
@@ -63,7 +65,7 @@ class Method:
 
     def _guarded(self, users_code: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return users_code(*arguments)
+            return contained(self._code, users_code, *arguments)
         except Exception as error:
             raise InputError(f"{self.name} raised {type(error).__name__}: {error}") from error
 

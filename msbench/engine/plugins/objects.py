@@ -1,0 +1,205 @@
+"""Functions, classes and instances given as objects: how they travel, and what they are known by.
+
+A pickle is no identity, as it holds line numbers, file names and random tags. So the hash follows
+the same parts as the pickle, and leaves those out.
+"""
+
+import dis
+import hashlib
+import io
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from msbench.engine.plugins.libraries import is_installed, is_shared
+
+_PROTOCOL = 4
+_CACHED_FUNCTION = type(cache(abs))
+_IDLE_INSTRUCTIONS = {"NOP", "EXTENDED_ARG"}
+_INERT_ATTRIBUTES = {
+    *("__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"),
+    *("__slotnames__", "_abc_impl"),
+}
+
+
+class Unsendable(Exception):
+    """`variables` lead from the method to the part that cannot be pickled."""
+
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+        self.variables: list[str] = []
+
+
+def _recached(function: Any, settings: dict[str, Any]) -> Any:
+    return lru_cache(**settings)(function)
+
+
+class Pickler(cloudpickle.Pickler):
+    """`imports` gathers the modules that loading and running will need.
+
+    `inline` gathers the functions and classes that travel whole, by name.
+    """
+
+    def __init__(self) -> None:
+        self.stream = io.BytesIO()
+        super().__init__(self.stream)
+        self.imports: set[str] = set()
+        self.inline: dict[str, Any] = {}
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, _CACHED_FUNCTION):
+            return _recached, (obj.__wrapped__, obj.cache_parameters())
+        reduced = super().reducer_override(obj)
+        module = getattr(obj, "__module__", None) if callable(obj) else None
+        if isinstance(obj, CodeType):
+            self.imports.update(_imports(obj))
+        elif isinstance(obj, ModuleType):
+            self.imports.add(obj.__name__)
+        elif module and reduced is NotImplemented and hasattr(obj, "__qualname__"):
+            self.imports.add(module)
+        elif module and getattr(sys.modules.get(module), getattr(obj, "__name__", ""), 0) is obj:
+            self.inline[obj.__name__] = obj
+        return reduced
+
+
+def _imports(code: CodeType) -> Iterator[str]:
+    module = ""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            yield (module := instruction.argval)
+        elif instruction.opname == "IMPORT_FROM":
+            yield f"{module}.{instruction.argval}"
+
+
+@contextmanager
+def callers_inline() -> Iterator[set[str]]:
+    """Treat the modules that are running the study like a notebook, and yield their names.
+
+    Importing one on a worker might start the study again, and edits to it need not concern the
+    method.
+    """
+    names = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None)}
+    callers = []
+    for name in names - cloudpickle.list_registry_pickle_by_value():
+        spec = getattr(sys.modules.get(name.partition(".")[0]), "__spec__", None)
+        if name in sys.modules and not is_shared(name) and not (spec and is_installed(spec)):
+            callers.append(sys.modules[name])
+            cloudpickle.register_pickle_by_value(callers[-1])
+    try:
+        yield {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    finally:
+        for module in callers:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+class Hasher:
+    def __init__(self) -> None:
+        self._pickler = Pickler()
+        self._known: dict[int, tuple[Any, str]] = {}
+        self._depth = 0
+
+    def hash(self, obj: Any) -> str:
+        if obj is None or obj is ... or type(obj) in (bool, int, float, complex, str):
+            return repr(obj)
+        if type(obj) in (bytes, bytearray):
+            return hashlib.sha256(obj).hexdigest()
+        if id(obj) not in self._known:
+            self._known[id(obj)] = obj, f"the object at depth {self._depth}"
+            self._depth += 1
+            try:
+                text = " ".join([type(obj).__name__, *self._parts(obj)])
+            except Unsendable:
+                raise
+            except Exception as error:
+                raise Unsendable(error) from None
+            self._depth -= 1
+            self._known[id(obj)] = obj, self.hash(text.encode(errors="backslashreplace"))
+        return self._known[id(obj)][1]
+
+    def _parts(self, obj: Any) -> list[str]:
+        if type(obj) in (list, tuple):
+            return list(map(self.hash, obj))
+        if type(obj) is dict:
+            return [self.hash(part) for item in obj.items() for part in item]
+        if isinstance(obj, set | frozenset):
+            return sorted(map(self.hash, obj))
+        if isinstance(obj, ModuleType | TypeVar):
+            return [obj.__name__]
+        if isinstance(obj, CodeType):
+            return self._parts(_instructions(obj))
+        if isinstance(obj, FunctionType | type):
+            built_in = isinstance(obj, type) and obj.__module__ == "builtins"
+            if built_in or self._pickler.reducer_override(obj) is NotImplemented:
+                return [obj.__module__, obj.__qualname__]
+            return self._variables(_of_class(obj) if isinstance(obj, type) else _of_function(obj))
+        is_compiled = type(obj).__module__.startswith("numba.") and hasattr(obj, "__wrapped__")
+        if is_compiled or isinstance(obj, _CACHED_FUNCTION):  # What they have cached is no part.
+            return self._parts([obj.__wrapped__, getattr(obj, "targetoptions", None)])
+        reducer = self._pickler.dispatch_table.get(type(obj))
+        reduced = reducer(obj) if reducer else obj.__reduce_ex__(_PROTOCOL)
+        if not isinstance(reduced, str):
+            return self._parts([list(p) if isinstance(p, Iterator) else p for p in reduced])
+        if getattr(obj, "__module__", None) == "__main__":
+            raise TypeError(f"{reduced} pickles as a name, which workers do not have")
+        return [reduced]
+
+    def _variables(self, variables: dict[str, Any]) -> list[str]:
+        parts = []
+        for name in sorted(variables):
+            try:
+                parts += [name, self.hash(variables[name])]
+            except Unsendable as error:
+                error.variables[:0] = [name] if name.isidentifier() else []
+                raise
+        return parts
+
+
+def _instructions(code: CodeType) -> list[Any]:
+    """Return what code does, without the instructions that only mark its lines."""
+    bytecode = dis.Bytecode(code)
+    steps: list[dis.Instruction] = []
+    position = {}
+    for step in bytecode:
+        position[step.offset] = len(steps)
+        steps += [step] if step.opname not in _IDLE_INSTRUCTIONS else []
+
+    def operand(step: dis.Instruction) -> Any:
+        if step.opcode in dis.hasjrel:
+            return position[step.argval]
+        return code.co_consts[step.arg or 0] if step.opcode in dis.hasconst else step.argval
+
+    handlers = [
+        [position.get(offset) for offset in (entry.start, entry.end, entry.target)]
+        for entry in getattr(bytecode, "exception_entries", ())
+    ]
+    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    return [counts, code.co_varnames, handlers, *((step.opname, operand(step)) for step in steps)]
+
+
+def _global_names(code: CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if step.opname.endswith(("_GLOBAL", "LOAD_NAME")):
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from _global_names(step.argval)
+
+
+def _of_function(function: FunctionType) -> dict[str, Any]:
+    code, scope = function.__code__, function.__globals__
+    variables = {name: scope[name] for name in _global_names(code) if name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It is not yet assigned.
+            variables[name] = cell.cell_contents
+    own = code, function.__defaults__, function.__kwdefaults__, vars(function)
+    return variables | {"": own}
+
+
+def _of_class(kind: type) -> dict[str, Any]:
+    members = {name: value for name, value in vars(kind).items() if name not in _INERT_ATTRIBUTES}
+    return members | {"": (kind.__name__, kind.__bases__, type(kind))}

@@ -1,0 +1,327 @@
+"""What a plug-in is known by, and that all of it reaches the process that runs it."""
+
+import os
+import subprocess
+import sys
+import threading
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pytest
+from sklearn.cluster import KMeans, SpectralClustering
+from sklearn.decomposition import PCA
+from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
+
+import msbench
+from msbench.engine.plugins import build_estimator, find_plugin
+from tests.engine.support import ENVIRONMENT, scenario
+
+USE = "def f(x, rng):\n    return x * 0 + helper.LEVEL\n"
+# Each has a method, and files of which the last holds `LEVEL = 1`.
+PROJECTS = {
+    "beside": ("a/mine.py:f", {"a/mine.py": "import helper\n" + USE, "a/helper.py": ""}),
+    "in a function": (
+        "b/mine.py:f",
+        {
+            "b/mine.py": "def f(x, rng):\n    from helper import LEVEL\n    return x * 0 + LEVEL",
+            "b/helper.py": "from deeper.inner import *",
+            "b/deeper/inner.py": "",
+        },
+    ),
+    "relative": (
+        "c/models/mine.py:f",
+        {
+            "c/models/mine.py": "from .. import helper\n" + USE,
+            "c/__init__.py": "",
+            "c/helper.py": "",
+        },
+    ),
+    "a package": (
+        "d.mine:f",
+        {"d/__init__.py": "", "d/mine.py": "import outside as helper\n" + USE, "outside.py": ""},
+    ),
+    "put on the path": (
+        "e/src/mine.py:f",
+        {
+            "e/src/mine.py": "import os, sys\n"
+            "sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))\nimport helper\n" + USE,
+            "e/helper.py": "",
+        },
+    ),
+    "by a computed name": (
+        "f/mine.py:f",
+        {"f/mine.py": "helper = __import__('hel' + 'per')\n" + USE, "f/helper.py": ""},
+    ),
+    "by its file": (
+        "g/mine.py:f",
+        {
+            "g/mine.py": "import pathlib, runpy, types\nhelper = types.SimpleNamespace("
+            "**runpy.run_path(str(pathlib.Path(__file__).parent / 'lib' / 'helper.py')))\n" + USE,
+            "g/lib/helper.py": "",
+        },
+    ),
+    "named like a library": (
+        "h/psutil.py:f",
+        {"h/psutil.py": "import psutil, helper\npsutil.Process\n" + USE, "h/helper.py": ""},
+    ),
+}
+
+
+def write(files, level=None):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    if level is not None:
+        Path(name).write_text(f"LEVEL = {level}")
+
+
+def study(**methods):
+    tables = {k: v if isinstance(v, dict) else {"method": v} for k, v in methods.items()}
+    return scenario(seeds=1, grid={}, algorithms=tables)
+
+
+def firsts(cube):
+    assert cube["reason"].attrs["messages"] == [""]
+    return cube["first"].values.ravel().tolist()
+
+
+def identity(method):
+    return find_plugin(method, Path())[0].version
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """Runs a cell in a fresh `__main__`, and returns its `method`."""
+
+    def run(cell):
+        monkeypatch.setitem(sys.modules, "__main__", main := ModuleType("__main__"))
+        exec(cell, vars(main))
+        return main.method
+
+    return run
+
+
+def test_projects_reach_the_worker_and_keep_their_modules_apart(client):
+    for level, (_, files) in enumerate(PROJECTS.values()):
+        write(files, level)
+    path = sys.path[:]
+    cube = msbench.run(study(**{k: method for k, (method, _) in PROJECTS.items()}), client=client)
+    assert firsts(cube) == list(range(len(PROJECTS)))
+    assert (sys.path, "helper" in sys.modules) == (path, False)
+
+
+@pytest.mark.parametrize("kind", PROJECTS)
+def test_an_edited_helper_is_other_code_but_a_comment_is_not(kind):
+    method, files = PROJECTS[kind]
+    write(files, 1)
+    before = identity(method)
+    assert msbench.replay(study(m=method), "m")["first"] == 1
+    write({name: f'"""Said."""\n\n{text}\n# Said.' for name, text in files.items()}, "(\n1 )  # 1")
+    assert identity(method) == before
+    write(files, 2)
+    assert identity(method) != before
+    assert msbench.replay(study(m=method), "m")["first"] == 2
+
+
+def test_a_study_does_not_grow_over_an_edited_helper(client):
+    method, files = PROJECTS["a package"]
+    write(files, 1)
+    msbench.run(study(m=method), client=client)
+    write({"d/unused.py": "x = 1", "outside.py": "LEVEL = 1  # Unchanged."})
+    assert msbench.plan(study(m=method)).n_todo == 0
+    write(files, 2)
+    with pytest.raises(msbench.InputError, match=r"code of d\.mine:f changed"):
+        msbench.plan(study(m=method), seeds=2)
+
+
+def test_own_code_that_no_import_names_is_never_run(client, monkeypatch):
+    write({"mine.py": "def f(x, rng): exec('import far')", "lib/far.py": ""})
+    monkeypatch.syspath_prepend("lib")
+    cube = msbench.run(study(m="mine.py:f"), workers=1)
+    assert "far.py was not sent with the study" in cube["reason"].attrs["messages"][1]
+
+
+@pytest.mark.parametrize("by_hand", [True, False])
+def test_libraries_are_recorded_and_those_installed_by_hand_are_hashed(monkeypatch, by_hand):
+    info = "site-packages/tool_kit-1.2.dist-info/"
+    write({info + "METADATA": "Name: tool-kit\nVersion: 1.2", info + "top_level.txt": "tool"})
+    write({info + "direct_url.json": "{}"} if by_hand else {})
+    write({"mine.py": "import tool as helper, joblib\n" + USE, "site-packages/tool.py": ""}, 1)
+    monkeypatch.syspath_prepend(Path("site-packages").absolute())
+    versions = msbench.run(study(m="mine.py:f"), workers=1).attrs["versions"]
+    assert (versions["tool-kit"], versions["joblib"]) == ("1.2", version("joblib"))
+    before = identity("mine.py:f")
+    write({"site-packages/tool.py": ""}, 2)
+    assert (identity("mine.py:f") != before) == by_hand
+    del sys.modules["tool"]
+
+
+READS = """
+from __future__ import annotations
+import pathlib
+def given(x, rng, file: Path | None = None): return x * 0 + float(file.read_text())
+def by_default(x, rng, file=pathlib.Path("one.txt")): return given(x, rng, file)
+def beside(x, rng): return given(x, rng, pathlib.Path(__file__).with_name("one.txt"))
+"""
+
+
+class Reads:
+    def __init__(self, file: Path):
+        self.file = file
+
+    def fit(self, x):
+        return x * 0 + float(self.file.read_text())
+
+
+def test_files_given_to_an_algorithm_travel_and_count_by_content(client):
+    write({"mine.py": READS, "one.txt": "1", "two.txt": "2"})
+    methods = {
+        "given": {"method": "mine.py:given", "params": {"file": "one.txt"}},
+        "swept": {"method": "mine.py:given", "sweep": {"file": ["one.txt", "two.txt"]}},
+        "default": "mine.py:by_default",
+        "beside": "mine.py:beside",
+        "instance": Reads(Path("one.txt")),
+    }
+    cube = msbench.run(study(**methods), client=client)
+    assert firsts(cube) == [1, 1, 2, 1, 1, 1]
+    assert "swept[file=two.txt]" in cube["algorithm"]
+    write({"one.txt": "3"})
+    for label, method in methods.items():
+        with pytest.raises(msbench.InputError, match="would be mixed"):
+            msbench.plan(study(**{label: method}))
+    with pytest.raises(msbench.InputError, match=r"absent\.txt is not a file"):
+        msbench.plan(study(m={"method": "mine.py:given", "params": {"file": "absent.txt"}}))
+
+
+CELL = """
+import dataclasses, enum, functools, multiprocessing
+import numba, numpy as np
+LEVELS, NAMES = np.array([1.0, 2.0]), {"a", "b", "c"}
+class Kind(enum.Enum): LOW = 0
+@numba.njit
+def compiled(v): return v + 10
+@functools.cache
+def cached(n): return cached(n - 1) if n else 100
+def in_a_pool(v): return v + len(NAMES)
+@dataclasses.dataclass
+class Model:
+    shift: float = 1000
+    def fit(self, x):
+        with multiprocessing.Pool(1) as pool: total = pool.apply(in_a_pool, [self.shift])
+        return x * 0 + total + compiled(LEVELS[0]) + cached(2) + Kind.LOW.value
+method = Model()
+"""
+
+
+def test_a_notebooks_methods_run_with_all_that_they_use(client, notebook, monkeypatch):
+    write({"lib/helper.py": "LEVEL = 5\n" + USE.replace("helper.", "")})
+    monkeypatch.syspath_prepend(Path("lib").absolute())
+    monkeypatch.setitem(sys.modules, "helper", helper := import_module("helper"))
+
+    def lazy(x, rng):
+        import helper
+
+        return x * 0 + helper.LEVEL
+
+    model = notebook(CELL)
+    methods = {
+        "instance": {"method": model, "sweep": {"shift": [1000, 2000]}},
+        "class": type(model),
+        "lambda": lambda x, rng: x * 0 + helper.LEVEL,
+        "partial": partial(lambda x, rng, level: x * 0 + level, level=7),
+        "imported": helper.f,
+        "lazy": lazy,
+    }
+    data = {"generator": lambda rng, size=3: rng.normal(size=size)}
+    cube = msbench.run(study(**methods) | {"data": data}, client=client)
+    assert firsts(cube) == [1114, 2114, 1114, 5, 7, 5, 5]
+    write({"lib/helper.py": "LEVEL = 6\n" + USE.replace("helper.", "")})
+    for label in ("lambda", "imported", "lazy"):
+        with pytest.raises(msbench.InputError, match="would be mixed"):
+            msbench.plan(study(**{label: methods[label]}) | {"data": data})
+    del sys.modules["helper"]
+
+
+def test_an_inline_method_is_known_by_what_it_does(notebook):
+    before = identity(model := notebook(CELL))
+    model.fit(np.zeros(1))
+    assert identity(model) == before
+    said = CELL.replace("(self, x):", '(\n  self, x\n ):\n        """Said."""\n        # Said.')
+    assert identity(notebook("\n\nunused = 1" + said.replace("v + 10", "(v +\n 10)"))) == before
+    edits = {"[1.0": "[1.5", "+ 10": "- 10", "100\n": "101\n", ', "c"': "", "LOW = 0": "LOW = 1"}
+    edits |= {"Model()": "Model(5)", "+ total": "- total"}
+    others = {identity(notebook(CELL.replace(old, new))) for old, new in edits.items()}
+    assert len(others - {before}) == len(edits)
+
+
+@pytest.mark.long
+def test_an_inline_method_keeps_its_identity_between_sessions():
+    show = "from msbench.engine.plugins import *; print(find_plugin(method, None)[0].version)"
+    Path("cell.py").write_text(CELL + show)
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "cell.py"], env=ENVIRONMENT | {"PYTHONHASHSEED": n}
+        )
+        for n in "12"
+    )
+    assert first == second != b""
+
+
+def test_a_method_that_cannot_be_sent_names_the_cause_and_touches_no_cube():
+    lock = threading.Lock()
+
+    def guarded():
+        return lock
+
+    with pytest.raises(msbench.InputError, match=r"algorithms.m: .*lock.*`guarded`.*`lock`"):
+        msbench.run(study(m=lambda x, rng: guarded()))
+    with pytest.raises(msbench.InputError, match="a function or an estimator, not 3"):
+        msbench.run(study(m=3))
+    with pytest.raises(msbench.InputError, match="numbers, text, lists and tables"):
+        msbench.run(study(m={"method": guarded, "params": {"method": guarded}}))
+    assert not os.listdir()
+
+
+class Narrowed(GaussianMixture):
+    def __init__(self, **options):
+        super().__init__(covariance_type="diag", **options)
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "expected"),
+    [
+        (GaussianMixture, {}, {"n_components": 3}),
+        (GaussianMixture, {"n_components": 4}, {"n_components": 4}),
+        (GaussianMixture(), {}, {"n_components": 3}),
+        (GaussianMixture(5, random_state=1), {}, {"n_components": 5, "random_state": 1}),
+        (partial(KMeans, n_init=2), {}, {"n_clusters": 3, "n_init": 2}),
+        (Narrowed, {}, {"n_components": 3}),
+        (SpectralClustering, {}, {"n_clusters": 3, "n_components": None}),
+    ],
+)
+def test_estimators_are_told_the_count_unless_it_is_set(method, params, expected):
+    built = build_estimator(method, np.random.default_rng(0), params, n_states=3)
+    assert {name: getattr(built, name) for name in expected} == expected
+    assert built.random_state is not None
+
+
+def test_a_pipeline_is_copied_seeded_and_told_in_its_last_step():
+    given = make_pipeline(PCA(), KMeans())
+    built = build_estimator(given, np.random.default_rng(0), {"pca__whiten": True}, n_states=3)
+    assert (built[0].n_components, built[0].whiten, built[1].n_clusters) == (None, True, 3)
+    assert None not in (built[0].random_state, built[1].random_state)
+    assert (given[0].random_state, given[1].n_clusters) == (None, 8)
+
+
+def test_library_estimators_find_as_many_states_as_the_market_has():
+    for method in ("sklearn.mixture:GaussianMixture", "sklearn.cluster:KMeans", KMeans()):
+        data = {"generator": "factor", "dims": 5, "days": 300, "states": 3}
+        run = msbench.replay(
+            {"seeds": 1, "data": data, "algorithms": {"m": {"method": method}}}, "m"
+        )
+        assert len(set(run["result"].labels_)) == 3
