@@ -1,6 +1,7 @@
 """Made-up cubes with known effects, for the benchmarks and tests of the analysis."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from msbench.cube.status import Status
@@ -12,10 +13,25 @@ PUBLISHED_GRID = {
 }
 
 
-def cube_of(values, labels, grid=None, *, metric="ari", better="higher", seconds=1.0, data=None):
+SCORE = {"lower_bound": -1.0, "upper_bound": 1.0}
+
+
+def cube_of(
+    values,
+    labels,
+    grid=None,
+    *,
+    metric="ari",
+    better="higher",
+    bounds=None,
+    seconds=1.0,
+    data=None,
+    seeds_vary="data",
+):
     """Return a finished cube. `values` has the shape (seeds, *grid, labels).
 
-    A label such as `icc[penalty=10]` is part of a sweep.
+    A label such as `icc[penalty=10]` is part of a sweep. `seeds_vary` may be a list, along the
+    axis `dataset`.
     """
     grid = grid or {}
     dims = ("seed", *grid, "algorithm")
@@ -23,6 +39,9 @@ def cube_of(values, labels, grid=None, *, metric="ari", better="higher", seconds
     entries = [label.split("[")[0] for label in labels]
     coords = {"seed": np.arange(len(values)), **grid, "algorithm": np.array(labels, dtype=object)}
     coords |= {name: ("algorithm", np.array(entries, dtype=object)) for name in ("method", "entry")}
+    coords["seeds_vary"] = ("dataset",) * np.ndim(seeds_vary), np.array(seeds_vary, dtype=object)
+    if bounds is None:
+        bounds = SCORE if (metric, better) == ("ari", "higher") else {}
     for position, label in enumerate(labels):
         for setting in label[:-1].partition("[")[2].split(",") if label.endswith("]") else []:
             name, value = setting.split("=")
@@ -38,7 +57,7 @@ def cube_of(values, labels, grid=None, *, metric="ari", better="higher", seconds
         "reason": full(0, "int16", messages=[""]),
         "processor": full(1, "int16", models=["", "Chip A"]),
         "seconds": full(seconds, float, long_name="Seconds", better="lower"),
-        metric: full(values, float, long_name=f"Made-up {metric}", better=better),
+        metric: full(values, float, long_name=f"Made-up {metric}", better=better, **bounds),
     }
     algorithms = {
         label: {"method": entry, "version": 1, "params": {}, "entry": entry, "seeds": len(values)}
@@ -55,6 +74,14 @@ def cube_of(values, labels, grid=None, *, metric="ari", better="higher", seconds
     attrs = {"msbench_format": 1, "task": "states", "headline": metric, "name": "made-up"}
     attrs |= {"scenario": scenario, "versions": {}, "identity": {"algorithms": algorithms}}
     return xr.Dataset(variables, coords, attrs)
+
+
+def dated_cube(daily, labels, grid=None, *, seeds_vary="nothing"):
+    """Return a cube of log-likelihoods. `daily` has the shape (seeds, *grid, labels, days)."""
+    means = np.nanmean(daily, axis=-1)
+    cube = cube_of(means, labels, grid, metric="log_likelihood", seeds_vary=seeds_vary)
+    cube = cube.assign_coords(date=pd.bdate_range("2005-01-03", periods=np.shape(daily)[-1]))
+    return cube.assign(daily_log_likelihood=((*cube["status"].dims, "date"), daily))
 
 
 def spoil(cube, where, status=Status.FAILED, message=""):

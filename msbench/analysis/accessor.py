@@ -1,11 +1,14 @@
 """The `ds.msbench` accessor. docs/analysis.md explains the statistics."""
 
+from typing import Literal
+
 import pandas as pd
 import xarray as xr
 
-from msbench.analysis import means, published, ranking, runs, timing
+from msbench.analysis import means, paper, published, ranking, runs, sweeps, timing
+from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.runs import Names
-from msbench.analysis.scores import Failed
+from msbench.analysis.scores import Failed, Pool
 from msbench.analysis.tables import TableFormat, format_table
 
 
@@ -88,20 +91,44 @@ class CubeAccessor:
         return means.share_of_ceiling(self._cube(metric), metric, by, level, ceiling)
 
     def leaderboard(
-        self, metric: str | None = None, *, level: float = 0.95, failed: Failed = "worst"
+        self,
+        metric: str | None = None,
+        *,
+        by: Names = (),
+        pool: Pool = "auto",
+        level: float = 0.95,
+        failed: Failed = "worst",
     ) -> pd.DataFrame:
         """Return the algorithms, best first, with each one's paired `gap` to the leader.
 
         One that is told the truth has no `place`, nor has one that lacks some of the others' cells.
+        Each cell of the axes in `by` gets a leaderboard of its own. `pool` says what is averaged:
+        the metric ("mean"), its "rank" on each market, or its "share" of the ceiling. By default,
+        data sets are pooled by rank if the metric's scale may differ between them.
         """
-        return ranking.leaderboard(self._loaded(metric, timed=True), metric, level, failed)
+        cube = self._loaded(metric, timed=True)
+        return ranking.for_each(
+            cube, by, lambda part: ranking.leaderboard(part, metric, level, failed, pool)
+        )
 
-    def ranks(self, metric: str | None = None, *, level: float = 0.95) -> xr.Dataset:
+    def confidence_set(
+        self, metric: str | None = None, *, by: Names = (), level: float = SET_LEVEL
+    ) -> pd.DataFrame:
+        """Return which algorithms are `in_set`: those that the days cannot tell from the best.
+
+        The set holds the best with probability `level`, and one leaves it at 1 - its `p`.
+        """
+        cube = self._loaded(metric)
+        return ranking.for_each(cube, by, lambda part: ranking.confidence_set(part, metric, level))
+
+    def ranks(
+        self, metric: str | None = None, *, by: Names | None = (), level: float = 0.95
+    ) -> xr.Dataset:
         """Return `mean_rank` on the `n` markets that all ran, and Nemenyi's `critical_difference`.
 
         Rank 1 is the best, and a failed run is last.
         """
-        return ranking.ranks(self._loaded(metric), metric, level)
+        return ranking.ranks(self._loaded(metric), metric, level, by)
 
     def winners(
         self, metric: str | None = None, *, by: Names | None = None, level: float = 0.95
@@ -114,11 +141,20 @@ class CubeAccessor:
         return ranking.winners(cube, metric, by, level, runs.contenders(cube))
 
     def tuning(self, metric: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
-        """For each sweep, choose a label on the first half of the seeds and score it on the rest.
+        """For each sweep, choose a label on the first half of the data and score it on the rest.
 
-        `held_out` is what tuning can be expected to give; `hindsight` is the best on those seeds.
+        `held_out` is what tuning can be expected to give; `hindsight` is the best on that half. The
+        halves are of the seeds if those are new data, or else of the days. With neither, a sweep
+        has no row.
         """
-        return ranking.tuning(self._loaded(metric), metric, level)
+        return sweeps.tuning(self._loaded(metric), metric, level)
+
+    def tuned(self, metric: str | None = None, *, by: Names | None = ()) -> xr.Dataset:
+        """Return the cube's second half, with each sweep reduced to the choice of its first half.
+
+        Each cell of the axes in `by` makes its own choice, which the coordinate `chosen` names.
+        """
+        return sweeps.tuned(self._loaded(metric), metric, by)
 
     def scaling(self, *, level: float = 0.95) -> pd.DataFrame:
         """Return the power of each numeric axis that the time of finished runs grows with."""
@@ -128,8 +164,7 @@ class CubeAccessor:
         """Return accuracy against time; `on_frontier` marks those that none beats on both."""
         cube = self._cube()
         runs.metric_name(cube, "seconds")
-        sign = runs.direction(cube, runs.metric_name(cube, metric))
-        return timing.frontier(self.leaderboard(metric, level=level), sign)
+        return timing.frontier(self.leaderboard(metric, level=level))
 
     def on_processor(self, model: str) -> xr.Dataset:
         """Return the cube with the runs of other processors marked as skipped. Lazy."""
@@ -143,9 +178,35 @@ class CubeAccessor:
         """Return each algorithm's `mean_absolute_difference` from its published table."""
         return published.distance_from_published(self.published())
 
-    def table(self, form: TableFormat = "markdown", metric: str | None = None) -> str:
-        """Return the leaderboard as "csv", "markdown" or "latex". See also `format_table`."""
-        return format_table(self.leaderboard(metric), form)
+    def table(
+        self,
+        form: TableFormat = "markdown",
+        metric: Names | None = None,
+        *,
+        rows: Names | None = None,
+        columns: Names | None = None,
+        bold: Literal["best"] | None = None,
+        intervals: bool = True,
+        baseline: str | None = None,
+        overall: bool = False,
+        level: float = 0.95,
+        digits: int = 3,
+    ) -> str:
+        """Return a table as "csv", "markdown" or "latex". See also `format_table`.
+
+        With `rows`, `columns` or `bold`, it holds means with their intervals: by default algorithms
+        by data sets. Each names "algorithm", "metric" or axes, and other axes are averaged over.
+        A `baseline` makes them paired differences, and `overall` adds the data sets pooled. With
+        none of these, it is the leaderboard.
+        """
+        names = [metric] if metric is None or isinstance(metric, str) else list(metric)
+        if not (rows or columns or bold or baseline or overall) and len(names) == 1:
+            return format_table(self.leaderboard(names[0], level=level), form, digits=digits)
+        cube = runs.in_memory(self._cube(timed="seconds" in names), *names)
+        table = paper.crossed(
+            cube, names, rows, columns, baseline=baseline, overall=overall, level=level
+        )
+        return paper.typeset(table, form, bold=bold, intervals=intervals, digits=digits)
 
     def _cube(self, metric: str | None = None, *, timed: bool = False) -> xr.Dataset:
         cube = runs.as_cube(self._selection)

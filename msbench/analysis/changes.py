@@ -1,14 +1,17 @@
 """What got better or worse between two cubes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench._text import count
 from msbench.analysis import runs
-from msbench.analysis.estimates import elementwise, grid_mean, holm, paired_test
+from msbench.analysis.confidence_sets import SET_LEVEL
+from msbench.analysis.estimates import Evidence, elementwise, grid_mean, holm, paired_test
+from msbench.analysis.ranking import confidence_set
 from msbench.analysis.scores import ranking_scores, scores
 from msbench.analysis.timing import processors
 from msbench.cube.attributes import Attributes
@@ -61,7 +64,9 @@ def compare(
     axes = runs.axes(old)
     overall, local = [_failures(old, new, level)], []
     if name := _accuracy_metric(old, new, metric):
-        whole, cells = _accuracy(old, new, name, level, tolerance)
+        old, new = _on_shared_days(old, new, name, notes)
+        whole, cells = _accuracy(old, new, name, level, tolerance, notes)
+        notes += _set_changes(old, new, name) if runs.daily_name(old, name) else []
         overall.insert(0, whole)
         local = [cells] if axes else []
     else:
@@ -75,9 +80,11 @@ def compare(
     for cells in local:
         cells = _judge(cells, alpha)
         cells = cells[cells["verdict"].isin(["better", "worse"])]
-        said = cells.merge(changes, on=["algorithm", "measure", "verdict"], how="left")
+        said = cells.merge(
+            changes[changes["cell"] == ""], on=["algorithm", "measure", "verdict"], how="left"
+        )
         changes = pd.concat([changes, cells[said["n_y"].isna().to_numpy()]], ignore_index=True)
-    if changes["n"].max() < _FEW_SEEDS + 1:
+    if changes["n"].max() < _FEW_SEEDS + 1 and runs.independent(old).all() and "date" not in old:
         notes.append("The cubes share too few runs for most changes to be significant; add seeds.")
     order = {label: place for place, label in enumerate(runs.labels(old))}
     changes = changes.sort_values("algorithm", key=lambda labels: labels.map(order), kind="stable")
@@ -143,31 +150,68 @@ def _accuracy_metric(old: xr.Dataset, new: xr.Dataset, metric: str | None) -> st
     return name
 
 
+def _on_shared_days(
+    old: xr.Dataset, new: xr.Dataset, name: str, notes: list[str]
+) -> tuple[xr.Dataset, xr.Dataset]:
+    """Return both cubes with a metric's daily values on the days that both scored, or with none."""
+    daily = runs.daily_name(old, name) and runs.daily_name(new, name)
+    if not daily:
+        return old.drop_dims("date", errors="ignore"), new.drop_dims("date", errors="ignore")
+    old, new = xr.align(old, new, join="outer", exclude=list(old["status"].dims))
+    others = [dim for dim in old[daily].dims if dim not in ("dataset", "date")]
+    was, now = (runs.variable(cube, daily).notnull().any(others).compute() for cube in (old, new))
+    # A data set on which every run failed has no days of its own.
+    is_alone = (was != now) & was.any("date") & now.any("date")
+    if is_alone.any() and not (was & now).any():
+        raise InputError("the cubes have no scored day in common, so no run can be compared.")
+    if days := int(is_alone.any(set(is_alone.dims) - {"date"}).sum()):
+        notes.append(f"Left out, as only one cube scored them: {count(days, 'day')}.")
+    old, new = (cube.assign({daily: cube[daily].where(~is_alone)}) for cube in (old, new))
+    return old, new
+
+
 def _accuracy(
-    old: xr.Dataset, new: xr.Dataset, name: str, level: float, tolerance: float
+    old: xr.Dataset, new: xr.Dataset, name: str, level: float, tolerance: float, notes: list[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the rows of whole algorithms, and those of single cells."""
     first, second = ranking_scores(old, name), ranking_scores(new, name)
     # A failure counts the same in both cubes: the harsher of their two penalties.
-    penalty = first.sign * np.fmin(
-        first.sign * float(first.penalty), first.sign * float(second.penalty)
-    )
-    was, now = (scores(cube, name, float(penalty)).values for cube in (old, new))
-    was, now = was.where(now.notnull()), now.where(was.notnull())
-    is_score = bool(first.is_score)
-    tables = []
-    for pooled in (runs.axes(old), []):
-        rows = _rows(name, was, now, now - was, pooled, level)
-        floor = tolerance * (1 if is_score else rows["before"].abs())
-        rows["gain"] = (first.sign * rows["change"]).where(rows["change"].abs() > floor, 0)
-        tables.append(rows)
-    return tables[0], tables[1]
+    penalty: Any = first.sign * np.fmin(first.sign * first.penalty, first.sign * second.penalty)
+    earlier, later = (scores(cube, name, penalty).counted for cube in (old, new))
+    change = replace(later - earlier, independent=earlier.independent & later.independent)
+    was, now = (part.values.where(change.values.notnull()) for part in (earlier, later))
+
+    def table(where: xr.DataArray, pooled: list[str]) -> pd.DataFrame:
+        rows = _rows(name, was.where(where), now.where(where), change.where(where), pooled, level)
+        floor = tolerance * (1 if first.bounds.width > 0 else rows["before"].abs())
+        gain = (first.sign * rows["change"]).where(rows["change"].abs() > floor, 0)
+        return rows.assign(gain=gain)
+
+    testable = xr.DataArray(change.independent | (change.swings is not None))
+    whole = [table(testable, runs.axes(old))]
+    if not testable.all() and len(untested := table(~testable, runs.axes_within_dataset(old))):
+        whole.append(untested)
+        notes.append(
+            f"Where seeds share their data, {name} is not tested: more seeds are no more evidence."
+        )
+    return pd.concat(whole), table(testable, [])
+
+
+def _set_changes(old: xr.Dataset, new: xr.Dataset, name: str) -> list[str]:
+    """Return a note on the model confidence set of each cube."""
+    sets = [confidence_set(cube, name, SET_LEVEL)["in_set"].dropna() for cube in (old, new)]
+    if min(map(len, sets)) < 2:
+        return []
+    was, now = (", ".join(members.index[members].sort_values()) for members in sets)
+    held = f"still holds {now}" if was == now else f"held {was}, and now holds {now}"
+    return [f"The {SET_LEVEL:.0%} model confidence set {held}."]
 
 
 def _failures(old: xr.Dataset, new: xr.Dataset, level: float) -> pd.DataFrame:
     was, now = (runs.has_failed(cube) for cube in (old, new))
     ran = (was | (old["status"] == Status.OK)) & (now | (new["status"] == Status.OK))
     was, now = (failed.where(ran.reset_coords(drop=True)) for failed in (was, now))
-    rows = _rows("failure rate", was, now, now - was, runs.axes(old), level)
+    rows = _rows("failure rate", was, now, Evidence(now - was), runs.axes(old), level)
     return rows.assign(gain=-rows["change"])[rows["before"] + rows["after"] > 0]
 
 
@@ -185,7 +229,8 @@ def _time(
     was, now = was.where(used), now.where(used)
 
     def table(top: xr.DataArray, bottom: xr.DataArray) -> pd.DataFrame:
-        return _rows("seconds", was, now, elementwise(np.log, top / bottom), runs.axes(old), level)
+        ratios = Evidence(elementwise(np.log, top / bottom))
+        return _rows("seconds", was, now, ratios, runs.axes(old), level)
 
     rows = table(now, was)
     rows[["change", "low", "high"]] = np.exp(rows[["change", "low", "high"]])
@@ -212,18 +257,19 @@ def _rows(
     measure: str,
     was: xr.DataArray,
     now: xr.DataArray,
-    change: xr.DataArray,
+    evidence: Evidence,
     pooled: list[str],
     level: float,
 ) -> pd.DataFrame:
     """Return the test of a paired change, for each algorithm and each cell that is not pooled."""
-    test = paired_test(change, pooled, level).compute()
+    change, test = evidence.values, paired_test(evidence, pooled, level).compute()
     enough = change.notnull().any(pooled).sum("seed").compute() >= _FEW_SEEDS
-    if pooled and not enough.all():
+    are_markets = evidence.swings is None and (evidence.independent | change.isnull()).all()
+    if pooled and are_markets and not enough.all():
         # A few seeds leave the test almost no degrees of freedom, so each market is then a unit.
         markets = change.stack(market=["seed", *pooled], create_index=False)
         markets = markets.reset_coords(drop=True).rename(market="seed")
-        test = test.where(enough, paired_test(markets, [], level).compute())
+        test = test.where(enough, paired_test(Evidence(markets), [], level).compute())
     test["before"], test["after"] = grid_mean(was, pooled), grid_mean(now, pooled)
     test["identical"] = ~(abs(change) > 0).any(["seed", *pooled])
     kept = [dim for dim in change.dims if dim not in ("seed", "algorithm", *pooled)]

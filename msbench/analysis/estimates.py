@@ -1,110 +1,209 @@
 """Means, intervals and tests. Everything here is lazy when its input is.
 
-The seed is the unit of replication. The grid is fixed, not sampled, so a mean over cells weighs
-them equally, and its uncertainty comes from how that mean varies between seeds.
+The grid is fixed, not sampled, so a mean over cells weighs them equally. Its uncertainty comes from
+how it varies between seeds where each seed is new data, and between blocks of days where a score is
+a mean over days. With neither, there is no interval and no test.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
 from scipy import special
 
 from msbench._arrays import Floats
+from msbench._numerics.resampling import block_freedom
 from msbench.errors import InputError
 
-_LUMP = 0.01  # scores this close to each other, or to 0 or 1, are the same outcome
+_LUMP = 0.01  # scores this close to each other, or to an end of their range, are the same outcome
+FEW_SEEDS = 5
+
+
+class Bounds(NamedTuple):
+    """The least and the most that a metric can be."""
+
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def floor(self) -> float:
+        """Where poor scores pile up: an index that can be negative has chance at 0."""
+        return 0.0 if -np.inf < self.low < 0 < self.high < np.inf else self.low
+
+    @property
+    def width(self) -> float:
+        """The distance from the floor to the top, or NaN if there is no end to it."""
+        return self.high - self.floor if np.isfinite([*self]).all() else np.nan
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A value for each run, with what can tell how far their mean may be from the truth.
+
+    `independent` marks the cells in which each seed is new data. `swings` has `date` in place of
+    `seed`: the `block_swings` of each cell's daily values.
+    """
+
+    values: xr.DataArray
+    independent: xr.DataArray | bool = True
+    swings: xr.DataArray | None = None
+
+    def linear(self, function: Callable[..., xr.DataArray], *others: "Evidence") -> Self:
+        """Apply a selection, or a linear function of these values and those of others."""
+        parts: list[Evidence] = [self, *others]
+        swings = None if self.swings is None else function(*(part.swings for part in parts))
+        return replace(self, values=function(*(part.values for part in parts)), swings=swings)
+
+    def where(self, mask: xr.DataArray) -> Self:
+        return replace(self, values=self.values.where(mask))
+
+    def of(self, labels: str | list[str]) -> Self:
+        return self.linear(lambda values: values.sel(algorithm=labels, drop=True))
+
+    def __sub__(self, other: "Evidence") -> Self:
+        return self.linear(lambda ours, theirs: ours - theirs, other)
 
 
 def elementwise(function: Callable[..., Any], *arguments: Any) -> xr.DataArray:
     return xr.apply_ufunc(function, *arguments, dask="parallelized", output_dtypes=[float])
 
 
+def along(dims: Sequence[Any], function: Callable[..., Any], values: Any, **options: Any) -> Any:
+    """Apply a function that needs the whole of some dimensions, and keeps them."""
+    return xr.apply_ufunc(
+        function,
+        values,
+        input_core_dims=[dims],
+        output_core_dims=[dims],
+        dask="parallelized",
+        output_dtypes=[float],
+        dask_gufunc_kwargs={"allow_rechunk": True},
+        **options,
+    )
+
+
 def grid_mean(values: xr.DataArray, pooled: Sequence[str]) -> xr.DataArray:
     """Return the mean over the pooled axes of each cell's mean over seeds."""
-    return _mean(_mean(values, ["seed"]), pooled)
+    return mean_over(mean_over(values, ["seed"]), pooled)
 
 
-def estimate(values: xr.DataArray, pooled: Sequence[str]) -> xr.Dataset:
-    """Return the grid mean with its standard `error`, degrees of `freedom` and count `n`.
+def mean_over(values: xr.DataArray, dims: Sequence[str]) -> xr.DataArray:
+    return values.sum(list(dims)) / _positive(values.count(list(dims)))
 
-    With no run missing, these are the usual ones for the per-seed averages over the grid.
+
+def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
+    """Return the grid `mean`, and how far each seed and each block of days moves it.
+
+    The squares of `by_seed` and of `by_day` sum to its variance, if it is `measurable`. With no run
+    missing, the seeds' part is the usual one for the per-seed averages over the grid.
     """
-    pooled = list(pooled)
+    values, pooled = evidence.values, list(pooled)
     n = values.count("seed")
-    cell_means = _mean(values, ["seed"])
-    cells = (n > 0).sum(pooled)
+    cell_means = mean_over(values, ["seed"])
+    cells = (n > 0).astype(int).sum(pooled)
     repeats = n.where(n > 1)
     influence = ((values - cell_means) / (repeats * (repeats - 1)) ** 0.5).sum(pooled)
     # A cell with one run says nothing of its spread, which is taken to be like the others'.
     stretch = (1 / n.where(n > 0)).sum(pooled) / _positive((1 / repeats).sum(pooled))
     weight = (values.notnull() / repeats**2).sum(pooled)
-    return xr.Dataset(
-        {
-            "mean": _mean(cell_means, pooled),
-            "error": ((influence**2).sum("seed") * stretch) ** 0.5 / _positive(cells),
-            "freedom": weight.sum("seed") ** 2 / _positive((weight**2).sum("seed")) - 1,
-            "n": n.sum(pooled),
-            "cells": cells,
-        }
-    )
+    parts = {
+        "mean": mean_over(cell_means, pooled),
+        "by_seed": influence * (stretch**0.5 / _positive(cells)),
+        "seed_freedom": weight.sum("seed") ** 2 / _positive((weight**2).sum("seed")) - 1,
+        "n": n.sum(pooled),
+        "cells": cells,
+    }
+    measured = evidence.independent & (n > 0) & stretch.notnull()
+    if evidence.swings is not None:
+        # Seeds that are many and independent already hold all that the days' luck adds.
+        swings = evidence.swings.where((n > 0) & ~(evidence.independent & (n >= FEW_SEEDS)))
+        days = swings.count("date")
+        measured = measured | (days > 0)
+        parts["by_day"] = swings.fillna(0).sum(pooled) / _positive(cells)
+        fewest = days.where(days > 0, np.inf).min(pooled)
+        parts["day_freedom"] = elementwise(block_freedom, fewest)
+    return xr.Dataset(parts | {"measurable": (measured | (n == 0)).all(pooled) & (cells > 0)})
+
+
+def estimate(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
+    """Return the grid mean with its standard `error`, degrees of `freedom` and count `n`.
+
+    `draws` is how many independent values the error rests on; days count as endless.
+    """
+    parts = spread(evidence, pooled)
+    variance, freedom = (parts["by_seed"] ** 2).sum("seed"), parts["seed_freedom"]
+    draws = parts["n"]
+    if "by_day" in parts:
+        of_days, day_freedom = (parts["by_day"] ** 2).sum("date"), parts["day_freedom"]
+        freedom = elementwise(joint_freedom, variance, freedom, of_days, day_freedom)
+        variance, draws = variance + of_days, draws.where(day_freedom == np.inf, np.inf)
+    error = (variance**0.5).where(parts["measurable"])
+    fit = parts[["mean", "n", "cells"]].assign(error=error, freedom=freedom, draws=draws)
+    return fit.transpose(*fit["mean"].dims)
+
+
+def joint_freedom(of_seeds: Any, seed_freedom: Any, of_days: Any, day_freedom: Any) -> Any:
+    """Return the degrees of freedom of a sum of two variances: their weighted harmonic mean.
+
+    That is fewer than Satterthwaite's, which are too many when two seeds agree by chance.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mixed = (of_seeds + of_days) / (of_seeds / seed_freedom + of_days / day_freedom)
+    return np.where(day_freedom == np.inf, seed_freedom, np.where(of_seeds > 0, mixed, day_freedom))
+
+
+def check_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level}.")
 
 
 def quantile(fit: xr.Dataset, level: float) -> xr.DataArray:
     """Return how many standard errors a t interval reaches to each side."""
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level}.")
+    check_level(level)
     return elementwise(special.stdtrit, fit["freedom"], (1 + level) / 2)
 
 
 def mean_interval(
-    values: xr.DataArray,
-    pooled: Sequence[str],
-    level: float,
-    *,
-    is_score: xr.DataArray,
-    is_positive: xr.DataArray,
+    evidence: Evidence, pooled: Sequence[str], level: float, bounds: Bounds
 ) -> xr.Dataset:
     """Return the grid mean with a t interval, stretched where a bound makes that too narrow."""
-    fit = estimate(values, pooled)
+    fit = estimate(evidence, pooled)
     mean, error, t = fit["mean"], fit["error"], quantile(fit, level)
+    error = error.where((error > 0) | (fit["draws"] < np.inf))  # days that never vary tell nothing
 
     def skew_allowance(distance: xr.DataArray) -> xr.DataArray:
         # Johnson's (1978) correction, for a gamma law that starts at the bound. A sample's own
         # skewness is no use here: the samples that mislead are those that missed the tail.
         return ((2 * t**2 + 1) / 3 * error**2 / _positive(np.maximum(distance, error))).fillna(0)
 
-    lean = skew_allowance(mean).where(is_score | is_positive, 0)
-    lean = lean - skew_allowance(1 - mean).where(is_score, 0)
-    unseen = _unseen_share(fit, level).where(is_score, 0)
-    perfect, chance = grid_mean(_is(values, 1), pooled), grid_mean(_is(values, 0), pooled)
-    low = mean - np.maximum(t * error - lean.clip(max=0), perfect * unseen * mean)
-    high = mean + np.maximum(t * error + lean.clip(min=0), chance * unseen * (1 - mean))
-    floor = xr.where(is_positive, 0, xr.where(is_score, -1, -np.inf))
-    return xr.Dataset(
-        {
-            "mean": mean,
-            "low": np.maximum(low, floor),
-            "high": high.where(~is_score, high.clip(max=1)),
-            "n": fit["n"],
-            "cells": fit["cells"],
-        }
-    )
+    above, below = mean - bounds.floor, bounds.high - mean
+    lean = skew_allowance(above) - skew_allowance(below)
+    down: Any = t * error - lean.clip(max=0)
+    up: Any = t * error + lean.clip(min=0)
+    if bounds.width > 0:
+        at_top, at_floor = (
+            grid_mean(_is(evidence.values, end, bounds), pooled) * _unseen_share(fit, level)
+            for end in (bounds.high, bounds.floor)
+        )
+        down, up = np.maximum(down, at_top * above), np.maximum(up, at_floor * below)
+    # A failure that was given a value of its own may take a mean past a bound.
+    low = np.maximum(mean - down, xr.where(mean < bounds.low, -np.inf, bounds.low))
+    high = np.minimum(mean + up, xr.where(mean > bounds.high, np.inf, bounds.high))
+    return xr.Dataset({"mean": mean, "low": low, "high": high} | dict(fit[["n", "cells"]]))
 
 
 def paired_test(
-    differences: xr.DataArray,
-    pooled: Sequence[str],
-    level: float,
-    *,
-    is_score: xr.DataArray | bool = False,
+    differences: Evidence, pooled: Sequence[str], level: float, bounds: Bounds | None = None
 ) -> xr.Dataset:
     """Return the mean of paired differences, its interval, and the two-sided p-value."""
     fit = estimate(differences, pooled)
-    ties = grid_mean(_is(differences, 0), pooled) * is_score
-    reach = np.maximum(quantile(fit, level) * fit["error"], ties * _unseen_share(fit, level))
-    p = elementwise(_p_value, fit["mean"], fit["error"], fit["freedom"], fit["n"])
+    reach: Any = quantile(fit, level) * fit["error"]
+    if bounds and bounds.width > 0:
+        ties = grid_mean(_is(differences.values, 0, bounds), pooled)
+        reach = np.maximum(reach, ties * _unseen_share(fit, level) * bounds.width)
+    p = elementwise(_p_value, fit["mean"], fit["error"], fit["freedom"], fit["draws"])
     return xr.Dataset(
         {
             "difference": fit["mean"],
@@ -132,37 +231,24 @@ def holm(p: Floats, tests: int = 0) -> Floats:
 
 def adjusted(p: xr.DataArray) -> xr.DataArray:
     """Return Holm's adjustment over all of an array."""
-    dims = [list(p.dims)]
-    return xr.apply_ufunc(
-        holm,
-        p,
-        input_core_dims=dims,
-        output_core_dims=dims,
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"allow_rechunk": True},
-    )
+    return along(p.dims, holm, p)
 
 
-def _p_value(mean: Any, error: Any, freedom: Any, n: Any) -> Any:
+def _p_value(mean: Any, error: Any, freedom: Any, draws: Any) -> Any:
     with np.errstate(divide="ignore", invalid="ignore", under="ignore"):
-        t = np.where(mean == 0, 0, np.abs(mean) / error)
+        t = np.where((mean == 0) & (error == 0), 0, np.abs(mean) / error)
         # Equal methods that each succeed half the time split n markets n to 0 this often. The t
         # test alone would call that certain, since such differences have no spread.
-        return np.maximum(2 * special.stdtr(freedom, -t), 2 * 0.25**n)
+        return np.maximum(2 * special.stdtr(freedom, -t), 2 * 0.25**draws)
 
 
 def _unseen_share(fit: xr.Dataset, level: float) -> xr.DataArray:
     """Return how common an outcome may be that no run had: the rule of three, at any level."""
-    return 1 - (1 - level) ** (1 / _positive(fit["n"]))
+    return 1 - (1 - level) ** (1 / _positive(fit["draws"]))
 
 
-def _is(values: xr.DataArray, outcome: float) -> xr.DataArray:
-    return (abs(values - outcome) <= _LUMP).where(values.notnull())
-
-
-def _mean(values: xr.DataArray, dims: Sequence[str]) -> xr.DataArray:
-    return values.sum(list(dims)) / _positive(values.count(list(dims)))
+def _is(values: xr.DataArray, outcome: float, bounds: Bounds) -> xr.DataArray:
+    return (abs(values - outcome) <= _LUMP * bounds.width).where(values.notnull())
 
 
 def _positive(values: Any) -> xr.DataArray:

@@ -1,9 +1,9 @@
-"""Which algorithm is best: overall, by rank, in each cell, and within a sweep."""
+"""Which algorithm is best: overall, by rank, and in each cell."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from math import comb
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,10 @@ import xarray as xr
 from scipy import stats
 
 from msbench.analysis import runs
-from msbench.analysis.estimates import adjusted, grid_mean, holm
+from msbench.analysis.confidence_sets import SET_LEVEL, in_set, set_p
+from msbench.analysis.estimates import adjusted, check_level, grid_mean, holm
 from msbench.analysis.runs import Names
-from msbench.analysis.scores import Failed, Scores, ranking_scores, scores
+from msbench.analysis.scores import Failed, Pool, as_ranks, pooled_scores, ranking_scores, scores
 from msbench.errors import InputError
 
 _ROUNDING = 1e-12
@@ -37,12 +38,17 @@ def common_cells(values: xr.DataArray, labels: list[str]) -> tuple[xr.DataArray,
     return cells, [labels[i] for i in np.flatnonzero(complete)]
 
 
-def leaderboard(cube: xr.Dataset, metric: str | None, level: float, failed: Failed) -> pd.DataFrame:
-    scored = ranking_scores(cube, metric, failed)
+def leaderboard(
+    cube: xr.Dataset, metric: str | None, level: float, failed: Failed, pool: Pool = "auto"
+) -> pd.DataFrame:
+    own = ranking_scores(cube, metric, failed)
     axes = runs.axes(cube)
-    cells, ranked = common_cells(scored.values, runs.contenders(cube))
-    values = scored.values.where(cells)
-    result = scored.interval(values, axes, level)
+    cells, ranked = common_cells(own.values, runs.contenders(cube))
+    scored = pooled_scores(cube, own, pool, ranked)
+    if scored.pool == "share":
+        cells, ranked = common_cells(scored.values, runs.contenders(cube))
+    evidence = scored.counted.where(cells)
+    result = scored.interval(evidence, axes, level)
     result["mean_ok"] = grid_mean(scored.finished.where(cells), axes)
     if "seconds" in cube:
         result["seconds"] = grid_mean(scores(cube, "seconds").values.where(cells), axes)
@@ -55,8 +61,8 @@ def leaderboard(cube: xr.Dataset, metric: str | None, level: float, failed: Fail
 
     gaps = pd.DataFrame(np.nan, board.index, ["difference", "low", "high", "p"])
     if ranked:
-        leader = values.sel(algorithm=board.index[0], drop=True)
-        gaps = scored.test(values - leader, axes, level).compute().to_dataframe()
+        behind = evidence - evidence.of(board.index[0])
+        gaps = scored.test(behind, axes, level).compute().to_dataframe()
         gaps = gaps.drop(board.index[0]).reindex(board.index)
     # The leader is picked after the fact, so any pair might have been tested.
     pairs = comb(int(board["mean"].notna().sum()), 2)
@@ -64,47 +70,94 @@ def leaderboard(cube: xr.Dataset, metric: str | None, level: float, failed: Fail
     board.insert(5, "gap_low", gaps["low"])
     board.insert(6, "gap_high", gaps["high"])
     board.insert(7, "p_adjusted", holm(gaps["p"].to_numpy(), pairs))
+    if evidence.swings is not None and ranked:
+        board.insert(8, "p_set", set_p(evidence.of(ranked), axes, scored.sign))
+        board.insert(9, "in_set", in_set(board["p_set"], SET_LEVEL))
     board.attrs = {
         "metric": scored.name,
         "level": level,
+        "pool": scored.pool,
+        "sign": scored.sign,
         "cells": int(cells.sum()),
-        "failure_counts_as": float(scored.penalty),
+        "failure_counts_as": _one_value(own.penalty),
     }
     return board
 
 
-def clearly_behind(board: pd.DataFrame, sign: int, level: float) -> pd.Series:
+def _one_value(values: xr.DataArray) -> float:
+    """Return the value that all of an array's have, or NaN if they differ."""
+    distinct = pd.Series(np.ravel(values)).dropna().unique()
+    return float(distinct[0]) if len(distinct) == 1 else np.nan
+
+
+def for_each(
+    cube: xr.Dataset, by: Names, make: Callable[[xr.Dataset], pd.DataFrame]
+) -> pd.DataFrame:
+    """Return a table for each cell of the axes in `by`, one under another."""
+    cells = [(cell, make(part)) for cell, part in runs.cells(cube, by)]
+    if not (names := list(cells[0][0])):
+        return cells[0][1]
+    keys = [tuple(cell.values()) for cell, _ in cells]
+    return pd.concat([table for _, table in cells], keys=keys, names=names)
+
+
+def confidence_set(cube: xr.Dataset, metric: str | None, level: float) -> pd.DataFrame:
+    check_level(level)
+    name = runs.metric_name(cube, metric)
+    if not runs.daily_name(cube, name):
+        choices = ", ".join(each for each in runs.metrics(cube) if runs.daily_name(cube, each))
+        raise InputError(
+            f"a confidence set needs daily values, and this selection has none of {name}. "
+            + (f"These have: {choices}." if choices else "Use the leaderboard's p_adjusted.")
+        )
+    board = leaderboard(cube, name, level, "worst", "mean")
+    table = board[board["place"].notna()].reindex(columns=["mean", "p_set", *runs.STATUS_NAMES])
+    table.insert(2, "in_set", in_set(table["p_set"], level))
+    return table.rename(columns={"p_set": "p"})
+
+
+def clearly_behind(board: pd.DataFrame) -> pd.Series:
     """Mark the rows of a leaderboard that its leader beats by more than chance."""
-    return (board["p_adjusted"] < 1 - level) & (sign * board["gap"] < 0)
+    return (board["p_adjusted"] < 1 - board.attrs["level"]) & (
+        board.attrs["sign"] * board["gap"] < 0
+    )
 
 
-def ranks(cube: xr.Dataset, metric: str | None, level: float) -> xr.Dataset:
+def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None = ()) -> xr.Dataset:
+    check_level(level)
     scored = ranking_scores(cube, metric)
+    pooled = runs.pooled_axes(cube, by)
+    if len(pooled) < len(runs.axes(cube)):
+        return _ranks_by(cube, scored.name, level, pooled)
     _, labels = common_cells(scored.values, runs.contenders(cube))
     if len(labels) < 2:
         raise InputError(f"ranks need two algorithms with values of {scored.name}.")
-    loss = -scored.sign * scored.values.sel(algorithm=labels)
-    loss = loss.where(~runs.has_failed(cube).sel(algorithm=labels), np.inf)
-    places = xr.apply_ufunc(
-        stats.rankdata,  # NaN throughout a market on which any algorithm has no result
-        loss,
-        kwargs={"axis": -1},
-        input_core_dims=[["algorithm"]],
-        output_core_dims=[["algorithm"]],
-        dask="parallelized",
-        output_dtypes=[float],
-        dask_gufunc_kwargs={"allow_rechunk": True},
-    )
-    axes, k = runs.axes(cube), len(labels)
+    places, k = as_ranks(cube, scored, labels).values.sel(algorithm=labels), len(labels)
     n = places.isel(algorithm=0, drop=True).count("seed")
     n = n.where(n > 0)
     markets = n.count() ** 2 / (1 / n).sum(min_count=1)  # fewer than n.sum() if cells are uneven
     spread = stats.studentized_range.ppf(level, k, np.inf) * (k * (k + 1) / 12 / markets) ** 0.5
+    spread = spread.where((scored.counted.independent | n.isnull()).all())
     result = xr.Dataset(
-        {"mean_rank": grid_mean(places, axes), "critical_difference": spread, "n": n.sum()}
+        {"mean_rank": grid_mean(places, pooled), "critical_difference": spread, "n": n.sum()}
     )
-    counts = runs.counts(cube, axes).sel(algorithm=labels)
+    counts = runs.counts(cube, pooled).sel(algorithm=labels)
     return result.merge(counts).assign_attrs(metric=scored.name, level=level)
+
+
+def _ranks_by(cube: xr.Dataset, metric: str, level: float, pooled: list[str]) -> xr.Dataset:
+    """Rank within each value of the axes that are kept, among the algorithms that it has."""
+    axis = next(axis for axis in runs.axes(cube) if axis not in pooled)
+    rest = [other for other in runs.axes(cube) if other not in (axis, *pooled)]
+    parts = {}
+    for cell, part in runs.cells(cube, axis):
+        with suppress(InputError):  # too few results there
+            parts[cell[axis]] = ranks(part, metric, level, rest)
+    if not parts:
+        raise InputError(f"ranks need two algorithms with values of {metric}.")
+    result = xr.concat(parts.values(), pd.Index(parts, name=axis), data_vars="all", join="outer")
+    present = result["algorithm"].values
+    return result.reindex(algorithm=[label for label in runs.labels(cube) if label in present])
 
 
 def winners(
@@ -112,20 +165,23 @@ def winners(
 ) -> xr.Dataset:
     scored = ranking_scores(cube, metric)
     pooled = runs.pooled_axes(cube, by)
-    values = scored.values.sel(algorithm=labels)
-    covered = values.notnull().any("seed").sum(pooled)
-    values = values.where(covered == covered.max("algorithm"))
-    signed = (scored.sign * grid_mean(values, pooled)).compute().fillna(-np.inf)
+    if "dataset" in pooled:
+        scored = pooled_scores(cube, scored, "auto", common_cells(scored.values, labels)[1])
+    evidence = scored.counted.of(labels)
+    covered = evidence.values.notnull().any("seed").sum(pooled)
+    evidence = evidence.where(covered == covered.max("algorithm"))
+    signed = (scored.sign * grid_mean(evidence.values, pooled)).compute().fillna(-np.inf)
     order = xr.DataArray(np.arange(len(labels)), coords={"algorithm": labels})
     is_first = order == signed.argmax("algorithm")
     others = signed.where(~is_first, -np.inf)
     best, second = signed.max("algorithm"), others.max("algorithm")
     best, second = best.where(best > -np.inf), second.where(second > -np.inf)
 
-    leader = values.where(is_first).sum("algorithm", min_count=1)
-    p = scored.test(leader - values, pooled, level)["p"].compute()
+    leads = evidence.linear(lambda each: each.where(is_first).sum("algorithm", min_count=1) - each)
+    p = scored.test(leads, pooled, level)["p"].compute()
+    is_tested = (p.notnull() & ~is_first).any("algorithm")
     # To be clear it must beat every rival; one that cannot be tested is not beaten.
-    p = p.fillna(1).where(others > -np.inf, 0).max("algorithm").where(second.notnull())
+    p = p.fillna(1).where(others > -np.inf, 0).max("algorithm").where(is_tested)
     margin = (best - second).where(~(best - second <= _ROUNDING), 0)
     p_adjusted = adjusted(p)
     result = xr.Dataset(
@@ -146,69 +202,3 @@ def _label_of(signed: xr.DataArray, labels: list[str]) -> xr.DataArray:
     best = signed.argmax("algorithm")
     names = best.copy(data=np.array(labels, dtype=object)[best.values[..., None]][..., 0])
     return names.where(signed.max("algorithm") > -np.inf, "")
-
-
-def sweeps(cube: xr.Dataset) -> dict[str, list[str]]:
-    """Return the labels of each scenario entry that has several."""
-    entries = runs.along_algorithm(cube, "entry")
-    groups = {str(entry): group.index.tolist() for entry, group in entries.groupby(entries)}
-    return {entry: labels for entry, labels in groups.items() if len(labels) > 1}
-
-
-class SweepProfile(NamedTuple):
-    """One swept parameter's `values` by label, with the entry's others `held` at their best."""
-
-    entry: str
-    values: pd.Series
-    held: dict[Any, Any]
-
-
-def sweep_profiles(cube: xr.Dataset, board: pd.DataFrame) -> Iterator[SweepProfile]:
-    """Yield a profile for each parameter that varies within a sweep, given the leaderboard."""
-    parameters = pd.DataFrame(
-        {name: runs.along_algorithm(cube, name) for name in runs.swept_parameters(cube)}
-    )
-    if parameters.empty:
-        return
-    for entry, labels in sweeps(cube).items():
-        settings = parameters.loc[board.index[board.index.isin(labels) & board["mean"].notna()]]
-        settings = settings.loc[:, settings.nunique() > 1]
-        for name in settings:
-            others = settings.drop(columns=name)
-            values = settings[name][(others == others.iloc[0]).all(axis=1)].dropna().sort_values()
-            yield SweepProfile(entry, values, others.iloc[0].to_dict())
-
-
-def tuning(cube: xr.Dataset, metric: str | None, level: float) -> pd.DataFrame:
-    scored = ranking_scores(cube, metric)
-    counts = runs.counts(cube, runs.axes(cube)).compute().to_dataframe()
-    rows = {}
-    for entry, labels in sweeps(cube).items():
-        if row := _tune(scored, labels, runs.axes(cube), level):
-            rows[entry] = row | counts.loc[row["chosen"]].to_dict()
-    columns = ["chosen", "held_out", "low", "high", "best_in_hindsight", "hindsight"]
-    columns += ["choosing_seeds", "scoring_seeds", *runs.STATUS_NAMES]
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="entry"), columns)
-
-
-def _tune(scored: Scores, labels: list[str], axes: list[str], level: float) -> dict[str, Any]:
-    cells, labels = common_cells(scored.values, labels)
-    values = scored.values.sel(algorithm=labels)
-    values = values.where(cells & values.notnull().all("algorithm"))
-    seeds = np.flatnonzero(values.notnull().any([*axes, "algorithm"]).values)
-    if len(seeds) < 2:
-        return {}
-    choosing, scoring = np.split(seeds, [len(seeds) // 2])
-    early = grid_mean(values.isel(seed=choosing), axes).to_series()
-    late = scored.interval(values.isel(seed=scoring), axes, level).compute().to_dataframe()
-    chosen, best = (scored.sign * early).idxmax(), (scored.sign * late["mean"]).idxmax()
-    return {
-        "chosen": chosen,
-        "held_out": late.at[chosen, "mean"],
-        "low": late.at[chosen, "low"],
-        "high": late.at[chosen, "high"],
-        "best_in_hindsight": best,
-        "hindsight": late.at[best, "mean"],
-        "choosing_seeds": len(choosing),
-        "scoring_seeds": len(scoring),
-    }

@@ -1,7 +1,7 @@
 """What a selection of a cube holds: its axes, algorithms and metrics, and what became of runs."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ Names = str | Sequence[str]
 STATUS_NAMES = ["ok", "failed", "timeout", "crashed", "pending", "skipped"]
 FAILURE_NAMES = [status.name.lower() for status in FAILURES]
 _MOST_RUNS_IN_MEMORY = 4_000_000
+_MOST_DAYS_IN_MEMORY = 20_000_000
+COSTS = ("seconds", "peak_memory")
 # An axis with the name of a statistic could not sit beside it, so it gets a trailing underscore.
 _STATISTICS = {
     *STATUS_NAMES,
@@ -37,7 +39,12 @@ def as_cube(selection: xr.Dataset) -> xr.Dataset:
             cube = cube.expand_dims(dim if dim in cube.coords else {dim: [stand_in]})
     if not cube["status"].size:
         raise InputError("this selection holds no runs.")
-    return cube.transpose("seed", ..., "algorithm")
+    if "date" in cube.coords and not cube["date"].size:
+        raise InputError("this selection holds no dates.")
+    cube = cube.transpose("seed", ..., "algorithm")
+    if "date" in cube.coords and not cube["date"].ndim:
+        raise InputError("one date gives no statistics; select a slice of dates.")
+    return cube
 
 
 def in_memory(cube: xr.Dataset, *metrics: str | None) -> xr.Dataset:
@@ -45,6 +52,8 @@ def in_memory(cube: xr.Dataset, *metrics: str | None) -> xr.Dataset:
     if cube["status"].size > _MOST_RUNS_IN_MEMORY:
         return cube
     needed = {"status", "processor", "seconds", *(metric_name(cube, name) for name in metrics)}
+    days = [daily for name in needed if (daily := daily_name(cube, name))]
+    needed |= {name for name in days if cube[name].size <= _MOST_DAYS_IN_MEMORY}
     loaded = cube[[name for name in cube.data_vars if name in needed]].compute()
     return cube.assign_coords(loaded.coords).assign(loaded.data_vars)
 
@@ -57,6 +66,42 @@ def axis_name(name: Any) -> str:
 def axes(cube: xr.Dataset) -> list[str]:
     """Return the grid's axes."""
     return [str(dim) for dim in cube["status"].dims if dim not in ("seed", "algorithm")]
+
+
+def axes_within_dataset(cube: xr.Dataset) -> list[str]:
+    return [axis for axis in axes(cube) if axis != "dataset"]
+
+
+def independent(cube: xr.Dataset, metric: str | None = None) -> xr.DataArray:
+    """Mark the data sets in which each seed is new data. For a cost, any seed is a repeat."""
+    if metric in COSTS:
+        return xr.DataArray(True)
+    if "seeds_vary" in cube.coords:
+        return variable(cube, "seeds_vary") == "data"
+    data = Attributes.read(cube.attrs).scenario.data
+    return xr.DataArray(data.get("generator") not in ("file", "bundled"))
+
+
+def daily_name(cube: xr.Dataset, metric: str) -> str | None:
+    """Return the variable whose mean over dates is this metric, if there is one."""
+    return name if (name := f"daily_{metric}") in cube and "date" in cube[name].dims else None
+
+
+def daily(cube: xr.Dataset, metric: str) -> xr.DataArray | None:
+    """Return the finished runs' daily values of a metric, if it has any."""
+    if name := daily_name(cube, metric):
+        ok = variable(cube, "status") == Status.OK
+        return variable(cube, name).drop_attrs().astype(float).where(ok)
+    return None
+
+
+def cells(cube: xr.Dataset, by: Names) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
+    """Yield each combination of values of the axes in `by`, with its part of the cube."""
+    pooled = pooled_axes(cube, by)
+    kept = [axis for axis in axes(cube) if axis not in pooled]
+    for at in np.ndindex(*(cube.sizes[axis] for axis in kept)):
+        part = cube.isel(dict(zip(kept, at, strict=True)))
+        yield {axis: part[axis].item() for axis in kept}, part
 
 
 def pooled_axes(cube: xr.Dataset, by: Names | None) -> list[str]:
@@ -88,7 +133,7 @@ def along_algorithm(cube: xr.Dataset, name: str) -> pd.Series:
 
 def swept_parameters(cube: xr.Dataset) -> list[str]:
     along = [str(name) for name, values in cube.coords.items() if values.dims == ("algorithm",)]
-    return [name for name in along if name not in ("algorithm", "method", "entry")]
+    return [name for name in along if name not in ("algorithm", "method", "entry", "chosen")]
 
 
 def told_the_truth(cube: xr.Dataset) -> list[str]:

@@ -1,86 +1,128 @@
-"""A metric made ready for statistics: what a failed run counts as, and what bounds it has."""
+"""A metric made ready for statistics: what a failed run counts as, and how data sets are pooled."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 import numpy as np
 import xarray as xr
+from scipy import stats
 
+from msbench._numerics.resampling import block_swings
 from msbench.analysis import runs
-from msbench.analysis.estimates import mean_interval, paired_test
+from msbench.analysis.estimates import (
+    Bounds,
+    Evidence,
+    along,
+    grid_mean,
+    mean_interval,
+    mean_over,
+    paired_test,
+)
 from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
-from msbench.errors import InputError
+from msbench.errors import InputError, unknown
 
 Failed = Literal["worst", "drop"] | float
+Pool = Literal["auto", "mean", "rank", "share"]
 
 
 @dataclass(frozen=True)
 class Scores:
-    """`values` has a number for every run that counts; `finished` only for those that ended well.
+    """`counted` has a number for every run that counts; `finished` only for those that ended well.
 
-    `penalty` is what a failure counts as, or NaN. `is_score` says that the metric is, like an
-    adjusted Rand index, higher-is-better and within -1 and 1; `is_positive`, that none is below 0.
+    `penalty` is what a failure counts as in each data set, or NaN. `pool` says whether the numbers
+    are the metric's own ("mean"), ranks within each market, or shares of the ceiling.
     """
 
     name: str
     sign: int
-    values: xr.DataArray
+    counted: Evidence
     finished: xr.DataArray
     penalty: xr.DataArray
-    is_score: xr.DataArray
-    is_positive: xr.DataArray
+    bounds: Bounds
+    pool: Pool = "mean"
 
-    def interval(self, values: xr.DataArray, pooled: Sequence[str], level: float) -> xr.Dataset:
-        return mean_interval(
-            values, pooled, level, is_score=self.is_score, is_positive=self.is_positive
-        )
+    @property
+    def values(self) -> xr.DataArray:
+        return self.counted.values
 
-    def test(self, differences: xr.DataArray, pooled: Sequence[str], level: float) -> xr.Dataset:
-        return paired_test(differences, pooled, level, is_score=self.is_score)
+    def interval(self, evidence: Evidence, pooled: Sequence[str], level: float) -> xr.Dataset:
+        return mean_interval(evidence, pooled, level, self.bounds)
+
+    def test(self, differences: Evidence, pooled: Sequence[str], level: float) -> xr.Dataset:
+        return paired_test(differences, pooled, level, self.bounds)
+
+
+def bounds_of(cube: xr.Dataset, metric: str) -> Bounds:
+    declared = cube[metric].attrs
+    low = declared.get("lower_bound", 0 if metric == "seconds" else -np.inf)
+    return Bounds(float(low), float(declared.get("upper_bound", np.inf)))
 
 
 def scores(
-    cube: xr.Dataset, metric: str | None, failed: Failed = "worst", *, to_rank: bool = False
+    cube: xr.Dataset,
+    metric: str | None,
+    failed: Failed | xr.DataArray = "worst",
+    *,
+    to_rank: bool = False,
 ) -> Scores:
     """Return a metric's values, with failures counted so that failing never pays.
 
-    For a score, a failure counts as 0, or as the worst finished run if that is lower. For a metric
-    with no such floor, it lies beyond the worst run by the whole range of the finished ones, so it
-    costs more than any one run can gain. Unless `to_rank`, `seconds` is plain time: a run that
-    timed out counts as its limit, and other failures are left out.
+    A metric with daily values is their mean over the selection's dates. Unless `to_rank`, `seconds`
+    is plain time: a run that timed out counts as its limit, and other failures are left out.
     """
     name = runs.metric_name(cube, metric)
-    sign = runs.direction(cube, name)
-    status = runs.variable(cube, "status")
+    sign, bounds = runs.direction(cube, name), bounds_of(cube, name)
+    status, daily = runs.variable(cube, "status"), runs.daily(cube, name)
     raw = runs.variable(cube, name).drop_attrs().astype(float).where(status == Status.OK)
+    if daily is not None:
+        raw = mean_over(daily, ["date"])
     finished = raw.where(abs(raw) < np.inf)
-    lowest, highest = finished.fillna(np.inf).min(), finished.fillna(-np.inf).max()
-    lowest, highest = lowest.where(lowest < np.inf), highest.where(highest > -np.inf)
-    is_score = (lowest >= -1) & (highest <= 1 + 1e-6) & (sign > 0)
     lost = runs.has_failed(cube) | (raw == (-np.inf if sign > 0 else np.inf))
+    markets = [dim for dim in status.dims if dim not in ("dataset", "algorithm")]
 
-    if failed == "drop" or (failed == "worst" and not sign):
+    if isinstance(failed, xr.DataArray | int | float):
+        penalty = xr.DataArray(failed).astype(float)
+    elif failed == "drop" or (failed == "worst" and not sign):
         penalty = xr.DataArray(np.nan)
     elif failed == "worst" and name == "seconds" and not to_rank:
         penalty = xr.DataArray(float(Attributes.read(cube.attrs).scenario.timeout or np.nan))
         lost = status == Status.TIMEOUT
     elif failed == "worst":
-        worst, spread = (lowest if sign > 0 else highest), highest - lowest
-        beyond = worst - sign * spread.where(spread > 0, np.maximum(abs(worst), 1))
-        penalty = xr.where(is_score, lowest.clip(max=0), beyond)
-    elif isinstance(failed, int | float):
-        penalty = xr.DataArray(float(failed))
+        penalty = _worse_than_any(finished, [*markets, "algorithm"], sign, bounds)
     else:
         raise InputError(f"failed must be 'worst', 'drop' or a number; got {failed!r}.")
 
     # An algorithm that never reports this metric is not scored on its failures alone.
-    others = ["seed", *runs.axes(cube)]
-    reports = raw.notnull().any(others) | ~(status == Status.OK).any(others)
+    reports = raw.notnull().any(markets) | ~(status == Status.OK).any(markets)
     values = finished.where(~(lost & reports), penalty)
-    is_positive = ~(values < 0).any()
-    return Scores(name, sign, values, finished, penalty, is_score, is_positive)
+    swings = None if daily is None else _swings(daily.where(finished.notnull()))
+    counted = Evidence(values, runs.independent(cube, name), swings)
+    return Scores(name, sign, counted, finished, penalty, bounds)
+
+
+def _worse_than_any(
+    finished: xr.DataArray, dims: Sequence[object], sign: int, bounds: Bounds
+) -> xr.DataArray:
+    """Return the poor end of a bounded metric, or its worst run if that is poorer.
+
+    With no such end, it lies beyond the worst run by the whole range of the finished ones, so that
+    a failure costs more than any one run can gain.
+    """
+    signed = sign * finished
+    worst, best = signed.fillna(np.inf).min(dims), signed.fillna(-np.inf).max(dims)
+    worst, best = worst.where(worst < np.inf), best.where(best > -np.inf)
+    end = bounds.floor if sign > 0 else -bounds.high
+    if np.isfinite(end):
+        return sign * worst.clip(max=end)
+    return sign * (worst - (best - worst).where(best > worst, np.maximum(abs(worst), 1)))
+
+
+def _swings(daily: xr.DataArray) -> xr.DataArray:
+    swings = along(["date"], block_swings, mean_over(daily, ["seed"]), vectorize=True)
+    # What a failure counts as does not vary from day to day.
+    return swings.fillna(0).where(swings.notnull().any("algorithm"))
 
 
 def ranking_scores(cube: xr.Dataset, metric: str | None, failed: Failed = "worst") -> Scores:
@@ -93,3 +135,57 @@ def ranking_scores(cube: xr.Dataset, metric: str | None, failed: Failed = "worst
             f"These can: {choices}."
         )
     return scored
+
+
+def pooled_scores(cube: xr.Dataset, scored: Scores, pool: Pool, labels: list[str]) -> Scores:
+    """Return scores that can be averaged over data sets. Ranks are among `labels`."""
+    if pool not in get_args(Pool):
+        raise unknown("way to pool", pool, get_args(Pool))
+    if pool == "share":
+        return as_shares(cube, scored, None, runs.axes_within_dataset(cube))
+    differs = cube.sizes.get("dataset", 1) > 1 and not has_one_scale(cube, scored.name)
+    return (
+        as_ranks(cube, scored, labels) if pool == "rank" or (pool == "auto" and differs) else scored
+    )
+
+
+def has_one_scale(cube: xr.Dataset, metric: str) -> bool:
+    """Say if a gap means the same in any data set: in a bounded score, or a daily log score."""
+    bounds = bounds_of(cube, metric)
+    return bounds.width > 0 or (bounds == Bounds() and runs.daily_name(cube, metric) is not None)
+
+
+def as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
+    """Return each run's rank on its market, if all the labels have a result; failures last."""
+    loss = -scored.sign * scored.values
+    loss = loss.where(~(runs.has_failed(cube) & loss.notnull()), np.inf).sel(algorithm=labels)
+    places = along(["algorithm"], stats.rankdata, loss, kwargs={"axis": -1}) if labels else loss
+    places = places.reindex_like(scored.values)
+    counted = Evidence(places, scored.counted.independent)
+    finished, last = places.where(scored.finished.notnull()), float(len(labels))
+    return Scores(scored.name, -1, counted, finished, xr.DataArray(last), Bounds(1, last), "rank")
+
+
+def as_shares(
+    cube: xr.Dataset, scored: Scores, ceiling: str | None, pooled: Sequence[str]
+) -> Scores:
+    """Return values whose mean over `pooled` is the share of the ceiling, and varies as it does."""
+    ceiling = ceiling or runs.ceiling(cube)
+    if ceiling is None:
+        raise InputError(
+            "this selection has no `ceiling`, as no algorithm in it is told the truth; "
+            "name one with ceiling=LABEL."
+        )
+    runs.check_labels(cube, [ceiling])
+    best = replace(scored.counted, values=scored.finished).of(ceiling)
+    ours, best = scored.counted.where(best.values.notnull()), best.where(scored.values.notnull())
+    top, bottom = (ours, best) if scored.sign > 0 else (best, ours)
+    whole = grid_mean(bottom.values, pooled)
+    whole = whole.where(whole > 0)
+    share = grid_mean(top.values, pooled) / whole
+    errors = top.linear(lambda top, bottom: (top - share * bottom) / whole, bottom)  # delta method
+    values = (share + errors.values).transpose(*scored.values.dims)
+    nothing = xr.DataArray(np.nan)
+    finished = values.where(~runs.has_failed(cube).any(["seed", *pooled]))
+    counted = replace(errors, values=values)
+    return Scores(scored.name, 1, counted, finished, nothing, Bounds(), "share")

@@ -1,6 +1,7 @@
 """Tables as CSV, Markdown and LaTeX, in which labels and messages stay text."""
 
 import re
+import unicodedata
 from io import StringIO
 from numbers import Integral, Real
 from pathlib import Path
@@ -29,8 +30,18 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "`": r"\textasciigrave{}",
+        "\N{DAGGER}": r"\dag{}",
+        "\N{DOUBLE DAGGER}": r"\ddag{}",
     }
 )
+_SET_AS_IS = "ßæÆœŒøØłŁ£€¥§°±·\u00d7\u2013\u2014\u2018\u2019\u201c\u201d"
+_GREEK = {
+    *("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa"),
+    *("lambda", "mu", "nu", "xi", "pi", "rho", "sigma", "tau", "upsilon", "phi", "chi", "psi"),
+    *("omega", "Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega"),
+}
 
 
 def format_table(
@@ -48,12 +59,20 @@ def format_table(
         text: Any = StringIO()
         write_csv(frame, text)
         return text.getvalue()
+    rows = [list(frame.columns), *frame.itertuples(index=False)]
+    cells = [[escaped(_text(cell, digits), form) for cell in row] for row in rows]
+    return ruled(cells, [dtype.kind in "iuf" for dtype in frame.dtypes], form)
+
+
+def escaped(text: str, form: TableFormat) -> str:
+    """Return text on one line, in which nothing is markup."""
     if form not in SUFFIXES.values():
         raise unknown("table format", form, SUFFIXES.values())
-    escape = _markdown if form == "markdown" else _latex
-    is_numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-    rows = [list(frame.columns), *frame.itertuples(index=False)]
-    cells = [[escape(" ".join(_text(cell, digits).split())) for cell in row] for row in rows]
+    return (_markdown if form == "markdown" else _latex)(" ".join(text.split()))
+
+
+def ruled(cells: list[list[str]], is_numeric: list[bool], form: TableFormat) -> str:
+    """Return escaped cells, the header first, as a Markdown or LaTeX table."""
     header, *body = padded(cells, is_numeric, narrowest=3)
     if form == "markdown":
         dashes = ["-" * (len(title) - 1) for title in header]
@@ -97,4 +116,27 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return text.translate(_LATEX)
+    text = unicodedata.normalize("NFC", text).translate(_LATEX)
+    return re.sub(r"[^ -~]", _beyond_ascii, re.sub(r"(?<=-)-", "{}-", text))
+
+
+def _beyond_ascii(match: re.Match[str]) -> str:
+    """Return a character as pdfLaTeX can set it: itself, a Greek symbol, or else its code."""
+    character = match[0]
+    if character in _SET_AS_IS or _is_accented_latin(character):
+        return character
+    kind, _, name = unicodedata.name(character, "").lower().partition(" letter ")
+    name = name.replace("lamda", "lambda")
+    if kind.startswith("greek") and (name := name.title() if "capital" in kind else name) in _GREEK:
+        return rf"$\{name}$"
+    code = f"U+{ord(character):04X}"
+    # XeLaTeX and LuaLaTeX set any character that the font has.
+    return (
+        rf"{{\ifdefined\Umathchar {character}\else {code}\fi}}" if character.isprintable() else code
+    )
+
+
+def _is_accented_latin(character: str) -> bool:
+    """Say if a letter is an accented one of LaTeX's default fonts, which lack the ogonek."""
+    parts = unicodedata.normalize("NFD", character)
+    return character < "\u017f" and len(parts) > 1 and "\N{COMBINING OGONEK}" not in parts

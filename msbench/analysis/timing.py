@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from msbench.analysis import runs
-from msbench.analysis.estimates import elementwise, estimate, quantile
+from msbench.analysis.estimates import Evidence, elementwise, estimate, quantile
 from msbench.analysis.scores import scores
 from msbench.cube.status import Status
 from msbench.errors import unknown
@@ -61,7 +61,8 @@ def scaling(cube: xr.Dataset, level: float) -> pd.DataFrame:
         points = x.count(axis)
         x = x - x.sum(axis) / points.where(points > 1)
         slopes = (x * log_seconds).sum(axis) / (x**2).sum(axis).where(points > 1)
-        fit = estimate(slopes, [other for other in runs.axes(cube) if other != axis]).compute()
+        others = [other for other in runs.axes(cube) if other != axis]
+        fit = estimate(Evidence(slopes), others).compute()
         slope, reach = fit["mean"], quantile(fit, level) * fit["error"]
         table = xr.Dataset({"exponent": slope, "low": slope - reach, "high": slope + reach})
         tables.append(table.merge(counts).to_dataframe().reset_index().assign(axis=axis))
@@ -70,10 +71,10 @@ def scaling(cube: xr.Dataset, level: float) -> pd.DataFrame:
     return whole[columns].set_index(["axis", "algorithm"])
 
 
-def frontier(board: pd.DataFrame, sign: int) -> pd.DataFrame:
+def frontier(board: pd.DataFrame) -> pd.DataFrame:
     """Return a leaderboard's ranked rows, fastest first, marking those none beats on both."""
     table = board[board["place"].notna() & board["seconds"].notna()]
     table = table.sort_values(["seconds", "place"])
-    signed = sign * table["mean"]
+    signed = board.attrs["sign"] * table["mean"]
     table = table[["mean", "low", "high", "seconds", *runs.STATUS_NAMES]]
     return table.assign(on_frontier=signed > signed.cummax().shift(fill_value=-np.inf))

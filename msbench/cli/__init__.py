@@ -20,6 +20,7 @@ _COMMANDS: dict[Callable[..., None], str] = {
     studies.status: "Show a cube's progress and failures.",
     studies.replay: "Do one run in the foreground, to debug it.",
     studies.report: "Write a cube's conclusions as an HTML page.",
+    studies.table: "Print a cube's table of algorithms by data sets.",
     studies.compare: "Show what got better or worse between two cubes.",
     studies.list_: "List scenarios, generators, algorithms and metrics.",
     user_data.simulate: "Write simulated prices to try things on.",

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -123,6 +123,51 @@ def report(
 
     out = out or Path(f"{cube.resolve().stem}.html")
     print(*report(cube, out, metric=metric, figures=figures, tables=tables), sep="\n")
+
+
+def table(
+    cube: Annotated[Path, Argument(metavar="CUBE", help="A cube, finished or not.")],
+    form: Annotated[
+        Literal["markdown", "latex", "csv"], Option("--format", help="What to print.")
+    ] = "markdown",
+    metric: Annotated[
+        list[str] | None, Option(metavar="NAME", help="In place of the headline. Repeatable.")
+    ] = None,
+    rows: Annotated[
+        list[str] | None, Option(metavar="NAME", help="algorithm, metric or an axis. Repeatable.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, Option(metavar="NAME", help="The same. [default: dataset]")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="LABEL", help="Give paired differences from this algorithm.")
+    ] = None,
+    overall: Annotated[bool, Option("--overall", help="Add the data sets pooled.")] = False,
+    tuned: Annotated[
+        bool, Option("--tuned", help="Reduce each sweep to its choice on other data, by data set.")
+    ] = False,
+    intervals: Annotated[bool, Option(help="Give each mean's 95% interval.")] = True,
+    digits: Annotated[int, Option(help="Digits of each number.")] = 3,
+) -> None:
+    """Print the means of algorithms by data sets, with intervals and the best in bold."""
+    from msbench import analysis
+
+    statistics = analysis.open(cube).msbench
+    if tuned:
+        by = [axis for axis in statistics.axes if axis == "dataset"]
+        statistics = statistics.tuned(metric[0] if metric else None, by=by).msbench
+    text = statistics.table(
+        form,
+        metric or None,
+        rows=rows,
+        columns=columns,
+        bold="best",
+        intervals=intervals,
+        baseline=baseline,
+        overall=overall,
+        digits=digits,
+    )
+    print(text, end="")
 
 
 def compare(

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from msbench._text import duration, listed, number, span
-from msbench.analysis import ranking, runs
+from msbench._text import count, duration, listed, number, span
+from msbench.analysis import ranking, runs, sweeps
+from msbench.analysis.confidence_sets import SET_LEVEL
+from msbench.analysis.estimates import FEW_SEEDS
 from msbench.errors import argument
-from msbench.report.view import LEVEL, CubeView
-
-_FEW_SEEDS = 5
+from msbench.report.view import LEVEL, CubeView, in_sentence
 
 
 def conclusion(view: CubeView) -> list[str]:
@@ -24,7 +24,8 @@ def conclusion(view: CubeView) -> list[str]:
             "That is so when the data have no known truth, as with real prices. What the runs "
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
-    paragraphs = [f"{_leader(view)} {_rivals(view)}", _where(view), _cost(view), _tuned(view)]
+    paragraphs = [f"{_leader(view)} {_rivals(view)}"]
+    paragraphs += [part(view) for part in (_by_dataset, _where, _cost, _tuned)]
     return [paragraph.strip() for paragraph in paragraphs if paragraph]
 
 
@@ -39,8 +40,9 @@ def cautions(view: CubeView) -> list[str]:
         labels = view.counts.index[view.counts[runs.FAILURE_NAMES].any(axis=1)]
         note = f"{failed:,} of {planned:,} runs failed, timed out or crashed, in {listed(labels)}."
         if view.metric:
-            penalty = number(view.board.attrs["failure_counts_as"])
-            note += f" Each counts as {penalty}, which is no better than any finished run."
+            penalty = view.board.attrs["failure_counts_as"]
+            value = "" if np.isnan(penalty) else f"{number(penalty)}, which is "
+            note += f" Each counts as {value}no better than any finished run."
         notes.append(note)
     if view.metric:
         if unranked := [label for label in view.contenders if label not in view.ranked.index]:
@@ -60,10 +62,13 @@ def _leader(view: CubeView) -> str:
         subject = f"{label} has"
     else:
         subject = f"{label} leads, with" if len(tied) == 1 else f"{listed(tied)} tie, with"
-    text = f"{subject} a mean of {number(best['mean'])}"
-    if pd.notna(best["low"]):
-        text += f" ({LEVEL:.0%} interval {span(best['low'], best['high'])})"
-    text += f" in {_in_sentence(view.title)}"
+    if view.gains is not None and label != view.baseline:
+        gain = _with_interval(view.gains.loc[label], "difference")
+        return f"{subject} a gain over {view.baseline} of {gain} in {in_sentence(view.title)}."
+    text = f"{subject} a mean {'rank ' * view.by_rank}of {_with_interval(best, 'mean')}"
+    text += f" in {in_sentence(view.title)}"
+    if view.by_rank:
+        return f"{text}, over {count(len(view.boards), 'data set')}."
     if view.sign < 0:
         return f"{text}, where lower is better."
     if view.shares is not None and pd.notna(share := view.shares[label]):
@@ -71,23 +76,53 @@ def _leader(view: CubeView) -> str:
     return f"{text}."
 
 
+def _with_interval(row: pd.Series, name: str) -> str:
+    interval = f" ({LEVEL:.0%} interval {span(row['low'], row['high'])})"
+    return number(row[name]) + (interval if pd.notna(row["low"]) else "")
+
+
 def _rivals(view: CubeView) -> str:
     rivals = view.ranked[view.ranked["place"] > 1]
-    if pd.isna(view.ranked["low"].iloc[0]):
-        return "One seed gives no intervals and no tests: run more before trusting this."
+    if not view.is_tested:
+        if not view.shared:
+            return "One seed gives no intervals and no tests: run more before trusting this."
+        if view.by_rank and view.has_days:
+            return "Ranks on shared days have no interval; each data set has its own below."
+        where = f" in {listed(view.shared)}" if len(view.shared) < len(view.boards) else ""
+        return (
+            f"Every seed has the same data{where}, so this has no interval and no test: "
+            "the order may differ on other data."
+        )
     if rivals.empty:
         return ""
-    beaten = ranking.clearly_behind(rivals, view.sign, LEVEL)
-    if not beaten.all():
-        is_early = view.ranked["n"].iloc[0] < _FEW_SEEDS * view.board.attrs["cells"]
+    if "in_set" in rivals and rivals["in_set"].notna().all():
+        members = view.ranked.index[view.ranked["in_set"]]
+        held = f"only {members[0]}" if len(members) == 1 else listed(members)
+        return f"The {SET_LEVEL:.0%} model confidence set holds {held}."
+    if not (beaten := ranking.clearly_behind(rivals)).all():
+        is_early = view.ranked["n"].iloc[0] < FEW_SEEDS * view.board.attrs["cells"]
         subject = "So few seeds" if is_early else "These runs"
         return f"{subject} cannot tell it apart from {listed(rivals.index[~beaten])}."
     others = "every other algorithm; next is " if len(rivals) > 1 else ""
     return f"It is clearly ahead of {others}{rivals.index[0]}, at {number(rivals['mean'].iloc[0])}."
 
 
+def _by_dataset(view: CubeView) -> str:
+    if len(view.boards) < 2 or len(view.ranked) < 2:
+        return ""
+    leader = view.ranked.index[0]
+    places = pd.Series({name: board.at[leader, "place"] for name, board in view.boards.items()})
+    text = f"{leader} comes first on {(places == 1).sum()} of {len(places)} data sets."
+    upsets = [
+        f"{board.index[0]} on {name}"
+        for name, board in view.boards.items()
+        if ranking.clearly_behind(board)[leader]
+    ]
+    return f"{text} It is clearly behind {listed(upsets)}." if upsets else text
+
+
 def _where(view: CubeView) -> str:
-    if view.winners is None:
+    if view.winners is None or view.x_axis == "dataset" or view.winners["p_adjusted"].isna().all():
         return ""
     leader, cells = view.ranked.index[0], view.winners
     clear = cells[cells["clear"]]
@@ -118,23 +153,21 @@ def _cost(view: CubeView) -> str:
         label, row = quicker.index[-1], quicker.iloc[-1]
         text += (
             f" The best choice in under half that time is {label}, which reaches "
-            f"{number(row['mean'])} in {duration(row['seconds'])}."
+            f"{'a mean rank of ' * view.by_rank}{number(row['mean'])} in "
+            f"{duration(row['seconds'])}."
         )
     return text
 
 
 def _tuned(view: CubeView) -> str:
     entry = runs.along_algorithm(view.cube, "entry")[view.ranked.index[0]]
-    if entry not in view.tuning.index:
+    if entry not in sweeps.sweeps(view.cube):
         return ""
+    text = "The leader is the best of a sweep in hindsight"
+    if entry not in view.tuning.index:
+        return f"{text}, with no other data to check that choice on."
     row = view.tuning.loc[entry]
     return (
-        f"The leader is the best of a sweep in hindsight. Choosing on half of the seeds picks "
-        f"{row['chosen']}, which scores {number(row['held_out'])} on the other half."
+        f"{text}. Choosing on half of the {view.halved} picks {row['chosen']}, which scores "
+        f"{number(row['held_out'])} on the other half."
     )
-
-
-def _in_sentence(title: str) -> str:
-    """Return a title without its leading capital, unless that starts an acronym or a symbol."""
-    first = title.replace("-", " ").split(" ", 1)[0]
-    return title[0].lower() + title[1:] if first[1:].isalpha() and first[1:].islower() else title

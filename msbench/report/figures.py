@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.analysis import published, ranking, runs, timing
+from msbench.analysis import published, runs, sweeps, timing
 from msbench.report import _encodings as enc
 from msbench.report._encodings import COUNTS, MOST_TICKS, NUMBER
 from msbench.report.style import FAINT, INK, MUTED, save, standalone
@@ -169,7 +169,7 @@ def _winners(view: CubeView, winners: pd.DataFrame, x_axis: str) -> Any:
 
 def _sweeps(view: CubeView) -> Charts:
     charts = {}
-    for entry, values, held in islice(ranking.sweep_profiles(view.cube, view.board), _MOST_SWEEPS):
+    for entry, values, held in islice(sweeps.sweep_profiles(view.cube, view.board), _MOST_SWEEPS):
         title = f"{entry} at {runs.describe(held)}" if held else entry
         board = view.board.loc[values.index]
         charts[f"sweep-{entry}-{values.name}"] = _sweep(view, board, values, title)

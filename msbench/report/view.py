@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.analysis import means, published, ranking, runs, timing
-from msbench.analysis.scores import ranking_scores
+from msbench.analysis import means, published, ranking, runs, sweeps, timing
+from msbench.analysis.scores import bounds_of, ranking_scores
 from msbench.cube.attributes import Attributes
 from msbench.errors import InputError
 from msbench.report.style import INK, MUTED, PALETTE
@@ -18,6 +18,12 @@ LEVEL = 0.95
 _MOST_LINES = 12
 _MOST_PANELS = 24
 _MOST_POINTS = 40
+
+
+def in_sentence(title: str) -> str:
+    """Return a title without its leading capital, unless that starts an acronym or a symbol."""
+    first = title.replace("-", " ").split(" ", 1)[0]
+    return title[0].lower() + title[1:] if first[1:].isalpha() and first[1:].islower() else title
 
 
 class CubeView:
@@ -36,6 +42,9 @@ class CubeView:
             raise InputError(f"no run has a value of {metric}. Filled: {', '.join(filled)}.")
         self.title = runs.long_name(cube, self.asked)
         self.axes = runs.axes(cube)
+        several = cube.sizes.get("dataset", 1) > 1
+        self.datasets: list[str] = cube["dataset"].values.tolist() if several else []
+        self.has_days = bool(self.metric and runs.daily_name(cube, self.metric))
         self.is_timed = "seconds" in cube and bool((cube["seconds"] > 0).any())
 
     def summary(self, metric: str | None, by: list[str]) -> pd.DataFrame:
@@ -55,6 +64,62 @@ class CubeView:
     def ranked(self) -> pd.DataFrame:
         return self.board[self.board["place"].notna()]
 
+    @property
+    def by_rank(self) -> bool:
+        """Whether the leaderboard holds mean ranks, as the metric's scale differs by data set."""
+        return self.board.attrs["pool"] == "rank"
+
+    @property
+    def is_tested(self) -> bool:
+        return bool(self.ranked[["low", "gap_low"]].notna().any(axis=None))
+
+    @cached_property
+    def boards(self) -> dict[str, pd.DataFrame]:
+        """The leaderboard of each data set that has results, where there are several."""
+        boards = {
+            cell["dataset"]: ranking.leaderboard(part, self.metric, LEVEL, "worst")
+            for cell, part in (runs.cells(self.cube, "dataset") if self.datasets else [])
+        }
+        return {name: board for name, board in boards.items() if board["place"].notna().any()}
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The data sets with results whose seeds share their data; "" stands for the only one."""
+        is_shared = ~runs.independent(self.cube, self.metric)
+        if not self.datasets:
+            return [""] if is_shared.any() else []
+        is_shared = is_shared.broadcast_like(self.cube["dataset"])
+        return [name for name in self.boards if is_shared.sel(dataset=name)]
+
+    @property
+    def halved(self) -> str:
+        """What tuning cuts in two."""
+        return "data" if self.has_days else "seeds"
+
+    @cached_property
+    def baseline(self) -> str | None:
+        """What daily scores are set against: the best `ewma`, or else the scenario's first."""
+        if not self.has_days or len(self.ranked) < 2:
+            return None
+        methods = runs.along_algorithm(self.cube, "method")
+        usual = [label for label in self.ranked.index if methods[label] == "ewma"]
+        return next(iter(usual or methods.index[methods.index.isin(self.ranked.index)]))
+
+    def gains_in(self, part: xr.Dataset, by: list[str]) -> pd.DataFrame:
+        """Return each algorithm's `difference` from the baseline, such that higher is better."""
+        result = means.differences(part, self.baseline, self.metric, by, LEVEL, "worst")
+        table = result.compute().to_dataframe([*by, "algorithm"])
+        signed = self.sign * table[["difference", "low", "high"]]
+        low, high = ("low", "high")[:: self.sign]
+        return table.assign(difference=signed["difference"], low=signed[low], high=signed[high])
+
+    @cached_property
+    def gains(self) -> pd.DataFrame | None:
+        """The gains over the baseline, which are free of the level that all algorithms share."""
+        if self.baseline is None or self.by_rank:
+            return None
+        return self.gains_in(self.cube, [])
+
     @cached_property
     def yardsticks(self) -> list[str]:
         """The algorithms with results that were told the truth, such as the ceiling."""
@@ -65,6 +130,8 @@ class CubeView:
     def shares(self) -> pd.Series | None:
         """Each algorithm's share of the ceiling, where there is one to have a share of."""
         if runs.ceiling(self.cube) not in self.yardsticks or self.sign < 0:
+            return None
+        if bounds_of(self.cube, self.asked).low == -np.inf:  # it has no zero to measure from
             return None
         shares = means.share_of_ceiling(self.cube, self.metric, (), LEVEL, None)
         return shares["share"].to_series() if shares["share"].notnull().any() else None
@@ -103,10 +170,10 @@ class CubeView:
 
     @cached_property
     def x_axis(self) -> str | None:
-        """The axis to draw along: a numeric one, the longest, the last."""
+        """The axis to draw along: one within a data set, a numeric one, the longest, the last."""
 
-        def fitness(axis: str) -> tuple[bool, int]:
-            return self.cube[axis].dtype.kind in "iuf", self.cube.sizes[axis]
+        def fitness(axis: str) -> tuple[bool, bool, int]:
+            return axis != "dataset", self.cube[axis].dtype.kind in "iuf", self.cube.sizes[axis]
 
         return max(reversed(self.varying_axes), key=fitness, default=None)
 
@@ -146,13 +213,13 @@ class CubeView:
 
     @cached_property
     def tuning(self) -> pd.DataFrame:
-        return ranking.tuning(self.cube, self.metric, LEVEL)
+        return sweeps.tuning(self.cube, self.metric, LEVEL)
 
     @cached_property
     def frontier(self) -> pd.DataFrame | None:
         if not self.is_timed or self.metric in (None, "seconds") or len(self.ranked) < 2:
             return None
-        return timing.frontier(self.board, self.sign)
+        return timing.frontier(self.board)
 
     @cached_property
     def scaling(self) -> pd.DataFrame:

@@ -21,7 +21,7 @@ def compare(before: str | Path, after: str | Path, **options: Any) -> Comparison
 def describe(comparison: Comparison) -> str:
     """Return the changes as a table, then the verdict in words."""
     changes = comparison.changes
-    is_cell = changes["cell"] != ""
+    is_cell = (changes["cell"] != "") & (changes["verdict"] != "not tested")
     # Losses come first, so that a long list of cells never hides them.
     is_loss = changes.index.isin(comparison.losses.index)
     cells = pd.concat([changes[is_cell & is_loss], changes[is_cell & ~is_loss]])
@@ -35,6 +35,9 @@ def describe(comparison: Comparison) -> str:
     losses = comparison.losses.drop_duplicates(["algorithm", "measure"])
     named = [f"{row.algorithm} ({row.measure})" for row in losses.itertuples()]
     verdict = f"Significant loss: {listed(named)}." if named else "No significant loss."
+    untested = changes[(changes["verdict"] == "not tested") & (changes["measure"] != "seconds")]
+    if len(untested):
+        verdict += f" Changed, but not tested: {listed(untested['algorithm'].unique().tolist())}."
     return "\n".join([*lines, "", *comparison.notes, verdict])
 
 

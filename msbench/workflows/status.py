@@ -35,10 +35,13 @@ def _counts(cube: xr.Dataset) -> pd.DataFrame:
     return counts[[status.name.lower() for status in Status]]
 
 
-def _mean_and_sd(values: xr.DataArray, over: list[Any], style: str = "") -> pd.Series:
+def _mean_and_sd(cube: xr.Dataset, metric: str, over: list[Any], style: str = "") -> pd.Series:
+    values = runs.variable(cube, metric).where(cube["status"] == Status.OK)
     count = values.count(over)
     mean = values.sum(over) / count.where(count > 0)
     sd = (((values - mean) ** 2).sum(over) / (count - 1).where(count > 1)) ** 0.5
+    # The spread of seeds that share their data says nothing of another market.
+    sd = sd.where((values.isnull() | runs.independent(cube, metric)).all(over))
     means, sds = mean.to_series(), sd.to_series()
     # Three digits of the largest mean, so that small errors do not all print as zero.
     largest = means[np.isfinite(means)].abs().to_numpy().max(initial=0) or 1.0
@@ -68,17 +71,19 @@ def describe_scores(cube: xr.Dataset) -> str:
     names = [headline] if scored else [name for name in metrics if cube[name].notnull().any()]
     over = [dim for dim in ok.dims if dim != "algorithm"]
     table = pd.DataFrame(
-        {name: _mean_and_sd(cube[name].where(ok), over) for name in names}
-        | {"seconds": _mean_and_sd(cube["seconds"].where(ok), over, "#.3g")}
+        {name: _mean_and_sd(cube, name, over) for name in names}
+        | {"seconds": _mean_and_sd(cube, "seconds", over, "#.3g")}
     )
     counts = _counts(cube)
     counts = counts.loc[:, counts.any() | (counts.columns == "ok")]
     parts = [f"Mean (sd) of the runs that finished\n{_aligned(table.join(counts))}"]
     n_cells = ok.size // ok.sizes["seed"] // ok.sizes["algorithm"]
     if scored and 1 < n_cells <= _MOST_CELLS and ok.sizes["algorithm"] <= _MOST_COLUMNS:
-        by_cell = _mean_and_sd(cube[headline].where(ok), ["seed"])
+        by_cell = _mean_and_sd(cube, headline, ["seed"])
         by_cell = by_cell.unstack("algorithm")[table.index]
         parts.insert(0, f"{cube[headline].attrs['long_name']}: mean (sd)\n{_aligned(by_cell)}")
+    if ok.sizes["seed"] > 1 and not runs.independent(cube).all():
+        parts.append("Seeds that share their data are no further evidence, so they give no sd.")
     return "\n\n".join(parts)
 
 

@@ -22,7 +22,7 @@ def noisy(means, seeds=10, spread=0.01):
 
 def test_intervals_and_tests_match_scipy():
     values = noisy([[-5, -4.5], [3, 3.2]], spread=1)
-    cube = cube_of(values, ["a", "b"], {"dims": [1, 2]})
+    cube = cube_of(values, ["a", "b"], {"dims": [1, 2]}, bounds={})
     per_seed = values.mean(axis=1)
     ours = cube.msbench.summary(by=()).sel(algorithm="a")
     theirs = stats.ttest_1samp(per_seed[:, 0], 0).confidence_interval()
@@ -60,7 +60,10 @@ def test_an_algorithm_with_fewer_seeds_is_paired_on_those_it_has():
     ],
 )
 def test_failing_on_the_hard_cell_does_not_win(means, better, status):
-    cube = cube_of(noisy(means), ["fragile", "steady"], {"hard": [0, 1]}, better=better)
+    bounds = None if np.min(means) > 0 else {}
+    cube = cube_of(
+        noisy(means), ["fragile", "steady"], {"hard": [0, 1]}, better=better, bounds=bounds
+    )
     cube = spoil(cube, (cube["algorithm"] == "fragile") & (cube["hard"] == 1), status)
     board = cube.msbench.leaderboard()
     assert board.index.tolist() == ["steady", "fragile"]

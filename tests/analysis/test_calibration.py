@@ -64,7 +64,8 @@ def test_a_mean_over_a_partial_grid_covers():
 )
 def test_skewed_and_bounded_metrics_cover_too(draw, truth, better, seeds):
     values = draw(np.random.default_rng(1003), (seeds, TRIALS, 1, 1))
-    assert coverage(trials(values, better=better).msbench.summary(), truth) > 0.935
+    bounds = None if better == "higher" else {"lower_bound": 0}
+    assert coverage(trials(values, better=better, bounds=bounds).msbench.summary(), truth) > 0.935
 
 
 REAL_STUDY = """

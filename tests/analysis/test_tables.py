@@ -30,7 +30,8 @@ def test_latex_escapes_its_specials():
     lines = [" ".join(line.split()) for line in format_table(TABLE, "latex").splitlines()]
     assert lines[0] == r"\begin{tabular}{lr}"
     assert lines[5:8] == [
-        r"\textless{}b\textgreater{}x\textless{}/b\textgreater{} \& `y` & 1 \\",
+        r"\textless{}b\textgreater{}x\textless{}/b\textgreater{} \& "
+        r"\textasciigrave{}y\textasciigrave{} & 1 \\",
         r"{[}a{]}(b) {*}c{*} \_d\_ e\_f \textbar{} \textbackslash{} & 2 \\",
         r"50\% \#1 \{\$x\textasciicircum{}2\$\} \textasciitilde{} & \\",
     ]
