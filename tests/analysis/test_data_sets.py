@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import msbench.analysis  # noqa: F401  It registers the accessor.
 from bench.made_up import cube_of, dated_cube, spoil
 from msbench.errors import InputError
 
