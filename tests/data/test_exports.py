@@ -207,6 +207,10 @@ def test_closing_times_stay_and_a_zone_can_be_named(prices):
     daily = prices.set_axis(pd.date_range("2023", periods=len(DAYS)))
     in_utc = daily.tz_localize("Asia/Seoul").tz_convert("UTC")
     check(read_returns(in_utc, timezone="Asia/Seoul"), log_returns(daily))
+    in_berlin = prices.tz_localize("Asia/Seoul").tz_convert("Europe/Berlin")
+    with pytest.raises(InputError, match="time zone"):
+        read_returns(in_berlin)
+    check(read_returns(in_berlin, timezone="Asia/Seoul"), log_returns(prices))
     with pytest.raises(InputError, match="write the zone as"):
         read_returns(in_utc, timezone="Seoul")
 
@@ -216,6 +220,27 @@ def test_unix_times_around_1970(unit, prices, tmp_path):
     prices.index = pd.bdate_range("1969-10-01", periods=len(DAYS))
     prices.set_axis(prices.index.as_unit(unit).asi8)["A"].to_csv(tmp_path / "A.csv", header=False)
     check(read_returns(tmp_path / "A.csv"), log_returns(prices[["A"]]))
+
+
+def test_excels_day_numbers_under_any_name(prices):
+    serials = prices.set_axis((DAYS - pd.Timestamp("1899-12-30")).days.rename("Päivä"))
+    check(read_returns(serials), log_returns(prices))
+
+
+def test_series_of_one_name_in_several_files_stay_apart(tmp_path):
+    for seed in (1, 2):
+        bars(seed).to_csv(tmp_path / f"bars_{seed}.csv")
+    assert list(read_series(tmp_path)) == ["bars_1", "1 v", "bars_2", "2 v"]
+
+
+def test_an_index_of_total_returns_may_start_at_one(prices):
+    check(read_returns((prices / prices.iloc[0]).add_suffix(" Total Return")), log_returns(prices))
+
+
+def test_a_field_is_chosen_for_assets_named_like_its_letters(prices):
+    prices.columns = ["C", "O"]
+    frame = pd.concat({"Open": prices, "Close": prices + 5}, axis=1)
+    check(read_returns(frame, value_column="open"), log_returns(prices))
 
 
 def test_swapped_days_and_months_even_when_sorted_again(prices):

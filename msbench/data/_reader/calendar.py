@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,11 @@ import pandas as pd
 from msbench._text import count, some
 from msbench.data._reader.cells import Kind, date_parts
 from msbench.data._reader.fields import names_dates, squash
+from msbench.data._reader.misdated import local_dates, unswapped
 from msbench.data._reader.table import Table, is_sorted
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
 
 _DAY = 86_400
-_UTC_CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(?:z|utc|gmt|[+-]00:?0*)?$"
 _LARGEST = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 31, "weekday": 7}
 
 
@@ -34,7 +33,7 @@ def dated_rows(
             f"dates such as 2020-01-31; {argument('date_column')} names their column."
         )
     table, stamps = _drop_undated(table, *found)
-    return table, found[0], _unswapped(table, _local_dates(table, stamps, timezone))
+    return table, found[0], unswapped(table, local_dates(table, found[0], stamps, timezone))
 
 
 def side_by_side(table: Table) -> list[Table]:
@@ -73,16 +72,16 @@ def _transposed(table: Table) -> Table:
 
 
 def _find_dates(table: Table, chosen: str | None) -> tuple[int, pd.DatetimeIndex] | None:
-    """Return the column and its dates, with any time of day that could be UTC."""
+    """Return the column and its dates, with the time of day if they are Unix times."""
     every = range(len(table.names))
     named = [j for j in every if names_dates(table.names[j])]
     spelled = [j for j in every if table.kind(j) == Kind.DATE]
     # A column of listing dates may come before the one of trading days.
     spelled.sort(key=lambda j: -min(len(pd.unique(table.codes[:, j])), len(table.codes) // 100 + 2))
-    for column in [table.find(chosen)] if chosen else [*spelled, *named, 0]:
+    for column in [table.find(chosen)] if chosen else [*spelled, *named, *every[:3]]:
         if table.kind(column) == Kind.DATE:
-            dates = table.in_century(column, table.dates(column), pd.Timestamp.today().year - 98)
-            return column, dates + _times_of_day(table, column)
+            first_year = pd.Timestamp.today().year - 98
+            return column, table.in_century(column, table.dates(column), first_year)
         if table.kind(column) == Kind.NUMBER:
             if not chosen and (dates := _dates_in_parts(table)) is not None:
                 return column, dates
@@ -90,69 +89,6 @@ def _find_dates(table: Table, chosen: str | None) -> tuple[int, pd.DatetimeIndex
             if (dates := _numbered_dates(table, column, named_so)) is not None:
                 return column, dates
     return None
-
-
-def _times_of_day(table: Table, column: int) -> pd.TimedeltaIndex:
-    """Return each row's time of day; 0 where it has none, or a zone other than UTC."""
-    positions, distinct = pd.factorize(table.codes[:, column])
-    clock = table.vocabulary.words.take(distinct).str.extract(_UTC_CLOCK).astype("Float64")
-    minutes = (60 * clock[0] + clock[1]).to_numpy(float, na_value=0) % 1440
-    return pd.to_timedelta(minutes[positions], unit="min").as_unit("us")
-
-
-def _local_dates(table: Table, stamps: pd.DatetimeIndex, zone: str | None) -> pd.DatetimeIndex:
-    """Put each bar on its exchange's date. East of Greenwich, midnight is the day before in UTC."""
-    dates = stamps.normalize()
-    if zone is not None:
-        try:
-            local = stamps.tz_localize("UTC").tz_convert(ZoneInfo(zone)).tz_localize(None)
-        except (KeyError, ValueError, OSError):
-            raise InputError(
-                f"{argument('timezone', zone)}: write the zone as Asia/Tokyo or UTC."
-            ) from None
-        return dates.where(stamps == dates, local.normalize())
-    # The bars of such a time of day come from Sunday to Thursday, or on the eve of each month.
-    halves = np.asarray((stamps - dates) / pd.Timedelta(minutes=30))
-    early = np.zeros(len(dates), bool)
-    for half in np.intersect1d(halves, range(20, 48)):
-        own = dates[halves == half].unique()
-        # Summer time moves the bars by an hour.
-        sundays = (dates[np.isin(halves - half, (-2, 0, 2))].unique().day_of_week == 6).sum()
-        ends_on_thursday = sundays > 1 and own.day_of_week.isin([4, 5]).mean() < 0.05
-        if ends_on_thursday or (len(own) > 5 and own.is_month_end.all()):
-            early |= halves == half
-    if early.any():
-        table.notes.append(
-            f"{table.path.name}: moved {count(early.sum(), 'row')} such as {stamps[early][0]} to "
-            f"the next day, which it was in the exchange's time zone; {argument('timezone')} "
-            "names the zone instead."
-        )
-    return dates.where(~early, dates + pd.Timedelta(days=1))
-
-
-def _unswapped(table: Table, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """Undo a spreadsheet's reading of 01/02 in the wrong order; it had to leave 13/02 alone."""
-    could = dates.day <= 12
-    parts = {"year": dates.year, "month": np.where(could, dates.day, 1), "day": dates.month}
-    swapped = dates.where(~could, pd.DatetimeIndex(pd.to_datetime(parts)).as_unit("us"))
-
-    def turns(days: pd.DatetimeIndex) -> int:
-        steps = np.diff(days.asi8)
-        return int(min((steps > 0).sum(), (steps < 0).sum()))
-
-    # Once the rows have been sorted again, only days that fall on weekends show it.
-    by_weekends = (dates.unique().day_of_week > 4).sum() > 3 and swapped.day_of_week.max() <= 4
-    if could.all() or not (by_weekends or 3 * turns(swapped) < turns(dates)):
-        return dates
-    row = int(np.argmax(swapped != dates))
-    table.notes.append(
-        Caution(
-            f"{table.path.name}: the order of the rows or their weekdays show that day and month "
-            f"were swapped in {count((swapped != dates).sum(), 'row')}; read {dates[row].date()} "
-            f"in row {table.lines[row]} as {swapped[row].date()}, and so on."
-        )
-    )
-    return swapped
 
 
 def _dates_in_parts(table: Table) -> pd.DatetimeIndex | None:
@@ -169,7 +105,7 @@ def _dates_in_parts(table: Table) -> pd.DatetimeIndex | None:
 
 
 def _numbered_dates(table: Table, column: int, named: bool) -> pd.DatetimeIndex | None:
-    """Read 20200131, 202001 and Unix times; under a date's name also years and Excel's days."""
+    """Read 20200131, 202001, Unix times, Excel's days, and under a date's name also years."""
     numbers = pd.Series(table.vocabulary.point[table.codes[:, column]])
     low, high = numbers.min(), numbers.max()
     whole = (numbers.dropna() % 1 == 0).all()
@@ -180,13 +116,18 @@ def _numbered_dates(table: Table, column: int, named: bool) -> pd.DatetimeIndex 
         dates = pd.to_datetime(digits, format="%Y%m", errors="coerce") + pd.offsets.MonthEnd(0)
     elif named and whole and low >= 1600 and high < 2200:
         dates = pd.to_datetime(digits, format="%Y") + pd.offsets.YearEnd(0)
-    elif named and low >= 10_000 and high < 80_000:
+    elif low >= 10_000 and high < 80_000 and (named or _skips_weekends(numbers)):
         dates = pd.to_datetime(numbers // 1, unit="D", origin="1899-12-30")
     elif (seconds := _unix_seconds(numbers, named)) is not None:
         dates = pd.to_datetime(seconds.round(3), unit="s")
     else:
         return None
     return pd.DatetimeIndex(dates).as_unit("us") if dates.notna().mean() > 0.9 else None
+
+
+def _skips_weekends(serials: pd.Series) -> bool:
+    days = serials.dropna().unique()
+    return len(days) >= 20 and bool(np.isin(days % 7, range(2, 7)).all())
 
 
 def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:

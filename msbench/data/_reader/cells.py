@@ -26,7 +26,7 @@ _MISSING = (
     r"[-\u2013\u2014.?]+|n\.?/?a\.?|n\.?d\.?|na[nt]|null|none|<na>|missing|[+-]?inf(inity)?|\\n"
     r"|#(n/a.*|na|nv|[a-z/0]+[!?])"
 )
-_PLAIN = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,2})?"
+_PLAIN = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE]([+-]?[0-9]{1,2}|-[0-9]{3}))?"
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩]|USD|EUR|GBP|CHF|JPY|CAD|AUD|[DSN][KEO]K|kr\.?)"
 _DRESSED = re.compile(
     rf"(?P<before>[-+(]?\s*{_CURRENCY}?\s*[-+(]?)\s*"

@@ -1,5 +1,6 @@
 """Which columns of a table to read, by their names and by their numbers."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -54,16 +55,16 @@ def choose_columns(
     )
     volumes = [j for j, field in (fields if are_fields else plain).items() if field == Field.VOLUME]
     best = min(readable, key=lambda j: fields[j]) if are_fields and readable else None
-    bars = find_bars() if best is None else []
+    bars = find_bars() if best is None or keep_extras else []
     closes = [each.close for each in bars if each.close is not None]
     described = {*fields, *(j for each in bars for j in each.columns)}
     if chosen:
         best = table.find(chosen)
-    elif len(closes) > 1 and not is_long:
+    elif best is None and len(closes) > 1 and not is_long:
         rest = [names[j] for j in names if j not in closes]
         table.notes.append(f"{table.path.name}: read the closes of bars, not {some(rest)}.")
         return Choice({names[j]: j for j in closes})
-    elif len(closes) == len(bars) == 1:
+    elif best is None and len(closes) == len(bars) == 1:
         best, are_fields = closes[0], True
     if best is not None:
         name = label if are_fields or is_generic(table.names[best]) else table.names[best]
@@ -110,12 +111,16 @@ def _fields_and_assets(names: dict[int, str]) -> dict[int, tuple[Field, str]]:
     return dict(sorted(pairs.items()))
 
 
+def _without(name: str, asset: str) -> str:
+    return re.sub(rf"(?<![^\W_]){re.escape(asset)}(?![^\W_])", "", name, count=1).strip(
+        " ._:/|-(),'"
+    )
+
+
 def _choose_for_each_asset(
     table: Table, names: dict[int, str], pairs: dict[int, tuple[Field, str]], chosen: str | None
 ) -> Choice:
-    words = {
-        j: names[j].replace(asset, "", 1).strip(" ._:/|-(),'") for j, (_, asset) in pairs.items()
-    }
+    words = {j: _without(names[j], asset) for j, (_, asset) in pairs.items()}
     if chosen:
         readable = [j for j in pairs if squash(words[j]) == squash(chosen)] or [table.find(chosen)]
     else:

@@ -49,6 +49,8 @@ def path_of(source: Source) -> Path:
     """Return a source's path, or what messages call a frame."""
     if isinstance(source, pd.DataFrame | pd.Series):
         return Path(type(source).__name__)
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"give a path, a DataFrame or a Series, not {type(source).__name__}.")
     return Path(source).expanduser()
 
 
@@ -58,7 +60,7 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
     if isinstance(source, pd.Series):
         source = source.to_frame("value" if source.name is None else source.name)
     if isinstance(source, pd.DataFrame):
-        return [grid_of_frame(path, source)]
+        return [] if source.empty else [grid_of_frame(path, source)]
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} is a folder." if path.is_dir() else f"{path}: no such file.")
     check_size(path, path.stat().st_size, MAX_BYTES, "bytes")

@@ -56,9 +56,9 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         looks[panel.values.median() < _HIGHEST_RATE] = "rates"
     # An index of total returns is named like them, but stays near its last value.
     steps = (panel.values.diff() / panel.values).abs().median()
-    is_index = (looks == "prices") & (panel.values.median() > 0.9) & (steps < 0.15)
+    is_index = (looks == "prices") & (panel.values.max() >= 1) & (steps < 0.15)
     named_returns = field_of(panel.field) in (Field.RETURN, Field.TOTAL_RETURN)
-    named_returns &= not is_index.mean() > 0.5
+    named_returns &= has_units or not is_index.mean() > 0.5
     votes = looks[~looks.isin(["unknown", "labels", "rates"])].value_counts()
     said_returns = named_returns or (has_units and panel.values.abs().median().median() < 2)
     if votes.empty and (looks == "rates").any() and not said_returns:

@@ -26,21 +26,23 @@ def read_panels(
     """Return the values of each table. `keep_extras` is as for `to_panel`."""
     sources = _expand(given)
     panels: list[DatedValues] = []
-    single: dict[str, list[tuple[str, DatedValues]]] = {}
+    by_name: dict[str, list[tuple[str, DatedValues]]] = {}
     for source, label in zip(sources, _labels(sources), strict=True):
         whole = open_table(source, settings)
         whole.small_numbers = small_numbers
         for table in [whole] if settings.date_column else side_by_side(whole):
             panels.append(to_panel(table, label, settings, keep_extras))
-            if (values := panels[-1].values).shape[1] == 1:
-                single.setdefault(values.columns[0], []).append((label, panels[-1]))
-    for name, namesakes in single.items():
+            if keep_extras or panels[-1].values.shape[1] == 1:
+                for name in panels[-1].values:
+                    by_name.setdefault(name, []).append((label, panels[-1]))
+    for name, namesakes in by_name.items():
         if _are_different_assets([panel.values[name] for _, panel in namesakes]):
             labels = _distinctive([label for label, _ in namesakes])
             for label, (_, panel) in zip(labels, namesakes, strict=True):
-                panel.values = panel.values.rename(columns={name: label})
+                renamed = {name: label if name == panel.values.columns[0] else f"{label} {name}"}
+                panel.values = panel.values.rename(columns=renamed)
                 if panel.volume is not None:
-                    panel.volume = panel.volume.rename(columns={name: label})
+                    panel.volume = panel.volume.rename(columns=renamed)
     return panels
 
 

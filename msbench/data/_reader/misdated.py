@@ -1,0 +1,90 @@
+"""Puts right the dates that a time zone or a spreadsheet has moved."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+
+from msbench._text import count
+from msbench.data._reader.table import Doubt, Table
+from msbench.errors import Caution, InputError, argument
+
+_CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
+
+
+def _clocks(table: Table, column: int) -> tuple[pd.TimedeltaIndex, pd.TimedeltaIndex]:
+    """Return each row's time of day and its offset from UTC, 0 where they are not written."""
+    positions, distinct = pd.factorize(table.codes[:, column])
+    parts = table.vocabulary.words.take(distinct).str.extract(_CLOCK)
+    hour, minute, hours, minutes = parts[[0, 1, 3, 4]].fillna("0").astype(int).to_numpy().T
+    offset = np.where(parts[2].isin(["-"]), -1, 1) * (60 * hours + minutes)
+    both = ((60 * hour + minute) % 1440, offset)
+    clocks, offsets = (pd.to_timedelta(each[positions], unit="min").as_unit("us") for each in both)
+    return clocks, offsets
+
+
+def local_dates(
+    table: Table, column: int, stamps: pd.DatetimeIndex, zone: str | None
+) -> pd.DatetimeIndex:
+    """Put each bar on its exchange's date. East of Greenwich, midnight is the day before in UTC."""
+    clocks, offsets = _clocks(table, column)
+    dates, stamps = stamps.normalize(), stamps + clocks
+    if zone is not None:
+        try:
+            local = (
+                (stamps - offsets).tz_localize("UTC").tz_convert(ZoneInfo(zone)).tz_localize(None)
+            )
+        except (KeyError, ValueError, OSError):
+            raise InputError(
+                f"{argument('timezone', zone)}: write the zone as Asia/Tokyo or UTC."
+            ) from None
+        return dates.where(stamps == dates, local.normalize())
+    # The bars of such a time of day come from Sunday to Thursday, or on the eve of each month.
+    halves = np.asarray((stamps - dates) / pd.Timedelta(minutes=30))
+    early = np.zeros(len(dates), bool)
+    for half in np.intersect1d(halves, range(20, 48)):
+        own = dates[halves == half].unique()
+        # Summer time moves the bars by an hour.
+        sundays = (dates[np.isin(halves - half, (-2, 0, 2))].unique().day_of_week == 6).sum()
+        ends_on_thursday = sundays > 1 and own.day_of_week.isin([4, 5]).mean() < 0.05
+        if ends_on_thursday or (len(own) > 5 and own.is_month_end.all()):
+            early |= halves == half
+    if offsets[early].asi8.any():  # some exchanges do trade from Sunday to Thursday
+        raise Doubt(
+            f"{table.path}: rows such as {table.cell(early.argmax(), column)} may belong to the "
+            f"next day in their exchange's time zone; name the zone, or the most eastern one, as "
+            f"in {argument('timezone', 'Asia/Tokyo')}.",
+            timezone="Asia/Tokyo",
+        )
+    if early.any():
+        table.notes.append(
+            f"{table.path.name}: moved {count(early.sum(), 'row')} such as {stamps[early][0]} to "
+            f"the next day, which it was in the exchange's time zone; {argument('timezone')} "
+            "names the zone instead."
+        )
+    return dates.where(~early, dates + pd.Timedelta(days=1))
+
+
+def unswapped(table: Table, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """Undo a spreadsheet's reading of 01/02 in the wrong order; it had to leave 13/02 alone."""
+    could = dates.day <= 12
+    parts = {"year": dates.year, "month": np.where(could, dates.day, 1), "day": dates.month}
+    swapped = dates.where(~could, pd.DatetimeIndex(pd.to_datetime(parts)).as_unit("us"))
+
+    def turns(days: pd.DatetimeIndex) -> int:
+        steps = np.diff(days.asi8)
+        return int(min((steps > 0).sum(), (steps < 0).sum()))
+
+    # Once the rows have been sorted again, only days that fall on weekends show it.
+    by_weekends = (dates.unique().day_of_week > 4).sum() > 3 and swapped.day_of_week.max() <= 4
+    if could.all() or not (by_weekends or 3 * turns(swapped) < turns(dates)):
+        return dates
+    row = int(np.argmax(swapped != dates))
+    table.notes.append(
+        Caution(
+            f"{table.path.name}: the order of the rows or their weekdays show that day and month "
+            f"were swapped in {count((swapped != dates).sum(), 'row')}; read {dates[row].date()} "
+            f"in row {table.lines[row]} as {swapped[row].date()}, and so on."
+        )
+    )
+    return swapped
