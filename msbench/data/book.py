@@ -19,6 +19,8 @@ from msbench.errors import Caution, InputError, argument
 LONG_GAP = 5
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
+_NEW_UNIT = "Corrected a hundredfold or larger change of unit"
+_PADDING = "Prices that are only carried on count as missing"
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ class Book:
         changes = unit_changes(values)
         if (changed := (changes != 0) & wanted[:, None]).any():
             named = largest_moves(returns, changed)
-            notes.append(Caution(f"Corrected a hundredfold or larger change of unit: {named}."))
+            notes.append(Caution(f"{_NEW_UNIT}: {named}."))
         values -= changes
 
         rhythm = Rhythm.of(values, _dates(returns.index), not causal, continued)
@@ -141,8 +143,8 @@ class Book:
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
         notes += faults.named(frame, repair)
         last_dates = priced[::-1].idxmax().where(priced.any())
-        if (lacking := frame.iloc[-1].isna()).any():
-            named = with_dates(last_dates[lacking].sort_values(ascending=False))
+        if len(lacking := _lacking(last_dates, frame.iloc[-1])):
+            named = with_dates(lacking)
             notes.append(Caution(f"No price on {day(frame.index[-1])}; the last ones: {named}."))
         if repair:
             frame = frame.mask(faults.suspects, faults.repaired)
@@ -171,12 +173,38 @@ class Book:
 
     @property
     def lacking(self) -> pd.Series:
-        """The last dates of the assets that have no return on the last row, latest first."""
-        return self.last_dates[self.returns.iloc[-1].isna()].sort_values(ascending=False)
+        """The last dates of the assets that have no price on the last date, latest first."""
+        return _lacking(self.last_dates, self.returns.iloc[-1])
+
+    def lacking_on(self, date: pd.Timestamp) -> pd.Series:
+        """Return the same for an earlier date."""
+        known = self.returns.loc[:date].notna()[::-1]
+        seen = known.idxmax().where(known.any())
+        return _lacking(self.last_dates.mask(self.last_dates > date, seen), self.returns.loc[date])
 
     @property
     def warnings(self) -> list[str]:
         return [note for note in self.notes if isinstance(note, Caution)]
+
+
+def unpadded(path: pd.Series, notes: list[str]) -> pd.Series:
+    """Return one asset's log prices without its changes of unit, nor padded ends and weekends."""
+    values = path.diff().to_numpy()[:, None]
+    if (changes := unit_changes(values)).any():
+        named = largest_moves(path.diff().to_frame(), changes != 0)
+        notes.append(Caution(f"{_NEW_UNIT}: {named}."))
+    rhythm = Rhythm.of(values - changes, _dates(path.index), hindsight=True)
+    quoted = ~(rhythm.carried | rhythm.resting | np.isnan(values))[:, 0]
+    if not quoted.any():
+        return path
+    first, last = np.flatnonzero(quoted)[[0, -1]]
+    kept = ~rhythm.resting[:, 0]
+    before = np.append(0, np.flatnonzero(kept[:first]))[-1]
+    kept[:first], kept[before], kept[last + 1 :] = False, True, False
+    if not kept.all():
+        named = f"{path.name} ({(~kept).sum()})"
+        notes.append(Caution(f"{_PADDING}: {named}."))
+    return (path - changes[:, 0].cumsum())[kept]
 
 
 def with_dates(dates: pd.Series) -> str:
@@ -188,6 +216,12 @@ def with_dates(dates: pd.Series) -> str:
     return some(
         str(name) if pd.isna(date) else f"{name} ({day(date)})" for name, date in dates.items()
     )
+
+
+def _lacking(last_dates: pd.Series, row: pd.Series) -> pd.Series:
+    # A coin whose feed stops on Sunday has a return on Monday, but no price.
+    late = row.isna() | (last_dates < row.name)
+    return last_dates[late].sort_values(ascending=False, kind="stable")
 
 
 def _dates(index: pd.Index) -> pd.DatetimeIndex:
@@ -263,7 +297,7 @@ def _on_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> list[str]:
     assets = (runs.any().to_numpy() | padded[-1] & ~known[-1]) & known.any(axis=0)
     if assets.any():
         named = tally(pd.DataFrame(padded & assets, columns=returns.columns))
-        notes.append(Caution(f"Prices that are only carried on count as missing: {named}."))
+        notes.append(Caution(f"{_PADDING}: {named}."))
     return notes
 
 

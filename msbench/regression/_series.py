@@ -11,6 +11,7 @@ import pandas as pd
 
 from msbench._options import Quantity, Units
 from msbench._text import fold, match_name, some
+from msbench.data.book import unpadded
 from msbench.data.frequency import frequency_of, row_name
 from msbench.data.returns import kind_of_series, units_of_series
 from msbench.errors import InputError, argument
@@ -118,11 +119,13 @@ def prepare_series(
         if looks == "levels":
             series[name], reading = Series(values, "level"), "levels"
         elif looks == "prices":
-            series[name] = Series(100 * np.log(_positive(name, values, notes)), "price")
+            path = unpadded(np.log(_positive(name, values, notes)), notes)
+            series[name] = Series(100 * path, "price")
             reading = "prices, entering as log returns in percent"
         else:
             unit = units or ("decimal" if looks == "gross-returns" else units_of_series(values))
-            series[name] = Series(100 * _log_returns(name, values, looks, unit).cumsum(), "return")
+            path = unpadded(_log_returns(name, values, looks, unit).cumsum(), notes)
+            series[name] = Series(100 * path, "return")
             reading = f"{looks.replace('-', ' ')} in {unit}{'s' * (unit == 'decimal')}"
         readings.setdefault(reading, []).append(name)
     notes[:0] = [f"Taken as {reading}: {some(names, 12)}." for reading, names in readings.items()]

@@ -17,7 +17,10 @@ from msbench.data.cleaning import clean
 from msbench.data.returns import read_history
 from msbench.engine.task import Sample
 
-READING = declared(ReadOptions)
+READING = declared(ReadOptions) | {
+    name: declared(read_history)[name].replace(default=None, annotation=kind | None)
+    for name, kind in (("calendar", str), ("repair", bool))
+}
 
 logger = logging.getLogger(__name__)
 

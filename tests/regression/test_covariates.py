@@ -101,6 +101,17 @@ def test_returns_give_what_their_prices_give_across_missing_dates(frame, scale):
     )
 
 
+def test_padding_and_a_change_of_unit_change_no_covariate(frame):
+    frame.iloc[:40, 2] = frame.iloc[-30:, 2] = np.nan
+    padded = frame.asfreq("D").assign(
+        stock=lambda f: f["stock"].ffill() / np.where(f.index.year > 2018, 100, 1),
+        oil=lambda f: f["oil"].ffill().bfill(),
+    )
+    ours, theirs = (har_design(each, Roles("stock", ["oil"])) for each in (padded, frame))
+    np.testing.assert_allclose(ours.X, theirs.X, atol=1e-9)
+    np.testing.assert_allclose(ours.y, theirs.y, atol=1e-9)
+
+
 def test_a_negative_price_is_named_and_bridged(frame):
     frame.loc["2019-04-22", "oil"] = -36.98
     design = har_design(frame, Roles("oil"))

@@ -34,7 +34,7 @@ def price_file(market, tmp_path_factory):
 
 
 def test_each_seed_samples_its_own_assets(market, price_file):
-    assert TASK.generators["file"].version == 1
+    assert TASK.generators["file"].version == 2
     sample = make("file", path=price_file, dims=4, states=3)
     assert sample.observed.returns == pytest.approx(market.returns[:, [2, 4, 7, 9]])
     assert (sample.observed.n_states, sample.truth) == (3, None)
@@ -49,6 +49,20 @@ def test_each_seed_samples_its_own_assets(market, price_file):
 def test_the_readers_options_apply(price_file):
     sample = make("file", path=price_file, start=2016, end="2016-06")
     assert len(sample.observed.returns) == len(pd.bdate_range("2016-01-01", "2016-06-30"))
+
+
+def test_scenarios_take_a_calendar_and_repairs(market, tmp_path):
+    returns = market.returns[:, :6].copy()
+    returns[700, 0] -= np.log(2)
+    prices = pd.read_csv(write_prices(tmp_path / "p.csv", returns), index_col=0)
+    prices.assign(WEEKLY=prices["S1"][::5]).to_csv(path := tmp_path / "p.csv")
+    bounded, repaired = (make("file", path=path, repair=r).observed.returns for r in (None, True))
+    assert -0.2 < bounded[700, 0] < repaired[700, 0] - 0.01
+    weekly = make("file", path=path, calendar="WEEKLY").observed.returns
+    assert weekly[:, 2] == pytest.approx(returns[:, 2].reshape(-1, 5).sum(axis=1))
+    scenario = {"generator": "file", "path": str(path), "calendar": "MONTHLY"}
+    with pytest.raises(InputError, match="unknown asset for the calendar"):
+        msbench.run({"seeds": 1, "data": scenario, "algorithms": {"jump": {}}}, out=tmp_path / "c")
 
 
 def test_a_file_is_read_once_until_it_changes(market, tmp_path, monkeypatch):

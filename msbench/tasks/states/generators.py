@@ -192,11 +192,11 @@ GENERATORS = {
     "drifting": _generator(_sampling(markets.drifting), 1),
     "resampled": _generator(
         with_parameters(resampled, READING),
-        1,
+        2,
         seeds_vary=_resampled_varies,
         keyed=KEYED["resampled"],
     ),
     "file": _generator(
-        with_parameters(file, READING), 1, seeds_vary=_file_varies, keyed=KEYED["states file"]
+        with_parameters(file, READING), 2, seeds_vary=_file_varies, keyed=KEYED["states file"]
     ),
 }

@@ -91,12 +91,11 @@ class Discovery:
     @cached_property
     def lacking(self) -> pd.Series:
         """The last dates of the assets with no price on the latest date, latest first."""
-        book = self.book
-        wanted = self.assets if self.saved else book.returns.columns
-        missing = book.returns.loc[self.states.index[-1]].reindex(wanted).isna()
-        earlier = book.returns.loc[: self.states.index[-1]].notna()[::-1]
-        last = earlier.idxmax().where(earlier.any()).reindex(wanted)
-        return last[missing].sort_values(ascending=False, kind="stable")
+        lacking = self.book.lacking_on(self.states.index[-1])
+        if self.saved is None:
+            return lacking
+        absent = self.assets.difference(self.book.returns.columns, sort=False)
+        return lacking.reindex(lacking.index.intersection(self.assets).append(absent))
 
     def headline(self) -> list[str]:
         """Return the answer, what it lacks, and how far to trust it."""
