@@ -127,7 +127,7 @@ def test_a_feed_that_is_blank_on_the_last_day_is_in_the_headline(run):
 
 
 def test_a_coin_that_stops_on_sunday_is_late_on_monday(run):
-    prices = load(BOOKS / "stocks_and_coin.csv")[:"2024-03-25"]
+    prices = pd.read_csv(BOOKS / "stocks_and_coin.csv", index_col=0)[:"2024-03-25"]
     prices.iloc[-1, -1] = np.nan
     assert f"last seen: {prices.columns[-1]} (2024-03-24)" in run(prices, *ONE_STATE).headline
 

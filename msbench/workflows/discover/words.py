@@ -64,7 +64,7 @@ def _on_pairs(returns: pd.DataFrame, scores: Floats, inside: Mask) -> str:
     shared = change.sum() / (2 * n_pairs)
     size = np.abs(change)
     size[size < max(_NOTICEABLE, _bar(n_pairs, inside))] = 0
-    flips = (size > 0) & (here * elsewhere < 0)
+    flips = (size > 0) & (here * elsewhere < -(_NOTICEABLE**2))
     if flips.mean() > _COMMON:
         size *= flips
     elif abs(shared) > max(_NOTICEABLE, _bar(1, inside)) and n_assets > 2:

@@ -1,0 +1,129 @@
+"""What `discover` answers: its words, the user's weights, and the object for scheduled runs."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from msbench.workflows.discover import discover
+from msbench.workflows.discover.words import describe
+from tests.workflows.prices import load, market, prices_of, save
+
+RETURNS, TRUTH = market()
+HALVES = pd.Series(np.arange(1200) // 100 % 2)
+
+
+def described(returns, volatility=(0.1, 0.1)):
+    return describe(returns, HALVES, pd.Series(volatility)).tolist()
+
+
+def noise(names, seed=0):
+    values = np.random.default_rng(seed).standard_t(6, (len(HALVES), len(names)))
+    return pd.DataFrame(values, columns=list(names))
+
+
+def test_a_change_of_sign_is_put_in_words():
+    first, second = noise("ab", 1).to_numpy().T
+    second = 0.9 * second + 0.45 * first * (2 * HALVES - 1)
+    returns = 0.3 * noise(["SPY", "QQQ", "TLT", "IEF", "GLD"])
+    returns.iloc[:, :2] += first[:, None]
+    returns.iloc[:, 2:4] += second.to_numpy()[:, None]
+    against, together = described(returns)
+    assert re.fullmatch(r"\w+ and \w+ move against \w+ and \w+ \(-0\.4\d\)", against)
+    assert set(re.findall("[A-Z]{3}", together)) == {"SPY", "QQQ", "TLT", "IEF"}
+    pair = returns[["SPY", "TLT"]].set_axis(["stocks", "bonds"], axis=1)
+    correlation = pair[HALVES == 1].corr().iloc[0, 1]
+    assert described(pair)[1] == f"stocks and bonds move together ({correlation:+.2f})"
+
+
+def test_a_shared_change_and_a_change_of_means_are_put_in_words():
+    returns = noise("ABCDEF")
+    crisis = returns.add(noise("m", 1)["m"] * HALVES, axis=0)
+    assert described(crisis, (0.1, 0.3))[1] == "most volatile; assets move more alike"
+    returns["B"] += 0.6 * HALVES
+    returns["E"] -= 0.6 * HALVES
+    assert described(returns) == ["E does better, B does worse", "B does better, E does worse"]
+
+
+@pytest.mark.parametrize("assets", [1, 2, 200])
+def test_chance_gets_no_words(assets):
+    assert described(noise(range(assets))) == ["", ""]
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """A wild coin beside bonds, each with stressed spells of its own."""
+    bonds, stressed = market(days=600, assets=3, seed=1)
+    coin = market(days=645, assets=1, seed=2)[0].to_numpy()[45:, 0]
+    return (bonds / 3).assign(COIN=4 * coin), stressed
+
+
+@pytest.mark.parametrize("method", ["market-hmm", "jump"])
+def test_weights_make_the_stress_and_the_figures_the_portfolios(cli, mixed, tmp_path, method):
+    returns, stressed = mixed
+    weights = pd.Series({"A0": 0.7, "A1": 0.5, "A2": -0.2}, name="weight").rename_axis("asset")
+    path, held = save(returns, tmp_path / "book.csv"), save(weights, tmp_path / "weights.csv")
+    fit, later = tmp_path / "fit", tmp_path / "later"
+    options = ("--weights", held, "--method", method, "--no-checks", "--no-report")
+    assert "portfolio's volatility" in cli("discover", path, "--out", fit, *options).out
+    table = load(fit / "states.csv")
+    assert ((table["stress"] > 0) == stressed).mean() > 0.85
+    earned = (returns[weights.index] @ weights).groupby(table["state"])
+    summary = pd.read_csv(fit / "summary.csv")
+    assert summary["volatility"].to_numpy() == pytest.approx(252**0.5 * earned.std(), abs=1e-6)
+
+    cli("discover", path, "--model", fit, "--out", later, "--no-report")
+    assert ((load(later / "states.csv")["stress"] > 0) == stressed).mean() > 0.85
+
+
+def test_a_held_asset_that_lists_late_still_counts(tmp_path):
+    prices = prices_of(RETURNS)
+    prices.iloc[:350, 0] = np.nan
+    weights = {"A0": 0.5, "A1": 0.5}
+    found = discover(prices, out=tmp_path, weights=weights, checks=False, report=False)
+    assert found.days["market"].iloc[-1] == pytest.approx(RETURNS.iloc[-1, :2].mean())
+    assert any("Held but not fitted" in each for each in found.to_dict()["warnings"])
+
+
+def test_json_is_one_documented_object_and_strict_exits_on_warnings(cli, tmp_path):
+    plugin = tmp_path / "mine.py"
+    plugin.write_text(
+        "def split(returns, n_states, rng):\n"
+        "    print('noise')\n"
+        "    return [int(t % 90 >= 60) for t in range(len(returns))]\n"
+    )
+    prices, out = prices_of(RETURNS), tmp_path / "out"
+    options = ("--out", out, "--method", f"{plugin}:split", "--no-checks", "--no-report", "--json")
+    result = cli("discover", save(prices, tmp_path / "p.csv"), *options, "--strict")
+    answer, last = json.loads(result.out), load(out / "states.csv").iloc[-1]
+    assert (result.code, answer["warnings"]) == (0, [])
+    assert (answer["state"], answer["stress"]) == (last["state"], last["stress"])
+    assert answer["probabilities"][answer["state"]] == pytest.approx(last["probability"], abs=1e-6)
+    assert answer["last_dates"] == dict.fromkeys(prices, answer["date"])
+    assert not (out / "report.html").exists()
+    page = (Path(__file__).parents[2] / "docs/discover.md").read_text()
+    rows = re.findall(r"^\| (`.*?) \|", page.split("## Scheduled")[1].split("\n## ")[0], re.M)
+    assert set(answer) == set(re.findall(r"\w+", " ".join(rows)))
+
+    prices.iloc[200:, 0] /= 2
+    path = save(prices, tmp_path / "p.csv")
+    lenient, strict = (cli("discover", path, *options, *more) for more in ([], ["--strict"]))
+    assert (lenient.code, strict.code) == (0, 3)
+    assert "Possible splits" in json.loads(strict.out)["warnings"][0]
+
+
+def test_the_headline_says_when_refits_disagree_about_today(tmp_path):
+    plugin = tmp_path / "mine.py"
+    plugin.write_text(
+        "def split(returns, n_states, rng, fickle):\n"
+        "    labels = [int(t % 90 >= 60) for t in range(len(returns))]\n"
+        "    return labels[:-1] + [int(fickle and returns.shape[1] < 8)]\n"
+    )
+    for fickle in (False, True):
+        options = {"method": f"{plugin}:split", "params": {"fickle": fickle}, "report": False}
+        found = discover(RETURNS, out=tmp_path / "out", **options)
+        assert ("Refits disagree about this date: 2 of 4" in str(found)) == fickle
+        assert found.to_dict()["refits_agree"] == (not fickle)
