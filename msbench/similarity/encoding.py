@@ -94,14 +94,19 @@ class Columns:
             raise InputError("every feature is constant, so no row is nearer than another.")
         self.n_levels = [len(found) for found in self._levels.values()]
 
+    def named(self, X: Any) -> pd.DataFrame:
+        """Return rows as a table; the columns of an array take the training names."""
+        frame = as_frame(X)
+        if not isinstance(X, pd.DataFrame) and frame.shape[1] == len(self.names):
+            frame.columns = self.names
+        return frame
+
     def split(self, X: Any) -> tuple[Floats, Integers]:
         """Return standardised numbers, NaN where missing, and the codes of the categories.
 
         A missing category has code -1, and one unseen in training -2.
         """
-        frame = as_frame(X)
-        if not isinstance(X, pd.DataFrame) and frame.shape[1] == len(self.names):
-            frame.columns = self.names
+        frame = self.named(X)
         if absent := [name for name in (*self._scales, *self._levels) if name not in frame]:
             raise InputError(f"the rows lack the training column {absent[0]!r}.")
         numbers = np.empty((len(frame), len(self._scales)))
@@ -115,6 +120,12 @@ class Columns:
             found = levels.get_indexer(labels)
             codes[:, j] = np.where((found < 0) & labels.notna(), -2, found)
         return numbers, codes
+
+    def gaps(self, X: Any) -> pd.DataFrame:
+        """Return whether each row lacks each feature that is used."""
+        numbers, codes = self.split(X)
+        missing = np.hstack([np.isnan(numbers), codes == -1])
+        return pd.DataFrame(missing, columns=[*self._scales, *self._levels])
 
 
 def _numbers(column: pd.Series) -> pd.Series | None:

@@ -1,6 +1,6 @@
 """A forest on a table of mixed types, whose predictions are explained by training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -21,6 +21,7 @@ from msbench._options import Ensemble
 from msbench._parameters import Count, NonNegative, Seed, check_parameters
 from msbench.errors import InputError
 from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
+from msbench.similarity.gaps import GapGroup, group_by_gaps, unusual_gaps
 from msbench.similarity.neighbours import Neighbours
 from msbench.similarity.proximities import BoostingWeights, Kind, Proximities
 
@@ -35,6 +36,7 @@ _MODELS = {
 }
 _COVERAGE = 0.95
 _BOOSTING_DEPTH = 4
+_ROWS_AT_A_TIME = 2000
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class ForestSimilarity(BaseEstimator):
     max_depth : None is unlimited for forests, and 4 for boosting.
     problem : "auto" classifies text, and numbers that take two values.
     gap : days until a target is known; rows that recent are not learned from, given `dates`.
+    refit : predict new rows that lack what training rows have by trees fitted without it.
 
     Attributes
     ----------
@@ -86,6 +89,7 @@ class ForestSimilarity(BaseEstimator):
         problem: Problem = "auto",
         gap: NonNegative = 0.0,
         random_state: Seed = None,
+        refit: bool = True,
     ) -> None:
         self.method = method
         self.n_estimators = n_estimators
@@ -95,6 +99,7 @@ class ForestSimilarity(BaseEstimator):
         self.problem = problem
         self.gap = gap
         self.random_state = random_state
+        self.refit = refit
 
     def fit(self, X: Any, y: ArrayLike, dates: ArrayLike | None = None) -> Self:
         """Fit. With `dates`, categories are encoded and errors measured from earlier rows only."""
@@ -113,21 +118,45 @@ class ForestSimilarity(BaseEstimator):
         self.weights_: Any = explainer(self.model_, training, self.target_.values)
         refits = days is not None or self.method == "boosting"
         self._folds = validation_folds(len(frame), 5, rng, days, self.gap) if refits else []
+        self._given, self._gaps = (frame.copy(), days), self.encoder_.columns.gaps(frame)
+        self._refits: dict[bytes, Self] = {}
         self.__dict__.pop("_errors", None)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return each new row's value or class."""
-        encoded = self._encode(X)
-        predicted = self.model_.predict(encoded)
+        predicted = self._gather(X, lambda model, rows: model.model_.predict(model._encode(rows)))
         return predicted if self.classes_ is None else self.classes_[predicted]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each new row's probability of each of `classes_`."""
-        encoded = self._encode(X)
+        check_is_fitted(self)
         if self.classes_ is None:
             raise InputError("a regression has no probabilities; set problem='classification'.")
-        return self.model_.predict_proba(encoded)
+        return self._gather(X, lambda model, rows: model.model_.predict_proba(model._encode(rows)))
+
+    def by_gaps(self, X: Any) -> list[tuple[GapGroup, Self]]:
+        """Group new rows by what they lack, and return each group with the model that predicts it.
+
+        The models of the latest call are kept, so the same rows cost no further fit.
+        """
+        check_is_fitted(self)
+        gaps = unusual_gaps(self._gaps, self.encoder_.columns.gaps(X)) & self.refit
+        (training, days), values = self._given, self.target_.values
+        y = values if self.classes_ is None else self.classes_[values]
+        found, refits = [], {}
+        for group in group_by_gaps(gaps):
+            model = self
+            if group.lacking:
+                distinct = group.gaps.drop_duplicates()
+                key = (distinct if len(distinct) == 1 else group.gaps).to_numpy().tobytes()
+                if key not in self._refits:
+                    unfitted = clone(self).set_params(refit=False, problem=self.target_.problem)
+                    self._refits[key] = unfitted.fit(group.blank(training), y, days)
+                model = refits[key] = self._refits[key]
+            found.append((group, model))
+        self._refits = refits or self._refits
+        return found
 
     def proximity(
         self, X: Any = None, kind: Kind = "gap", *, rows: ArrayLike | None = None
@@ -151,10 +180,11 @@ class ForestSimilarity(BaseEstimator):
 
     def outlier_scores(self, X: Any = None) -> Floats:
         """Return Breiman's outlier measure; 0 is typical, and above 10 is unusual."""
-        encoded = self._encode(X)
         if self.method == "boosting":
             raise InputError("outlier scores need a forest or extra trees, not boosting.")
-        return self.weights_.outlier_scores(encoded)
+        return self._gather(
+            X, lambda model, rows: model.weights_.outlier_scores(model._encode(rows))
+        )
 
     def assess(self, X: Any = None) -> pd.DataFrame:
         """Return each row's prediction, and how far to trust it.
@@ -163,16 +193,24 @@ class ForestSimilarity(BaseEstimator):
         `n_neighbours` carry 95% of the weight. `low` and `high` are the 5% and 95% points of
         their targets (NaN for boosting); classes get a `probability` instead.
         """
-        parts = [self._assess(block) for block in self._blocks(X, "gap")]
-        return pd.concat(parts).set_axis(self.index_ if X is None else as_frame(X).index)
+
+        def assessed(model: Self, rows: Any) -> pd.DataFrame:
+            return pd.concat(map(model._assess, model._own_blocks(rows, "gap")))
+
+        table = self._gather(X, assessed, pd.concat)
+        return table.set_axis(self.index_ if X is None else as_frame(X).index)
 
     def explain(self, X: Any = None, *, rows: ArrayLike | None = None) -> list[Explanation]:
         """Return an explanation for each row, or for those at the positions `rows`."""
         weights = self.proximity(X, rows=rows)
         values = self.target_.values
         targets = values if self.classes_ is None else self.classes_[values]
+        if X is None:
+            summaries = self._assess(weights)
+        else:
+            summaries = self.assess(X).iloc[slice(None) if rows is None else np.asarray(rows)]
         explanations = []
-        for row, summary in enumerate(self._assess(weights).itertuples()):
+        for row, summary in enumerate(summaries.itertuples()):
             span = slice(*weights.indptr[row : row + 2])
             order = np.lexsort((weights.indices[span], -np.abs(weights.data[span])))
             rows, shares = weights.indices[span][order], weights.data[span][order]
@@ -213,7 +251,33 @@ class ForestSimilarity(BaseEstimator):
         patchy = np.isnan(self.encoder_.training).any(axis=0)
         return np.hstack([np.nan_to_num(encoded), np.isnan(encoded[:, patchy])])
 
+    def _gather(
+        self, X: Any, answer: Callable[[Self, Any], Any], join: Callable[..., Any] = np.concatenate
+    ) -> Any:
+        """Return each row's answer from the model that suits its gaps."""
+        check_is_fitted(self)
+        if X is None:
+            return answer(self, None)
+        groups, frame = self.by_gaps(X), self.encoder_.columns.named(X)
+        answers = join([answer(model, frame.iloc[group.rows]) for group, model in groups])
+        return answers.take(np.argsort(np.concatenate([group.rows for group, _ in groups])), axis=0)
+
     def _blocks(self, X: Any, kind: Kind, diagonal: bool = True) -> Iterator[csr_array]:
+        groups = [] if X is None else self.by_gaps(X)
+        if len(groups) < 2:
+            yield from (groups[0][1] if groups else self)._own_blocks(X, kind, diagonal)
+            return
+        frame = self.encoder_.columns.named(X)
+        for start in range(0, len(frame), _ROWS_AT_A_TIME):
+            places, blocks = [], []
+            for group, model in groups:
+                rows = group.rows[(group.rows >= start) & (group.rows < start + _ROWS_AT_A_TIME)]
+                if rows.size:
+                    places.append(rows)
+                    blocks += model._own_blocks(frame.iloc[rows], kind)
+            yield vstack(blocks, format="csr")[np.argsort(np.concatenate(places))]
+
+    def _own_blocks(self, X: Any, kind: Kind, diagonal: bool = True) -> Iterator[csr_array]:
         encoded = self._encode(X)
         if self.method != "boosting":
             return self.weights_.blocks(encoded, kind, diagonal=diagonal)

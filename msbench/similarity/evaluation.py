@@ -130,6 +130,7 @@ def evaluate(
 
     It uses five folds, or fewer once `max_rows` are held out. With `n_trials` it uses one (the
     latest), and tunes on the rest. Nothing that is fitted or tuned sees a held-out row.
+    Held-out rows have the table's own gaps, so no model is refitted for them.
     """
     frame, rng = as_frame(X), np.random.default_rng(model.random_state)
     target = Target(y, len(frame), model.problem)
@@ -148,7 +149,7 @@ def evaluate(
             )
             if n_trials:
                 model, _ = tune(model, *training, n_trials=n_trials)
-            fitted = clone(model).fit(*training)
+            fitted = clone(model).set_params(refit=False).fit(*training)
             predictions = _predictions(
                 fitted, *training[:2], frame.iloc[rest], target.matrix[known]
             )
@@ -193,7 +194,7 @@ def tune(
     for trial in trials:
         squares = []
         for known, rest in splits:
-            fitted = clone(model).set_params(**trial, problem=target.problem)
+            fitted = clone(model).set_params(**trial, problem=target.problem, refit=False)
             fitted.fit(
                 frame.iloc[known], target.values[known], None if days is None else days[known]
             )

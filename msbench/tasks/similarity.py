@@ -307,13 +307,13 @@ TASK = Task(
     },
     algorithms={
         "gap": Algorithm(
-            _forest, 1, "Forest neighbours, weighted as the forest does", fixed={"kind": "gap"}
+            _forest, 2, "Forest neighbours, weighted as the forest does", fixed={"kind": "gap"}
         ),
         "breiman": Algorithm(
-            _forest, 1, "Neighbours by the share of leaves in common", fixed={"kind": "breiman"}
+            _forest, 2, "Neighbours by the share of leaves in common", fixed={"kind": "breiman"}
         ),
-        "oob": Algorithm(_forest, 1, "The same, over out-of-bag trees", fixed={"kind": "oob"}),
-        "boosting": Algorithm(_boosting, 1, "Gradient boosting, as weights on all training rows"),
+        "oob": Algorithm(_forest, 2, "The same, over out-of-bag trees", fixed={"kind": "oob"}),
+        "boosting": Algorithm(_boosting, 2, "Gradient boosting, as weights on all training rows"),
         "euclidean": Algorithm(_euclidean, 1, "Standardised numbers and one-hot categories"),
         "gower": Algorithm(_gower, 1, "Gower's distance for mixed types and missing values"),
         "xing": Algorithm(_xing, 1, "Xing's learned Mahalanobis metric"),

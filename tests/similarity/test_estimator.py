@@ -40,7 +40,7 @@ def test_explanations_add_up_to_the_prediction(method, dates):
 
 
 def test_confidence_and_interval_by_hand():
-    model = small().fit(X, Y)
+    model = small(refit=False).fit(X, Y)
     weights, assessed = model.proximity(NEW).toarray(), model.assess(NEW)
     assert_allclose(assessed["confidence_score"], weights @ np.abs(Y - model.proximity() @ Y))
     for end, share in (("low", 0.05), ("high", 0.95)):
@@ -57,7 +57,7 @@ def test_classes():
         model.proximity(NEW) @ (GRADES[:, None] == model.classes_), probabilities, atol=1e-12
     )
     assert_array_equal(model.assess(NEW)["prediction"], model.predict(NEW))
-    shares = model.explain(NEW[:1])[0].distribution().reindex(model.classes_, fill_value=0)
+    shares = model.explain(NEW, rows=[0])[0].distribution().reindex(model.classes_, fill_value=0)
     assert_allclose(shares, probabilities[0])
 
 

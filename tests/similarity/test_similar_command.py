@@ -1,4 +1,5 @@
 import csv
+import re
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from msbench.data.bonds import simulate_bonds
+from msbench.data.tables import read_table
+from msbench.workflows.similar import similar as similar_rows
 from tests.browser import PHONE, check_page
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -59,6 +62,49 @@ def test_queries_by_name_and_by_file(similar, table, tmp_path):
     fresh = similar(table, "--id", "Id", "--query-file", tmp_path / "new.csv")
     assert list(fresh.rows.index) == ["fresh"]
     assert table["Yield"].min() < fresh.rows["prediction"].item() < table["Yield"].max()
+
+
+@pytest.mark.parametrize("given_as", ["absent columns", "blank cells", "rows of the table"])
+def test_new_rows_are_predicted_and_judged_by_what_they_have(given_as, similar, table, tmp_path):
+    table = table.ffill().bfill()
+    table["quote"] = table["Yield"] + np.random.default_rng(0).normal(0, 0.4, 120)
+    old, new = table[:100], table[100:].drop(columns=["Yield", "quote"])
+    new.to_csv(tmp_path / "terms.csv", index=False)
+    new.assign(quote=np.nan).to_csv(tmp_path / "blank.csv", index=False)
+    terms = ("--id", "Id", "--query-file", tmp_path / "terms.csv")
+    good = similar(old.drop(columns="quote"), *terms)
+    if given_as == "rows of the table":
+        found = similar(pd.concat([old, new]), "--id", "Id")
+    else:
+        file = "terms.csv" if given_as == "absent columns" else "blank.csv"
+        found = similar(old, "--id", "Id", "--query-file", tmp_path / file)
+        assert good.out.splitlines()[1].split("RMSE")[1] in found.out
+    rows = found.rows.loc[new["Id"]]
+    pd.testing.assert_frame_equal(rows.drop(columns="lacks"), good.rows.drop(columns="lacks"))
+    assert set(rows["lacks"]) == {"quote"}
+    assert "20 rows without quote are predicted from the other features" in found.out
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    for name, prediction in rows["prediction"].items():
+        assert re.search(rf">{name}<(?:(?!</tr>).)*>{prediction:.4g}<", page, re.DOTALL)
+
+
+def test_a_file_of_new_rows_with_no_feature_is_refused(similar, table, tmp_path):
+    table[["Id"]].assign(other=1).to_csv(tmp_path / "new.csv", index=False)
+    result = similar(table, "--id", "Id", "--query-file", tmp_path / "new.csv")
+    assert result.code == 2
+    assert "have none of the features" in result.err
+
+
+@pytest.mark.long
+def test_new_lqd_bonds_get_unbiased_yields_from_their_terms(shared):
+    bonds = read_table(shared / "data/bonds/lqd_early_2026.csv").dropna(subset="Maturity")
+    new = bonds.sample(300, random_state=0)
+    terms = new[["Name", "Sector", "Par Value", "Maturity", "Coupon (%)"]]
+    found = similar_rows(bonds.drop(new.index), "YTM (%)", query_file=terms).predictions
+    misses = 100 * (found["prediction"] - new["YTM (%)"].to_numpy())
+    assert abs(misses.mean()) < 3
+    assert misses.abs().mean() < 11
+    assert 100 * found["confidence_score"].mean() == pytest.approx(misses.abs().mean(), rel=0.25)
 
 
 def test_leaks_are_named_and_used_only_on_request(similar, table):

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from msbench._text import count, some
 from msbench.similarity import Evaluation, Explanation, ForestSimilarity
 
 _RIVALS = ["Euclidean", "Gower", "Xing"]
+_MOST_GAPS, _MOST_PRINTED = 3, 10
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,10 @@ class Example:
 
 @dataclass(frozen=True)
 class SimilarityFindings:
-    """`predictions` and `neighbours` are the CSV files; `training` is the target and features."""
+    """`predictions` and `neighbours` are the CSV files; `training` is the target and features.
+
+    `shown` is the predictions of the rows that were asked for, or else of those without a target.
+    """
 
     source: str
     target: str
@@ -32,10 +37,29 @@ class SimilarityFindings:
     predictions: pd.DataFrame
     neighbours: pd.DataFrame
     examples: list[Example]
+    shown: pd.DataFrame
+    tested_without: list[str]
     notes: list[str]
     uses_leak: bool
 
     def conclusions(self) -> list[str]:
+        verdict, measured, trust = self._test()
+        return [verdict, measured, *self._gaps(), trust]
+
+    def _gaps(self) -> list[str]:
+        """Say which rows were predicted from less, and what error to expect of them."""
+        groups = self.predictions.groupby("lacks")["confidence_score"].agg(["size", "mean"])
+        partial = groups.drop("", errors="ignore").sort_values("size", ascending=False)
+        sentences = [
+            f"{count(size, 'row')} without {lacks} {'is' if size == 1 else 'are'} predicted from "
+            f"the other features alone, with an expected error of {error:#.2g}."
+            for lacks, size, error in partial[:_MOST_GAPS].itertuples()
+        ]
+        if rest := partial["size"][_MOST_GAPS:].sum():
+            sentences.append(f"Other gaps are treated likewise in {count(rest, 'more row')}.")
+        return sentences
+
+    def _test(self) -> list[str]:
         """Say whether learning helped, and whether the confidence score means anything."""
         table = self.evaluation.summary()
         ours = self.evaluation.reference
@@ -50,8 +74,10 @@ class SimilarityFindings:
             verdict = f"{subject} predict {self.target} worse than {rival} neighbours."
         else:
             verdict = f"{subject} predict {self.target} about as well as {rival} neighbours."
+        without = f" without {some(self.tested_without, 3)}," * bool(self.tested_without)
         measured = (
-            f"On {len(self.evaluation.held_out):,} held-out rows their RMSE is {rmse['rmse']:.3g} "
+            f"On {len(self.evaluation.held_out):,} held-out rows{without} their RMSE is "
+            f"{rmse['rmse']:.3g} "
             f"(95% interval {rmse['low']:.3g} to {rmse['high']:.3g}), against {best['rmse']:.3g} "
             f"for {rival}, the best of the others, and {mean['rmse']:.3g} for the training mean."
         )
@@ -67,4 +93,13 @@ class SimilarityFindings:
         return [verdict, measured, trust]
 
     def __str__(self) -> str:
-        return "\n".join(self.conclusions())
+        lines = self.conclusions()
+        if len(self.shown):
+            first = self.shown[:_MOST_PRINTED].loc[:, :"confidence_score"].dropna(axis=1, how="all")
+            lines += [
+                "",
+                first.reset_index().to_string(index=False, float_format="%.4g", na_rep="-"),
+            ]
+        if len(self.shown) > _MOST_PRINTED:
+            lines.append(f"... and {count(len(self.shown) - _MOST_PRINTED, 'more row')}.")
+        return "\n".join(lines)

@@ -4,7 +4,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from msbench.report.page import Page
+from msbench.report.page import Page, titled
 from msbench.report.style import ACCENT, BAD, INK, MUTED, colour_scale
 from msbench.similarity import Evaluation
 from msbench.workflows.similar.findings import Example, SimilarityFindings
@@ -26,6 +26,9 @@ def similar_page(found: SimilarityFindings) -> Page:
         }
     )
     page.notes(found.notes, warning=found.uses_leak)
+
+    if len(found.shown):
+        _predictions(page, found)
 
     page.section("Which distance predicts best")
     split = f"later values of {found.date}" if found.date else "random folds"
@@ -72,6 +75,22 @@ def similar_page(found: SimilarityFindings) -> Page:
     page.text(f"Features: {', '.join(found.training.columns[1:])}.")
     page.text(", ".join(f"{name} = {value}" for name, value in model.get_params().items()) + ".")
     return page
+
+
+def _predictions(page: Page, found: SimilarityFindings) -> None:
+    table = found.shown.drop(columns=["n_neighbours", "outlier_score"], errors="ignore")
+    if table["lacks"].nunique() == 1:  # the conclusions name them
+        table = table.drop(columns="lacks")
+    table = titled(table.dropna(axis=1, how="all")).rename(index=str).rename_axis("Row")
+    page.section("Predictions").table(
+        table,
+        f"Each row's {found.target}. "
+        + "90% of its neighbours' weight lies from low to high. " * ("Low" in table)
+        + "The confidence score is the error to expect. predictions.csv has every row.",
+        formats=dict.fromkeys(["Actual", "Prediction", "Low", "High"], _value)
+        | {"Probability": ".0%"},
+        max_rows=1_000,
+    )
 
 
 def _ranking(evaluation: Evaluation) -> pd.DataFrame:
