@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -72,9 +72,9 @@ def rounds(
             return
         length, total = total, 2 * total
         scores = np.array([record.score() for record in records])
-        starting = [chains[at] for at in np.flatnonzero(scores < scores.max() - _STUCK_BEHIND)]
+        starting = list(compress(chains, scores < scores.max() - _STUCK_BEHIND))
         for chain in starting:
-            chain.restart_from(chains[scores.argmax()])
+            chain.restart_from(chains[int(scores.argmax())])
         n_restarts += len(starting)
 
 

@@ -269,7 +269,8 @@ class ForestSimilarity(BaseEstimator):
             return
         frame = self.encoder_.columns.named(X)
         for start in range(0, len(frame), _ROWS_AT_A_TIME):
-            places, blocks = [], []
+            places = []
+            blocks: list[csr_array] = []
             for group, model in groups:
                 rows = group.rows[(group.rows >= start) & (group.rows < start + _ROWS_AT_A_TIME)]
                 if rows.size:

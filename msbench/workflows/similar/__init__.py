@@ -13,7 +13,7 @@ from msbench._parameters import Whole, check_arguments
 from msbench._text import count, some
 from msbench.data.tables import Source, source_name
 from msbench.errors import InputError, argument
-from msbench.similarity import ForestSimilarity, evaluate
+from msbench.similarity import Explanation, ForestSimilarity, evaluate
 from msbench.similarity.encoding import Target
 from msbench.similarity.gaps import group_by_gaps
 from msbench.similarity.screening import assign_roles, screen_features
@@ -187,7 +187,8 @@ def _examples(
         ranked = scores.sort_values(kind="stable").index[[0, len(scores) // 2, -1]]
         picks = dict(zip(ranked, ("The surest", "A typical one", "The least sure"), strict=True))
     # Which model suits a new row depends on the others, so all are given.
-    is_new, explained = inside < 0, {}
+    is_new = inside < 0
+    explained: dict[int, Explanation] = {}
     for new, places in ((None, inside), (asked[is_new], is_new.cumsum() - 1)):
         if wanted := [at for at in picks if is_new[at] == (new is not None)]:
             explained |= dict(zip(wanted, model.explain(new, rows=places[wanted]), strict=True))
