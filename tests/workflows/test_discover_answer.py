@@ -16,8 +16,8 @@ RETURNS, TRUTH = market()
 HALVES = pd.Series(np.arange(1200) // 100 % 2)
 
 
-def described(returns, volatility=(0.1, 0.1)):
-    return describe(returns, HALVES, pd.Series(volatility)).tolist()
+def described(returns):
+    return describe(returns, HALVES).tolist()
 
 
 def noise(names, seed=0):
@@ -42,10 +42,10 @@ def test_a_change_of_sign_is_put_in_words():
 def test_a_shared_change_and_a_change_of_means_are_put_in_words():
     returns = noise("ABCDEF")
     crisis = returns.add(noise("m", 1)["m"] * HALVES, axis=0)
-    assert described(crisis, (0.1, 0.3))[1] == "most volatile; assets move more alike"
+    assert described(crisis)[1] == "assets move more alike"
     returns["B"] += 0.6 * HALVES
     returns["E"] -= 0.6 * HALVES
-    assert described(returns) == ["E does better, B does worse", "B does better, E does worse"]
+    assert described(returns) == [f"{a} does better while {b} does worse" for a, b in ("EB", "BE")]
 
 
 @pytest.mark.parametrize("assets", [1, 2, 200])

@@ -228,6 +228,6 @@ class Discovery:
         )
         if hidden := len(self.profile) - len(shown):
             table += f"\nand {count(hidden, 'more state')}"
-        described = [name for name in shown["description"] if ":" in name]
-        blocks = ["\n".join(self.headline()), table, "\n".join(described), self.caveat()]
+        legend = "\n".join(self.portrait.legend) if self.n_used > 1 else ""
+        blocks = ["\n".join(self.headline()), table, legend, self.caveat()]
         return "\n\n".join(filter(None, blocks))

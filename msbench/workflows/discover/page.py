@@ -74,7 +74,7 @@ def _show_history(page: Page, found: Discovery, key: Key) -> None:
         "returns as given.",
     )
     if found.portrait.structure in ("means", "correlation"):
-        page.notes(found.portrait.names[:MAX_NAMED])
+        page.notes(found.portrait.legend)
     if stress.notna().all() and stress.ne(found.states).any():
         levels = range(max(stress.max() + 1, len(found.portrait.stress_volatility)))
         names = [f"Stress {level}" + " (calm)" * (not level) for level in levels]
@@ -128,7 +128,8 @@ def _describe_states(page: Page, found: Discovery, key: Key) -> None:
         formats=_FORMATS,
         colours=colours,
     )
-    page.notes(name for name in found.portrait.names if ":" in name)
+    if found.n_used > 1:
+        page.notes(found.portrait.legend)
     if "strength" in found.profile:
         page.text(
             "The strength g says how alike ASPC finds a state's days. Singo's study doubts states "

@@ -8,7 +8,7 @@ import pandas as pd
 
 from msbench._arrays import Floats
 from msbench.workflows.discover.figures import asset_profile, market_profile
-from msbench.workflows.discover.words import describe, loudness
+from msbench.workflows.discover.words import against_usual, describe, loudness
 
 LEVELS = "levels of volatility"
 _MOST_DESCRIBED = 10
@@ -45,11 +45,14 @@ class Portrait:
         profile = market_profile(returns, market, states, periods_per_year)
         if hasattr(estimator, "strengths_"):
             profile["strength"] = estimator.strengths_[profile.index]
-        if structure == LEVELS or len(profile) > _MOST_DESCRIBED:
-            words = loudness(profile["volatility"])
-        else:
-            words = describe(returns, states, profile["volatility"])
-        profile["description"] = [_name(structure, *each) for each in words.items()]
+        extremes = loudness(profile["volatility"])
+        clauses = against_usual(profile["volatility"], states).where(extremes == "", "")
+        if structure != LEVELS and len(profile) <= _MOST_DESCRIBED:
+            clauses = clauses.where((moves := describe(returns, states)) == "", moves)
+        profile["description"] = [
+            ", where ".join(filter(None, [_label(structure, state, extremes[state]), clause]))
+            for state, clause in clauses.items()
+        ]
         # A state in its first spell gets the length so far, as zero stands for no days at all.
         usual = profile["mean_spell"].fillna(profile["days"]).reindex(range(n_states), fill_value=0)
         by_stress = market.groupby(days["stress"]).std() * np.sqrt(periods_per_year)
@@ -70,21 +73,25 @@ class Portrait:
         return "level" if self.levels else "state"
 
     @property
-    def names(self) -> list[str]:
-        """Each state's number and description."""
-        known = self.profile["description"]
+    def labels(self) -> list[str]:
+        """Each state's name, short enough for a legend."""
+        extremes = loudness(self.profile["volatility"])
         return [
-            known.get(state, _name(self.structure, state, "" if usual else "spare"))
+            _label(self.structure, state, extremes.get(state, "") if usual else "spare")
             for state, usual in enumerate(self.usual_spells)
         ]
 
     @property
-    def labels(self) -> list[str]:
-        """Names short enough for a legend."""
-        words = loudness(self.profile["volatility"])
-        return [
-            _name(self.structure, state, words.get(state, "")) for state in range(len(self.names))
-        ]
+    def names(self) -> list[str]:
+        """Each state's name with its description."""
+        known = self.profile["description"]
+        return [known.get(state, label) for state, label in enumerate(self.labels)]
+
+    @property
+    def legend(self) -> list[str]:
+        """The names, unless there are too many, or they say no more than the labels."""
+        few = len(self.profile) <= _MOST_DESCRIBED
+        return self.names if few and self.names != self.labels else []
 
 
 def structure_of(estimator: Any) -> str | None:
@@ -94,8 +101,6 @@ def structure_of(estimator: Any) -> str | None:
     return structure if isinstance(structure, str) else None
 
 
-def _name(structure: str | None, state: int, words: str) -> str:
+def _label(structure: str | None, state: int, remark: str) -> str:
     name = f"{'Volatility level' if structure == LEVELS else 'State'} {state}"
-    if " " in words.removeprefix("most "):
-        return f"{name}: {words}"
-    return f"{name} ({words})" if words else name
+    return f"{name} ({remark})" if remark else name

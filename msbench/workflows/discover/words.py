@@ -19,17 +19,26 @@ _ALIKE = 0.6
 _COMMON = 0.1
 
 
-def describe(returns: pd.DataFrame, states: pd.Series, volatility: pd.Series) -> pd.Series:
-    """Return a phrase for each state, given the market's `volatility` in it."""
+def describe(returns: pd.DataFrame, states: pd.Series) -> pd.Series:
+    """Return for each state a clause on how its assets move, which may be empty."""
     # Clipped, so that one wild day does not pick the assets.
     scores = np.nan_to_num(standardised(returns.to_numpy())).clip(-4, 4)
-    words = loudness(volatility)
-    for state in volatility.index:
+    words = pd.Series("", np.unique(states), dtype=object)
+    for state in words.index:
         inside = (states == state).to_numpy()
         if min(inside.sum(), (~inside).sum()) >= _FEWEST_ROWS:
-            said = _on_pairs(returns, scores, inside) or _on_means(returns.columns, scores, inside)
-            words[state] = "; ".join(filter(None, [words[state], said]))
+            pairs = _on_pairs(returns, scores, inside)
+            words[state] = pairs or _on_means(returns.columns, scores, inside)
     return words
+
+
+def against_usual(volatility: pd.Series, states: pd.Series) -> pd.Series:
+    """Return for each state a clause that compares its volatility with the median day's."""
+    ratio = volatility / states.map(volatility).median()
+    how = np.select([ratio > _LOUDER, ratio < 1 / _LOUDER], ["above", "below"], "near")
+    return ("volatility is " + pd.Series(how, ratio.index) + " its usual level").where(
+        ratio.notna(), ""
+    )
 
 
 def loudness(volatility: pd.Series) -> pd.Series:
@@ -123,4 +132,4 @@ def _on_means(names: pd.Index, scores: Floats, inside: Mask) -> str:
         order = np.argsort(-sign * gain)
         if len(named := names[order[sign * gain[order] > _bar(len(names), inside)]]):
             phrases.append(f"{listed(named)} {'does' if len(named) == 1 else 'do'} {how}")
-    return ", ".join(phrases)
+    return " while ".join(phrases)
