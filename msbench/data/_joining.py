@@ -48,10 +48,11 @@ def joined_book(
     start = None if settings.start is None else _period("start", settings.start).start_time
     if parts.prices:
         levels = between(join(parts.prices, notes), settings, source, lead=_LEAD)
-        first_prices = (levels > 0).idxmax()
+        first_prices = (levels > 0).idxmax().where((levels > 0).any())
         returns = [_price_returns(levels, start, notes), *returns]
     frame = between(join(returns, notes), settings, source, lead=_LEAD)
-    wanted = drop_empty(frame.loc[start:], source, notes)
+    # Among a model's few new rows, an asset with no return is late rather than unknown.
+    wanted = drop_empty(frame.loc[start:], source, notes, keep_assets=continued)
     if start is None and not (keep_sparse_start or causal):
         frame = wanted = drop_sparse_start(wanted, notes)
     if len(holes := np.flatnonzero(follows_hole(wanted.index))):
@@ -59,7 +60,7 @@ def joined_book(
         notes.append(Caution(f"No rows from {some(spans, 3)}."))
     volume = join(parts.volumes, []).reindex_like(wanted) if parts.volumes else None
     book = Book.of(
-        drop_empty(frame[wanted.columns], source, []),
+        drop_empty(frame[wanted.columns], source, [], keep_assets=True),
         calendar=calendar,
         causal=causal,
         continued=continued,
@@ -173,10 +174,13 @@ def _period(option: str, value: str | int | date) -> pd.Period:
     raise InputError(f"{argument(option, value)}: write the date as 2020-01-31, 2020-01 or 2020.")
 
 
-def drop_empty(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
+def drop_empty(
+    frame: pd.DataFrame, source: str, notes: list[str], keep_assets: bool = False
+) -> pd.DataFrame:
     empty = frame.isna().all()
     if empty.all():
         raise InputError(f"{source} has too few values: a return needs prices on two dates.")
+    empty &= not keep_assets
     if empty.any():
         notes.append(Caution(f"Left out for lack of values: {some(frame.columns[empty])}."))
     kept = frame.loc[:, ~empty].dropna(how="all")

@@ -143,7 +143,10 @@ class Book:
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
         notes += faults.named(frame, repair)
         last_dates = priced[::-1].idxmax().where(priced.any())
-        if len(lacking := _lacking(last_dates, frame.iloc[-1])):
+        if continued and first_prices is not None:
+            last_dates = last_dates.fillna(first_prices)
+        resting = pd.DataFrame(rhythm.resting[trading & wanted], frame.index, frame.columns)
+        if len(lacking := _lacking(last_dates, resting)):
             named = with_dates(lacking)
             notes.append(Caution(f"No price on {day(frame.index[-1])}; the last ones: {named}."))
         if repair:
@@ -152,7 +155,7 @@ class Book:
         return cls(
             frame,
             pd.DataFrame(spans, frame.index, frame.columns),
-            pd.DataFrame(rhythm.resting[trading & wanted], frame.index, frame.columns),
+            resting,
             last_dates,
             None if volume is None else volume.reindex_like(frame),
             notes,
@@ -173,14 +176,14 @@ class Book:
 
     @property
     def lacking(self) -> pd.Series:
-        """The last dates of the assets that have no price on the last date, latest first."""
-        return _lacking(self.last_dates, self.returns.iloc[-1])
+        """The last dates of the assets whose latest price is overdue, latest first."""
+        return _lacking(self.last_dates, self.resting)
 
     def lacking_on(self, date: pd.Timestamp) -> pd.Series:
         """Return the same for an earlier date."""
         known = self.returns.loc[:date].notna()[::-1]
         seen = known.idxmax().where(known.any())
-        return _lacking(self.last_dates.mask(self.last_dates > date, seen), self.returns.loc[date])
+        return _lacking(self.last_dates.mask(self.last_dates > date, seen), self.resting.loc[:date])
 
     @property
     def warnings(self) -> list[str]:
@@ -218,9 +221,10 @@ def with_dates(dates: pd.Series) -> str:
     )
 
 
-def _lacking(last_dates: pd.Series, row: pd.Series) -> pd.Series:
-    # A coin whose feed stops on Sunday has a return on Monday, but no price.
-    late = row.isna() | (last_dates < row.name)
+def _lacking(last_dates: pd.Series, resting: pd.DataFrame) -> pd.Series:
+    """Judge by prices, as a coin whose feed stops on Sunday still has a return on Monday."""
+    due = (~resting)[::-1].idxmax().where(~resting.all())
+    late = last_dates.isna() | (last_dates < due)
     return last_dates[late].sort_values(ascending=False, kind="stable")
 
 

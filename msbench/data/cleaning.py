@@ -60,7 +60,7 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     whole, faults = book.returns, book.faults
     if repair:
         whole = whole.mask(faults.suspects, faults.repaired)
-    given = _well_covered(_moving(whole, book.coarse, notes), book.periods_per_year, notes)
+    given = _well_covered(_moving(whole, book.coarse, notes), book, notes)
     spans = book.spans[given.columns].to_numpy()
     thin = thin_rows(given, book)
     if thin.any():
@@ -226,7 +226,7 @@ def _last_row(first: Integers, last: Integers, n_rows: int) -> int:
     return half if half - most > n_rows // 5 else most
 
 
-def _well_covered(frame: pd.DataFrame, periods_per_year: int, notes: list[str]) -> pd.DataFrame:
+def _well_covered(frame: pd.DataFrame, book: Book, notes: list[str]) -> pd.DataFrame:
     """Keep the span that most assets cover, and the assets that cover it."""
     known = frame.notna().to_numpy()
     first, last = known.argmax(axis=0), len(known) - 1 - known[::-1].argmax(axis=0)
@@ -235,7 +235,7 @@ def _well_covered(frame: pd.DataFrame, periods_per_year: int, notes: list[str]) 
         raise InputError("the assets have too few dates in common; give files with one calendar.")
     end = _last_row(first[dense], last[dense], len(known))
     # A file that is up to a month late keeps its asset in the book.
-    trading = last >= end - max(1, min(len(known) // 10, periods_per_year // 12))
+    trading = last >= end - max(1, min(len(known) // 10, book.periods_per_year // 12))
     starts, slack = np.unique(first[trading & dense & (first <= end)]), _slack(len(known))
     # An asset counts for more than a day, or one long history would crowd out all others.
     assets = (trading & dense & (first <= starts[:, None] + slack)).sum(axis=1)
@@ -247,8 +247,9 @@ def _well_covered(frame: pd.DataFrame, periods_per_year: int, notes: list[str]) 
             "the assets have prices."
         )
     if later := len(known) - 1 - end:
+        weekend = book.resting.iloc[end + 1 :].any(axis=1).all()
         notes.append(
-            Caution(
+            (str if weekend else Caution)(
                 f"Left out {count(later, 'row')} after {day(frame.index[end])}, where only these "
                 f"have prices: {some(frame.columns[last > end])}."
             )

@@ -62,6 +62,7 @@ def test_the_calendar_of_a_coin_invents_no_return_and_fits_see_no_weekend(stocks
     prices = stocks_and_coins(stocks, coins)
     book = book_of(prices.ffill(), calendar="c0")
     assert book.periods_per_year == 365
+    assert book.lacking_on(pd.Timestamp("2021-03-07")).empty  # a Sunday
     assert_allclose(book.returns, log_returns(prices))
     cleaned = clean(book)
     assert cleaned.given.equals(book.returns)

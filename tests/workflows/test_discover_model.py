@@ -113,6 +113,14 @@ def test_other_assets_and_other_frequencies_are_refused(apply):
     assert "a row a day, but these are a row a week" in apply(PRICES[::5]).err
 
 
+def test_a_blank_in_the_only_new_row_is_named_with_its_last_date(apply):
+    prices = PRICES[300:302].copy()
+    prices.iloc[1, :2] = np.nan, prices.iloc[0, 1]
+    assert (
+        "lacks 1 asset with no price on that date, last seen: A0 (2021-02-24)." in apply(prices).out
+    )
+
+
 def test_a_few_missing_assets_are_filled_and_named_and_new_ones_left_out(tmp_path):
     prices, truth = prices_of(market(assets=11)[0]), market()[1]
     discover(prices.iloc[:301, :10], out=tmp_path / "fit", checks=False, report=False)
