@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import msbench
-from msbench.engine.runner import Outcome, Runner
+from msbench.engine.runner import Runner
+from msbench.engine.scoring import Outcome
 from msbench.engine.writer import Writer, prepare
 
 from .trivial import trivial_study
@@ -50,4 +51,4 @@ class Runs:
     def time_a_hundred_trivial_runs(self):
         for seed in range(100):
             sample = self.runner.generate(seed, 0)
-            self.runner.score(self.runner.prepare(sample, seed, 0, 0)(), sample, 0.0)
+            self.runner.scorer.outcome(self.runner.prepare(sample, seed, 0, 0)(), sample, 0.0)

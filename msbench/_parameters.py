@@ -19,6 +19,7 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Auto = Literal["auto"]
 Seed = Whole | np.random.Generator | np.random.RandomState | None
+_STRICT = ConfigDict(arbitrary_types_allowed=True, strict=True)
 
 
 @cache
@@ -38,8 +39,7 @@ def declared(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 @cache
 def _adapter(function: Callable[..., Any], name: str) -> TypeAdapter[Any]:
-    config = ConfigDict(arbitrary_types_allowed=True, strict=True)
-    return TypeAdapter(declared(function)[name].annotation, config=config)
+    return TypeAdapter(declared(function)[name].annotation, config=_STRICT)
 
 
 def _literals(annotation: Any) -> list[Any]:
@@ -65,6 +65,15 @@ def checked(function: Callable[..., Any], name: str, value: Any) -> Any:
         raise unknown(name, value, choices)
     wanted = " or ".join(dict.fromkeys(text for text in complaints if "instance of" not in text))
     raise InputError(f"{argument(name, value)}: it should {wanted or complaints[0]}.")
+
+
+def all_checked(function: Callable[..., Any], name: str, values: list[Any]) -> list[Any]:
+    """Return each of `values` as `checked` would, but at once where all are right."""
+    annotation = declared(function)[name].annotation
+    try:
+        return TypeAdapter(list[annotation], config=_STRICT).validate_python(values)  # type: ignore[valid-type]
+    except ValidationError:
+        return [checked(function, name, value) for value in values]
 
 
 def check_parameters(estimator: Any) -> None:

@@ -14,6 +14,7 @@ from msbench.analysis.estimates import Evidence, elementwise, grid_mean, holm, p
 from msbench.analysis.ranking import confidence_set
 from msbench.analysis.scores import ranking_scores, scores
 from msbench.analysis.timing import processors
+from msbench.cube import lookups
 from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
 from msbench.errors import InputError, argument
@@ -247,9 +248,10 @@ def _on_same_processor(old: xr.Dataset, new: xr.Dataset) -> xr.DataArray | bool:
         return True
     first, second = (runs.variable(cube, "processor") for cube in (old, new))
     same = xr.zeros_like(first, dtype=bool)
-    for code, model in enumerate(first.attrs["models"]):
-        if model in second.attrs["models"]:
-            same = same | ((first == code) & (second == second.attrs["models"].index(model)))
+    models = lookups.models(new)
+    for code, model in enumerate(lookups.models(old)):
+        if model in models:
+            same = same | ((first == code) & (second == models.index(model)))
     return same
 
 

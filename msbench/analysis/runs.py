@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench.cube import lookups
 from msbench.cube.attributes import Attributes
+from msbench.cube.layout import DESCRIPTIVE
 from msbench.cube.status import FAILURES, Status
 from msbench.errors import InputError, unknown
 
@@ -133,11 +135,14 @@ def along_algorithm(cube: xr.Dataset, name: str) -> pd.Series:
 
 def swept_parameters(cube: xr.Dataset) -> list[str]:
     along = [str(name) for name, values in cube.coords.items() if values.dims == ("algorithm",)]
-    return [name for name in along if name not in ("algorithm", "method", "entry", "chosen")]
+    return [name for name in along if name not in ("algorithm", "chosen", *DESCRIPTIVE)]
 
 
 def told_the_truth(cube: xr.Dataset) -> list[str]:
     """Return the labels whose method sees the truth. Going by method survives a relabelling."""
+    if "sees_truth" in cube.coords:
+        told = along_algorithm(cube, "sees_truth")
+        return told.index[told.eq(True)].tolist()
     known = Attributes.read(cube.attrs).identity.algorithms.values()
     methods = along_algorithm(cube, "method")
     return methods.index[methods.isin({a.method for a in known if a.sees_truth})].tolist()
@@ -162,7 +167,7 @@ def check_labels(cube: xr.Dataset, wanted: Iterable[str]) -> None:
 
 def metrics(cube: xr.Dataset) -> list[str]:
     """Return the metrics' names, the headline first and `seconds` last."""
-    names = [str(name) for name in cube.data_vars if name not in ("status", "reason", "processor")]
+    names = [str(name) for name in cube.data_vars if name not in lookups.BOOKKEEPING]
     names = [name for name in names if set(cube[name].dims) == set(cube["status"].dims)]
     headline = Attributes.read(cube.attrs).headline
     return sorted(names, key=lambda name: (name != headline, name == "seconds"))
@@ -210,27 +215,28 @@ def causes(cube: xr.Dataset) -> pd.DataFrame:
     the first run that had it, and `message` is that run's.
     """
     status = cube["status"].values
-    found = np.nonzero(np.isin(status, FAILURES))
+    reasons = cube["reason"].fillna(0).values if "reason" in cube else np.zeros_like(status)
+    # A run that is ok has a reason when a user's metric failed on it.
+    found = np.nonzero(np.isin(status, FAILURES) | ((status == Status.OK) & (reasons > 0)))
     runs = pd.DataFrame(
         {
             "algorithm": found[-1],
             "code": status[found].astype(int),
-            "reason": cube["reason"].values[found].astype(int) if "reason" in cube else 0,
+            "reason": reasons[found].astype(int),
             "at": np.arange(len(found[0])),
         }
     )
-    # During a run, the table of messages that was opened may lag behind the codes.
-    messages = dict(enumerate(cube["reason"].attrs["messages"] if "reason" in cube else [""]))
+    messages = lookups.messages(cube) if len(runs) else []
     places = {dim: cube[dim].values.tolist() for dim in cube["status"].dims[:-1]}
     groups = runs.groupby(["algorithm", "code", "reason"])["at"].agg(["size", "first"])
     names = labels(cube)
     rows: dict[tuple[int, int, str], dict[str, Any]] = {}
     for (algorithm, code, reason), size, first in groups.sort_values("first").itertuples():
-        message = messages.get(reason, "(just recorded; ask again)")
-        kind = re.sub(r"-?\d[\d.e+-]*", "0", message) if code == Status.FAILED else message
+        message = messages[reason]
+        kind = re.sub(r"-?\d[\d.e+-]*", "0", message) if code <= Status.FAILED else message
         cause = {
             "algorithm": names[algorithm],
-            "status": Status(code).name.lower(),
+            "status": "unscored" if code == Status.OK else Status(code).name.lower(),
             "runs": 0,
             "first": {dim: places[dim][found[i][first]] for i, dim in enumerate(places)},
             "message": message,

@@ -9,6 +9,7 @@ import xarray as xr
 from msbench.analysis import runs
 from msbench.analysis.estimates import Evidence, elementwise, estimate, quantile
 from msbench.analysis.scores import scores
+from msbench.cube import lookups
 from msbench.cube.status import Status
 from msbench.errors import unknown
 
@@ -20,14 +21,13 @@ def processors(cube: xr.Dataset) -> list[str]:
     if "processor" not in cube:
         return []
     timed = cube["processor"].where(cube["status"] == Status.OK, 0)
-    models = cube["processor"].attrs["models"]
+    models = lookups.models(cube)
     return [model for code, model in enumerate(models) if code and (timed == code).any()]
 
 
 def announce_pooling(cube: xr.Dataset) -> None:
     """Warn if timings from several processors are about to be pooled."""
-    several = "processor" in cube and len(cube["processor"].attrs["models"]) > 2
-    if several and len(models := processors(cube)) > 1:
+    if len(models := processors(cube)) > 1:
         logger.warning(
             "These timings pool %d processors (%s); keep one with .msbench.on_processor(name).",
             len(models),
@@ -36,7 +36,7 @@ def announce_pooling(cube: xr.Dataset) -> None:
 
 
 def on_processor(cube: xr.Dataset, model: str) -> xr.Dataset:
-    models = cube["processor"].attrs["models"]
+    models = lookups.models(cube)
     if model not in models[1:]:
         raise unknown("processor", model, models[1:])
     kept = cube["processor"].isin([0, models.index(model)])

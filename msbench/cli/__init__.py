@@ -18,6 +18,7 @@ from msbench.errors import InputError, as_keyword, spelling
 _COMMANDS: dict[Callable[..., None], str] = {
     studies.run: "Run a study into a cube, or continue it.",
     studies.status: "Show a cube's progress and failures.",
+    studies.merge: "Join cubes that hold parts of one study.",
     studies.replay: "Do one run in the foreground, to debug it.",
     studies.report: "Write a cube's conclusions as an HTML page.",
     studies.table: "Print a cube's table of algorithms by data sets.",

@@ -56,6 +56,16 @@ def run(
         raise Exit(1)
 
 
+def merge(
+    cubes: Annotated[list[Path], Argument(metavar="CUBES...", help="Parts of one study.")],
+    out: Annotated[Path, Option(metavar="CUBE", help="The new cube.")],
+) -> None:
+    """Join cubes that were split by seeds, data sets or algorithms."""
+    from msbench.workflows import merge, status
+
+    print(status.describe_progress(merge.merge(cubes, out)))
+
+
 def status(cube: Annotated[Path, Argument(help="A cube, finished or being written.")]) -> None:
     """Show a cube's progress, and its failures by cause."""
     from msbench import analysis

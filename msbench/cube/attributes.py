@@ -3,17 +3,19 @@
 A selection may have lost its attributes on the way through xarray; it reads as the defaults.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from msbench.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 # What differs between seeds: the whole data, drawn independently; which part of the same data is
 # used, or in what order; or nothing at all.
 SeedsVary = Literal["data", "sample", "nothing"]
+_NESTED = ("scenario", "versions", "identity", "earlier_versions", "merged_from", "axes")
 
 
 class _Record(BaseModel):
@@ -25,12 +27,18 @@ class _Record(BaseModel):
 
 
 class DataIdentity(_Record):
-    """`files` has the hash of each file that is a value of an axis."""
+    """`files` has the hash of each file that is a value of an axis.
+
+    `params` leaves out those at a default that does not enter the random stream.
+    """
 
     generator: str = ""
     version: int | str = 0
     params: dict[str, Any] = {}
     files: dict[str, str] = {}
+    seeds_vary: SeedsVary = "data"
+    entry: str = ""
+    swept: dict[str, Any] = {}
 
 
 class AlgorithmIdentity(_Record):
@@ -43,12 +51,29 @@ class AlgorithmIdentity(_Record):
 
 
 class Identity(_Record):
-    """What produced the results. Those of another identity are never mixed in."""
+    """What produced the results. Those of another identity are never mixed in.
+
+    A study has either `data` or `datasets`. `metrics` has the version of each, which for a user's
+    is a text. `daily` names the arrays along `date`.
+    """
 
     task: str = ""
     data: DataIdentity = DataIdentity()
+    datasets: dict[str, DataIdentity] = {}
     algorithms: dict[str, AlgorithmIdentity] = {}
-    metrics: dict[str, int] = {}
+    metrics: dict[str, int | str] = {}
+    daily: list[str] = []
+    evaluation: dict[str, Any] = {"mode": "hindsight"}
+
+    @property
+    def all_data(self) -> dict[str, DataIdentity]:
+        """The data sets by label; that of `data` is empty."""
+        return self.datasets or {"": self.data}
+
+    def with_data(self, all_data: dict[str, DataIdentity]) -> Self:
+        if "" in all_data:
+            return self.replace(data=all_data[""])
+        return self.replace(datasets=all_data)
 
 
 class LatestAlgorithm(_Record):
@@ -62,14 +87,19 @@ class LatestScenario(_Record):
 
     task: str = ""
     seeds: int = 0
+    first_seed: int = 0
     timeout: float | None = None
     store_labels: bool = False
     data: dict[str, Any] = {}
+    datasets: dict[str, dict[str, Any]] = {}
+    evaluation: dict[str, Any] = {}
     grid: dict[str, list[Any]] = {}
     algorithms: dict[str, LatestAlgorithm] = {}
 
 
 class Attributes(_Record):
+    """`axes` repeats the coordinates, for when one is damaged; it has seeds as [start, stop]."""
+
     msbench_format: int = FORMAT
     task: str = ""
     name: str = ""
@@ -79,6 +109,14 @@ class Attributes(_Record):
     versions: dict[str, str] = {}
     identity: Identity = Identity()
     earlier_versions: list[dict[str, str]] = []
+    merged_from: list[dict[str, Any]] = []
+    axes: dict[str, list[Any]] = {}
+
+    @field_validator(*_NESTED, mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        """NetCDF holds these as JSON."""
+        return json.loads(str(value)) if isinstance(value, str) else value
 
     @classmethod
     def read(cls, attrs: Mapping[Any, Any]) -> Self:

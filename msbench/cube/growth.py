@@ -4,22 +4,30 @@ Axes stay sorted, so growth can move any cell. A kill leaves the old cube, the n
 the two renames, both under hidden names, which the next command puts right.
 """
 
+import json
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-import zarr
 from filelock import FileLock, Timeout
-from numpy.typing import NDArray
 
-from msbench._arrays import Mask
 from msbench.cube.attributes import Attributes
-from msbench.cube.layout import Layout, another_cube
-from msbench.cube.store import LABELS, LOOKUPS, Store, create_store
+from msbench.cube.layout import DESCRIPTIVE, PATHS, another_cube
+from msbench.cube.lookups import BOOKKEEPING
 from msbench.errors import InputError
+
+
+def local_path(cube: str | Path) -> Path:
+    """Refuse a URL, which `Path` would take for a folder with a colon in its name."""
+    if re.match(r"[A-Za-z][\w+.-]+(::\w+)*:/", str(cube)):
+        raise InputError(
+            f"{cube} is a URL, but a cube needs a file system that can lock and rename. Use a "
+            "local or mounted folder, and copy the finished cube."
+        )
+    return Path(cube).expanduser()
 
 
 def _beside(cube: Path, role: str) -> Path:
@@ -37,6 +45,8 @@ def sole_writer(cube: Path) -> Iterator[None]:
         raise InputError(
             f"another msbench is writing to {cube}; wait for it, or {another_cube()}."
         ) from None
+    except PermissionError:
+        raise InputError(f"{cube} is in a read-only folder; {another_cube()}.") from None
     try:
         _finish_swap(cube)
         yield
@@ -63,36 +73,32 @@ def _finish_swap(cube: Path) -> None:
 
 
 def _keep_users_files(old: Path, cube: Path) -> None:
+    """Go by the metadata alone, as the old cube may be damaged."""
     if not (old / "zarr.json").exists():
         return
-    layout = Store(old).layout()
-    ours = {"zarr.json", "status", "labels", *LOOKUPS, *layout.dims, *layout.metrics}
-    ours.update(layout.algorithm_coordinates())
+    metadata = json.loads((old / "zarr.json").read_bytes())
+    attributes = Attributes.read(metadata["attributes"])
+    identity = attributes.identity
+    records = [*identity.algorithms.values(), *identity.datasets.values()]
+    ours = {
+        *("zarr.json", "seed", "dataset", "algorithm", "date", "seconds", PATHS),
+        *(*BOOKKEEPING, *DESCRIPTIVE, *attributes.scenario.grid, *identity.metrics),
+        *(*identity.daily, *(name for record in records for name in record.swept)),
+    }
     for entry in [entry for entry in old.iterdir() if entry.name not in ours]:
         # A variable that the user added has the old shape, and would stop the cube from opening.
-        is_variable = (entry / "zarr.json").exists() and isinstance(
-            zarr.open(entry, mode="r"), zarr.Array
-        )
+        node = entry / "zarr.json"
+        is_variable = node.exists() and json.loads(node.read_bytes())["node_type"] == "array"
         target = cube / "before-growth" / uuid.uuid4().hex[:8] if is_variable else cube
         target.mkdir(parents=True, exist_ok=True)
         entry.rename(target / entry.name)
 
 
-def rebuild(
-    path: Path, layout: Layout, attributes: Attributes, status: NDArray[np.int8], kept: Mask | None
-) -> None:
-    """Replace the cube with one of this layout. Needs `sole_writer`.
-
-    `kept` marks the runs, in the new layout, whose results are copied. With None the old cube, if
-    there is one, is not read.
-    """
+def swap_in(path: Path, build: Callable[[Path], None]) -> None:
+    """Replace the cube, if there is one, with what `build(folder)` makes. Needs `sole_writer`."""
     cube, new = path.resolve(), _beside(path, "new")
     try:
-        target = create_store(new, layout, attributes)
-        target["status"][:] = status
-        if kept is not None:
-            _copy_results(Store(cube), target, layout, kept)
-        target.consolidate()
+        build(new)
     except BaseException:
         shutil.rmtree(new, ignore_errors=True)
         raise
@@ -100,24 +106,3 @@ def rebuild(
         cube.rename(_beside(cube, "old"))
     new.rename(cube)
     _finish_swap(cube)
-
-
-def _copy_results(source: Store, target: Store, layout: Layout, all_kept: Mask) -> None:
-    stored = source.layout()
-    for name, table in LOOKUPS.items():
-        target[name].attrs[table] = source[name].attrs[table]
-    names = [*LOOKUPS, *stored.metrics]
-    if stored.has_labels:
-        target[LABELS].resize((*layout.shape, source[LABELS].shape[-1]))
-        names.append(LABELS)
-    positions = layout.positions(stored)
-    for name in names:
-        old, new = source[name], target[name]
-        for start in range(0, stored.seeds, new.chunks[0]):
-            seeds = slice(start, min(start + new.chunks[0], stored.seeds))
-            kept = all_kept[seeds]
-            if kept.any():
-                block = np.full((len(kept), *new.shape[1:]), new.fill_value, dtype=new.dtype)
-                block[np.ix_(np.arange(len(kept)), *positions)] = old[seeds]
-                block[~kept] = new.fill_value
-                new[seeds] = block

@@ -2,29 +2,57 @@
 
 import json
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from msbench._arrays import Indices
 from msbench.cube.attributes import AlgorithmIdentity, DataIdentity, Identity
+from msbench.cube.lookups import BOOKKEEPING
+from msbench.cube.status import Status
 from msbench.errors import InputError, argument
 
 MAX_RUNS = 50_000_000
 EVERYTHING = "all"  # as a label to rerun
+DATASET = "datasets."  # before a data set's label, to rerun it
+# The coordinates that are neither axes nor swept parameters.
+DESCRIPTIVE = ("method", "entry", "sees_truth", "generator", "dataset_entry", "seeds_vary")
+PATHS = "labels"  # the group of label paths
+RESERVED = {
+    *(*BOOKKEEPING, *DESCRIPTIVE, PATHS),
+    *("seed", "dataset", "algorithm", "date", "step", "truth", "seconds"),
+}
+# Dates are stored as NumPy holds them.
+NO_DATE = np.iinfo(np.int64).min
+DATE_UNITS = {"units": "nanoseconds since 1970-01-01", "calendar": "proleptic_gregorian"}
+
+_Swept = TypeVar("_Swept", AlgorithmIdentity, DataIdentity)
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    dtype: str
+    fill: float
+    attributes: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`axes` has the grid's coordinates and then `algorithm`; seeds count from zero."""
+    """`axes` has the coordinates after `seed`: any `dataset`, the grid's, and `algorithm`.
 
-    seeds: int
+    `metrics` and `daily` have the attributes of each variable. `steps` is the length of the
+    longest label path, or 0 where none are stored.
+    """
+
+    seeds: Sequence[int]
     axes: dict[str, list[Any]]
     identity: Identity
-    metrics: dict[str, dict[str, str]]
-    has_labels: bool
+    metrics: dict[str, dict[str, Any]]
+    steps: int = 0
+    daily: dict[str, dict[str, Any]] = field(default_factory=dict)
+    dates: Sequence[int] = ()
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -32,76 +60,157 @@ class Layout:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.seeds, *map(len, self.axes.values()))
+        return (len(self.seeds), *map(len, self.axes.values()))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        runs = dict(zip(self.dims, self.shape, strict=True))
+        return runs | {"step": self.steps, "date": len(self.dates)}
 
     def positions(self, part: "Layout") -> list[Indices]:
-        """Return where each of `part`'s coordinates lies here, along each axis after `seed`."""
+        """Return where each of `part`'s coordinates lies here, along each of `dims`."""
         lookups = {name: {v: i for i, v in enumerate(values)} for name, values in self.axes.items()}
-        return [np.array([at[v] for v in part.axes[name]]) for name, at in lookups.items()]
+        seeds = np.searchsorted(as_array(self.seeds), as_array(part.seeds))
+        return [seeds, *(np.array([at[v] for v in part.axes[n]]) for n, at in lookups.items())]
 
-    def algorithm_coordinates(self) -> dict[str, list[Any]]:
+    def variables(self) -> dict[str, Variable]:
+        """Return every array but the coordinates, by its path in the store."""
+        runs, markets = self.dims, self.dims[:-1]
+        flags = {
+            "long_name": "What became of the run",
+            "flag_values": [int(status) for status in Status],
+            "flag_meanings": " ".join(status.name.lower() for status in Status),
+        }
+        variables = {
+            "status": Variable(runs, "int8", 0, flags),
+            "reason": Variable(runs, "int16", 0, {"long_name": "Index into messages"}),
+            "processor": Variable(runs, "int16", 0, {"long_name": "Index into models"}),
+            "checksum": Variable(runs, "int32", 0, {"long_name": "Of the message and the model"}),
+        }
+        for name, about in self.metrics.items():
+            variables[name] = Variable(runs, "float64", np.nan, about)
+        for name, about in self.daily.items():
+            variables[name] = Variable((*runs, "date"), "float32", np.nan, about)
+        if self.steps:
+            found = {"long_name": "Label path, padded with -1"}
+            true = {"long_name": "True path, -1 where unknown"}
+            variables |= {
+                f"{PATHS}/labels": Variable((*runs, "step"), "int32", -1, found),
+                f"{PATHS}/truth": Variable((*markets, "step"), "int32", -1, true),
+                f"{PATHS}/date": Variable((*markets, "step"), "int64", NO_DATE, DATE_UNITS),
+            }
+        return variables
+
+    def descriptions(self) -> dict[str, tuple[tuple[str, ...], Any]]:
+        """Return the dimensions and values of the coordinates that are not axes."""
         algorithms = [self.identity.algorithms[label] for label in self.axes["algorithm"]]
-        coordinates = {key: [getattr(a, key) for a in algorithms] for key in ("method", "entry")}
-        for name in dict.fromkeys(name for a in algorithms for name in a.swept):
-            values = [a.swept.get(name) for a in algorithms]
-            if all(value is None or type(value) in (int, float) for value in values):
-                coordinates[name] = [math.nan if v is None else float(v) for v in values]
-            else:
-                coordinates[name] = ["" if v is None else str(v) for v in values]
-        return coordinates
+        along = {"algorithm": _describe(algorithms, ("method", "entry", "sees_truth"))}
+        if "dataset" not in self.axes:
+            scalars = {"seeds_vary": ((), self.identity.data.seeds_vary)}
+        else:
+            datasets = [self.identity.datasets[label] for label in self.axes["dataset"]]
+            along["dataset"], scalars = _describe(datasets, ("generator", "seeds_vary")), {}
+            along["dataset"]["dataset_entry"] = [data.entry for data in datasets]
+        return {k: ((dim,), v) for dim, each in along.items() for k, v in each.items()} | scalars
+
+
+def _describe(records: list[_Swept], fields: Iterable[str]) -> dict[str, list[Any]]:
+    coordinates = {key: [getattr(record, key) for record in records] for key in fields}
+    for name in dict.fromkeys(name for record in records for name in record.swept):
+        values = [record.swept.get(name) for record in records]
+        if all(value is None or type(value) in (int, float) for value in values):
+            coordinates[name] = [math.nan if v is None else float(v) for v in values]
+        else:
+            coordinates[name] = ["" if v is None else str(v) for v in values]
+    return coordinates
+
+
+def as_array(seeds: Sequence[int]) -> Indices:
+    return np.arange(seeds.start, seeds.stop) if isinstance(seeds, range) else np.array(seeds)
+
+
+def as_seeds(values: Indices) -> Sequence[int]:
+    """Return consecutive seeds as a range, since there may be millions."""
+    if (np.diff(values) == 1).all():
+        return range(int(values[0]), int(values[-1]) + 1)
+    return values.tolist()
 
 
 def another_cube() -> str:
     return f"choose another {argument('out')}"
 
 
+class Mixed(InputError):
+    """`changes` say how two sets of results differ; `reruns` are the labels that they concern."""
+
+    def __init__(self, changes: list[str], reruns: list[str]) -> None:
+        super().__init__(changes, reruns)
+        self.changes, self.reruns = changes, reruns
+
+    def __str__(self) -> str:
+        return "\n  ".join(["its results would be mixed with different ones.", *self.changes])
+
+
 def check_same_study(stored: Layout, wanted: Layout) -> None:
     """Refuse what no rerun can mend."""
     if (task := stored.identity.task) != wanted.identity.task:
-        raise InputError(f"it holds a study of the {task} task; {another_cube()}.")
+        raise InputError(f"it holds a study of the {task} task, not {wanted.identity.task}")
     if set(stored.axes) != set(wanted.axes):
         theirs, ours = (", ".join(layout.dims) for layout in (stored, wanted))
-        raise InputError(
-            f"its axes are ({theirs}) and this scenario's are ({ours}). "
-            f"Other axes need a new cube; {another_cube()}."
-        )
+        raise InputError(f"its axes are ({theirs}), not ({ours}). Other axes need a new cube")
 
 
-def merge(stored: Layout, wanted: Layout, replaced: Collection[str]) -> Layout:
+def merge(stored: Layout, wanted: Layout, replaced: Collection[str] = ()) -> Layout:
     """Return the layout that holds both, or refuse to mix results that do not belong together."""
     old, new = stored.identity, wanted.identity
-    algorithms = _as_defined_now(old, new)
-    _refuse_changes(old, new.replace(algorithms=algorithms), replaced)
-    identity = new.replace(
-        data=new.data.replace(files=old.data.files | new.data.files),
-        algorithms=old.algorithms | algorithms,
+    new = new.replace(algorithms=_as_defined_now(old.algorithms, new.algorithms))
+    if new.datasets:
+        new = new.replace(datasets=_as_defined_now(old.datasets, new.datasets))
+    _refuse_changes(old, new, replaced)
+    data = old.all_data | new.all_data
+    for label, before in old.all_data.items():
+        if DATASET + label not in replaced:
+            # That seeds vary nothing may have come to light only in a run.
+            varies = "nothing" if before.seeds_vary == "nothing" else data[label].seeds_vary
+            files = before.files | data[label].files
+            data[label] = data[label].replace(files=files, seeds_vary=varies)
+    daily = stored.daily | wanted.daily
+    identity = new.with_data(data).replace(
+        algorithms=old.algorithms | new.algorithms,
         metrics=old.metrics | new.metrics,
+        daily=list(daily),
     )
-    merged = Layout(
-        seeds=max(stored.seeds, wanted.seeds),
+    merged = replace(
+        stored,
+        seeds=as_seeds(np.union1d(as_array(stored.seeds), as_array(wanted.seeds))),
         axes={
             name: _union(name, values, wanted.axes[name]) for name, values in stored.axes.items()
         },
         identity=identity,
         metrics=stored.metrics | wanted.metrics,
-        has_labels=stored.has_labels or wanted.has_labels,
+        steps=max(stored.steps, wanted.steps),
+        daily=daily,
+        dates=tuple(sorted({*stored.dates, *wanted.dates})),
     )
     if (size := math.prod(merged.shape)) > MAX_RUNS:
-        raise InputError(f"it would grow to {size:,} runs, past the limit of {MAX_RUNS:,}.")
+        raise InputError(f"it would grow to {size:,} runs, past the limit of {MAX_RUNS:,}")
+    swept = [{k for x in each.values() for k in x.swept} for each in (identity.algorithms, data)]
+    for name in (swept[0] & swept[1]) | ((swept[0] | swept[1]) & {*merged.metrics, *daily}):
+        raise InputError(f"{name!r} would name both a swept parameter and something else in it")
     return merged
 
 
-def _as_defined_now(old: Identity, new: Identity) -> dict[str, AlgorithmIdentity]:
-    """Return the new algorithms, and the stored points of their sweeps as they would now run."""
-    entries = {algorithm.entry: algorithm for algorithm in new.algorithms.values()}
+def _as_defined_now(old: dict[str, _Swept], new: dict[str, _Swept]) -> dict[str, _Swept]:
+    """Return the new records, and the stored points of their sweeps as they would now run."""
+    entries = {record.entry: record for record in new.values()}
     points = {}
-    for label, stored in old.algorithms.items():
+    for label, stored in old.items():
         if (entry := entries.get(stored.entry)) is not None:
             swept = {*stored.swept, *entry.swept}
             params = {key: value for key, value in entry.params.items() if key not in swept}
             params |= {key: value for key, value in stored.params.items() if key in swept}
             points[label] = entry.replace(params=params, swept=stored.swept)
-    return points | new.algorithms
+    return points | new
 
 
 def _union(axis: str, old: list[Any], new: list[Any]) -> list[Any]:
@@ -110,7 +219,7 @@ def _union(axis: str, old: list[Any], new: list[Any]) -> list[Any]:
     if kinds == {str}:
         return values
     if str in kinds:
-        raise InputError(f"its {axis} axis would mix text and numbers; {another_cube()}.")
+        raise InputError(f"its {axis} axis would mix text and numbers")
     return sorted(map(float, values) if float in kinds else values)
 
 
@@ -137,20 +246,20 @@ def _code_changes(
 
 
 def _refuse_changes(old: Identity, new: Identity, replaced: Collection[str]) -> None:
-    data = _code_changes(old.data, new.data, "generator")
-    data += _changes(old.data.files, new.data.files, old.data.files.keys() & new.data.files.keys())
+    evaluation = _changes(old.evaluation, new.evaluation, {*old.evaluation, *new.evaluation})
     metrics = _changes(old.metrics, new.metrics, old.metrics.keys() & new.metrics.keys())
-    lines = [f"data: {c}" for c in data] + [f"version of the metric {c}" for c in metrics]
-    reruns = [EVERYTHING] if lines else []
+    found = [(EVERYTHING, f"evaluation: {change}") for change in evaluation]
+    found += [(EVERYTHING, f"version of the metric {change}") for change in metrics]
+    for label, data in new.all_data.items():
+        if (before := old.all_data.get(label)) and DATASET + label not in replaced:
+            changes = _code_changes(before, data, "generator")
+            changes += _changes(before.files, data.files, before.files.keys() & data.files.keys())
+            rerun, name = (DATASET + data.entry, DATASET + label) if label else (EVERYTHING, "data")
+            found += [(rerun, f"{name}: {change}") for change in changes]
     for label, algorithm in new.algorithms.items():
         if label in old.algorithms and label not in replaced:
             changes = _code_changes(old.algorithms[label], algorithm, "method")
-            lines += [f"{label}: {change}" for change in changes]
-            reruns += [algorithm.entry] if changes and EVERYTHING not in reruns else []
-    if lines:
-        rerun = argument("rerun", list(dict.fromkeys(reruns)))
-        raise InputError(
-            "its results would be mixed with different ones.\n  "
-            + "\n  ".join(lines)
-            + f"\nAdd `{rerun}` to discard and replace them, or {another_cube()}."
-        )
+            found += [(algorithm.entry, f"{label}: {change}") for change in changes]
+    if found:
+        reruns = list(dict.fromkeys(rerun for rerun, _ in found))
+        raise Mixed([line for _, line in found], [EVERYTHING] if EVERYTHING in reruns else reruns)

@@ -1,22 +1,26 @@
 """A cube on disk: plain Zarr, format 3, consolidated. docs/cube.md describes the format."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import ZstdCodec
 
 from msbench._arrays import Indices
 from msbench.cube.attributes import Attributes
-from msbench.cube.layout import Layout
-from msbench.cube.status import Status
-from msbench.errors import InputError
+from msbench.cube.damage import ALL_CHUNKS_WRITTEN
+from msbench.cube.layout import DATE_UNITS, PATHS, Layout, as_array
+from msbench.cube.lookups import LOOKUPS
+from msbench.cube.permissions import StoreLike, make_folder_like
 
-LABELS = "labels/labels"
-LOOKUPS = {"reason": "messages", "processor": "models"}
+# A missing chunk is then known to be a lost one.
+_KEEP_EMPTY: Any = {"write_empty_chunks": True}
+_COMPRESSOR = ZstdCodec(checksum=True)
+Row = tuple[Indices | slice, Any]  # where values go along the last axis, and the values
 _RUNS_PER_CHUNK = 32_768
 _PATHS_PER_CHUNK = 128
 _STEPS_PER_CHUNK = 2048
@@ -40,53 +44,86 @@ def _chunks(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
 
 
 class Store:
-    """Reads metadata from each array, since the consolidated copy may be a step behind."""
+    """A cube open for writing. What is written gets the permissions of `like`, or its own."""
 
-    def __init__(self, path: Path, *, writable: bool = False) -> None:
-        self.path = path
-        self._root = zarr.open_group(path, mode="r+" if writable else "r", use_consolidated=False)
+    def __init__(self, path: Path, like: Path | None = None) -> None:
+        self._files = StoreLike(path, like)
         self._arrays: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._arrays:
-            self._arrays[name] = self._root[name]
+            array = zarr.open_array(self._files, path=name, mode="r+", zarr_format=3)
+            self._arrays[name] = array.with_config(_KEEP_EMPTY)
         return self._arrays[name]
 
-    @property
-    def attributes(self) -> Attributes:
-        return Attributes.read(self._root.attrs)
-
-    def layout(self) -> Layout:
-        identity = self.attributes.identity
-        names = ["status", *LOOKUPS, "seconds", *identity.metrics]
-        status = self["status"] if all(name in self._root for name in names) else None
-        if (
-            status is None
-            or not identity.algorithms
-            or status.metadata.dimension_names[:: status.ndim - 1 or 1] != ("seed", "algorithm")
-            or not np.array_equal(self["seed"][:], np.arange(status.shape[0]))
-        ):
-            raise InputError(f"{self.path} is only a part of an msbench cube.")
-        return Layout(
-            seeds=status.shape[0],
-            axes={name: self[name][:].tolist() for name in status.metadata.dimension_names[1:]},
-            identity=identity,
-            metrics={name: dict(self[name].attrs) for name in ("seconds", *identity.metrics)},
-            has_labels="labels" in self._root,
-        )
+    @classmethod
+    def create(
+        cls,
+        path: Path,
+        like: Path,
+        layout: Layout,
+        attributes: Attributes,
+        tables: Mapping[str, list[str]],
+    ) -> "Store":
+        """Create a cube with no results. The caller writes `status`, and consolidates."""
+        make_folder_like(like, path)
+        store = cls(path, like)
+        stored = _with_layout(attributes, layout).as_stored()
+        root = zarr.create_group(store._files, zarr_format=3, attributes=stored)
+        for group in [root, root.create_group(PATHS)] if layout.steps else [root]:
+            _write_coordinates(group, layout)
+        if layout.daily:
+            _write_coordinate(root, "date", ("date",), layout.dates, DATE_UNITS)
+        sizes, described = layout.sizes, layout.descriptions()
+        for name, (dims, dtype, fill, about) in layout.variables().items():
+            shape = tuple(sizes[dim] for dim in dims)
+            if dims == layout.dims:
+                chunks = _chunks(shape, _RUNS_PER_CHUNK)
+            else:
+                chunks = (*_chunks(shape[:-1], _PATHS_PER_CHUNK), min(shape[-1], _STEPS_PER_CHUNK))
+            named = [key for key, (along, _) in described.items() if set(along) <= set(dims)]
+            table = {LOOKUPS[name]: tables[name]} if name in LOOKUPS else {}
+            store._arrays[name] = root.create_array(
+                name,
+                shape=shape,
+                chunks=chunks,
+                dtype=dtype,
+                fill_value=fill,
+                dimension_names=dims,
+                attributes={**about, **table, "coordinates": " ".join(named)},
+                compressors=_COMPRESSOR,
+                config=_KEEP_EMPTY,
+            )
+        (path / ALL_CHUNKS_WRITTEN).touch()
+        store._files.match(ALL_CHUNKS_WRITTEN)
+        return store
 
     def consolidate(self) -> None:
         with _no_format_warnings():
-            zarr.consolidate_metadata(self.path)
+            zarr.consolidate_metadata(self._files)
 
     def describe(self, attributes: Attributes) -> None:
         """Update root attributes, through a handle that keeps the consolidated metadata."""
         self.consolidate()
         with _no_format_warnings():
-            zarr.open_group(self.path, mode="r+").attrs.update(attributes.as_stored())
+            zarr.open_group(self._files, mode="r+").attrs.update(attributes.as_stored())
 
     def scatter(self, name: str, index: tuple[Indices, ...], values: Any) -> None:
-        """Write one value, or one label path, per run; each chunk is rewritten once."""
+        """Write one value at each index."""
+        for block, members, within in self._chunks_at(name, index):
+            block[tuple(within.T)] = values[members]
+
+    def scatter_rows(self, name: str, index: tuple[Indices, ...], rows: list[Row | None]) -> None:
+        """Replace the row at each index, unless None is given for it."""
+        for block, members, within in self._chunks_at(name, index):
+            for member, at in zip(members, within, strict=True):
+                if (row := rows[member]) is not None:
+                    target = block[tuple(at)]
+                    target[:] = self[name].fill_value
+                    target[row[0]] = row[1]
+
+    def _chunks_at(self, name: str, index: tuple[Indices, ...]) -> Iterator[tuple[Any, Any, Any]]:
+        """Yield each chunk to edit, the indexes in it and their places there; then write it."""
         array = self[name]
         chunks = np.array(array.chunks[: len(index)])
         points = np.column_stack(index)
@@ -97,62 +134,36 @@ class Store:
             corner = corners[members[0]]
             region = tuple(map(slice, corner.tolist(), (corner + chunks).tolist()))
             block = array[region]
-            block[tuple((points[members] - corner).T)] = values[members]
+            yield block, members, points[members] - corner
             array[region] = block
 
 
-def create_store(path: Path, layout: Layout, attributes: Attributes) -> Store:
-    """Create a cube in which every run is pending. The caller consolidates it."""
-    root = zarr.create_group(path, zarr_format=3, attributes=attributes.as_stored())
-    extra = _write_coordinates(root, layout)
-    flags = {
-        "long_name": "What became of the run",
-        "flag_values": [int(status) for status in Status],
-        "flag_meanings": " ".join(status.name.lower() for status in Status),
-    }
-    variables: dict[str, tuple[str, float, dict[str, Any]]] = {
-        "status": ("int8", 0, flags),
-        "reason": ("int16", 0, {"long_name": "Index into messages", "messages": [""]}),
-        "processor": ("int16", 0, {"long_name": "Index into models", "models": [""]}),
-        **{name: ("float64", np.nan, about) for name, about in layout.metrics.items()},
-    }
-    for name, (dtype, fill, about) in variables.items():
-        root.create_array(
-            name,
-            shape=layout.shape,
-            chunks=_chunks(layout.shape, _RUNS_PER_CHUNK),
-            dtype=dtype,
-            fill_value=fill,
-            dimension_names=layout.dims,
-            attributes=about | {"coordinates": extra},
-        )
-    if layout.has_labels:
-        group = root.create_group("labels")
-        _write_coordinates(group, layout)
-        group.create_array(
-            "labels",
-            shape=(*layout.shape, 1),
-            chunks=(*_chunks(layout.shape, _PATHS_PER_CHUNK), _STEPS_PER_CHUNK),
-            dtype="int32",
-            fill_value=-1,
-            dimension_names=(*layout.dims, "step"),
-            attributes={"long_name": "Label path, padded with -1", "coordinates": extra},
-        )
-    return Store(path, writable=True)
+def _with_layout(attributes: Attributes, layout: Layout) -> Attributes:
+    seeds = as_array(layout.seeds)
+    stretches = np.split(seeds, np.flatnonzero(np.diff(seeds) != 1) + 1)
+    axes = {"seed": [[int(each[0]), int(each[-1]) + 1] for each in stretches]} | layout.axes
+    return attributes.replace(identity=layout.identity, axes=axes)
 
 
-def _write_coordinates(group: zarr.Group, layout: Layout) -> str:
-    """Write them all, and return the names of those that are not dimensions."""
-    extra = layout.algorithm_coordinates()
-    coordinates: dict[str, Any] = {"seed": np.arange(layout.seeds)} | layout.axes | extra
-    for name, values in coordinates.items():
-        text = isinstance(values[0], str)
-        data = np.asarray(values, dtype=object if text else None)
-        group.create_array(
-            name,
-            shape=data.shape,
-            chunks=(min(len(data), 2**20),),
-            dtype=str if text else data.dtype,
-            dimension_names=["algorithm" if name in extra else name],
-        )[:] = data
-    return " ".join(extra)
+def _write_coordinates(group: zarr.Group, layout: Layout) -> None:
+    for name, values in {"seed": as_array(layout.seeds), **layout.axes}.items():
+        _write_coordinate(group, name, (name,), values)
+    for name, (dims, values) in layout.descriptions().items():
+        _write_coordinate(group, name, dims, values)
+
+
+def _write_coordinate(
+    group: zarr.Group, name: str, dims: tuple[str, ...], values: Any, attributes: Any = None
+) -> None:
+    text = isinstance(values[0], str)
+    data = np.asarray(values, dtype=object if text else None)
+    group.create_array(
+        name,
+        shape=data.shape,
+        chunks=tuple(min(length, 2**20) for length in data.shape),
+        dtype=str if text else data.dtype,
+        dimension_names=dims,
+        attributes=attributes,
+        compressors=_COMPRESSOR,
+        config=_KEEP_EMPTY,
+    )[...] = data

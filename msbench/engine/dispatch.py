@@ -20,7 +20,7 @@ from msbench.engine.batches import Batches
 from msbench.engine.isolation.worker import BatchReport, empty_report, release
 from msbench.engine.plan import Plan
 from msbench.engine.roster import Roster
-from msbench.engine.runner import Outcome
+from msbench.engine.scoring import Outcome
 from msbench.engine.writer import Writer
 from msbench.errors import InputError
 

@@ -1,83 +1,30 @@
 """The plan: a study's runs, minus those that its cube has finished."""
 
-import pkgutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from msbench._arrays import Indices, Integers, Mask
-from msbench.cube.attributes import (
-    FORMAT,
-    AlgorithmIdentity,
-    Attributes,
-    DataIdentity,
-    Identity,
-    LatestAlgorithm,
-    LatestScenario,
+from msbench.cube.contents import Contents
+from msbench.cube.damage import Damaged
+from msbench.cube.layout import (
+    DATASET,
+    EVERYTHING,
+    Mixed,
+    another_cube,
+    check_same_study,
+    merge,
 )
-from msbench.cube.layout import EVERYTHING, Layout, another_cube, check_same_study, merge
-from msbench.cube.opening import check_is_cube
+from msbench.cube.permissions import is_read_only
 from msbench.cube.status import FAILURES, Status
-from msbench.cube.store import Store
 from msbench.engine.batches import StudyGraph
-from msbench.engine.roster import FINGERPRINT
-from msbench.engine.study import File, Study, as_written, by_content, canonical
-from msbench.engine.task import Task
+from msbench.engine.provenance import layout_of, with_todays_hashes
+from msbench.engine.study import Study
 from msbench.errors import InputError, argument, unknown
 
 _NOMINAL_BATCHES = 1000
-
-
-def _identity(study: Study, task: Task) -> Identity:
-    files = {
-        f"{axis} = {file.written}": file.digest
-        for axis, values in study.grid.items()
-        for file in values
-        if isinstance(file, File)
-    }
-    code, params = study.generator, canonical(study.fixed)
-    data = DataIdentity(generator=code.name, version=code.version, params=params, files=files)
-    algorithms = {
-        variant.label: AlgorithmIdentity(
-            method=variant.code.name,
-            version=variant.code.version,
-            params=as_written(by_content(variant.params)),
-            entry=variant.entry,
-            sees_truth=getattr(task.algorithms.get(variant.code.name), "sees_truth", False),
-            swept=canonical(variant.swept),
-        )
-        for variant in study.variants
-    }
-    return Identity(task=study.task, data=data, algorithms=algorithms, metrics=study.metrics)
-
-
-def _with_todays_hashes(stored: Identity, study: Study) -> Identity:
-    """Format 1 knew plug-ins by another hash. Where that proves them unchanged, replace it."""
-    today = {(c.name, c.format_1_version): c.version for c in study.codes if c.format_1_version}
-    data = stored.data
-    return stored.replace(
-        data=data.replace(version=today.get((data.generator, data.version), data.version)),
-        algorithms={
-            label: a.replace(version=today.get((a.method, a.version), a.version))
-            for label, a in stored.algorithms.items()
-        },
-    )
-
-
-def _layout(study: Study) -> Layout:
-    task: Task = pkgutil.resolve_name(study.task_address)
-    seconds = {"long_name": "Time of the algorithm alone", "better": "lower", "units": "s"}
-    metrics = {"seconds": seconds} | {
-        name: {"long_name": metric.long_name, "better": metric.better}
-        for name, metric in task.metrics.items()
-    }
-    axes = study.axes | {"algorithm": [variant.label for variant in study.variants]}
-    return Layout(study.seeds, axes, _identity(study, task), metrics, study.store_labels)
 
 
 class Plan:
@@ -91,114 +38,104 @@ class Plan:
         self, study: Study, out: Path, *, retry: bool = False, rerun: Sequence[str] = ()
     ) -> None:
         self.study, self.out = study, out
-        self._wanted = self.layout = _layout(study)
-        labels = [variant.label for variant in study.variants]
-        choices = dict.fromkeys([EVERYTHING, *(v.entry for v in study.variants), *labels])
+        self._wanted = self.layout = layout_of(study)
+        choices = [EVERYTHING, *(name for v in study.variants for name in (v.entry, v.label))]
+        choices += [DATASET + name for d in study.datasets for name in (d.entry, d.label) if name]
         for name in rerun:
             if name not in choices:
-                raise unknown(f"label for {argument('rerun')}", name, choices)
-        self.stored: Layout | None = None
+                raise unknown(f"label for {argument('rerun')}", name, dict.fromkeys(choices))
+        self.stored: Contents | None = None
         self._replaced: set[str] = set()
         n_stored = 0
         if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-            n_stored = self._fit_into_cube(rerun)
+            n_stored = self._fit_into_cube(rerun, retry=retry)
         if Path.cwd().is_relative_to(out.resolve()):
             named = argument("out", str(out))
             raise InputError(f"{named} holds the current folder; name a cube, as in study.zarr.")
         self.status = np.full(self.layout.shape, Status.SKIPPED, dtype=np.int8)
         # Where `status` is a result carried over from the stored cube.
         self.kept = np.zeros(self.layout.shape, dtype=bool)
-        before = self._carry_over() if self.stored else None
+        if self.stored:
+            self._carry_over(self.stored, retry=retry)
         self.n_discarded = n_stored - int(np.count_nonzero(self.status == Status.OK))
         self._positions = self.layout.positions(self._wanted)
         self._order = [self._wanted.dims.index(name) for name in self.layout.dims]
         self._todo = self._ask(retry=retry)
-        self.needs_rebuild = self.layout != self.stored or not np.array_equal(before, self.status)
-        self.needs_rebuild |= bool(self._replaced)
+        self.needs_rebuild = (
+            self.stored is None
+            or self.stored.stale
+            or bool(self._replaced)
+            or self.layout != self.stored.layout
+            or not np.array_equal(self.stored.status, self.status)
+        )
         self.n_runs = study.n_runs
         self.n_todo = int(np.count_nonzero(self._todo))
         self.n_done = self.n_runs - self.n_todo
+        self.read_only = out.exists() and is_read_only(out)
+        if self.read_only and self.n_todo:
+            raise InputError(f"{out} is read-only; make it writable, or {another_cube()}.")
 
-    def _fit_into_cube(self, rerun: Sequence[str]) -> int:
+    def _fit_into_cube(self, rerun: Sequence[str], *, retry: bool) -> int:
         """Merge the cube's layout with the study's, and return how many results it holds."""
         try:
-            check_is_cube(self.out)
-            store = Store(self.out)
-            stored = store.layout()
-            stored = replace(stored, identity=_with_todays_hashes(stored.identity, self.study))
+            stored = Contents.read(self.out, salvage=retry or EVERYTHING in rerun)
+        except Damaged:
+            if EVERYTHING not in rerun or not self.out.is_dir():
+                raise
+            return 0
         except InputError as error:
             raise InputError(f"{error} It was left as it is; {another_cube()}.") from None
+        if not self.out.is_dir():
+            raise InputError(f"{self.out} is a zip file; unzip it to add to it.")
         try:
-            check_same_study(stored, self._wanted)
+            check_same_study(stored.layout, self._wanted)
             if EVERYTHING not in rerun:
+                identity = stored.layout.identity
+                entries = {label: each.entry for label, each in identity.algorithms.items()}
+                entries |= {
+                    DATASET + k: DATASET + each.entry for k, each in identity.datasets.items()
+                }
                 # An entry stands for every point ever swept under it.
-                known = stored.identity.algorithms
-                self._replaced = {k for k in known if k in rerun or known[k].entry in rerun}
-                self.stored, self.layout = stored, merge(stored, self._wanted, self._replaced)
+                self._replaced = {k for k, entry in entries.items() if k in rerun or entry in rerun}
+                before = with_todays_hashes(stored.layout, self.study)
+                self.stored, self.layout = stored, merge(before, self._wanted, self._replaced)
+        except Mixed as error:
+            raise InputError(
+                f"cannot add to {self.out}: {error}\nAdd `{argument('rerun', error.reruns)}` to "
+                f"discard and replace them, or {another_cube()}."
+            ) from None
         except InputError as error:
-            raise InputError(f"cannot add to {self.out}: {error}") from None
-        return int(np.count_nonzero(store["status"][:] == Status.OK))
+            raise InputError(f"cannot add to {self.out}: {error}; {another_cube()}.") from None
+        return int(np.count_nonzero(stored.status == Status.OK))
 
-    def _carry_over(self) -> NDArray[np.int8]:
-        assert self.stored is not None
-        store = Store(self.out)
-        status = store["status"][:]
-        # A skipped run has a reason when it was tried and did not apply.
-        finished = (status != Status.PENDING) & (
-            (status != Status.SKIPPED) | (store["reason"][:] > 0)
-        )
-        finished[..., np.isin(self.stored.axes["algorithm"], list(self._replaced))] = False
-        region = np.ix_(np.arange(self.stored.seeds), *self.layout.positions(self.stored))
+    def _carry_over(self, stored: Contents, *, retry: bool) -> None:
+        finished, axes = stored.finished(), stored.layout.axes
+        finished[..., np.isin(axes["algorithm"], list(self._replaced))] = False
+        if "dataset" in axes:
+            finished[:, [DATASET + label in self._replaced for label in axes["dataset"]]] = False
+        region = np.ix_(*self.layout.positions(stored.layout))
         self.kept[region] = finished
-        self.status[region] = np.where(finished, status, np.int8(Status.SKIPPED))
-        return status
+        self.status[region] = np.where(finished, stored.status, np.int8(Status.SKIPPED))
+        self._failed = np.zeros_like(self.kept)
+        if retry:
+            metric_failed = (stored.status == Status.OK) & (stored.cube["reason"].to_numpy() > 0)
+            self._failed[region] = np.isin(stored.status, FAILURES) | metric_failed
 
     def _ask(self, *, retry: bool) -> Mask:
         """Mark the study's unfinished runs pending, and return them by run number."""
-        seeds = np.arange(self.study.seeds)
-        region = np.ix_(seeds, *self._positions)
+        region = np.ix_(*self._positions)
         status, kept = self.status[region], self.kept[region]
         limits = np.array([variant.seeds for variant in self.study.variants])
-        asked = seeds.reshape(-1, *[1] * (status.ndim - 1)) < limits
-        todo = asked & (~kept | np.isin(status, FAILURES)) if retry else asked & ~kept
+        asked = np.arange(self.study.seeds).reshape(-1, *[1] * (status.ndim - 1)) < limits
+        todo = asked & (~kept | self._failed[region] if retry and self.stored else ~kept)
         status[todo], kept[todo] = Status.PENDING, False
         self.status[region], self.kept[region] = status, kept
         return todo.transpose(np.argsort(self._order)).ravel()
 
-    def attributes(self) -> Attributes:
-        """Return the root attributes that describe this study, run here and now."""
-        study = self.study
-        algorithms = {
-            v.label: LatestAlgorithm(method=v.code.name, params=as_written(v.params), seeds=v.seeds)
-            for v in study.variants
-        }
-        scenario = LatestScenario(
-            task=study.task,
-            seeds=study.seeds,
-            timeout=study.timeout,
-            store_labels=study.store_labels,
-            data={"generator": study.generator.name} | as_written(study.fixed),
-            grid=study.axes,
-            algorithms=algorithms,
-        )
-        libraries = {name: version(name) for name in ("dask", "distributed", "xarray", "zarr")}
-        libraries |= {name: v for code in study.codes for name, v in code.libraries.items()}
-        return Attributes(
-            msbench_format=FORMAT,
-            task=study.task,
-            name=study.name,
-            source=study.source,
-            headline=next(iter(study.metrics)),
-            scenario=scenario,
-            versions=FINGERPRINT | libraries,
-            identity=self.layout.identity,
-        )
-
     def cube_index(self, runs: Integers) -> tuple[Indices, ...]:
         """Return where runs belong in the cube, whose axes may be longer and in another order."""
         index = np.unravel_index(runs, self.study.shape)
-        seed, *others = (index[axis] for axis in self._order)
-        return (seed, *(at[i] for at, i in zip(self._positions, others, strict=True)))
+        return tuple(at[index[axis]] for at, axis in zip(self._positions, self._order, strict=True))
 
     def next_runs(self, start: int, count: int) -> Integers:
         """Return about `count` unfinished runs from number `start` on, ending with a market."""

@@ -1,32 +1,23 @@
-"""Generates a market, runs an algorithm on it and scores the result."""
+"""Generates a market, and runs an algorithm on it."""
 
 import copy
 import json
-import math
 import pkgutil
 import random
 from collections.abc import Callable
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from msbench._parameters import declared
 from msbench.engine.plugins import contained, load_plugin
 from msbench.engine.roster import vet
+from msbench.engine.scoring import Scorer
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
-
-
-class Outcome(NamedTuple):
-    """What became of one run. `scores` has the seconds, then each of the task's metrics."""
-
-    status: int  # A Status, which would be slower to send.
-    reason: str = ""
-    scores: list[float] | None = None
-    labels: NDArray[np.int32] | None = None
 
 
 def _key(*parts: Any) -> int:
@@ -43,6 +34,12 @@ def _seed_globals(key: int) -> None:
     random.seed(key)
 
 
+def _random_states(rng: np.random.Generator) -> Any:
+    legacy: Any = np.random.get_state()  # noqa: NPY002
+    spawned = getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)
+    return rng.bit_generator.state, spawned, legacy[1].tobytes(), legacy[2], random.getstate()
+
+
 class Runner:
     """Holds a study's loaded code. Files are copied into `folder`, or with None used in place."""
 
@@ -51,10 +48,15 @@ class Runner:
         self.task: Task = pkgutil.resolve_name(study.task_address)
         self._folder = folder
         self._cell = lru_cache(4096)(self._describe_cell)
-        self._make = self._load(study.generator, self.task.generators)
+        self._makers = [self._load(data.code, self.task.generators) for data in study.datasets]
         self._methods = [self._load(v.code, self.task.algorithms) for v in study.variants]
         self._method_keys = [_key(variant.code.name) for variant in study.variants]
         vet(study.metrics, {name: metric.version for name, metric in self.task.metrics.items()})
+        plugins = {m.label: m.code for m in study.own_metrics if m.code.is_plugin}
+        metrics = {label: self._load(code, {}) for label, code in plugins.items()}
+        self.scorer = Scorer(study, self.task, metrics, self._local)
+        # Whether the latest sample came from a plug-in that drew no random number.
+        self.ignored_seed = False
 
     def _load(self, code: Code, built_in: Any) -> Any:
         if code.is_plugin:
@@ -68,24 +70,46 @@ class Runner:
     def _local(self, value: Any) -> Any:
         return value.on_disk(self._folder) if isinstance(value, File) else value
 
-    def _describe_cell(self, cell: int) -> tuple[dict[str, Any], int]:
-        params = self.study.cell(cell)
-        return map_leaves(self._local, params), _key(self.study.generator.name, params)
+    def _describe_cell(self, cell: int) -> tuple[dict[str, Any], int, int]:
+        """Return a cell's parameters, the key of its random stream, and its data set's position."""
+        params, position = self.study.cell(cell), self.study.dataset_of(cell)
+        data = self.study.datasets[position]
+        return map_leaves(self._local, params), _key(data.code.name, data.keyed(params)), position
+
+    def generator_code(self, cell: int) -> Code:
+        return self.study.datasets[self._cell(cell)[2]].code
 
     def generate(self, seed: int, cell: int) -> Sample:
-        params, key = self._cell(cell)
-        if not self.study.generator.is_plugin:
-            return self._make.make(_stream(key, seed), **params)
+        params, key, position = self._cell(cell)
+        data, maker, rng = self.study.datasets[position], self._makers[position], _stream(key, seed)
+        self.ignored_seed = False
+        if not data.code.is_plugin:
+            if "evaluation" in declared(maker.make):
+                return maker.make(rng, evaluation=self.study.evaluation, **params)
+            return maker.make(rng, **params)
         _seed_globals(key + seed)
-        make = partial(self._make, **map_leaves(lambda v: v, params))
-        return self.task.as_sample(
-            contained(self.study.generator, make, _stream(key, seed)), params
-        )
+        before = _random_states(rng) if data.seeds_vary is None else None
+        made = contained(data.code, partial(maker, **map_leaves(lambda v: v, params)), rng)
+        self.ignored_seed = before is not None and before == _random_states(rng)
+        return self.task.as_sample(made, params)
 
     def prepare(self, sample: Sample, seed: int, cell: int, position: int) -> Callable[[], Any]:
         """Return the call to time: one algorithm on one sample, with nothing else in it."""
         variant, method = self.study.variants[position], self._methods[position]
-        cell_params, key = self._cell(cell)
+        sees_truth = not variant.code.is_plugin and method.sees_truth
+        evaluation, evaluate = self.study.evaluation, self.task.evaluate
+        if evaluate is None or not evaluation.live:
+            return self._fit(sample if sees_truth else sample.observed, seed, cell, position)
+
+        def fit(seen: Any) -> Any:
+            return self._fit(seen, seed, cell, position)()
+
+        # A fitted plug-in is called again, to filter or to update.
+        return partial(contained, variant.code, evaluate, fit, sample, evaluation, sees_truth)
+
+    def _fit(self, seen: Any, seed: int, cell: int, position: int) -> Callable[[], Any]:
+        variant, method = self.study.variants[position], self._methods[position]
+        cell_params, key, _ = self._cell(cell)
         method_key = self._method_keys[position]
         rng = _stream(key, seed, method_key)
         params = map_leaves(
@@ -93,15 +117,8 @@ class Runner:
             variant.params,
         )
         if not variant.code.is_plugin:
-            seen = sample if method.sees_truth else sample.observed
             return partial(method.fit, seen, rng, **method.fixed, **params)
         _seed_globals(key + seed + method_key)
-        own_copy = copy.deepcopy(sample.observed)
         return partial(
-            contained, variant.code, self.task.call_plugin, method, own_copy, rng, params
+            contained, variant.code, self.task.call_plugin, method, copy.deepcopy(seen), rng, params
         )
-
-    def score(self, result: Any, sample: Sample, seconds: float) -> list[float]:
-        """Return the seconds, then each of the task's metrics."""
-        scores = self.task.score(result, sample, seconds)
-        return [seconds, *(float(scores.get(name, math.nan)) for name in self.study.metrics)]

@@ -5,15 +5,17 @@ import tomllib
 from collections.abc import Mapping
 from datetime import date, time
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from msbench._parameters import Count, Positive, Whole
+from msbench.cube.attributes import SeedsVary
 from msbench.engine.plugins.estimators import is_method
 from msbench.engine.study import map_leaves
+from msbench.engine.task import Mode
 from msbench.errors import InputError, unknown
 
 MAX_BYTES = 10_000_000
@@ -42,16 +44,18 @@ class _Table(BaseModel):
     @classmethod
     def _explain(cls, detail: ErrorDetails) -> str:
         *parents, key = map(str, detail["loc"])
-        name = ".".join([*parents, key])
+        name = ".".join([*parents, key]).replace("seeds.count", "seeds")
         if detail["type"] == "extra_forbidden":
             if not parents:
                 return str(unknown("key", key, [f.alias or k for k, f in cls.model_fields.items()]))
+            annotation: Any = cls.model_fields[parents[0]].annotation
+            fields = (get_args(annotation) or [annotation])[-1].model_fields
+            hint = f" Its own parameters go in `params = {{ {key} = ... }}`."
             return (
-                f"{'.'.join(parents)}: {unknown('key', key, AlgorithmTable.model_fields)} "
-                f"A method's own parameters go in `params = {{ {key} = ... }}`."
+                f"{'.'.join(parents)}: {unknown('key', key, fields)}{hint * ('params' in fields)}"
             )
         if detail["type"] == "missing":
-            return f"`{name}` is missing; {cls.required}."
+            return f"`{'.'.join([*parents, key])}` is missing; {cls.required}."
         wanted = {"dict_type": "be a table", "model_type": "be a table", "list_type": "be a [list]"}
         should = wanted.get(detail["type"], detail["msg"].removeprefix("Input should "))
         return f"{name} = {detail['input']!r}: it should {should}."
@@ -64,16 +68,50 @@ class AlgorithmTable(_Table):
     seeds: _Seeds | None = None
 
 
+class DatasetTable(_Table):
+    generator: Any = None
+    params: dict[str, Any] = {}
+    sweep: dict[str, list[Any]] = {}
+    seeds_vary: SeedsVary | None = None
+
+
+class MetricTable(_Table):
+    method: Any = None
+    params: dict[str, Any] = {}
+    better: Literal["higher", "lower", "neither"] | None = None
+    bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    long_name: str | None = None
+
+
+class EvaluationTable(_Table):
+    mode: Mode | None = None
+    warm_up: _Seeds | None = None
+    refit: _Seeds | None = None
+
+
+class SeedsTable(_Table):
+    start: Annotated[Whole, Field(lt=2**53), BeforeValidator(_whole)] = 0
+    count: _Seeds
+
+
 class Scenario(_Table):
-    required = "a scenario needs `seeds` at the top, [data] and [algorithms]"
+    required = "a scenario needs `seeds` at the top, [data] or [datasets.NAME], and [algorithms]"
 
     task: str = "states"
-    seeds: _Seeds
+    seeds: SeedsTable
     timeout: Positive | None = None
     store_labels: bool = False
-    data: dict[str, Any]
+    data: dict[str, Any] | None = None
+    datasets: dict[str, DatasetTable] = {}
     grid: dict[str, list[Any]] = {}
     algorithms: dict[str, AlgorithmTable]
+    metrics: dict[str, MetricTable] = {}
+    evaluation: EvaluationTable = EvaluationTable()
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _from_count(cls, seeds: Any) -> Any:
+        return seeds if isinstance(seeds, dict) else {"count": seeds}
 
 
 class ClusterFile(_Table):

@@ -5,10 +5,14 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from msbench.cube.attributes import SeedsVary
+from msbench.engine.task import Evaluation, Metric
 
 
 def digest(content: bytes) -> str:
@@ -83,52 +87,112 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class DataVariant:
+    """One position along `dataset`, or with an empty label the scenario's `[data]`.
+
+    `defaults` has the parameters that stay out of the random stream while they have that value.
+    `seeds_vary` is None where it is not declared, and has to be observed.
+    """
+
+    label: str
+    entry: str
+    code: Code
+    fixed: dict[str, Any]
+    grid: dict[str, list[Any]]
+    swept: dict[str, Any]
+    defaults: dict[str, Any]
+    seeds_vary: SeedsVary | None
+
+    def keyed(self, params: dict[str, Any]) -> dict[str, Any]:
+        """Return those of `params` that the random stream depends on, in canonical form."""
+        values = canonical(params).items()
+        return {k: v for k, v in values if k not in self.defaults or v != self.defaults[k]}
+
+
+@dataclass(frozen=True)
+class OwnMetric:
+    """A metric that the scenario asks for: a plug-in, or a built-in with parameters."""
+
+    label: str
+    code: Code
+    params: dict[str, Any]
+    declared: Metric
+
+    @property
+    def version(self) -> str:
+        params = json.dumps(canonical(self.params), sort_keys=True) if self.params else ""
+        return f"{self.code.name} {self.code.version} {params}".strip()
+
+
+@dataclass(frozen=True)
 class Study:
-    """Runs are numbered in C order over `shape`, so counting up goes seed by seed."""
+    """Runs are numbered in C order over `shape`, so counting up goes seed by seed.
+
+    `seeds` counts them from `first_seed`. `metrics` has the versions of the task's metrics.
+    """
 
     name: str
     source: str
     task: str
     task_address: str
     seeds: int
+    first_seed: int
     timeout: float | None
     store_labels: bool
-    generator: Code
-    fixed: dict[str, Any]
-    grid: dict[str, list[Any]]
+    evaluation: Evaluation
+    datasets: list[DataVariant]
     variants: list[Variant]
     metrics: dict[str, int]
+    own_metrics: list[OwnMetric]
 
     @property
     def codes(self) -> list[Code]:
-        return [self.generator, *(variant.code for variant in self.variants)]
+        return [part.code for part in (*self.datasets, *self.variants, *self.own_metrics)]
 
     @property
-    def grid_shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.grid.values()))
+    def score_names(self) -> list[str]:
+        """What an outcome's scores are, in order."""
+        return list(dict.fromkeys(["seconds", *self.metrics, *(m.label for m in self.own_metrics)]))
+
+    @property
+    def grid(self) -> dict[str, list[Any]]:
+        """The grid as the cube labels it."""
+        return {
+            name: as_written(values) if isinstance(values[0], File) else values
+            for name, values in self.datasets[0].grid.items()
+        }
+
+    @property
+    def axes(self) -> dict[str, list[Any]]:
+        """The axes between `seed` and `algorithm`, whose cells each have their own markets."""
+        labels = [data.label for data in self.datasets]
+        return ({"dataset": labels} if labels[0] else {}) | self.grid
+
+    @cached_property
+    def cell_shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes.values()))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.seeds, *self.grid_shape, len(self.variants))
+        return (self.seeds, *self.cell_shape, len(self.variants))
 
     @property
     def n_cells(self) -> int:
-        return math.prod(self.grid_shape)
+        return math.prod(self.cell_shape)
 
     @property
     def n_runs(self) -> int:
         return self.n_cells * sum(variant.seeds for variant in self.variants)
 
-    @property
-    def axes(self) -> dict[str, list[Any]]:
-        """The grid as the cube labels it."""
-        return {name: as_written(values) for name, values in self.grid.items()}
+    def dataset_of(self, cell: int) -> int:
+        return cell * len(self.datasets) // self.n_cells
 
     def cell(self, number: int) -> dict[str, Any]:
-        """Return every generator parameter of one cell of the grid."""
-        positions = np.unravel_index(number, self.grid_shape)
-        axes = zip(self.grid.items(), positions, strict=True)
-        return self.fixed | {name: values[at] for (name, values), at in axes}
+        """Return every generator parameter of one cell."""
+        data = self.datasets[self.dataset_of(number)]
+        positions = np.unravel_index(number, (len(self.datasets), *map(len, data.grid.values())))
+        axes = zip(data.grid.items(), positions[1:], strict=True)
+        return data.fixed | {name: values[at] for (name, values), at in axes}
 
 
 def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:

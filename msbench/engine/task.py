@@ -96,7 +96,8 @@ class Algorithm:
 class Metric:
     """A score. `timing` marks one that depends on the clock, and so differs between runs.
 
-    `bounds` are the least and the greatest value that it can take.
+    `bounds` are the least and the greatest value that it can take. With `compute`, a function like
+    a user's metric, scenarios can ask for it with other parameters.
     """
 
     long_name: str
@@ -104,6 +105,7 @@ class Metric:
     version: int = 1
     timing: bool = False
     bounds: tuple[float, float] = (-math.inf, math.inf)
+    compute: Callable[..., float] | None = None
 
 
 def _truth_and_result(result: Any, sample: Sample) -> dict[str, Any]:
@@ -117,7 +119,8 @@ class Task:
     `score(result, sample, seconds)` returns metrics by name; one left out is NaN. It raises for a
     malformed result. `call_plugin(plugin, observed, rng, params)` runs a user's function or
     estimator class. `as_sample(value, params)` wraps what a user's `generator(rng, **params)`
-    returned. `label_path(result)` gives the integers stored when a scenario asks for labels.
+    returned. `label_path(result)` gives the integers stored when a scenario asks for labels,
+    and `true_path(sample)` those stored beside them.
 
     A score named in `daily`, which gives its long name, is an array with a value for each row of
     the sample. Any other undeclared score is a number of the method's own, and becomes a metric.
@@ -136,6 +139,7 @@ class Task:
     call_plugin: Callable[[Any, Any, np.random.Generator, Mapping[str, Any]], Any]
     as_sample: Callable[[Any, Mapping[str, Any]], Sample]
     label_path: Callable[[Any], NDArray[np.integer]] | None = None
+    true_path: Callable[[Sample], NDArray[np.integer] | None] | None = None
     daily: Mapping[str, str] = field(default_factory=dict)
     metric_inputs: Callable[[Any, Sample], Mapping[str, Any]] = _truth_and_result
     inputs: tuple[str, ...] = ()

@@ -6,41 +6,47 @@ import time
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from msbench._arrays import Integers
+from msbench._arrays import Indices, Integers
 from msbench.cube.attributes import Attributes
-from msbench.cube.growth import rebuild
-from msbench.cube.layout import EVERYTHING
-from msbench.cube.store import LABELS, LOOKUPS, Store
+from msbench.cube.contents import Contents, rebuild
+from msbench.cube.layout import EVERYTHING, PATHS, Layout
+from msbench.cube.lookups import LOOKUPS, Table, checksum
+from msbench.cube.store import Row, Store
 from msbench.engine.plan import Plan
-from msbench.engine.runner import Outcome
+from msbench.engine.provenance import attributes_of, grown_by
+from msbench.engine.scoring import Details, Outcome
 from msbench.errors import argument
 
 _MOST_BUFFERED_RUNS = 100_000
-_MOST_BUFFERED_LABELS = 10_000_000
-# Messages can hold a different number each time; past this many, only their kind is kept.
-_MOST_MESSAGES = 2000
+_MOST_BUFFERED_VALUES = 10_000_000
+_BLANK: Row = (slice(0), [])
 
 logger = logging.getLogger(__name__)
 
 
-def prepare(plan: Plan) -> Store:
-    """Make the cube match the plan, and return it ready for results. Needs `sole_writer`."""
-    attributes, kept = plan.attributes(), None
+def prepare(plan: Plan) -> None:
+    """Make the cube match the plan. Needs `sole_writer`."""
+    if plan.read_only:
+        return
+    attributes, sources = attributes_of(plan.study), []
     if plan.stored is not None:
         for partial in plan.out.rglob("*.partial"):
             partial.unlink()
-        attributes = _continued(Store(plan.out).attributes, attributes, adding=plan.n_todo > 0)
-        kept = plan.kept
-        if plan.study.store_labels and not plan.stored.has_labels and kept.any():
+        attributes = _continued(plan.stored.attributes, attributes, adding=plan.n_todo > 0)
+        sources = [(plan.stored, plan.kept)]
+        before = plan.stored.layout
+        lacking = [m.label for m in plan.study.own_metrics if m.label not in before.metrics]
+        lacking += ["stored labels"] * (plan.study.store_labels and not before.steps)
+        if lacking and plan.kept.any():
             rerun = argument("rerun", EVERYTHING)
-            logger.warning("Finished runs have no stored labels; `%s` computes them.", rerun)
+            logger.warning(
+                "Finished runs have no %s; `%s` computes them.", " or ".join(lacking), rerun
+            )
     if plan.needs_rebuild:
-        rebuild(plan.out, plan.layout, attributes, plan.status, kept)
+        rebuild(plan.out, plan.layout, attributes, plan.status, sources)
     else:
-        Store(plan.out, writable=True).describe(attributes)
-    return Store(plan.out, writable=True)
+        Store(plan.out).describe(attributes)
 
 
 def _continued(stored: Attributes, new: Attributes, *, adding: bool) -> Attributes:
@@ -60,21 +66,20 @@ class Writer:
     """Needs `sole_writer`. Old results are discarded only once there is a new one to store."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._tables: dict[str, dict[str, int]] = {}
+        self._plan, self._layout = plan, plan.layout
+        self._tables: dict[str, Table] = {}
         if not plan.n_discarded:
             self._open()
         self._runs: list[Integers] = []
         self._outcomes: list[Outcome] = []
         self._processors: list[int] = []
-        self._n_labels = 0
+        self._n_values = 0
         self._due = 0.0
 
     def _open(self) -> None:
-        self._store = prepare(self._plan)
-        for name, table in LOOKUPS.items():
-            texts = self._store[name].attrs[table]
-            self._tables[name] = {text: code for code, text in enumerate(texts)}
+        prepare(self._plan)
+        self._store = Store(self._plan.out)
+        self._tables = {k: Table(self._store[k].attrs[table]) for k, table in LOOKUPS.items()}
 
     @property
     def started(self) -> bool:
@@ -85,12 +90,11 @@ class Writer:
             self._open()
         self._runs.append(runs)
         self._outcomes += outcomes
-        self._processors += [self._code("processor", processor)] * len(outcomes)
-        if self._plan.study.store_labels:
-            self._n_labels += sum(len(run.labels) for run in outcomes if run.labels is not None)
+        self._processors += [self._tables["processor"].code(processor)] * len(outcomes)
+        self._n_values += sum(run.details.size for run in outcomes if run.details)
 
     def flush_if_due(self) -> None:
-        full = len(self._outcomes) > _MOST_BUFFERED_RUNS or self._n_labels > _MOST_BUFFERED_LABELS
+        full = len(self._outcomes) > _MOST_BUFFERED_RUNS or self._n_values > _MOST_BUFFERED_VALUES
         if self._outcomes and (full or time.monotonic() > self._due):
             started = time.monotonic()
             self.flush()
@@ -100,42 +104,57 @@ class Writer:
     def flush(self) -> None:
         if not self._outcomes:
             return
-        index = self._plan.cube_index(np.concatenate(self._runs))
-        statuses, reasons, scores, paths = zip(*self._outcomes, strict=True)
-        names = ["seconds", *self._plan.study.metrics]
+        runs, study = np.concatenate(self._runs), self._plan.study
+        statuses, reasons, scores, details = zip(*self._outcomes, strict=True)
+        codes = {
+            "reason": np.array([self._tables["reason"].code(reason) for reason in reasons]),
+            "processor": np.array(self._processors),
+        }
+        self._runs, self._outcomes, self._processors, self._n_values = [], [], [], 0
+        if any(details):
+            self._grow_to(grown_by(self._layout, study, runs, details))
+        names = study.score_names
         missing = [math.nan] * len(names)
         columns = dict(zip(names, np.array([row or missing for row in scores]).T, strict=True))
-        columns["reason"] = np.array([self._code("reason", reason) for reason in reasons])
-        columns["processor"] = np.array(self._processors)
-        self._runs, self._outcomes, self._processors, self._n_labels = [], [], [], 0
-        if self._plan.study.store_labels:
-            columns[LABELS] = self._padded(paths)
-        self._publish_tables()
+        for name in self._layout.metrics.keys() - columns.keys():
+            numbers = [each.numbers.get(name, math.nan) if each else math.nan for each in details]
+            columns[name] = np.array(numbers)
+        texts = {name: table.texts for name, table in self._tables.items()}
+        self._publish(texts)
+        index = self._plan.cube_index(runs)
+        self._write_rows(index, details)
+        columns |= codes | {"checksum": checksum(codes, texts)}
         # Resuming trusts the status alone, so it must never be ahead of the numbers.
         for name, values in (columns | {"status": np.array(statuses)}).items():
             self._store.scatter(name, index, values)
 
-    def _code(self, name: str, text: str) -> int:
-        table = self._tables[name]
-        if text not in table and len(table) >= _MOST_MESSAGES:
-            kind = text.partition(":")[0] if len(table) < 2 * _MOST_MESSAGES else "Failure"
-            text = f"{kind}: (too many different messages to keep; replay the run)"
-        return table.setdefault(text, len(table))
+    def _grow_to(self, layout: Layout) -> None:
+        """Make room for what only the runs could tell: their dates, lengths and own numbers."""
+        if layout != self._layout:
+            stored = Contents.read(self._plan.out, check=False)
+            sources = [(stored, stored.finished())]
+            rebuild(self._plan.out, layout, stored.attributes, stored.status, sources)
+            self._layout, self._store = layout, Store(self._plan.out)
 
-    def _publish_tables(self) -> None:
+    def _publish(self, texts: dict[str, list[str]]) -> None:
         for name, table in LOOKUPS.items():
-            if len(self._store[name].attrs[table]) < len(self._tables[name]):
-                self._store[name].attrs[table] = list(self._tables[name])
+            if len(self._store[name].attrs[table]) < len(texts[name]):
+                self._store[name].attrs[table] = list(texts[name])
                 self._store.consolidate()
 
-    def _padded(self, paths: tuple[Any, ...]) -> NDArray[np.int32]:
-        array = self._store[LABELS]
-        longest = max((len(path) for path in paths if path is not None), default=0)
-        if longest > array.shape[-1]:
-            array.resize((*array.shape[:-1], longest))
-            self._store.consolidate()
-        padded = np.full((len(paths), array.shape[-1]), -1, dtype=np.int32)
-        for row, path in zip(padded, paths, strict=True):
-            if path is not None:
-                row[: len(path)] = path
-        return padded
+    def _write_rows(self, index: tuple[Indices, ...], details: tuple[Details | None, ...]) -> None:
+        if self._layout.daily:
+            dates = np.array(self._layout.dates)
+            places = [np.searchsorted(dates, d.days) if d and d.daily else None for d in details]
+        for name in self._layout.daily:
+            rows: list[Any] = [
+                (at, each.daily[name]) if each and name in each.daily else _BLANK
+                for each, at in zip(details, places, strict=True)
+            ]
+            self._store.scatter_rows(name, index, rows)
+        for name in ("labels", "truth", "date") if self._layout.steps else ():
+            paths = [each.paths.get(name) if each else None for each in details]
+            # A market's truth stays when a later algorithm fails on it.
+            where, nothing = (index, _BLANK) if name == "labels" else (index[:-1], None)
+            rows = [nothing if path is None else (slice(len(path)), path) for path in paths]
+            self._store.scatter_rows(f"{PATHS}/{name}", where, rows)

@@ -266,4 +266,5 @@ TASK = Task(
     call_plugin=call_plugin,
     as_sample=as_sample,
     label_path=lambda fit: fit.labels,
+    true_path=lambda sample: sample.truth.labels,
 )

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msbench
-from msbench.engine.resolve import algorithm_parameters, generator_parameters
+from msbench.engine.datasets import generator_parameters
+from msbench.engine.resolve import algorithm_parameters
 from msbench.engine.task import Task
 from msbench.errors import unknown
 from msbench.tasks import TASKS

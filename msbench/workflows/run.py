@@ -4,15 +4,14 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
-from msbench import analysis
-from msbench.cube.growth import restore
+from msbench.cube.growth import local_path, restore
 from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
 from msbench.engine.isolation.stopwatch import Stopwatch
@@ -23,17 +22,17 @@ from msbench.engine.scenario import Scenario, read_toml
 from msbench.engine.study import Study
 from msbench.errors import InputError, argument, unknown
 from msbench.tasks import TASKS
+from msbench.workflows._cubes import destination, returned
 from msbench.workflows.listing import shipped
 
 ScenarioLike = str | Path | Mapping[str, Any]
-_LARGEST_LOADED_CUBE = 50_000_000
 
 logger = logging.getLogger(__name__)
 
 
 def run(
     scenario: ScenarioLike,
-    out: str | Path | None = None,
+    out: str | Path | Literal[False] | None = None,
     client: Client | None = None,
     *,
     seeds: int | None = None,
@@ -49,19 +48,19 @@ def run(
     `scenario` is a TOML file, a shipped scenario's name, or the same tables as a dict. The other
     arguments are the options of `msbench run`. With no cluster given, a local one is started and
     stopped. A run that fails is recorded in `status` and raises nothing. A cube under 50 MB comes
-    back in memory, a larger one lazily.
+    back in memory, a larger one lazily. With `out=False` it is only in memory.
     """
     study = load_study(scenario, seeds)
-    path = _cube_path(study, out)
     connection = connect(
         client, workers=workers, scheduler=scheduler, cluster=cluster, dashboard=dashboard
     )
-    effort = execute(study, path, connection, retry=retry, rerun=_listed(rerun))
-    if effort.offered_seconds:
-        busy = min(1.0, effort.busy_seconds / effort.offered_seconds)
-        logger.info(f"Wrote {effort.n_runs:,} runs to {path}; workers were {busy:.0%} busy.")
-    cube = analysis.open(path)
-    return cube.load(scheduler="threads") if cube.nbytes < _LARGEST_LOADED_CUBE else cube
+    with destination(False if out is False else _cube_path(study, out)) as path:
+        effort = execute(study, path, connection, retry=retry, rerun=_listed(rerun))
+        if effort.offered_seconds:
+            busy = min(1.0, effort.busy_seconds / effort.offered_seconds)
+            where = "memory" if out is False else path
+            logger.info(f"Wrote {effort.n_runs:,} runs to {where}; workers were {busy:.0%} busy.")
+        return returned(path, in_memory=out is False)
 
 
 def plan(
@@ -83,7 +82,8 @@ def replay(scenario: ScenarioLike, /, algorithm: str, seed: int = 0, **cell: Any
     """Do one run in this process, where a debugger reaches it and its errors propagate.
 
     `cell` gives a value for each axis that has several. Returns the run's metrics and `seconds`,
-    with the generated `sample` and the algorithm's `result`. No timeout applies.
+    with the generated `sample`, the algorithm's `result`, and the fitted `estimator` if it is one.
+    No timeout applies.
     """
     return find_run(scenario, algorithm, seed, cell)()
 
@@ -110,8 +110,11 @@ def load_study(scenario: ScenarioLike, seeds: int | None = None) -> Study:
     else:
         path = _find(str(scenario))
         tables, name, source, folder = read_toml(path), path.stem, str(scenario), path.parent
+    if seeds is not None:
+        own = tables.get("seeds")
+        tables["seeds"] = {**own, "count": seeds} if isinstance(own, Mapping) else seeds
     try:
-        parsed = Scenario.parse(tables if seeds is None else tables | {"seeds": seeds})
+        parsed = Scenario.parse(tables)
         return resolve(parsed, TASKS, name=name, source=source, folder=folder)
     except InputError as error:
         raise InputError(f"{source or 'scenario'}: {error}") from error.__cause__
@@ -128,7 +131,7 @@ def _find(scenario: str) -> Path:
 
 
 def _cube_path(study: Study, out: str | Path | None) -> Path:
-    return Path(f"{study.name}.zarr" if out is None else out).expanduser()
+    return local_path(f"{study.name}.zarr" if out is None else out)
 
 
 def _listed(names: str | Sequence[str]) -> Sequence[str]:
@@ -141,14 +144,17 @@ def _do_run(study: Study, seed: int, cell: int, position: int) -> dict[str, Any]
     with threadpool_limits(1), stopwatch.installed():
         sample = runner.generate(seed, cell)
         result, seconds = stopwatch.time(runner.prepare(sample, seed, cell, position), None)
-        scores = runner.score(result, sample, seconds)
-    named = dict(zip(["seconds", *study.metrics], scores, strict=True))
-    return named | {"sample": sample, "result": result}
+        outcome = runner.scorer.outcome(result, sample, seconds, catch=False)
+    named: dict[str, Any] = dict(zip(study.score_names, outcome.scores or [], strict=True))
+    if outcome.details:
+        named |= outcome.details.numbers | outcome.details.daily
+    estimator = getattr(result, "estimator", result if hasattr(result, "fit") else None)
+    return named | {"sample": sample, "result": result, "estimator": estimator}
 
 
 def _cell_number(study: Study, cell: dict[str, Any]) -> int:
-    for axis in cell.keys() - study.grid.keys():
-        raise unknown("axis", axis, study.grid)
+    for axis in cell.keys() - study.axes.keys():
+        raise unknown("axis", axis, study.axes)
     positions = []
     for axis, values in study.axes.items():
         if axis not in cell and len(values) > 1:
@@ -158,7 +164,7 @@ def _cell_number(study: Study, cell: dict[str, Any]) -> int:
         if not matches:
             raise unknown(f"value of {axis}", wanted, values)
         positions.append(matches[0])
-    return int(np.ravel_multi_index(positions, study.grid_shape)) if positions else 0
+    return int(np.ravel_multi_index(positions, study.cell_shape)) if positions else 0
 
 
 def _same(value: Any, typed: Any) -> bool:

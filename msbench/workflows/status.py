@@ -22,11 +22,13 @@ def latest_study(cube: xr.Dataset) -> xr.Dataset:
     """Return the part of a cube that the scenario last run into it asked for."""
     scenario = Attributes.read(cube.attrs).scenario
     labels = scenario.grid | {"algorithm": list(scenario.algorithms)}
+    labels |= {"dataset": list(scenario.datasets)} if scenario.datasets else {}
     # By position, as `sel` would take a boolean axis's labels for a mask.
     positions = {axis: cube.indexes[axis].get_indexer(labels[axis]) for axis in labels}
-    part = cube.isel(positions | {"seed": slice(scenario.seeds)})
+    first = int(np.searchsorted(cube["seed"], scenario.first_seed))
+    part = cube.isel(positions | {"seed": slice(first, first + scenario.seeds)})
     seeds = [algorithm.seeds for algorithm in scenario.algorithms.values()]
-    asked = part["seed"] < xr.DataArray(seeds, dims="algorithm")
+    asked = part["seed"] - scenario.first_seed < xr.DataArray(seeds, dims="algorithm")
     return part.assign(status=part["status"].where(asked, np.int8(Status.SKIPPED)))
 
 

@@ -24,6 +24,16 @@ def scenario(**changes):
     } | changes
 
 
+def with_datasets(**changes):
+    datasets = {
+        "numbers": {"sweep": {"spread": [0.5, 2]}},
+        "flat": {"generator": "numbers", "params": {"shape": "uniform"}},
+    }
+    tables = scenario(datasets=datasets, grid={"size": [4, 8]})
+    del tables["data"]
+    return tables | changes
+
+
 def _toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(k)} = {_toml(v)}" for k, v in value.items()) + "}"
@@ -46,7 +56,11 @@ def start(*arguments, **options):
 def values(cube):
     """Everything but timings, in an order that does not depend on the scenario's."""
     cube = cube if isinstance(cube, xr.Dataset) else xr.open_zarr(cube)
-    numbers = cube.drop_vars(["seconds", "reason", "processor"]).drop_attrs().load()
+    numbers = (
+        cube.drop_vars(["seconds", "reason", "processor", "checksum"], errors="ignore")
+        .drop_attrs()
+        .load()
+    )
     return numbers.sortby(list(cube.sizes)).transpose(*sorted(cube.sizes))
 
 

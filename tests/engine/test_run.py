@@ -189,7 +189,7 @@ def test_a_cube_cut_in_mid_swap_is_restored(cube, cli):
 
 def test_newer_format_is_refused(cube, cli):
     root = Path("study.zarr/zarr.json")
-    root.write_text(root.read_text().replace('"msbench_format": 1', '"msbench_format": 99'))
+    root.write_text(root.read_text().replace('"msbench_format": 2', '"msbench_format": 99'))
     for arguments in (["status", "study.zarr"], ["run", write_scenario()]):
         assert "upgrade msbench" in cli(*arguments).err
 
@@ -216,8 +216,9 @@ def test_what_users_store_in_a_cube_survives_growth(cube):
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_a_saved_selection_is_not_resumed(cube):
-    cube.isel(seed=[1]).drop_encoding().to_zarr("part.zarr")
+@pytest.mark.parametrize("axis", ["seed", "size"])
+def test_a_saved_selection_that_lacks_an_axis_is_not_resumed(cube, axis):
+    cube.isel({axis: 1}).drop_encoding().to_zarr("part.zarr")
     with pytest.raises(msbench.InputError, match="only a part"):
         msbench.plan(scenario(), "part.zarr")
 

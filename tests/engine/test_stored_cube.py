@@ -36,7 +36,13 @@ def test_format_1_grows():
     shutil.copytree(STORED, "study.zarr")
     grown = msbench.run(scenario(seeds=3, algorithms=ALGORITHMS, store_labels=True), workers=1)
     stored = xr.open_zarr(STORED)
-    xr.testing.assert_equal(grown.isel(seed=slice(2)), stored)
+    kept = grown.isel(seed=slice(2)).drop_vars(["checksum", "seeds_vary", "sees_truth"])
+    xr.testing.assert_equal(kept, stored)
+    assert xr.open_zarr("study.zarr").attrs["msbench_format"] == 2
+    paths = [
+        xr.open_zarr(cube, group="labels")["labels"][:2].values for cube in (STORED, "study.zarr")
+    ]
+    np.testing.assert_array_equal(*paths)
     assert (grown["status"].sel(seed=2, size=8, algorithm="only-large") == 1).all()
 
 

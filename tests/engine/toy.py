@@ -20,9 +20,11 @@ def numbers(
     spread: Positive = 1.0,
     shape: Literal["normal", "uniform"] = "normal",
     path: Path | None = None,
+    first_day: str | None = None,
 ):
     centre = float(path.read_text()) if path else rng.normal()
-    return Sample(centre + spread * getattr(rng, shape)(size=size), centre)
+    dates = first_day and np.datetime64(first_day) + np.arange(size)
+    return Sample(centre + spread * getattr(rng, shape)(size=size), centre, dates)
 
 
 def check(params):
@@ -42,7 +44,17 @@ def only_large(observed, rng):
     return observed
 
 
+def evaluate(fit, sample, evaluation, sees_truth):
+    errors = np.full(len(sample.observed), np.nan)
+    for row in range(evaluation.warm_up, len(errors)):
+        past = Sample(sample.observed[:row], sample.truth)
+        errors[row] = abs(fit(past if sees_truth else past.observed).mean() - sample.observed[row])
+    return {"error": np.nanmean(errors), "daily_error": errors}
+
+
 def score(result, sample, seconds):
+    if isinstance(result, dict):
+        return result
     if np.shape(result) != sample.observed.shape:
         raise ValueError(f"wrong shape {np.shape(result)}")
     return {"error": abs(result.mean() - sample.truth), "first": result[0]}
@@ -56,7 +68,7 @@ def call_plugin(plugin, observed, rng, params):
 
 TASK = Task(
     name="toy",
-    generators={"numbers": Generator(numbers, 1, check)},
+    generators={"numbers": Generator(numbers, 1, check, keyed=("size", "spread", "shape", "path"))},
     algorithms={
         "mean": Algorithm(mean, 1, "The mean, with noise"),
         "only-large": Algorithm(only_large, 1, "Skips small samples"),
@@ -67,6 +79,10 @@ TASK = Task(
     call_plugin=call_plugin,
     as_sample=lambda value, params: Sample(np.asarray(value), 0.0),
     label_path=lambda result: np.argsort(result),
+    true_path=lambda sample: np.argsort(sample.observed),
+    daily={"daily_error": "Error of each day's guess"},
+    modes=("hindsight", "live"),
+    evaluate=evaluate,
 )
 ADDRESS = "tests.engine.toy:TASK"
 

@@ -14,23 +14,24 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
 from msbench.cube.status import Status
+from msbench.engine.isolation.memory import PeakMemory
 from msbench.engine.isolation.stopwatch import Stopwatch
-from msbench.engine.runner import Outcome, Runner
+from msbench.engine.runner import Runner
+from msbench.engine.scoring import Outcome, one_line
 from msbench.engine.task import NotApplicable, Sample
 from msbench.errors import InputError
 
 _IDLE_SECONDS = 120
-_LONGEST_MESSAGE = 400
 _PID = os.getpid()
 
 
@@ -49,8 +50,7 @@ def _failure(error: BaseException, stage: str = "") -> Outcome:
         status, text = Status.CRASHED, f"exited with status {error.code}"
     else:
         status, text = Status.FAILED, f"{type(error).__name__}: {error}"
-    line = " ".join(f"{stage}{text}"[:_LONGEST_MESSAGE].split())
-    return Outcome(int(status), "".join(c if c.isprintable() else "?" for c in line))
+    return Outcome(int(status), one_line(stage + text))
 
 
 class _Server(logging.Handler):
@@ -59,6 +59,7 @@ class _Server(logging.Handler):
         self._connection = connection
         self._sending = threading.RLock()
         os.register_at_fork(after_in_child=connection.close)
+        self._warm: set[int] = set()
         self._stopwatch = Stopwatch(partial(self._send, "limit"))
 
     def _send(self, kind: str, value: Any = None) -> None:
@@ -94,6 +95,7 @@ class _Server(logging.Handler):
         for run in runs:
             market, position = divmod(run, n_variants)
             seed, cell = divmod(market, n_cells)
+            seed += runner.study.first_seed
             if market != current:
                 current, sample = market, self._generate(runner, seed, cell)
             if isinstance(sample, Sample):
@@ -104,32 +106,44 @@ class _Server(logging.Handler):
             if time.monotonic() > stop:
                 return
 
+    def _in_stage(self, stage: str, users_code: Callable[[], Any], timeout: float | None) -> Any:
+        """Should the code hang or crash, the message then says that it was not the algorithm."""
+        self._send("stage", stage)
+        try:
+            return self._stopwatch.time(users_code, timeout)[0]
+        finally:
+            self._send("stage", "")
+
     def _generate(self, runner: Runner, seed: int, cell: int) -> Sample | Outcome:
         try:
-            if not runner.study.generator.is_plugin:
+            if not runner.generator_code(cell).is_plugin:
                 return runner.generate(seed, cell)
-            self._send("stage", "generator: ")
-            try:
-                generate = partial(runner.generate, seed, cell)
-                return self._stopwatch.time(generate, runner.study.timeout)[0]
-            finally:
-                self._send("stage", "")
+            generate = partial(runner.generate, seed, cell)
+            return self._in_stage("generator: ", generate, runner.study.timeout)
         except BaseException as error:
             return _failure(error, "generator: ")
 
     def _fit(self, runner: Runner, sample: Sample, seed: int, cell: int, position: int) -> Outcome:
         timeout = runner.study.timeout
         try:
+            if runner.scorer.measures_memory and position not in self._warm:
+                # What compiling and importing take is not the algorithm's.
+                self._stopwatch.time(runner.prepare(sample, seed, cell, position), timeout)
+                self._warm.add(position)
             call = runner.prepare(sample, seed, cell, position)
+            memory = PeakMemory() if runner.scorer.measures_memory else None
             result, seconds = self._stopwatch.time(call, timeout)
             if timeout is not None and seconds > timeout:
                 return Outcome(int(Status.TIMEOUT), f"ran past the timeout of {timeout:g} s")
-            scores, labels = runner.score(result, sample, seconds), None
-            if runner.study.store_labels and runner.task.label_path:
-                labels = np.asarray(runner.task.label_path(result), dtype=np.int32)
+            peak = memory.megabytes() if memory else None
+            score = partial(
+                runner.scorer.outcome, result, sample, seconds, peak, runner.ignored_seed
+            )
+            return (
+                self._in_stage("metric: ", score, timeout) if runner.scorer.has_plugins else score()
+            )
         except BaseException as error:
             return _failure(error)
-        return Outcome(int(Status.OK), "", scores, labels)
 
 
 def _outlive_sigterm() -> None:

@@ -17,7 +17,7 @@ from typing import Any
 from msbench.cube.status import Status
 from msbench.engine.isolation.family import Family
 from msbench.engine.roster import Refused
-from msbench.engine.runner import Outcome
+from msbench.engine.scoring import Outcome
 from msbench.engine.study import Study
 
 _POLL_SECONDS = 0.05

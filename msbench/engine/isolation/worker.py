@@ -17,7 +17,7 @@ from msbench._arrays import Integers
 from msbench.cube.status import Status
 from msbench.engine.isolation.supervisor import Abandoned, Child, Died, Watch
 from msbench.engine.roster import FINGERPRINT, Refused, vet
-from msbench.engine.runner import Outcome
+from msbench.engine.scoring import Outcome
 from msbench.engine.study import Study
 
 _MEMORY_SHARE = 0.9

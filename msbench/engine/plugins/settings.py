@@ -25,7 +25,7 @@ class Settings:
 
     def __init__(self, method: Any, task: str, given: Collection[str], folder: Path) -> None:
         self.code, plugin = find_plugin(method, folder)
-        self._given, self._folder = given, folder
+        self.loaded, self._given, self._folder = plugin, given, folder
         self._parameters = plugin_parameters(plugin)
         self._annotations = {key: str(p.annotation) for key, p in self._parameters.items()}
         with suppress(TypeError, ValueError):  # Evaluating them sees through aliases.

@@ -13,6 +13,7 @@ from msbench.states import aspc, icc
 from msbench.states.jump import JumpModel
 from msbench.states.market_hmm import MarketHMM
 from msbench.states.rivals import HMMRival, KMeansRival, MixtureRival
+from msbench.tasks.states.answer import metric_inputs
 from msbench.tasks.states.generators import GENERATORS
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample, call_plugin, label_path
 from msbench.tasks.states.scores import METRICS, score
@@ -77,4 +78,7 @@ TASK = Task(
     call_plugin=call_plugin,
     as_sample=as_sample,
     label_path=label_path,
+    true_path=lambda sample: None if sample.truth is None else label_path(sample.truth.path),
+    metric_inputs=metric_inputs,
+    inputs=("returns", "proba", "extras"),
 )

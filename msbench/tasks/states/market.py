@@ -33,11 +33,15 @@ class TrueStates:
 
 
 def label_path(result: Any) -> Integers:
-    """Return the labels of a fitted estimator, or plain labels, as integers; -1 is no state.
+    """Return the labels of an estimator or a dict, or plain labels, as integers; -1 is no state.
 
     >>> label_path(["bull", "bear", "bull"]).tolist(), label_path([1.0, -1.0, 0.0]).tolist()
     ([1, 0, 1], [1, -1, 0])
     """
+    if isinstance(result, dict):
+        if "labels" not in result:
+            raise InputError(f"a method's dict needs `labels`, but has {list(result)}.")
+        result = result["labels"]
     try:
         labels = np.asarray(getattr(result, "labels_", result))
     except ValueError:
@@ -79,7 +83,8 @@ def call_plugin(
     returns = market.returns
     if not is_estimator(plugin):
         others = dict(params)
-        return plugin(returns, others.pop("n_states", market.n_states), rng, **others)
+        result = plugin(returns, others.pop("n_states", market.n_states), rng, **others)
+        return _with_labels(result, len(returns))
     estimator = build_estimator(plugin, rng, params, n_states=market.n_states)
     if hasattr(estimator, "fit_predict"):
         labels = estimator.fit_predict(returns)
@@ -89,6 +94,7 @@ def call_plugin(
     reported = ("converged_", "n_iter_", "filter_proba")
     return SimpleNamespace(
         labels_=labels,
+        estimator=estimator,
         **{name: getattr(estimator, name) for name in reported if hasattr(estimator, name)},
     )
 
@@ -104,6 +110,32 @@ def _labels_of(estimator: Any, returns: Any) -> Any:
         f"{type(estimator).__name__} gives no labels: it needs fit_predict, labels_, predict or "
         "filter_proba."
     )
+
+
+def _with_labels(result: Any, n_days: int) -> Any:
+    """Turn breakpoints, the rows at which segments end, into one label for each segment.
+
+    >>> _with_labels([2, 5], 5).tolist(), _with_labels({"breakpoints": [1]}, 3)["labels"].tolist()
+    ([0, 0, 1, 1, 1], [0, 1, 1])
+    """
+    if isinstance(result, Mapping):
+        if "breakpoints" in result and "labels" not in result:
+            return {**result, "labels": _segments(result["breakpoints"], n_days)}
+        return dict(result)
+    is_short = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 1
+    is_short = is_short and 0 < len(result) < n_days
+    # As in ruptures, the last segment's end says that these are no labels.
+    if is_short and isinstance(last := list(result)[-1], int | np.integer) and last == n_days:
+        return _segments(result, n_days)
+    return result
+
+
+def _segments(breakpoints: Any, n_days: int) -> Integers:
+    ends = np.asarray(breakpoints, dtype=np.float64)
+    inside = ((ends >= 0) & (ends <= n_days) & (ends == np.floor(ends))).all()
+    if ends.ndim != 1 or not inside or (np.diff(ends) <= 0).any():
+        raise InputError(f"breakpoints should be rising row numbers, up to {n_days}.")
+    return np.searchsorted(ends[ends > 0], np.arange(n_days), side="right")
 
 
 def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
@@ -122,10 +154,12 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
     if returns.ndim not in (1, 2) or not returns.size:
         raise InputError(f"{expected}, but the returns have shape {returns.shape}.")
     returns = returns.reshape(len(returns), -1)
+    index = getattr(values, "index", None)
+    dates = index.tz_localize(None).to_numpy() if isinstance(index, pd.DatetimeIndex) else None
     if states is None:
         if "states" not in params:
             raise InputError("a generator that returns no path needs a `states` parameter.")
-        return Sample(StatesInput(returns, params["states"]))
+        return Sample(StatesInput(returns, params["states"]), dates=dates)
     path = label_path(states)
     if len(path) != len(returns) or path.max() < 0:
         raise InputError(
@@ -133,4 +167,4 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
             f"days, {np.sum(path >= 0)} of them with a state; time runs down the rows."
         )
     n_states = params.get("states", np.unique(path[path >= 0]).size)
-    return Sample(StatesInput(returns, n_states), TrueStates(path))
+    return Sample(StatesInput(returns, n_states), TrueStates(path), dates)

@@ -8,14 +8,35 @@ from scipy.optimize import linear_sum_assignment
 from msbench._arrays import Floats, Labels
 from msbench._jit import kernel
 from msbench._numerics.agreement import adjusted_rand
+from msbench._parameters import Whole
+from msbench.engine.scoring import as_number
 from msbench.engine.task import AT_LEAST_ZERO, CORRELATION, SHARE, Metric, Sample
 from msbench.errors import InputError
-from msbench.tasks.states.market import label_path
+from msbench.tasks.states.answer import read_answer
+
+_TOLERANCE = 5
+
+
+def switch_f1(truth: Labels, result: Labels, *, tolerance: Whole = _TOLERANCE) -> float:
+    """Return the F1 of switch dates, each matched at most once within `tolerance` days."""
+    return matched_switches(np.asarray(truth), np.asarray(result), tolerance)
+
+
+def brier(truth: Labels, proba: Floats) -> float:
+    """Return the mean squared distance to the true state's corner, under the best matching."""
+    known = truth >= 0
+    states = np.unique(truth[known], return_inverse=True)[1]
+    overlap = np.stack([np.bincount(states, column) for column in proba[known].T])
+    matched = overlap[linear_sum_assignment(overlap, maximize=True)].sum()
+    return max(0.0, 1 + (np.square(proba[known]).sum() - 2 * matched) / len(states))
+
 
 METRICS = {
     "ari": Metric("Adjusted Rand index", "higher", bounds=CORRELATION),
     "balanced_accuracy": Metric("Balanced accuracy", "higher", bounds=SHARE),
     "detection_delay": Metric("Detection delay (days)", "lower", bounds=AT_LEAST_ZERO),
+    "switch_f1": Metric("F1 of switch dates", "higher", bounds=SHARE, compute=switch_f1),
+    "brier": Metric("Brier score", "lower", bounds=(0, 2)),
     "right_count": Metric("Found the true number of states", "higher", bounds=SHARE),
     "n_states_found": Metric("States found", "neither", bounds=AT_LEAST_ZERO),
     "n_switches": Metric("Switches", "neither", bounds=AT_LEAST_ZERO),
@@ -30,26 +51,25 @@ METRICS = {
 
 def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
     """Return the metrics that apply to this result and this market."""
-    returns = np.ascontiguousarray(sample.observed.returns, dtype=np.float64)
-    labels = label_path(result)
-    if len(labels) != len(returns):
-        raise InputError(
-            f"expected one label for each of {len(returns)} days, but got {len(labels)}."
-        )
+    labels, proba, truth, returns, extras = read_answer(result, sample)
     n_states, n_switches = count_states(labels)
     scores = {
         "n_states_found": n_states,
         "n_switches": n_switches,
         "volatility_ratio": volatility_ratio(returns, labels),
     }
-    for name in ("converged", "n_iter"):
-        if isinstance(value := getattr(result, f"{name}_", None), int | np.integer | np.bool_):
-            scores[name] = float(value)
-    if sample.truth is None:
+    for name, value in extras.items():
+        if (number := as_number(value)) is not None:
+            if name in METRICS and name not in ("converged", "n_iter"):
+                raise InputError(f"msbench computes {name!r} itself; rename the method's number.")
+            scores[name] = number
+    if truth is None:
         return scores
+    if proba is not None:
+        scores["brier"] = brier(truth, proba)
 
     # Days with no state count as one more group, so leaving out hard days earns nothing.
-    found, true, recall = compare(labels, label_path(sample.truth.path))
+    found, true, recall = compare(labels, truth)
     n_true_states, n_true_switches = count_states(true)
     rows, columns = linear_sum_assignment(recall, maximize=True)
     partners = np.full(n_true_states, -1)
@@ -58,6 +78,7 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
         "ari": adjusted_rand(true, found),
         "balanced_accuracy": recall[rows, columns].sum() / n_true_states,
         "detection_delay": days_late(found, true, partners) / (n_true_switches or np.nan),
+        "switch_f1": matched_switches(true, found, _TOLERANCE),
         "right_count": float(n_states == n_true_states),
         "n_true_switches": n_true_switches,
     }
@@ -141,3 +162,19 @@ def days_late(found: Labels, true: Labels, partners: Labels) -> int:
         waiting = (waiting or true[t] != true[t - 1]) and found[t] != partners[true[t]]
         total += waiting
     return total
+
+
+@kernel
+def matched_switches(true: Labels, found: Labels, tolerance: int) -> float:
+    """Pair each true switch with the earliest free one in reach, which pairs the most."""
+    n_true = n_found = n_pairs = 0
+    free = 1
+    for t in range(1, len(true)):
+        n_found += found[t] != found[t - 1]
+        if true[t] != true[t - 1]:
+            n_true += 1
+            for day in range(max(free, t - tolerance), min(t + tolerance + 1, len(true))):
+                if found[day] != found[day - 1]:
+                    n_pairs, free = n_pairs + 1, day + 1
+                    break
+    return 2 * n_pairs / (n_true + n_found) if n_true + n_found else 1.0

@@ -1,0 +1,88 @@
+"""The tables of text that `reason` and `processor` index, which are private to each cube.
+
+`xarray.concat` and `xarray.merge` keep one cube's tables for the codes of all. Each run's
+`checksum`, whose halves hash its two texts, gives that away.
+"""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+from numpy.typing import NDArray
+
+from msbench.errors import InputError
+
+LOOKUPS = {"reason": "messages", "processor": "models"}
+BOOKKEEPING = ("status", *LOOKUPS, "checksum")
+_BITS = {"reason": 0x0000FFFF, "processor": 0x7FFF0000}
+# Messages can hold a different number each time; past this many, only their kind is kept.
+_MOST_TEXTS = 2000
+
+
+class Table:
+    """Gives each text a code, and keeps it."""
+
+    def __init__(self, texts: Sequence[str] = ("",)) -> None:
+        self.texts = list(texts)
+        self._codes = {text: code for code, text in enumerate(texts)}
+
+    def code(self, text: str) -> int:
+        if text not in self._codes and len(self.texts) >= _MOST_TEXTS:
+            kind = text.partition(":")[0] if len(self.texts) < 2 * _MOST_TEXTS else "Failure"
+            text = f"{kind}: (too many different messages to keep; replay the run)"
+        if text not in self._codes:
+            self._codes[text] = len(self.texts)
+            self.texts.append(text)
+        return self._codes[text]
+
+
+def _hashes(name: str, texts: Sequence[str]) -> NDArray[np.int32]:
+    return np.array([zlib.crc32(text.encode()) & _BITS[name] for text in texts], dtype=np.int32)
+
+
+def checksum(codes: Mapping[str, Any], tables: Mapping[str, Sequence[str]]) -> NDArray[np.int32]:
+    """Return the checksums of runs, from their codes and the table of each of `LOOKUPS`."""
+    first, second = (_hashes(n, tables[n]).take(codes[n], mode="clip") for n in LOOKUPS)
+    return first | second
+
+
+def stored_table(cube: xr.Dataset, name: str) -> list[str]:
+    """Return a variable's table, unchecked. NetCDF turns a list of one text into that text."""
+    texts = cube[name].attrs.get(LOOKUPS[name], "")
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def table(cube: xr.Dataset, name: str) -> list[str]:
+    """Return the texts that `reason` or `processor` indexes, or refuse if they are not its own."""
+    texts = stored_table(cube, name)
+    codes = cube[name].fillna(0).to_numpy().astype(np.int16, copy=False)
+    on_disk = Path(cube.encoding.get("source", "")) / name
+    if codes.max(initial=0) >= len(texts) and (on_disk / "zarr.json").exists():
+        # The cube is being written, and its table has grown since it was opened.
+        texts = list(zarr.open_array(on_disk, mode="r").attrs[LOOKUPS[name]])  # type: ignore[arg-type]
+    own = codes.max(initial=0) < len(texts)
+    if own and "checksum" in cube:
+        found = cube["checksum"].fillna(0).transpose(*cube[name].dims).to_numpy().astype(np.int32)
+        # A run that is being written has its codes before its checksum.
+        finished = cube["status"].transpose(*cube[name].dims).to_numpy() > 0
+        own = not (
+            finished & (codes > 0) & (found & _BITS[name] != _hashes(name, texts)[codes])
+        ).any()
+    if not own:
+        raise InputError(
+            f"this dataset's `{name}` has codes from another cube's table of {LOOKUPS[name]}, as "
+            "after xarray's concat or merge. Join cubes with msbench.merge, which recodes them."
+        )
+    return texts
+
+
+def messages(cube: xr.Dataset) -> list[str]:
+    return table(cube, "reason") if "reason" in cube else [""]
+
+
+def models(cube: xr.Dataset) -> list[str]:
+    return table(cube, "processor") if "processor" in cube else [""]

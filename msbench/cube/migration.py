@@ -1,0 +1,72 @@
+"""Brings an opened cube of format 1 up to format 2, in memory. Growth then stores it so.
+
+Format 1 did not record bounds or what seeds vary, so these tables say what they were.
+"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from msbench.cube.attributes import FORMAT, Attributes, DataIdentity, SeedsVary
+from msbench.cube.lookups import LOOKUPS, checksum, stored_table
+
+_DECLARED: list[tuple[dict[str, float], str]] = [
+    (
+        {"lower_bound": 0.0, "upper_bound": 1.0},
+        "balanced_accuracy right_count converged f_score state_accuracy coef_coverage "
+        "forecast_coverage accuracy",
+    ),
+    (
+        {"lower_bound": -1.0, "upper_bound": 1.0},
+        "ari modularity binary_modularity confidence_correlation",
+    ),
+    (
+        {"lower_bound": 0.0},
+        "detection_delay n_states_found n_switches n_true_switches volatility_ratio n_iter "
+        "weight_error n_edges n_components_found coef_mse forecast_mse r_hat relative_rmse rmse "
+        "mae neighbour_gap k_used",
+    ),
+    ({"lower_bound": 0.0, "timing": 1}, "seconds ess_per_second"),
+]
+
+
+def _seeds_vary(task: str, data: DataIdentity, axes: Any) -> SeedsVary:
+    if (task, data.generator) == ("states", "file"):
+        return "nothing" if data.params.get("dims") is None and "dims" not in axes else "sample"
+    reads_files = bool(data.files) or "'file " in repr(data.params)
+    # `noh` only fits the parameters of its simulation to a file.
+    if data.generator in ("file", "bundled") or (reads_files and data.generator != "noh"):
+        return "sample"
+    return "data"
+
+
+def migrate(cube: xr.Dataset) -> xr.Dataset:
+    """Return a cube, or any selection of one, in the current format. Lazy variables stay lazy."""
+    attributes = Attributes.read(cube.attrs)
+    if attributes.msbench_format == FORMAT:
+        return cube
+    identity = attributes.identity
+    varies = _seeds_vary(attributes.task, identity.data, cube.coords)
+    identity = identity.replace(data=identity.data.replace(seeds_vary=varies))
+    cube = cube.assign_coords(seeds_vary=np.array(varies, dtype=object))
+    cube.attrs = attributes.replace(msbench_format=FORMAT, identity=identity).as_stored()
+    if "method" in cube.coords:
+        told = [a.method for a in identity.algorithms.values() if a.sees_truth]
+        methods = cube["method"].variable
+        cube = cube.assign_coords(
+            sees_truth=(methods.dims, np.isin(methods.to_numpy().astype(object), told))
+        )
+    for declared, names in _DECLARED:
+        for name in set(names.split()) & set(cube.data_vars):
+            cube[name] = cube[name].assign_attrs(declared)
+    if set(LOOKUPS) <= set(cube.data_vars):
+        tables = {name: stored_table(cube, name) for name in LOOKUPS}
+        cube["checksum"] = xr.apply_ufunc(
+            lambda *codes: checksum(dict(zip(LOOKUPS, codes, strict=True)), tables),
+            *(cube[name].variable for name in LOOKUPS),
+            dask="parallelized",
+            output_dtypes=[np.int32],
+            keep_attrs=False,
+        )
+    return cube

@@ -1,0 +1,188 @@
+"""Describes a study in the cube's terms: its layout, identity and attributes."""
+
+import logging
+import math
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from msbench._arrays import Integers
+from msbench.cube.attributes import (
+    FORMAT,
+    AlgorithmIdentity,
+    Attributes,
+    DataIdentity,
+    Identity,
+    LatestAlgorithm,
+    LatestScenario,
+)
+from msbench.cube.layout import Layout
+from msbench.engine.roster import FINGERPRINT
+from msbench.engine.scoring import Details
+from msbench.engine.study import (
+    DataVariant,
+    File,
+    Study,
+    as_written,
+    by_content,
+    canonical,
+    map_leaves,
+)
+from msbench.engine.task import AT_LEAST_ZERO, Metric, Task
+
+_SECONDS = Metric("Time of the algorithm alone", "lower", timing=True, bounds=AT_LEAST_ZERO)
+_OWN_NUMBER = "the method's own"  # as the version of a metric
+_MOST_METRICS = 200
+
+logger = logging.getLogger(__name__)
+
+
+def _about(metric: Metric) -> dict[str, Any]:
+    bounds = zip(("lower_bound", "upper_bound"), metric.bounds, strict=True)
+    about: dict[str, Any] = {"long_name": metric.long_name, "better": metric.better}
+    about |= {name: float(bound) for name, bound in bounds if math.isfinite(bound)}
+    return about | ({"timing": 1} if metric.timing else {})
+
+
+def _evaluation(study: Study) -> dict[str, Any]:
+    return asdict(study.evaluation) if study.evaluation.live else {"mode": "hindsight"}
+
+
+def _data_identity(data: DataVariant) -> DataIdentity:
+    files = {
+        f"{axis} = {file.written}": file.digest
+        for axis, values in data.grid.items()
+        if isinstance(values[0], File)
+        for file in values
+    }
+    leaves: list[Any] = []
+    map_leaves(leaves.append, data.fixed)
+    # Unless told otherwise, what a plug-in draws from a file is taken for the same data each time.
+    reads_files = files or any(isinstance(leaf, File) for leaf in leaves)
+    return DataIdentity(
+        generator=data.code.name,
+        version=data.code.version,
+        params=data.keyed(data.fixed),
+        files=files,
+        seeds_vary=data.seeds_vary or ("sample" if reads_files else "data"),
+        entry=data.entry,
+        swept=data.swept,
+    )
+
+
+def layout_of(study: Study) -> Layout:
+    task: Task = pkgutil.resolve_name(study.task_address)
+    algorithms = {
+        variant.label: AlgorithmIdentity(
+            method=variant.code.name,
+            version=variant.code.version,
+            params=as_written(by_content(variant.params)),
+            entry=variant.entry,
+            sees_truth=getattr(task.algorithms.get(variant.code.name), "sees_truth", False),
+            swept=canonical(variant.swept),
+        )
+        for variant in study.variants
+    }
+    identity = Identity(
+        task=study.task,
+        algorithms=algorithms,
+        metrics=study.metrics | {metric.label: metric.version for metric in study.own_metrics},
+        evaluation=_evaluation(study),
+    ).with_data({data.label: _data_identity(data) for data in study.datasets})
+    declared = {**task.metrics} | {metric.label: metric.declared for metric in study.own_metrics}
+    return Layout(
+        seeds=range(study.first_seed, study.first_seed + study.seeds),
+        axes=study.axes | {"algorithm": list(algorithms)},
+        identity=identity,
+        metrics={"seconds": _about(_SECONDS) | {"units": "s"}}
+        | {name: _about(metric) for name, metric in declared.items()},
+        steps=int(study.store_labels),
+    )
+
+
+def with_todays_hashes(stored: Layout, study: Study) -> Layout:
+    """Format 1 knew plug-ins by another hash. Where that proves them unchanged, replace it."""
+    today: dict[Any, Any] = {
+        (c.name, c.format_1_version): c.version for c in study.codes if c.format_1_version
+    }
+    data = {
+        label: each.replace(version=today.get((each.generator, each.version), each.version))
+        for label, each in stored.identity.all_data.items()
+    }
+    algorithms = {
+        label: each.replace(version=today.get((each.method, each.version), each.version))
+        for label, each in stored.identity.algorithms.items()
+    }
+    return replace(stored, identity=stored.identity.with_data(data).replace(algorithms=algorithms))
+
+
+def attributes_of(study: Study) -> Attributes:
+    """Return the root attributes that describe this study, run here and now."""
+    data = {d.label: {"generator": d.code.name} | as_written(d.fixed) for d in study.datasets}
+    scenario = LatestScenario(
+        task=study.task,
+        seeds=study.seeds,
+        first_seed=study.first_seed,
+        timeout=study.timeout,
+        store_labels=study.store_labels,
+        evaluation=_evaluation(study),
+        data=data.pop("", {}),
+        datasets=data,
+        grid=study.grid,
+        algorithms={
+            v.label: LatestAlgorithm(method=v.code.name, params=as_written(v.params), seeds=v.seeds)
+            for v in study.variants
+        },
+    )
+    libraries = {name: version(name) for name in ("dask", "distributed", "xarray", "zarr")}
+    libraries |= {name: v for code in study.codes for name, v in code.libraries.items()}
+    return Attributes(
+        msbench_format=FORMAT,
+        task=study.task,
+        name=study.name,
+        source=study.source,
+        headline=next(iter(study.metrics)),
+        scenario=scenario,
+        versions=FINGERPRINT | libraries,
+    )
+
+
+def grown_by(
+    layout: Layout, study: Study, runs: Integers, details: Sequence[Details | None]
+) -> Layout:
+    """Return the layout with room for what these runs have returned."""
+    task: Task = pkgutil.resolve_name(study.task_address)
+    metrics, daily, steps = dict(layout.metrics), dict(layout.daily), layout.steps
+    data, versions = dict(layout.identity.all_data), dict(layout.identity.metrics)
+    taken = {*layout.dims, *layout.descriptions()}
+    calendars = {}
+    for run, each in zip(runs.tolist(), details, strict=True):
+        if each is None:
+            continue
+        for name in [name for name in each.numbers if name not in metrics]:
+            if name in taken or len(metrics) >= _MOST_METRICS:
+                logger.warning("The cube has no room for a method's number called %s.", name)
+                continue
+            metrics[name], versions[name] = _about(Metric(name, "neither")), _OWN_NUMBER
+        if each.daily:
+            daily |= {name: {"long_name": task.daily[name]} for name in each.daily}
+            calendars[each.days.tobytes()] = each.days
+        steps = max([steps, *map(len, each.paths.values())])
+        if each.ignored_seed:
+            label = study.datasets[
+                study.dataset_of(run // len(study.variants) % study.n_cells)
+            ].label
+            data[label] = data[label].replace(seeds_vary="nothing")
+    dates = np.unique(np.concatenate([np.array(layout.dates, dtype=np.int64), *calendars.values()]))
+    return replace(
+        layout,
+        identity=layout.identity.with_data(data).replace(metrics=versions, daily=list(daily)),
+        metrics=metrics,
+        steps=steps,
+        daily=daily,
+        dates=tuple(dates.tolist()),
+    )

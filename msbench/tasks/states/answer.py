@@ -1,0 +1,87 @@
+"""Reads what a method of the `states` task returned: labels, an estimator, or a dict."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from msbench._arrays import Floats, Integers
+from msbench.engine.task import Sample
+from msbench.errors import InputError
+from msbench.tasks.states.market import label_path
+
+_NO_EXTRAS: Mapping[str, Any] = {}
+
+
+class Answer(NamedTuple):
+    """The scored rows of a run. `truth` is -1 where unknown; `extras` is the rest of a dict."""
+
+    labels: Integers
+    proba: Floats | None
+    truth: Integers | None
+    returns: Floats
+    extras: Mapping[str, Any]
+
+
+def read_answer(result: Any, sample: Sample) -> Answer:
+    """Check a result against its market, and leave out any rows before its `first_scored`."""
+    returns = np.ascontiguousarray(sample.observed.returns, dtype=np.float64)
+    labels = label_path(result)
+    if len(labels) != len(returns):
+        raise InputError(
+            f"expected one label for each of {len(returns)} days, but got {len(labels)}."
+        )
+    truth = None if sample.truth is None else label_path(sample.truth.path)
+    if isinstance(result, np.ndarray):
+        return Answer(labels, None, truth, returns, _NO_EXTRAS)
+    if isinstance(result, Mapping):
+        extras = {key: value for key, value in result.items() if key not in ("labels", "proba")}
+        first, proba = extras.pop("first_scored", 0), result.get("proba")
+    else:
+        reported = {name: getattr(result, f"{name}_", None) for name in ("converged", "n_iter")}
+        extras = {k: v for k, v in reported.items() if isinstance(v, int | np.integer | np.bool_)}
+        first, proba = getattr(result, "first_scored", 0), getattr(result, "proba", None)
+    if proba is not None:
+        proba = _probabilities(proba, len(returns), first)
+    elif hasattr(estimator := getattr(result, "estimator", result), "predict_proba"):
+        # It did not offer them, so its labels stand even if it cannot give them.
+        with suppress(Exception):
+            proba = _probabilities(estimator.predict_proba(returns), len(returns), first)
+    if first:
+        # The scores count on labels that are below the number of days.
+        labels, returns = _below_length(labels[first:]), returns[first:]
+        truth = None if truth is None else _below_length(truth[first:])
+        truth = truth if truth is not None and truth.max() >= 0 else None
+    return Answer(labels, proba, truth, returns, extras)
+
+
+def _below_length(path: Integers) -> Integers:
+    if path.max(initial=0) < len(path):
+        return path
+    return np.unique(np.append(path, -1), return_inverse=True)[1][:-1] - 1
+
+
+def _probabilities(given: Any, n_days: int, first: int) -> Floats:
+    proba = np.asarray(given, dtype=np.float64)
+    if proba.shape == (n_days,):
+        proba = np.column_stack([1 - proba, proba])
+    if proba.ndim != 2 or len(proba) != n_days:
+        raise InputError(f"`proba` should be {n_days} days by states, not {proba.shape}.")
+    proba = proba[first:]
+    if not ((proba >= -1e-9).all() and (np.abs(proba.sum(axis=1) - 1) < 1e-4).all()):
+        raise InputError("each row of `proba` should hold probabilities that sum to 1.")
+    return proba
+
+
+def metric_inputs(result: Any, sample: Sample) -> dict[str, Any]:
+    """Return what users' metrics may ask for. Days of unknown truth are left out, as in `ari`."""
+    labels, proba, truth, returns, extras = read_answer(result, sample)
+    known = slice(None) if truth is None else truth >= 0
+    return {
+        "truth": None if truth is None else truth[known],
+        "result": labels[known],
+        "returns": returns[known],
+        "proba": None if proba is None else proba[known],
+        "extras": dict(extras),
+    }

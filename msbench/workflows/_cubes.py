@@ -1,0 +1,34 @@
+"""Where a workflow writes its cube, and how it hands the cube back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import xarray as xr
+
+from msbench import analysis
+from msbench.cube.growth import local_path
+
+_LARGEST_LOADED_CUBE = 50_000_000
+
+
+@contextmanager
+def destination(out: str | Path | Literal[False]) -> Iterator[Path]:
+    """With False, the cube lasts only as long as the block."""
+    if out is False:
+        with TemporaryDirectory(prefix="msbench-") as folder:
+            yield Path(folder) / "memory"
+    else:
+        yield local_path(out)
+
+
+def returned(path: Path, *, in_memory: bool) -> xr.Dataset:
+    """Return a small cube loaded, and a large one lazily. One in memory holds its paths too."""
+    cube = analysis.open(path, paths=in_memory)
+    if in_memory:
+        del cube.encoding["source"]
+    elif cube.nbytes >= _LARGEST_LOADED_CUBE:
+        return cube
+    return cube.load(scheduler="threads")

@@ -1,0 +1,132 @@
+"""Joins cubes that hold parts of one study."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+
+from msbench._arrays import Mask
+from msbench.analysis.runs import describe
+from msbench.cube import layout as layouts
+from msbench.cube.attributes import Attributes
+from msbench.cube.contents import Contents, rebuild
+from msbench.cube.growth import local_path, restore, sole_writer
+from msbench.cube.layout import Layout, another_cube
+from msbench.cube.status import Status
+from msbench.errors import InputError
+from msbench.workflows._cubes import destination, returned
+
+# Other processors round differently.
+_TOLERANCE = 1e-6
+
+
+def merge(
+    cubes: Sequence[str | Path | xr.Dataset], out: str | Path | Literal[False] = False
+) -> xr.Dataset:
+    """Write the runs of several cubes into a new one, and return it. The parts are left alone.
+
+    They may be split by seeds, data sets, grid values or algorithms, and may overlap where they
+    agree. With `out=False` the new cube is only in memory.
+    """
+    if isinstance(cubes, str | Path | xr.Dataset) or not len(cubes):
+        raise InputError("give a list of the cubes to merge.")
+    names = [f"cube {i}" if isinstance(c, xr.Dataset) else str(c) for i, c in enumerate(cubes, 1)]
+    parts = [_read(cube, name) for cube, name in zip(cubes, names, strict=True)]
+    layout = _common_layout(parts, names)
+    status, masks = _choose_runs(parts, names, layout)
+    with destination(out) as path:
+        with sole_writer(path):
+            if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+                raise InputError(f"{path} exists, and merging replaces nothing; {another_cube()}.")
+            sources = list(zip(parts, masks, strict=True))
+            rebuild(path, layout, _attributes(parts, layout), status, sources)
+        return returned(path, in_memory=out is False)
+
+
+def _read(cube: str | Path | xr.Dataset, name: str) -> Contents:
+    if isinstance(cube, xr.Dataset):
+        return Contents.of(cube, name)
+    restore(path := local_path(cube))
+    return Contents.read(path)
+
+
+def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
+    layout = parts[0].layout
+    for at, part in enumerate(parts):
+        try:
+            layouts.check_same_study(layout, part.layout)
+            layout = layouts.merge(layout, part.layout)
+        except InputError as error:
+            earlier = " and ".join(names[:at])
+            raise InputError(f"cannot merge {names[at]} into {earlier}: {error}") from None
+    return layout
+
+
+def _choose_runs(parts: list[Contents], names: list[str], layout: Layout) -> tuple[Any, list[Mask]]:
+    """Return the merged status, and the runs taken from each part. A result beats a failure."""
+    status = np.full(layout.shape, Status.SKIPPED, dtype=np.int8)
+    source = np.full(layout.shape, -1, dtype=np.int16)
+    for at, part in enumerate(parts):
+        region = np.ix_(*layout.positions(part.layout))
+        theirs, finished = part.aligned(part.status, layout), part.aligned(part.finished(), layout)
+        ours, taken = status[region], source[region]
+        for earlier in np.unique(taken[(ours == Status.OK) & (theirs == Status.OK)]):
+            _refuse_disagreement(parts[earlier], part, layout, f"{names[earlier]} and {names[at]}")
+        better = finished & ((taken < 0) | ((theirs == Status.OK) & (ours != Status.OK)))
+        still_to_do = (taken < 0) & (theirs == Status.PENDING)
+        status[region] = np.where(better | still_to_do, theirs, ours)
+        source[region] = np.where(better, at, taken)
+    return status, [source == at for at in range(len(parts))]
+
+
+def _refuse_disagreement(first: Contents, second: Contents, layout: Layout, names: str) -> None:
+    shared = first.layout.metrics.keys() & second.layout.metrics.keys()
+    metrics = [
+        name for name, about in layout.metrics.items() if name in shared and not about.get("timing")
+    ]
+    one, other = xr.align(*(part.cube[["status", *metrics]] for part in (first, second)))
+    both = (one["status"] == Status.OK) & (other["status"] == Status.OK)
+    for name in metrics:
+        a, b = one[name].reset_coords(drop=True), other[name].reset_coords(drop=True)
+        differs = (both & (abs(a - b) > _TOLERANCE * (1e-6 + abs(a)))).compute()
+        if differs.any():
+            at = dict(zip(differs.dims, np.argwhere(differs.to_numpy())[0], strict=True))
+            run = describe({dim: differs[dim].to_numpy().tolist()[i] for dim, i in at.items()})
+            raise InputError(
+                f"cannot merge {names}: both have the run {run}, but its {name} is "
+                f"{float(a[at]):g} in one and {float(b[at]):g} in the other. Select the runs to "
+                "keep, and merge the selections."
+            )
+
+
+def _attributes(parts: list[Contents], layout: Layout) -> Attributes:
+    """Describe the whole as one scenario, and keep what each part said of itself."""
+    records = [part.attributes for part in parts]
+    first, scenarios = records[0], [record.scenario for record in records]
+    seeds = layouts.as_array(layout.seeds)
+    algorithms = {}
+    for label in layout.axes["algorithm"]:
+        if asked := [
+            (s.first_seed, s.algorithms[label]) for s in scenarios if label in s.algorithms
+        ]:
+            covered = np.any([(at <= seeds) & (seeds < at + a.seeds) for at, a in asked], axis=0)
+            algorithms[label] = asked[0][1].replace(seeds=int(covered.sum()))
+    timeouts = [scenario.timeout for scenario in scenarios if scenario.timeout is not None]
+    scenario = first.scenario.replace(
+        seeds=len(seeds),
+        first_seed=int(seeds[0]),
+        timeout=max(timeouts, default=None),
+        store_labels=bool(layout.steps),
+        datasets={label: data for s in scenarios for label, data in s.datasets.items()},
+        grid={axis: layout.axes[axis] for axis in first.scenario.grid},
+        algorithms=algorithms,
+    )
+    versions = [v for record in records for v in (record.versions, *record.earlier_versions)]
+    distinct = [each for at, each in enumerate(versions) if each not in versions[:at]]
+    origins = []
+    for record in records:
+        own = record.model_dump(exclude={"msbench_format", "identity", "axes", "merged_from"})
+        origins += [*record.merged_from, own]
+    return first.replace(scenario=scenario, earlier_versions=distinct[1:], merged_from=origins)
