@@ -1,6 +1,7 @@
 """Reading and cleaning a price file."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ import pandas as pd
 
 from msbench.data.cleaning import clean
 from msbench.data.returns import read_history
+from msbench.errors import InputError
 
 
 class Prices:
-    params = ["wide", "long"]
+    params = ["wide", "long", "frame"]
     param_names = ["layout"]
 
     def setup(self, layout):
@@ -22,9 +24,26 @@ class Prices:
         self.folder = tempfile.TemporaryDirectory()
         self.path = Path(self.folder.name) / "prices.csv"
         (prices if layout == "wide" else long).to_csv(self.path)
+        self.source = prices if layout == "frame" else self.path
 
     def teardown(self, layout):
         self.folder.cleanup()
 
     def time_read_and_clean(self, layout):
-        clean(read_history(self.path))
+        clean(read_history(self.source))
+
+
+class PackedFile:
+    """A few kilobytes of Parquet that would unpack to gigabytes are refused at once."""
+
+    def setup(self):
+        self.folder = tempfile.TemporaryDirectory()
+        self.path = Path(self.folder.name) / "prices.parquet"
+        pd.DataFrame({"A": np.ones(20_000_000, np.int8)}).to_parquet(self.path)
+
+    def teardown(self):
+        self.folder.cleanup()
+
+    def time_refusal(self):
+        with suppress(InputError):
+            read_history(self.path)

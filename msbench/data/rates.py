@@ -61,7 +61,7 @@ def read_cash(
             f"{panel.source} starts on {quotes.index[0].date()}, and the prices on "
             f"{dates[0].date()}; give earlier rates, or a later {argument('start')}."
         )
-    earned = rates.reindex(previous, method="ffill").fillna(0) * ((dates - previous) / _YEAR)
+    earned = rates.reindex(previous, method="ffill") * ((dates - previous) / _YEAR)
     earned = earned.set_axis(dates)
     stale = rates.reindex(previous, method="ffill", tolerance=patience).isna().to_numpy()
     stale = stale & (previous > rates.index[0])
@@ -77,11 +77,14 @@ def read_cash(
     if stale.any():
         when = stretches(dates, stale)
         said.append(Caution(f"{panel.source} has no recent rate for {when}; the last one holds."))
+    if earned.isna().any():
+        when = stretches(dates, earned.isna())
+        said.append(Caution(f"{panel.source} has no rate yet for {when}; cash earns nothing."))
     for note in said:
         logger.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
     if notes is not None:
         notes += said
-    return np.expm1(earned).rename("cash")
+    return np.expm1(earned.fillna(0)).rename("cash")
 
 
 def _compounded(growth: pd.Series, frequency: Frequency, dates: pd.DatetimeIndex) -> pd.Series:

@@ -68,7 +68,7 @@ WORKED_OUT = {
 }
 NAMES = sorted(
     path.name
-    for path in EXPORTS.iterdir()
+    for path in EXPORTS.glob("[!.]*")
     if "expected" not in path.name and "fred" not in path.name
 )
 

@@ -142,6 +142,8 @@ def test_rates_that_do_not_cover_the_dates():
     with pytest.raises(InputError, match="starts on 2023-03-13"):
         read_cash(RATE[50:], DAYS)
     notes = []
+    assert read_cash(RATE[2:], DAYS, notes=notes).iloc[2] == 0
+    assert "no rate yet" in notes[-1]
     early = read_cash(RATE[:100], DAYS, notes=notes)
     assert early[:101].equals(read_cash(RATE, DAYS)[:101])
     assert isinstance(notes[-1], Caution)

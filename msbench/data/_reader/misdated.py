@@ -51,7 +51,7 @@ def local_dates(
             early |= halves == half
     if offsets[early].asi8.any():  # some exchanges do trade from Sunday to Thursday
         raise Doubt(
-            f"{table.path}: rows such as {table.cell(early.argmax(), column)} may belong to the "
+            f"{table.path}: rows such as {table.cell(int(early.argmax()), column)} may belong to the "
             f"next day in their exchange's time zone; name the zone, or the most eastern one, as "
             f"in {argument('timezone', 'Asia/Tokyo')}.",
             timezone="Asia/Tokyo",
