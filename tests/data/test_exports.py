@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
+from msbench.data._reader.bars import find_bars
 from msbench.data.returns import kind_of_series, read_returns, read_series
 from msbench.data.tables import read_table
 from msbench.errors import InputError
@@ -137,6 +138,12 @@ def prices():
 def test_bars_are_known_in_any_order_and_language(order):
     frame = bars()[list(order)].set_axis([f"열{j}" for j in range(len(order))], axis=1)
     check(read_returns(frame[::-1]), log_returns(bars()[["c"]].set_axis(["DataFrame"], axis=1)))
+
+
+def test_real_bars_without_their_names(shared):
+    for _, stock in pd.read_csv(shared / "data/sp500/long.csv.gz").groupby("Name"):
+        numbers = stock[["open", "high", "low", "close", "volume"]].to_numpy(float)[-250:]
+        assert [found.close for found in find_bars(dict(enumerate(numbers.T)), [], False)] == [3]
 
 
 def test_nameless_bars_with_an_adjusted_close_or_of_several_assets():

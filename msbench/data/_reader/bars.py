@@ -32,10 +32,7 @@ def find_bars(numbers: dict[int, Floats], no_close: Collection[int], one_asset: 
     }
     if len(logs) < 2:
         return []
-    # Among many columns and few rows, some assets would pass for bars by chance.
-    is_telling = len(next(iter(logs.values()))) >= min(4 * len(logs), 200)
-    groups = _between_high_and_low(logs) if is_telling else []
-    groups = groups or ([(list(logs), list(logs))] if one_asset else [])
+    groups = _between_high_and_low(logs) or ([(list(logs), list(logs))] if one_asset else [])
     found = []
     for inner, columns in groups:
         leads = [(_lead(logs[a], logs[b]), a) for a in {*inner} - {*no_close} for b in columns]
@@ -58,8 +55,11 @@ def _between_high_and_low(logs: dict[int, Floats]) -> list[tuple[list[int], list
     above = (crossings <= 0.01 * values.shape[1]) & (0.3 * values.shape[1] < crossings.T)
     steps = np.array([_size(np.diff(row)) for row in values])
     gaps = np.abs(np.subtract.outer(*[np.nanmean(values, axis=1)] * 2))
+    near = gaps < 5 * np.minimum.outer(steps, steps)
+    # Among many assets at like prices, and few rows, some would pass for bars by chance.
+    near[4 * near.sum(axis=1) > values.shape[1]] = False
     groups: list[tuple[list[int], list[int]]] = []
-    for high, low in np.argwhere(above & (gaps < 5 * np.minimum.outer(steps, steps))):
+    for high, low in np.argwhere(above & near):
         width = np.where(values[high] > values[low], values[high] - values[low], np.nan)
         between = np.flatnonzero(above[high] & above[:, low])
         inner = [int(columns[j]) for j in between if _jumps((values[j] - values[low]) / width)]

@@ -50,8 +50,9 @@ def local_dates(
         if ends_on_thursday or (len(own) > 5 and own.is_month_end.all()):
             early |= halves == half
     if offsets[early].asi8.any():  # some exchanges do trade from Sunday to Thursday
+        example = table.cell(int(early.argmax()), column)
         raise Doubt(
-            f"{table.path}: rows such as {table.cell(int(early.argmax()), column)} may belong to the "
+            f"{table.path}: rows such as {example} may belong to the "
             f"next day in their exchange's time zone; name the zone, or the most eastern one, as "
             f"in {argument('timezone', 'Asia/Tokyo')}.",
             timezone="Asia/Tokyo",
