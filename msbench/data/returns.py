@@ -27,7 +27,7 @@ from msbench.data._reader.sources import read_panels
 from msbench.data._reader.table import with_all_doubts
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import frequency_of
-from msbench.errors import InputError, argument
+from msbench.errors import Caution, InputError, argument
 
 logger = logging.getLogger(__name__)
 
@@ -164,5 +164,5 @@ def _log_returns(panel: DatedValues, kind: str, units: Units) -> pd.DataFrame:
                 f"({cells(ruin)}). Check {argument('kind')} and {argument('units')}; "
                 "divide basis points by 100 first."
             )
-        panel.notes.append(f"Losses of 100% or more read as missing: {cells(ruin)}.")
+        panel.notes.append(Caution(f"Losses of 100% or more read as missing: {cells(ruin)}."))
     return np.log1p(simple.mask(ruin))

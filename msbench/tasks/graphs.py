@@ -106,7 +106,8 @@ def _read(
     returns = clean_returns(prices)
     if groups is None:
         return returns.to_numpy(), None
-    return returns.to_numpy(), pd.factorize(read_groups(groups.path, returns.columns, column))[0]
+    labels = read_groups(groups.path, returns.columns, column, prices.reading.get("encoding"))
+    return returns.to_numpy(), pd.factorize(labels)[0]
 
 
 def _count_groups(groups: NDArray[np.integer] | None, n_assets: int) -> int:

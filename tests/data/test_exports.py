@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from msbench.data._reader.bars import find_bars
-from msbench.data.returns import kind_of_series, read_returns, read_series
+from msbench.data.returns import kind_of_series, read_history, read_returns, read_series
 from msbench.data.tables import read_table
-from msbench.errors import InputError
+from msbench.errors import Caution, InputError
 from msbench.workflows import _inputs
 
 EXPORTS = Path(__file__).with_name("exports")
@@ -83,7 +83,7 @@ def check(returns, expected):
 @pytest.fixture
 def discovered(cli, monkeypatch, tmp_path):
     """Run `discover`, and return the returns that it was given."""
-    books, read_history = [], _inputs.read_history
+    books = []
 
     def spy(*paths, **options):
         books.append(read_history(*paths, **options))
@@ -287,6 +287,13 @@ def test_one_message_names_every_option_needed(tmp_path):
     with pytest.raises(InputError) as caught:
         read_returns(tmp_path / "p.csv")
     assert all(name in str(caught.value) for name in ("date_order", "value_column", "decimal"))
+
+
+def test_doubtful_cells_and_rows_are_warnings(tmp_path):
+    rows = [f"2020-01-{day},{'oops' if day == 15 else day}" for day in (13, 14, 15, 16, 17)]
+    (tmp_path / "p.csv").write_text("\n".join(["date,A", *rows, "2020-01-17,18"]))
+    warnings = [n for n in read_history(tmp_path / "p.csv").notes if isinstance(n, Caution)]
+    assert all(words in " ".join(warnings) for words in ("'oops'", "duplicate date"))
 
 
 def test_spaces_between_columns(tmp_path):

@@ -11,7 +11,7 @@ from msbench.data._reader.cells import Kind, date_parts
 from msbench.data._reader.fields import names_dates, squash
 from msbench.data._reader.misdated import local_dates, unswapped
 from msbench.data._reader.table import Table, is_sorted
-from msbench.errors import InputError, argument
+from msbench.errors import Caution, InputError, argument
 
 _DAY = 86_400
 _LARGEST = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 31, "weekday": 7}
@@ -158,8 +158,10 @@ def _drop_undated(
                 f"others; correct it, or check {argument('date_order')}."
             )
     table.notes.append(
-        f"{table.path.name}: skipped {count(len(undated), 'row')} with no date "
-        f"(row {some(table.lines[undated])})."
+        Caution(
+            f"{table.path.name}: skipped {count(len(undated), 'row')} with no date "
+            f"(row {some(table.lines[undated])})."
+        )
     )
     dated = dates.notna()
     return replace(table, codes=table.codes[dated], lines=table.lines[dated]), dates[dated]

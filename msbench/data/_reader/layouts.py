@@ -17,7 +17,7 @@ from msbench.data._reader.columns import choose_columns
 from msbench.data._reader.fields import Field, asset_rank, field_of, names_dates, squash
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import Table
-from msbench.errors import InputError, argument
+from msbench.errors import Caution, InputError, argument
 
 _MISSING_CODES = [-99.99, -999, -9999]
 _CRSP_CODES = [-44, -55, -66, -77, -88, -99]
@@ -205,7 +205,6 @@ def merge_repeats(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.Data
         if len(which):
             days = which.get_level_values(0).unique().strftime("%Y-%m-%d")
             outcome = "equal values; kept once" if same else "different values; kept the last"
-            notes.append(
-                f"{source}: {count(len(days), 'duplicate date')} ({some(days)}) with {outcome}."
-            )
+            note = f"{source}: {count(len(days), 'duplicate date')} ({some(days)}) with {outcome}."
+            notes.append(note if same else Caution(note))
     return merged

@@ -18,7 +18,7 @@ from msbench.data._reader.blocks import Block, find_blocks
 from msbench.data._reader.cells import Kind, Vocabulary, date_parts, read_date
 from msbench.data._reader.files import Source, path_of, read_grids
 from msbench.data._reader.grids import Grid
-from msbench.errors import InputError, argument
+from msbench.errors import Caution, InputError, argument
 
 _Read = TypeVar("_Read")
 
@@ -118,8 +118,10 @@ class Table:
             )
         if len(strays := np.flatnonzero(self.kinds(column) > Kind.NUMBER)):
             self.notes.append(
-                f"{self.path.name}: {count(len(strays), 'cell')} with no number read as missing, "
-                f"such as {self.cell(strays[0], column)}."
+                Caution(
+                    f"{self.path.name}: {count(len(strays), 'cell')} with no number read as "
+                    f"missing, such as {self.cell(strays[0], column)}."
+                )
             )
         return values
 

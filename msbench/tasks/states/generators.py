@@ -125,7 +125,8 @@ def _levels(source: Source, pool_by: Source | None, column: str | None) -> Float
     returns = clean_returns(source)
     if pool_by is None:
         return markets.trailing_volatility(returns.to_numpy())
-    table = read_series(pool_by.path, date_order=source.reading.get("date_order"))
+    order, encoding = map(source.reading.get, ("date_order", "encoding"))
+    table = read_series(pool_by.path, date_order=order, encoding=encoding)
     if column is None and table.shape[1] > 1:
         raise InputError(f"set pool_column to one of {', '.join(table)}, in {pool_by.path.name}.")
     if column is not None and column not in table:
