@@ -25,6 +25,10 @@ GENERATOR: Final = "factor"
 DAYS: Final = 1500
 ASSETS: Final = 30
 
+# risk
+RISK_METHOD: Final = "market-risk"
+RISK_HORIZON: Final = 21
+
 # backtest
 WARM_UP_YEARS: Final = 2.0
 REFIT_MONTHS: Final = 3

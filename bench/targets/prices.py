@@ -1,4 +1,4 @@
-"""`discover` and `backtest` on real files, as whole commands, once the kernels are compiled."""
+"""Commands on real files, as whole processes, once the kernels are compiled."""
 
 import os
 import subprocess
@@ -47,6 +47,16 @@ class Commands:
         """Target: 120 s."""
         return _run("backtest", "sp500/long.csv.gz")[0]
 
+    def track_risk_315_stocks(self):
+        """Target: 60 s for 26 years."""
+        return _run("risk", "panels/us315_percent.csv.gz")[0]
+
+    def track_risk_315_stocks_memory(self):
+        """Target: 1 GB."""
+        return _run("risk", "panels/us315_percent.csv.gz")[1]
+
+    track_risk_315_stocks.unit = "seconds"
+    track_risk_315_stocks_memory.unit = "bytes"
     track_discover_sp500.unit = "seconds"
     track_discover_sp500_memory.unit = "bytes"
     track_discover_industries.unit = "seconds"

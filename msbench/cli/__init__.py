@@ -26,6 +26,7 @@ _COMMANDS: dict[Callable[..., None], str] = {
     studies.list_: "List scenarios, generators, algorithms and metrics.",
     user_data.simulate: "Write simulated prices to try things on.",
     user_data.discover: "Find which state your market is in.",
+    user_data.risk: "Forecast your book's volatility and value at risk.",
     user_data.backtest: "Test whether trading on states would have helped.",
     user_data.graph: "Find which assets move together.",
     user_data.regress: "Find what predicts a series in each state.",

@@ -77,6 +77,40 @@ def discover(
 
 @reads_prices
 @scheduled
+def risk(
+    prices: Prices,
+    out: Out,
+    weights: Weights = None,
+    horizon: Annotated[
+        list[int] | None,
+        Option(
+            metavar="N", help=f"Rows ahead. Repeatable. [default: 1 and {_options.RISK_HORIZON}]"
+        ),
+    ] = None,
+    method: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help=f"ewma, iewma, cm-iewma or dcc. [default: {_options.RISK_METHOD}]",
+        ),
+    ] = None,
+    params: Params = None,
+    model: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Carry on from an earlier run's model.npz, or folder."),
+    ] = None,
+    report: Report = True,
+    **reading: Any,
+) -> Any:
+    """Forecast your book's volatility, value at risk and expected shortfall."""
+    options = given(locals())
+    from msbench.workflows.risk import risk
+
+    return risk(*options.pop("prices"), **options, verbose=True)
+
+
+@reads_prices
+@scheduled
 def backtest(
     prices: Prices,
     out: Out,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._options import ReadOptions
-from msbench._text import count, some
+from msbench._text import count, day, some
 from msbench.data._reader.grids import MAX_CELLS, check_size
 from msbench.data._reader.layouts import DatedValues, merge_repeats
 from msbench.data.book import Book
@@ -30,6 +30,7 @@ class Parts(NamedTuple):
     prices: list[pd.DataFrame]
     returns: list[pd.DataFrame]
     volumes: list[pd.DataFrame]
+    units: str | None
 
 
 def joined_book(
@@ -42,12 +43,15 @@ def joined_book(
     causal: bool,
     continued: bool,
     keep_sparse_start: bool,
+    closes: pd.Series | None,
 ) -> Book:
     """Return the book of all the parts, and log its notes."""
     source, returns, first_prices = parts.source, parts.returns, pd.Series()
+    levels = pd.DataFrame(index=pd.DatetimeIndex([]))
     start = None if settings.start is None else _period("start", settings.start).start_time
     if parts.prices:
         levels = between(join(parts.prices, notes), settings, source, lead=_LEAD)
+        levels = levels if closes is None else _after(closes, levels, notes)
         first_prices = (levels > 0).idxmax().where((levels > 0).any())
         returns = [_price_returns(levels, start, notes), *returns]
     frame = between(join(returns, notes), settings, source, lead=_LEAD)
@@ -77,7 +81,20 @@ def joined_book(
     )
     for note in (notes := [summary, *book.notes]):
         logger.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
-    return replace(book, notes=notes)
+    last_prices = levels.where(levels > 0).loc[: frame.index[-1]].ffill().tail(1).max()
+    return replace(book, notes=notes, closes=last_prices, units=parts.units)
+
+
+def _after(closes: pd.Series, prices: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Start from `closes` where the file has no price of its own by their date."""
+    lacking = prices.columns[~(prices.loc[: closes.name] > 0).any()]
+    if (known := closes.reindex(lacking).dropna()).empty:
+        return prices
+    notes.append(
+        f"The first returns of {count(len(known), 'asset')} start from the saved prices of "
+        f"{day(closes.name)}. If a split or dividend has restated those, give that date's row too."
+    )
+    return known.to_frame().T.combine_first(prices)[prices.columns]
 
 
 def align_periods(panels: list[DatedValues]) -> None:

@@ -43,6 +43,10 @@ class Book:
         Everything that was done to the data or noticed in it; `warnings` is a part of these.
     calendar : str or None
         The asset whose dates were asked for.
+    closes : Series, by asset
+        The last price of each asset that was read as prices.
+    units : str or None
+        "percent" or "decimal", if returns were read.
     """
 
     returns: pd.DataFrame
@@ -54,6 +58,8 @@ class Book:
     calendar: str | None
     coarse: pd.Index = field(repr=False)
     faults: Faults = field(repr=False)
+    closes: pd.Series = field(default_factory=pd.Series, repr=False)
+    units: str | None = None
 
     @classmethod
     def of(

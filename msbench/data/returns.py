@@ -55,13 +55,15 @@ def read_history(
     causal: bool = False,
     continued: bool = False,
     keep_sparse_start: bool = False,
+    closes: pd.Series | None = None,
     **options: Any,
 ) -> Book:
     """Read as `read_returns` does, keeping the volumes, the frequency and the notes.
 
     `calendar`, `repair`, `causal` and `continued` are as for `Book.of`, and the other options are
     the fields of `ReadOptions`. A sparser beginning is dropped in view of the rows that follow it,
-    unless `start` is given, or `causal` or `keep_sparse_start` is set.
+    unless `start` is given, or `causal` or `keep_sparse_start` is set. `closes` are prices, named
+    by their date, from which a file that starts later takes its first returns.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
     parts, notes = with_all_doubts(partial(_read_parts, paths), settings)
@@ -74,6 +76,7 @@ def read_history(
         causal=causal,
         continued=continued,
         keep_sparse_start=keep_sparse_start,
+        closes=closes,
     )
 
 
@@ -81,6 +84,7 @@ def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> tuple[Parts
     panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
+    units = None
     for panel in panels:
         kind = settings.kind or recognise(panel, has_units=settings.units is not None)
         if kind == "labels":
@@ -113,7 +117,7 @@ def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> tuple[Parts
         )
 
     notes = [note for panel in panels for note in panel.notes]
-    return Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes), notes
+    return Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units), notes
 
 
 def read_series(*paths: Source, **options: Any) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """The states of a user's own market: found afresh, or followed with a saved model."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,6 +11,7 @@ from msbench.data.tables import Source
 from msbench.data.weights import WeightSource, read_weights
 from msbench.errors import InputError, argument
 from msbench.tasks.states.method import Method
+from msbench.workflows._archive import MODEL_FILE, model_path
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.discover.findings import Discovery
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from msbench.report.page import Page
 
 _FILES = ("states.csv", "probabilities.csv", "summary.csv", "assets.csv", "transitions.csv")
-_MODEL = "model.npz"
 
 
 def discover(
@@ -49,19 +48,18 @@ def discover(
     source, inputs = file_names(paths), (*paths, weights)
     if model is None:
         find_states = Method(method, states, params, seed)
-        output = Output("discover", out, (*_FILES, _MODEL), inputs)
+        output = Output("discover", out, (*_FILES, MODEL_FILE), inputs)
         book = read_prices(paths, reading)
         held = _held(weights, book.returns.columns, book.notes, reading)
         found, fitted = fit_model(book, source, find_states, held, checks, verbose)
-        others = {_MODEL: fitted.save}
+        others = {MODEL_FILE: fitted.save}
     else:
         if method or states or params:
             raise InputError(
                 f"{argument('model')} applies a saved model, so it takes no {argument('method')}, "
                 f"{argument('states')} or {argument('params')}."
             )
-        model = Path(model).expanduser()
-        model = model / _MODEL if model.is_dir() else model
+        model = model_path(model)
         saved = SavedModel.load(model)
         output = Output("discover", out, _FILES, (*inputs, model))
         reading["calendar"] = reading.get("calendar") or saved.calendar

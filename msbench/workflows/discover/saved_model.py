@@ -1,19 +1,13 @@
-"""A fitted model as a file: NumPy arrays and a JSON header, with nothing that can run code."""
+"""A fitted model of states as a file, and whether new rows suit it."""
 
-import zlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from pathlib import Path
-from typing import Any, Literal, Self
-from zipfile import BadZipFile, ZipFile
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pydantic import BaseModel, FiniteFloat, PositiveInt
 
-import msbench
 from msbench import states
 from msbench._arrays import Floats
 from msbench._text import count, day, some
@@ -21,16 +15,14 @@ from msbench.data.cleaning import bound_causally, usual_moves
 from msbench.data.frequency import longest_step, row_name
 from msbench.errors import Caution, InputError
 from msbench.states.label_filter import LabelFilter
+from msbench.workflows import _archive
+from msbench.workflows._archive import Arrays
 from msbench.workflows._output import PathName
 from msbench.workflows.discover.figures import ASSET_FIGURES
 from msbench.workflows.discover.filters import Filters
 from msbench.workflows.discover.portrait import Portrait, structure_of
 
-FORMAT_VERSION = 2
-_MAX_BYTES = 1_000_000_000
 _LEAST_COVERAGE = 0.8
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 class Spell(BaseModel):
@@ -39,13 +31,7 @@ class Spell(BaseModel):
     length: int
 
 
-class _Version(BaseModel):
-    format: Literal["msbench-states"]
-    version: int
-
-
-class _Header(_Version):
-    written_by: str
+class _Header(_archive.Header):
     method: str
     filter: Literal["market-hmm", "labels"]
     assets: list[str]
@@ -79,9 +65,7 @@ class SavedModel:
     def save(self, path: PathName) -> None:
         filters, portrait = self.filters, self.portrait
         header = _Header(
-            format="msbench-states",
-            version=FORMAT_VERSION,
-            written_by=f"msbench {msbench.__version__}",
+            **_archive.stamp("discover"),
             method=self.method,
             filter="labels" if isinstance(filters.states, LabelFilter) else "market-hmm",
             assets=list(filters.assets),
@@ -99,52 +83,26 @@ class SavedModel:
             "summary": _columns(portrait.profile.reset_index()),
             "by_asset": _columns(portrait.by_asset),
         }
-        with Path(path).open("wb") as file:
-            np.savez_compressed(
-                file,
-                allow_pickle=False,
-                header=np.array(header.model_dump_json()),
-                usual_moves=self.usual,
-                stress_volatility=portrait.stress_volatility,
-                **{f"{group}.{k}": v for group, part in groups.items() for k, v in part.items()},
-            )
+        stress = portrait.stress_volatility
+        _archive.save(path, header, groups, usual_moves=self.usual, stress_volatility=stress)
 
     @classmethod
     def load(cls, path: PathName) -> Self:
-        try:
-            return cls._read(Path(path).expanduser())
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
-        except FileNotFoundError:
-            raise InputError(f"{path}: no such file.") from None
-        except (BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path} is not a model saved by `msbench discover`, or it is damaged."
-            ) from error
+        with _archive.opened(path, "discover") as (text, arrays):
+            return cls._read(text, arrays)
 
     @classmethod
-    def _read(cls, path: Path) -> Self:
-        with ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-                raise InputError(f"it unpacks to more than the limit of {_MAX_BYTES // 10**9} GB.")
-        with np.load(path, allow_pickle=False) as stored:
-            arrays = dict(stored)
-        text = str(arrays["header"])
-        if (version := _Version.model_validate_json(text).version) > FORMAT_VERSION:
-            raise InputError(
-                f"its format is version {version}, and this msbench reads up to "
-                f"{FORMAT_VERSION}. Upgrade msbench."
-            )
+    def _read(cls, text: str, arrays: Arrays) -> Self:
         header = _Header.model_validate_json(text)
         kind = LabelFilter if header.filter == "labels" else states.MarketHMM
-        stress = _group(arrays, "stress")
+        stress = _archive.group(arrays, "stress")
         filters = Filters(
-            kind.from_arrays(_group(arrays, "filter")),
+            kind.from_arrays(_archive.group(arrays, "filter")),
             states.MarketHMM.from_arrays(stress) if stress else None,
             pd.Index(header.assets),
             None if header.weights is None else pd.Series(header.weights),
         )
-        if version == 1:
+        if header.version == 1:
             filters, portrait, usual = _from_version_1(header, arrays, filters)
         else:
             portrait, usual = _portrait(header, arrays), arrays["usual_moves"]
@@ -204,19 +162,14 @@ def _columns(table: pd.DataFrame) -> Arrays:
     return {name: np.array(column.tolist()) for name, column in table.items()}
 
 
-def _group(arrays: Arrays, group: str) -> Arrays:
-    prefix = f"{group}."
-    return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
-
-
 def _portrait(header: _Header, arrays: Arrays) -> Portrait:
-    profile = pd.DataFrame(_group(arrays, "summary")).set_index("state")
+    profile = pd.DataFrame(_archive.group(arrays, "summary")).set_index("state")
     if not {"volatility", "description"} <= set(profile):
         raise ValueError("the summary lacks columns")
     return Portrait(
         header.structure,
         profile,
-        pd.DataFrame(_group(arrays, "by_asset"))[["asset", "state", *ASSET_FIGURES]],
+        pd.DataFrame(_archive.group(arrays, "by_asset"))[["asset", "state", *ASSET_FIGURES]],
         np.array(header.usual_spells),
         arrays["stress_volatility"].astype(float),
     )

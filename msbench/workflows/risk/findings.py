@@ -1,0 +1,213 @@
+"""Today's figures, each asset's part in them, and the record of past forecasts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from msbench._numerics.resampling import mean_difference
+from msbench._text import aligned, count, day, listed, some
+from msbench.data.book import with_dates
+from msbench.data.frequency import row_name
+from msbench.errors import Caution, InputError
+from msbench.risk.breaches import christoffersen_p, kupiec_p
+from msbench.risk.tails import VAR_TAIL
+from msbench.workflows._answer import answer
+from msbench.workflows.risk.monitor import AVERAGE, MODEL, Monitor
+from msbench.workflows.risk.saved_model import SavedModel
+
+_FEW_MOVES = 21
+# With fewer rows a record holds about one breach, and with fewer windows too few blocks.
+_FEWEST_ROWS, _FEWEST_WINDOWS = 100, 30
+_SIGNIFICANT = 0.05
+
+
+def cautions(monitor: Monitor, last_dates: pd.Series) -> list[str]:
+    """Name the assets whose risk is not measured as well as the others'."""
+    held = monitor.held != 0
+    moves, waits = (pd.Series(each, monitor.assets) for each in (monitor.moves, monitor.waits))
+    if not moves[held].any():
+        raise InputError("no asset that is held has prices that move, so there is no risk to find.")
+    lists = {
+        "Held with no price on the last date, so at their last known risk": with_dates(
+            last_dates[held & (moves > 0) & (waits > 0)].sort_values(ascending=False)
+        ),
+        "Held, and counted as riskless, since their prices have never moved": some(
+            moves.index[held & (moves == 0)]
+        ),
+        f"Held with under {_FEW_MOVES} returns, so their risk is little more than a guess": some(
+            moves.index[held & moves.between(1, _FEW_MOVES - 1)]
+        ),
+        "Left out of the equal weights, as their prices have ended or never move": with_dates(
+            last_dates[~held & (monitor.weights is None)]
+        ),
+    }
+    return [Caution(f"{kind}: {names}.") for kind, names in lists.items() if names]
+
+
+@dataclass(frozen=True)
+class RiskFindings:
+    """`earned` is the portfolio's return on this run's rows; `doubts` are among the `notes`."""
+
+    source: str
+    saved: SavedModel
+    horizons: list[int]
+    earned: pd.Series
+    doubts: list[str]
+    notes: list[str]
+
+    @property
+    def monitor(self) -> Monitor:
+        return self.saved.monitor
+
+    @property
+    def row(self) -> str:
+        return row_name(self.saved.periods_per_year)
+
+    @cached_property
+    def figures(self) -> pd.DataFrame:
+        """By horizon: yearly `volatility`, and `var_99` and `es_975` as fractions of capital."""
+        return pd.DataFrame([self._at(each) for each in self.horizons]).set_index("horizon")
+
+    def _at(self, horizon: int) -> dict[str, float]:
+        held, errors = self.monitor.held, self.monitor.errors[MODEL][horizon]
+        deviation = np.sqrt(max(held @ self.monitor.covariance(horizon) @ held, 0.0))
+        return {
+            "horizon": horizon,
+            "volatility": deviation * np.sqrt(self.saved.periods_per_year / horizon),
+            "var_99": deviation * errors.value_at_risk(),
+            "es_975": deviation * errors.expected_shortfall(),
+        }
+
+    @cached_property
+    def next_row(self) -> dict[str, float]:
+        return self._at(1)
+
+    @cached_property
+    def covariance(self) -> pd.DataFrame:
+        return self.monitor.covariance(1)
+
+    @cached_property
+    def contributions(self) -> pd.DataFrame:
+        """Euler's split of the next row's yearly volatility, largest part first."""
+        held, today = self.monitor.held, self.next_row
+        parts = held * (self.covariance @ held)
+        share = parts / (parts.sum() or np.nan)
+        table = pd.DataFrame(
+            {
+                "weight": held,
+                "volatility": np.sqrt(np.diag(self.covariance) * self.saved.periods_per_year),
+                "contribution": share * today["volatility"],
+                "share": share,
+                "var_99": share * today["var_99"],
+            }
+        )
+        return table[held != 0].sort_values("contribution", ascending=False, kind="stable")
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """This run's rows. Rounding hides last bits, which vary with the assets listed later."""
+        record = self.monitor.record.reindex(self.earned.index, columns=["volatility", "model_var"])
+        table = record.rename(columns={"model_var": "var_99"}).assign(**{"return": self.earned})
+        return table.round(10).rename_axis("date")
+
+    @property
+    def judged(self) -> bool:
+        return len(self.monitor.record) >= _FEWEST_ROWS
+
+    @property
+    def percentile(self) -> float:
+        """The share of past rows whose forecast volatility was below today's."""
+        past = self.monitor.record["volatility"] if self.judged else pd.Series()
+        return (past < self.next_row["volatility"]).mean()
+
+    @cached_property
+    def breaches(self) -> pd.DataFrame:
+        """How the next row's value at risk held, for the model and for the average."""
+        rows = {}
+        for side in (MODEL, AVERAGE) if self.judged else ():
+            breached = self.monitor.record[f"{side}_breach"].to_numpy()
+            rows[side] = {
+                "rows": len(breached),
+                "breaches": int(breached.sum()),
+                "rate": breached.mean(),
+                "kupiec_p": kupiec_p(breached, VAR_TAIL),
+                "christoffersen_p": christoffersen_p(breached),
+            }
+        return pd.DataFrame.from_dict(rows, "index").rename_axis("forecast")
+
+    @cached_property
+    def extra_loss(self) -> pd.DataFrame:
+        """By horizon, the model's mean QLIKE loss less the average's; below zero is better."""
+        rows = {
+            horizon: mean_difference(loss, np.zeros_like(loss), np.random.default_rng(0))
+            for horizon, loss in self.monitor.extra_loss.items()
+            if len(loss) >= _FEWEST_WINDOWS and self.judged
+        }
+        table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "low", "high"])
+        return table.rename_axis("horizon")
+
+    def span(self, horizon: int) -> str:
+        return f"next {self.row}" if horizon == 1 else f"next {count(horizon, self.row)}"
+
+    def headline(self) -> list[str]:
+        today = self.next_row
+        whose = "the book's" if self.monitor.weights is not None else "the equal-weight"
+        first = (
+            f"After {day(self.saved.fitted_to)}, {whose} volatility is {today['volatility']:.1%}"
+        )
+        rank = f", higher than on {self.percentile:.0%} of past {self.row}s" if self.judged else ""
+        losses = [
+            f"{figures['var_99']:.2%} over the {self.span(horizon)}"
+            for horizon, figures in self.figures.iterrows()
+        ]
+        said = [f"{first} a year{rank}.", f"The 99% value at risk is {listed(losses)}."]
+        if len(self.contributions) > 1:
+            largest = self.contributions.iloc[0]
+            said[-1] += (
+                f" {largest.name} is the largest source of risk, with {largest['share']:.0%} of it "
+                f"from a weight of {largest['weight']:.1%}."
+            )
+        return [*said, *self.doubts, self._on_record()]
+
+    def _on_record(self) -> str:
+        if not self.judged:
+            return "The history is too short to test past forecasts, so the tails are assumed."
+        ours = self.breaches.loc[MODEL]
+        said = (
+            f"In the past, the next {self.row}'s value at risk was breached on {ours['rate']:.2%} "
+            f"of {count(int(ours['rows']), self.row)}"
+        )
+        if ours["kupiec_p"] >= _SIGNIFICANT:
+            said += ", in line with the 1% intended."
+        else:
+            said += (
+                f", clearly {'more' if ours['rate'] > VAR_TAIL else 'less'} than the 1% intended."
+            )
+        return said + " Breaches came in clusters." * bool(ours["christoffersen_p"] < _SIGNIFICANT)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that `--json` prints."""
+        return answer(
+            "risk",
+            as_of=self.saved.fitted_to,
+            headline=self.headline(),
+            last_dates=self.saved.last_dates,
+            notes=self.notes,
+            method=self.monitor.forecaster.name,
+            risk=self.figures,
+            percentile=self.percentile,
+            contributions=self.contributions,
+            breaches=self.breaches,
+            extra_loss=self.extra_loss,
+        )
+
+    def __str__(self) -> str:
+        rows = [["Horizon", "Yearly volatility", "99% value at risk", "97.5% expected shortfall"]]
+        rows += [
+            [count(horizon, self.row), f"{volatility:.1%}", f"{var:.2%}", f"{shortfall:.2%}"]
+            for horizon, volatility, var, shortfall in self.figures.itertuples()
+        ]
+        return "\n".join([*self.headline(), "", aligned(rows, left=1)])

@@ -1,0 +1,182 @@
+"""`msbench risk`: its figures by hand, its causality, and a model that carries on."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from msbench.errors import InputError
+from msbench.risk.tails import Errors
+from msbench.workflows.risk import risk
+from tests.browser import LAPTOP, PHONE, check_page
+from tests.workflows.prices import faulty_prices, load, market, prices_of, save
+
+RETURNS = market(days=400, assets=4)[0]
+PRICES = prices_of(RETURNS)
+WEIGHTS = {"A0": 0.8, "A1": 0.5, "A3": -0.4}
+FILES = ("risk.csv", "covariance.csv", "contributions.csv")
+
+
+def run(out, prices=PRICES, **options):
+    return risk(prices, out=out, **{"report": False} | options)
+
+
+def table(path):
+    return pd.read_csv(path, index_col=0)
+
+
+def test_contributions_by_hand(tmp_path):
+    """Deviations of 1% and 2% with a correlation of 0.5, held at 1.5 and -0.5.
+
+    The variance is 2.25 + 1 - 1.5 = 1.75 squared percent, of which the first asset gives
+    1.5 * (1.5 - 0.5) = 1.5 and the second -0.5 * (1.5 - 2) = 0.25.
+    """
+    first, other = np.tile([[1, 1, -1, -1], [1, -1, 1, -1]], 50)
+    moves = {"A": 0.01 * first, "B": 0.01 * (first + 3**0.5 * other)}
+    prices = prices_of(pd.DataFrame(moves, pd.bdate_range("2020", periods=200)))
+    run(tmp_path, prices, weights={"A": 1.5, "B": -0.5}, method="ewma", params={"half_life": 1e7})
+    parts, total = table(tmp_path / "contributions.csv"), table(tmp_path / "risk.csv").loc[1]
+    assert total["volatility"] == pytest.approx((1.75e-4 * 252) ** 0.5, 1e-4)
+    assert parts["share"].tolist() == pytest.approx([1.5 / 1.75, 0.25 / 1.75], 1e-4)
+    assert parts[["contribution", "var_99"]].sum().tolist() == pytest.approx(total.tolist()[:2])
+    covariance = table(tmp_path / "covariance.csv").loc[["A", "B"], ["A", "B"]].to_numpy()
+    assert covariance == pytest.approx(np.array([[1, 1], [1, 4]]) * 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("horizon", [1, 3, 21])
+def test_errors_match_windows_written_out_however_the_rows_are_split(horizon):
+    rng = np.random.default_rng(1001)
+    returns, variances = rng.normal(size=150), rng.uniform(1, 2, 150)
+    errors = Errors(horizon)
+    for rows in np.split(np.arange(150), [1, 2, 2, 40, 47, 149]):
+        errors = errors.after(returns[rows], variances[rows])[0]
+    starts = range(0, 151 - horizon, errors.step)
+    slow = [returns[t : t + horizon].sum() / variances[t] ** 0.5 for t in starts]
+    assert errors.closed == pytest.approx(np.sort(slow))
+
+
+def test_tails_follow_the_errors_and_not_a_normal_curve():
+    shocks = np.random.default_rng(1002).exponential(size=40_000) - 1
+    falls, rises = (Errors(1).after(sign * shocks, np.ones(40_000))[0] for sign in (-1, 1))
+    assert falls.value_at_risk() == pytest.approx(np.log(100) - 1, abs=0.1)
+    assert falls.expected_shortfall() == pytest.approx(np.log(40), abs=0.1)
+    assert rises.value_at_risk() == pytest.approx(0.99, abs=0.01)
+
+
+def test_history_holds_what_was_said_the_day_before(tmp_path):
+    history = run(tmp_path, weights=WEIGHTS).history
+    earned = RETURNS[list(WEIGHTS)] @ pd.Series(WEIGHTS)
+    assert history["return"].to_numpy() == pytest.approx(earned[history.index], abs=1e-9)
+    eve = run(tmp_path, PRICES[:-1], weights=WEIGHTS).figures.loc[1, ["volatility", "var_99"]]
+    assert history.iloc[-1, :2].tolist() == pytest.approx(eve.tolist())
+
+
+@pytest.mark.parametrize("method", ["market-risk", "ewma"])
+def test_cutting_the_file_changes_no_earlier_row(tmp_path, method):
+    def lines(prices):
+        rows = prices.stack().dropna().rename_axis(["date", "ticker"]).rename("close")
+        path = save(rows.sample(frac=1, random_state=0), tmp_path / "long.csv")
+        run(tmp_path / "out", path, method=method)
+        return (tmp_path / "out/history.csv").read_bytes().splitlines()
+
+    prices = faulty_prices()
+    whole = lines(prices)
+    for cut in (48, 282, 291, 325, 343, 401):
+        earlier = lines(prices[:cut])
+        assert earlier == whole[: len(earlier)]
+        assert len(earlier) > cut - 50
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 30])
+def test_a_model_carries_on_from_new_rows_as_one_pass_would(tmp_path, overlap):
+    prices = PRICES.copy()
+    prices.iloc[297:302, 1] = np.nan  # a gap across the first hand-over
+    whole = run(tmp_path / "whole", prices, weights=WEIGHTS)
+    parts = [run(tmp_path / "daily", prices[:300], weights=WEIGHTS).history]
+    for first, stop in ((300, 301), (301, 304), (304, 305), (305, 401)):
+        path = save(prices[first - overlap : stop], tmp_path / "new.csv")
+        later = run(tmp_path / "daily", path, model=tmp_path / "daily")
+        parts.append(later.history)
+        assert later.saved.last_dates["A1"] == prices["A1"][:stop].last_valid_index()
+    pd.testing.assert_frame_equal(pd.concat(parts), whole.history, check_freq=False, atol=1e-10)
+    for name in FILES:
+        ours, theirs = (table(tmp_path / folder / name) for folder in ("daily", "whole"))
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-9, atol=0)
+    assert later.headline() == whole.headline()
+    assert later.extra_loss.to_numpy() == pytest.approx(whole.extra_loss.to_numpy())
+
+
+def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):
+    run(tmp_path, PRICES[["A0"]])
+    with np.load(tmp_path / "model.npz") as stored:
+        numbers = np.concatenate([each.ravel() for each in stored.values() if each.dtype == float])
+    for returns in (RETURNS["A0"][:-1], np.log1p(RETURNS["A0"][:-1])):
+        assert not np.isclose(numbers[:, None], returns, rtol=1e-9, atol=0).any()
+    before = table(tmp_path / "risk.csv")
+    doubled = run(tmp_path, PRICES[["A0"]][-5:], model=tmp_path, weights={"A0": 2.0})
+    assert doubled.figures.to_numpy() == pytest.approx(2 * before.to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        (slice(330, None), {}, "Give the rows between them"),
+        (slice(200), {}, "the model has seen rows up to"),
+        (slice(299, None), {"horizon": 5}, "horizons 1, 21 only"),
+        (slice(299, None), {"method": "ewma"}, "takes no method"),
+        (slice(299, None), {"weights": {"A9": 1}}, "A9"),
+    ],
+)
+def test_rows_that_do_not_carry_on_are_refused(tmp_path, rows, options, cause):
+    run(tmp_path, PRICES[:300], method="ewma")
+    with pytest.raises(InputError, match=cause):
+        run(tmp_path, PRICES[rows], model=tmp_path, **options)
+
+
+def test_a_held_asset_with_no_recent_price_stays_in_the_risk(tmp_path, cli):
+    stale = PRICES.assign(A1=PRICES["A1"][:-100], FLAT=1.0)
+    save(stale, tmp_path / "prices.csv")
+    (tmp_path / "weights.csv").write_text("asset,weight\nA0,40%\nA1,50%\nFLAT,10%\n")
+    options = ["--weights", tmp_path / "weights.csv", "--out", tmp_path / "out", "--no-report"]
+    result = cli("risk", tmp_path / "prices.csv", *options, "--json", "--strict", "--horizon", 5)
+    answer, last = json.loads(result.out), f"{PRICES.index[-101]:%F}"
+    assert result.code == 3
+    assert answer["last_dates"]["A1"] == last
+    assert f"last known risk: A1 ({last})" in " ".join(answer["headline"])
+    assert "never moved: FLAT" in " ".join(answer["warnings"])
+    shares = {row["asset"]: row["share"] for row in answer["contributions"]}
+    assert (shares["A1"] > 0.3, shares["FLAT"]) == (True, 0)
+    assert [row["horizon"] for row in answer["risk"]] == [5]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "cause"),
+    [
+        (30, [], "at least 42 rows"),
+        (99, ["--horizon", 0], "--horizon 0"),
+        (99, ["--method", "x"], "ewma"),
+    ],
+)
+def test_what_cannot_be_done_is_named(cli, tmp_path, rows, options, cause):
+    path = save(PRICES[:rows], tmp_path / "prices.csv")
+    result = cli("risk", path, "--out", tmp_path / "out", *options)
+    assert (result.code, cause in result.err) == (2, True)
+
+
+def test_the_shortest_history_and_monthly_rows(tmp_path):
+    shortest = run(tmp_path, PRICES[:43], report=True)
+    assert shortest.history.empty
+    assert "too short" in str(shortest)
+    assert len(run(tmp_path, PRICES[42:50], model=tmp_path).history) == 7
+    months = PRICES.set_axis(pd.date_range("1990", periods=len(PRICES), freq="ME"))
+    assert "over the next month." in str(run(tmp_path, months))
+
+
+@pytest.mark.parametrize("width", [LAPTOP, PHONE])
+def test_the_report_in_a_browser(tmp_path, width):
+    found = run(tmp_path, PRICES.rename(columns={"A0": "<img src=x>"}), report=True)
+    text = check_page(tmp_path / "report.html", width=width)
+    assert text.index(found.headline()[0]) < text.index("Exponential average")
+    assert "<img src=x>" in text
+    assert load(tmp_path / "history.csv").columns.tolist() == ["volatility", "var_99", "return"]
