@@ -1,3 +1,5 @@
+from .cm_iewma import CMIEWMA as CMIEWMA
+from .dcc import DCC as DCC
 from .ewma import EWMA as EWMA
 from .ewma import IEWMA as IEWMA
 from .forecaster import Forecaster as Forecaster

@@ -50,3 +50,35 @@ def whiten(root: Floats, vector: Floats) -> None:
     """Solve root @ x = vector, in place."""
     for i in range(len(root)):
         vector[i] = (vector[i] - dot(root[i], vector, i)) / root[i, i]
+
+
+@kernel
+def solve(root: Floats, vector: Floats) -> None:
+    """Solve root @ root.T @ x = vector, in place."""
+    whiten(root, vector)
+    for i in range(len(root) - 1, -1, -1):
+        vector[i] = value = vector[i] / root[i, i]
+        for j in range(i):
+            vector[j] -= value * root[i, j]
+
+
+@kernel
+def invert_transposed(root: Floats, out: Floats) -> None:
+    """Write the upper triangle of the inverse of root.T."""
+    for j in range(len(root)):
+        column = out[j, j:]
+        column[0] = 1 / root[j, j]
+        for i in range(j + 1, len(root)):
+            column[i - j] = -dot(root[i, j:], column, i - j) / root[i, i]
+
+
+@kernel
+def multiply(matrix: Floats, vector: Floats) -> Floats:
+    """Multiply a vector by the symmetric matrix whose lower triangle is given."""
+    product = np.zeros(len(vector))
+    for i in range(len(vector)):
+        row, value = matrix[i], vector[i]
+        product[i] = dot(row, vector, i + 1)
+        for j in range(i):
+            product[j] += value * row[j]
+    return product

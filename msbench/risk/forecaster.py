@@ -64,7 +64,7 @@ class Forecaster(BaseEstimator):
     name: ClassVar[str]
     saveable: ClassVar[bool] = True
 
-    _state: Any  # a NamedTuple of arrays, which kernels change in place
+    _state: Any  # a NamedTuple of arrays or of further ones, which kernels change in place
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # skfolio accepts only its own kind of estimator, and is too slow to import on spec.
@@ -160,7 +160,7 @@ class Forecaster(BaseEstimator):
             "n_assets": self.n_features_in_,
             "assets": None if names is None else names.tolist(),
         }
-        arrays = {name: array.copy() for name, array in self._state._asdict().items()}
+        arrays = {name: array.copy() for name, array in _flatten(self._state)}
         return {"forecaster": np.array(json.dumps(header, default=lambda x: x.tolist())), **arrays}
 
     def _load(self, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
@@ -171,7 +171,7 @@ class Forecaster(BaseEstimator):
         if names is not None and len(names) != n_assets:
             raise ValueError("it does not name each asset")
         self._reset(n_assets, names)
-        for name, array in self._state._asdict().items():
+        for name, array in _flatten(self._state):
             if np.shape(arrays[name]) != array.shape or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"{name} has the wrong shape or values")
             array[...] = arrays[name]
@@ -186,9 +186,10 @@ class Forecaster(BaseEstimator):
     def _reset(self, n_assets: int, names: Any) -> None:
         self._state = self._start(n_assets)
         self.n_features_in_, self.n_rows_ = n_assets, 0
-        vars(self).pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array([str(name) for name in names], dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_rows_"):
@@ -238,3 +239,11 @@ def _require_oldest_first(X: Any) -> None:
     dated = isinstance(X, pd.DataFrame) and isinstance(X.index, pd.DatetimeIndex | pd.PeriodIndex)
     if dated and len(X) > 1 and X.index[0] > X.index[-1] and X.index.is_monotonic_decreasing:
         raise InputError("the rows run from newest to oldest; put them in order with sort_index().")
+
+
+def _flatten(state: Any, prefix: str = "") -> Iterator[tuple[str, Floats]]:
+    for name, part in state._asdict().items():
+        if isinstance(part, tuple):
+            yield from _flatten(part, f"{prefix}{name}.")
+        else:
+            yield prefix + name, part

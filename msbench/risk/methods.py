@@ -5,11 +5,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from msbench.errors import InputError
+from msbench.risk.cm_iewma import CMIEWMA
+from msbench.risk.dcc import DCC
 from msbench.risk.ewma import EWMA, IEWMA
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.market_risk import MarketRisk
 
-FORECASTERS: dict[str, type[Forecaster]] = {kind.name: kind for kind in (MarketRisk, EWMA, IEWMA)}
+FORECASTERS: dict[str, type[Forecaster]] = {
+    kind.name: kind for kind in (MarketRisk, EWMA, IEWMA, CMIEWMA, DCC)
+}
 
 
 def restore(arrays: Mapping[str, Any]) -> Forecaster:

@@ -1,0 +1,175 @@
+"""The covariance forecasts that `MarketRisk` mixes, and the learning of their weights.
+
+Each of the first five experts is a running correlation matrix with deviations of its own. Three
+cover what the market factor leaves of each asset, with the factor as a last row; two cover whole
+returns. The sixth is the factor with uncorrelated residuals, which shrinks the others. Only lower
+triangles are kept, row after row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msbench._arrays import Floats, Indices
+from msbench._jit import kernel
+from msbench.risk._cholesky import dot, factorise, invert_transposed, multiply, solve, whiten
+
+FAST, MEDIUM, SLOW, SCALED, PLAIN, DIAGONAL = range(6)
+DECAYS = 0.5 ** (1 / np.array([15, 90, 750, 90, 15]))
+PRIOR_LOG_WEIGHTS = np.log([1, 2, 3, 2, 1, 1])
+_PRIOR_PRECISION = 5.0
+_FURTHEST = 8.0  # from the prior, so that no weight dies for good
+_MEMORY = 500  # the half-life of the evidence on weights, in rows
+_DEGREES_OF_FREEDOM = 20.0  # of the Student likelihood that judges them
+_JITTER = 1e-7  # Added to each variance in proportion, it keeps copies of an asset apart.
+
+
+class Parts(NamedTuple):
+    """What turns the running matrices into covariances."""
+
+    deviations: Floats  # experts by assets
+    levels: Floats  # each asset's slow deviation
+    loadings: Floats
+    factor_variance: float
+
+
+@kernel(inline=True)
+def place(i: int, j: int) -> int:
+    """Return where row i and column j <= i of a triangle are kept."""
+    return i * (i + 1) // 2 + j
+
+
+@kernel(reorder=True)
+def accumulate(triangle: Floats, decay: float, weight: float, row: Floats) -> None:
+    """Decay a triangle's first len(row) rows, and add a weighted outer product."""
+    for i in range(len(row)):
+        products, value = triangle[place(i, 0) :], weight * row[i]
+        for j in range(i + 1):
+            products[j] = decay * products[j] + value * row[j]
+
+
+@kernel(reorder=True)
+def mix(triangles: Floats, parts: Parts, weights: Floats, out: Floats) -> None:
+    """Write the lower triangle of the experts' weighted sum."""
+    deviations, _, loadings, factor_variance = parts
+    n = len(loadings)
+    scales, crossed = np.empty((DIAGONAL, n)), np.empty(n)
+    with_factor = weights[FAST] + weights[MEDIUM] + weights[SLOW] + weights[DIAGONAL]
+    for i in range(n):
+        crossed[i] = with_factor * factor_variance * loadings[i] / 2
+    for k in range(DIAGONAL):
+        for i in range(n):
+            scales[k, i] = deviations[k, i] / np.sqrt(triangles[k, place(i, i)])
+        if k <= SLOW:
+            factor = weights[k] * np.sqrt(factor_variance / triangles[k, place(n, n)])
+            for i in range(n):
+                crossed[i] += factor * scales[k, i] * triangles[k, place(n, i)]
+    for i in range(n):
+        row, cross, loading = out[i], crossed[i], loadings[i]
+        for j in range(i + 1):
+            row[j] = cross * loadings[j] + loading * crossed[j]
+        for k in range(DIAGONAL):
+            if weights[k] > 0:
+                products, scale, value = (
+                    triangles[k, place(i, 0) :],
+                    scales[k],
+                    weights[k] * scales[k, i],
+                )
+                for j in range(i + 1):
+                    row[j] += value * scale[j] * products[j]
+        row[i] = (row[i] + weights[DIAGONAL] * deviations[DIAGONAL, i] ** 2) * (1 + _JITTER)
+
+
+@kernel
+def mix_some(
+    triangles: Floats, parts: Parts, weights: Floats, assets: Indices, work: Floats
+) -> Floats:
+    """Return `mix` for the given assets, in ascending order. `work` is overwritten."""
+    mix(triangles, parts, weights, work)
+    if len(assets) == len(work):
+        return work
+    some = np.empty((len(assets), len(assets)))
+    for i in range(len(assets)):
+        for j in range(i + 1):
+            some[i, j] = work[assets[i], assets[j]]
+    return some
+
+
+@kernel
+def shares(log_weights: Floats) -> Floats:
+    weights, total = np.empty(len(log_weights)), 0.0
+    for k in range(len(weights)):
+        weights[k] = np.exp(log_weights[k])
+        total += weights[k]
+    for k in range(len(weights)):
+        weights[k] /= total
+    return weights
+
+
+@kernel
+def step_weights(
+    log_weights: Floats,
+    information: Floats,
+    triangles: Floats,
+    parts: Parts,
+    assets: Indices,
+    row: Floats,
+    root: Floats,
+    age: float,
+    gap: int,
+) -> None:
+    """Take a Newton step on the likelihood of `row`, whose forecast has the factor `root`.
+
+    The curvature is the average information (Gilmour, Thompson and Cullis 1995), which needs no
+    product of matrices. `age` rows have been seen, and the last step was `gap` rows ago.
+    """
+    n, n_experts = len(row), len(log_weights)
+    weights, white, solved = shares(log_weights), row.copy(), row.copy()
+    whiten(root, white)
+    solve(root, solved)
+    trust = (n + _DEGREES_OF_FREEDOM) / (dot(white, white, n) + _DEGREES_OF_FREEDOM)
+    precision, work = _precision(root), np.empty((len(parts.loadings), len(parts.loadings)))
+    slope, moves, total = np.empty(n_experts), np.empty((n_experts, n)), 0.0
+    for k in range(n_experts):
+        alone = np.zeros(n_experts)
+        alone[k] = weights[k]
+        expert = mix_some(triangles, parts, alone, assets, work)
+        move, trace = multiply(expert, solved), 0.0
+        for i in range(n):
+            trace += 2 * dot(precision[i], expert[i], i) + precision[i, i] * expert[i, i]
+        slope[k] = (trust * dot(solved, move, n) - trace) / 2
+        total += slope[k]
+        whiten(root, move)
+        for i in range(n):
+            moves[k, i] = move[i] - weights[k] * white[i]
+    # The best weights change fastest while the matrices are young, so memory grows with age.
+    decay = 0.5 ** (gap / min(_MEMORY, age / 2))
+    curvature, factor = np.empty((n_experts, n_experts)), np.empty((n_experts, n_experts))
+    for k in range(n_experts):
+        for other in range(k + 1):
+            gained = trust * dot(moves[k], moves[other], n) / 2
+            curvature[k, other] = information[k, other] = decay * information[k, other] + gained
+        curvature[k, k] += _PRIOR_PRECISION
+        strayed = log_weights[k] - PRIOR_LOG_WEIGHTS[k]
+        slope[k] -= weights[k] * total + (1 - decay) * _PRIOR_PRECISION * strayed
+    if not factorise(curvature, factor):
+        return
+    solve(factor, slope)
+    shortening = 1.0
+    for k in range(n_experts):
+        shortening = max(shortening, 2 * abs(slope[k]))
+    for k in range(n_experts):
+        strayed = log_weights[k] + slope[k] / shortening - PRIOR_LOG_WEIGHTS[k]
+        log_weights[k] = PRIOR_LOG_WEIGHTS[k] + min(max(strayed, -_FURTHEST), _FURTHEST)
+
+
+@kernel
+def _precision(root: Floats) -> Floats:
+    """Return the lower triangle of the inverse of root @ root.T."""
+    n = len(root)
+    inverse, precision = np.empty((n, n)), np.empty((n, n))
+    invert_transposed(root, inverse)
+    for i in range(n):
+        for j in range(i + 1):
+            precision[i, j] = dot(inverse[i, i:], inverse[j, i:], n - i)
+    return precision

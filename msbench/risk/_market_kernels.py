@@ -1,0 +1,279 @@
+"""`MarketRisk`'s day: forecast, judge the forecast by the new row, then learn the row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from msbench._arrays import Floats, Indices, Integers
+from msbench._jit import kernel
+from msbench._numerics.linalg import mirror
+from msbench.risk._cholesky import dot, factorise, multiply, whiten
+from msbench.risk._experts import (
+    DECAYS,
+    DIAGONAL,
+    FAST,
+    PLAIN,
+    SCALED,
+    SLOW,
+    Parts,
+    accumulate,
+    mix,
+    mix_some,
+    place,
+    shares,
+    step_weights,
+)
+from msbench.risk._log_linear import MEAN_SQUARE, WILDEST_SQUARE, LogLinear, learn, reverted
+
+_STALE_RUN = 5  # A price that has stood still for this many rows is taken to be missing.
+_STEADY = 3  # rows of an asset before it enters the correlations
+_SEASONED = 12  # and before the forecast is judged by it
+_IDLE = 1e-12  # the variance of an asset that never moves, as a share of the typical one
+_WILDEST = 3.0  # the largest standardised return that enters a correlation
+_CALM_ROWS = 5.0  # The larger this is, the less a wild row is weighed down in them.
+_SLOW_DECAY = 0.5 ** (1 / 400)
+_REVERSION_ROWS = 8.0  # A departure from normal volatility fades as 1 / sqrt(1 + rows / this).
+
+
+class State(NamedTuple):
+    assets: LogLinear
+    residuals: LogLinear
+    factor: LogLinear
+    rest: LogLinear  # of the mixture's standardised errors, away from the market's direction
+    tilt: Floats  # the mean square of those along the tilt, and the weight behind it
+    tilt_loadings: Floats
+    affinities: Floats  # each asset's mean product with the factor, and the weight behind it
+    recent: Floats  # each asset's fast mean square, and the weight behind it
+    triangles: Floats
+    log_weights: Floats
+    information: Floats
+    ages: Floats  # rows of each asset since it first moved
+    still: Floats  # rows since it last moved
+    clock: Floats  # rows judged
+
+
+@kernel
+def advance(state: State, returns: Floats, horizons: Integers, out: Floats) -> None:
+    n = returns.shape[1]
+    work, root = np.empty((n, n)), np.empty((n, n))
+    for t in range(len(returns)):
+        for k in range(len(horizons)):
+            forecast(state, horizons[k], out[t, k])
+        row, parts = _live(state, returns[t]), _parts(state, 1.0)
+        _judge(state, parts, row, work, root)
+        _learn(state, parts, row)
+
+
+@kernel(reorder=True)
+def forecast(state: State, horizon: int, out: Floats) -> None:
+    """Write the covariance of the sum of the next `horizon` rows."""
+    lasting = 2 / (1 + np.sqrt(1 + (horizon - 1) / _REVERSION_ROWS))
+    weights = shares(state.log_weights)
+    for k in (FAST, PLAIN):
+        weights[SLOW] += (1 - lasting) * weights[k]
+        weights[k] *= lasting
+    mix(state.triangles, _parts(state, lasting), weights, out)
+    # The market portfolio keeps its variance, and all that is uncorrelated with it is rescaled.
+    market = _market_portfolio(state)
+    exposures, tilts = multiply(out, market), state.tilt_loadings
+    rest, along, tilt = 1.0, 0.0, 0.0
+    if state.clock[0] > _SEASONED and state.rest.variances[0] > 0:
+        rest = reverted(state.rest, 0, lasting)
+        along = (1 - rest) / dot(market, exposures, len(out))
+        tilt = max(state.tilt[0] - rest, 0.0)
+    for i in range(len(out)):
+        row, first, second = out[i], along * exposures[i], tilt * tilts[i]
+        for j in range(i + 1):
+            row[j] = horizon * (rest * row[j] + first * exposures[j] + second * tilts[j])
+    mirror(out)
+
+
+@kernel
+def _live(state: State, given: Floats) -> Floats:
+    """Return the row with NaN for each price that is stale, or has yet to move."""
+    row = given.copy()
+    for i in range(len(row)):
+        if row[i] == 0:
+            state.still[i] += 1
+            if state.ages[i] == 0 or state.still[i] >= _STALE_RUN:
+                row[i] = np.nan
+        elif not np.isnan(row[i]):
+            state.still[i] = 0
+    return row
+
+
+@kernel
+def _direction(state: State) -> Floats:
+    """Return the leading eigenvector of the correlations, with a mean square of one."""
+    direction, total, n_seen = state.affinities[:, 0].copy(), 0.0, 0
+    for i in range(len(direction)):
+        if state.ages[i] > 0:
+            total, n_seen = total + direction[i] ** 2, n_seen + 1
+    for i in range(len(direction) if total > 0 else 0):
+        direction[i] *= np.sqrt(n_seen / total)
+    return direction
+
+
+@kernel
+def _market_portfolio(state: State) -> Floats:
+    weights = _direction(state)
+    for i in range(len(weights)):
+        level = np.sqrt(state.assets.averages[i, MEAN_SQUARE])
+        weights[i] = weights[i] / level if state.ages[i] >= _SEASONED and level > 0 else 0.0
+    return weights
+
+
+@kernel
+def _parts(state: State, lasting: float) -> Parts:
+    """A new asset starts as a typical one, and each of its rows halves that share."""
+    assets, residuals, ages = state.assets, state.residuals, state.ages
+    n = len(ages)
+    variances, typical, n_seen = np.empty((4, n)), np.zeros(4), 0
+    for i in range(n):
+        variances[0, i] = reverted(residuals, i, lasting)
+        variances[1, i] = reverted(assets, i, lasting)
+        variances[2, i] = state.recent[i, 0]
+        variances[3, i] = assets.averages[i, MEAN_SQUARE]
+        n_seen += variances[1, i] > 0
+        for k in range(4):
+            typical[k] += variances[k, i]
+    deviations, loadings = np.empty((DIAGONAL + 1, n)), _direction(state)
+    for i in range(n):
+        rows = ages[i] if ages[i] > 0 else state.still[i]
+        share = 0.5**rows if rows < 40 else _IDLE
+        for k in range(4):
+            usual = typical[k] / n_seen if n_seen else 1e-4
+            variances[k, i] = np.sqrt((1 - share) * variances[k, i] + share * usual)
+        for k in range(DIAGONAL + 1):
+            deviations[k, i] = variances[1 if k == SCALED else 2 if k == PLAIN else 0, i]
+        loadings[i] *= variances[3, i]
+    return Parts(deviations, variances[3], loadings, reverted(state.factor, 0, lasting))
+
+
+@kernel
+def _judge(state: State, parts: Parts, given: Floats, work: Floats, root: Floats) -> None:
+    """Learn the corrections of scale, and now and then the weights, from the mixture's error."""
+    assets: Indices = np.empty(len(given), np.intp)
+    row, market, n = np.empty(len(given)), _market_portfolio(state), 0
+    for i in range(len(given)):
+        if market[i] != 0 and not np.isnan(given[i]):
+            assets[n], row[n], market[n] = i, given[i], market[i]
+            n += 1
+    if n == 0:
+        return
+    assets, row, market = assets[:n], row[:n], market[:n]
+    covariance = mix_some(state.triangles, parts, shares(state.log_weights), assets, work)
+    if n < len(root):
+        root = np.empty((n, n))
+    if not factorise(covariance, root):
+        return
+    state.clock[0] += 1
+    # A step costs several factorisations, but a row of many assets also says more.
+    gap = min(len(given) // 16 + 1, 21)
+    if state.clock[0] % gap == 0:
+        age = state.clock[0] + _SEASONED
+        log_weights, information = state.log_weights, state.information
+        step_weights(log_weights, information, state.triangles, parts, assets, row, root, age, gap)
+    if n == 1:
+        return
+    # The tilt is the part of the minimum-variance portfolio that is uncorrelated with the market.
+    tilt, ones = multiply(covariance, market), np.ones(n)
+    variance, invested = dot(market, tilt, n), dot(market, ones, n)
+    along = dot(market, row, n) ** 2 / variance
+    for i in range(n):
+        tilt[i] = 1 - tilt[i] * invested / variance
+    white_tilt = tilt.copy()
+    whiten(root, white_tilt)
+    whiten(root, row)
+    learn(state.rest, np.full(1, np.sqrt(max(dot(row, row, n) - along, 0.0) / (n - 1))))
+    length = np.sqrt(dot(white_tilt, white_tilt, n))
+    if length**2 * variance > 1e-6 * invested**2:
+        error = min((dot(white_tilt, row, n) / length) ** 2, WILDEST_SQUARE)
+        _average(state.tilt, _SLOW_DECAY, error)
+        for i in range(n):
+            state.tilt_loadings[assets[i]] = tilt[i] / length
+
+
+@kernel
+def _learn(state: State, parts: Parts, row: Floats) -> None:
+    n, direction = len(row), _direction(state)
+    learn(state.assets, row)
+    relative, levels = np.empty(n), np.empty(n)
+    # The factor is the posterior mean of a regression on the direction, so no residual vanishes.
+    factor, precision = 0.0, 1.0
+    for i in range(n):
+        levels[i] = np.sqrt(state.assets.averages[i, MEAN_SQUARE])
+        relative[i] = row[i] / levels[i]
+        if np.isfinite(relative[i]):
+            factor, precision = factor + direction[i] * relative[i], precision + direction[i] ** 2
+            _average(state.recent[i], DECAYS[PLAIN], row[i] ** 2)
+    if precision == 1:
+        return
+    factor /= precision
+    residuals = np.empty(n)
+    for i in range(n):
+        residuals[i] = row[i] - levels[i] * direction[i] * factor
+    if parts.factor_variance > 0:
+        _learn_correlations(state, parts, direction, row, residuals, relative, factor)
+    learn(state.residuals, residuals)
+    learn(state.factor, np.full(1, factor))
+    for i in range(n):
+        state.ages[i] += np.isfinite(relative[i])
+
+
+@kernel(inline=True)
+def _average(running: Floats, decay: float, value: float) -> None:
+    """Update an exponential average, which is kept with the weight behind it."""
+    running[1] = decay * running[1] + 1
+    running[0] += (value - running[0]) / running[1]
+
+
+@kernel(inline=True)
+def _bounded(value: float) -> float:
+    return min(max(value, -_WILDEST), _WILDEST)
+
+
+@kernel
+def _learn_correlations(
+    state: State,
+    parts: Parts,
+    direction: Floats,
+    row: Floats,
+    residuals: Floats,
+    relative: Floats,
+    factor: float,
+) -> None:
+    """A missing return counts as its share of the factor, and noise that is its own."""
+    deviations, levels, loadings, factor_variance = parts
+    n, triangles, affinities = len(row), state.triangles, state.affinities
+    split, scaled, unexplained = np.zeros(n + 1), np.empty(n), np.zeros(n)
+    split[n] = _bounded(factor / np.sqrt(factor_variance))
+    known, n_known, scaled_size, common = np.empty(n, np.bool_), 0, 0.0, 0.0
+    for i in range(n):
+        known[i] = state.ages[i] >= _STEADY and np.isfinite(relative[i])
+        if known[i]:
+            split[i] = _bounded(residuals[i] / deviations[DIAGONAL, i])
+            scaled[i] = _bounded(row[i] / deviations[SCALED, i])
+            n_known, scaled_size = n_known + 1, scaled_size + scaled[i] ** 2
+            common += direction[i] * scaled[i]
+        else:
+            explained = loadings[i] * np.sqrt(factor_variance)
+            explained /= np.hypot(explained, deviations[DIAGONAL, i])
+            scaled[i], unexplained[i] = explained * split[n], 1 - explained**2
+            relative[i] = direction[i] * factor
+    if n_known == 0:
+        return
+    split_weight = (1 + _CALM_ROWS) / (dot(split, split, n + 1) / (n_known + 1) + _CALM_ROWS)
+    scaled_weight = (1 + _CALM_ROWS) / (scaled_size / n_known + _CALM_ROWS)
+    for k in range(SLOW + 1):
+        accumulate(triangles[k], DECAYS[k], split_weight, split)
+    accumulate(triangles[SCALED], DECAYS[SCALED], scaled_weight, scaled)
+    accumulate(triangles[PLAIN], DECAYS[PLAIN], 1.0, relative)
+    for i in range(n):
+        if known[i]:
+            _average(affinities[i], _SLOW_DECAY, scaled_weight * scaled[i] * common / n_known)
+        else:
+            for k in range(SLOW + 1):
+                triangles[k, place(i, i)] += split_weight
+            triangles[SCALED, place(i, i)] += scaled_weight * unexplained[i]
+            triangles[PLAIN, place(i, i)] += (deviations[DIAGONAL, i] / levels[i]) ** 2

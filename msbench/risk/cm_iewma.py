@@ -1,0 +1,207 @@
+"""Combined multiple iterated EWMAs (Johansson, Ogut, Pelger, Schmelzer and Boyd 2023).
+
+The paper mixes the lower Cholesky factors of the experts' inverse covariances. With the assets in
+reverse order those are the transposed inverses of ordinary Cholesky factors, which cost less, so
+the kernels work in that order.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from msbench._arrays import Floats, Integers
+from msbench._jit import kernel
+from msbench._parameters import Auto, Count, Positive
+from msbench.risk._cholesky import dot, factorise, invert_transposed, solve
+from msbench.risk.ewma import forecast_iterated, learn_iterated
+from msbench.risk.forecaster import Forecaster
+
+Pair = Annotated[Sequence[Positive], Field(min_length=2, max_length=2)]
+
+_LADDER = list(pairwise([5, 10, 21, 63, 125, 250, 500, 1000]))
+_FASTEST_DIAGONAL = 1.05
+_JITTER = 1e-8  # keeps an expert definite when it has fewer rows than assets
+
+
+class _State(NamedTuple):
+    counts: Floats  # The first three are the experts' sums.
+    squares: Floats
+    products: Floats
+    factors: Floats  # the experts' upper factors of the inverse covariance
+    diagonals: Floats  # of those factors on each recent row, with zeros at its gaps
+    errors: Floats  # the products of the experts' whitened returns on each recent row
+    weights: Floats
+
+
+class CMIEWMA(Forecaster):
+    """Several `IEWMA`s, mixed with the weights that did best on the last `window` rows.
+
+    `half_lives` holds a pair for each, of volatility and correlation, the fastest first. "auto"
+    takes the paper's: 5/10 to 125/250 for up to 15 assets, a step slower for up to 40, and two
+    steps slower beyond.
+    """
+
+    name = "cm-iewma"
+
+    def __init__(
+        self,
+        half_lives: Annotated[Sequence[Pair], Field(min_length=1)] | Auto = "auto",
+        window: Count = 10,
+    ) -> None:
+        self.half_lives = half_lives
+        self.window = window
+
+    @property
+    def expert_weights_(self) -> Floats:
+        """Each expert's weight in the forecast for the next row."""
+        self._require_fitted()
+        return self._state.weights.copy()
+
+    def _pairs(self, n_assets: int) -> Floats:
+        first = (n_assets > 15) + (n_assets > 40)
+        return np.array(
+            _LADDER[first : first + 5] if self.half_lives == "auto" else self.half_lives
+        )
+
+    def _start(self, n_assets: int) -> _State:
+        n_experts = len(self._pairs(n_assets))
+        return _State(
+            counts=np.zeros((n_experts, n_assets)),
+            squares=np.zeros((n_experts, n_assets)),
+            products=np.zeros((n_experts, n_assets, n_assets)),
+            factors=np.zeros((n_experts, n_assets, n_assets)),
+            diagonals=np.zeros((n_experts, self.window * n_assets)),
+            errors=np.zeros((self.window, n_experts, n_experts)),
+            weights=np.full(n_experts, 1 / n_experts),
+        )
+
+    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+        decays = 0.5 ** (1 / self._pairs(self.n_features_in_))
+        _advance(self._state, decays, self.n_rows_, returns, horizons, out)
+
+    def _forecast(self, horizon: int) -> Floats:
+        out = np.empty((self.n_features_in_,) * 2)
+        _forecast(self._state, horizon, out)
+        return out
+
+
+@kernel
+def _advance(
+    state: _State, decays: Floats, n_seen: int, returns: Floats, horizons: Integers, out: Floats
+) -> None:
+    counts, squares, products, factors, _, errors, _ = state
+    n = returns.shape[1]
+    covariance, root = np.empty((n, n)), np.empty((n, n))
+    for t in range(len(returns)):
+        for k in range(len(horizons)):
+            _forecast(state, horizons[k], out[t, k])
+        row = returns[t, ::-1].copy()
+        _record(state, (n_seen + t) % len(errors), row)
+        for k in range(len(decays)):
+            learn_iterated(counts[k], squares[k], products[k], decays[k], row)
+            forecast_iterated(counts[k], squares[k], products[k], 1, covariance)
+            for i in range(n):
+                raised = covariance[i, i] * (_FASTEST_DIAGONAL if k == 0 else 1 + _JITTER)
+                covariance[i, i] = raised if raised > 0 else 1.0
+            if factorise(covariance, root):
+                invert_transposed(root, factors[k])
+        _choose_weights(state.diagonals, errors, state.weights)
+
+
+@kernel
+def _record(state: _State, slot: int, row: Floats) -> None:
+    """Keep what the weights need of a row. A gap, or an asset yet to move, is left out."""
+    factors, n = state.factors, len(row)
+    white = np.zeros((len(factors), n))
+    for k in range(len(factors)):
+        for i in range(n - 1, -1, -1):
+            known = not np.isnan(row[i]) and state.squares[0, i] > 0
+            state.diagonals[k, slot * n + i] = factors[k, i, i] if known else 0.0
+            if known:
+                for j in range(i, n):
+                    white[k, j] += factors[k, i, j] * row[i]
+        for i in range(n):
+            white[k, i] *= state.diagonals[k, slot * n + i] > 0
+        for other in range(k + 1):
+            state.errors[slot, k, other] = state.errors[slot, other, k] = dot(
+                white[k], white[other], n
+            )
+
+
+@kernel
+def _choose_weights(diagonals: Floats, errors: Floats, weights: Floats) -> None:
+    """Maximise sum(log(weights @ diagonals)) - weights @ sum(errors) @ weights / 2 on the simplex.
+
+    Damped Newton steps run over the weights that are not zero, from the last row's answer.
+    """
+    n_experts, n_terms = diagonals.shape
+    slope, curvature = np.empty(n_experts), np.empty((n_experts, n_experts))
+    ratios, root = np.empty((n_experts, n_terms)), np.empty((n_experts, n_experts))
+    step, towards, entering = np.empty(n_experts), np.empty(n_experts), -1
+    for _ in range(200):
+        for k in range(n_experts):
+            slope[k] = 0.0
+        for j in range(n_terms):
+            mixed = 0.0
+            for k in range(n_experts):
+                mixed += weights[k] * diagonals[k, j]
+            inverse = 1 / mixed if mixed > 0 else 0.0
+            for k in range(n_experts):
+                ratios[k, j] = diagonals[k, j] * inverse
+                slope[k] += ratios[k, j]
+        for k in range(n_experts):
+            free = weights[k] > 0 or k == entering
+            for other in range(n_experts):
+                error = 0.0
+                for slot in range(len(errors)):
+                    error += errors[slot, k, other]
+                slope[k] -= error * weights[other]
+                curvature[k, other] = 0.0
+                if other <= k and free and (weights[other] > 0 or other == entering):
+                    curvature[k, other] = error + dot(ratios[k], ratios[other], n_terms)
+            curvature[k, k] = curvature[k, k] * (1 + 1e-10) if free else 1.0
+            step[k], towards[k] = slope[k] * free, 1.0 * free
+        if not factorise(curvature, root):
+            return
+        solve(root, step)
+        solve(root, towards)
+        price = step.sum() / towards.sum()  # of the constraint that the weights sum to one
+        gain = 0.0
+        for k in range(n_experts):
+            step[k] -= price * towards[k]
+            gain += step[k] * (slope[k] - price)
+        length, leaving = 1 / (1 + np.sqrt(gain)) if gain > 0.1 else 1.0, -1
+        for k in range(n_experts):
+            if weights[k] + length * step[k] < 0:
+                length, leaving = -weights[k] / step[k], k
+        for k in range(n_experts):
+            weights[k] = 0.0 if k == leaving else max(weights[k] + length * step[k], 0.0)
+        entering = -1
+        if leaving < 0 and gain < 1e-9:
+            best = price + 1e-4
+            for k in range(n_experts):
+                if weights[k] == 0 and slope[k] > best:
+                    entering, best = k, slope[k]
+            if entering < 0:
+                return
+
+
+@kernel
+def _forecast(state: _State, horizon: int, out: Floats) -> None:
+    n = len(out)
+    mixed, inverse = np.zeros((n, n)), np.empty((n, n))
+    # Reversed again, the mixed factor is lower, and its transposed inverse is the forecast's root.
+    for k in range(len(state.weights)):
+        if state.weights[k] > 0:
+            for i in range(n):
+                for j in range(i + 1):
+                    mixed[i, j] += state.weights[k] * state.factors[k, n - 1 - i, n - 1 - j]
+    invert_transposed(mixed, inverse)
+    for i in range(n):
+        for j in range(i + 1):
+            moved = state.squares[0, n - 1 - i] > 0 and state.squares[0, n - 1 - j] > 0
+            product = dot(inverse[i, i:], inverse[j, i:], n - i) if moved else 0.0
+            out[i, j] = out[j, i] = horizon * product

@@ -1,0 +1,213 @@
+"""Dynamic conditional correlation (Engle 2002) for large panels (Engle, Ledoit and Wolf 2019).
+
+The margins are GJR-GARCH, the long-run correlation is shrunk nonlinearly, and the two parameters of
+the correlations maximise the composite likelihood of neighbouring pairs of assets.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+
+from msbench._arrays import Floats, Integers
+from msbench._jit import kernel
+from msbench._parameters import Count
+from msbench.risk.ewma import rescale
+from msbench.risk.forecaster import Forecaster
+from msbench.risk.volatility import GJR
+
+_FEWEST_PAIRS = 45  # Small panels add more distant neighbours, up to all pairs of ten assets.
+_SMALLEST_EIGENVALUE = 1e-8  # which a copied asset would otherwise take to zero
+
+
+class _State(NamedTuple):
+    margins: GJR
+    variances: Floats
+    target: Floats
+    products: Floats
+    rates: Floats  # the weight of the last row's products, and that of the running ones
+
+
+class DCC(Forecaster):
+    """DCC, fitted to the last `window` rows every `refit` rows, and filtered in between.
+
+    Until row `refit`, it is fitted whenever the number of rows doubles. It keeps its window of
+    returns, so it cannot be saved.
+    """
+
+    name = "dcc"
+    saveable = False
+
+    def __init__(self, window: Count = 1000, refit: Count = 63) -> None:
+        self.window = window
+        self.refit = refit
+
+    @property
+    def rates_(self) -> Floats:
+        """Engle's a and b: the weights of the last row's products and of the running ones."""
+        self._require_fitted()
+        return self._state.rates.copy()
+
+    def _start(self, n_assets: int) -> _State:
+        self._history = np.empty((0, n_assets))
+        return _fit(np.zeros((1, n_assets)))
+
+    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+        history = np.concatenate([self._history, returns])
+        seen = self.n_rows_ + 1 + np.arange(len(returns))
+        due = np.where(seen < self.refit, seen & (seen - 1) == 0, seen % self.refit == 0)
+        stops = np.flatnonzero(due) + 1
+        first = 0
+        # A fit depends on its window alone, so those that forecast nothing are skipped.
+        for stop in stops if len(horizons) else stops[-1:]:
+            if len(horizons):
+                self._filter(returns[first:stop], horizons, out[first:stop])
+            self._state, first = _fit(history[: len(self._history) + stop][-self.window :]), stop
+        self._filter(returns[first:], horizons, out[first:])
+        self._history = history[-self.window :].copy()
+
+    def _filter(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+        margins, variances, target, products, rates = self._state
+        path = margins.filter(returns, variances)
+        variances[:] = path[-1]
+        totals, lasting = self._at(path[:-1], horizons)
+        _filter(target, products, rates, _standardise(returns, path[:-1]), totals, lasting, out)
+
+    def _forecast(self, horizon: int) -> Floats:
+        totals, lasting = self._at(self._state.variances[None], np.array([horizon]))
+        out = np.empty_like(self._state.target)
+        _forecast(self._state.target, self._state.products, totals[0, 0], lasting[0], out)
+        return out
+
+    def _at(self, variances: Floats, horizons: Integers) -> tuple[Floats, Floats]:
+        """Return the variances over each horizon, and the mean share of today's correlation."""
+        totals = np.empty((len(variances), len(horizons), variances.shape[1]))
+        for k, horizon in enumerate(horizons.tolist()):
+            totals[:, k] = self._state.margins.forecast(variances, horizon)
+        persistence = self._state.rates.sum()
+        return totals, (1 - persistence**horizons) / (1 - persistence) / horizons
+
+
+def _standardise(returns: Floats, variances: Floats) -> Floats:
+    known = (variances > 0) & ~np.isnan(returns)
+    return np.divide(returns, np.sqrt(variances), out=np.zeros(returns.shape), where=known)
+
+
+def _fit(returns: Floats) -> _State:
+    margins = GJR.fit(returns)
+    variances = margins.filter(returns)
+    scaled = _standardise(returns, variances[:-1])
+    target, moved = np.eye(returns.shape[1]), margins.level > 0
+    rates = np.zeros(2)
+    if moved.sum() > 1:
+        series = np.ascontiguousarray(scaled.T[moved])
+        series /= np.sqrt(np.mean(series**2, axis=1, keepdims=True))
+        sample = series @ series.T / len(returns)
+        shrunk = shrink_nonlinearly(sample, len(returns))
+        scale = shrunk.diagonal() ** -0.5
+        target[np.ix_(moved, moved)] = (shrunk + shrunk.T) / 2 * np.outer(scale, scale)
+        rates = _fit_rates(series, sample)
+    news, memory = rates
+    weighted = scaled * np.sqrt(news * memory ** np.arange(len(returns))[::-1, None])
+    share = 1 - news * (1 - memory ** len(returns)) / (1 - memory)
+    return _State(
+        margins, variances[-1].copy(), target, share * target + weighted.T @ weighted, rates
+    )
+
+
+def shrink_nonlinearly(sample: Floats, n_rows: int) -> Floats:
+    """Shrink a sample covariance's eigenvalues by Ledoit and Wolf's quadratic-inverse formula."""
+    values, vectors = np.linalg.eigh(sample)
+    n, ratio = len(values), len(values) / n_rows
+    inverse = 1 / np.maximum(values[-min(n, n_rows) :], _SMALLEST_EIGENVALUE * values.mean())
+    width = (min(ratio, 1 / ratio) ** 2 / n) ** 0.35
+    apart = inverse - inverse[:, None]
+    density = inverse / (apart**2 + (width * inverse) ** 2)
+    real, imaginary = (density * apart).mean(axis=1), (density * width * inverse).mean(axis=1)
+    if n <= n_rows:
+        shrunk = 1 / (inverse * ((1 - ratio + ratio * real) ** 2 + (ratio * imaginary) ** 2))
+    else:
+        null = np.full(n - n_rows, 1 / ((ratio - 1) * inverse.mean()))
+        shrunk = np.concatenate([null, 1 / (inverse * (real**2 + imaginary**2))])
+    return (vectors * (shrunk * values.sum() / shrunk.sum())) @ vectors.T
+
+
+def _fit_rates(series: Floats, sample: Floats) -> Floats:
+    """Search over the logs of the news rate and of the rate of reversion to the target."""
+    n = len(series)
+    pairs = np.array([(i, i + gap) for gap in range(1, min(n, 10)) for i in range(n - gap)])
+    pairs = pairs[: max(n - 1, _FEWEST_PAIRS)]
+    # Assets that copy each other have no likelihood.
+    pairs = pairs[np.abs(sample[*pairs.T]) < 1 - 1e-6]
+    if not len(pairs):
+        return np.zeros(2)
+    first, second = (np.ascontiguousarray(series[assets].T) for assets in pairs.T)
+    targets = sample[*pairs.T]
+    best = minimize(
+        lambda logs: _composite_loss(first, second, targets, *np.exp(logs)),
+        np.log([0.02, 0.02]),
+        method="L-BFGS-B",
+        jac="3-point",
+        bounds=np.log([(1e-4, 0.3), (1e-3, 0.5)]),
+        options={"ftol": 1e-7},
+    )
+    news, reversion = np.exp(best.x)
+    return np.array([news, 1 - news - reversion])
+
+
+@kernel(reorder=True)
+def _composite_loss(
+    first: Floats, second: Floats, targets: Floats, news: float, reversion: float
+) -> float:
+    """Return minus twice the log-likelihood of the pairs' correlations, per pair."""
+    n_pairs, memory = len(targets), 1 - news - reversion
+    left, right, cross = np.ones(n_pairs), np.ones(n_pairs), targets.copy()
+    determinants, loss = np.ones(n_pairs), 0.0
+    for t in range(len(first)):
+        for k in range(n_pairs):
+            x, y = first[t, k], second[t, k]
+            correlation = cross[k] / np.sqrt(left[k] * right[k])
+            determinant = 1 - correlation**2
+            determinants[k] *= determinant
+            loss += (x * x + y * y - 2 * correlation * x * y) / determinant
+            left[k] = reversion + news * x * x + memory * left[k]
+            right[k] = reversion + news * y * y + memory * right[k]
+            cross[k] = reversion * targets[k] + news * x * y + memory * cross[k]
+        if t % 16 == 0 or t == len(first) - 1:  # Logarithms would cost more than all the rest.
+            for k in range(n_pairs):
+                loss += np.log(determinants[k])
+                determinants[k] = 1.0
+    return loss / n_pairs
+
+
+@kernel
+def _forecast(
+    target: Floats, products: Floats, variances: Floats, lasting: float, out: Floats
+) -> None:
+    rescale(products, variances, out)
+    deviations = np.sqrt(variances)
+    for i in range(len(out)):
+        for j in range(len(out)):
+            long_run = target[i, j] * (deviations[i] * deviations[j])
+            out[i, j] = lasting * out[i, j] + (1 - lasting) * long_run
+
+
+@kernel
+def _filter(
+    target: Floats,
+    products: Floats,
+    rates: Floats,
+    scaled: Floats,
+    totals: Floats,
+    lasting: Floats,
+    out: Floats,
+) -> None:
+    news, memory = rates[0], rates[1]
+    for t in range(len(scaled)):
+        for k in range(len(lasting)):
+            _forecast(target, products, totals[t, k], lasting[k], out[t, k])
+        row = scaled[t]
+        for i in range(len(row)):
+            for j in range(len(row)):
+                fresh = (1 - news - memory) * target[i, j] + news * (row[i] * row[j])
+                products[i, j] = fresh + memory * products[i, j]

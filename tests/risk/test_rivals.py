@@ -1,0 +1,120 @@
+"""CM-IEWMA and DCC against slow versions, and the published table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import minimize
+
+from msbench.risk import CMIEWMA, DCC, EWMA, GJR, IEWMA, walk
+from msbench.risk.dcc import shrink_nonlinearly
+from tests.risk.markets import market
+
+
+def correlation(matrix):
+    return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+
+
+@pytest.mark.parametrize(("assets", "days"), [(1, 90), (4, 120), (4, 165), (12, 200)])
+def test_cm_iewma_matches_a_general_optimiser(assets, days):
+    returns, pairs = market(days, assets), [(5, 10), (10, 21), (21, 63), (63, 125), (125, 250)]
+
+    def factors(stop):
+        experts = [IEWMA(*pair).fit(returns[:stop]).covariance_ for pair in pairs]
+        experts[0] += 0.05 * np.diag(experts[0].diagonal())
+        return np.linalg.cholesky(np.linalg.inv(experts))
+
+    recent = {t: factors(t) for t in range(days - 10, days)}
+
+    def loss(weights):
+        mixed = {t: np.tensordot(weights, experts, 1) for t, experts in recent.items()}
+        return sum(
+            np.sum((L.T @ returns[t]) ** 2) / 2 - np.log(L.diagonal()).sum()
+            for t, L in mixed.items()
+        )
+
+    simplex = {"bounds": [(0, 1)] * 5, "constraints": {"type": "eq", "fun": lambda w: w.sum() - 1}}
+    best = minimize(loss, np.full(5, 0.2), method="SLSQP", tol=1e-10, **simplex)
+    model = CMIEWMA().fit(returns)
+    weights = model.expert_weights_
+    assert weights.min() >= 0
+    assert weights.sum() == pytest.approx(1)
+    assert loss(weights) < best.fun + 1e-5
+    mixed = np.tensordot(weights, factors(days), 1)
+    np.testing.assert_allclose(model.covariance_, np.linalg.inv(mixed @ mixed.T), rtol=1e-6)
+
+
+def test_shrinkage_follows_its_formula():
+    sample = np.cov(market(60, 20).T)
+    values, vectors = np.linalg.eigh(sample)
+    x, c = 1 / values, 20 / 60
+    h, shrunk = (c**2 / 20) ** 0.35, []
+    for own in x:
+        a = np.mean(x * (x - own) / ((x - own) ** 2 + h**2 * x**2))
+        b = np.mean(h * x**2 / ((x - own) ** 2 + h**2 * x**2))
+        shrunk.append(1 / (own * ((1 - c) ** 2 + 2 * c * (1 - c) * a + c**2 * (a**2 + b**2))))
+    expected = vectors @ np.diag(shrunk) @ vectors.T * values.sum() / sum(shrunk)
+    np.testing.assert_allclose(shrink_nonlinearly(sample, 60), expected)
+
+
+@pytest.mark.parametrize("days", [50, 200])
+def test_shrinkage_finds_a_flat_spectrum(days):
+    noise = np.random.default_rng(0).normal(size=(days, 100))
+    sample = noise.T @ noise / days
+    error = np.sum((shrink_nonlinearly(sample, days) - np.eye(100)) ** 2)
+    assert error < 0.05 * np.sum((sample - np.eye(100)) ** 2)
+
+
+def test_dcc_matches_a_slow_version():
+    rng = np.random.default_rng(0)
+    returns = market(450, 3)
+    returns[:, 1] += np.sin(np.arange(450) / 30) * returns[:, 0] + rng.normal(0, 1e-3, 450)
+    model = DCC(window=300, refit=100).fit(returns)
+    margins = GJR.fit(returns[100:400])
+    variances = margins.filter(returns[100:])
+    scaled = returns[100:] / np.sqrt(variances[:-1])
+    unit = scaled[:300] / np.sqrt(np.mean(scaled[:300] ** 2, axis=0))
+    sample = unit.T @ unit / 300
+
+    def path(rows, target, a, b):
+        products = [target]
+        for row in rows:
+            products.append((1 - a - b) * target + a * np.outer(row, row) + b * products[-1])
+        return np.array([correlation(matrix) for matrix in products])
+
+    def loss(rates):
+        matrices, total = path(unit, sample, *rates)[:-1], 0
+        for pair in ([0, 1], [1, 2], [0, 2]):
+            blocks, rows = matrices[:, pair][:, :, pair], unit[:, pair]
+            total += np.einsum("ti,tij,tj", rows, np.linalg.inv(blocks), rows)
+            total += np.linalg.slogdet(blocks).logabsdet.sum()
+        return total
+
+    assert model.rates_[0] > 0.01
+    for nudge in ([0.003, 0], [-0.003, 0], [0, 0.003], [0, -0.003]):
+        assert loss(model.rates_) < loss(model.rates_ + nudge)
+    target = correlation(shrink_nonlinearly(sample, 300))
+    expected = path(scaled, target, *model.rates_)[-1] * np.sqrt(np.outer(*[variances[-1]] * 2))
+    np.testing.assert_allclose(model.covariance_, expected)
+    long_run = target * np.sqrt(np.outer(margins.level, margins.level))
+    np.testing.assert_allclose(model.forecast(10**7) / 10**7, long_run, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "published"), [(EWMA(63), 0.561), (IEWMA(21, 63), 0.434), (CMIEWMA(), 0.379)], ids=str
+)
+def test_published_regrets_on_the_five_factors(shared, model, published):
+    """Johansson et al. (2023): a prescient forecast's log-likelihood less the method's."""
+    path = shared / "data/panels/factors_returns.csv.gz"
+    returns = pd.read_csv(path, index_col=0, parse_dates=True).drop(columns="RF")
+    quarters = returns.index.to_period("Q")
+    prescient = {
+        q: rows.cov() + np.outer(*[rows.mean()] * 2) for q, rows in returns.groupby(quarters)
+    }
+    first = returns.index.get_loc("1965-06-28") + 1
+    matrices = np.array([matrix.to_numpy() for matrix in prescient.values()])
+    matrices, rows = matrices[quarters.factorize()[0][first - 1 : -1]], returns.to_numpy()[first:]
+    distances = np.einsum("ti,tij,tj->t", rows, np.linalg.inv(matrices), rows)
+    ideal = -(5 * np.log(2 * np.pi) + np.linalg.slogdet(matrices).logabsdet + distances) / 2
+    regrets = pd.Series(ideal - 5 * walk(model, returns, first).log_likelihood)
+    regret = regrets.groupby(quarters[first:]).mean().mean()
+    assert regret == pytest.approx(published, abs=0.001)
