@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+from scipy.special import ndtri
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -145,7 +146,7 @@ class LaplacianEstimator(GraphEstimator):
     signed: bool
 
     def _learn(self, returns: Returns) -> AssetGraph:
-        signs = orientation(returns.correlation) if self.signed else np.ones(len(returns.assets))
+        signs = orientation(returns.scaled(True)) if self.signed else np.ones(len(returns.assets))
         opposed = np.outer(signs, signs)
         turned = replace(
             returns,
@@ -158,21 +159,32 @@ class LaplacianEstimator(GraphEstimator):
         raise NotImplementedError
 
 
-def orientation(correlation: Floats) -> Floats:
+def orientation(series: Floats) -> Floats:
     """Return signs for the assets that make the spanning tree of strongest correlations positive.
 
     So each asset keeps the sign of its strongest correlation, and a pair whose sign is lost is
-    weaker than every link of the tree between them.
+    weaker than every link of the tree between them. Each day of the standardised `series` is
+    scaled to one length first, or a single wild day could turn an asset over. Nor does a link that
+    chance could give.
 
-    >>> orientation(np.array([[1, -0.7, 0.3], [-0.7, 1, -0.2], [0.3, -0.2, 1]])).tolist()
+    >>> common, *own = np.random.default_rng(0).normal(size=(4, 100))
+    >>> orientation(np.outer([1, -1, 1], common) + own).tolist()
     [1.0, -1.0, 1.0]
     """
+    correlation = np.corrcoef(series / np.linalg.norm(series, axis=0).clip(1e-12))
     tree = minimum_spanning_tree(np.triu(2 - np.abs(correlation), 1))
     order, parents = breadth_first_order(tree, 0, directed=False)
     signs = np.ones(len(correlation))
+    chance = chance_correlation(*series.shape)
     for asset in order[1:]:
-        signs[asset] = np.copysign(1, signs[parents[asset]] * correlation[asset, parents[asset]])
+        if abs(link := correlation[asset, parents[asset]]) > chance:
+            signs[asset] = signs[parents[asset]] * np.sign(link)
     return signs
+
+
+def chance_correlation(n_assets: int, n_days: int | Floats) -> Floats:
+    """Return the size that any pair of independent assets passes in one sample of twenty."""
+    return np.tanh(-ndtri(0.05 / (n_assets * (n_assets - 1))) / np.sqrt(n_days - 3))
 
 
 def _too_few(subject: str, needed: int, returns: Returns) -> InputError:

@@ -108,6 +108,13 @@ def test_turning_assets_over_changes_only_the_signs_of_their_edges(estimator):
     assert unsigned.graph_.weights.min() > 0
 
 
+def test_one_wild_day_turns_no_asset_over():
+    X = RETURNS.copy()
+    X.iloc[0] = 0.5 * np.resize([1, -1], 8)
+    assert X.corr().at["A", "B"] < -0.7
+    assert StudentLaplacian().fit(X).graph_.weights.min() > 0
+
+
 def test_float32_far_from_zero_gives_the_float64_result():
     X = (RETURNS + 100).astype(np.float32)
     assert largest_change(StudentLaplacian(), X, X.astype(np.float64) - 100) < 1e-6

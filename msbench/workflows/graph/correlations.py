@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+
+from msbench.graphs.estimator import chance_correlation
 
 
 class Correlations:
@@ -19,7 +20,7 @@ class Correlations:
         with np.errstate(divide="ignore", invalid="ignore"):
             squares = (values**2).T @ present - sums**2 / days
             matrix = (values.T @ values - sums * sums.T / days) / np.sqrt(squares * squares.T)
-            chance = np.tanh(-ndtri(0.05 / (days.size - len(days))) / np.sqrt(days - 3))
+            chance = chance_correlation(len(days), days)
         np.fill_diagonal(matrix, np.nan)
         self.matrix = pd.DataFrame(matrix.clip(-1, 1), returns.columns, returns.columns)
         self.clear = self.matrix.where(self.matrix.abs() > chance, 0)
