@@ -146,6 +146,8 @@ def trading_days(values: Floats, rhythm: Rhythm) -> Mask:
 
 def compounded(values: Floats, rows: Indices) -> Floats:
     """Return for each of `rows` the sum of the log returns since the one before; NaN if none."""
+    if rows[-1] + 1 == len(rows):
+        return values[: len(rows)]
     starts, values = np.append(0, rows[:-1] + 1), values[: rows[-1] + 1]
     known = np.logical_or.reduceat(~np.isnan(values), starts)
     return np.where(known, np.add.reduceat(np.nan_to_num(values), starts), np.nan)

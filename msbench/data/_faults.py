@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats, Indices, Mask
+from msbench._jit import kernel
 from msbench._text import day, largest_moves, some
 from msbench.errors import Caution, argument
 
-_WINDOW = 60
+_WINDOW, _FEWEST_MOVES = 60, 10
 _FIRST_SCALE = 0.02
 # The standard deviation of a normal variable over the geometric mean and median of its size.
 _OVER_GEOMETRIC_MEAN, _OVER_MEDIAN = 1.887, 1.483
@@ -43,18 +44,53 @@ def shifted(values: NDArray[Any], rows: int) -> NDArray[Any]:
 
 def _usual_size(values: Floats, first: Floats | None = None) -> Floats:
     """Return a standard deviation over the preceding rows that a few wild ones barely move."""
-    sizes = pd.DataFrame(np.log(np.where(np.abs(values) > 1e-12, np.abs(values), np.nan)))
-    means = sizes.rolling(_WINDOW, min_periods=10).mean().shift().ffill().to_numpy()
-    first_scale = _FIRST_SCALE if first is None else first
-    return np.where(np.isnan(means), first_scale, _OVER_GEOMETRIC_MEAN * np.exp(means))
+    start = np.full(values.shape[1], _FIRST_SCALE) if first is None else np.array(first, float)
+    return _geometric_scales(np.require(values.T, float, ["C", "W"]), start).T
+
+
+@kernel
+def _geometric_scales(series: Floats, first: Floats) -> Floats:
+    """A scale stands until the window holds enough moves for the next."""
+    scales = np.empty_like(series)
+    for asset in range(len(series)):
+        logs = np.full(_WINDOW, np.nan)
+        total, moves, scale = 0.0, 0, first[asset]
+        for row in range(series.shape[1]):
+            scales[asset, row] = scale
+            size, slot = abs(series[asset, row]), row % _WINDOW
+            if not np.isnan(logs[slot]):
+                total, moves = total - logs[slot], moves - 1
+            logs[slot] = np.nan
+            if size > 1e-12:
+                logs[slot] = np.log(size)
+                total, moves = total + logs[slot], moves + 1
+            if moves >= _FEWEST_MOVES:
+                scale = _OVER_GEOMETRIC_MEAN * np.exp(total / moves)
+    return scales
+
+
+def _later(values: NDArray[Any], rows: Indices, columns: Indices, ahead: int = 1) -> Floats:
+    """Return the values so many rows after these cells, and zero past either end."""
+    inside = (rows + ahead >= 0) & (rows + ahead < len(values))
+    return np.where(inside, values[(rows + ahead) * inside, columns], 0)
+
+
+def _marked(like: Floats, rows: Indices, columns: Indices, which: Mask) -> Mask:
+    mask = np.zeros_like(like, bool)
+    mask[rows[which], columns[which]] = True
+    return mask
 
 
 def _spikes(values: Floats) -> Mask:
-    size = np.abs(values)
-    score = size / _usual_size(values)
-    wild = (size > 0.6) & (score > 6) | (size > 0.15) & (score > 12) | (size > 0.03) & (score > 25)
-    undone = np.abs(values + shifted(values, -1)) < 0.15 * size
-    return wild & undone & ~(shifted(score, 1) > 6)
+    rows, columns = np.nonzero(np.abs(values) > 0.03)
+    moves = values[rows, columns]
+    undone = np.abs(moves + _later(values, rows, columns)) < 0.15 * np.abs(moves)
+    rows, columns, size = rows[undone], columns[undone], np.abs(moves[undone])
+    usual = _usual_size(values)
+    score = size / usual[rows, columns]
+    wild = (size > 0.6) & (score > 6) | (size > 0.15) & (score > 12) | (score > 25)
+    shaken = np.abs(_later(values, rows, columns, -1)) > 6 * _later(usual, rows, columns, -1)
+    return _marked(values, rows, columns, wild & ~shaken)
 
 
 def unit_changes(values: Floats) -> Floats:
@@ -63,14 +99,17 @@ def unit_changes(values: Floats) -> Floats:
     That is a factor of 100, 1,000 or more, which leaves an ordinary move and follows one, as the
     last day of a collapse does not. It is known on the day.
     """
-    changes = np.nan_to_num(np.log(10) * np.round(values / np.log(10)))
-    changes[np.abs(changes) < np.log(99)] = 0
-    if changes.any():
+    found = np.zeros(values.shape)
+    assets = (np.abs(values) > np.log(100) - _ORDINARY).any(axis=0)
+    if assets.any():
+        values = values[:, assets]
+        changes = np.nan_to_num(np.log(10) * np.round(values / np.log(10)))
+        changes[np.abs(changes) < np.log(99)] = 0
         rest = np.abs(values - changes)
         before = pd.DataFrame(rest).ffill().shift().to_numpy()
         ordinary = np.minimum(_LARGEST_SCORE * _usual_size(values), _ORDINARY)
-        changes[(rest > ordinary) | (before > _ORDINARY)] = 0
-    return changes
+        found[:, assets] = np.where((rest > ordinary) | (before > _ORDINARY), 0, changes)
+    return found
 
 
 def too_coarse(values: Floats) -> Mask:
@@ -85,7 +124,7 @@ def too_coarse(values: Floats) -> Mask:
 
 
 class Faults(NamedTuple):
-    """What hindsight suspects, and the returns with the suspects `repaired`, or only `bounded`."""
+    """What hindsight suspects, and the suspects' returns, row by row, `repaired` or `bounded`."""
 
     ticks: Mask  # the first row of each pair
     splits: Mask
@@ -96,6 +135,14 @@ class Faults(NamedTuple):
     @property
     def suspects(self) -> Mask:
         return self.ticks | shifted(self.ticks, 1) | self.splits
+
+    def replace(self, returns: pd.DataFrame, suspects: Floats) -> pd.DataFrame:
+        """Return `returns` with these values for the suspects."""
+        if not len(suspects):
+            return returns
+        values = returns.to_numpy(float, copy=True)
+        values[self.suspects] = suspects
+        return pd.DataFrame(values, returns.index, returns.columns, copy=False)
 
     def named(self, returns: pd.DataFrame, repair: bool) -> list[str]:
         """Return a sentence on each kind of suspect."""
@@ -120,6 +167,11 @@ class Faults(NamedTuple):
         return notes
 
 
+def _capped(returns: Floats, market: Floats, room: Floats) -> Floats:
+    """Cut each move back to so much `room` beyond the market's, or beyond zero."""
+    return np.clip(returns, np.minimum(market, 0) - room, np.maximum(market, 0) + room)
+
+
 class Moves:
     """Returns split into the market's move and each asset's own."""
 
@@ -131,7 +183,6 @@ class Moves:
         # On a turbulent day every asset strays further from the market.
         turbulence = _OVER_MEDIAN * middle(np.abs(self.own) / self.scale)
         self.scale *= np.maximum(turbulence, 1)[:, None]
-        self.score = self.own / self.scale
 
     @cached_property
     def jumps(self) -> Mask:
@@ -146,71 +197,72 @@ class Moves:
         # Stocks do fall by a third, so three for two must be exact and far out of character.
         three_for_two = (np.abs(own + np.log(1.5)) < 2 * scale) & (size > 30 * scale)
         any_ratio = ((own < -0.55) | (own > 1.7)) & (size > 12 * scale)
-        found = np.zeros(self.own.shape, bool)
-        found[rows, columns] = whole_ratio | three_for_two | any_ratio
-        return found
+        return _marked(self.own, rows, columns, whole_ratio | three_for_two | any_ratio)
 
     @cached_property
     def lone_ticks(self) -> Mask:
         """Wild moves out of calm that the next row undoes. Known only on that next row."""
         # In a panic the riskiest assets swing widely too, but with the market.
-        alone = _spikes(self.returns) & (np.abs(self.own) > 0.7 * np.abs(self.returns))
+        alone = _spikes(self.returns)
+        alone[alone] = np.abs(self.own[alone]) > 0.7 * np.abs(self.returns[alone])
         known = ~np.isnan(self.returns)
         return alone | _spikes(self.market) & known & shifted(known, -1)
 
     @cached_property
     def shared_ticks(self) -> Mask:
         """Moves undone on the next row, on a quiet day when that befalls many assets both ways."""
-        following = shifted(self.own, -1) / self.scale
-        sharp = (np.abs(self.score) > 3) & (np.abs(following) > 2)
-        undone = sharp & (self.score * following < 0)
-        reversals, rises = undone.sum(axis=1), (undone & (self.score > 0)).sum(axis=1)
+        rows, columns = np.nonzero(np.abs(self.own) > 3 * self.scale)
+        own = self.own[rows, columns]
+        back = -np.sign(own) * _later(self.own, rows, columns) / self.scale[rows, columns]
+        reversals, rises, repeats = (
+            np.bincount(rows[which], minlength=len(self.own))
+            for which in (back > 2, (back > 2) & (own > 0), back < -2)
+        )
         many = reversals >= np.maximum(8, 0.02 * (~np.isnan(self.own)).sum(axis=1))
         # News is as often followed up as undone, and a sector rebounds all one way.
         one_sided = np.minimum(rises, reversals - rises) < reversals / 8
-        news = (sharp & ~undone).sum(axis=1) > reversals / 5
+        news = repeats > reversals / 5
         market = np.abs(self.market)
         quiet = (np.maximum(market, shifted(market, -1)) < 3 * _usual_size(self.market))[:, 0]
         faulty = many & quiet & ~one_sided & ~news
         faulty &= reversals >= shifted(faulty * reversals, -1)  # the day before is not to blame
-        return faulty[:, None] & (np.abs(self.score) > 3) & (following * np.sign(self.score) < -1)
+        return _marked(self.own, rows, columns, faulty[rows] & (back > 1))
 
     def hindsight(self) -> Faults:
         """Find the bad ticks and the likely splits, looking up to three rows ahead."""
         ticks = self.shared_ticks | self.lone_ticks & ~shifted(self.shared_ticks, -1)
         ticks &= ~shifted(ticks, 1)
-        # Calm follows a split, and turmoil a collapse.
-        sizes = np.where(self.jumps, 0, np.nan_to_num(np.abs(self.own)))
-        aftermath = sum(shifted(sizes, -ahead) for ahead in (1, 2, 3)) / 3
-        calm = aftermath < np.maximum(2.5 * self.scale, np.abs(self.own) / 12)
         rebounds = shifted(ticks, 1)
-        splits = self.jumps & calm & ~ticks & ~rebounds
+        # Calm follows a split, and turmoil a collapse.
+        at = np.nonzero(self.jumps & ~ticks & ~rebounds)
+        aftermath = sum(
+            np.nan_to_num(np.abs(_later(self.own, *at, ahead)))
+            * (_later(self.jumps, *at, ahead) == 0)
+            for ahead in (1, 2, 3)
+        )
+        calm = aftermath / 3 < np.maximum(2.5 * self.scale[at], np.abs(self.own[at]) / 12)
+        splits = _marked(self.own, *at, calm)
         suspects = ticks | rebounds | splits
+        crashes = (self.returns < _CRASH) & ~suspects
+        crashes[crashes] = self.returns[crashes] < -3 * self.scale[crashes]
 
-        market = middle(np.where(suspects, np.nan, self.returns))[:, None]
-        own = self.returns - market
+        rows, columns = at = np.nonzero(suspects)
+        market, days = np.zeros(len(suspects)), suspects.any(axis=1)
+        market[days] = middle(np.where(suspects[days], np.nan, self.returns[days]))
         # The prices on either side of a bad tick are right, so the two days keep their sum.
-        half = (own + shifted(own, -1)) / 2
-        smoothed = market + np.where(ticks, half, shifted(half, 1))
-        smoothed = np.where(ticks | rebounds, smoothed, self.returns)
-        return Faults(
-            ticks,
-            splits,
-            crashes=(self.returns < np.minimum(_CRASH, -3 * self.scale)) & ~suspects,
-            repaired=np.where(splits, market, smoothed),
-            bounded=np.where(splits, self.capped(_SUSPECT_SCORE), smoothed),
+        pair = np.minimum(rows + ticks[at] - rebounds[at], len(market) - 1)
+        own = self.returns[at] - market[rows] + self.returns[pair, columns] - market[pair]
+        smoothed = market[rows] + own / 2
+        capped = _capped(self.returns[at], self.market[rows, 0], _SUSPECT_SCORE * self.scale[at])
+        repaired, bounded = (
+            np.where(splits[at], each, smoothed) for each in (market[rows], capped)
         )
-
-    def capped(self, score: float) -> Floats:
-        """Return each move cut back to so many usual deviations beyond the market's, or zero."""
-        room = score * self.scale
-        return np.clip(
-            self.returns, np.minimum(self.market, 0) - room, np.maximum(self.market, 0) + room
-        )
+        return Faults(ticks, splits, crashes, repaired, bounded)
 
     def bounded_causally(self) -> Floats:
         """Cap any move far from the market's, since a bad tick looks like news on its day."""
         # With few assets there is no market to measure against, and a crash must come through.
         several = (~np.isnan(self.own)).sum(axis=1, keepdims=True) >= 5
-        wild = np.where(several | self.jumps, self.capped(_LARGEST_SCORE), self.returns)
+        capped = _capped(self.returns, self.market, _LARGEST_SCORE * self.scale)
+        wild = np.where(several | self.jumps, capped, self.returns)
         return np.where(shifted(self.lone_ticks, 1), self.market, wild)

@@ -115,7 +115,9 @@ class Book:
         if (changed := (changes != 0) & wanted[:, None]).any():
             named = largest_moves(returns, changed)
             notes.append(Caution(f"{_NEW_UNIT}: {named}."))
-        values -= changes
+        if changes.any():
+            values -= changes
+        del changes
 
         rhythm = Rhythm.of(values, _dates(returns.index), not causal, continued)
         weekend = days_off(rhythm)
@@ -142,7 +144,10 @@ class Book:
         )
 
         rows = np.flatnonzero(trading)
-        frame = pd.DataFrame(compounded(values, rows), returns.index[rows], returns.columns)
+        frame = pd.DataFrame(
+            compounded(values, rows), returns.index[rows], returns.columns, copy=False
+        )
+        del values
         spans = _spans(frame, (padded | rhythm.resting)[rows], first_prices)[wanted[rows]]
         frame = frame[wanted[rows]]
         notes += _on_gaps(frame, (padded & ~rhythm.resting)[trading & wanted], spans)
@@ -156,7 +161,7 @@ class Book:
             named = with_dates(lacking)
             notes.append(Caution(f"No price on {day(frame.index[-1])}; the last ones: {named}."))
         if repair:
-            frame = frame.mask(faults.suspects, faults.repaired)
+            frame = faults.replace(frame, faults.repaired)
             faults = faults._replace(bounded=faults.repaired)
         return cls(
             frame,
@@ -302,9 +307,10 @@ def _on_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> list[str]:
             f"Gaps in prices: {tally(gaps)}. The return after a gap is measured from the last "
             "known price."
         )
-    runs = pd.DataFrame(padded).rolling(LONG_GAP + 1).sum() > LONG_GAP
     known = returns.notna().to_numpy()
-    assets = (runs.any().to_numpy() | padded[-1] & ~known[-1]) & known.any(axis=0)
+    assets = padded.sum(axis=0) > LONG_GAP
+    assets[assets] = (pd.DataFrame(padded[:, assets]).rolling(LONG_GAP + 1).sum() > LONG_GAP).any()
+    assets = (assets | padded[-1] & ~known[-1]) & known.any(axis=0)
     if assets.any():
         named = tally(pd.DataFrame(padded & assets, columns=returns.columns))
         notes.append(Caution(f"{_PADDING}: {named}."))

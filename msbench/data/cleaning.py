@@ -59,7 +59,7 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     notes = [] if book is returns else list(book.notes)
     whole, faults = book.returns, book.faults
     if repair:
-        whole = whole.mask(faults.suspects, faults.repaired)
+        whole = faults.replace(whole, faults.repaired)
     given = _well_covered(_moving(whole, book.coarse, notes), book, notes)
     spans = book.spans[given.columns].to_numpy()
     thin = thin_rows(given, book)
@@ -79,7 +79,7 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
 
     bounded = filled_in = complete(whole)
     if faults.suspects.any() and not repair:
-        bounded = complete(whole.mask(faults.suspects, faults.bounded))
+        bounded = complete(faults.replace(whole, faults.bounded))
     values = np.ascontiguousarray(bounded)
     copies = Columns.of(values).originals(values) != np.arange(given.shape[1])
     if copies.any():
@@ -104,7 +104,9 @@ def without_rows(returns: pd.DataFrame, dropped: Mask) -> pd.DataFrame:
 
 def corrected(returns: pd.DataFrame) -> pd.DataFrame:
     """Return the same rows and gaps, with suspected splits and bad ticks taken out."""
-    return _like(returns, Moves(_values(returns)).hindsight().repaired)
+    values = _values(returns)
+    faults = Moves(values).hindsight()
+    return faults.replace(_like(returns, values), faults.repaired)
 
 
 def stale_days(returns: pd.DataFrame) -> pd.Series:
@@ -166,11 +168,17 @@ def _filled(values: Floats, spans: Integers, hindsight: bool) -> Floats:
     The return that covers a gap gives up what was filled in. In `hindsight`, what is left of it
     is spread over a long gap.
     """
-    missing = np.isnan(values)
-    if not missing.any():
+    gappy = np.isnan(values).any(axis=0)
+    if not gappy.any():
         return values
-    long = spans > LONG_GAP + 1
-    market = middle(np.where(long, np.nan, values))[:, None]
+    market = middle(np.where(spans > LONG_GAP + 1, np.nan, values))[:, None]
+    values = values.copy()
+    values[:, gappy] = _fill_from(market, values[:, gappy], spans[:, gappy], hindsight)
+    return values
+
+
+def _fill_from(market: Floats, values: Floats, spans: Integers, hindsight: bool) -> Floats:
+    missing, long = np.isnan(values), spans > LONG_GAP + 1
     single = spans == 1
     together = np.cumsum(market * np.where(single, values, 0), axis=0)
     alone = np.cumsum(single * market**2, axis=0)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from msbench.data._faults import _usual_size
 from msbench.data.cleaning import (
     bound_causally,
     clean,
@@ -120,6 +121,14 @@ def test_causal_pieces_ignore_the_future(causal, assets):
     whole = causal(returns)
     for rows in (1, 31, 65, 71, 82, 86, 101, 121, 122):
         assert causal(returns[:rows]).equals(whole[:rows])
+
+
+def test_usual_sizes_match_a_rolling_geometric_mean():
+    returns = market(3)
+    returns.iloc[100:170, 0], returns.iloc[::3, 1] = np.nan, 0
+    means = np.log(returns.abs().replace(0, np.nan)).rolling(60, min_periods=10).mean()
+    expected = (1.887 * np.exp(means)).shift().ffill().fillna(0.02)
+    assert_allclose(_usual_size(returns.to_numpy()), expected)
 
 
 def test_the_known_faults_of_real_stock_prices(shared):
