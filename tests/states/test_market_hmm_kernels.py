@@ -9,13 +9,14 @@ from scipy import integrate, optimize, stats
 from msbench._numerics.chains import backward, forward
 from msbench._numerics.student_t import squared_distances
 from msbench.data import markets
-from msbench.states.market_hmm import _chain_kernels as kernels
-from msbench.states.market_hmm._chain import advance
-from msbench.states.market_hmm._correlation import Correlation
-from msbench.states.market_hmm._factors import find_factors, spike_evidence, spike_strengths
-from msbench.states.market_hmm._means import Means, _Space
-from msbench.states.market_hmm._panel import Panel
-from msbench.states.market_hmm._shrinkage import shrink
+from msbench.risk.volatility import GJR
+from msbench.states.clustering import FactorGarch
+from msbench.states.market_hmm import _kernels as kernels
+from msbench.states.market_hmm._correlation import GroupCorrelation, OwnFactors
+from msbench.states.market_hmm._drift import _lead
+from msbench.states.market_hmm._em import advance
+from msbench.states.market_hmm._means import Means, _Space, shrink
+from msbench.states.market_hmm._panel import Panel, find_factors, spike_evidence, spike_strengths
 from msbench.states.market_hmm._volatility import Volatility
 
 
@@ -126,23 +127,54 @@ def test_shrinkage_adapts_to_how_many_assets_respond(responding, most_error):
         lambda panel, rng: Volatility(panel, 20, whole=True),
         lambda panel, rng: Volatility(panel, 20, whole=False),
         lambda panel, rng: Means(panel, 20, rng),
-        lambda panel, rng: Correlation(panel, 20, rng, n_shared=1),
-        lambda panel, rng: Correlation(panel, 20, rng, n_shared=2),
+        lambda panel, rng: GroupCorrelation(panel, 20, rng),
+        lambda panel, rng: OwnFactors(panel, 20, rng, n_shared=1),
+        lambda panel, rng: OwnFactors(panel, 20, rng, n_shared=2),
     ],
-    ids=["volatility", "market", "means", "correlation", "correlation-shared"],
+    ids=["volatility", "market", "means", "groups", "factors", "factors-shared"],
 )
 def test_the_final_densities_are_those_that_were_fitted(build):
     """With many days per asset, leaving a day out changes next to nothing."""
     rng = np.random.default_rng(0)
     market = markets.factor(rng, dims=8, sectors=2, days=4000, volatility_spread=1.0)
     returns = market.returns + 0.3 * market.returns.std(axis=0) * market.path[:, None]
-    panel = Panel.of(returns, returns.mean(axis=0), returns.std(axis=0), rng)
+    panel = Panel.of((returns - returns.mean(axis=0)) / returns.std(axis=0), rng).steadied(rng)
     family = build(panel, rng)
     start = panel.start(np.eye(2)[market.path])
     step = _Space(panel, start).step if isinstance(family, Means) else family._step
     fit = advance(step, advance(step, start))
     last = advance(step, fit)
     fitted = kernels.densities(*step(fit)[:3], last.dof)[0]
-    final = family.emission(last).density(returns)
-    assert np.abs(np.log(fitted)).mean() > 0.2
-    assert np.abs(np.log(final / fitted)).mean() < 0.01
+    emission = family.emission(last)
+    final = emission.density(emission.volatility.steadied(panel.standardised)[0])
+    assert np.abs(np.log(final / fitted)).mean() < 0.1 * np.abs(np.log(fitted)).mean()
+
+
+def test_steadying_divides_each_factor_and_each_noise_by_its_own_deviation():
+    days = markets.clustered(np.random.default_rng(0), days=300).returns
+    model = FactorGarch.fit(days, np.linalg.svd(days, full_matrices=False)[2][:2].T, np.ones(6))
+    factors = days @ model.portfolios.T
+    parts = np.hstack([factors, days - factors @ model.loadings])
+    variances = GJR(*model.garch).filter(parts)
+    parts /= np.sqrt(variances[:-1] / variances[0])
+    steadied, last = model.steadied(days)
+    np.testing.assert_allclose(steadied, parts[:, :2] @ model.loadings + parts[:, 2:], atol=1e-12)
+    np.testing.assert_allclose(last, variances[-1])
+
+
+def test_the_lead_over_a_drift_is_that_of_plain_regressions():
+    rng = np.random.default_rng(0)
+    level = np.repeat(rng.choice([-1.0, 1.0], 12), 25)
+    ratios, expected = level + rng.normal(size=300), level + rng.normal(size=300) / 2
+    centred = ratios - ratios.mean()
+
+    def error(*columns):
+        return np.linalg.lstsq(np.column_stack(columns), centred)[1].item()
+
+    averages = [
+        np.array([centred[:t] @ 0.5 ** (np.arange(t)[::-1] / half_life) for t in range(300)])
+        for half_life in 2 ** np.arange(-2, 9.5, 0.5)
+    ]
+    states, drift = expected - expected.mean(), min(map(error, averages))
+    errors = error(states), min(error(states, average) for average in averages)
+    assert _lead(ratios, expected[:, None]) == pytest.approx(150 * np.log(drift / np.array(errors)))

@@ -1,36 +1,41 @@
 """The public face of the model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats, Integers, Mask
+from msbench._numerics.screen import require_finite
 from msbench._parameters import Auto, Count, Seed
+from msbench.errors import InputError, argument
 from msbench.states._base import Prepared, StateEstimator, days_needed
-from msbench.states._running import Position
-from msbench.states.market_hmm._emission import Emission
-from msbench.states.market_hmm._model import Model
-from msbench.states.market_hmm._moments import Moments
+from msbench.states.market_hmm._filter import Filter, standardise
+from msbench.states.market_hmm._forecast import Forecaster
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._saving import pack, unpack
-from msbench.states.market_hmm._search import search
+from msbench.states.market_hmm._search import Search, States, Structure
+
+# What is saved beside the filters; each is an attribute, with an underscore after it.
+_FINDINGS = ("assets", "labels", "structure", "discrete", "levels", "converged", "notes")
 
 
 class MarketHMM(StateEstimator):
     """A Student-t hidden Markov model whose states differ in mean, volatility or correlation.
 
-    Which of these, and with "auto" how many states, is decided from the data. `X` holds returns
-    in any unit, days down the rows, oldest first; it may have more assets than days.
+    Which of these, and with "auto" how many states, is decided from the data. States must explain
+    more than volatility clustering and drift do; otherwise the labels are levels of volatility.
+    `X` holds returns in any unit, days down the rows, oldest first; it may have more assets than
+    days.
 
     Parameters
     ----------
     n_states : the number of states, or "auto", which may answer one. States that the data do not
         support are kept as spares, more volatile than any seen, and `notes_` says so.
+    structure : what the states differ in: "volatility", "means", "correlation", or "auto".
     max_states : the most that "auto" tries.
     max_iter : the most EM iterations for each candidate.
     random_state : seeds the starting points.
@@ -41,9 +46,12 @@ class MarketHMM(StateEstimator):
     n_states_ : the number of states in the model.
     structure_ : what they differ in: "market volatility", "volatility", "means", "correlation",
         or "none".
+    discrete_ : whether discrete states explain the data better than clustering and drift alone.
+    levels_ : whether the labels are only levels of a volatility that moves continuously.
+    n_stress_levels_ : the number of levels that `filter_stress` tells apart.
     transition_ : the probability of going from the row's state to the column's in one day.
     expected_durations_ : each state's mean spell in days; infinite for a lone state.
-    evidence_ : for each number of states tried, nats in its favour over one state.
+    evidence_ : for each number of states tried, nats in its favour over having no states.
     dof_ : the degrees of freedom of the tails.
     n_iter_ : the EM iterations of the chosen fit, after its start was picked.
     assets_, converged_, notes_ : as for every state estimator.
@@ -61,11 +69,13 @@ class MarketHMM(StateEstimator):
         self,
         n_states: Count | Auto = "auto",
         *,
+        structure: Structure = "auto",
         max_states: Count = 8,
         max_iter: Count = 200,
         random_state: Seed = None,
     ) -> None:
         self.n_states = n_states
+        self.structure = structure
         self.max_states = max_states
         self.max_iter = max_iter
         self.random_state = random_state
@@ -75,25 +85,31 @@ class MarketHMM(StateEstimator):
         prepared = self._prepare(X, self.n_states)
         rng = np.random.default_rng(self.random_state)
         n_days, n_assets = prepared.returns.shape
+        if self.structure == "correlation" and n_assets < 2:
+            raise InputError(f'{argument("structure")} = "correlation" needs at least 2 assets.')
         asked = self.n_states != "auto"
-        affordable = 2 * n_days // days_needed(2, n_assets)
-        most = int(self.n_states) if asked else min(int(self.max_states), affordable)
+        affordable = min(int(self.max_states), 2 * n_days // days_needed(2, n_assets))
+        most = int(self.n_states) if asked else affordable
 
-        panel = Panel.of(prepared.returns, prepared.mean, prepared.scale, rng)
-        family, fit, self.evidence_ = search(panel, most, asked, int(self.max_iter), rng)
-        model = Model(fit.shares, fit.transition, family.emission(fit))
-        model = model.reordered(prepared.order(fit.probabilities.argmax(axis=1), fit.n_states))
-        n_states = most if asked else fit.n_states
-        for _ in range(n_states - fit.n_states):
-            model = model.with_spare_state(chance=0.01 / n_days)
-
-        probabilities = model.smoothed(prepared.returns, Position(model.start))
-        path = probabilities.argmax(axis=1)
+        panel = Panel.of(standardise(prepared.returns, prepared.mean, prepared.scale), rng)
+        choice = Search(panel, self.structure, most, asked, affordable, int(self.max_iter), rng).run()
+        family, fit = choice.states
+        states = _calmest_first(choice.states, prepared)
+        for _ in range(most - fit.n_states if asked else 0):
+            states = states.with_spare_state(chance=0.01 / n_days)
+        probabilities = states.smoothed(prepared.returns)
+        path, n_states = probabilities.argmax(axis=1), len(states.start)
         order = prepared.order(path, n_states)
         self._set_labels(prepared, path, n_states)
-        self._set_model(model.reordered(order))
-        self._moments = Moments.of(self._all_columns(X, prepared), probabilities[:, order], rng)
+
+        states = states.reordered(order)
+        stress = states if choice.stress is choice.states else _calmest_first(choice.stress, prepared)
+        columns = self._all_columns(X, prepared)
+        forecaster = Forecaster.of(columns, probabilities[:, order], choice.clusters, rng)
+        self._set_parts(states, stress, forecaster)
         self.structure_ = family.name if fit.n_states > 1 else "none"
+        self.evidence_, self.discrete_ = choice.evidence, choice.discrete
+        self.levels_ = self.structure_ == "market volatility" and not choice.discrete
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.notes_ += self._doubts(most, asked)
         return self
@@ -104,12 +120,17 @@ class MarketHMM(StateEstimator):
         The parameters are those of `fit`, so for a test without look-ahead, fit on earlier days.
         """
         check_is_fitted(self)
-        return self._model.filtered(self._new_returns(X), self._position)
+        return self._states.filtered(self._new_returns(X))
+
+    def filter_stress(self, X: ArrayLike) -> Integers:
+        """Return each day's level of volatility from 0, calm, given that day and those before it."""
+        check_is_fitted(self)
+        return self._stress.filtered(self._new_returns(X)).argmax(axis=1)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Return each day's state probabilities in hindsight, given all of `X`."""
         check_is_fitted(self)
-        return self._model.smoothed(self._new_returns(X), self._position)
+        return self._states.smoothed(self._new_returns(X))
 
     def predict(self, X: ArrayLike) -> Integers:
         """Return each day's most probable state in hindsight."""
@@ -121,65 +142,65 @@ class MarketHMM(StateEstimator):
 
     def forecast_covariance(self, X: ArrayLike) -> Floats:
         """Return the covariance of the returns on the day after `X` ends, columns by columns."""
-        probabilities = self.forecast_proba(X)
-        return self._moments.covariance(probabilities)
+        later = self.after(X)
+        return later._forecaster.covariance(later._states.position.expected)
+
+    def covariance_path(self, X: ArrayLike, start: int = 0) -> Iterator[Floats]:
+        """Yield the covariance forecast for each row from `start` on, from the rows before it."""
+        rows = self._forecast_inputs(X)
+        forecaster = self._forecaster.after(*(part[:start] for part in rows))
+        return forecaster.covariances(*(part[start:] for part in rows))
 
     def after(self, X: ArrayLike) -> Self:
         """Return a copy that has read `X`, and takes the rows given to it as the next ones."""
-        later, filtered = copy(self), self.filter_proba(X)
-        later._position = self._position.after(self._new_returns(X), filtered, self.transition_)
-        return later
+        forecaster, returns = self._forecast_inputs(X), self._new_returns(X)
+        states, stress = (part.read(returns)[1] for part in (self._states, self._stress))
+        return copy(self)._set_parts(states, stress, self._forecaster.after(*forecaster))
 
     def restarted(self) -> Self:
         """Return a copy that has read nothing."""
-        fresh = copy(self)
-        fresh._position = Position(self._model.start)
-        return fresh
+        check_is_fitted(self)
+        parts = self._states.restarted(), self._stress.restarted(), self._forecaster.restarted()
+        return copy(self)._set_parts(*parts)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the fitted model as plain arrays, which `numpy.savez` stores without pickle."""
         check_is_fitted(self)
-        return self._position.to_arrays() | pack(
-            vars(self._model.emission)
-            | {f"return_{name}": value for name, value in vars(self._moments).items()}
-            | {
-                "start": self._model.start,
-                "transition": self.transition_,
-                "assets": self.assets_,
-                "column_names": list(getattr(self, "feature_names_in_", [])),
-                "labels": self.labels_,
-                "evidence": list(self.evidence_.values()),
-                "structure": self.structure_,
-                "converged": self.converged_,
-                "notes": self.notes_,
-            }
-        )
+        findings = {name: getattr(self, f"{name}_") for name in _FINDINGS}
+        findings["column_names"] = list(getattr(self, "feature_names_in_", []))
+        findings["evidence"] = list(self.evidence_.values())
+        return pack(self._states, self._stress, self._forecaster, findings)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> Self:
-        """Rebuild a fitted model from what `to_arrays` returned."""
-        saved = unpack(arrays)
-        parts: dict[str, Any] = {part.name: saved[part.name][()] for part in fields(Emission)}
-        self = cls(n_states=len(saved["start"]))
-        self._set_model(Model(saved["start"], saved["transition"], Emission(**parts)))
-        self._position = Position.from_arrays(arrays, saved["start"])
-        self._moments = Moments(*(saved[f"return_{part.name}"] for part in fields(Moments)))
-        self.n_features_in_ = self._moments.means.shape[1]
+        """Rebuild a fitted model from what `to_arrays` returned, in this or an earlier version."""
+        states, stress, forecaster, saved = unpack(arrays)
+        self = cls(n_states=len(states.start))._set_parts(states, stress, forecaster)
+        for name in _FINDINGS:
+            array = saved[name]
+            setattr(self, f"{name}_", array if array.dtype.kind == "i" else array.tolist())
+        self.n_features_in_ = forecaster.means.shape[1]
         if saved["column_names"].size:
             self.feature_names_in_ = saved["column_names"].astype(object)
-        self.assets_, self.labels_ = saved["assets"], saved["labels"]
         self.evidence_ = dict(enumerate(saved["evidence"].tolist(), start=1))
-        self.structure_, self.converged_ = saved["structure"].item(), saved["converged"].item()
-        self.notes_ = saved["notes"].tolist()
         return self
 
-    def _set_model(self, model: Model) -> None:
-        self._model, self._position = model, Position(model.start)
-        self.n_states_ = len(model.start)
-        self.transition_ = model.transition
-        self.dof_ = float(model.emission.dof)
+    def _set_parts(self, states: Filter, stress: Filter, forecaster: Forecaster) -> Self:
+        self._states, self._stress, self._forecaster = states, stress, forecaster
+        self.n_states_, self.n_stress_levels_ = len(states.start), len(stress.start)
+        self.transition_, self.dof_ = states.transition, float(states.emission.dof)
         with np.errstate(divide="ignore"):
-            self.expected_durations_ = 1 / (1 - np.diag(model.transition))
+            self.expected_durations_ = 1 / (1 - np.diag(states.transition))
+        return self
+
+    def _forecast_inputs(self, X: ArrayLike) -> tuple[Floats, Floats, Mask]:
+        """Return all columns, each row's state probabilities the day before, and the stale rows."""
+        check_is_fitted(self)
+        columns, names = self._as_matrix(X, reset=False)
+        require_finite(columns, names)
+        returns, position = columns.take(self.assets_, axis=1), self._states.position
+        expected = np.vstack([position.expected, self._states.filtered(returns) @ self.transition_])
+        return columns, expected[:-1], position.stale(returns)
 
     def _all_columns(self, X: ArrayLike, prepared: Prepared) -> Floats:
         """Put back the columns that were left out, which forecasts must cover too."""
@@ -190,16 +211,26 @@ class MarketHMM(StateEstimator):
         return returns
 
     def _doubts(self, most: int, asked: bool) -> list[str]:
-        doubts = []
+        doubts, kind = [], "levels" if self.levels_ else "states"
         n_used = int(self.labels_.max()) + 1
         if self.structure_ == "none" and (most > 1 or not asked):
             doubts.append("There is no evidence of more than one state.")
-        elif most > 1 and max(self.evidence_.values()) <= 0:
-            doubts.append("The evidence for these states is weak: one state scores as well.")
+        elif self.levels_:
+            doubts.append(
+                "The labels are levels of volatility: there is no evidence of discrete states."
+            )
+        elif most > 1 and not self.discrete_:
+            doubts.append("The evidence for these states is weak: a market with none scores as well.")
         if n_used < self.n_states_:
-            doubts.append(f"Only {n_used} of the {self.n_states_} states have days.")
+            doubts.append(f"Only {n_used} of the {self.n_states_} {kind} have days.")
         elif not asked and self.n_states_ == most > 1:
-            doubts.append(f"No more than {most} states were tried.")
+            doubts.append(f"No more than {most} {kind} were tried.")
         if not self.converged_:
             doubts.append(f"The fit had not converged after max_iter={self.max_iter} iterations.")
         return doubts
+
+
+def _calmest_first(states: States, prepared: Prepared) -> Filter:
+    family, fit = states
+    unordered = Filter.of(prepared.mean, prepared.scale, fit.shares, fit.transition, family.emission(fit))
+    return unordered.reordered(prepared.order(fit.probabilities.argmax(axis=1), fit.n_states))

@@ -5,20 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes
-from msbench.states.market_hmm._chain import Distances, Fit, climb
-from msbench.states.market_hmm._emission import Emission
-from msbench.states.market_hmm._factors import find_factors, spike_evidence, squared_norms
-from msbench.states.market_hmm._panel import Panel
-from msbench.states.market_hmm._scales import Scales, scales_if_clear
-from msbench.states.market_hmm._shrinkage import shrink
+from msbench.states.market_hmm._constants import FAST, HEAT, SPARSE_COST, SPARSE_SHARES
+from msbench.states.market_hmm._em import Distances, Fit, climb, clusters, smooth, splits
+from msbench.states.market_hmm._filter import Emission
+from msbench.states.market_hmm._panel import Panel, find_factors, spike_evidence, squared_norms
 from msbench.states.market_hmm._sketch import Sketch
-from msbench.states.market_hmm._starts import clusters, smooth, splits
 
-_STATE_COST = 6.0  # nats
-_HEAT = 4  # iterations that each start gets
 _BLOCK = 3  # days pooled when looking for drifts
 
 
@@ -26,7 +22,7 @@ class _Parameters(NamedTuple):
     space: "_Space"
     means: Floats
     response: Floats
-    scales: Scales
+    noise: float
     optimism: float  # of the left-out likelihood, over the marginal one
 
 
@@ -45,12 +41,8 @@ class _Space:
             factors.variances[: factors.rank],
         )
         self.days = np.divide(panel.days, factors.scale, out=residuals)
-        self.market = None
         if factors.rank:
-            scores = self.days @ self.axes
-            self.days -= scores * (1 - self.variances**-0.5) @ self.axes.T
-            if factors.has_market:
-                self.market = scores[:, :1] / np.sqrt(self.variances[0])
+            self.days -= self.days @ self.axes * (1 - self.variances**-0.5) @ self.axes.T
         self.squares = self.days**2
         self.norms = self.squares.sum(axis=1, keepdims=True)
         # What the change of coordinates takes from the marginal likelihood.
@@ -76,16 +68,11 @@ class _Space:
         shifts += own * (2 * (sizes[:, :1] - responsive) + own * sizes[:, 1:])
         gain = -(np.vdot(fit.weights, shifts) + totals.sum() * grand @ grand) / 2
 
-        squared, n_assets, market = self.norms + shifts, self.days.shape[1], None
-        if self.market is not None:
-            market = (self.market - means @ self.axes[:, 0]) ** 2
-            squared -= market
-        scales = scales_if_clear(market, squared, n_assets - (market is not None), fit)
-        squared /= scales.rest
-        if market is not None:
-            squared += market / scales.market
-        parameters = _Parameters(self, means, response, scales, gain - shrunk.log_evidence)
-        return Distances(squared, scales.log_dets(n_assets), n_assets, parameters)
+        squared, n_assets = self.norms + shifts, self.days.shape[1]
+        noise = fit.pooled_variance(squared, n_assets)
+        parameters = _Parameters(self, means, response, noise, gain - shrunk.log_evidence)
+        log_dets = np.full(fit.n_states, n_assets * np.log(noise))
+        return Distances(squared / noise, log_dets, n_assets, parameters)
 
 
 class Means:
@@ -96,32 +83,18 @@ class Means:
     def __init__(self, panel: Panel, max_iter: int, rng: np.random.Generator) -> None:
         self.panel, self.max_iter, self.rng = panel, max_iter, rng
         self.sketch = Sketch(panel, max_iter, rng)
+        self.one = self._refine(self.sketch.fit(1), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        fits = (self._refine(start, _HEAT) for start in self._starts(n_states, fewer))
+        fits = (self._refine(start, HEAT) for start in self._starts(n_states, fewer))
         return self._refine(max(fits, key=_marginal), self.max_iter)
 
-    def merit(self, fit: Fit) -> float:
+    def gain(self, fit: Fit) -> float:
         """Return a lower bound on the log Bayes factor, with the means integrated out."""
-        return _marginal(fit) - self._one_state - _STATE_COST * (fit.n_states - 1)
-
-    def foresight(self, fit: Fit) -> float:
-        if self.is_distinct(fit.n_states):
-            return np.inf
-        # Up days and down days can mimic volatility; only what they say of the mean counts.
-        expected = (fit.probabilities @ fit.transition - fit.shares) @ fit.parameters.means
-        return min(fit.foresight, np.sum(expected**2)) - _STATE_COST * (fit.n_states - 1)
-
-    def benefit_of_doubt(self, fit: Fit) -> float:
-        return 5.0 * (fit.n_states - 1) + max(fit.foresight, 0) / 2
+        return _marginal(fit) - (self.one.log_likelihood - self.one.parameters.space.cost)
 
     def is_distinct(self, most: int) -> bool:
         return any(map(self.sketch.is_distinct, range(2, most + 1)))
-
-    @cached_property
-    def _one_state(self) -> float:
-        fit = self._refine(self.sketch.fit(1), self.max_iter)
-        return fit.log_likelihood - fit.parameters.space.cost
 
     def _refine(self, fit: Fit, max_iter: int) -> Fit:
         step = _Space(self.panel, fit).step
@@ -147,24 +120,79 @@ class Means:
         emphasis = np.maximum(persistence - 0.9 * np.median(persistence), 0)
         guess = self.rng.standard_normal((n_assets, min(n_assets, n_blocks, 8)))
         axes, _ = leading_axes(slow * emphasis, guess, n_iter=3)
-        return smooth(days @ (emphasis[:, None] * axes), 7)
+        return smooth(days @ (emphasis[:, None] * axes), FAST)
 
     def emission(self, fit: Fit) -> Emission:
-        space, means, _, scales, _ = fit.parameters
-        n_assets = means.shape[1]
+        space, means, _, noise, _ = fit.parameters
+        n_states, n_assets = means.shape
         means = means + means @ space.axes * (np.sqrt(space.variances) - 1) @ space.axes.T
-        variances = np.tile(space.variances, (fit.n_states, 1))
-        variances[:, :1] *= (scales.market / scales.rest)[:, None]
         return self.panel.emission(
             fit,
             means=means * space.scale,
-            diagonal=1 / np.outer(scales.rest, space.scale**2),
-            axes=np.tile(space.axes.T / space.scale, (fit.n_states, 1, 1)),
-            gains=(1 / variances - 1) / scales.rest[:, None],
-            log_dets=scales.log_dets(n_assets),
+            diagonal=np.tile(1 / (noise * space.scale**2), (n_states, 1)),
+            axes=np.tile(space.axes.T / space.scale, (n_states, 1, 1)),
+            gains=np.tile((1 / space.variances - 1) / noise, (n_states, 1)),
+            log_dets=np.zeros(n_states),
             dims=n_assets,
         )
 
 
 def _marginal(fit: Fit) -> float:
     return fit.bound - fit.parameters.optimism - fit.parameters.space.cost
+
+
+class Shrunk(NamedTuple):
+    """Posterior means. A change in the estimates moves asset j's by `gain * response[j]`."""
+
+    means: Floats
+    gain: Floats
+    response: Floats
+    log_evidence: float
+
+
+def shrink(estimates: Floats, response: Floats | None = None) -> Shrunk:
+    """Denoise states-by-assets estimates that carry unit noise, from an earlier `response`.
+
+    An asset either has no state means, or draws them from a normal law whose mean and covariance
+    are learned: so a shift common to all assets, or states that lie on a line, cost little data.
+    """
+    n_assets = estimates.shape[1]
+    best = _with_prior_from(estimates, np.ones(n_assets))
+    if response is None:
+        ranks = (-squared_norms(estimates.T)).argsort().argsort()
+        guesses, n_iter = [1.0 * (ranks <= share * n_assets) for share in SPARSE_SHARES], 4
+    else:
+        guesses, n_iter = [response] if response.min() < 1 else [], 2
+    for responding in guesses:
+        for _ in range(n_iter):
+            sparse = _with_prior_from(estimates, responding)
+            responding = sparse.response
+        if sparse.log_evidence > best.log_evidence:
+            best = sparse
+    return best
+
+
+def _with_prior_from(estimates: Floats, responding: Floats) -> Shrunk:
+    """Learn the prior from the assets believed to respond; `response` holds the new beliefs."""
+    n_states, n_assets = estimates.shape
+    count = responding.sum() + 1e-9
+    common = (estimates @ responding / count)[:, None]
+    deviations = estimates - common
+    variances, axes = np.linalg.eigh(deviations * responding @ deviations.T / count)
+    variances = np.maximum(variances, 1)
+    gain = axes * (1 - 1 / variances) @ axes.T
+    means = common + gain @ deviations
+    surprise = np.einsum("kj,kj->j", deviations, estimates - means) + np.log(variances).sum()
+    log_ratios = (squared_norms(estimates.T) - surprise) / 2
+    gain += (np.eye(n_states) - gain) / max(count, 1)
+    if responding.min() == 1:
+        return Shrunk(means, gain, responding, log_ratios.sum())
+
+    share = (count + 0.5) / (n_assets + 1)
+    log_odds = log_ratios + np.log(share / (1 - share))
+    beliefs = expit(log_odds)
+    log_evidence = np.logaddexp(0, log_odds).sum() + n_assets * np.log1p(-share) - SPARSE_COST
+    # Where an asset is in doubt, a day also sways the belief that it responds.
+    doubt = beliefs * (1 - beliefs) @ squared_norms(means.T) / max(n_states - 1, 1)
+    gain += doubt / (beliefs.sum() + 1e-9) * np.eye(n_states)
+    return Shrunk(means * beliefs, gain, beliefs, log_evidence)

@@ -1,58 +1,108 @@
-"""The returns as every kind of state sees them."""
+"""The returns as every kind of state sees them: in units in which the assets' noise is alike."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from msbench._arrays import Floats
-from msbench.states.market_hmm._chain import Distances, Fit, climb
-from msbench.states.market_hmm._emission import Emission, limit_jumps
-from msbench.states.market_hmm._factors import Factors, find_factors, squared_norms
+from msbench._arrays import Floats, Mask
+from msbench._numerics.linalg import leading_axes
+from msbench.states.clustering import FactorGarch
+from msbench.states.market_hmm._constants import MOST_AXES, MOST_EXPLAINED, MOST_GROUPS, TOWERING
+from msbench.states.market_hmm._em import Fit, one_student
+from msbench.states.market_hmm._filter import Emission
 
-_N_AXES = 32
+
+@dataclass(frozen=True)
+class Factors:
+    """Once divided by `scale`, days have `variances` along `axes` and unit noise elsewhere.
+
+    Only the first `rank` axes stand out from what noise alone would give. Beside very
+    strong factors, errors in `scale` can add a faint one or two.
+    """
+
+    scale: Floats
+    axes: Floats  # assets by axes, orthonormal
+    variances: Floats
+    rank: int
+
+    @property
+    def has_market(self) -> bool:
+        """Whether one factor towers over the others."""
+        return bool(self._gaps()[:1].any())
+
+    @property
+    def n_towering(self) -> int:
+        """The most factors that all tower over the rest."""
+        return int(np.max(np.flatnonzero(self._gaps()) + 1, initial=0))
+
+    def _gaps(self) -> Mask:
+        excess = self.variances[: self.rank + 1] - 1
+        return excess[:-1] > TOWERING * excess[1:]
 
 
 @dataclass(frozen=True)
 class Panel:
-    """`days` are the returns less `centre`, over `factors.scale`; `scores` lie along its axes.
-
-    `day_weights` and `dof` are those of one Student-t for all days.
+    """`days` are `standardised` returns as `volatility` steadies them, less `centre`, over the
+    factors' scale. `scores` lie along the factors' axes, and `one` is a single Student-t.
     """
 
-    days: Floats
+    standardised: Floats
+    volatility: FactorGarch
     centre: Floats
-    spread: Floats
+    days: Floats
     factors: Factors
     scores: Floats
     norms: Floats
-    day_weights: Floats
-    dof: float
+    one: Fit
 
     @classmethod
-    def of(cls, returns: Floats, mean: Floats, spread: Floats, rng: np.random.Generator) -> "Panel":
-        n_days, n_assets = returns.shape
-        days = returns - mean
-        days /= spread
-        limit_jumps(days)
-        weights = _one_student(squared_norms(days), n_assets).weights[:, 0]
-        shift = weights @ days / weights.sum()
-        days -= shift
+    def of(
+        cls, standardised: Floats, rng: np.random.Generator, volatility: FactorGarch | None = None
+    ) -> Self:
+        n_days, n_assets = standardised.shape
+        volatility = volatility or FactorGarch.flat(n_assets)
+        steadied = volatility.steadied(standardised)[0]
+        weights = one_student(squared_norms(steadied), n_assets).weights[:, 0]
+        centre = weights @ steadied / weights.sum()
+        days = steadied - centre
 
-        guess = rng.standard_normal((n_assets, min(_N_AXES, n_assets, n_days // 2)))
+        guess = rng.standard_normal((n_assets, min(MOST_AXES, n_assets, n_days // 2)))
         guess[:, 0] = 1
         factors = find_factors(days, weights, guess, n_iter=2)
         days /= factors.scale
         scores, norms = days @ factors.axes, squared_norms(days)
         leading = slice(factors.rank)
         whitened = norms - scores[:, leading] ** 2 @ (1 - 1 / factors.variances[leading])
-        student = _one_student(whitened, n_assets)
-        return cls(
-            days, mean + shift * spread, spread, factors, scores, norms,
-            student.weights[:, 0], student.dof,
-        )  # fmt: skip
+        one = one_student(whitened, n_assets)
+        return cls(standardised, volatility, centre, days, factors, scores, norms, one)
+
+    def steadied(self, rng: np.random.Generator) -> Self:
+        """Return the same returns with the clustering of their volatility taken out.
+
+        Only the first factor has a model of its own: the others may be what the states differ in.
+        """
+        axes = self.factors.axes[:, : min(self.factors.rank, 1)]
+        volatility = FactorGarch.fit(self.standardised, axes, self.factors.scale)
+        return self.of(self.standardised, rng, volatility)
+
+    @property
+    def day_weights(self) -> Floats:
+        return self.one.weights[:, 0]
+
+    @cached_property
+    def principal_axes(self) -> tuple[Floats, Floats]:
+        """Return leading eigenvectors and eigenvalues of the assets' correlations.
+
+        Unlike the factors they do not lean to quiet assets, so samples of assets agree on them.
+        """
+        guess = self.factors.axes[:, :MOST_GROUPS] * self.factors.scale[:, None]
+        axes, values = leading_axes(self.standardised, guess, n_iter=3)
+        return axes, values / np.vdot(self.standardised, self.standardised) * len(axes)
 
     def start(self, probabilities: Floats) -> Fit:
-        return Fit.start(probabilities, self.day_weights, self.dof)
+        return Fit.start(probabilities, self.one)
 
     def emission(
         self,
@@ -67,17 +117,60 @@ class Panel:
     ) -> Emission:
         """Return the densities whose parameters are given in the coordinates of `days`."""
         scale = self.factors.scale
-        arrays = (means * scale, diagonal / scale**2, axes / scale, gains)
+        arrays = (self.centre + means * scale, diagonal / scale**2, axes / scale, gains)
         means, diagonal, axes, gains = map(np.ascontiguousarray, arrays)
-        return Emission(
-            self.centre, self.spread, means, diagonal, axes, gains, log_dets, dims, fit.dof
-        )
+        return Emission(means, diagonal, axes, gains, log_dets, dims, fit.dof, self.volatility)
 
 
-def _one_student(squared: Floats, dims: int) -> Fit:
-    def step(fit: Fit) -> Distances:
-        variance = np.array([np.average(squared, weights=fit.weights[:, 0]) / dims])
-        return Distances(squared[:, None] / variance, dims * np.log(variance), dims, None)
+def squared_norms(rows: Floats) -> Floats:
+    return np.einsum("ij,ij->i", rows, rows)
 
-    ones = np.ones(len(squared))
-    return climb(step, Fit.start(ones[:, None], ones, 8.0), max_iter=20)
+
+def find_factors(centred: Floats, day_weights: Floats, guess: Floats, n_iter: int) -> Factors:
+    """Fit a factor model: principal axes, each asset's noise beside them, then the axes again."""
+    n_days, n_assets = centred.shape
+    rows = centred * np.sqrt(day_weights / n_days)[:, None]
+    total = squared_norms(rows.T)
+    total = np.maximum(total, 1e-12 * total.max())
+    rows /= np.sqrt(total)
+    axes, values = leading_axes(rows, guess, n_iter)
+    rank, noise = count_factors(values, n_assets, n_days, n_assets)
+
+    own = np.ones(n_assets)
+    for _ in range(3):
+        explained = axes[:, :rank] ** 2 @ (values[:rank] - noise) * own
+        change = (1 - np.minimum(explained, MOST_EXPLAINED)) / own
+        own *= change
+        rows /= np.sqrt(change)
+        axes, values = leading_axes(rows, axes / np.sqrt(change)[:, None], n_iter)
+        rank, noise = count_factors(values, float(np.sum(1 / own)), n_days, n_assets)
+        if np.log(change).std() < 0.2:
+            break
+    return Factors(np.sqrt(total * own * noise), axes, values / noise, rank)
+
+
+def count_factors(values: Floats, total: float, n_days: float, n_assets: int) -> tuple[int, float]:
+    """Count eigenvalues beyond the Marchenko-Pastur edge; return the noise variance too."""
+    edge = (1 + np.sqrt(n_assets / n_days)) ** 2 * (1 + 2 / np.sqrt(n_days * n_assets) ** (2 / 3))
+    most = min(len(values) - 1, n_assets // 2, n_days // 4)
+    rank, noise = 0, total / n_assets
+    while rank < most and values[rank] > edge * noise:
+        total -= values[rank]
+        rank += 1
+        noise = max(total / (n_assets - rank), 1e-8 * values[0])
+    return rank, noise
+
+
+def spike_strengths(eigenvalues: Floats, ratio: float) -> Floats:
+    """Invert eigenvalue = (1 + strength)(1 + ratio / strength); chance gives sqrt(ratio)."""
+    half = np.maximum((eigenvalues - 1 - ratio) / 2, np.sqrt(ratio))
+    return half + np.sqrt(np.maximum(half**2 - ratio, 0))
+
+
+def spike_evidence(eigenvalues: Floats, ratio: float) -> float:
+    """Return twice the log Bayes factor per day of factors in unknown directions, over noise."""
+
+    def primitive(x: Floats) -> Floats:
+        return x - ratio / x + (1 - ratio) * np.log((x + ratio) / (1 + x)) - (1 + ratio) * np.log(x)
+
+    return np.sum(primitive(spike_strengths(eigenvalues, ratio)) - primitive(np.sqrt(ratio)))

@@ -6,11 +6,9 @@ import numpy as np
 from scipy.special import entr
 
 from msbench._arrays import Floats
-from msbench.states.market_hmm._chain import Distances, Fit, climb, race
-from msbench.states.market_hmm._chain_kernels import densities
-from msbench.states.market_hmm._factors import squared_norms
-from msbench.states.market_hmm._panel import Panel
-from msbench.states.market_hmm._starts import clusters, smooth, split, splits
+from msbench.states.market_hmm._constants import DISTINCT_DOUBT, DISTINCT_SHARE, FAST, STATE_COST
+from msbench.states.market_hmm._em import Distances, Fit, climb, clusters, race, smooth, split, splits
+from msbench.states.market_hmm._panel import Panel, squared_norms
 
 
 class Sketch:
@@ -33,7 +31,7 @@ class Sketch:
         self.points = scores / np.sqrt(np.maximum(variances, 1e-6))
 
         self.average = panel.days.mean(axis=1) * np.sqrt(panel.day_weights)
-        views = [scores, smooth(self.points, 5)]
+        views = [scores, smooth(self.points, FAST)]
         if n_assets > 1:
             views.append(scores[:, 1:])
         if factors.rank > 2:
@@ -45,19 +43,19 @@ class Sketch:
     def fit(self, n_states: int) -> Fit:
         if n_states not in self.fits:
             starts = map(self.panel.start, self._guesses(n_states))
-            self.fits[n_states] = race(self._step, starts, self.max_iter, heat=4, finalists=2)
+            self.fits[n_states] = race(self._step, starts, self.max_iter)
         return self.fits[n_states]
 
     def is_distinct(self, n_states: int) -> bool:
         """Whether the days fall into clusters so far apart that their order is not needed."""
         if n_states not in self.distinct:
             fit = self.fit(n_states)
-            odds = fit.shares * densities(*self._step(fit)[:3], fit.dof)[0]
+            odds = fit.shares * fit.density
             doubt = entr(odds / odds.sum(axis=1, keepdims=True)).sum()
             most_doubt = len(odds) * entr(fit.shares).sum()
-            gain = fit.shuffled - self.fits[1].shuffled - (self.size + 4) * (n_states - 1)
-            is_broad = np.sort(fit.shares)[-2] > 0.05
-            self.distinct[n_states] = bool(is_broad and doubt < min(0.18 * most_doubt, gain))
+            gain = fit.shuffled - self.fits[1].shuffled - (self.size + STATE_COST) * (n_states - 1)
+            is_broad = np.sort(fit.shares)[-2] > DISTINCT_SHARE
+            self.distinct[n_states] = bool(is_broad and doubt < min(DISTINCT_DOUBT * most_doubt, gain))
         return self.distinct[n_states]
 
     def _guesses(self, n_states: int) -> Iterator[Floats]:

@@ -1,25 +1,17 @@
 """States that differ in volatility: the market factor's, with or without the other assets'."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from msbench._arrays import Floats
-from msbench._numerics.chains import forward
-from msbench._numerics.linalg import leading_axes
-from msbench.states.market_hmm._chain import Distances, Fit, race
-from msbench.states.market_hmm._chain_kernels import densities
-from msbench.states.market_hmm._emission import Emission
+from msbench.states.clustering import fit_garch
+from msbench.states.market_hmm._constants import FAST, MEAN_PRIOR_DAYS, SLOW
+from msbench.states.market_hmm._em import Distances, Fit, bands, climb, one_student, race, smooth, split
+from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._panel import Panel
-from msbench.states.market_hmm._scales import state_variances
-from msbench.states.market_hmm._starts import bands, smooth, split
-
-# Mean returns are tiny beside volatility: each state's is shrunk as if by this many days.
-_MEAN_PRIOR_DAYS = 50.0
-_STATE_COST = 4.0  # nats
-# A long history of real volatility supports ever more states; beyond two, each must earn its keep.
-_LEAST_DAILY_GAIN = 0.008  # nats
 
 
 class _Parameters(NamedTuple):
@@ -30,6 +22,7 @@ class _Parameters(NamedTuple):
 
 class Volatility:
     """States of the market's volatility. With `whole`, the rest of each day has its own, too."""
+
 
     def __init__(self, panel: Panel, max_iter: int, *, whole: bool) -> None:
         self.panel, self.max_iter, self.whole = panel, max_iter, whole
@@ -43,62 +36,36 @@ class Volatility:
             self.rest = np.maximum(panel.norms - panel.scores[:, 0] ** 2 - explained, 0)
         else:
             self.dims = 1
-            self.portfolio = _market_portfolio(panel)
+            axes, values = panel.principal_axes
+            self.portfolio = axes[:, 0] * factors.scale / np.sqrt(values[0])
         self.market = panel.days @ self.portfolio
         # Each day's rough log variance, from which the starts are cut.
         self.size = np.log(self.market**2 / np.mean(self.market**2) + 0.1)
         if whole:
             self.size += 2 * np.log(self.rest / self.rest.mean() + 0.01)
+        self.one = climb(self._step, Fit.start(np.ones((len(self.market), 1))), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        guesses = self._guesses(n_states, fewer)
+        starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
+        return race(self._step, starts, self.max_iter)
+
+    def gain(self, fit: Fit) -> float:
+        """Return the log-likelihood over that of one state, with the chain integrated out."""
+        return fit.log_likelihood - self.one.log_likelihood
+
+    @cached_property
+    def clustering_gain(self) -> float:
+        """Return the same gain for a GJR model of the market, and another of the rest."""
+        series, dims = self.market[:, None], np.ones(1)
         if self.whole:
-            starts = [self.panel.start(guess) for guess in guesses]
-        else:
-            starts = [Fit.start(guess, np.ones(len(guess)), 8.0) for guess in guesses]
-        return race(self._step, starts, self.max_iter, heat=6)
-
-    def foresight(self, fit: Fit) -> float:
-        """This is the merit too: volatility that does not last is only a heavy tail."""
-        cost = _STATE_COST * (fit.n_states - 1)
-        if not self.whole:
-            cost += _LEAST_DAILY_GAIN * len(self.market) * (fit.n_states - 2)
-        return fit.foresight - cost
-
-    merit = foresight
-
-    def benefit_of_doubt(self, fit: Fit) -> float:
-        """Waive the costs, so that a state is dropped only if it loses over two nats."""
-        return fit.foresight + 2.0 * (fit.n_states - 1) - self.merit(fit)
-
-    def memory(self, fit: Fit) -> float:
-        """Return the z-score of the rest's autocorrelation within states; a true model has none."""
-        logs = np.log(self.rest + 1e-3 * self.rest.mean())
-        errors = logs - fit.probabilities @ (logs @ fit.probabilities / (fit.sizes + 1e-9))
-        return errors[1:] @ errors[:-1] / (errors @ errors + 1e-12) * np.sqrt(len(errors))
-
-    def market_forecast(self, fit: Fit) -> float:
-        """Return how well the states, known up to each day, foretell the market's next return."""
-        squared, log_dets, dims, _ = self._step(fit)
-        density = densities(squared, log_dets, dims, fit.dof)[0]
-        filtered = forward(density, fit.transition, fit.shares)[0]
-        expected = np.vstack([fit.shares, filtered[:-1] @ fit.transition])
-        market = self.panel.scores[:, :1] / np.sqrt(self.panel.factors.variances[0])
-        means = fit.weights.T @ market / (fit.weights.sum(axis=0)[:, None] + _MEAN_PRIOR_DAYS)
-        squared = (market - means.T) ** 2
-        # Refit the market's density alone, so that both kinds of states are judged alike.
-        scores = []
-        for dof in (3.0, 5.0, 8.0, 15.0, 100.0):
-            variances = np.ones(fit.n_states)
-            for _ in range(8):
-                weights = fit.probabilities / (dof + squared / variances) + 1e-12
-                variances = (weights * squared).sum(axis=0) / weights.sum(axis=0) + 1e-12
-            density, _, level = densities(squared / variances, np.log(variances), 1, dof)
-            scores.append(level + np.log(np.einsum("tk,tk->t", expected, density)).sum())
-        return max(scores)
+            series = np.column_stack([self.market, np.sqrt(self.rest / (self.dims - 1))])
+            dims = np.array([1, self.dims - 1])
+        variances = fit_garch(series).filter(series)[:-1] + 1e-100
+        fit = one_student(series**2 / variances @ dims, self.dims)
+        return self.gain(fit) - float(np.log(variances).sum(axis=0) @ dims) / 2
 
     def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
-        fast, slow = smooth(self.size, 7), smooth(self.size, 31)
+        fast, slow = smooth(self.size, FAST), smooth(self.size, SLOW)
         even = np.arange(1, n_states) / n_states
         yield bands(fast, even)
         yield bands(slow, even)
@@ -111,13 +78,13 @@ class Volatility:
             yield split(fewer.probabilities, state, fast > np.quantile(fast[labels == state], 0.7))
 
     def _step(self, fit: Fit) -> Distances:
-        shrinkage = fit.sizes / (fit.sizes + _MEAN_PRIOR_DAYS)
+        shrinkage = fit.sizes / (fit.sizes + MEAN_PRIOR_DAYS)
         mean = shrinkage * (self.market @ fit.weights) / fit.totals
         squared = np.square(self.market - mean[:, None]).T
-        market = state_variances(squared, 1, fit)
+        market = fit.variances(squared, 1)
         squared, log_dets, rest = squared / market, np.log(market), np.full_like(market, np.inf)
         if self.whole:
-            rest = state_variances(self.rest[:, None], self.dims - 1, fit)
+            rest = fit.variances(self.rest[:, None], self.dims - 1)
             squared += (self.rest / rest[:, None]).T
             log_dets += (self.dims - 1) * np.log(rest)
         parameters = _Parameters(mean, market, rest)
@@ -143,15 +110,3 @@ class Volatility:
             log_dets=log_dets,
             dims=self.dims,
         )
-
-
-def _market_portfolio(panel: Panel) -> Floats:
-    """Return the first principal axis of the correlations, as weights on the panel's days.
-
-    Unlike the first factor it does not lean to quiet assets, so samples of assets agree on it.
-    """
-    scale = panel.factors.scale
-    rows = panel.days * scale
-    guess = panel.factors.axes[:, :4] * scale[:, None]
-    axes, values = leading_axes(rows, guess, n_iter=3)
-    return axes[:, 0] * scale / np.sqrt(values[0] / len(rows))

@@ -52,7 +52,7 @@ def _ceiling(sample: Sample, rng: np.random.Generator) -> Integers:
 
 
 ALGORITHMS = {
-    "market-hmm": _built_in(MarketHMM, 2, "A robust HMM that finds what the states differ in"),
+    "market-hmm": _built_in(MarketHMM, 3, "A robust HMM that finds what the states differ in"),
     "icc": _built_in(icc.ICC, 2, "Inverse covariance clustering"),
     "aspc": _built_in(aspc.ASPC, 2, "Agglomerative super-paramagnetic clustering of days"),
     "icc-published": Algorithm(_icc_published, 2, "ICC as the published study ran it"),

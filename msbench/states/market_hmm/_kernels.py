@@ -119,3 +119,25 @@ def estimate_transition(counts: Floats, spell: float, lasting: float) -> tuple[F
             cost += counts[j, k] * log(transition[j, k])
         cost -= marginal
     return transition, cost
+
+
+@kernel(reorder=True)
+def clip_rows(days: Floats, multiple: float, largest: float) -> None:
+    """Limit each value to `multiple` times its day's mean size (at least 1), and to `largest`."""
+    for t in range(len(days)):
+        day, total = days[t], 0.0
+        for i in range(len(day)):
+            total += abs(day[i])
+        limit = min(multiple * max(total / len(day), 1.0), largest)
+        for i in range(len(day)):
+            day[i] = min(max(day[i], -limit), limit)
+
+
+@kernel
+def past_averages(values: Floats, decays: Floats) -> Floats:
+    """Return, for each day and decay, the exponential average of the values before that day."""
+    averages = np.zeros((len(values), len(decays)))
+    for t in range(1, len(values)):
+        for j in range(len(decays)):
+            averages[t, j] = decays[j] * averages[t - 1, j] + (1 - decays[j]) * values[t - 1]
+    return averages

@@ -1,0 +1,135 @@
+"""Take volatility clustering out of returns, so that what is left can be searched for states.
+
+Dividing each asset by its own deviation is not enough: its correlations would still rise and fall
+with the volatility of its factors. So each factor and each asset's own noise has a GJR model.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Self
+
+import numpy as np
+from scipy.linalg import qr
+
+from msbench._arrays import Floats, Mask
+from msbench._jit import kernel
+from msbench.risk.volatility import GJR, next_variance
+
+# Tails of the likelihood that variances are fitted by; a normal one would chase single days.
+FITTING_DOF = 8.0
+# More columns than this share one fit, which keeps its cost below that of the search for states.
+_MOST_FITTED = 16
+
+
+def fit_garch(series: Floats) -> GJR:
+    """Fit each column. Among many, all take the median reaction of an even sample."""
+    n_columns = series.shape[1]
+    if n_columns <= _MOST_FITTED:
+        return GJR.fit(series, FITTING_DOF)
+    sample = GJR.fit(series[:, :: -(-n_columns // _MOST_FITTED)], FITTING_DOF)
+    rise, fall, persistence = np.median([sample.rise, sample.fall, sample.persistence], axis=1)
+    shared = rise, fall, max(persistence - (rise + fall) / 2, 0.0)
+    return GJR(np.mean(series**2, axis=0), *np.outer(shared, np.ones(n_columns)))
+
+
+def towards_groups(axes: Floats) -> Floats:
+    """Turn orthonormal columns so that each rests on a group of assets of its own.
+
+    It serves as varimax does, with no iteration (Damle, Minden and Ying 2019).
+
+    >>> mixed = np.array([[1, 1], [1, 1], [1, -1], [1, -1]]) / 2
+    >>> np.abs(towards_groups(mixed)).round(1).tolist()
+    [[0.7, 0.0], [0.7, 0.0], [0.0, 0.7], [0.0, 0.7]]
+    """
+    if not axes.size:
+        return axes
+    anchors = qr(axes.T, pivoting=True, mode="r")[1][: axes.shape[1]]
+    left, _, right = np.linalg.svd(axes[np.sort(anchors)].T)
+    return axes @ left @ right
+
+
+@dataclass(frozen=True)
+class FactorGarch:
+    """A day's factors are `portfolios @ day`, and its noise is the day less `factors @ loadings`.
+
+    `garch` holds a GJR model's four rows, with a column for each factor and then each asset.
+    """
+
+    portfolios: Floats
+    loadings: Floats
+    garch: Floats
+
+    @classmethod
+    def flat(cls, n_assets: int) -> Self:
+        """Return the model that changes nothing."""
+        none = np.empty((0, n_assets))
+        return cls(none, none, _constant(n_assets))
+
+    @classmethod
+    def fit(cls, days: Floats, axes: Floats, scale: Floats) -> Self:
+        """Fit centred `days`, whose factors lie along `axes` once they are divided by `scale`."""
+        turned = np.ascontiguousarray(towards_groups(axes).T)
+        portfolios, loadings = turned / scale, turned * scale
+        factors = days @ portfolios.T
+        parts = factors, days - factors @ loadings
+        return cls(portfolios, loadings, np.hstack([np.array(fit_garch(part)) for part in parts]))
+
+    @classmethod
+    def of_portfolios(cls, days: Floats, portfolios: Floats) -> Self:
+        """Fit these portfolios alone, and leave the noise as it is."""
+        garch = np.hstack([np.array(fit_garch(days @ portfolios.T)), _constant(days.shape[1])])
+        return cls(portfolios, np.ascontiguousarray(np.linalg.pinv(portfolios).T), garch)
+
+    def steadied(
+        self, days: Floats, variances: Floats | None = None, skipped: Mask | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return the days at long-run volatility, each from those before it, and the next variances.
+
+        Give those as `variances` to carry on. Days that are `skipped` leave them as they are.
+        """
+        running = (self.garch[0] if variances is None else variances).copy()
+        if not self.garch[1:3].any():
+            return days, running
+        skipped = np.zeros(len(days), dtype=np.bool_) if skipped is None else skipped
+        return _steady(days, self.portfolios, self.loadings, self.garch, running, skipped), running
+
+
+def _constant(n_columns: int) -> Floats:
+    return np.outer([1.0, 0.0, 0.0, 0.0], np.ones(n_columns))
+
+
+@kernel(reorder=True)
+def _steady(
+    days: Floats,
+    portfolios: Floats,
+    loadings: Floats,
+    garch: Floats,
+    variances: Floats,
+    skipped: Mask,
+) -> Floats:
+    n_factors, n_assets = portfolios.shape
+    level, rise, fall, memory = garch[0], garch[1], garch[2], garch[3]
+    steadied, parts = np.zeros(days.shape), np.empty(n_factors + n_assets)
+    noise = parts[n_factors:]
+    for t in range(len(days)):
+        if skipped[t]:
+            continue
+        for i in range(n_assets):
+            noise[i] = days[t, i]
+        for j in range(n_factors):
+            factor = 0.0
+            for i in range(n_assets):
+                factor += portfolios[j, i] * days[t, i]
+            for i in range(n_assets):
+                noise[i] -= loadings[j, i] * factor
+            parts[j] = factor
+        for j in range(len(parts)):
+            value, variance = parts[j], variances[j]
+            parts[j] = value * sqrt((level[j] + 1e-300) / (variance + 1e-300))
+            variances[j] = next_variance(variance, value, level[j], rise[j], fall[j], memory[j])
+        for i in range(n_assets):
+            steadied[t, i] = noise[i]
+        for j in range(n_factors):
+            for i in range(n_assets):
+                steadied[t, i] += loadings[j, i] * parts[j]
+    return steadied

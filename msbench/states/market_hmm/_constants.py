@@ -1,0 +1,62 @@
+"""The model's tuned constants, each with its reason. docs/market-hmm.md has their ablations."""
+
+# The prior on a state's spells: around SPELL days with probability LASTING, else any length.
+# Without it, faint states flicker; without the second part, one-day states are lost.
+SPELL = 50.0
+LASTING = 0.9
+
+# Nats that each further state must gain, for the parameters that are not integrated out.
+STATE_COST = 6.0
+# Nats by which each further state must forecast better than a drift, since the path of states was
+# chosen in hindsight. States that only add to a drift need twice as much.
+DRIFT_COST = 2.5
+# States that were asked for are credited this many times with what the order of the days gains.
+ORDER_WEIGHT = 3.0
+# Nats a day that each level of volatility beyond the second must gain. A continuum supports ever
+# more levels as its history grows, and they last ever less.
+LEVEL_GAIN = 0.008
+# The adjusted Rand index above which two halves of the assets show the same states.
+SURVIVAL = 0.5
+
+# A single asset's move is clipped at this many times its day's mean move, so that it takes no state.
+JUMP = 5.0
+# Each state counts this many days of the whole sample as its own, so that none can collapse.
+PRIOR_DAYS = 1.0
+# Mean returns are tiny beside volatility: a volatility state's is shrunk as if by this many days.
+MEAN_PRIOR_DAYS = 50.0
+# A factor towers over the next if it has this many times its variance beyond noise.
+TOWERING = 1.5
+# Factors may explain at most this share of an asset, or they would collapse onto it.
+MOST_EXPLAINED = 0.95
+# The shares of the assets that are guessed to respond to mean states, and the nats that it costs.
+SPARSE_SHARES = (0.3, 0.03)
+SPARSE_COST = 4.0
+# Clusters are distinct if a day alone leaves less than this share of the doubt about its state,
+# and two of them have this share of the days each.
+DISTINCT_DOUBT = 0.18
+DISTINCT_SHARE = 0.05
+# Nats a day beyond which distinct clusters cannot be mimicking correlation, which is then not tried.
+UNMISTAKABLE = 0.4
+# A group of assets needs an eigenvalue of the correlations above this (Jolliffe 1972).
+GROUP_EIGENVALUE = 0.7
+
+# Limits that keep a fit linear in the assets: axes searched, factors of one state, and groups.
+MOST_AXES = 32
+MOST_FACTORS = 20
+MOST_GROUPS = 6
+
+# EM stops when a step gains less than this many nats a day. Each start first gets HEAT steps.
+TOLERANCE = 5e-5
+HEAT = 4
+# Starts are cut from features averaged over this many days either side.
+FAST, SLOW = 7, 31
+
+# A spare state has this multiple of the last state's variance, and this chance to stay.
+SPARE_VARIANCE = 4.0
+SPARE_STAY = 0.9
+
+# Forecasts: the half-life in days of recent correlations, the days that a rare state's covariance
+# borrows from the whole sample, and the log odds that the verdict on clustering starts with.
+HALF_LIFE = 60.0
+BORROWED_DAYS = 10.0
+VERDICT_ODDS = 4.0

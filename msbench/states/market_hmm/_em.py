@@ -1,0 +1,200 @@
+"""Expectation-maximisation over the hidden chain, whatever the states differ in, and its starts."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import exp
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from msbench._arrays import Floats, Mask
+from msbench._numerics.chains import backward, forward
+from msbench._numerics.kmeans import descend, spread_centres
+from msbench._numerics.student_t import HEAVIEST
+from msbench.states.clustering import FITTING_DOF
+from msbench.states.market_hmm import _kernels as kernels
+from msbench.states.market_hmm._constants import HEAT, LASTING, PRIOR_DAYS, SPELL, TOLERANCE
+
+_NORMAL_DOF = 1e4
+
+
+class Distances(NamedTuple):
+    """Each day's squared Mahalanobis distance from each state, and the parameters behind it."""
+
+    squared: Floats
+    log_dets: Floats
+    dims: int
+    parameters: Any
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Where EM stands. Log-likelihoods are net of the cost of learning the transitions.
+
+    `weights` are `probabilities` times the Student-t weights, which are small on wild days.
+    `shuffled` is the log-likelihood that the same states give to days in random order.
+    `density` is each day's in each state, over its largest.
+    `path_cost` is the nats needed to describe the path of states: its divergence from the prior.
+    `bound` is a lower bound on the log-likelihood, by the path that `parameters` came from.
+    """
+
+    probabilities: Floats
+    weights: Floats
+    counts: Floats
+    dof: float
+    log_likelihood: float = -np.inf
+    shuffled: float = 0.0
+    path_cost: float = np.inf
+    bound: float = -np.inf
+    parameters: Any = None
+    density: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    n_iter: int = 0
+    converged: bool = False
+
+    @classmethod
+    def start(cls, probabilities: Floats, like: "Fit | None" = None) -> "Fit":
+        """Start from a guess at the path, with the tails of a one-state fit if there is one."""
+        counts = probabilities[:-1].T @ probabilities[1:]
+        if like is None:
+            return cls(probabilities, probabilities, counts, FITTING_DOF)
+        return cls(probabilities, probabilities * like.weights, counts, like.dof)
+
+    def restarted(self) -> "Fit":
+        """Return the same path as a start for another model."""
+        return Fit(self.probabilities, self.weights, self.counts, self.dof)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.counts)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The expected number of days in each state."""
+        return self.counts.sum(axis=0) + self.probabilities[0]
+
+    @cached_property
+    def totals(self) -> Floats:
+        """Each state's sum of `weights`; never zero."""
+        return np.einsum("tk->k", self.weights) + 1e-9
+
+    @property
+    def shares(self) -> Floats:
+        return (self.sizes + 1) / (len(self.probabilities) + self.n_states)
+
+    @property
+    def transition(self) -> Floats:
+        return kernels.estimate_transition(self.counts, SPELL, LASTING)[0]
+
+    def variances(self, squared: Floats, dims: int) -> Floats:
+        """Return each state's variance per dimension, from days-by-states squared distances."""
+        sums = np.einsum("tk,tk->k", self.weights, squared) / dims
+        own = np.log(np.maximum(sums, 1e-12 * sums.sum() + 1e-100) / self.totals)
+        pooled = self.sizes @ own / self.sizes.sum()
+        return np.exp((self.sizes * own + PRIOR_DAYS * pooled) / (self.sizes + PRIOR_DAYS))
+
+    def pooled_variance(self, squared: Floats, dims: int) -> float:
+        """Return one variance per dimension for all states."""
+        return float(np.sum(self.weights * squared) / dims / self.totals.sum()) + 1e-100
+
+
+Step = Callable[[Fit], Distances]
+
+
+def advance(step: Step, fit: Fit) -> Fit:
+    """Estimate the states from `fit`, then the days' probabilities from the states."""
+    squared, log_dets, dims, parameters = step(fit)
+    transition, cost = kernels.estimate_transition(fit.counts, SPELL, LASTING)
+    shares = fit.shares
+    density, logs, level = kernels.densities(squared, log_dets, dims, fit.dof)
+    filtered, predictive = forward(density, transition, shares)
+    smoothed, counts = backward(density, transition, filtered, predictive)
+    chain, shuffled = kernels.log_likelihoods(density, predictive, shares)
+    weights, change = kernels.weigh_days(squared, logs, smoothed, dims, fit.dof)
+    dof = min(max(fit.dof * exp(change), HEAVIEST), _NORMAL_DOF)
+    total = level + chain - cost
+    path_cost = kernels.expected_log_density(logs, log_dets, smoothed, dims, fit.dof) - total
+    before = kernels.expected_log_density(logs, log_dets, fit.probabilities, dims, fit.dof)
+    return Fit(
+        smoothed, weights, counts, dof, total, level + shuffled,
+        path_cost, before - fit.path_cost, parameters, density,
+    )  # fmt: skip
+
+
+def _halfway(old: Fit, new: Fit) -> Fit:
+    parts = ("probabilities", "weights", "counts", "path_cost")
+    return replace(new, **{name: (getattr(old, name) + getattr(new, name)) / 2 for name in parts})
+
+
+def climb(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit:
+    """Advance until the likelihood stops rising.
+
+    Where each day is `left_out` of its own state's estimate, full steps can swap the states back
+    and forth for ever, and the likelihood may dip; so take half steps, and wait longer.
+    """
+    tolerance = TOLERANCE * max(len(fit.probabilities), 1000) * (4 if left_out else 1)
+    best, idle = -np.inf, 0
+    for n_iter in range(1, max_iter + 1):
+        new = advance(step, fit)
+        fit = _halfway(fit, new) if left_out and fit.parameters is not None else new
+        idle = 0 if fit.log_likelihood > best + tolerance else idle + 1
+        best = max(best, fit.log_likelihood)
+        if idle == (4 if left_out else 2):
+            return replace(fit, n_iter=n_iter, converged=True)
+    return replace(fit, n_iter=max_iter)
+
+
+def race(step: Step, starts: Iterable[Fit], max_iter: int, *, left_out: bool = False) -> Fit:
+    """Run each start for a few iterations, and the likeliest to the end."""
+    heats = (climb(step, start, min(HEAT, max_iter), left_out=left_out) for start in starts)
+    leader = max(heats, key=lambda fit: fit.log_likelihood)
+    return leader if leader.converged else climb(step, leader, max_iter, left_out=left_out)
+
+
+def one_student(squared: Floats, dims: int) -> Fit:
+    """Fit the scale and the tails of one Student-t to the days' squared distances."""
+
+    def step(fit: Fit) -> Distances:
+        variance = fit.pooled_variance(squared[:, None], dims)
+        return Distances(squared[:, None] / variance, np.full(1, dims * np.log(variance)), dims, None)
+
+    return climb(step, Fit.start(np.ones((len(squared), 1))), max_iter=20)
+
+
+def smooth(values: Floats, width: int) -> Floats:
+    """Average down the rows with a triangular window that reaches `width` days either side."""
+    once = uniform_filter1d(values, width, axis=0)
+    return uniform_filter1d(once, width, axis=0, output=once)
+
+
+def clusters(points: Floats, n_states: int, rng: np.random.Generator, tries: int = 3) -> Floats:
+    """Return the best of a few k-means clusterings, as probabilities."""
+    points = np.ascontiguousarray(points)
+    results = [
+        descend(points, spread_centres(points, int(draws[0] * len(points)), draws[1:]), 0.0, 6)
+        for draws in rng.random((tries, n_states))
+    ]
+    return np.eye(n_states)[min(results, key=lambda result: result.objective).path]
+
+
+def bands(level: Floats, shares: Floats) -> Floats:
+    """Cut the days into states at these quantiles of `level`."""
+    return np.eye(len(shares) + 1)[np.searchsorted(np.quantile(level, shares), level)]
+
+
+def split(probabilities: Floats, state: int, leaving: Mask) -> Floats:
+    """Move the days of `state` that are `leaving` to a new state."""
+    grown = np.column_stack([probabilities, probabilities[:, state] * leaving])
+    grown[leaving, state] = 0
+    return grown
+
+
+def splits(points: Floats, probabilities: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+    """Yield each way to gain a state by clustering one state's days in two."""
+    labels = probabilities.argmax(axis=1)
+    for state in np.flatnonzero(np.bincount(labels) >= 6).tolist():
+        members = labels == state
+        leaving = np.zeros(len(points), dtype=bool)
+        leaving[members] = clusters(points[members], 2, rng, tries=2)[:, 1] > 0
+        yield split(probabilities, state, leaving)

@@ -1,0 +1,117 @@
+"""A fitted hidden Markov model: all that is needed to give new days their states."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from msbench._arrays import Floats, Indices
+from msbench._numerics.chains import forward, smooth
+from msbench._numerics.student_t import squared_distances
+from msbench.states._running import Position
+from msbench.states.clustering import FactorGarch
+from msbench.states.market_hmm._constants import JUMP, SPARE_STAY, SPARE_VARIANCE
+from msbench.states.market_hmm._kernels import clip_rows, densities
+
+_LARGEST = 1e6  # deviations; squares of more could overflow
+
+
+def standardise(returns: Floats, centre: Floats, spread: Floats) -> Floats:
+    """Rescale the assets, and clip any that jumps far beyond the rest of its day."""
+    days = np.subtract(returns, centre, order="C")
+    days /= spread
+    clip_rows(days, JUMP, _LARGEST)
+    return days
+
+
+@dataclass(frozen=True)
+class Emission:
+    """The one form that every kind of state reduces to: Student-t densities of `dims` dimensions,
+    over standardised returns as `volatility` steadies them.
+
+    State k's precision is diag(diagonal[k]) + axes[k].T @ diag(gains[k]) @ axes[k].
+    """
+
+    means: Floats
+    diagonal: Floats
+    axes: Floats
+    gains: Floats
+    log_dets: Floats
+    dims: int
+    dof: float
+    volatility: FactorGarch
+
+    def density(self, steadied: Floats) -> Floats:
+        """Return each day's density in each state, over its largest."""
+        squared = squared_distances(steadied, self.means, self.diagonal, self.axes, self.gains)
+        return densities(squared, self.log_dets, self.dims, self.dof)[0]
+
+    def take(self, states: Indices) -> Self:
+        by_state = ("means", "diagonal", "axes", "gains", "log_dets")
+        return replace(self, **{name: getattr(self, name)[states] for name in by_state})
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A chain and its densities. `position` and `variances` are all it keeps of the rows read."""
+
+    centre: Floats
+    spread: Floats
+    start: Floats
+    transition: Floats
+    emission: Emission
+    position: Position
+    variances: Floats
+
+    @classmethod
+    def of(
+        cls, centre: Floats, spread: Floats, start: Floats, transition: Floats, emission: Emission
+    ) -> Self:
+        """Return a filter that has read nothing."""
+        variances = emission.volatility.garch[0]
+        return cls(centre, spread, start, transition, emission, Position(start), variances)
+
+    def filtered(self, returns: Floats) -> Floats:
+        return self.read(returns)[0]
+
+    def smoothed(self, returns: Floats) -> Floats:
+        return smooth(self._density(returns)[0], self.transition, self.position.expected)
+
+    def read(self, returns: Floats) -> tuple[Floats, Self]:
+        """Return the filtered probabilities, and the filter that carries on after them."""
+        density, variances = self._density(returns)
+        filtered = forward(density, self.transition, self.position.expected)[0]
+        position = self.position.after(returns, filtered, self.transition)
+        return filtered, replace(self, position=position, variances=variances)
+
+    def restarted(self) -> Self:
+        return self.of(self.centre, self.spread, self.start, self.transition, self.emission)
+
+    def reordered(self, order: Indices) -> Self:
+        transition = np.ascontiguousarray(self.transition[np.ix_(order, order)])
+        emission = self.emission.take(order)
+        return self.of(self.centre, self.spread, self.start[order], transition, emission)
+
+    def with_spare_state(self, chance: float) -> Self:
+        """Add a state twice as volatile as the last, which any day enters with this `chance`."""
+        n_states = len(self.start)
+        transition = np.full((n_states + 1, n_states + 1), chance)
+        transition[:-1, :-1] = (1 - chance) * self.transition
+        transition[-1] = np.append((1 - SPARE_STAY) * self.start, SPARE_STAY)
+        emission = self.emission.take(np.append(np.arange(n_states), n_states - 1))
+        widening = np.append(np.ones(n_states), SPARE_VARIANCE)
+        emission = replace(
+            emission,
+            diagonal=emission.diagonal / widening[:, None],
+            gains=emission.gains / widening[:, None],
+            log_dets=emission.log_dets + emission.dims * np.log(widening),
+        )
+        start = np.append((1 - chance) * self.start, chance)
+        return self.of(self.centre, self.spread, start, transition, emission)
+
+    def _density(self, returns: Floats) -> tuple[Floats, Floats]:
+        days, stale = standardise(returns, self.centre, self.spread), self.position.stale(returns)
+        steadied, variances = self.emission.volatility.steadied(days, self.variances, stale)
+        density = self.emission.density(steadied)
+        density[stale] = 1
+        return density, variances
