@@ -25,7 +25,7 @@ class Position(NamedTuple):
 
     def after(self, returns: Floats, filtered: Floats, transition: Floats) -> Self:
         """Return the position once `returns` have given these `filtered` probabilities."""
-        moved = returns[-STALE_RUN:].any(axis=1)[::-1]
+        moved = np.flip(returns[-STALE_RUN:].any(axis=1))
         still = int(moved.argmax()) if moved.any() else self.still + len(moved)
         # Summed in the forward pass's order, so that two passes equal one bit for bit.
         expected = sum(filtered[-1, :, None] * transition, np.zeros(len(transition)))

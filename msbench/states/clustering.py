@@ -83,7 +83,7 @@ class FactorGarch:
     def steadied(
         self, days: Floats, variances: Floats | None = None, skipped: Mask | None = None
     ) -> tuple[Floats, Floats]:
-        """Return the days at long-run volatility, each from those before it, and the next variances.
+        """Return the days at long-run volatility, each by earlier ones, and the next variances.
 
         Give those as `variances` to carry on. Days that are `skipped` leave them as they are.
         """

@@ -18,7 +18,7 @@ LEVEL_GAIN = 0.008
 # The adjusted Rand index above which two halves of the assets show the same states.
 SURVIVAL = 0.5
 
-# A single asset's move is clipped at this many times its day's mean move, so that it takes no state.
+# A single asset's move is clipped at this many times its day's mean move, lest it take a state.
 JUMP = 5.0
 # Each state counts this many days of the whole sample as its own, so that none can collapse.
 PRIOR_DAYS = 1.0
@@ -35,7 +35,7 @@ SPARSE_COST = 4.0
 # and two of them have this share of the days each.
 DISTINCT_DOUBT = 0.18
 DISTINCT_SHARE = 0.05
-# Nats a day beyond which distinct clusters cannot be mimicking correlation, which is then not tried.
+# Nats a day beyond which distinct clusters cannot mimic correlation, which is then not tried.
 UNMISTAKABLE = 0.4
 # A group of assets needs an eigenvalue of the correlations above this (Jolliffe 1972).
 GROUP_EIGENVALUE = 0.7

@@ -9,7 +9,16 @@ from msbench._arrays import Floats, Indices
 from msbench._numerics.linalg import leading_axes, orthonormaliser
 from msbench.states.clustering import FactorGarch, towards_groups
 from msbench.states.market_hmm._constants import GROUP_EIGENVALUE, MOST_FACTORS, PRIOR_DAYS, SLOW
-from msbench.states.market_hmm._em import Distances, Fit, bands, climb, clusters, race, smooth, splits
+from msbench.states.market_hmm._em import (
+    Distances,
+    Fit,
+    bands,
+    climb,
+    clusters,
+    race,
+    smooth,
+    splits,
+)
 from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._panel import Panel, spike_evidence, spike_strengths, squared_norms
 

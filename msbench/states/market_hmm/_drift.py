@@ -20,7 +20,7 @@ _DECAYS = 0.5 ** (1 / 2 ** np.arange(-2, 9.5, 0.5))  # half-lives from a fractio
 
 
 class Lead(NamedTuple):
-    """Nats of predictive likelihood over a drift: of states `alone`, and of states `added` to it."""
+    """Nats of predictive likelihood over a drift: of states `alone`, and `added` to it."""
 
     alone: float
     added: float

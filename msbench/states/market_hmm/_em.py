@@ -157,7 +157,9 @@ def one_student(squared: Floats, dims: int) -> Fit:
 
     def step(fit: Fit) -> Distances:
         variance = fit.pooled_variance(squared[:, None], dims)
-        return Distances(squared[:, None] / variance, np.full(1, dims * np.log(variance)), dims, None)
+        return Distances(
+            squared[:, None] / variance, np.full(1, dims * np.log(variance)), dims, None
+        )
 
     return climb(step, Fit.start(np.ones((len(squared), 1))), max_iter=20)
 

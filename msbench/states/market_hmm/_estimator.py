@@ -92,7 +92,9 @@ class MarketHMM(StateEstimator):
         most = int(self.n_states) if asked else affordable
 
         panel = Panel.of(standardise(prepared.returns, prepared.mean, prepared.scale), rng)
-        choice = Search(panel, self.structure, most, asked, affordable, int(self.max_iter), rng).run()
+        choice = Search(
+            panel, self.structure, most, asked, affordable, int(self.max_iter), rng
+        ).run()
         family, fit = choice.states
         states = _calmest_first(choice.states, prepared)
         for _ in range(most - fit.n_states if asked else 0):
@@ -103,7 +105,9 @@ class MarketHMM(StateEstimator):
         self._set_labels(prepared, path, n_states)
 
         states = states.reordered(order)
-        stress = states if choice.stress is choice.states else _calmest_first(choice.stress, prepared)
+        stress = (
+            states if choice.stress is choice.states else _calmest_first(choice.stress, prepared)
+        )
         columns = self._all_columns(X, prepared)
         forecaster = Forecaster.of(columns, probabilities[:, order], choice.clusters, rng)
         self._set_parts(states, stress, forecaster)
@@ -123,7 +127,7 @@ class MarketHMM(StateEstimator):
         return self._states.filtered(self._new_returns(X))
 
     def filter_stress(self, X: ArrayLike) -> Integers:
-        """Return each day's level of volatility from 0, calm, given that day and those before it."""
+        """Return each day's level of volatility from 0, calm, given the days up to it."""
         check_is_fitted(self)
         return self._stress.filtered(self._new_returns(X)).argmax(axis=1)
 
@@ -147,9 +151,9 @@ class MarketHMM(StateEstimator):
 
     def covariance_path(self, X: ArrayLike, start: int = 0) -> Iterator[Floats]:
         """Yield the covariance forecast for each row from `start` on, from the rows before it."""
-        rows = self._forecast_inputs(X)
-        forecaster = self._forecaster.after(*(part[:start] for part in rows))
-        return forecaster.covariances(*(part[start:] for part in rows))
+        returns, expected, stale = self._forecast_inputs(X)
+        forecaster = self._forecaster.after(returns[:start], expected[:start], stale[:start])
+        return forecaster.covariances(returns[start:], expected[start:], stale[start:])
 
     def after(self, X: ArrayLike) -> Self:
         """Return a copy that has read `X`, and takes the rows given to it as the next ones."""
@@ -220,7 +224,9 @@ class MarketHMM(StateEstimator):
                 "The labels are levels of volatility: there is no evidence of discrete states."
             )
         elif most > 1 and not self.discrete_:
-            doubts.append("The evidence for these states is weak: a market with none scores as well.")
+            doubts.append(
+                "The evidence for these states is weak: a market with none scores as well."
+            )
         if n_used < self.n_states_:
             doubts.append(f"Only {n_used} of the {self.n_states_} {kind} have days.")
         elif not asked and self.n_states_ == most > 1:
@@ -232,5 +238,7 @@ class MarketHMM(StateEstimator):
 
 def _calmest_first(states: States, prepared: Prepared) -> Filter:
     family, fit = states
-    unordered = Filter.of(prepared.mean, prepared.scale, fit.shares, fit.transition, family.emission(fit))
+    unordered = Filter.of(
+        prepared.mean, prepared.scale, fit.shares, fit.transition, family.emission(fit)
+    )
     return unordered.reordered(prepared.order(fit.probabilities.argmax(axis=1), fit.n_states))

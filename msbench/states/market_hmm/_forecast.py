@@ -63,7 +63,9 @@ class Forecaster:
             return self
         variances, shocks, leads = self._read(returns[~stale], expected[~stale])
         shocks *= np.sqrt(_DECAY ** np.arange(len(shocks))[::-1, None])
-        recent = shocks.T @ shocks + _DECAY ** len(shocks) * (self.recent if self.recent.size else 0)
+        recent = shocks.T @ shocks + _DECAY ** len(shocks) * (
+            self.recent if self.recent.size else 0
+        )
         return replace(self, variances=variances[-1], recent=recent, lead=leads[-1])
 
     def covariances(self, returns: Floats, expected: Floats, stale: Mask) -> Iterator[Floats]:
@@ -74,7 +76,9 @@ class Forecaster:
             yield running.covariance(probabilities)
             if not is_stale:
                 variance, shock, lead = next(steps)
-                recent = np.outer(shock, shock) + (_DECAY * running.recent if running.recent.size else 0)
+                recent = np.outer(shock, shock) + (
+                    _DECAY * running.recent if running.recent.size else 0
+                )
                 running = replace(running, variances=variance, recent=recent, lead=lead)
 
     def covariance(self, probabilities: Floats) -> Floats:
@@ -99,7 +103,8 @@ class Forecaster:
         squares = self.means**2 + self.noise + np.einsum("kif,kif->ki", *[self.loadings] * 2)
         by_states = (expected @ squares)[:, moving]
         misfits = [
-            np.log(own) + (FITTING_DOF + 1) * np.log1p(returns[:, moving] ** 2 / own / (FITTING_DOF - 2))
+            np.log(own)
+            + (FITTING_DOF + 1) * np.log1p(returns[:, moving] ** 2 / own / (FITTING_DOF - 2))
             for own in (by_states, variances[:-1, moving])
         ]
         gains = (misfits[0] - misfits[1]).sum(axis=1) / (2 * max(moving.sum(), 1))
@@ -109,7 +114,9 @@ class Forecaster:
 
 
 def _with_variances(covariance: Floats, variances: Floats | float) -> Floats:
-    scale = np.sqrt(variances) / np.sqrt(covariance.diagonal() + 1e-300) * (covariance.diagonal() > 0)
+    scale = (
+        np.sqrt(variances) / np.sqrt(covariance.diagonal() + 1e-300) * (covariance.diagonal() > 0)
+    )
     return covariance * np.outer(scale, scale)
 
 

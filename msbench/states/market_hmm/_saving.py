@@ -69,7 +69,11 @@ _LAYOUTS: dict[str, Mapping[str, tuple[type, str]]] = {
 def pack(
     states: Filter, stress: Filter, forecaster: Forecaster, findings: Mapping[str, Any]
 ) -> Arrays:
-    values = {"": _flat(states) | dict(findings), "return_": vars(forecaster), "stress_": _flat(stress)}
+    values = {
+        "": _flat(states) | dict(findings),
+        "return_": vars(forecaster),
+        "stress_": _flat(stress),
+    }
     return {"format": np.array(FORMAT)} | {
         prefix + name: np.array(values[prefix][name], dtype=kind)
         for prefix, layout in _LAYOUTS.items()
@@ -124,7 +128,7 @@ def _build(kind: Any, arrays: Arrays, **parts: Any) -> Any:
 
 
 def _checked(saved: Mapping[str, ArrayLike], prefix: str, sizes: dict[str, int]) -> Arrays:
-    arrays = {}
+    arrays: Arrays = {}
     for name, (kind, dimensions) in _LAYOUTS[prefix].items():
         key = prefix + name
         _require(key in saved, key, "is missing")
@@ -141,7 +145,7 @@ def _checked(saved: Mapping[str, ArrayLike], prefix: str, sizes: dict[str, int])
 
 
 def _from_format_1(saved: Mapping[str, ArrayLike]) -> dict[str, Any]:
-    """Format 1 has no model of clustering, and its states are the only levels of stress it knows."""
+    """Format 1 has no model of clustering, and knows no levels of stress but its states."""
     for name in ("assets", "start", "structure", "return_means"):
         _require(name in saved, name, "is missing")
     flat, structure = FactorGarch.flat(np.size(saved["assets"])), str(saved["structure"])

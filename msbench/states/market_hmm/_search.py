@@ -4,7 +4,7 @@ Every fit has one score, its gain: the log Bayes factor over one state. States a
 also beat the alternatives that have none: volatility that clusters, and parameters that drift.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
@@ -110,7 +110,7 @@ class Search:
         passed = [candidate for candidate in candidates if candidate.evidence > 0]
         best = max(passed, key=lambda candidate: candidate.gain, default=None)
         may_be_levels = self.structure in ("auto", "volatility") and self.most > 1
-        # One series has no rest to show that its volatility is a continuum, so states get a hearing.
+        # One series has no rest to show that its volatility is a continuum, so states may do.
         is_continuum = self._clusters and self._has_levels and self._market is not self._volatility
 
         if best and (self._clusters or not self.asked):
@@ -144,15 +144,20 @@ class Search:
         return Fits(Volatility(self.panel, self.max_iter, whole=False))
 
     @cached_property
-    def _volatility_states(self) -> Candidate:
-        fits, garch = self._volatility, _clustering_gain(self._volatility)
-        gains = _gains(fits, max(self.most, 2), to_beat=garch)
-        return self._judged(fits, gains, garch)
+    def _volatility_gains(self) -> dict[int, float]:
+        fits = self._volatility
+        return _gains(fits, max(self.most, 2), to_beat=_clustering_gain(fits))
 
-    @property
+    @cached_property
+    def _volatility_states(self) -> Candidate:
+        fits = self._volatility
+        return self._judged(fits, self._volatility_gains, _clustering_gain(fits))
+
+    @cached_property
     def _clusters(self) -> bool:
         """Whether volatility varies in a way that states of volatility do not explain."""
-        return _clustering_gain(self._volatility) > max(self._volatility_states.gain, 0) + STATE_COST
+        explained = max(0, *self._volatility_gains.values())
+        return _clustering_gain(self._volatility) > explained + STATE_COST
 
     @cached_property
     def _has_levels(self) -> bool:
@@ -164,6 +169,7 @@ class Search:
             count, least = 2, LEVEL_GAIN * len(self.panel.days)
             while count < most and fits.gain(count + 1) - fits.gain(count) > least:
                 count += 1
+        fits = fits if count > 1 else self._volatility
         return States(fits.family, fits[count])
 
     # States of every kind
@@ -206,6 +212,9 @@ class Search:
         if evidence > 0 and not (isinstance(family, Means) and family.is_distinct(count)):
             alone, added = lead_over_drift(fit)
             lead = alone - cost
+            if count > 2 and self._clusters:
+                # Enough steps fit any drift, so every pair of states must be apart.
+                lead = min(lead, *(pair.alone - DRIFT_COST for pair in leads_of_pairs(fit)))
             if lead <= 0 < added - 2 * cost and self._may_drift_within(family, fit):
                 lead = added - 2 * cost
             evidence = min(evidence, lead)
@@ -217,8 +226,10 @@ class Search:
         Real correlations drift within their states too, but on a long history a drift alone leaves
         something to add. So the states must be of a kind that no drift among like assets gives.
         """
+        if isinstance(family, Volatility):
+            return False
         if not self._clusters:
-            return not isinstance(family, Volatility)
+            return True
         can_halve = self.panel.days.shape[1] >= 2 * MOST_GROUPS
         if isinstance(family, GroupCorrelation):
             return family.reverses(fit) and (not can_halve or self._survive(family, fit))
@@ -277,6 +288,8 @@ def _gains(fits: Fits, most: int, *, to_beat: float = 0.0, jumps: bool = False) 
             break
         step = fits.gain(count) - fits.gain(count - 1)
         if jumps and step > 0:
-            step = min(step, min(lead.added for lead in leads_of_pairs(fits[count])) - 2 * DRIFT_COST)
+            step = min(
+                step, min(lead.added for lead in leads_of_pairs(fits[count])) - 2 * DRIFT_COST
+            )
         gains[count] = gains[count - 1] + step
     return gains

@@ -7,7 +7,16 @@ from scipy.special import entr
 
 from msbench._arrays import Floats
 from msbench.states.market_hmm._constants import DISTINCT_DOUBT, DISTINCT_SHARE, FAST, STATE_COST
-from msbench.states.market_hmm._em import Distances, Fit, climb, clusters, race, smooth, split, splits
+from msbench.states.market_hmm._em import (
+    Distances,
+    Fit,
+    climb,
+    clusters,
+    race,
+    smooth,
+    split,
+    splits,
+)
 from msbench.states.market_hmm._panel import Panel, squared_norms
 
 
@@ -55,7 +64,9 @@ class Sketch:
             most_doubt = len(odds) * entr(fit.shares).sum()
             gain = fit.shuffled - self.fits[1].shuffled - (self.size + STATE_COST) * (n_states - 1)
             is_broad = np.sort(fit.shares)[-2] > DISTINCT_SHARE
-            self.distinct[n_states] = bool(is_broad and doubt < min(DISTINCT_DOUBT * most_doubt, gain))
+            self.distinct[n_states] = bool(
+                is_broad and doubt < min(DISTINCT_DOUBT * most_doubt, gain)
+            )
         return self.distinct[n_states]
 
     def _guesses(self, n_states: int) -> Iterator[Floats]:

@@ -9,7 +9,16 @@ import numpy as np
 from msbench._arrays import Floats
 from msbench.states.clustering import fit_garch
 from msbench.states.market_hmm._constants import FAST, MEAN_PRIOR_DAYS, SLOW
-from msbench.states.market_hmm._em import Distances, Fit, bands, climb, one_student, race, smooth, split
+from msbench.states.market_hmm._em import (
+    Distances,
+    Fit,
+    bands,
+    climb,
+    one_student,
+    race,
+    smooth,
+    split,
+)
 from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._panel import Panel
 
@@ -22,7 +31,6 @@ class _Parameters(NamedTuple):
 
 class Volatility:
     """States of the market's volatility. With `whole`, the rest of each day has its own, too."""
-
 
     def __init__(self, panel: Panel, max_iter: int, *, whole: bool) -> None:
         self.panel, self.max_iter, self.whole = panel, max_iter, whole
