@@ -124,7 +124,10 @@ def _shared(old: xr.Dataset, new: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset, l
 
 
 def _fixed_parameters(cube: xr.Dataset) -> dict[str, Any]:
-    return Attributes.read(cube.attrs).scenario.data
+    scenario = Attributes.read(cube.attrs).scenario
+    held = np.ravel(cube["dataset"]) if "dataset" in cube.coords else []
+    each = {label: scenario.datasets.get(label, {}) for label in held}
+    return scenario.data | {f"{label}.{k}": v for label in each for k, v in each[label].items()}
 
 
 def _without_extra_axes(cube: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
@@ -133,7 +136,7 @@ def _without_extra_axes(cube: xr.Dataset, other: xr.Dataset) -> xr.Dataset:
         value = other[axis].item() if axis in other.coords else _fixed_parameters(other).get(axis)
         if value not in cube[axis].values.tolist():
             raise InputError(f"only one of the cubes has the axis {axis}, so no runs pair up.")
-        cube = cube.sel({axis: value}, drop=True)
+        cube = cube.sel({axis: value}).drop_vars(axis)
     return cube
 
 

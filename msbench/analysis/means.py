@@ -20,9 +20,10 @@ def summary(
     return result.merge(runs.counts(cube, pooled)).assign_attrs(metric=scored.name, level=level)
 
 
-def finished_mean(cube: xr.Dataset, metric: str) -> xr.DataArray:
+def finished_mean(cube: xr.Dataset, metric: str, by: Names = ()) -> xr.DataArray:
     """Return each algorithm's mean over the grid, of its finished runs alone."""
-    return grid_mean(scores(runs.in_memory(cube, metric), metric).finished, runs.axes(cube))
+    finished = scores(runs.in_memory(cube, metric), metric).finished
+    return grid_mean(finished, runs.pooled_axes(cube, by)).compute()
 
 
 def differences(

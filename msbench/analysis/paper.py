@@ -70,7 +70,9 @@ def crossed(
             else:
                 parts.append(part.assign(metric=f"{name}, mean rank" if is_rank else name))
     cells = pd.concat(parts, ignore_index=True)
-    if cells["mean"].isna().all():
+    others = [name for name in (*down, *across) if name != "algorithm"]
+    cells = cells[cells.groupby(others)["mean"].transform("count") > 0]
+    if cells.empty:
         raise InputError(f"no run has a value of {', '.join(names)}.")
     return CrossTable(cells, down, across)
 

@@ -116,11 +116,10 @@ def confidence_set(cube: xr.Dataset, metric: str | None, level: float) -> pd.Dat
     return table.rename(columns={"p_set": "p"})
 
 
-def clearly_behind(board: pd.DataFrame) -> pd.Series:
-    """Mark the rows of a leaderboard that its leader beats by more than chance."""
-    return (board["p_adjusted"] < 1 - board.attrs["level"]) & (
-        board.attrs["sign"] * board["gap"] < 0
-    )
+def clearly_behind(board: pd.DataFrame, boards: int = 1) -> pd.Series:
+    """Mark the rows that the leader beats by more than chance, in one of so many `boards`."""
+    is_significant = boards * board["p_adjusted"] < 1 - board.attrs["level"]
+    return is_significant & (board.attrs["sign"] * board["gap"] < 0)
 
 
 def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None = ()) -> xr.Dataset:

@@ -11,6 +11,7 @@ import xarray as xr
 from msbench.cube import lookups
 from msbench.cube.attributes import Attributes
 from msbench.cube.layout import DESCRIPTIVE
+from msbench.cube.migration import migrate
 from msbench.cube.status import FAILURES, Status
 from msbench.errors import InputError, unknown
 
@@ -19,7 +20,6 @@ STATUS_NAMES = ["ok", "failed", "timeout", "crashed", "pending", "skipped"]
 FAILURE_NAMES = [status.name.lower() for status in FAILURES]
 _MOST_RUNS_IN_MEMORY = 4_000_000
 _MOST_DAYS_IN_MEMORY = 20_000_000
-COSTS = ("seconds", "peak_memory")
 # An axis with the name of a statistic could not sit beside it, so it gets a trailing underscore.
 _STATISTICS = {
     *STATUS_NAMES,
@@ -35,7 +35,9 @@ def as_cube(selection: xr.Dataset) -> xr.Dataset:
             "this dataset has no `status`, so its failures cannot be counted. "
             "Open a cube with msbench.open, and keep `status` when you select variables."
         )
-    cube = selection.rename({d: axis_name(d) for d in selection.dims if d in _STATISTICS})
+    # Plain xarray opens a cube of format 1 as it is.
+    cube = selection if "seeds_vary" in selection.coords else migrate(selection)
+    cube = cube.rename({d: axis_name(d) for d in cube.dims if d in _STATISTICS})
     for dim, stand_in in (("seed", 0), ("algorithm", "algorithm")):
         if dim not in cube.dims:
             cube = cube.expand_dims(dim if dim in cube.coords else {dim: [stand_in]})
@@ -76,12 +78,18 @@ def axes_within_dataset(cube: xr.Dataset) -> list[str]:
 
 def independent(cube: xr.Dataset, metric: str | None = None) -> xr.DataArray:
     """Mark the data sets in which each seed is new data. For a cost, any seed is a repeat."""
-    if metric in COSTS:
+    if metric and is_cost(cube, metric):
         return xr.DataArray(True)
     if "seeds_vary" in cube.coords:
         return variable(cube, "seeds_vary") == "data"
-    data = Attributes.read(cube.attrs).scenario.data
-    return xr.DataArray(data.get("generator") not in ("file", "bundled"))
+    # A selection that dropped the coordinate may be of any of the data sets.
+    datasets = Attributes.read(cube.attrs).identity.all_data.values()
+    return xr.DataArray(all(data.seeds_vary == "data" for data in datasets))
+
+
+def is_cost(cube: xr.Dataset, metric: str) -> bool:
+    """Say if a metric is about the code and the machine, such as time, and not the market."""
+    return metric == "seconds" or bool(cube[metric].attrs.get("timing"))
 
 
 def daily_name(cube: xr.Dataset, metric: str) -> str | None:

@@ -96,7 +96,7 @@ def _on_days(cube: xr.Dataset, cut: xr.DataArray, days: xr.DataArray) -> xr.Data
     """Keep only some days of the data sets that are `cut`, and the metrics that those days give."""
     dated = [name for name in cube.data_vars if "date" in cube[name].dims]
     cube = cube.assign({name: cube[name].where(days | ~cut) for name in dated})
-    for name in set(runs.metrics(cube)) - set(runs.COSTS):
+    for name in [name for name in runs.metrics(cube) if not runs.is_cost(cube, name)]:
         daily = runs.daily(cube, name)
         cube[name] = cube[name].where(~cut, np.nan if daily is None else mean_over(daily, ["date"]))
     return cube
@@ -169,6 +169,7 @@ def tuned(cube: xr.Dataset, metric: str | None, by: Names | None) -> xr.Dataset:
     described = {"method", "entry", "sees_truth"} & set(result.coords)
     result = result.assign_coords({key: result[key].variable.isel(first) for key in described})
     result = result.assign_coords(algorithm=np.array(list(picks), dtype=object))
+    result.encoding = {}  # The stored paths are of other labels.
     return result.transpose(*cube["status"].dims, ...)
 
 

@@ -14,11 +14,20 @@ from msbench.report.view import CubeView
 COUNTS = ["ok", "failed", "timeout", "crashed", "pending"]
 NUMBER = ".3~r"
 MOST_TICKS = 8
+LABELS_ABOVE: dict[str, Any] = {
+    "labelAlign": "left",
+    "labelPadding": 0,
+    "labelOffset": -13,
+    "labelLimit": 600,
+}
 _WIDE_RANGE = 20
 _CHARACTER = 6.3
 _PAGE_WIDTH = 900
 _SHORT_LABEL = 6
 _SHORT_TITLE = 26
+_LONG_LABEL = 22
+_ROW = 24
+_TALL_ROW = 36
 
 
 def rounded(rows: pd.DataFrame) -> pd.DataFrame:
@@ -79,9 +88,12 @@ def value_scale(view: CubeView, rows: pd.DataFrame) -> alt.Scale:
     return alt.Scale(domain=[low - margin, high + margin], clamp=True, nice=False, zero=False)
 
 
-def y_channels(view: CubeView, rows: pd.DataFrame) -> tuple[alt.Y, alt.Y]:
+def short_title(view: CubeView) -> str:
+    return view.title if len(view.title) <= _SHORT_TITLE else view.asked
+
+
+def y_channels(view: CubeView, rows: pd.DataFrame, title: str) -> tuple[alt.Y, alt.Y]:
     """Return the channels of the means and of their intervals' lower ends."""
-    title = view.title if len(view.title) <= _SHORT_TITLE else view.asked
     axis = alt.Axis(tickCount=5)
     return alt.Y("mean:Q", title=title, scale=value_scale(view, rows), axis=axis), alt.Y(
         "low:Q", title=title
@@ -127,6 +139,51 @@ def in_panels(
     fitting = range(max(1, _PAGE_WIDTH // narrowest), 0, -1)
     columns = next((n for n in fitting if n > 1 and size % n == 0), min(size, fitting[0]))
     return layers.facet(panels, columns=columns).properties(usermeta={"narrowestPanel": narrowest})
+
+
+def by_dataset(view: CubeView, layers: Any, rows: pd.DataFrame, own_scales: str) -> Any:
+    """Return a panel for each data set in the column `panel`; `own_scales` is "x", "y" or both."""
+    if not view.datasets:
+        return layers
+    names = list(rows["panel"].unique())
+    panels = alt.Facet("panel:N", title=None, sort=names).header(labelLimit=260)
+    chart = layers.facet(panels, columns=2 if len(names) == 4 else min(len(names), 3))
+    chart = chart.resolve_scale(**dict.fromkeys(own_scales, "independent"))
+    return chart.properties(usermeta={"narrowestPanel": 240})
+
+
+def intervals(
+    view: CubeView,
+    rows: pd.DataFrame,
+    title: str,
+    scale: alt.Scale | None = None,
+    *,
+    from_zero: bool = False,
+) -> Any:
+    """Return a row for each algorithm, with a dot at its `mean` and a bar from `low` to `high`."""
+    labels = list(rows["algorithm"].unique())
+    axis: dict[str, Any] = {"ticks": False, "domain": False, "grid": True}
+    axis |= {"labelColor": INK, "labelPadding": 8}
+    height = _ROW * len(labels)
+    if max(map(len, labels), default=0) > _LONG_LABEL:  # above its row, where a phone has room
+        axis |= LABELS_ABOVE
+        height = _TALL_ROW * len(labels)
+    base = alt.Chart().encode(
+        y=alt.Y("algorithm:N", title=None, scale=alt.Scale(domain=labels)).axis(**axis),
+        color=colour(view, rows, legend=None),
+        tooltip=tooltip("algorithm:N"),
+    )
+    x = alt.X(
+        "mean:Q", title=title, scale=scale or alt.Scale(zero=from_zero, nice=False, padding=8)
+    )
+    layers = [
+        base.mark_circle(size=80, opacity=1).encode(x=x.axis(tickCount=4 if "panel" in rows else 6))
+    ]
+    if rows["low"].notna().any():
+        layers.append(base.mark_rule(strokeWidth=2.5).encode(x="low:Q", x2="high:Q"))
+    if from_zero:
+        layers.insert(0, alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)))
+    return alt.layer(*layers, data=rounded(rows), height=height)
 
 
 def short(value: float) -> str:

@@ -48,6 +48,9 @@ def cautions(view: CubeView) -> list[str]:
         if unranked := [label for label in view.contenders if label not in view.ranked.index]:
             notes.append(f"Not ranked, for lack of results in some cells: {listed(unranked)}.")
         cells = int(np.prod([view.cube.sizes[axis] for axis in view.axes]))
+        if empty := [name for name in view.datasets if name not in view.boards]:
+            notes.append(f"No run has a value of {view.metric} on {listed(empty)}.")
+            cells -= cells * len(empty) // len(view.datasets)
         if 0 < (used := view.board.attrs["cells"]) < cells:
             notes.append(f"The leaderboard covers the {used:,} of {cells:,} cells that most have.")
     if len(view.processors) > 1:
@@ -116,7 +119,7 @@ def _by_dataset(view: CubeView) -> str:
     upsets = [
         f"{board.index[0]} on {name}"
         for name, board in view.boards.items()
-        if ranking.clearly_behind(board)[leader]
+        if ranking.clearly_behind(board, len(view.boards))[leader]
     ]
     return f"{text} It is clearly behind {listed(upsets)}." if upsets else text
 

@@ -2,28 +2,31 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
-from msbench._text import count, duration, listed, number, span
+from msbench._text import count, duration, listed, number
 from msbench.analysis import means, published, runs, timing
+from msbench.report import over_time, standings
+from msbench.report._columns import INTERVAL, spans, with_counts, with_intervals
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.figures import Charts
 from msbench.report.page import Page
 from msbench.report.view import LEVEL, CubeView
-
-_INTERVAL = f"{LEVEL:.0%} interval"
-_COUNT_TITLES = {"ok": "OK", "failed": "Failed", "timeout": "Timed out", "crashed": "Crashed"}
-_COUNT_TITLES |= {"pending": "Pending", "skipped": "Skipped"}
 
 
 def cube_page(view: CubeView, charts: Charts) -> Page:
     page = Page(view.attributes.name or "Benchmark report", _subtitle(view))
     page.lead(*conclusion(view)).notes(cautions(view), warning=True)
     if "leaderboard" in charts:
-        _leaderboard(page, view, charts)
+        standings.add_leaderboard(page, view, charts)
+        standings.add_datasets(page, view, charts)
+        over_time.add_days(page, view, charts)
         _accuracy(page, view, charts)
         _winners(page, view, charts)
         _sweeps(page, view, charts)
+    over_time.add_states(page, view, charts)
     _other_metrics(page, view)
     _time(page, view, charts)
     _failures(page, view)
@@ -35,21 +38,13 @@ def cube_page(view: CubeView, charts: Charts) -> Page:
 def _subtitle(view: CubeView) -> str:
     sizes = view.cube.sizes
     parts = [count(sizes["algorithm"], "algorithm"), count(sizes["seed"], "seed")]
-    if view.axes:
-        parts.append(" \N{MULTIPLICATION SIGN} ".join(f"{a} ({sizes[a]})" for a in view.axes))
+    if "dataset" in view.axes:
+        parts.insert(1, count(sizes["dataset"], "data set"))
+    if axes := runs.axes_within_dataset(view.cube):
+        parts.append(" \N{MULTIPLICATION SIGN} ".join(f"{a} ({sizes[a]})" for a in axes))
     parts.append(f"{count(view.counts['ok'].sum(), 'run')} finished")
-    return " \N{MIDDLE DOT} ".join([f"Task: {view.attributes.task or 'unknown'}", *parts])
-
-
-def _with_counts(table: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:
-    """Return a table with the count of runs of each status that occurs, and always of failures."""
-    titles = {n: t for n, t in _COUNT_TITLES.items() if n in ("ok", "failed") or counts[n].any()}
-    beside = counts[list(titles)].rename(columns=titles).reindex(table.index)
-    return pd.concat([table, beside], axis=1)
-
-
-def _spans(table: pd.DataFrame, low: str = "low", high: str = "high") -> list[str]:
-    return [span(*ends) for ends in zip(table[low], table[high], strict=True)]
+    task = f"Task: {view.attributes.task or 'unknown'}{', live' * view.is_live}"
+    return " \N{MIDDLE DOT} ".join([task, *parts])
 
 
 def _averaged(view: CubeView, kept: list[Any]) -> str:
@@ -57,44 +52,12 @@ def _averaged(view: CubeView, kept: list[Any]) -> str:
     return f" Averaged over {listed(rest)}." if rest else ""
 
 
-def _leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
-    board = view.board
-    columns = {"Mean": board["mean"], _INTERVAL: _spans(board), "Place": board["place"]}
-    if board[runs.FAILURE_NAMES].any(axis=None):
-        columns["Mean of OK runs"] = board["mean_ok"]
-    if board["gap"].notna().any():
-        columns |= {"Gap to leader": board["gap"], "p": board["p_adjusted"]}
-    share = f"Of {runs.ceiling(view.cube)}"
-    if view.shares is not None:
-        columns[share] = view.shares
-    if view.is_timed:
-        columns["Time"] = board["seconds"]
-    table = _with_counts(pd.DataFrame(columns, board.index), board).rename_axis("Algorithm")
-    formats: dict[str, Any] = dict.fromkeys(["Mean", "Mean of OK runs", "Gap to leader"], number)
-    formats |= {share: ".0%", "Time": duration}
-    formats["p"] = lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"
-    caption = (
-        f"{view.title}: {'higher' if view.sign > 0 else 'lower'} is better. Cells weigh equally. "
-        "The gap is paired, on the markets that both ran, and p is corrected for every pair."
-    )
-    if view.yardsticks:
-        caption += f" Told the truth, and so not ranked: {listed(view.yardsticks)}."
-    page.section("Leaderboard").table(table, caption, formats=formats, colours=view.colours)
-    caption = f"Means with {_INTERVAL}s."
-    if len(view.shown) < len(view.contenders):
-        caption += (
-            f" Figures show {len(view.shown)} of the {len(view.contenders)} algorithms: the "
-            "leading ones, with each sweep at its best in hindsight."
-        )
-    page.chart(charts["leaderboard"], caption)
-
-
 def _accuracy(page: Page, view: CubeView, charts: Charts) -> None:
     if "accuracy" not in charts:
         return
     caption = (
-        f"{view.title}: means with {_INTERVAL}s, which allow for outcomes that few seeds "
-        "miss. Hover for values and counts of runs; click the legend to pick out an algorithm."
+        f"{view.title}: {with_intervals(view, 'means')} Hover for values and counts of runs; "
+        "click the legend to pick out an algorithm."
     )
     if view.counts[runs.FAILURE_NAMES].any(axis=None):
         caption += " A cross marks a mean that includes failures."
@@ -108,16 +71,19 @@ def _winners(page: Page, view: CubeView, charts: Charts) -> None:
     if "winners" in charts:
         caption = (
             "The best algorithm in each cell, and its mean. A solid tile is a clear win over every "
-            "rival, corrected for the number of cells; a pale one could be chance."
+            "rival, corrected for the number of cells; a pale one could be chance, or is untested."
         )
         page.chart(charts["winners"], caption + _averaged(view, [view.x_axis, *view.panel_axes]))
     if view.ranks is not None:
         first = view.ranks.iloc[0]
-        caption = (
-            f"Ranks on the {count(int(first['n']), 'market')} that all ran, with failures last. "
-            f"Each bar is as long as the critical difference, {first['critical_difference']:.2f}: "
-            f"algorithms whose bars do not overlap differ at the {1 - LEVEL:.0%} level."
-        )
+        if pd.isna(critical := first["critical_difference"]):
+            caption = "Mean ranks, with failures last. Seeds that share their data give no test."
+        else:
+            caption = (
+                f"Ranks on the {count(int(first['n']), 'market')} that all ran, with failures last."
+                f" Each bar is as long as the critical difference, {critical:.2f}: algorithms "
+                f"whose bars do not overlap differ at the {1 - LEVEL:.0%} level."
+            )
         page.chart(charts["ranks"], caption)
 
 
@@ -125,18 +91,18 @@ def _sweeps(page: Page, view: CubeView, charts: Charts) -> None:
     curves = [chart for name, chart in charts.items() if name.startswith("sweep-")]
     if not curves:
         return
-    page.section("Swept parameters").charts(curves, f"Means over the grid, with {_INTERVAL}s.")
+    page.section("Swept parameters").charts(curves, with_intervals(view, "Means over the grid"))
     if not (tuning := view.tuning).empty:
         columns = {
             "Chosen": tuning["chosen"],
             "Held out": tuning["held_out"],
-            _INTERVAL: _spans(tuning),
+            INTERVAL: spans(tuning),
             "Best in hindsight": tuning["best_in_hindsight"],
             "Its score": tuning["hindsight"],
         }
         page.table(
-            _with_counts(pd.DataFrame(columns), tuning),
-            "Chosen on the first half of the seeds; both scores are on the second half. The "
+            with_counts(pd.DataFrame(columns), tuning),
+            f"Chosen on the first half of the {view.halved}; both scores are on the second. The "
             "held-out score is what tuning can be expected to give.",
             formats={"Held out": number, "Its score": number},
             index=False,
@@ -144,21 +110,24 @@ def _sweeps(page: Page, view: CubeView, charts: Charts) -> None:
 
 
 def _other_metrics(page: Page, view: CubeView) -> None:
-    columns = {}
-    for name in runs.metrics(view.cube):
-        if name not in (view.metric, "seconds"):
-            mean = means.finished_mean(view.cube, name).to_series()
-            if mean.notna().any():
-                columns[runs.long_name(view.cube, name)] = mean
-    if columns:
-        order = view.board.index if view.metric else view.counts.index
-        table = _with_counts(pd.DataFrame(columns).loc[order], view.counts)
-        page.section("Other metrics" if view.metric else "Metrics").table(
-            table.rename_axis("Algorithm"),
-            "Means of the finished runs alone.",
-            formats=dict.fromkeys(columns, number),
-            colours=view.colours,
-        )
+    names = [name for name in view.metric_means if name != view.metric]
+    if not names:
+        return
+    titles = {name: runs.long_name(view.cube, name) for name in names}
+    formats = dict.fromkeys(titles.values(), number)
+    order = view.board.index if view.metric else view.counts.index
+    table = pd.DataFrame({title: view.metric_means[name] for name, title in titles.items()})
+    page.section("Other metrics" if view.metric else "Metrics").table(
+        with_counts(table.loc[order], view.counts).rename_axis("Algorithm"),
+        f"Means of the finished runs alone{', over all data sets' * bool(view.datasets)}.",
+        formats=formats,
+        colours=view.colours,
+    )
+    if view.datasets:
+        each = {t: means.finished_mean(view.cube, n, "dataset") for n, t in titles.items()}
+        table = xr.Dataset(each).sel(algorithm=order).to_dataframe(["dataset", "algorithm"])
+        table = table.dropna(how="all").rename_axis(["Data set", "Algorithm"])
+        page.table(table, formats=formats, folded="By data set")
 
 
 def _time(page: Page, view: CubeView, charts: Charts) -> None:
@@ -189,7 +158,7 @@ def _time(page: Page, view: CubeView, charts: Charts) -> None:
         caption += " Time grows as an axis to the power shown: 1 is linear, and 2 quadratic."
     table = pd.DataFrame(times | powers).loc[seconds.dropna().sort_values().index]
     page.table(
-        _with_counts(table, view.counts).rename_axis("Algorithm"),
+        with_counts(table, view.counts).rename_axis("Algorithm"),
         caption,
         formats=dict.fromkeys(times, duration) | dict.fromkeys(powers, "z.2f"),
         colours=view.colours,
@@ -228,7 +197,7 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
         caption += (
             f" Not a replica of the published method, and so meant to differ: {listed(improved)}."
         )
-    table = _with_counts(distance[list(titles)].rename(columns=titles), distance)
+    table = with_counts(distance[list(titles)].rename(columns=titles), distance)
     page.table(table.rename_axis("Algorithm"), caption, formats=formats, colours=view.colours)
     page.chart(charts["published"], "Each dot is a cell. On the line, ours equals the published.")
     cells = view.published
@@ -236,19 +205,25 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
         "Published": cells["published"],
         "Its deviation": cells["published_sd"],
         "Ours": cells["mean"],
-        _INTERVAL: _spans(cells),
+        INTERVAL: spans(cells),
         "Difference": cells["difference"],
     }
-    table = _with_counts(pd.DataFrame(columns), cells)
+    table = with_counts(pd.DataFrame(columns), cells)
     page.table(table, formats=formats, colours=view.colours, folded="Cell by cell")
 
 
 def _provenance(page: Page, view: CubeView) -> None:
     cube, scenario = view.cube, view.attributes.scenario
-    data = {name: value for name, value in scenario.data.items() if value is not None}
-    facts = {"Data": runs.describe(data)}
+    held = np.ravel(cube["dataset"]) if "dataset" in cube.coords else []
+    sources = {f"Data set {label}": scenario.datasets.get(label, {}) for label in held}
+    facts = {
+        title: runs.describe({name: value for name, value in data.items() if value is not None})
+        for title, data in (sources or {"Data": scenario.data}).items()
+    }
+    if view.is_live:
+        facts["Evaluation"] = runs.describe(view.evaluation)
     selected = [name for name in scenario.grid if name in cube.coords]
-    for axis in dict.fromkeys([*selected, *view.axes]):
+    for axis in dict.fromkeys([*selected, *runs.axes_within_dataset(cube)]):
         values = [runs.value_text(value) for value in cube[axis].values.ravel().tolist()]
         facts[f"Axis {axis}"] = ", ".join(
             values if len(values) < 30 else [*values[:3], "...", values[-1]]

@@ -14,18 +14,19 @@ import pandas as pd
 import xarray as xr
 
 from msbench.analysis import published, runs, sweeps, timing
+from msbench.analysis.scores import has_one_scale
 from msbench.report import _encodings as enc
+from msbench.report import over_time
 from msbench.report._encodings import COUNTS, MOST_TICKS, NUMBER
 from msbench.report.style import FAINT, INK, MUTED, save, standalone
-from msbench.report.view import CubeView
+from msbench.report.view import MEAN_RANK, CubeView
 
 __all__ = ["figures", "save"]
 
 Charts = dict[str, Any]
-_ROW = 24
 _TILE = 36
 _TILE_WIDTH = 65
-_LONG_LABEL = 22
+_DETECTION = ("false_alarms", "detection_delay")
 _TIE = 0.001  # of the best mean
 _MOST_SWEEPS = 12
 
@@ -39,15 +40,21 @@ def all_figures(view: CubeView) -> Charts:
     charts: Charts = {}
     if view.metric and view.shown:
         charts["leaderboard"] = _leaderboard(view)
-        if view.x_axis:
+        if view.drawn_datasets:
+            charts["datasets"] = _datasets(view)
+        if view.x_axis and view.has_curves:
             charts["accuracy"] = _accuracy(view, view.x_axis)
         if view.x_axis and view.winners is not None:
             charts["winners"] = _winners(view, view.winners, view.x_axis)
         if view.ranks is not None:
             charts["ranks"] = _ranks(view, view.ranks)
-        charts |= _sweeps(view)
+        charts |= over_time.daily_figures(view) | _sweeps(view)
         if view.frontier is not None:
-            charts["frontier"] = _frontier(view, view.frontier)
+            charts["frontier"] = _frontier(view, _standings(view.frontier, view.gains))
+    if view.is_live and view.shown and set(_DETECTION) <= set(view.metric_means):
+        charts["detection"] = _detection(view)
+    if view.shown and view.paths is not None and (states := over_time.states(view, view.paths)):
+        charts["states"] = states
     if view.is_timed and view.shown and (axes := timing.size_axes(view.cube)):
         charts["time"] = _time(view, axes)
     if not view.published.empty:
@@ -56,36 +63,63 @@ def all_figures(view: CubeView) -> Charts:
 
 
 def _leaderboard(view: CubeView) -> Any:
+    rows = _drawn(view, _standings(view.board, view.gains))
+    if view.gains is not None:
+        return enc.intervals(view, rows, _overall_title(view), from_zero=True)
+    title = MEAN_RANK if view.by_rank else view.title
+    return enc.intervals(view, rows, title, enc.value_scale(view, rows))
+
+
+def _overall_title(view: CubeView) -> str:
+    if view.gains is not None:
+        return f"Gain over {view.baseline}"
+    return MEAN_RANK if view.by_rank else enc.short_title(view)
+
+
+def _standings(board: pd.DataFrame, gains: pd.DataFrame | None) -> pd.DataFrame:
+    """Return a leaderboard with any gains in place of its means."""
+    if gains is None:
+        return board
+    return board.assign(mean=gains["difference"], low=gains["low"], high=gains["high"])
+
+
+def _drawn(view: CubeView, board: pd.DataFrame) -> pd.DataFrame:
     labels = [label for label in view.board.index if label in view.colours]
-    rows = view.board.loc[labels, ["mean", "low", "high", *COUNTS]].reset_index()
-    return _intervals(view, rows.dropna(subset="mean"), view.title, enc.value_scale(view, rows))
+    return board.loc[labels, ["mean", "low", "high", *COUNTS]].dropna(subset="mean").reset_index()
+
+
+def _datasets(view: CubeView) -> Any:
+    rows = pd.concat(
+        _drawn(view, _standings(view.boards[name], view.dataset_gains.get(name))).assign(panel=name)
+        for name in view.drawn_datasets
+    )
+    title = f"Gain over {view.baseline}" if view.baseline else enc.short_title(view)
+    chart = enc.intervals(view, rows, title, from_zero=view.baseline is not None)
+    return enc.by_dataset(view, chart, rows, "x")
 
 
 def _ranks(view: CubeView, ranks: pd.DataFrame) -> Any:
     mean, half = ranks["mean_rank"], ranks["critical_difference"] / 2
     rows = ranks[COUNTS].assign(mean=mean, low=mean - half, high=mean + half).reset_index()
     scale = alt.Scale(domain=[0.8, len(rows) + 0.2], clamp=True, nice=False)
-    return _intervals(view, rows, "Mean rank (1 is best)", scale)
+    return enc.intervals(view, rows, MEAN_RANK, scale)
 
 
-def _intervals(view: CubeView, rows: pd.DataFrame, title: str, scale: alt.Scale) -> Any:
-    labels = list(rows["algorithm"])
-    axis: dict[str, Any] = {"ticks": False, "domain": False, "grid": True}
-    axis |= {"labelColor": INK, "labelPadding": 8}
-    height = _ROW * len(labels)
-    if max(map(len, labels)) > _LONG_LABEL:  # above its row, where a phone has room for it
-        axis |= {"labelAlign": "left", "labelPadding": 0, "labelOffset": -13, "labelLimit": 600}
-        height = _TILE * len(labels)
-    base = enc.chart(rows).encode(
-        y=alt.Y("algorithm:N", title=None, scale=alt.Scale(domain=labels)).axis(**axis),
-        color=enc.colour(view, rows, legend=None),
-        tooltip=enc.tooltip("algorithm:N"),
+def _detection(view: CubeView) -> Any:
+    table = pd.DataFrame({name: view.metric_means[name] for name in _DETECTION})
+    rows = table.loc[table.index.isin(view.colours)].dropna().reset_index()
+    x, y = (runs.long_name(view.cube, name) for name in _DETECTION)
+    numbers = [alt.Tooltip(f"{name}:Q", format=NUMBER) for name in _DETECTION]
+    return (
+        enc.chart(rows)
+        .mark_circle(size=110, opacity=1)
+        .encode(
+            x=alt.X(f"{_DETECTION[0]}:Q", title=x).axis(tickCount=6),
+            y=alt.Y(f"{_DETECTION[1]}:Q", title=y).axis(tickCount=5),
+            color=enc.colour(view, rows),
+            tooltip=["algorithm:N", *numbers],
+        )
     )
-    bars = base.mark_rule(strokeWidth=2.5).encode(
-        x=alt.X("low:Q", title=title, scale=scale).axis(tickCount=6), x2="high:Q"
-    )
-    points = base.mark_circle(size=80, opacity=1).encode(x="mean:Q")
-    return alt.layer(bars, points).properties(height=height)
 
 
 def _accuracy(view: CubeView, x_axis: str) -> Any:
@@ -93,7 +127,10 @@ def _accuracy(view: CubeView, x_axis: str) -> Any:
     rows = enc.curve_rows(view, table, x_axis, view.panel_axes)
     x, place = enc.x_channel(view.drawn_values(x_axis), x_axis)
     rows["x"], rows["yardstick"] = place(rows["x"]), rows["algorithm"].isin(view.yardsticks)
-    y, low = enc.y_channels(view, rows)
+    y, low = enc.y_channels(view, rows, enc.short_title(view))
+    own_scales = "dataset" in view.panel_axes and not has_one_scale(view.cube, view.asked)
+    if own_scales:
+        y = y.scale(alt.Scale(zero=False))
     picked = alt.selection_point("picked", fields=["algorithm"], bind="legend")
 
     def opacity(usual: float) -> Any:
@@ -118,7 +155,8 @@ def _accuracy(view: CubeView, x_axis: str) -> Any:
         layers = [layer.encode(xOffset=offset) for layer in (bars, dots)]
     layers[0] = layers[0].add_params(picked)  # only the first layer's legend takes clicks
     chart = alt.layer(*layers, data=enc.rounded(rows), height=150 if view.panel_axes else 320)
-    return enc.in_panels(view, chart, rows, view.panel_axes)
+    chart = enc.in_panels(view, chart, rows, view.panel_axes)
+    return chart.resolve_scale(y="independent") if own_scales else chart
 
 
 def _winners(view: CubeView, winners: pd.DataFrame, x_axis: str) -> Any:
@@ -171,7 +209,7 @@ def _sweeps(view: CubeView) -> Charts:
     charts = {}
     for entry, values, held in islice(sweeps.sweep_profiles(view.cube, view.board), _MOST_SWEEPS):
         title = f"{entry} at {runs.describe(held)}" if held else entry
-        board = view.board.loc[values.index]
+        board = _standings(view.board, view.gains).loc[values.index]
         charts[f"sweep-{entry}-{values.name}"] = _sweep(view, board, values, title)
     return charts
 
@@ -182,7 +220,7 @@ def _sweep(view: CubeView, board: pd.DataFrame, values: pd.Series, title: str) -
     rows["x"] = place(values).to_numpy()
     rows["colour"] = rows["algorithm"].map(view.colours).fillna(MUTED)
     base = enc.chart(rows).encode(x=x)
-    y, low = enc.y_channels(view, rows)
+    y, low = enc.y_channels(view, rows, _overall_title(view))
     marks = base.encode(color=alt.Color("colour:N", scale=None), tooltip=enc.tooltip("algorithm:N"))
     layers = [
         marks.mark_rule(strokeWidth=2).encode(y=low, y2="high:Q"),
@@ -196,7 +234,7 @@ def _sweep(view: CubeView, board: pd.DataFrame, values: pd.Series, title: str) -
 def _frontier(view: CubeView, frontier: pd.DataFrame) -> Any:
     rows = frontier[frontier["seconds"] > 0].reset_index()
     rows["shown"] = rows["algorithm"].isin(view.shown)
-    y, low = enc.y_channels(view, rows)
+    y, low = enc.y_channels(view, rows, _overall_title(view))
     base = enc.chart(rows).encode(
         x=enc.on_log_scale(alt.X("seconds:Q", title="Seconds per run"), rows["seconds"]),
         y=y,

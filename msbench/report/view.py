@@ -1,22 +1,26 @@
 """What a cube's report shows: its metric, algorithms, colours and axes, each worked out once."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import cycle
 from math import prod
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.analysis import means, published, ranking, runs, sweeps, timing
+from msbench.analysis import days, means, published, ranking, runs, sweeps, timing
 from msbench.analysis.scores import bounds_of, ranking_scores
 from msbench.cube.attributes import Attributes
+from msbench.cube.opening import stored_paths
 from msbench.errors import InputError
 from msbench.report.style import INK, MUTED, PALETTE
 
 LEVEL = 0.95
+MEAN_RANK = "Mean rank (1 is best)"
 _MOST_LINES = 12
-_MOST_PANELS = 24
+MOST_PANELS = 24
 _MOST_POINTS = 40
 
 
@@ -31,6 +35,7 @@ class CubeView:
 
     def __init__(self, selection: xr.Dataset, metric: str | None = None) -> None:
         self.cube = cube = runs.in_memory(runs.as_cube(selection), metric)
+        self.paths = stored_paths(selection)
         self.attributes = Attributes.read(cube.attrs)
         self.asked = runs.metric_name(cube, metric)
         self.sign = (
@@ -70,6 +75,14 @@ class CubeView:
         return self.board.attrs["pool"] == "rank"
 
     @property
+    def evaluation(self) -> dict[str, Any]:
+        return self.attributes.identity.evaluation
+
+    @property
+    def is_live(self) -> bool:
+        return self.evaluation.get("mode") == "live"
+
+    @property
     def is_tested(self) -> bool:
         return bool(self.ranked[["low", "gap_low"]].notna().any(axis=None))
 
@@ -98,27 +111,85 @@ class CubeView:
 
     @cached_property
     def baseline(self) -> str | None:
-        """What daily scores are set against: the best `ewma`, or else the scenario's first."""
+        """What daily scores are set against: the best `ewma`, or else the scenario's first.
+
+        It is one that never failed, if there is any.
+        """
         if not self.has_days or len(self.ranked) < 2:
             return None
+        is_sound = ~self.ranked[runs.FAILURE_NAMES].any(axis=1)
+        labels = self.ranked.index[is_sound if is_sound.any() else slice(None)]
         methods = runs.along_algorithm(self.cube, "method")
-        usual = [label for label in self.ranked.index if methods[label] == "ewma"]
-        return next(iter(usual or methods.index[methods.index.isin(self.ranked.index)]))
+        usual = [label for label in labels if methods[label] == "ewma"]
+        return next(iter(usual or methods.index[methods.index.isin(labels)]))
 
-    def gains_in(self, part: xr.Dataset, by: list[str]) -> pd.DataFrame:
+    def gains_in(self, part: xr.Dataset) -> pd.DataFrame:
         """Return each algorithm's `difference` from the baseline, such that higher is better."""
-        result = means.differences(part, self.baseline, self.metric, by, LEVEL, "worst")
-        table = result.compute().to_dataframe([*by, "algorithm"])
-        signed = self.sign * table[["difference", "low", "high"]]
-        low, high = ("low", "high")[:: self.sign]
-        return table.assign(difference=signed["difference"], low=signed[low], high=signed[high])
+        result = means.differences(part, self.baseline, self.metric, (), LEVEL, "worst")
+        gains = self.sign * result[["difference", "low", "high"]].compute().to_dataframe()
+        if self.sign < 0:
+            gains = gains.rename(columns={"low": "high", "high": "low"})
+        gains.loc[self.baseline, "difference"] = 0.0
+        return gains.join(runs.counts(part, runs.axes(part)).compute().to_dataframe())
 
     @cached_property
     def gains(self) -> pd.DataFrame | None:
         """The gains over the baseline, which are free of the level that all algorithms share."""
         if self.baseline is None or self.by_rank:
             return None
-        return self.gains_in(self.cube, [])
+        return self.gains_in(self.cube)
+
+    @cached_property
+    def dataset_gains(self) -> dict[str, pd.DataFrame]:
+        names = self.boards if self.baseline else []
+        return {name: self.gains_in(self.cube.sel(dataset=name)) for name in names}
+
+    @cached_property
+    def periods(self) -> pd.DataFrame | None:
+        """The gains of the algorithms in the figures, on calm days and on stressed ones."""
+        if self.gains is None or days.RETURN not in self.cube:
+            return None
+        parts = days.calm_and_stressed(self.drawn, self.asked)
+        tables = {period: self.gains_in(part) for period, part in parts.items()}
+        return pd.concat(tables, names=["period"])
+
+    @cached_property
+    def calibration(self) -> pd.DataFrame | None:
+        if days.RETURN not in self.cube or days.DEVIATION not in self.cube:
+            return None
+        tables = {name: days.calibration(part) for name, part in self.panels(self.drawn)}
+        return pd.concat(tables, names=["dataset"])
+
+    @cached_property
+    def metric_means(self) -> dict[str, pd.Series]:
+        """Each algorithm's mean of its finished runs, for every metric that has values."""
+        names = [name for name in runs.metrics(self.cube) if name != "seconds"]
+        found = {name: means.finished_mean(self.cube, name).to_series() for name in names}
+        return {name: mean for name, mean in found.items() if mean.notna().any()}
+
+    @cached_property
+    def drawn(self) -> xr.Dataset:
+        """The part of the cube with the algorithms that figures draw."""
+        return self.cube.sel(algorithm=list(self.colours))
+
+    @cached_property
+    def drawn_datasets(self) -> list[str]:
+        return list(self.boards if self.metric else self.datasets)[:MOST_PANELS]
+
+    def panels(self, values: Any) -> Iterator[tuple[str, Any]]:
+        """Yield the name and the part of each data set that is drawn; a lone one has no name."""
+        if self.datasets:
+            yield from ((name, values.sel(dataset=name)) for name in self.drawn_datasets)
+        else:
+            yield "", values.squeeze("dataset") if "dataset" in values.dims else values
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether there is an axis to draw the metric along, with no unlike data sets averaged."""
+        if not self.datasets:
+            return True
+        is_apart = "dataset" in self.panel_axes
+        return self.x_axis != "dataset" and (is_apart or not self.by_rank)
 
     @cached_property
     def yardsticks(self) -> list[str]:
@@ -149,7 +220,8 @@ class CubeView:
         if len(self.contenders) <= _MOST_LINES:
             return self.contenders
         entries = runs.along_algorithm(self.cube, "entry")[self.contenders]
-        return entries.drop_duplicates().index[:_MOST_LINES].tolist()
+        leading = entries.drop_duplicates().index[:_MOST_LINES].tolist()
+        return [label for label in self.contenders if label in (*leading, self.baseline)]
 
     @cached_property
     def colours(self) -> dict[str, str]:
@@ -183,7 +255,7 @@ class CubeView:
         chosen: list[str] = []
         for axis in self.varying_axes:
             panels = prod(self.cube.sizes[name] for name in [*chosen, axis])
-            if axis != self.x_axis and len(chosen) < 2 and panels <= _MOST_PANELS:
+            if axis != self.x_axis and len(chosen) < 2 and panels <= MOST_PANELS:
                 chosen.append(axis)
         return chosen
 

@@ -75,5 +75,8 @@ def _tables(view: CubeView) -> dict[str, pd.DataFrame]:
             "ranks": view.ranks,
             "tuning": view.tuning,
             "frontier": view.frontier,
+            "datasets": pd.concat(view.boards, names=["dataset"]) if view.boards else None,
+            "periods": view.periods,
+            "calibration": view.calibration,
         }
     return {name: table for name, table in tables.items() if table is not None and len(table)}

@@ -84,7 +84,8 @@ def describe_scores(cube: xr.Dataset) -> str:
         by_cell = _mean_and_sd(cube, headline, ["seed"])
         by_cell = by_cell.unstack("algorithm")[table.index]
         parts.insert(0, f"{cube[headline].attrs['long_name']}: mean (sd)\n{_aligned(by_cell)}")
-    if ok.sizes["seed"] > 1 and not runs.independent(cube).all():
+    shared = (cube[name].notnull() & ~runs.independent(cube, name) for name in names)
+    if ok.sizes["seed"] > 1 and any(values.any() for values in shared):
         parts.append("Seeds that share their data are no further evidence, so they give no sd.")
     return "\n\n".join(parts)
 

@@ -1,11 +1,13 @@
 """Where seeds share their data, only blocks of days give an interval or a test."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
 from bench.made_up import cube_of, dated_cube, spoil
+from msbench import analysis
 from msbench._numerics.resampling import block_freedom, block_swings
 from msbench.analysis import compare
 from msbench.errors import InputError
@@ -172,3 +174,48 @@ def test_five_equal_forecasters_are_rarely_told_apart(alarm, seeds_vary, seeds):
         alarms += is_raised(dated_cube(daily, list("abcde"), seeds_vary=seeds_vary))
     print(f"{alarm}, {seeds_vary}, {seeds} seeds: {alarms} of 200")
     assert alarms <= stats.binom.ppf(0.99, 200, rate)
+
+
+@pytest.mark.parametrize(
+    ("task", "generator"),
+    [("states", "file"), ("graphs", "file"), ("similarity", "file"), ("similarity", "bundled")],
+)
+def test_cubes_of_format_1_get_the_same_care(task, generator):
+    cube = on_one_file("sample").drop_vars("seeds_vary").assign_attrs(task=task)
+    assert cube.msbench.differences(WINDOWS[0])["significant"].all()
+    cube = cube.copy(deep=True)
+    cube.attrs["identity"]["data"] = {"generator": generator}
+    assert cube.msbench.differences(WINDOWS[0])["p"].isnull().all()
+
+
+WINDOW = """
+import pandas as pd
+
+def window(returns, n_states, rng, days):
+    volatility = pd.Series(returns.mean(axis=1)).rolling(days, min_periods=1).std().fillna(0)
+    return (volatility > 0.008).to_numpy(int)
+"""
+STUDY = """
+seeds = 12
+data = { generator = "file", path = "prices.csv", labels = "states.csv" }
+algorithms.w = { method = "mine.py:window", sweep = { days = [20, 21] } }
+"""
+
+
+@pytest.mark.filterwarnings("default")
+def test_twelve_seeds_of_a_file_do_not_make_20_days_beat_21(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    states = pd.Series(np.arange(600) // 75 % 2, pd.bdate_range("2020-01-01", periods=600))
+    returns = np.random.default_rng(1008).normal(0, 0.01 + 0.01 * states, (3, 600)).T
+    prices = pd.DataFrame(100 * np.exp(returns.cumsum(axis=0)), states.index, list("ABC"))
+    prices.to_csv("prices.csv", index_label="date")
+    states.rename("state").to_csv("states.csv", index_label="date")
+    (tmp_path / "mine.py").write_text(WINDOW)
+    (tmp_path / "study.toml").write_text(STUDY)
+    printed = cli("run", "study.toml", "--workers", "1")
+    assert (printed.code, "(0.000)" in printed.out) == (0, False)
+    statistics = analysis.open("study.zarr").msbench
+    board = statistics.leaderboard()
+    assert board["gap"].iloc[1] < 0
+    assert board[["low", "gap_low", "p_adjusted"]].isna().all(axis=None)
+    assert statistics.tuning().empty

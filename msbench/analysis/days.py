@@ -1,0 +1,66 @@
+"""What daily values show: when a gain was made, in what markets, and if forecasts were in scale."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from msbench._arrays import Floats
+from msbench.analysis import runs
+from msbench.analysis.estimates import along, grid_mean, mean_over
+from msbench.cube.status import Status
+
+RETURN, DEVIATION = "portfolio_return", "portfolio_deviation"
+STRESS_DAYS = 21
+STRESSED_SHARE = 0.2
+_BINS = 5
+
+
+def cumulative_gain(cube: xr.Dataset, metric: str, baseline: str) -> xr.DataArray:
+    """Return the running sum of each algorithm's daily gain over the baseline, by data set."""
+    daily = runs.daily(cube, metric)
+    assert daily is not None
+    gains = runs.direction(cube, metric) * (daily - daily.sel(algorithm=baseline, drop=True))
+    mean = grid_mean(gains, runs.axes_within_dataset(cube)).compute()
+    return mean.cumsum("date").where(mean.notnull())
+
+
+def calm_and_stressed(cube: xr.Dataset, metric: str) -> dict[str, xr.Dataset]:
+    """Return the cube with a metric's calm days alone, and with its stressed ones.
+
+    Stress is judged on the days before. Judging it on a day's own return would favour any
+    forecaster that always cries wolf.
+    """
+    market = mean_over(_finished(cube, RETURN), ["algorithm"])
+    stress = along(["date"], _stress_rank, market, vectorize=True).compute()
+    name = runs.daily_name(cube, metric)
+    periods = {"Calm": stress <= 1 - STRESSED_SHARE, "Stressed": stress > 1 - STRESSED_SHARE}
+    return {period: cube.assign({name: cube[name].where(days)}) for period, days in periods.items()}
+
+
+def _stress_rank(returns: Floats) -> Floats:
+    """Return the share of days whose preceding month was no more volatile than each day's."""
+    known = pd.Series(returns).dropna()
+    before = (known**2).rolling(STRESS_DAYS, min_periods=1).mean().shift()
+    return before.rank(pct=True).reindex(range(len(returns))).to_numpy()
+
+
+def calibration(cube: xr.Dataset) -> pd.DataFrame:
+    """Return the portfolio's `forecast` and `realised` deviation, in each fifth of the forecasts.
+
+    The days of all the selection's runs are pooled, for each algorithm.
+    """
+    returns, deviations = (_finished(cube, name).compute() for name in (RETURN, DEVIATION))
+    tables = {}
+    for label in runs.labels(cube):
+        pairs = {"forecast": deviations, "realised": returns}
+        squares = {key: np.ravel(each.sel(algorithm=label)) ** 2 for key, each in pairs.items()}
+        days = pd.DataFrame(squares).dropna()
+        fifth = (days["forecast"].rank(method="first") - 1) * _BINS // len(days) + 1
+        groups = days.groupby(fifth.astype(int).rename("fifth"))
+        tables[label] = (groups.mean() ** 0.5).assign(days=groups.size())
+    return pd.concat(tables, names=["algorithm"])
+
+
+def _finished(cube: xr.Dataset, name: str) -> xr.DataArray:
+    ok = runs.variable(cube, "status") == Status.OK
+    return runs.variable(cube, name).astype(float).where(ok)

@@ -1,0 +1,215 @@
+"""What a cube's days show: gains, calibration, stress, and paths of states."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.optimize import linear_sum_assignment
+
+from msbench._arrays import Integers
+from msbench.analysis import days, runs
+from msbench.cube.status import Status
+from msbench.report import _encodings as enc
+from msbench.report._columns import with_intervals
+from msbench.report.page import Page
+from msbench.report.style import (
+    FAINT,
+    INK,
+    MUTED,
+    buckets,
+    date_axis,
+    state_colours,
+    thinned,
+    tight_scale,
+)
+from msbench.report.view import MOST_PANELS, CubeView, in_sentence
+
+_GAIN_POINTS = 250
+_PATH_POINTS = 700
+_STRIP = 32
+_MOST_STATES = 8
+_TRUTH = "True states"
+_OTHER = "no true state"
+
+
+def add_days(page: Page, view: CubeView, charts: dict[str, Any]) -> None:
+    if "gain" in charts:
+        caption = (
+            f"The running sum of each day's gain over {view.baseline}, in "
+            f"{in_sentence(view.title)}. A steady climb is a steady gain; a step is one episode."
+        )
+        page.section("Over time").chart(charts["gain"], caption)
+    if "periods" in charts:
+        caption = (
+            f"{with_intervals(view, 'Mean daily gains')} A day is stressed if the equal-weight "
+            f"portfolio's volatility over the {days.STRESS_DAYS} days before it is in the top "
+            f"{days.STRESSED_SHARE:.0%} of its history."
+        )
+        page.heading("Calm against stressed periods").chart(charts["periods"], caption)
+    if "calibration" in charts:
+        caption = (
+            "The equal-weight portfolio's realised volatility over its forecast, with the days "
+            "sorted by that forecast. 1 is right; above it, the risk was understated."
+        )
+        page.section("Calibration").chart(charts["calibration"], caption)
+
+
+def add_states(page: Page, view: CubeView, charts: dict[str, Any]) -> None:
+    if "detection" in charts:
+        caption = (
+            "Means of the finished runs. A method can see switches sooner by raising more false "
+            "alarms; the lower left is best."
+        )
+        page.section("Delay against false alarms").chart(charts["detection"], caption)
+    if "states" in charts:
+        caption = (
+            "The first market on which most runs finished. Where there is a truth, each found "
+            "state has the colour of the true one that it overlaps most."
+        )
+        page.section("States over time").chart(charts["states"], caption)
+
+
+def daily_figures(view: CubeView) -> dict[str, Any]:
+    charts = {}
+    if view.baseline is not None and view.metric:
+        charts["gain"] = _gain(view, days.cumulative_gain(view.drawn, view.metric, view.baseline))
+    if view.periods is not None:
+        charts["periods"] = _periods(view, view.periods)
+    if view.calibration is not None:
+        charts["calibration"] = _calibration(view, view.calibration)
+    return charts
+
+
+def _gain(view: CubeView, gains: xr.DataArray) -> Any:
+    lines = []
+    for name, part in view.panels(gains):
+        table = part.transpose("date", "algorithm").to_pandas().dropna(how="all")
+        table = thinned(table, "last", _GAIN_POINTS).reset_index()
+        lines.append(table.melt("date", var_name="algorithm", value_name="gain").assign(panel=name))
+    rows = pd.concat(lines).dropna()
+    rows["date"] = rows["date"].dt.strftime("%Y-%m-%dT%H:%M")
+    hover = ["algorithm:N", "date:T", alt.Tooltip("gain:Q", format=enc.NUMBER)]
+    chart = enc.chart(rows).mark_line(strokeWidth=1.5)
+    chart = chart.encode(
+        x=date_axis(),
+        y=alt.Y("gain:Q", title="Cumulative gain").axis(tickCount=5),
+        color=enc.colour(view, rows, legend=alt.Legend(symbolType="stroke", symbolStrokeWidth=3)),
+        tooltip=hover,
+    )
+    return enc.by_dataset(view, chart.properties(height=200 if view.datasets else 320), rows, "xy")
+
+
+def _periods(view: CubeView, periods: pd.DataFrame) -> Any:
+    rows = (
+        periods.drop(view.baseline, level="algorithm")
+        .reset_index()
+        .rename(columns={"difference": "mean", "period": "panel"})
+    )
+    rows = rows[["panel", "algorithm", "mean", "low", "high", *enc.COUNTS]]
+    layers = enc.intervals(view, rows, f"Gain over {view.baseline}", from_zero=True)
+    panels = alt.Facet("panel:N", title=None)
+    return layers.facet(panels, columns=2).properties(usermeta={"narrowestPanel": 260})
+
+
+def _calibration(view: CubeView, table: pd.DataFrame) -> Any:
+    rows = table.reset_index().rename(columns={"dataset": "panel"})
+    rows = rows[(rows[["forecast", "realised"]] > 0).all(axis=1)]
+    rows = rows.assign(ratio=rows["realised"] / rows["forecast"])
+    hover = ["algorithm:N", "fifth:Q", "days:Q", alt.Tooltip("ratio:Q", format=".2f")]
+    hover += [alt.Tooltip(f"{name}:Q", format=".2%") for name in ("forecast", "realised")]
+    lines = alt.Chart().mark_line(point=alt.OverlayMarkDef(size=18), strokeWidth=1.5)
+    lines = lines.encode(
+        x=alt.X("fifth:O", title="Fifth of the forecasts, calmest first").axis(labelAngle=0),
+        y=alt.Y("ratio:Q", title="Realised over forecast").scale(zero=False).axis(tickCount=5),
+        color=enc.colour(view, rows),
+        tooltip=hover,
+    )
+    right = alt.Chart().mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.datum(1))
+    chart = alt.layer(right, lines, data=enc.rounded(rows), height=170 if view.datasets else 280)
+    return enc.by_dataset(view, chart, rows, "y")
+
+
+def states(view: CubeView, paths: xr.Dataset) -> Any | None:
+    """Return a strip of states for the truth and each algorithm, on one market of each data set."""
+    markets = {}
+    for place, name in enumerate(view.datasets[:MOST_PANELS] or [""]):
+        part = view.drawn.isel(dataset=place, missing_dims="ignore")
+        ok = (part["status"] == Status.OK).sum("algorithm").compute()
+        market = {str(dim): int(at) for dim, at in ok.argmax(ok.dims).items()}
+        run = {dim: part[dim].values[at] for dim, at in market.items()}
+        found = paths.isel(market | {"dataset": place}, missing_dims="ignore").compute()
+        found = found if "algorithm" in found.dims else found.expand_dims("algorithm")
+        if strips := _strips(found, list(view.colours)):
+            markets[", ".join(filter(None, [name, runs.describe(run)]))] = pd.concat(strips)
+    if not markets:
+        return None
+    present = {state for rows in markets.values() for state in rows["state"]}
+    numbered = sorted(present - {_OTHER}, key=int)
+    domain = [*numbered, *(present & {_OTHER})]
+    colours = alt.Scale(domain=domain, range=[*state_colours(len(numbered)), FAINT])
+    return alt.vconcat(*(_market(rows, title, colours) for title, rows in markets.items()))
+
+
+def _market(spells: pd.DataFrame, title: str, colours: alt.Scale) -> Any:
+    if spells["date"].notna().all():
+        kind, x, ends = "T", date_axis("start"), ("date", "end_date")
+    else:
+        x = alt.X("start:Q", title="Row", scale=tight_scale(log=False)).axis(
+            grid=False, tickCount=6
+        )
+        kind, ends = "Q", ("row", "end_row")
+    rows = spells[["algorithm", "state"]].assign(start=spells[ends[0]], end=spells[ends[1]])
+    order = list(rows["algorithm"].unique())
+    # Each name stands above its strip, which so has the whole width of a phone.
+    names = alt.Axis(ticks=False, domain=False, labelColor=INK, **enc.LABELS_ABOVE)
+    chart = alt.Chart(rows, height=_STRIP * len(order), title=alt.Title(title, limit=330))
+    return chart.mark_rect().encode(
+        x=x,
+        x2="end",
+        y=alt.Y("algorithm:N", title=None, axis=names).scale(
+            domain=order, paddingInner=0.6, paddingOuter=0.3, align=1
+        ),
+        color=alt.Color("state:N", title="State", scale=colours),
+        tooltip=["algorithm:N", "state:N", f"start:{kind}", f"end:{kind}"],
+    )
+
+
+def _strips(market: xr.Dataset, labels: list[str]) -> list[pd.DataFrame]:
+    """Return the spells of one market's paths. -1 marks a row with no label."""
+    truth = np.ravel(market["truth"]) if "truth" in market else np.full(market.sizes["step"], -1)
+    paths = {_TRUTH: truth}
+    paths |= {
+        label: _matched(market["labels"].sel(algorithm=label).values, truth) for label in labels
+    }
+    dates = np.ravel(market["date"]) if "date" in market else np.full(len(truth), "NaT", "M8[s]")
+    strips = []
+    for label, path in paths.items():
+        if len(rows := np.flatnonzero(path != -1)):
+            # A long path is drawn by its commonest state in each stretch of rows.
+            known = pd.DataFrame({"bucket": buckets(rows, _PATH_POINTS), "state": path[rows]})
+            modes = known.value_counts().reset_index().drop_duplicates("bucket")
+            drawn = known["bucket"].map(modes.set_index("bucket")["state"]).to_numpy()
+            first = np.flatnonzero(np.diff(drawn, prepend=-1))
+            start, end = rows[first], np.append(rows[first[1:]], rows[-1])
+            names = np.where(drawn[first] < 0, _OTHER, drawn[first].astype(str))
+            spells = {"row": start, "end_row": end, "date": dates[start], "end_date": dates[end]}
+            strips.append(pd.DataFrame(spells).assign(algorithm=label, state=names))
+    return strips
+
+
+def _matched(found: Integers, truth: Integers) -> Integers:
+    """Give each found state the number of the true one that it overlaps, and spare ones -2.
+
+    With no truth, the commonest states keep their order and the rest are spare.
+    """
+    both = (found >= 0) & (truth >= 0)
+    if both.any():
+        overlap = pd.crosstab(found[both], truth[both])
+        ours, theirs = linear_sum_assignment(overlap, maximize=True)
+        names = dict(zip(overlap.index[ours], overlap.columns[theirs], strict=True))
+    else:
+        commonest = pd.Series(found[found >= 0]).value_counts().index[:_MOST_STATES]
+        names = {state: number for number, state in enumerate(sorted(commonest))}
+    return pd.Series(found).map(names | {-1: -1}).fillna(-2).to_numpy(np.int64)

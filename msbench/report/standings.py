@@ -1,0 +1,124 @@
+"""The sections of a cube's report that rank algorithms: over all data sets, and on each."""
+
+from typing import Any
+
+import pandas as pd
+
+from msbench._text import duration, listed, number, span
+from msbench.analysis import runs
+from msbench.analysis.confidence_sets import SET_LEVEL
+from msbench.analysis.estimates import FEW_SEEDS
+from msbench.report._columns import INTERVAL, spans, with_counts, with_intervals
+from msbench.report.figures import Charts
+from msbench.report.page import Page
+from msbench.report.view import CubeView, in_sentence
+
+_IN_SET = f"In the {SET_LEVEL:.0%} confidence set"
+
+
+def _method(view: CubeView) -> str:
+    """Return how runs were scored, and what their intervals rest on."""
+    text = ""
+    if view.is_live:
+        text = (
+            "Each method was fitted on the past only, and scored on the rows after a warm-up of "
+            f"{view.evaluation['warm_up']:,}. "
+        )
+    if view.has_days:
+        text += "Intervals and tests come from blocks of days, paired between algorithms"
+        if view.cube.sizes["seed"] >= FEW_SEEDS and runs.independent(view.cube).any():
+            return f"{text}, or from the seeds where each is a new market."
+        return f"{text}."
+    if view.shared:
+        return f"{text}Seeds that share their data give no interval and no test."
+    return text.strip()
+
+
+def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
+    board, mean = view.board, "Mean rank" if view.by_rank else "Mean"
+    columns = {mean: board["mean"], INTERVAL: spans(board), "Place": board["place"]}
+    gain = "Gain"
+    if view.gains is not None:  # The mean's own interval is the market's, and hides the contest.
+        gains = view.gains.reindex(board.index)
+        columns = {"Place": board["place"], mean: board["mean"], gain: gains["difference"]}
+        columns[INTERVAL] = spans(gains)
+    if "in_set" in board:
+        columns[_IN_SET] = board["in_set"]
+    if board[runs.FAILURE_NAMES].any(axis=None):
+        columns["Mean of OK runs"] = board["mean_ok"]
+    if board["gap"].notna().any():
+        columns |= {"Gap to leader": board["gap"], "p": board["p_adjusted"]}
+    if not view.is_tested:
+        columns = {name: cells for name, cells in columns.items() if name not in (INTERVAL, "p")}
+    share = f"Of {runs.ceiling(view.cube)}"
+    if view.shares is not None:
+        columns[share] = view.shares
+    if view.is_timed:
+        columns["Time"] = board["seconds"]
+    table = with_counts(pd.DataFrame(columns, board.index), board).rename_axis("Algorithm")
+    formats: dict[str, Any] = dict.fromkeys(
+        [mean, gain, "Mean of OK runs", "Gap to leader"], number
+    )
+    formats |= {share: ".0%", "Time": duration, "p": _p}
+    caption = f"{view.title}: {'higher' if view.sign > 0 else 'lower'} is better."
+    if view.gains is not None:
+        caption += f" The gain is over {view.baseline}."
+    if view.by_rank:
+        caption += " Its scale differs between data sets, so they are pooled by rank; 1 is best."
+    caption += " Cells weigh equally. The gap is paired, on the markets that both ran"
+    caption += ", and p is corrected for every pair." if view.is_tested else "."
+    if view.yardsticks:
+        caption += f" Told the truth, and so not ranked: {listed(view.yardsticks)}."
+    page.section("Leaderboard")
+    if method := _method(view):
+        page.text(method)
+    page.table(table, caption, formats=formats, colours=view.colours)
+    caption = "Means" if view.gains is None else f"Paired gains over {view.baseline}"
+    caption += f", with {INTERVAL}s." if view.is_tested else "."
+    if len(view.shown) < len(view.contenders):
+        caption += (
+            f" Figures show {len(view.shown)} of the {len(view.contenders)} algorithms: the "
+            "leading ones, with each sweep at its best in hindsight."
+        )
+    page.chart(charts["leaderboard"], caption)
+
+
+def _p(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
+    if "datasets" not in charts:
+        return
+    what = f"Gains over {view.baseline}" if view.baseline else "Means"
+    values = {name: board["mean"] for name, board in view.boards.items()}
+    values |= {name: gains["difference"] for name, gains in view.dataset_gains.items()}
+    table = pd.DataFrame(values).reindex(view.board.index).dropna(how="all")
+    page.section("By data set").table(
+        table.rename_axis("Algorithm"),
+        f"{what} in {in_sentence(view.title)}.",
+        formats=dict.fromkeys(values, number),
+        colours=view.colours,
+    )
+    page.chart(charts["datasets"], with_intervals(view, what) + " Each has its own scale.")
+
+    leads = {}
+    for name, board in view.boards.items():
+        if len(ranked := board[board["place"].notna()]) > 1:
+            second = ranked.iloc[1]
+            ends = sorted(-view.sign * second[["gap_low", "gap_high"]])
+            leads[name] = {
+                "Leader": ranked.index[0],
+                "Runner-up": ranked.index[1],
+                "Lead": -view.sign * second["gap"],
+                INTERVAL: span(*ends),
+                "p": second["p_adjusted"],
+            }
+            if "in_set" in ranked:
+                leads[name][_IN_SET] = ", ".join(ranked.index[ranked["in_set"].fillna(False)])
+    if leads:
+        page.table(
+            pd.DataFrame.from_dict(leads, orient="index").rename_axis("Data set"),
+            "Each lead is paired, and p is corrected for every pair within the data set.",
+            formats={"Lead": number, "p": _p},
+        )

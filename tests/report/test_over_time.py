@@ -1,0 +1,110 @@
+"""The report of cubes with several data sets, daily scores and paths of states."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from bench.made_up import cube_of, dated_cube, spoil
+from msbench.analysis import days
+from msbench.report.figures import figures
+from msbench.report.style import specification
+from msbench.report.view import CubeView
+from msbench.workflows.report import report
+from tests.browser import LAPTOP, PHONE, check_page
+
+pytestmark = pytest.mark.filterwarnings("error")
+VOLATILITY = np.repeat([0.01, 0.04, 0.01], [1000, 400, 600])
+
+
+def forecasts(datasets=("early", "<b>late</b>")):
+    """`exact` knows each day's volatility, and `ewma` always forecasts the calm one."""
+    shape = (1, len(datasets), 2, len(VOLATILITY))
+    noise = np.random.default_rng(1000).normal(size=(1, len(datasets), 1, len(VOLATILITY)))
+    returns = np.broadcast_to(noise * VOLATILITY, shape).copy()
+    returns[:, -1, :, :300] = np.nan
+    deviations = np.where(np.isnan(returns), np.nan, [VOLATILITY, np.full_like(VOLATILITY, 0.01)])
+    daily = -np.log(deviations) - (returns / deviations) ** 2 / 2
+    cube = dated_cube(daily, ["exact", "ewma"], {"dataset": list(datasets)})
+    dims = cube["daily_log_likelihood"].dims
+    return cube.assign({days.RETURN: (dims, returns), days.DEVIATION: (dims, deviations)})
+
+
+def test_the_gain_adds_up_where_it_was_made():
+    cube = forecasts()
+    gain = days.cumulative_gain(cube, "log_likelihood", "ewma").sel(algorithm="exact")
+    lead = cube["log_likelihood"][0, :, 0].values - cube["log_likelihood"][0, :, 1].values
+    assert gain.isel(date=-1).values == pytest.approx(lead * [2000, 1700])
+    assert gain.isel(date=999).values.tolist() == [0, 0]
+    periods = CubeView(cube).periods.xs("exact", level="algorithm")["difference"]
+    assert periods["Stressed"] == pytest.approx(7.5 - np.log(4), rel=0.15)
+    assert periods["Calm"] < periods["Stressed"] / 10
+
+
+def test_a_day_is_not_called_stressed_for_its_own_return():
+    cube = forecasts(["only"])
+    cube[days.RETURN][..., 700] = 0.5
+    stressed = days.calm_and_stressed(cube, "log_likelihood")["Stressed"]["daily_log_likelihood"]
+    assert stressed[0, 0, 0, 700:702].notnull().values.tolist() == [False, True]
+
+
+def test_calibration_shows_an_understated_risk():
+    table = days.calibration(forecasts())
+    ratio = table["realised"] / table["forecast"]
+    assert ratio["exact"].tolist() == pytest.approx([1] * 5, abs=0.1)
+    assert ratio["ewma"].max() > 2
+    assert table["days"].sum() == 2 * 3700
+
+
+def with_a_failure():
+    cube = forecasts()
+    return spoil(cube, (cube["dataset"] == "early") & (cube["algorithm"] == "ewma"))
+
+
+def errors_of_many_scales():
+    values = np.random.default_rng(1001).lognormal([0, 0.3, 1], 0.1, (6, 3, 2, 3))
+    values *= np.array([1, 1e3, np.nan])[:, None, None]
+    grid = {"dataset": ["a", "b", "no truth"], "dims": [5, 10]}
+    return cube_of(values, ["x", "y[k=1]", "y[k=2]"], grid, metric="mse", better="lower")
+
+
+SHAPES = {
+    "days": (forecasts, "Calm against stressed periods"),
+    "scales": (errors_of_many_scales, "x leads, with a mean rank of 1.000"),
+    "one data set": (lambda: forecasts(["only"]), "exact leads, with a gain over ewma"),
+    "one algorithm": (lambda: forecasts().sel(algorithm="exact"), "Calibration"),
+    "a failure": (with_a_failure, "1 of 4 runs failed"),
+}
+
+
+@pytest.mark.parametrize(
+    ("shape", "width"),
+    [
+        ("days", None),
+        *(pytest.param(s, w, marks=pytest.mark.long) for s in SHAPES for w in (PHONE, LAPTOP)),
+    ],
+)
+def test_the_report_adapts(tmp_path, shape, width):
+    make, expected = SHAPES[shape]
+    path = tmp_path / "report.html"
+    report(make(), path, tables=tmp_path)
+    text = check_page(path, width=width) if width else path.read_text().split("<footer>")[0]
+    assert expected in text
+    assert not any(fault in text for fault in (">nan", " nan", "<NA>", "&lt;NA"))
+    assert len(pd.read_csv(tmp_path / "leaderboard.csv"))
+
+
+def test_found_states_take_the_colours_of_the_true_ones():
+    truth = np.repeat([0, 1, 0], [30, 20, 50])
+    swapped = np.where(np.arange(100) < 10, -1, 1 - truth)  # with a warm-up
+    split = np.where(np.arange(100) >= 90, 7, truth)
+    cube = cube_of([[1.0, 0.8]], ["swapped", "split"]).assign(
+        labels=(("seed", "algorithm", "step"), [[swapped, split]]),
+        truth=(("seed", "step"), [truth]),
+    )
+    (rows,) = specification(figures(cube)["states"])["datasets"].values()
+    spells = pd.DataFrame(rows).groupby("algorithm")[["state", "start"]].agg(list)
+    assert spells.to_dict("index") == {
+        "True states": {"state": ["0", "1", "0"], "start": [0, 30, 50]},
+        "swapped": {"state": ["0", "1", "0"], "start": [10, 30, 50]},
+        "split": {"state": ["0", "1", "0", "no true state"], "start": [0, 30, 50, 90]},
+    }
