@@ -51,4 +51,5 @@ class Runs:
     def time_a_hundred_trivial_runs(self):
         for seed in range(100):
             sample = self.runner.generate(seed, 0)
-            self.runner.scorer.outcome(self.runner.prepare(sample, seed, 0, 0)(), sample, 0.0)
+            result = self.runner.prepare(sample, seed, 0, 0)()
+            self.runner.outcome(result, sample, 0, 0, {"seconds": 0.0})

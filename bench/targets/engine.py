@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -117,3 +118,17 @@ def track_first_result_of_ten_million():
 def track_help():
     command = [sys.executable, "-m", "msbench", "--help"]
     return best_seconds(lambda: subprocess.run(command, check=True, capture_output=True))[0]
+
+
+@unit("seconds")
+def track_dry_run_of_a_million_cells():
+    """The target is five seconds, from launch to exit."""
+    axes = {"dims": range(10, 110), "days": range(500, 600), "separation": range(1, 101)}
+    grid = "\n".join(f"{axis} = {list(values)}" for axis, values in axes.items())
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "huge.toml").write_text(
+            f'seeds = 5\n[data]\ngenerator = "factor"\n[grid]\n{grid}\n[algorithms.jump]\n'
+        )
+        command = [sys.executable, "-m", "msbench", "run", "huge.toml", "--dry-run"]
+        run = partial(subprocess.run, command, cwd=folder, check=True, capture_output=True)
+        return best_seconds(run)[0]

@@ -5,8 +5,10 @@ A selection may have lost its attributes on the way through xarray; it reads as 
 
 import json
 from collections.abc import Mapping
+from numbers import Number
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from msbench.errors import InputError
@@ -116,7 +118,7 @@ class Attributes(_Record):
     @classmethod
     def _from_text(cls, value: Any) -> Any:
         """NetCDF holds these as JSON."""
-        return json.loads(str(value)) if isinstance(value, str) else value
+        return json.loads(value) if isinstance(value, str | bytes) else value
 
     @classmethod
     def read(cls, attrs: Mapping[Any, Any]) -> Self:
@@ -130,3 +132,34 @@ class Attributes(_Record):
 
     def as_stored(self) -> dict[str, Any]:
         return self.model_dump(exclude_unset=True)
+
+
+class _AsJson:
+    """NetCDF has no nested attributes. Its writers ask NumPy for an array, and get JSON."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(json.dumps(self).encode())
+
+
+class _Table(_AsJson, dict[str, Any]):
+    pass
+
+
+class _List(_AsJson, list[Any]):
+    pass
+
+
+# Before it writes NetCDF, xarray refuses any attribute that is not a text, a list or a number.
+Number.register(_Table)
+
+
+def portable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Return equal attributes that `to_netcdf` can write."""
+    nested = {
+        k: v
+        for k, v in attrs.items()
+        if isinstance(v, dict) or (k in _NESTED and isinstance(v, list))
+    }
+    return {**attrs} | {
+        k: _Table(v) if isinstance(v, dict) else _List(v) for k, v in nested.items()
+    }

@@ -10,7 +10,7 @@ import xarray as xr
 import zarr
 from zarr.storage import LocalStore, WrapperStore, ZipStore
 
-from msbench.cube.attributes import FORMAT
+from msbench.cube.attributes import FORMAT, portable
 from msbench.cube.damage import Damage, Damaged, Folder, find_damage
 from msbench.cube.growth import local_path, restore
 from msbench.cube.layout import PATHS
@@ -111,6 +111,7 @@ class Reader:
         except (ValueError, KeyError, TypeError) as error:
             raise Damaged(f"{self.path} is a damaged cube: {error}") from error
         opened = opened if group else migrate(opened)
+        opened.attrs = portable(opened.attrs)
         opened.encoding["source"] = str(self.path.absolute())
         return opened
 

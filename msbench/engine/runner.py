@@ -15,7 +15,7 @@ import numpy as np
 from msbench._parameters import declared
 from msbench.engine.plugins import contained, load_plugin
 from msbench.engine.roster import vet
-from msbench.engine.scoring import Scorer
+from msbench.engine.scoring import Outcome, Scorer
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
 
@@ -55,8 +55,10 @@ class Runner:
         plugins = {m.label: m.code for m in study.own_metrics if m.code.is_plugin}
         metrics = {label: self._load(code, {}) for label, code in plugins.items()}
         self.scorer = Scorer(study, self.task, metrics, self._local)
-        # Whether the latest sample came from a plug-in that drew no random number.
-        self.ignored_seed = False
+        # The cells whose plug-in generator has been watched, and those in which it drew no random
+        # number and no outcome has yet said so.
+        self._watched: set[int] = set()
+        self._ignoring_seeds: set[int] = set()
 
     def _load(self, code: Code, built_in: Any) -> Any:
         if code.is_plugin:
@@ -82,15 +84,18 @@ class Runner:
     def generate(self, seed: int, cell: int) -> Sample:
         params, key, position = self._cell(cell)
         data, maker, rng = self.study.datasets[position], self._makers[position], _stream(key, seed)
-        self.ignored_seed = False
         if not data.code.is_plugin:
             if "evaluation" in declared(maker.make):
                 return maker.make(rng, evaluation=self.study.evaluation, **params)
             return maker.make(rng, **params)
         _seed_globals(key + seed)
-        before = _random_states(rng) if data.seeds_vary is None else None
+        watch = data.seeds_vary is None and cell not in self._watched
+        before = _random_states(rng) if watch else None
         made = contained(data.code, partial(maker, **map_leaves(lambda v: v, params)), rng)
-        self.ignored_seed = before is not None and before == _random_states(rng)
+        if watch:
+            self._watched.add(cell)
+            if before == _random_states(rng):
+                self._ignoring_seeds.add(cell)
         return self.task.as_sample(made, params)
 
     def prepare(self, sample: Sample, seed: int, cell: int, position: int) -> Callable[[], Any]:
@@ -122,3 +127,14 @@ class Runner:
         return partial(
             contained, variant.code, self.task.call_plugin, method, copy.deepcopy(seen), rng, params
         )
+
+    def outcome(
+        self, result: Any, sample: Sample, cell: int, position: int, costs: dict[str, float]
+    ) -> Outcome:
+        """Score a run. `costs` has its `seconds`, and its peak memory if that was measured."""
+        score = partial(self.scorer.outcome, result, sample, costs, cell in self._ignoring_seeds)
+        # Scoring may call a fitted plug-in, for its probabilities or its forecasts.
+        plain = isinstance(result, np.ndarray)
+        outcome = score() if plain else contained(self.study.variants[position].code, score)
+        self._ignoring_seeds.discard(cell)
+        return outcome

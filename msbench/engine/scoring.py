@@ -155,18 +155,17 @@ class Scorer:
         self,
         result: Any,
         sample: Sample,
-        seconds: float,
-        megabytes: float | None = None,
+        costs: Mapping[str, float],
         ignored_seed: bool = False,
         *,
         catch: bool = True,
     ) -> Outcome:
         """With `catch`, a user's metric that fails gives NaN and a reason instead of raising."""
-        scores = {**self._task.score(result, sample, seconds)}
+        scores = {**self._task.score(result, sample, costs["seconds"])}
         more = {} if self._declared.issuperset(scores) else self._undeclared(scores)
-        scores["seconds"] = seconds
-        if megabytes is not None:
-            scores |= dict.fromkeys(self._memory, megabytes)
+        scores["seconds"] = costs["seconds"]
+        if PEAK_MEMORY in costs:
+            scores |= dict.fromkeys(self._memory, costs[PEAK_MEMORY])
         failures = []
         inputs = self._task.metric_inputs(result, sample) if self._own else {}
         for metric, function, wires in self._own:

@@ -16,6 +16,7 @@ from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
 from msbench.engine.isolation.stopwatch import Stopwatch
 from msbench.engine.plan import Plan
+from msbench.engine.plugins import contained
 from msbench.engine.resolve import resolve
 from msbench.engine.runner import Runner
 from msbench.engine.scenario import Scenario, read_toml
@@ -144,7 +145,10 @@ def _do_run(study: Study, seed: int, cell: int, position: int) -> dict[str, Any]
     with threadpool_limits(1), stopwatch.installed():
         sample = runner.generate(seed, cell)
         result, seconds = stopwatch.time(runner.prepare(sample, seed, cell, position), None)
-        outcome = runner.scorer.outcome(result, sample, seconds, catch=False)
+        outcome = contained(
+            study.variants[position].code,
+            partial(runner.scorer.outcome, result, sample, {"seconds": seconds}, catch=False),
+        )
     named: dict[str, Any] = dict(zip(study.score_names, outcome.scores or [], strict=True))
     if outcome.details:
         named |= outcome.details.numbers | outcome.details.daily

@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import msbench
+from msbench.cube.attributes import Attributes
 from msbench.tasks import TASKS
 from tests.engine import toy
 from tests.engine.support import scenario, values, write_scenario
@@ -135,3 +136,15 @@ def test_a_cube_in_memory_leaves_no_files(client, finished):
     cube = msbench.run(scenario(store_labels=True), False, client)
     assert not list(Path().iterdir())
     xr.testing.assert_equal(values(cube), values(msbench.open(finished, paths=True)))
+
+
+@pytest.mark.parametrize("stored", ["study.zarr", STORED])
+def test_a_cube_survives_netcdf(cube, stored):
+    opened = msbench.open(stored, paths=True)
+    assert isinstance(opened.attrs["scenario"], dict)
+    opened.to_netcdf("cube.nc")
+    back = xr.load_dataset("cube.nc")
+    xr.testing.assert_equal(back, opened)
+    assert Attributes.read(back.attrs).as_stored() == opened.attrs
+    assert back.msbench.leaderboard().equals(opened.msbench.leaderboard())
+    xr.testing.assert_equal(msbench.merge([back])[list(opened)], opened.load())

@@ -27,7 +27,7 @@ from msbench.cube.status import Status
 from msbench.engine.isolation.memory import PeakMemory
 from msbench.engine.isolation.stopwatch import Stopwatch
 from msbench.engine.runner import Runner
-from msbench.engine.scoring import Outcome, one_line
+from msbench.engine.scoring import PEAK_MEMORY, Outcome, one_line
 from msbench.engine.task import NotApplicable, Sample
 from msbench.errors import InputError
 
@@ -135,13 +135,11 @@ class _Server(logging.Handler):
             result, seconds = self._stopwatch.time(call, timeout)
             if timeout is not None and seconds > timeout:
                 return Outcome(int(Status.TIMEOUT), f"ran past the timeout of {timeout:g} s")
-            peak = memory.megabytes() if memory else None
-            score = partial(
-                runner.scorer.outcome, result, sample, seconds, peak, runner.ignored_seed
-            )
-            return (
-                self._in_stage("metric: ", score, timeout) if runner.scorer.has_plugins else score()
-            )
+            costs = {"seconds": seconds} | ({PEAK_MEMORY: memory.megabytes()} if memory else {})
+            score = partial(runner.outcome, result, sample, cell, position, costs)
+            if runner.scorer.has_plugins:
+                return self._in_stage("metric: ", score, timeout)
+            return score()
         except BaseException as error:
             return _failure(error)
 
