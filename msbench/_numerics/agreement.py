@@ -26,7 +26,7 @@ def adjusted_rand(a: ArrayLike, b: ArrayLike) -> float:
     if first.size < 2:
         return 1.0
     first, second = _codes(first), _codes(second)
-    in_first, in_second, in_both = map(int, count_pairs(first, second, np.argsort(first)))
+    in_first, in_second, in_both = map(int, count_pairs(first, second, first.argsort()))
     # Python's integers keep these products exact.
     n_pairs = first.size * (first.size - 1) // 2
     chance = in_first * in_second
@@ -35,8 +35,10 @@ def adjusted_rand(a: ArrayLike, b: ArrayLike) -> float:
 
 
 def _codes(labels: NDArray[Any]) -> Integers:
-    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < labels.size:
-        return labels.astype(np.int64)
+    if labels.dtype.kind in "iu":
+        codes = labels.astype(np.int64)
+        if codes.view(np.uint64).max() < labels.size:  # A negative wraps round to a giant.
+            return codes
     if labels.dtype.kind == "f" and np.isnan(labels).any():
         raise InputError(f"the label of day {np.isnan(labels).argmax()} is missing (NaN).")
     return np.unique(labels, return_inverse=True)[1].astype(np.int64)

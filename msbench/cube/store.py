@@ -108,34 +108,39 @@ class Store:
         with _no_format_warnings():
             zarr.open_group(self._files, mode="r+").attrs.update(attributes.as_stored())
 
-    def scatter(self, name: str, index: tuple[Indices, ...], values: Any) -> None:
-        """Write one value at each index."""
-        for block, members, within in self._chunks_at(name, index):
-            block[tuple(within.T)] = values[members]
+    def scatter(self, columns: Mapping[str, Any], index: tuple[Indices, ...]) -> None:
+        """Write one value for each run to each variable, in the order given."""
+        chunks = list(_by_chunk(self["status"], index))
+        for name, values in columns.items():
+            for region, members, within in chunks:
+                block = self[name][region]
+                block[within] = values[members]
+                self[name][region] = block
 
     def scatter_rows(self, name: str, index: tuple[Indices, ...], rows: list[Row | None]) -> None:
         """Replace the row at each index, unless None is given for it."""
-        for block, members, within in self._chunks_at(name, index):
-            for member, at in zip(members, within, strict=True):
+        array = self[name]
+        for region, members, within in _by_chunk(array, index):
+            block = array[region]
+            for member, *at in zip(members, *within, strict=True):
                 if (row := rows[member]) is not None:
                     target = block[tuple(at)]
-                    target[:] = self[name].fill_value
+                    target[:] = array.fill_value
                     target[row[0]] = row[1]
-
-    def _chunks_at(self, name: str, index: tuple[Indices, ...]) -> Iterator[tuple[Any, Any, Any]]:
-        """Yield each chunk to edit, the indexes in it and their places there; then write it."""
-        array = self[name]
-        chunks = np.array(array.chunks[: len(index)])
-        points = np.column_stack(index)
-        corners = points // chunks * chunks
-        keys = np.ravel_multi_index(tuple(corners.T), array.shape[: len(index)])
-        for key in np.unique(keys):
-            members = np.flatnonzero(keys == key)
-            corner = corners[members[0]]
-            region = tuple(map(slice, corner.tolist(), (corner + chunks).tolist()))
-            block = array[region]
-            yield block, members, points[members] - corner
             array[region] = block
+
+
+def _by_chunk(array: Any, index: tuple[Indices, ...]) -> Iterator[tuple[Any, Indices, Any]]:
+    """Yield the region of each chunk that `index` touches, its members, and their places in it."""
+    chunks = np.array(array.chunks[: len(index)])
+    points = np.column_stack(index)
+    corners = points // chunks * chunks
+    keys = np.ravel_multi_index(tuple(corners.T), array.shape[: len(index)])
+    for key in np.unique(keys):
+        members = np.flatnonzero(keys == key)
+        corner = corners[members[0]]
+        region = tuple(map(slice, corner.tolist(), (corner + chunks).tolist()))
+        yield region, members, tuple((points[members] - corner).T)
 
 
 def _with_layout(attributes: Attributes, layout: Layout) -> Attributes:

@@ -24,8 +24,12 @@ def _key(*parts: Any) -> int:
     return int(digest(json.dumps(canonical(parts), sort_keys=True).encode()), 16)
 
 
-def _stream(key: int, seed: int, *more: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(key, spawn_key=(seed, *more)))
+def _stream(key: int, *spawn_key: int) -> np.random.Generator:
+    """Return the stream of `SeedSequence(key, spawn_key=spawn_key)`, which is slower to build."""
+    entropy = key.to_bytes(16, "little")
+    for number in spawn_key:
+        entropy += number.to_bytes(8 if number >> 32 else 4, "little")
+    return np.random.default_rng(np.random.SeedSequence(np.frombuffer(entropy, "<u4")))
 
 
 def _seed_globals(key: int) -> None:

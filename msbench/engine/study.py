@@ -199,7 +199,7 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     """Return a copy of nested lists and tables with `change` applied to everything else."""
     if isinstance(value, dict):
         return {key: map_leaves(change, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return type(value)(map_leaves(change, item) for item in value)
     return change(value)
 

@@ -3,6 +3,8 @@
 import logging
 import math
 import time
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -105,9 +107,12 @@ class Writer:
         if not self._outcomes:
             return
         runs, study = np.concatenate(self._runs), self._plan.study
-        statuses, reasons, scores, details = zip(*self._outcomes, strict=True)
+        statuses, reasons, scores, details = (
+            list(map(itemgetter(at), self._outcomes)) for at in range(4)
+        )
+        code = self._tables["reason"].code
         codes = {
-            "reason": np.array([self._tables["reason"].code(reason) for reason in reasons]),
+            "reason": np.array([code(reason) if reason else 0 for reason in reasons]),
             "processor": np.array(self._processors),
         }
         self._runs, self._outcomes, self._processors, self._n_values = [], [], [], 0
@@ -115,7 +120,8 @@ class Writer:
             self._grow_to(grown_by(self._layout, study, runs, details))
         names = study.score_names
         missing = [math.nan] * len(names)
-        columns = dict(zip(names, np.array([row or missing for row in scores]).T, strict=True))
+        values = np.fromiter(chain.from_iterable(row or missing for row in scores), np.float64)
+        columns = dict(zip(names, values.reshape(len(runs), -1).T, strict=True))
         for name in self._layout.metrics.keys() - columns.keys():
             numbers = [each.numbers.get(name, math.nan) if each else math.nan for each in details]
             columns[name] = np.array(numbers)
@@ -125,8 +131,7 @@ class Writer:
         self._write_rows(index, details)
         columns |= codes | {"checksum": checksum(codes, texts)}
         # Resuming trusts the status alone, so it must never be ahead of the numbers.
-        for name, values in (columns | {"status": np.array(statuses)}).items():
-            self._store.scatter(name, index, values)
+        self._store.scatter(columns | {"status": np.array(statuses)}, index)
 
     def _grow_to(self, layout: Layout) -> None:
         """Make room for what only the runs could tell: their dates, lengths and own numbers."""
@@ -142,7 +147,7 @@ class Writer:
                 self._store[name].attrs[table] = list(texts[name])
                 self._store.consolidate()
 
-    def _write_rows(self, index: tuple[Indices, ...], details: tuple[Details | None, ...]) -> None:
+    def _write_rows(self, index: tuple[Indices, ...], details: list[Details | None]) -> None:
         if self._layout.daily:
             dates = np.array(self._layout.dates)
             places = [np.searchsorted(dates, d.days) if d and d.daily else None for d in details]

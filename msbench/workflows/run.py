@@ -97,9 +97,9 @@ def find_run(
     labels = [variant.label for variant in study.variants]
     if algorithm not in labels:
         raise unknown("algorithm", algorithm, labels)
-    if seed < 0:
+    if not 0 <= seed < 2**63:
         raise InputError(f"seed is {seed}; seeds count from 0.")
-    return partial(_do_run, study, seed, _cell_number(study, cell), labels.index(algorithm))
+    return partial(_do_run, study, int(seed), _cell_number(study, cell), labels.index(algorithm))
 
 
 def load_study(scenario: ScenarioLike, seeds: int | None = None) -> Study:

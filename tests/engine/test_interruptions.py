@@ -81,10 +81,11 @@ def test_kill_9_at_random_moments(kills):
 def test_status_is_never_ahead_when_a_write_fails(cli, monkeypatch):
     scatter = Store.scatter
 
-    def fills_up(store, name, index, values):
-        if name == "first" and n_ok("study.zarr"):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        scatter(store, name, index, values)
+    def fills_up(store, columns, index):
+        for name, column in columns.items():
+            if name == "first" and n_ok("study.zarr"):
+                raise OSError(errno.ENOSPC, "No space left on device")
+            scatter(store, {name: column}, index)
 
     write_scenario(seeds=10, algorithms=SLOW)
     with monkeypatch.context() as patch:

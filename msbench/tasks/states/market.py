@@ -1,5 +1,6 @@
 """What passes between the generators, algorithms and metrics of the `states` task."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -22,6 +23,10 @@ class StatesInput:
 
     returns: Any
     n_states: int | Auto
+
+    def __deepcopy__(self, memo: Any) -> "StatesInput":
+        """Each run of a plug-in gets a copy, and the general way costs more than a small run."""
+        return StatesInput(copy.copy(self.returns), self.n_states)
 
 
 @dataclass(frozen=True)
@@ -166,5 +171,7 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
             f"the generator returned {len(returns)} days of returns, but a path of {len(path)} "
             f"days, {np.sum(path >= 0)} of them with a state; time runs down the rows."
         )
-    n_states = params.get("states", np.unique(path[path >= 0]).size)
+    n_states = (
+        params["states"] if "states" in params else int(np.count_nonzero(np.bincount(path + 1)[1:]))
+    )
     return Sample(StatesInput(returns, n_states), TrueStates(path), dates)
