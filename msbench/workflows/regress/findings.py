@@ -48,11 +48,6 @@ class RegressionFindings:
             )
         elif not self.converged:
             sentences.append("The chains disagree in a refit, so the test is not reliable.")
-        if self.design.horizon == 0:
-            sentences.append(
-                f"The model is given the drivers' moves in the same {self.design.step}, so it "
-                "explains and does not forecast."
-            )
         for row in self.tables["forecasts"].itertuples():
             score = scores.loc[row.target]
             gap = score["mse_ratio"] - 1
@@ -70,6 +65,11 @@ class RegressionFindings:
                 f"Its {latest} is a change of "
                 f"{row.forecast:+.3g}{unit} ({LEVEL:.0%} interval {row.lower:+.3g}{unit} to "
                 f"{row.upper:+.3g}{unit})."
+            )
+        if self.design.horizon == 0:
+            sentences.append(
+                f"The model is given the drivers' moves in the same {self.design.step}, so it "
+                "explains and does not forecast."
             )
         return sentences
 
