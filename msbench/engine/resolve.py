@@ -12,7 +12,7 @@ from typing import Any
 from msbench._parameters import checked, declared
 from msbench.cube.layout import DATASET, EVERYTHING, MAX_RUNS, RESERVED
 from msbench.engine.datasets import resolve_datasets
-from msbench.engine.plugins import Settings
+from msbench.engine.plugins import Settings, find_plugin
 from msbench.engine.scenario import AlgorithmTable, EvaluationTable, MetricTable, Scenario
 from msbench.engine.scoring import PEAK_MEMORY, is_variable_name, wiring
 from msbench.engine.settings import refuse_repeats, sweep_points, within
@@ -180,8 +180,12 @@ def _variants(
     if label == EVERYTHING or label.startswith(DATASET) or not label.strip():
         raise InputError(f"choose another label; `{argument('rerun', EVERYTHING)}` needs this one.")
     method = label if table.method is None else table.method
+    given, files = dict(table.params), dict[str, Any]()
     if isinstance(method, str) and ":" not in method:
-        (code, typed), files = _find_built_in(method, task), {}
+        code, typed = _find_built_in(method, task)
+        if ":" in str(given.get(wraps := task.algorithms[method].wraps)):
+            code = find_plugin(given.pop(wraps), folder)[0]
+            files[wraps] = code.name
     else:
         plugin = Settings(method, task.name, {*table.params, *table.sweep}, folder)
         code, typed, files = plugin.code, plugin.typed, plugin.default_files()
@@ -208,7 +212,7 @@ def _variants(
             return value
         return typed(key, value)
 
-    params = files | {key: resolved(key, value) for key, value in table.params.items()}
+    params = files | {key: resolved(key, value) for key, value in given.items()}
     if table.seeds and table.seeds > seeds:
         logger.info("%s runs on the study's %d seeds, not its own %d.", label, seeds, table.seeds)
     own_seeds = min(table.seeds or seeds, seeds)

@@ -80,7 +80,10 @@ class Runner:
         """Return a cell's parameters, the key of its random stream, and its data set's position."""
         params, position = self.study.cell(cell), self.study.dataset_of(cell)
         data = self.study.datasets[position]
-        return map_leaves(self._local, params), _key(data.code.name, data.keyed(params)), position
+        # Later rows of a file, and where it is cut, must not reach a live run through its stream.
+        shared = self.study.evaluation.live and data.seeds_vary in ("sample", "nothing")
+        key = _key(data.code.name, {} if shared else data.keyed(params))
+        return map_leaves(self._local, params), key, position
 
     def generator_code(self, cell: int) -> Code:
         return self.study.datasets[self._cell(cell)[2]].code

@@ -75,7 +75,9 @@ class Algorithm:
     A scenario may set the keyword parameters of `parameters` (an estimator class; by default,
     `fit` itself) apart from `random_state` and those in `fixed`. `fit` gets `fixed` and what the
     scenario set, and nothing else. With `sees_truth` it gets the whole Sample for `observed`.
-    `requires` names optional modules, which are imported before the clock starts.
+    `requires` names optional modules, which are imported before the clock starts. Where the
+    parameter named by `wraps` is the address of a plug-in, the run is that plug-in's, and
+    `Task.call_plugin` gets this algorithm's parameters.
     """
 
     fit: Callable[..., Any]
@@ -85,6 +87,7 @@ class Algorithm:
     fixed: Mapping[str, Any] = field(default_factory=dict)
     sees_truth: bool = False
     requires: tuple[str, ...] = ()
+    wraps: str = ""
 
     def check_installed(self, name: str) -> None:
         for module in self.requires:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import get_tags
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
@@ -62,6 +63,8 @@ def walk(model: Any, X: Any, warm_up: Count = 500, refit: Count = 63) -> DailySc
 
 
 def _plug_in_forecasts(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[Floats]:
+    if hasattr(model, "__sklearn_tags__") and not get_tags(model).input_tags.allow_nan:
+        returns = np.nan_to_num(returns)
     # It gets copies: a view could be edited, and leads back to the whole table.
     if hasattr(model, "partial_fit"):
         model.fit(returns[:warm_up].copy())

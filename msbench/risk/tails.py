@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,6 @@ class Errors:
         worst = self.closed[: math.ceil(ES_TAIL * len(self.closed))]
         return float(self._shrunk(-worst.sum() / max(len(worst), 1), len(self.closed), _PRIOR_ES))
 
-    def _shrunk(self, loss: Floats, n_errors: Floats | int, prior: float) -> Floats:
+    def _shrunk(self, loss: Floats, n_errors: Any, prior: float) -> Floats:
         independent = n_errors * self.step / self.horizon
         return prior + (loss - prior) * independent / (independent + _PRIOR_ERRORS)

@@ -2,5 +2,6 @@
 
 # Addresses, so that a study imports only its own family.
 TASKS = {
-    name: f"{__name__}.{name}:TASK" for name in ("states", "graphs", "regression", "similarity")
+    name: f"{__name__}.{name}:TASK"
+    for name in ("states", "risk", "graphs", "regression", "similarity")
 }

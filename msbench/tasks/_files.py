@@ -8,14 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from msbench._options import ReadOptions
 from msbench._parameters import declared
-from msbench.data.book import Book
-from msbench.data.cleaning import clean
+from msbench.data.cleaning import clean, usable_assets
 from msbench.data.returns import read_history
 from msbench.engine.task import Sample
+from msbench.errors import InputError
 
 READING = declared(ReadOptions) | {
     name: declared(read_history)[name].replace(default=None, annotation=kind | None)
@@ -58,14 +59,41 @@ def with_parameters(make: Callable[..., Sample], *others: Mapping[str, inspect.P
 
 
 @lru_cache(maxsize=4)
-def book_of(source: Source, causal: bool = False) -> Book:
-    return read_history(source.path, **source.reading, causal=causal)
-
-
-@lru_cache(maxsize=4)
 def clean_returns(source: Source) -> pd.DataFrame:
     """Return complete log returns for fits, made with hindsight."""
     cleaned = clean(read_history(source.path, **source.reading))
     for note in cleaned.notes:
         logger.info(note)
     return cleaned.bounded
+
+
+def sample_assets(
+    source: Source, returns: pd.DataFrame, dims: int | None, rng: np.random.Generator
+) -> pd.DataFrame:
+    available = returns.shape[1]
+    if dims is not None and dims > available:
+        raise InputError(f"dims = {dims}, but {source.path.name} has {available} usable assets.")
+    return returns.iloc[:, np.sort(rng.permutation(available)[:dims])]
+
+
+@lru_cache(maxsize=4)
+def _causal_returns(source: Source) -> pd.DataFrame:
+    if source.reading.get("repair"):
+        raise InputError("repair looks at later rows, so a live study cannot use it.")
+    # In a long file, the order of the assets can depend on where the file ends.
+    return read_history(source.path, **source.reading, causal=True).returns.sort_index(axis=1)
+
+
+def live_returns(
+    source: Source, dims: int | None, warm_up: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Return log returns with their gaps, of all assets or a sample of those in the warm-up."""
+    returns = _causal_returns(source)
+    if len(returns) <= warm_up:
+        raise InputError(
+            f"{source.path.name} has {len(returns):,} rows of returns, which leaves none to score "
+            f"after a warm-up of {warm_up:,}; lower warm_up in [evaluation]."
+        )
+    if dims is None:
+        return returns
+    return sample_assets(source, returns[usable_assets(returns.iloc[:warm_up])], dims, rng)

@@ -110,7 +110,9 @@ def load_study(scenario: ScenarioLike, seeds: int | None = None) -> Study:
         tables, name, source, folder = dict(scenario), "study", "", Path()
     else:
         path = _find(str(scenario))
-        tables, name, source, folder = read_toml(path), path.stem, str(scenario), path.parent
+        tables, name, source = read_toml(path), path.stem, str(scenario)
+        # A shipped scenario's files are the user's, in the working folder.
+        folder = Path() if path == shipped().get(source) else path.parent
     if seeds is not None:
         own = tables.get("seeds")
         tables["seeds"] = {**own, "count": seeds} if isinstance(own, Mapping) else seeds

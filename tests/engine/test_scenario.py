@@ -106,7 +106,9 @@ def test_plan_covers_each_run_once_seed_by_seed():
 
 
 @pytest.mark.parametrize("name", shipped())
-def test_shipped_scenarios_are_valid(name):
+def test_shipped_scenarios_are_valid(name, cli):
+    if "prices.csv" in shipped()[name].read_text():
+        cli("simulate", "--out", "prices.csv")
     assert msbench.plan(name).n_todo > 0
 
 

@@ -32,6 +32,7 @@ def test_scores_of_a_small_path():
             "ari": adjusted_rand_score(truth, labels),
             "balanced_accuracy": (1 + 0.5 + 0) / 3,
             "detection_delay": (2 + 0 + 1) / 3,
+            "false_alarms": 0,
             "switch_f1": 2 * 2 / (3 + 2),
             "right_count": 0,
             "n_states_found": 2,

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from msbench._arrays import Integers
 from msbench._parameters import Count, NonNegative
 from msbench.engine.task import Algorithm, NotApplicable, Sample, Task
 from msbench.states import aspc, icc
@@ -15,6 +15,7 @@ from msbench.states.market_hmm import MarketHMM
 from msbench.states.rivals import HMMRival, KMeansRival, MixtureRival
 from msbench.tasks.states.answer import metric_inputs
 from msbench.tasks.states.generators import GENERATORS
+from msbench.tasks.states.live import evaluate
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample, call_plugin, label_path
 from msbench.tasks.states.scores import METRICS, score
 
@@ -45,10 +46,14 @@ def _icc_published(
     return _fit(icc.ICC, market, rng, n_states=n_states or market.n_states, **settings)
 
 
-def _ceiling(sample: Sample, rng: np.random.Generator) -> Integers:
+def _ceiling(sample: Sample, rng: np.random.Generator) -> SimpleNamespace:
     if sample.truth is None or sample.truth.model is None:
         raise NotApplicable("this market has no true parameters to decode with")
-    return sample.truth.model.decode(sample.observed.returns)
+    model = sample.truth.model
+    proba = model.chain.posterior(model.log_density(sample.observed.returns))
+    return SimpleNamespace(
+        labels_=proba.argmax(axis=1), proba=proba, filter_proba=model.filter_proba
+    )
 
 
 ALGORITHMS = {
@@ -81,4 +86,7 @@ TASK = Task(
     true_path=lambda sample: None if sample.truth is None else label_path(sample.truth.path),
     metric_inputs=metric_inputs,
     inputs=("returns", "proba", "extras"),
+    daily={"daily_brier": "Brier score"},
+    modes=("hindsight", "live"),
+    evaluate=evaluate,
 )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats
 from msbench._parameters import Count, Fraction, declared
 from msbench.cube.attributes import SeedsVary
 from msbench.data import markets
@@ -16,10 +16,17 @@ from msbench.data.labels import reference_states
 from msbench.data.market_model import MarkovChain, Simulation
 from msbench.data.markets import NohChain
 from msbench.data.returns import read_series
-from msbench.engine.task import Generator, Sample
+from msbench.engine.task import Evaluation, Generator, Sample
 from msbench.errors import InputError, unknown
 from msbench.states.rivals import fit_series_hmm
-from msbench.tasks._files import READING, Source, clean_returns, with_parameters
+from msbench.tasks._files import (
+    READING,
+    Source,
+    clean_returns,
+    live_returns,
+    sample_assets,
+    with_parameters,
+)
 from msbench.tasks._keyed import KEYED
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample
 
@@ -34,18 +41,23 @@ def file(
     dims: Count | None = None,
     labels: Path | None = None,
     label_column: str | None = None,
+    evaluation: Evaluation = Evaluation(),  # noqa: B008
     **reading: Any,
 ) -> Sample:
     """Real prices. Each seed samples `dims` assets; `labels` is a file of reference states."""
     source = Source.of(path, reading)
-    market = StatesInput(_sample_assets(source, dims, rng), states)
-    dates = clean_returns(source).index.to_numpy()
+    if evaluation.live:
+        returns = live_returns(source, dims, evaluation.warm_up, rng)
+    else:
+        returns = sample_assets(source, clean_returns(source), dims, rng)
+    market, dates = StatesInput(np.ascontiguousarray(returns), states), returns.index.to_numpy()
     if labels is None:
         if label_column is not None:
             raise InputError("label_column needs `labels`, the file that has that column.")
         return Sample(market, dates=dates)
-    truth = TrueStates(_reference(source, Source.of(labels, {}), label_column))
-    return Sample(market, truth, dates)
+    order, encoding = map(source.reading.get, ("date_order", "encoding"))
+    reference = reference_states(labels, returns.index, label_column, order, encoding=encoding)
+    return Sample(market, TrueStates(reference.codes.astype(np.int64)), dates)
 
 
 def resampled(
@@ -69,7 +81,7 @@ def resampled(
         levels = markets.trailing_volatility(history)
     else:
         source = Source.of(path, reading)
-        history = _sample_assets(source, dims, rng)
+        history = np.ascontiguousarray(sample_assets(source, clean_returns(source), dims, rng))
         levels = _levels(source, pool_by and Source.of(pool_by, {}), pool_column)
     true_path = MarkovChain.sticky(states, stay).draw(days, rng)
     rows = markets.draw_days(markets.pools_by_level(levels, states), true_path, rng)
@@ -101,22 +113,6 @@ def fitted_chain(source: Source, states: int) -> NohChain:
         (centre + scale * means[order]).tolist(),
         (scale * deviations[order]).tolist(),
     )
-
-
-def _sample_assets(source: Source, dims: int | None, rng: np.random.Generator) -> Floats:
-    returns = clean_returns(source).to_numpy()
-    available = returns.shape[1]
-    if dims is not None and dims > available:
-        raise InputError(f"dims = {dims}, but {source.path.name} has {available} usable assets.")
-    return np.ascontiguousarray(returns[:, np.sort(rng.permutation(available)[:dims])])
-
-
-@lru_cache(maxsize=4)
-def _reference(source: Source, labels: Source, column: str | None) -> Integers:
-    order, encoding = map(source.reading.get, ("date_order", "encoding"))
-    dates = clean_returns(source).index
-    states = reference_states(labels.path, dates, column, order, encoding=encoding)
-    return states.codes.astype(np.int64)
 
 
 @lru_cache(maxsize=4)

@@ -1,7 +1,7 @@
 """Live evaluation: a method is fitted on the past, and labels each later row from rows up to it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -10,27 +10,11 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
-from msbench._numerics.splits import Fold, walk_forward_folds
+from msbench._numerics.splits import walk_forward_folds
 from msbench.engine.task import Evaluation, Sample
 from msbench.errors import InputError
 from msbench.states.live import LiveFilter, signal_returns, training_returns
 from msbench.tasks.states.market import label_path
-
-
-@dataclass(frozen=True)
-class LivePath:
-    """Each row's state and probabilities as known on that row; -1 and NaN in the warm-up."""
-
-    labels: Integers
-    proba: Floats
-    first_scored: int
-    own_filter: bool
-
-    @classmethod
-    def of(cls, scored: Floats, warm_up: int, own_filter: bool) -> "LivePath":
-        labels = np.append(np.full(warm_up, -1), scored.argmax(axis=1))
-        proba = np.pad(scored, ((warm_up, 0), (0, 0)), constant_values=np.nan)
-        return cls(labels, proba, warm_up, own_filter)
 
 
 class Stretch(NamedTuple):
@@ -42,20 +26,21 @@ class Stretch(NamedTuple):
     states: LiveFilter
 
 
-def folds(n_rows: int, evaluation: Evaluation) -> list[Fold]:
-    if n_rows <= evaluation.warm_up:
+def _require_rows(n_rows: int, warm_up: int) -> None:
+    if n_rows <= warm_up:
         raise InputError(
-            f"a warm-up of {evaluation.warm_up:,} rows leaves none of the market's {n_rows:,} to "
-            "score; give more days, or lower warm_up in [evaluation]."
+            f"a warm-up of {warm_up:,} rows leaves none of the market's {n_rows:,} to score; "
+            "give more days, or lower warm_up in [evaluation]."
         )
-    return walk_forward_folds(range(n_rows), range(evaluation.warm_up, n_rows, evaluation.refit))
 
 
 def refits(
     fit: Callable[[Floats], Any], returns: pd.DataFrame, evaluation: Evaluation
 ) -> Iterator[Stretch]:
     """Fit on all rows before each stretch. Dated returns are real ones, so they are cleaned."""
-    for past, rows in folds(len(returns), evaluation):
+    _require_rows(len(returns), evaluation.warm_up)
+    numbers = range(len(returns))
+    for past, rows in walk_forward_folds(numbers, numbers[evaluation.warm_up :: evaluation.refit]):
         training = returns.iloc[past]
         if isinstance(returns.index, pd.DatetimeIndex):
             training = training_returns(training, evaluation.warm_up)
@@ -86,16 +71,16 @@ def _own_copy(returns: pd.DataFrame) -> Floats:
 
 def evaluate(
     fit: Callable[[Any], Any], sample: Sample, evaluation: Evaluation, sees_truth: bool
-) -> LivePath:
+) -> dict[str, Any]:
     """Label every row after the warm-up, refitting as the evaluation says."""
     market, warm_up = sample.observed, evaluation.warm_up
     returns = pd.DataFrame(market.returns, sample.dates, copy=False)
+    _require_rows(len(returns), warm_up)
     if sees_truth:
-        folds(len(returns), evaluation)
-        return LivePath.of(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, True)
+        return _answer(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, True)
 
     signals, said = signals_of(returns), pd.Series(-1, returns.index)
-    scored = np.zeros((len(returns) - min(warm_up, len(returns)), 0))
+    scored = np.zeros((len(returns) - warm_up, 0))
     own_filter = True
     for rows, training, _, states in refits(
         lambda past: fit(replace(market, returns=past)), returns, evaluation
@@ -108,7 +93,16 @@ def evaluate(
         stretch[:, numbers] = states.follow(signals, returns.index[rows])
         said.iloc[rows] = stretch.argmax(axis=1)
         own_filter &= states.own
-    return LivePath.of(scored, warm_up, own_filter)
+    return _answer(scored, warm_up, own_filter)
+
+
+def _answer(scored: Floats, warm_up: int, own_filter: bool) -> dict[str, Any]:
+    return {
+        "labels": np.append(np.full(warm_up, -1), scored.argmax(axis=1)),
+        "proba": np.pad(scored, ((warm_up, 0), (0, 0)), constant_values=np.nan),
+        "first_scored": warm_up,
+        "own_filter": float(own_filter),
+    }
 
 
 def _numbered_as_before(states: LiveFilter, said: Integers) -> Integers:

@@ -22,19 +22,25 @@ def switch_f1(truth: Labels, result: Labels, *, tolerance: Whole = _TOLERANCE) -
     return matched_switches(np.asarray(truth), np.asarray(result), tolerance)
 
 
-def brier(truth: Labels, proba: Floats) -> float:
-    """Return the mean squared distance to the true state's corner, under the best matching."""
-    known = truth >= 0
+def daily_brier(truth: Labels, proba: Floats) -> Floats:
+    """Return each day's squared distance to its true state's corner, under the best matching."""
+    known = np.flatnonzero(truth >= 0)
     states = np.unique(truth[known], return_inverse=True)[1]
     overlap = np.stack([np.bincount(states, column) for column in proba[known].T])
-    matched = overlap[linear_sum_assignment(overlap, maximize=True)].sum()
-    return max(0.0, 1 + (np.square(proba[known]).sum() - 2 * matched) / len(states))
+    columns, matched = linear_sum_assignment(overlap, maximize=True)
+    partners = np.full(overlap.shape[1], -1)
+    partners[matched] = columns
+    right = np.where(partners[states] >= 0, proba[known, partners[states]], 0.0)
+    scores = np.full(len(truth), np.nan)
+    scores[known] = np.maximum(1 + np.square(proba[known]).sum(axis=1) - 2 * right, 0.0)
+    return scores
 
 
 METRICS = {
     "ari": Metric("Adjusted Rand index", "higher", bounds=CORRELATION),
     "balanced_accuracy": Metric("Balanced accuracy", "higher", bounds=SHARE),
     "detection_delay": Metric("Detection delay (days)", "lower", bounds=AT_LEAST_ZERO),
+    "false_alarms": Metric("False alarms in 252 days", "lower", bounds=AT_LEAST_ZERO),
     "switch_f1": Metric("F1 of switch dates", "higher", bounds=SHARE, compute=switch_f1),
     "brier": Metric("Brier score", "lower", bounds=(0, 2)),
     "right_count": Metric("Found the true number of states", "higher", bounds=SHARE),
@@ -49,11 +55,11 @@ METRICS = {
 }
 
 
-def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
+def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
     """Return the metrics that apply to this result and this market."""
     labels, proba, truth, returns, extras = read_answer(result, sample)
     n_states, n_switches = count_states(labels)
-    scores = {
+    scores: dict[str, Any] = {
         "n_states_found": n_states,
         "n_switches": n_switches,
         "volatility_ratio": volatility_ratio(returns, labels),
@@ -66,7 +72,10 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
     if truth is None:
         return scores
     if proba is not None:
-        scores["brier"] = brier(truth, proba)
+        days = daily_brier(truth, proba)
+        scores["brier"] = np.nanmean(days)
+        if warm_up := len(sample.observed.returns) - len(days):
+            scores["daily_brier"] = np.append(np.full(warm_up, np.nan), days)
 
     # Days with no state count as one more group, so leaving out hard days earns nothing.
     found, true, recall = compare(labels, truth)
@@ -78,6 +87,7 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
         "ari": adjusted_rand(true, found),
         "balanced_accuracy": recall[rows, columns].sum() / n_true_states,
         "detection_delay": days_late(found, true, partners) / (n_true_switches or np.nan),
+        "false_alarms": 252 * np.mean((found != partners[true])[1:] & (np.diff(found) != 0)),
         "switch_f1": matched_switches(true, found, _TOLERANCE),
         "right_count": float(n_states == n_true_states),
         "n_true_switches": n_true_switches,
@@ -106,7 +116,7 @@ def volatility_ratio(returns: Floats, labels: Labels) -> float:
         if state >= 0:
             market = 0.0
             for i in range(returns.shape[1]):
-                market += returns[t, i]
+                market += 0.0 if np.isnan(returns[t, i]) else returns[t, i]
             step = market - means[state]
             counts[state] += 1
             means[state] += step / counts[state]

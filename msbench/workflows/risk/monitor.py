@@ -63,7 +63,8 @@ class Monitor:
             forecaster.fit(_per_row(returns[:WARM_UP], spans[:WARM_UP])),
             returns.columns.rename("asset"),
             weights,
-            *np.zeros((2, returns.shape[1]), np.int64),
+            np.zeros(returns.shape[1], np.int64),
+            np.zeros(returns.shape[1], np.int64),
             {side: {each: Errors(each) for each in horizons} for side in (MODEL, AVERAGE)},
             {each: np.empty(0) for each in horizons},
         )

@@ -1,0 +1,129 @@
+"""The `risk` task: forecast each row's covariance from the rows before it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial, wraps
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from msbench._arrays import Floats
+from msbench._parameters import Count
+from msbench.engine.plugins import build_estimator, is_estimator
+from msbench.engine.task import Algorithm, Evaluation, Generator, Sample, Task
+from msbench.risk.methods import FORECASTERS
+from msbench.risk.scores import DailyScores, score_forecasts, walk
+from msbench.tasks._files import READING, Source, live_returns, with_parameters
+from msbench.tasks.risk.scores import DAILY, METRICS, score
+from msbench.tasks.risk.state_forecasts import StateForecasts, of_plugin, of_states
+from msbench.tasks.states import TASK as STATES
+
+
+def file(
+    rng: np.random.Generator,
+    *,
+    path: Path,
+    dims: Count | None = None,
+    evaluation: Evaluation,
+    **reading: Any,
+) -> Sample:
+    """Real prices, as given. Each seed samples `dims` assets."""
+    returns = live_returns(Source.of(path, reading), dims, evaluation.warm_up, rng)
+    return Sample(np.expm1(returns.to_numpy()), dates=returns.index.to_numpy())
+
+
+def _check_file(params: Mapping[str, Any]) -> None:
+    file(np.random.default_rng(0), **params)
+
+
+def _without_states(generator: Generator) -> Generator:
+    @wraps(generator.make)
+    def make(rng: np.random.Generator, **params: Any) -> Sample:
+        return Sample(generator.make(rng, **params).observed.returns)
+
+    return replace(generator, make=make)
+
+
+def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
+    """Wrap what a generator of the `states` task may return; any path of states is dropped."""
+    sample = STATES.as_sample(value, {"states": 1})
+    return Sample(sample.observed.returns, dates=sample.dates)
+
+
+# An algorithm is handed no returns. It builds a model, to which `evaluate` feeds the past.
+def _build(forecaster: type, _: None, rng: np.random.Generator, **params: Any) -> Any:
+    return forecaster(**params)
+
+
+def _forecaster(name: str, version: int, summary: str) -> Algorithm:
+    return Algorithm(partial(_build, FORECASTERS[name]), version, summary, FORECASTERS[name])
+
+
+class _Refitted:
+    """A user's `function(returns)`, as an estimator."""
+
+    def __init__(self, function: Callable[[Floats], Any]) -> None:
+        self._function = function
+
+    def fit(self, returns: Floats) -> Self:
+        found = self._function(returns)
+        self.covariance_ = getattr(found, "covariance_", found)
+        return self
+
+
+def call_plugin(plugin: Any, _: None, rng: np.random.Generator, params: Mapping[str, Any]) -> Any:
+    """Build an estimator with `covariance_`, or wrap `plugin(returns, rng, **params)` as one."""
+    if "of" in params:
+        return of_plugin(plugin, rng, params)
+    if is_estimator(plugin):
+        return build_estimator(plugin, rng, params)
+    return _Refitted(lambda returns: plugin(returns, rng, **params))
+
+
+def evaluate(
+    build: Callable[[None], Any], sample: Sample, evaluation: Evaluation, sees_truth: bool
+) -> DailyScores:
+    model, returns = build(None), pd.DataFrame(sample.observed, sample.dates, copy=False)
+    if isinstance(model, StateForecasts):
+        return score_forecasts(model.walk(returns, evaluation), returns, evaluation.warm_up)
+    return walk(model, returns, evaluation.warm_up, evaluation.refit)
+
+
+GENERATORS = {name: _without_states(each) for name, each in STATES.generators.items()} | {
+    "file": Generator(
+        with_parameters(file, READING), 1, _check_file, STATES.generators["file"].seeds_vary
+    )
+}
+
+ALGORITHMS = {
+    "market-risk": _forecaster("market-risk", 1, "Our forecaster, for any number of assets"),
+    "ewma": _forecaster("ewma", 1, "An exponentially weighted average"),
+    "iewma": _forecaster("iewma", 1, "One average for volatilities, and one for correlations"),
+    "cm-iewma": _forecaster("cm-iewma", 1, "Five IEWMAs, mixed by their recent likelihood"),
+    "dcc": _forecaster("dcc", 1, "Dynamic correlations on GJR-GARCH, shrunk nonlinearly"),
+    "states": Algorithm(
+        of_states,
+        sum(each.version for each in STATES.algorithms.values()),  # so it rises with any of them
+        "The forecast of a method of states",
+        wraps="of",
+    ),
+}
+
+TASK = Task(
+    name="risk",
+    generators=GENERATORS,
+    algorithms=ALGORITHMS,
+    metrics=METRICS,
+    score=score,
+    call_plugin=call_plugin,
+    as_sample=as_sample,
+    daily=DAILY,
+    metric_inputs=lambda result, sample: {
+        "truth": sample.observed[-len(result.log_likelihood) :],
+        "result": result,
+    },
+    modes=("live",),
+    evaluate=evaluate,
+)

@@ -1,0 +1,67 @@
+"""How a run's daily forecasts are summed up."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from msbench.data.frequency import periods_per_year
+from msbench.engine.task import AT_LEAST_ZERO, SHARE, Metric, Sample
+from msbench.errors import InputError
+from msbench.portfolio.statistics import qlike
+from msbench.risk.breaches import christoffersen_p, kupiec_p
+from msbench.risk.scores import DailyScores
+
+_TAIL = 0.01
+_SIMULATED_YEAR = 252
+
+METRICS = {
+    "log_likelihood": Metric("Log-likelihood per asset and day", "higher"),
+    "min_variance_volatility": Metric(
+        "Minimum-variance volatility, yearly", "lower", bounds=AT_LEAST_ZERO
+    ),
+    "bias": Metric("Minimum-variance risk over its forecast", "neither", bounds=AT_LEAST_ZERO),
+    "qlike": Metric("QLIKE loss of equal weights", "lower"),
+    "var_breaches": Metric("Breaches of the 99% value at risk", "neither", bounds=SHARE),
+    "kupiec_p": Metric("p-value of the number of breaches", "neither", bounds=SHARE),
+    "christoffersen_p": Metric("p-value that breaches do not cluster", "neither", bounds=SHARE),
+}
+DAILY = {
+    "daily_log_likelihood": "Log-likelihood per asset",
+    "daily_qlike": "QLIKE loss of equal weights",
+    "daily_var_breaches": "Breach of the 99% value at risk",
+    "portfolio_return": "Return of equal weights",
+    "portfolio_deviation": "Forecast deviation of equal weights",
+    "min_variance_z": "Minimum-variance return over its forecast deviation",
+}
+
+
+def score(days: DailyScores, sample: Sample, seconds: float) -> dict[str, Any]:
+    scored = np.isfinite(days.log_likelihood)
+    if not scored.any():
+        raise InputError("no row after the warm-up has an asset with a history to score.")
+    deviation = np.sqrt(days.equal_weight_forecast)
+    breached = days.equal_weight_return < ndtri(_TAIL) * deviation
+    losses = {
+        "log_likelihood": days.log_likelihood,
+        "qlike": qlike(days.equal_weight_forecast, days.equal_weight_return),
+        "var_breaches": np.where(scored, breached, np.nan),
+    }
+    surprises = days.minimum_variance_return / np.sqrt(days.minimum_variance_forecast)
+    daily = {f"daily_{name}": values for name, values in losses.items()} | {
+        "portfolio_return": days.equal_weight_return,
+        "portfolio_deviation": deviation,
+        "min_variance_z": surprises,
+    }
+    dated = sample.dates is not None
+    year = periods_per_year(pd.DatetimeIndex(sample.dates)) if dated else _SIMULATED_YEAR
+    warm_up = np.full(len(sample.observed) - len(scored), np.nan)
+    return {
+        **{name: np.nanmean(values) for name, values in losses.items()},
+        "min_variance_volatility": np.sqrt(year * np.nanmean(days.minimum_variance_return**2)),
+        "bias": np.sqrt(np.nanmean(surprises**2)),
+        "kupiec_p": kupiec_p(breached[scored], _TAIL),
+        "christoffersen_p": christoffersen_p(breached[scored]),
+        **{name: np.append(warm_up, values) for name, values in daily.items()},
+    }
