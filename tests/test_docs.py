@@ -55,7 +55,7 @@ NOT_RUN = {
 # What looks like one of our names in prose, and is not.
 OTHERS_OPTIONS = {"--lifetime"}  # of a Dask worker
 NOT_PYTHON = {"cube", "cluster", "filter", "BRK", "SPY"}  # variables, array keys, tickers
-FILE_SUFFIXES = {"csv", "gz", "graphml", "html", "json", "md", "npz", "py", "toml", "zarr"}
+FILE_SUFFIXES = {"csv", "gz", "graphml", "html", "json", "md", "npz", "py", "toml", "txt", "zarr"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -128,8 +128,14 @@ def worked_session(namespace, cli):
     assert cli("compare", "study.zarr", "study.zarr").code == 0
 
 
+def tuned_table(namespace, cli):
+    assert (namespace["cube"]["status"] == 1).all()
+    assert namespace["tuned"]["algorithm"].values.tolist() == ["turbulence", "mixture"]
+    assert "\\textbf" in Path("table.tex").read_text()
+
+
 # What a page must leave behind, beyond running without an error.
-OUTCOMES = {"docs/analysis.md": worked_session}
+OUTCOMES = {"docs/notebook.md": tuned_table, "docs/analysis.md": worked_session}
 
 
 def test_outcomes_belong_to_pages():

@@ -31,7 +31,7 @@ class Batches:
         self._study: bytes | TaskRef = pickle.dumps(study)
         self.shared: Task | None = None
         if len(self._study) > _LARGEST_INLINE_STUDY:
-            self.shared = Task(f"files-of-{self.token}", bytes, self._study)
+            self.shared = Task((f"files-of-{self.token}", 0), bytes, self._study)
             self._study = self.shared.ref()
 
     def task(self, number: int, runs: Integers, budget: float) -> Task:

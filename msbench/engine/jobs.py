@@ -105,6 +105,8 @@ class JobKeeper(Adaptive):
     `failure` says why no job gives a worker.
     """
 
+    cluster: Any
+
     def __init__(
         self,
         cluster: Any,
@@ -158,7 +160,7 @@ class JobKeeper(Adaptive):
                     self._fail(f"the queue refused a job: {error}")
 
     def _workers(self, job: _Job) -> list[Any]:
-        return list(filter(job.owns, self.cluster.scheduler.workers.values()))
+        return [worker for worker in self.cluster.scheduler.workers.values() if job.owns(worker)]
 
     async def _wanted(self) -> int:
         """Ask at once for all that the work left can use, as each step costs a wait in the queue.

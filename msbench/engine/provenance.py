@@ -106,17 +106,17 @@ def layout_of(study: Study) -> Layout:
 
 def with_todays_hashes(stored: Layout, study: Study) -> Layout:
     """Format 1 knew plug-ins by another hash. Where that proves them unchanged, replace it."""
-    today: dict[Any, Any] = {
-        (c.name, c.format_1_version): c.version for c in study.codes if c.format_1_version
-    }
-    data = {
-        label: each.replace(version=today.get((each.generator, each.version), each.version))
-        for label, each in stored.identity.all_data.items()
-    }
-    algorithms = {
-        label: each.replace(version=today.get((each.method, each.version), each.version))
-        for label, each in stored.identity.algorithms.items()
-    }
+
+    def renewed(records: dict[str, Any], parts: Sequence[Any]) -> dict[str, Any]:
+        # Of two entries that name one class, only one may have been told its count.
+        today = {(part.entry, part.code.format_1_version): part.code.version for part in parts}
+        return {
+            label: each.replace(version=today.get((each.entry, each.version), each.version))
+            for label, each in records.items()
+        }
+
+    data = renewed(stored.identity.all_data, study.datasets)
+    algorithms = renewed(stored.identity.algorithms, study.variants)
     return replace(stored, identity=stored.identity.with_data(data).replace(algorithms=algorithms))
 
 

@@ -15,6 +15,8 @@ from distributed import Client, LocalCluster, Security
 
 import msbench
 from msbench.engine.cluster import connect
+from msbench.engine.dispatch import Dispatcher
+from tests.doc_pages import read_page
 from tests.engine.support import (
     ENVIRONMENT,
     ROOT,
@@ -104,6 +106,39 @@ def test_workers_join_late_and_die_midway(dask_command, study, tmp_path, monkeyp
         assert client.submit(abs, -1).result() == 1
     Path("hidden.py").rename("mine.py")
     assert_same_as_local(study)
+
+
+def test_the_notebook_page_on_workers_that_cannot_see_the_project(dask_command, monkeypatch):
+    Path("project/tools").mkdir(parents=True)
+    Path("project/tools/__init__.py").touch()
+    Path("project/tools/filters.py").write_text(
+        "import numpy as np\n"
+        "def smoothed(values, window):\n"
+        "    return np.convolve(values, np.ones(window) / window, mode='same')"
+    )
+    dask_command("scheduler", "scheduler")
+    dask_command("worker", "worker")
+    monkeypatch.syspath_prepend(Path("project").absolute())
+
+    def run_there(study, out):
+        # The files vanish once the study is planned, so nothing can read them from the shared disk.
+        with monkeypatch.context() as patch:
+            patch.setattr(Dispatcher, "_share_study", lambda _: Path("project").rename("hidden"))
+            return run(study, out, scheduler="scheduler.json")
+
+    run, notebook = msbench.run, {"__name__": "__main__"}
+    monkeypatch.setattr(msbench, "run", run_there)
+    page = read_page("notebook.md", (ROOT / "docs" / "notebook.md").read_text())
+    first, *others = [block.code for block in page.blocks]
+    try:
+        for cell in (first, "from tools.filters import smoothed", *others):
+            exec(cell, notebook)
+    finally:
+        del sys.modules["tools"], sys.modules["tools.filters"]
+    assert (notebook["cube"]["status"] == 1).all()
+    assert notebook["cube"]["switches"].notnull().all()
+    assert Path("hidden").exists()
+    assert all(word in Path("table.tex").read_text() for word in ("turbulence", "many", "\\textbf"))
 
 
 @pytest.mark.long

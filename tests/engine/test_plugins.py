@@ -1,6 +1,7 @@
 """What a plug-in is known by, and that all of it reaches the process that runs it."""
 
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -201,6 +202,7 @@ def test_files_given_to_an_algorithm_travel_and_count_by_content(client):
 CELL = """
 import dataclasses, enum, functools, multiprocessing
 import numba, numpy as np
+from numpy.random import normal
 LEVELS, NAMES = np.array([1.0, 2.0]), {"a", "b", "c"}
 class Kind(enum.Enum): LOW = 0
 @numba.njit
@@ -211,9 +213,11 @@ def in_a_pool(v): return v + len(NAMES)
 @dataclasses.dataclass
 class Model:
     shift: float = 1000
+    @functools.cached_property
+    def none(self): return normal(0, 0)
     def fit(self, x):
         with multiprocessing.Pool(1) as pool: total = pool.apply(in_a_pool, [self.shift])
-        return x * 0 + total + compiled(LEVELS[0]) + cached(2) + Kind.LOW.value
+        return x * 0 + total + compiled(LEVELS[0]) + cached(2) + Kind.LOW.value + self.none
 method = Model()
 """
 
@@ -249,7 +253,7 @@ def test_a_notebooks_methods_run_with_all_that_they_use(client, notebook, monkey
 
 def test_an_inline_method_is_known_by_what_it_does(notebook):
     before = identity(model := notebook(CELL))
-    model.fit(np.zeros(1))
+    type(model)().fit(np.zeros(1))
     assert identity(model) == before
     said = CELL.replace("(self, x):", '(\n  self, x\n ):\n        """Said."""\n        # Said.')
     assert identity(notebook("\n\nunused = 1" + said.replace("v + 10", "(v +\n 10)"))) == before
@@ -325,3 +329,13 @@ def test_library_estimators_find_as_many_states_as_the_market_has():
             {"seeds": 1, "data": data, "algorithms": {"m": {"method": method}}}, "m"
         )
         assert len(set(run["result"].labels_)) == 3
+
+
+def test_format_1_grows_over_unchanged_plugins_but_not_over_runs_that_were_not_told():
+    shutil.unpack_archive(Path(__file__).with_name("format-1-plugins.zip"))
+    with pytest.raises(msbench.InputError, match=r"rerun = \['untold'\]"):
+        msbench.plan("study.toml")
+    cube = msbench.run("study.toml", workers=1, seeds=2, rerun="untold")
+    assert (cube["ari"].sel(algorithm=["told", "untold"]) == 1).all()
+    Path("mine.py").write_text(Path("mine.py").read_text() + "# Only a comment.")
+    assert msbench.plan("study.toml", seeds=2).n_todo == 0

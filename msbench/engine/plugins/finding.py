@@ -67,7 +67,7 @@ def _in_module(where: str, name: str, folder: Path, search: list[str]) -> Code:
     survey.add_import(where, holds_the_method=True)
     top = where.partition(".")[0]
     spec = locate(top, search) if survey.origins == {top} else None
-    earlier = spec and (survey.packages.get(top) or libraries.exact_digest(spec))
+    earlier = (survey.packages.get(top) or libraries.exact_digest(spec)) if spec else None
     return _code(f"{where}:{name}", Named(where, where, name), survey, earlier)
 
 

@@ -14,7 +14,7 @@ from msbench.engine.roster import vet
 from msbench.engine.study import Code, digest
 
 # Every worker has these. The fingerprint holds the versions of those that can differ.
-_SHARED = {"__main__", "msbench", "numba", "numpy", "pandas", "scipy", "sklearn"}
+_SHARED = {"__main__", "cloudpickle", "msbench", "numba", "numpy", "pandas", "scipy", "sklearn"}
 
 
 def is_shared(module: str) -> bool:
@@ -24,8 +24,8 @@ def is_shared(module: str) -> bool:
 
 def _places(spec: ModuleSpec) -> list[Path]:
     """Return a package's folders, or a module's file."""
-    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
-    return [Path(str(place)) for place in places]
+    places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+    return list(map(Path, places))
 
 
 @cache

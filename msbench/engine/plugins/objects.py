@@ -7,11 +7,12 @@ the same parts as the pickle, and leaves those out.
 import dis
 import hashlib
 import io
+import pkgutil
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -25,6 +26,10 @@ _IDLE_INSTRUCTIONS = {"NOP", "EXTENDED_ARG"}
 _INERT_ATTRIBUTES = {
     *("__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"),
     *("__slotnames__", "_abc_impl"),
+}
+# Each run seeds these. A copy, as in a frozen SciPy distribution, would escape that.
+_GLOBAL_GENERATORS = {
+    id(pkgutil.resolve_name(name)): name for name in ("numpy.random.mtrand:_rand", "random:_inst")
 }
 
 
@@ -40,6 +45,17 @@ def _recached(function: Any, settings: dict[str, Any]) -> Any:
     return lru_cache(**settings)(function)
 
 
+def _reduce(obj: Any) -> tuple[Any, ...] | None:
+    """Take apart what cloudpickle would refuse, or send wrongly."""
+    if isinstance(obj, _CACHED_FUNCTION):
+        return _recached, (obj.__wrapped__, obj.cache_parameters())
+    if isinstance(obj, cached_property):
+        return cached_property, (obj.func,), {"attrname": obj.attrname}
+    if name := _GLOBAL_GENERATORS.get(id(obj)):
+        return pkgutil.resolve_name, (name,)
+    return None
+
+
 class Pickler(cloudpickle.Pickler):
     """`imports` gathers the modules that loading and running will need.
 
@@ -53,18 +69,17 @@ class Pickler(cloudpickle.Pickler):
         self.inline: dict[str, Any] = {}
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, _CACHED_FUNCTION):
-            return _recached, (obj.__wrapped__, obj.cache_parameters())
-        reduced = super().reducer_override(obj)
+        reduced = _reduce(obj) or super().reducer_override(obj)
         module = getattr(obj, "__module__", None) if callable(obj) else None
+        name = getattr(obj, "__name__", "") if module else ""
         if isinstance(obj, CodeType):
             self.imports.update(_imports(obj))
         elif isinstance(obj, ModuleType):
             self.imports.add(obj.__name__)
         elif module and reduced is NotImplemented and hasattr(obj, "__qualname__"):
             self.imports.add(module)
-        elif module and getattr(sys.modules.get(module), getattr(obj, "__name__", ""), 0) is obj:
-            self.inline[obj.__name__] = obj
+        elif module and getattr(sys.modules.get(module), name, 0) is obj:
+            self.inline[name] = obj
         return reduced
 
 
@@ -138,11 +153,10 @@ class Hasher:
             if built_in or self._pickler.reducer_override(obj) is NotImplemented:
                 return [obj.__module__, obj.__qualname__]
             return self._variables(_of_class(obj) if isinstance(obj, type) else _of_function(obj))
-        is_compiled = type(obj).__module__.startswith("numba.") and hasattr(obj, "__wrapped__")
-        if is_compiled or isinstance(obj, _CACHED_FUNCTION):  # What they have cached is no part.
+        if type(obj).__module__.startswith("numba.") and hasattr(obj, "__wrapped__"):
             return self._parts([obj.__wrapped__, getattr(obj, "targetoptions", None)])
         reducer = self._pickler.dispatch_table.get(type(obj))
-        reduced = reducer(obj) if reducer else obj.__reduce_ex__(_PROTOCOL)
+        reduced = _reduce(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(_PROTOCOL))
         if not isinstance(reduced, str):
             return self._parts([list(p) if isinstance(p, Iterator) else p for p in reduced])
         if getattr(obj, "__module__", None) == "__main__":

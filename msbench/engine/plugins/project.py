@@ -73,7 +73,7 @@ class Survey:
 
     def project(self) -> Project:
         places = [*self._modules.values(), *self._files]
-        root = Path(os.path.commonpath([p.parent for p in places] or [os.sep]))
+        root = Path(os.path.commonpath([p.parent for p in places] or [Path(os.sep)]))
         modules = {name: str(path.relative_to(root)) for name, path in self._modules.items()}
         files = {str(path.relative_to(root)): content for path, content in self._files.items()}
         hashes = {name: digest(content) for name, content in files.items()}

@@ -51,7 +51,9 @@ class Settings:
         def read(leaf: Any) -> Any:
             if not isinstance(leaf, str) or placeholder(leaf):
                 return leaf
-            if or_text and not (leaf and any(map(os.path.exists, [leaf, self._place(leaf)]))):
+            if or_text and not (
+                leaf and (os.path.exists(leaf) or os.path.exists(self._place(leaf)))
+            ):
                 return leaf
             return read_file(leaf, self._folder)
 
