@@ -14,6 +14,7 @@ DateOrder = Literal["day-first", "month-first", "year-first"]
 DecimalMark = Literal["point", "comma"]
 Hold = Literal["constant-mix", "buy-and-hold"]
 LagLayout = Literal["har", "midas"]
+Structure = Literal["auto", "volatility", "means", "correlation"]
 Ensemble = Literal["forest", "extra-trees", "boosting"]
 
 SEED: Final = 0

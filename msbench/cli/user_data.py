@@ -56,6 +56,10 @@ def discover(
     out: Out,
     method: MethodName = None,
     states: States = None,
+    structure: Annotated[
+        _options.Structure | None,
+        Option(help="What the states of market-hmm differ in. [default: auto]"),
+    ] = None,
     params: Params = None,
     seed: RandomSeed = _options.SEED,
     checks: Annotated[

@@ -234,14 +234,14 @@ class Moves:
         ticks &= ~shifted(ticks, 1)
         rebounds = shifted(ticks, 1)
         # Calm follows a split, and turmoil a collapse.
-        at = np.nonzero(self.jumps & ~ticks & ~rebounds)
+        rows, columns = at = np.nonzero(self.jumps & ~ticks & ~rebounds)
         aftermath = sum(
-            np.nan_to_num(np.abs(_later(self.own, *at, ahead)))
-            * (_later(self.jumps, *at, ahead) == 0)
+            np.nan_to_num(np.abs(_later(self.own, rows, columns, ahead)))
+            * (_later(self.jumps, rows, columns, ahead) == 0)
             for ahead in (1, 2, 3)
         )
         calm = aftermath / 3 < np.maximum(2.5 * self.scale[at], np.abs(self.own[at]) / 12)
-        splits = _marked(self.own, *at, calm)
+        splits = _marked(self.own, rows, columns, calm)
         suspects = ticks | rebounds | splits
         crashes = (self.returns < _CRASH) & ~suspects
         crashes[crashes] = self.returns[crashes] < -3 * self.scale[crashes]

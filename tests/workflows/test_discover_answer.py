@@ -127,3 +127,74 @@ def test_the_headline_says_when_refits_disagree_about_today(tmp_path):
         found = discover(RETURNS, out=tmp_path / "out", **options)
         assert ("Refits disagree about this date: 2 of 4" in str(found)) == fickle
         assert found.to_dict()["refits_agree"] == (not fickle)
+
+
+def test_levels_of_volatility_are_called_that_in_every_output(cli, tmp_path):
+    path, fit, later = tmp_path / "p.csv", tmp_path / "fit", tmp_path / "later"
+    cli(
+        "simulate",
+        "--generator",
+        "clustered",
+        "--param",
+        "differ=none",
+        "--assets",
+        8,
+        "--out",
+        path,
+    )
+    printed = cli("discover", path, "--out", fit, "--no-checks").out
+    answer = json.loads(cli("discover", path, "--out", later, "--model", fit, "--json").out)
+    assert (answer["structure"], answer["discrete"]) == ("levels of volatility", False)
+    for text in (
+        printed,
+        json.dumps(answer),
+        *(
+            (folder / name).read_text()
+            for folder in (fit, later)
+            for name in ("summary.csv", "report.html")
+        ),
+    ):
+        assert "Volatility level 0" in text
+        assert "State 0" not in text
+    table = load(fit / "states.csv")
+    assert table["stress"].equals(table["state"])
+
+
+def test_structure_pins_what_the_states_differ_in(cli, tmp_path):
+    rng = np.random.default_rng(0)
+    stocks, other = rng.normal(size=(2, 1500))
+    together, stressed = np.arange(1500) // 250 % 2 == 1, np.arange(1500) % 140 >= 100
+    bonds = 0.8 * other + 0.6 * stocks * np.where(together, 1, -1)
+    returns = pd.DataFrame({"stocks": stocks / 100, "bonds": bonds / 300})
+    returns = returns.mul(1 + 2 * stressed, axis=0).set_axis(pd.bdate_range("2010", periods=1500))
+    path, out = save(returns.rename_axis("date"), tmp_path / "r.csv"), tmp_path / "out"
+
+    def run(*options):
+        result = cli("discover", path, "--out", out, "--no-checks", "--no-report", *options)
+        return result, load(out / "states.csv")
+
+    result, table = run("--structure", "correlation")
+    assert "where stocks and bonds move together" in result.out.splitlines()[0]
+    assert ((table["state"] == table["state"].iloc[-1]) == together).mean() > 0.95
+    assert ((table["stress"] > 0) == stressed).mean() > 0.95
+    result, table = run("--structure", "volatility")
+    assert "differ in correlation" not in result.out
+    assert stressed[table["state"] == table["state"].max()].mean() > 0.9
+    assert "is for market-hmm" in run("--structure", "means", "--method", "icc")[0].err
+
+
+@pytest.mark.long
+def test_stocks_and_bonds_change_sign_while_stress_marks_the_crises(cli, shared, tmp_path):
+    path = shared / "data/panels/stocks_bonds_returns.csv.gz"
+    cli("discover", path, "--out", tmp_path, "--no-checks", "--no-report")
+    table, words = (
+        load(tmp_path / "states.csv"),
+        pd.read_csv(tmp_path / "summary.csv")["description"],
+    )
+    together = table["state"].map(words).str.contains("stocks and bonds move together")
+    assert together["1990":"1997"].mean() > 0.8
+    assert together["2008":"2019"].mean() < 0.15
+    highest = table["stress"] == table["stress"].max()
+    assert highest["2008-09-15":"2008-11"].all()
+    assert highest["2020-03"].all()
+    assert highest.mean() < 0.15

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers, Mask
 from msbench._numerics.screen import require_finite
+from msbench._options import Structure
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError, argument
 from msbench.states._base import Prepared, StateEstimator, days_needed
@@ -17,7 +18,7 @@ from msbench.states.market_hmm._filter import Filter, standardise
 from msbench.states.market_hmm._forecast import Forecaster
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._saving import pack, unpack
-from msbench.states.market_hmm._search import Search, States, Structure
+from msbench.states.market_hmm._search import Search, States
 
 # What is saved beside the filters; each is an attribute, with an underscore after it.
 _FINDINGS = ("assets", "labels", "structure", "discrete", "levels", "converged", "notes")

@@ -7,11 +7,12 @@ also beat the alternatives that have none: volatility that clusters, and paramet
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from msbench._numerics.agreement import adjusted_rand
+from msbench._options import Structure
 from msbench.states.market_hmm._constants import (
     DRIFT_COST,
     LEVEL_GAIN,
@@ -28,8 +29,6 @@ from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._means import Means
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._volatility import Volatility
-
-Structure = Literal["auto", "volatility", "means", "correlation"]
 
 
 class Family(Protocol):

@@ -29,6 +29,7 @@ def discover(
     out: PathName,
     method: str | None = None,
     states: int | Auto | None = None,
+    structure: _options.Structure | None = None,
     params: Mapping[str, Any] | None = None,
     weights: WeightSource | None = None,
     seed: int = _options.SEED,
@@ -40,24 +41,24 @@ def discover(
 ) -> Discovery:
     """Find the states in price files; write tables, a model and a report to the folder `out`.
 
-    `weights`, a file or a mapping, make the market a portfolio. `checks` refits with other seeds,
-    assets and methods, to measure agreement. With a saved `model` nothing is fitted, and each date
-    gets a state from the returns up to it. `verbose` shows progress. Other keywords go to the
-    reader.
+    `structure` pins what MarketHMM's states differ in. `weights`, a file or a mapping, make the
+    market a portfolio. `checks` refits with other seeds, assets and methods, to measure agreement.
+    With a saved `model` nothing is fitted, and each date gets a state from the returns up to it.
+    `verbose` shows progress. Other keywords go to the reader.
     """
     source, inputs = file_names(paths), (*paths, weights)
     if model is None:
-        find_states = Method(method, states, params, seed)
+        find_states = Method(method, states, _with_structure(method, structure, params), seed)
         output = Output("discover", out, (*_FILES, MODEL_FILE), inputs)
         book = read_prices(paths, reading)
         held = _held(weights, book.returns.columns, book.notes, reading)
         found, fitted = fit_model(book, source, find_states, held, checks, verbose)
         others = {MODEL_FILE: fitted.save}
     else:
-        if method or states or params:
+        if method or states or structure or params:
             raise InputError(
                 f"{argument('model')} applies a saved model, so it takes no {argument('method')}, "
-                f"{argument('states')} or {argument('params')}."
+                f"{argument('states')}, {argument('structure')} or {argument('params')}."
             )
         model = model_path(model)
         saved = SavedModel.load(model)
@@ -69,6 +70,18 @@ def discover(
         others = {}
     output.write(_page(found) if report else None, _tables(found), others)
     return found
+
+
+def _with_structure(
+    method: str | None, structure: str | None, params: Mapping[str, Any] | None
+) -> Mapping[str, Any] | None:
+    if structure is None:
+        return params
+    if method not in (None, _options.STATE_METHOD):
+        raise InputError(f"{argument('structure')} is for {_options.STATE_METHOD}, not {method}.")
+    if "structure" in (params or {}):
+        raise InputError(f"give {argument('structure')}, or that parameter, but not both.")
+    return params if structure == "auto" else {**(params or {}), "structure": structure}
 
 
 def _held(

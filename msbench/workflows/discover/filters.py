@@ -12,8 +12,8 @@ from msbench.workflows.discover.figures import market_return
 
 @dataclass(frozen=True)
 class Filters:
-    """`stress` is None where `states` gives the stress too. Given `weights`, whichever gives the
-    stress reads the portfolio's return, and otherwise both read the `assets`.
+    """`stress` reads the market's return. It is None where the `states` are levels or states of
+    volatility themselves; given `weights`, they then read that return in place of the `assets`.
 
     The methods take log returns that are complete for `assets`, beside any others that are held.
     """
@@ -39,7 +39,7 @@ class Filters:
 
     def stress_levels(self, returns: pd.DataFrame) -> pd.Series:
         """Return each row's level of volatility, from that row and earlier ones."""
-        levels = self.stress.filter_proba(self.for_stress(returns)).argmax(axis=1)
+        levels = self.stress.filter_stress(self.for_stress(returns))
         return pd.Series(levels, returns.index)
 
     def after(self, returns: pd.DataFrame) -> Self:

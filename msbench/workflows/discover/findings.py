@@ -13,7 +13,7 @@ from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
 from msbench.workflows._answer import answer
 from msbench.workflows.discover.figures import spells
-from msbench.workflows.discover.portrait import Portrait
+from msbench.workflows.discover.portrait import STRUCTURES, Portrait
 from msbench.workflows.discover.saved_model import SavedModel
 from msbench.workflows.discover.trust import Trust
 
@@ -25,6 +25,7 @@ class Discovery:
     """`days` has each date's `state`, its `stress` and the `market`'s simple return, and
     `probabilities` a column for each state. `assets` are those that the answer is about. `saved`
     is set when a saved model was applied; the states are then causal, and otherwise use hindsight.
+    `discrete` is MarketHMM's verdict on its own states.
     """
 
     source: str
@@ -40,6 +41,7 @@ class Discovery:
     notes: list[str]
     trust: Trust | None = None
     sought_more: bool = False
+    discrete: bool | None = None
     saved: SavedModel | None = None
 
     @property
@@ -114,9 +116,10 @@ class Discovery:
             *self._on_coverage(),
             *doubts,
         ]
-        if trust and trust.supported == 1 and not portrait.levels:
-            why = "only levels of volatility, or noise" if trust.levels else "noise"
-            return [f"The data give no evidence of more than one state; these may be {why}.", *said]
+        refuted = self.discrete is False or (not self.discrete and trust and trust.supported == 1)
+        if refuted and not portrait.levels:
+            why = "the data give no evidence of more than one state"
+            return [f"These states may be noise, or volatility that clusters: {why}.", *said]
         return said
 
     def _on_latest(self) -> list[str]:
@@ -156,7 +159,7 @@ class Discovery:
             ]
         if structure in ("market volatility", "volatility"):
             return [f"Structure: the {self.n_used} states differ in {structure} alone."]
-        if structure in ("means", "correlation"):
+        if structure in STRUCTURES:
             said = f"Structure: the {self.n_used} states differ in {structure}"
             if self.spell["whole"]:
                 said += f", and it last changed on {day(self.spell['start'])}"
@@ -212,6 +215,7 @@ class Discovery:
             stress=self.days["stress"].iloc[-1],
             stress_volatility=portrait.stress_volatility,
             structure=portrait.structure,
+            discrete=self.discrete,
             refits_agree=not trust.on_today() if trust and len(trust.refits) else None,
             lacking=self.lacking.index,
             states=self.profile,

@@ -25,7 +25,7 @@ from msbench.workflows._inputs import said
 from msbench.workflows.discover.figures import market_return, spells
 from msbench.workflows.discover.filters import Filters, portfolio
 from msbench.workflows.discover.findings import Discovery
-from msbench.workflows.discover.portrait import LEVELS, Portrait
+from msbench.workflows.discover.portrait import LEVELS, STRUCTURES, Portrait, structure_of
 from msbench.workflows.discover.saved_model import SavedModel, Spell
 from msbench.workflows.discover.trust import assess
 
@@ -50,7 +50,9 @@ def fit_model(
     notes += said(doubts)
 
     labels = pd.Series(estimator.labels_, signals.index)
-    stress = labels if filters.stress is None else filters.stress_levels(signals)
+    stress = (
+        labels if filters.stress is None else filters.stress.predict(filters.for_stress(signals))
+    )
     days = pd.DataFrame({"state": labels, "stress": stress})
     probabilities = pd.DataFrame(filters.states.predict_proba(fitted), signals.index)
     # A date that was compounded into the next shares its state.
@@ -75,6 +77,7 @@ def fit_model(
         notes=book.notes + notes,
         trust=trust,
         sought_more=method.states != 1,
+        discrete=estimator.discrete_ if method.name == STATE_METHOD else None,
     )
     state, start, _, length = spells(found.states).iloc[-1]
     return found, SavedModel(
@@ -95,11 +98,9 @@ def _fit_filters(
     """Return the estimator of the states, and the filters."""
     estimator, stress = method(signals[assets]), None
     market = portfolio(signals, weights)
-    if (method.name, method.states) != (STATE_METHOD, "auto") or estimator.structure_ in (
-        "means",
-        "correlation",
-    ):
-        stress = Method(seed=method.seed)(market)
+    sought = (structure_of(estimator), method.params.get("structure"))
+    if method.name != STATE_METHOD or method.states == 1 or set(sought) & set(STRUCTURES):
+        stress = Method(params={"structure": "volatility"}, seed=method.seed)(market)
     elif weights is not None:
         # With no structure to speak of, the volatility that matters is the portfolio's.
         estimator = method(market)
@@ -154,6 +155,9 @@ def apply_model(book: Book, source: str, saved: SavedModel, weights: pd.Series |
         transition=filters.states.transition_,
         portrait=portrait,
         notes=book.notes + said(notes),
+        discrete=None
+        if saved.portrait.profile.empty
+        else getattr(filters.states, "discrete_", None),
         saved=saved,
     )
 
@@ -182,7 +186,7 @@ def _follow(
     probabilities = pd.DataFrame(filtered, signals.index)
     if filters.stress is None and saved.portrait.structure in _OF_VOLATILITY:
         return probabilities, probabilities.idxmax(axis=1)
-    if saved.portrait.profile.empty:
+    if filters.stress is None:  # Only in version 1.
         return probabilities, pd.Series(pd.NA, signals.index, "Int64")
     return probabilities, filters.stress_levels(signals)
 

@@ -12,6 +12,7 @@ from msbench.workflows.discover import charts
 from msbench.workflows.discover.charts import MAX_NAMED, Key
 from msbench.workflows.discover.figures import spells
 from msbench.workflows.discover.findings import Discovery
+from msbench.workflows.discover.portrait import STRUCTURES
 from msbench.workflows.discover.trust import Trust
 
 _RECENT_ROWS = 250
@@ -51,7 +52,7 @@ def discover_page(found: Discovery) -> Page:
 def _state_key(found: Discovery) -> Key:
     """Colour the states in the order of what they differ in."""
     portrait, profile = found.portrait, found.profile.reindex(range(found.n_states))
-    if portrait.structure in ("means", "correlation"):
+    if portrait.structure in STRUCTURES:
         figure = "mean" if portrait.structure == "means" else "correlation"
         colours = style.ramp(_STRUCTURE_RAMP, found.n_states)
     else:
@@ -73,7 +74,7 @@ def _show_history(page: Page, found: Discovery, key: Key) -> None:
         f"{kind}{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} the "
         "returns as given.",
     )
-    if found.portrait.structure in ("means", "correlation"):
+    if found.portrait.structure in STRUCTURES:
         page.notes(found.portrait.legend)
     if stress.notna().all() and stress.ne(found.states).any():
         levels = range(max(stress.max() + 1, len(found.portrait.stress_volatility)))

@@ -11,6 +11,7 @@ from msbench.workflows.discover.figures import asset_profile, market_profile
 from msbench.workflows.discover.words import against_usual, describe, loudness
 
 LEVELS = "levels of volatility"
+STRUCTURES = ("means", "correlation")
 _MOST_DESCRIBED = 10
 
 
@@ -46,7 +47,8 @@ class Portrait:
         if hasattr(estimator, "strengths_"):
             profile["strength"] = estimator.strengths_[profile.index]
         extremes = loudness(profile["volatility"])
-        clauses = against_usual(profile["volatility"], states).where(extremes == "", "")
+        unnamed = (extremes == "") & (structure != LEVELS)
+        clauses = against_usual(profile["volatility"], states).where(unnamed, "")
         if structure != LEVELS and len(profile) <= _MOST_DESCRIBED:
             clauses = clauses.where((moves := describe(returns, states)) == "", moves)
         profile["description"] = [

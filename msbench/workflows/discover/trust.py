@@ -12,7 +12,6 @@ from msbench._options import STATE_METHOD
 from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.tasks.states.method import Method
-from msbench.workflows.discover.portrait import LEVELS, structure_of
 
 _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 # Only ASPC finds more states than this; other methods would take long to fail at it.
@@ -24,14 +23,13 @@ _WEAK_AGREEMENT = 0.5
 @dataclass(frozen=True)
 class Trust:
     """`evidence` is MarketHMM's, in nats, for each number of states over none. It chooses
-    `supported` states, which is one where it finds none, or only `levels` of volatility.
+    `supported` states, which is one where it finds none, or only levels of volatility.
     `agreement` has a row for each refit with something changed.
     """
 
     evidence: dict[int, float]
     supported: int | None
     agreement: pd.DataFrame
-    levels: bool = False
 
     @property
     def refits(self) -> pd.DataFrame:
@@ -71,13 +69,12 @@ def assess(
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
     trials = _trials(method, int(labels.max()) + 1, returns)
-    evidence, supported, levels, rows = {}, None, False, []
+    evidence, supported, rows = {}, None, []
     with progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
-            judged = (method.name, method.states, method.params) == (STATE_METHOD, "auto", {})
+            judged = (method.name, method.states) == (STATE_METHOD, "auto")
             judge = estimator if judged else Method(seed=method.seed)(returns)
-            evidence, levels = judge.evidence_, structure_of(judge) == LEVELS
-            supported = 1 if levels else judge.n_states_
+            evidence, supported = judge.evidence_, judge.n_states_ if judge.discrete_ else 1
         except InputError as error:
             notes.append(f"Could not weigh the evidence for states: {error}")
         advance(1)
@@ -94,7 +91,7 @@ def assess(
             advance(1)
     columns = ["changed", "to", "agreement", "states", "latest_state", "agrees_on_latest"]
     agreement = pd.DataFrame(rows, columns=columns).astype({"agrees_on_latest": bool})
-    return Trust(evidence, supported, agreement, levels)
+    return Trust(evidence, supported, agreement)
 
 
 def _end_alike(ours: Integers, theirs: Integers) -> bool:
