@@ -6,13 +6,14 @@ import math
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from msbench._parameters import checked, declared
 from msbench.cube.layout import DATASET, EVERYTHING, MAX_RUNS, RESERVED
 from msbench.engine.datasets import resolve_datasets
-from msbench.engine.plugins import Settings, find_plugin
+from msbench.engine.plugins import Settings
 from msbench.engine.scenario import AlgorithmTable, EvaluationTable, MetricTable, Scenario
 from msbench.engine.scoring import PEAK_MEMORY, is_variable_name, wiring
 from msbench.engine.settings import refuse_repeats, sweep_points, within
@@ -184,8 +185,11 @@ def _variants(
     if isinstance(method, str) and ":" not in method:
         code, typed = _find_built_in(method, task)
         if ":" in str(given.get(wraps := task.algorithms[method].wraps)):
-            code = find_plugin(given.pop(wraps), folder)[0]
+            plugin = Settings(given.pop(wraps), task.name, (), folder)
+            code, typed = plugin.code, partial(_with_files, typed, plugin)
             files[wraps] = code.name
+            if plugin.default_files() and "params" not in table.sweep:
+                given.setdefault("params", {})
     else:
         plugin = Settings(method, task.name, {*table.params, *table.sweep}, folder)
         code, typed, files = plugin.code, plugin.typed, plugin.default_files()
@@ -220,6 +224,14 @@ def _variants(
         Variant(label + suffix, label, code, params | swept, by_name(swept), own_seeds)
         for suffix, swept in sweep_points(table.sweep, params, resolved)
     ]
+
+
+def _with_files(typed: Callable[[str, Any], Any], plugin: Settings, key: str, value: Any) -> Any:
+    """Type a parameter of a built-in that wraps `plugin`, whose own are under `params`."""
+    value = typed(key, value)
+    if key != "params":
+        return value
+    return plugin.default_files() | {k: plugin.typed(k, v) for k, v in (value or {}).items()}
 
 
 def _find_built_in(method: str, task: Task) -> tuple[Code, Callable[[str, Any], Any]]:

@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import msbench
 from msbench.engine.plugins import build_estimator, find_plugin
+from msbench.engine.provenance import attributes_of
 from tests.engine.support import ENVIRONMENT, scenario
 
 USE = "def f(x, rng):\n    return x * 0 + helper.LEVEL\n"
@@ -140,7 +141,8 @@ def test_a_study_does_not_grow_over_an_edited_helper(client):
         msbench.plan(study(m=method), seeds=2)
 
 
-def test_own_code_that_no_import_names_is_never_run(client, monkeypatch):
+@pytest.mark.long
+def test_own_code_that_no_import_names_is_never_run(monkeypatch):
     write({"mine.py": "def f(x, rng): exec('import far')", "lib/far.py": ""})
     monkeypatch.syspath_prepend("lib")
     cube = msbench.run(study(m="mine.py:f"), workers=1)
@@ -154,7 +156,7 @@ def test_libraries_are_recorded_and_those_installed_by_hand_are_hashed(monkeypat
     write({info + "direct_url.json": "{}"} if by_hand else {})
     write({"mine.py": "import tool as helper, joblib\n" + USE, "site-packages/tool.py": ""}, 1)
     monkeypatch.syspath_prepend(Path("site-packages").absolute())
-    versions = msbench.run(study(m="mine.py:f"), workers=1).attrs["versions"]
+    versions = attributes_of(msbench.plan(study(m="mine.py:f")).study).versions
     assert (versions["tool-kit"], versions["joblib"]) == ("1.2", version("joblib"))
     before = identity("mine.py:f")
     write({"site-packages/tool.py": ""}, 2)
@@ -197,6 +199,20 @@ def test_files_given_to_an_algorithm_travel_and_count_by_content(client):
             msbench.plan(study(**{label: method}))
     with pytest.raises(msbench.InputError, match=r"absent\.txt is not a file"):
         msbench.plan(study(m={"method": "mine.py:given", "params": {"file": "absent.txt"}}))
+
+
+def test_files_count_when_a_built_in_wraps_the_plugin():
+    write({"mine.py": READS, "one.txt": "1"})
+    wrapped = {"method": "states", "params": {"of": "mine.py:given", "params": {"file": "one.txt"}}}
+    tables = {
+        "task": "risk",
+        "seeds": 1,
+        "data": {"generator": "factor"},
+        "algorithms": {"m": wrapped},
+    }
+    before = msbench.plan(tables).layout.identity
+    write({"one.txt": "2"})
+    assert msbench.plan(tables).layout.identity != before
 
 
 CELL = """

@@ -6,8 +6,7 @@ project's modules are in `sys.modules` only while its code runs.
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
@@ -32,7 +31,7 @@ class _Loader(SourceFileLoader):
 
 
 class Importer:
-    """Works on a copy in `folder`, or with None on the files where they are.
+    """A context manager. It works on a copy in `folder`, or with None on the files where they are.
 
     `path` is what the project's code finds on `sys.path`, with whatever it has added itself.
     """
@@ -42,7 +41,7 @@ class Importer:
         self._root = project.root if folder is None else folder / f"msbench_{project.key}"
         self.modules: dict[str, ModuleType] = {}
         self._pool: Any = None
-        self._active = False
+        self._depth = 0
         self._places = {file: self._root / file for file in project.files}
         if folder is not None:
             for name, file in project.modules.items():  # A library's namesake must not hide it.
@@ -57,26 +56,25 @@ class Importer:
         # Helper processes import by path, and must meet the copies first.
         self.path = list(dict.fromkeys(sys.path + roots if folder is None else roots + sys.path))
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        if self._active:
-            yield
-            return
-        self._swap()
-        sys.meta_path.insert(0, self)
-        try:
-            yield
-        finally:
+    def __enter__(self) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._swap()
+            sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
             sys.meta_path.remove(self)
             self._swap()
 
     def _swap(self) -> None:
-        self._active = not self._active
-        names = self._project.modules.keys() | self.modules.keys()
-        others = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+        others = {}
+        for name in (*self._project.modules, *self.modules):
+            if name in sys.modules:
+                others[name] = sys.modules.pop(name)
         sys.modules.update(self.modules)
-        self.modules = others
-        sys.path[:], self.path = self.path, sys.path[:]
+        self.modules, self.path, sys.path = others, sys.path, self.path
         if pools := sys.modules.get(_JOBLIB_POOL):
             vars(pools)["_executor"], self._pool = self._pool, vars(pools).get("_executor")
 

@@ -29,9 +29,9 @@ def _places(spec: ModuleSpec) -> list[Path]:
 
 
 @cache
-def _holds_installed_code(folder: Path) -> bool:
+def holds_installed_code(folder: Path) -> bool:
     return (
-        folder.name in ("site-packages", "dist-packages")
+        not {"site-packages", "dist-packages"}.isdisjoint(folder.parts)
         or folder.is_relative_to(Path(hashlib.__file__).parent)
         or any(folder.glob("*.dist-info/RECORD"))
     )
@@ -40,7 +40,7 @@ def _holds_installed_code(folder: Path) -> bool:
 def is_installed(spec: ModuleSpec) -> bool:
     """Say whether a top-level module is a library. One in editable mode is the user's own."""
     places = _places(spec)
-    return not places or any(_holds_installed_code(p.parent) or not p.exists() for p in places)
+    return not places or any(holds_installed_code(p.parent) or not p.exists() for p in places)
 
 
 def _files(spec: ModuleSpec, suffix: str) -> list[Path]:

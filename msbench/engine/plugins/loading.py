@@ -16,7 +16,7 @@ import numpy as np
 
 from msbench.engine.plugins.estimators import is_method
 from msbench.engine.plugins.importer import Importer
-from msbench.engine.plugins.libraries import vet_libraries
+from msbench.engine.plugins.libraries import holds_installed_code, vet_libraries
 from msbench.engine.study import Code, Project
 from msbench.errors import InputError, unknown
 
@@ -95,6 +95,8 @@ def load_plugin(code: Code, folder: Path | None) -> Any:
     if folder is not None:
         vet_libraries(code)
     plugin = contained(code, code.origin)
+    # A library stays imported, and so needs any folder of its own that it has put on the path.
+    sys.path += [p for p in importer.path if p not in sys.path and holds_installed_code(Path(p))]
     if isinstance(code.origin, Pickled) and code.origin.main:
         importer.modules["__main__"] = code.origin.main
     return plugin
@@ -106,5 +108,5 @@ def contained(code: Code, users_code: Callable[..., Any], *arguments: Any) -> An
     Any change to how errors and warnings are treated, which other runs would feel, is undone.
     """
     entry = _importers.get(code.project.key) if code.project else None
-    with entry[1].active() if entry else nullcontext(), np.errstate(), warnings.catch_warnings():
+    with entry[1] if entry else nullcontext(), np.errstate(), warnings.catch_warnings():
         return users_code(*arguments)
