@@ -129,7 +129,11 @@ def _units(panel: DatedValues, quotes: pd.Series, frequency: Frequency) -> CashU
     if panel.percent_signs or re.search("%|percent|pct", label):
         hints.append("percent")
     fitting = [units for units in likely if all(hint in units for hint in hints)]
-    if len(fitting) == 1:
+    # An index of what cash has grown to, such as SOFR's, creeps up from 1.
+    is_index = (
+        len(quotes) > 20 and (quotes.diff() > 0).mean() > 0.9 and 1 <= quotes.min() < high < 1.5
+    )
+    if len(fitting) == 1 and not is_index:
         return fitting[0]
     choices = ", ".join(
         f"{argument('cash_units', units)} ({yearly[units]:.2%} a year)"

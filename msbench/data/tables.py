@@ -62,12 +62,12 @@ def _dates(source: Table, column: int) -> pd.DatetimeIndex:
     """In a column that looks ahead, as maturities do, 76 is 2076."""
     dates, year = source.dates(column), pd.Timestamp.today().year
     if _AHEAD.search(source.names[column]):
-        dates = source.in_century(column, dates, year - 35)
+        dates = source.dates(column, year - 35)
     elif not (dates.dropna().year > year).mean() > 0.5:
         return dates
     # An old file's maturities have passed, but lie no further back than most of them.
     typical = dates.to_series().dt.year.fillna(year).median()
-    return source.in_century(column, dates, int(min(year, typical)) - 20)
+    return source.dates(column, int(min(year, typical)) - 20)
 
 
 def _column(source: Table, column: int, verbatim: bool) -> pd.Series:

@@ -21,6 +21,7 @@ from msbench.errors import InputError, unknown
 logger = logging.getLogger(__name__)
 
 WeightSource: TypeAlias = Source | Mapping[Any, float]
+_AMOUNT = re.compile("(?i)shares|quantity|qty|units|market.?value|price")
 _LONG, _SHORT = ("long", "l", "buy", ""), ("short", "s", "sell")
 
 
@@ -108,6 +109,7 @@ def _find_columns(table: Table, known: Mapping[str, list[str]]) -> tuple[int, in
     )
     exact = [j for j in named if table.names[j].lower() == "weight"]
     numeric = [j for j in every if j != who and table.kind(j) == Kind.NUMBER]
+    numeric = [j for j in numeric if not _AMOUNT.search(table.names[j])]
     if len(columns := exact or named or numeric) != 1:
         raise InputError(
             f"{table.path} needs one column named asset and one named weight; "
@@ -121,6 +123,7 @@ def _without_totals(table: Table, who: int, column: int, known: Mapping[str, lis
     is_total = np.array(
         [asset_key(word) not in known and bool(TOTAL.fullmatch(word)) for word in words]
     )
+    is_total[0] |= not words.iloc[0] and values[0] == 0  # pandas heads a Series with ",0"
     is_total[-1] |= not words.iloc[-1] and np.isclose(values[-1], values[:-1].sum(), rtol=0.01)
     return replace(table, codes=table.codes[~is_total], lines=table.lines[~is_total])
 

@@ -153,6 +153,27 @@ def test_nameless_bars_with_an_adjusted_close_or_of_several_assets():
     check(read_returns(both), log_returns(both[["c1", "c2"]]))
 
 
+def test_prices_beside_a_volume_are_one_assets():
+    assert_allclose(read_returns(bars()[list("ocv")]), log_returns(bars()[["c"]]))
+    assert not read_history(bars()[list("cv")]).warnings
+    with pytest.raises(InputError, match="value_column"):
+        read_returns(bars()[:3])
+
+
+def test_unknown_fields_that_move_as_one_are_not_assets(prices):
+    frame = pd.concat([prices.add_suffix(" - Kurs1"), 70 * prices.add_suffix(" - Wert")], axis=1)
+    with pytest.raises(InputError, match="value_column: Kurs1, Wert"):
+        read_returns(frame)
+    check(read_returns(frame, value_column="kurs1"), log_returns(prices))
+    quotes = pd.concat([prices.add_suffix("_USD"), 1.001 * prices.add_suffix("_USDT")], axis=1)
+    check(read_returns(quotes), log_returns(quotes))
+
+
+def test_a_name_like_a_field_that_no_other_asset_has_is_an_asset(prices):
+    frame = prices.add_suffix(" Price").assign(**{"Open Text": bars(3)["c"]})
+    assert list(read_returns(frame)) == ["A", "B", "Open Text"]
+
+
 def test_assets_at_like_prices_are_not_bars():
     rng = np.random.default_rng(0)
     for _ in range(15):
@@ -168,12 +189,46 @@ def test_assets_at_like_prices_are_not_bars():
         lambda true, shares: {"Return": true.pct_change()},
         lambda true, shares: {"adj_factor": shares},
         lambda true, shares: {"CFACPR": 1.5 / shares},
+        lambda true, shares: {"复权因子": shares, "Volume": 1000},
+        lambda true, shares: {"Faktor": 1 / shares, "Kapital": 7 * true},
+        lambda true, shares: {"split_coefficient": 1 + np.diff(shares, prepend=1)},
+        lambda true, shares: {"Marktwert": 7 * true},
+        lambda true, shares: {"Cierre ajustado": true / 1.5},
     ],
 )
 def test_a_vendors_return_or_factor_takes_out_a_split(beside, prices):
     shares = np.where(DAYS < "2023-04", 1, 1.5)
     frame = pd.DataFrame({"Close": prices["A"] / shares, **beside(prices["A"], shares)})
     assert_allclose(read_returns(frame), log_returns(prices[["A"]]), atol=1e-7)
+
+
+def test_an_adjusted_close_of_any_name_brings_its_dividends(prices):
+    whole = prices["A"] * np.where(DAYS < "2023-04", 0.98, 1)
+    frame = pd.DataFrame({"終値": prices["A"], "調整後": whole, "出来高": 100})
+    assert_allclose(read_returns(frame), log_returns(whole.to_frame()))
+
+
+def test_other_columns_do_not_undo_a_crash(prices):
+    close = prices["A"] * np.where(DAYS < "2023-04", 1, 0.5)
+    beside = {
+        "Volume": np.where(DAYS < "2023-04", 1000, 2000),
+        "Market cap in bn": 0.8 * close * np.where(DAYS < "2023-05", 1, 1.1),
+        "Earnings": np.array([0, 1, 3, 2, 4, 1, 2])[DAYS.month],
+    }
+    frame = pd.DataFrame({"Close": close, **beside})
+    assert_allclose(read_returns(frame), log_returns(close.to_frame()))
+
+
+@pytest.mark.parametrize(("code", "unit"), [(-9.99, 1), (-99.9, 1), (-999.99, 1), (-99, 100)])
+def test_codes_for_missing_returns(code, unit, prices):
+    given = unit * prices.pct_change()[1:]
+    given.iloc[10:13, 0] = code
+    check(read_returns(given), log_returns(prices).mask(given == code))
+
+
+def test_only_the_word_log_makes_log_returns(prices):
+    prices.columns = ["Technology", "Logistics"]
+    check(read_returns(prices.pct_change()), log_returns(prices))
 
 
 def test_a_move_over_missing_rows_is_no_split(prices):
@@ -220,6 +275,28 @@ def test_closing_times_stay_and_a_zone_can_be_named(prices):
     check(read_returns(in_berlin, timezone="Asia/Seoul"), log_returns(prices))
     with pytest.raises(InputError, match="write the zone as"):
         read_returns(in_utc, timezone="Seoul")
+
+
+def test_markets_that_open_on_sundays_keep_their_dates(prices):
+    prices.index = DAYS - pd.Timedelta(days=1)
+    midnights, closes = (prices.shift(freq=f"{h}h").tz_localize("Asia/Riyadh") for h in (0, 15))
+    for given in (closes, closes.tz_convert("UTC"), midnights.tz_convert("UTC")):
+        check(read_returns(given), log_returns(prices))
+    with pytest.raises(InputError, match="time zone"):  # or midnight in Tokyo, in UTC
+        read_returns(closes.tz_localize(None))
+    check(read_returns(closes.tz_localize(None), timezone="UTC"), log_returns(prices))
+
+
+def test_a_months_close_stays_in_its_month(prices):
+    prices.index = pd.date_range("2010", periods=len(DAYS), freq="ME")
+    check(read_returns(prices.shift(freq="16h")), log_returns(prices))
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y년 %m월 %d일", "%Y/%m/%d (%a)", "%d de %B de %Y", "2566-%m-%d"]
+)
+def test_dates_as_other_countries_write_them(form, prices):
+    check(read_returns(prices.set_axis(DAYS.strftime(form))), log_returns(prices))
 
 
 @pytest.mark.parametrize("unit", ["s", "ms", "ns"])

@@ -29,6 +29,8 @@ WEIGHTS = {
     "decimal commas": "asset;weight\nSPY;87,500\nBRK.B;\u221225,000\n005930;37,500\n",
     "title and total": "My book\n\nasset,weight\nSPY,0.875\nBRK.B,-0.25\n005930,0.375\nTotal,1\n",
     "bare sum": "asset,weight\nSPY,0.875\nBRK.B,-0.25\n005930,0.375\n,1\n",
+    "from pandas": ",0\nSPY,0.875\nBRK.B,-0.25\n005930,0.375\n",
+    "German": "Titel;Gewicht\nSPY;87,5\nBRK.B;-25\n005930;37,5\nSumme;100\n",
     "no header": "SPY,0.875\nBRK.B,-0.25\n005930,0.375\n",
     "across": "SPY,BRK.B,005930\n0.875,-0.25,0.375\n",
     "holdings": "Name,Price,Weight (%),Side,Ticker\nFund,5,87.5,Long,SPY\nBerkshire,7,25,Short,"
@@ -83,6 +85,7 @@ def test_weights_are_not_rescaled(text, held, save):
         ("asset,weight\nSPY,0.5\nNA,0.3\nBRK.B,tbd", "BRK.B has no number"),
         ("asset,weight\nBRK.B,tbd\nSPY,0.5\nNA,0.3", "BRK.B has no number"),
         ("asset,weight\nSPY,0\nNA,0", "no asset a weight"),
+        ("asset,shares\nSPY,60\nNA,40", "one named weight"),
         ("asset,shares,price\nSPY,5,400\nNA,9,70", "one named weight"),
     ],
 )
@@ -158,6 +161,12 @@ def test_doubtful_rates_name_their_readings():
         read_cash(RATE + 88, DAYS)
     with pytest.raises(InputError, match="several series"):
         read_cash(pd.DataFrame({"DTB3": RATE, "DGS10": RATE + 1}), DAYS)
+
+
+def test_an_index_of_cash_is_no_rate():
+    dates = pd.bdate_range("2023", periods=200)
+    with pytest.raises(InputError, match="prices will not do"):
+        read_cash(pd.Series(1.05 * 1.0002 ** np.arange(200), dates), dates)
 
 
 def test_real_bill_rates(shared):

@@ -25,24 +25,36 @@ def find_bars(numbers: dict[int, Floats], no_close: Collection[int], one_asset: 
     The names rule out the columns in `no_close`. Where all columns are known to describe
     `one_asset`, no high and low are needed to show it.
     """
-    logs = {
-        j: np.log(np.where(values > 0, values, np.nan))
-        for j, values in numbers.items()
-        if (values > 0).sum() >= _FEWEST_ROWS and not (values < 0).any()
-    }
+    logs = {j: positive_logs(values) for j, values in numbers.items() if not (values < 0).any()}
+    logs = {j: values for j, values in logs.items() if np.isfinite(values).sum() > 1}
     if len(logs) < 2:
         return []
-    groups = _between_high_and_low(logs) or ([(list(logs), list(logs))] if one_asset else [])
+    quotes = list(logs) if one_asset else _beside_a_volume(logs)
+    logs = {j: values for j, values in logs.items() if np.isfinite(values).sum() >= _FEWEST_ROWS}
+    if len(logs) < 2:
+        return [] if one_asset or not quotes else [Bars(None, quotes)]
+    quotes = [j for j in quotes if j in logs]
+    groups = _between_high_and_low(logs) or [(quotes, quotes)]
     found = []
     for inner, columns in groups:
         leads = [(_lead(logs[a], logs[b]), a) for a in {*inner} - {*no_close} for b in columns]
         lead, close = min(leads, default=(1.0, -1))
         if lead < _CLEAR_LEAD or (len(inner) > 1 and len({a for _, a in leads}) == 1):
-            adjusted = [j for j in logs if _is_adjusted(logs[j], logs[close])]
+            adjusted = [j for j in logs if is_adjusted(logs[j], logs[close])]
             found.append(Bars((adjusted or [close])[0], columns + adjusted))
         elif len(inner) > 1:
             found.append(Bars(None, columns))
     return found
+
+
+def _beside_a_volume(logs: dict[int, Floats]) -> list[int]:
+    """Return the prices, if they never part by more than a few days' move and have a volume."""
+    prices = [j for j in logs if _size(np.diff(logs[j])) < 0.15]
+    if not 1 < len(prices) < len(logs):
+        return []
+    quotes = np.array([logs[j] for j in prices])
+    has_volume = max(map(np.nanmean, logs.values())) > np.nanmax(quotes) + 3
+    return prices if has_volume and _size(np.ptp(quotes, 0)) < 4 * _size(np.diff(quotes)) else []
 
 
 def _between_high_and_low(logs: dict[int, Floats]) -> list[tuple[list[int], list[int]]]:
@@ -84,14 +96,23 @@ def _lead(first: Floats, second: Floats) -> float:
     return ahead / behind if behind > 0 else 1.0
 
 
-def _is_adjusted(other: Floats, close: Floats) -> bool:
+def is_adjusted(other: Floats, close: Floats) -> bool:
     """An adjusted close moves as the close does, but for a few steps that bring it up to it."""
-    gap = (other - close)[np.isfinite(other - close)]
-    if len(gap) < _FEWEST_ROWS or not gap.any():
+    gap, theirs, own = (other - close)[np.isfinite(other - close)], np.diff(other), np.diff(close)
+    if len(gap) < _FEWEST_ROWS or not in_step(theirs, own):
         return False
-    return bool(
-        -1 < gap[-1] <= 0 and np.median(np.abs(np.diff(gap))) < 0.03 * _size(np.diff(close))
-    )
+    rises = -0.05 < gap[-1] <= 0 and gap.mean() < gap[-1] - 0.05 * _size(own)
+    return bool(rises and not (np.abs(theirs) > np.abs(own) + 0.15).any())
+
+
+def in_step(first: Floats, second: Floats) -> bool:
+    """Tell whether two series of returns are the same on most rows, but for rounding."""
+    gaps = np.abs(first - second)[np.isfinite(first - second)]
+    return len(gaps) > 0 and bool(np.median(gaps) < 0.03 * _size(second))
+
+
+def positive_logs(values: Floats) -> Floats:
+    return np.log(np.where(values > 0, values, np.nan))
 
 
 def _size(values: Floats) -> float:

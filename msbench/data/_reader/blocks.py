@@ -11,7 +11,9 @@ from msbench.data._reader.cells import Kind
 from msbench.data._reader.grids import Grid
 
 _UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]|.*yyyy.*", re.IGNORECASE)
-TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean|count)( \(.*\))?:?", re.IGNORECASE)
+TOTAL = re.compile(
+    r"(?i)((grand |sub-?)?totals?|sum(me)?|gesamt|итого|合[计計]|average|mean|count)( \(.*\))?:?"
+)
 
 
 @dataclass(frozen=True)

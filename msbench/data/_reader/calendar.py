@@ -80,8 +80,7 @@ def _find_dates(table: Table, chosen: str | None) -> tuple[int, pd.DatetimeIndex
     spelled.sort(key=lambda j: -min(len(pd.unique(table.codes[:, j])), len(table.codes) // 100 + 2))
     for column in [table.find(chosen)] if chosen else [*spelled, *named, *every[:3]]:
         if table.kind(column) == Kind.DATE:
-            first_year = pd.Timestamp.today().year - 98
-            return column, table.in_century(column, table.dates(column), first_year)
+            return column, table.dates(column, first_year=pd.Timestamp.today().year - 98)
         if table.kind(column) == Kind.NUMBER:
             if not chosen and (dates := _dates_in_parts(table)) is not None:
                 return column, dates

@@ -40,32 +40,32 @@ _WITH_POINT = re.compile(_GROUPED.format(",") + r"(\.[0-9]+)?")
 _WITH_COMMA = re.compile(_GROUPED.format(".") + r"(,[0-9]+)?")
 
 _MONTH_NAMES = (
-    "january januar januari janvier janv enero ene gennaio gen",
-    "february februar februari février févr febrero febbraio fev",
-    "march märz mär mrz maart mrt mars marzo marts",
+    "january januar januari janvier janv janeiro enero ene gennaio gen",
+    "february februar februari février févr febrero febbraio fevereiro fev",
+    "march märz mär mrz maart mrt mars marzo março marts",
     "april avril avr abril abr aprile",
-    "may mai mei maj mayo maggio mag",
-    "june juni juin junio giugno giu",
-    "july juli juillet juil julio luglio lug",
+    "may mai mei maj mayo maio maggio mag",
+    "june juni juin junio junho giugno giu",
+    "july juli juillet juil julio julho luglio lug",
     "august augustus août agosto ago",
-    "september sept septembre septiembre settembre set",
-    "october oktober okt octobre octubre ottobre ott out",
-    "november novembre noviembre",
-    "december dezember dez décembre déc diciembre dicembre dic",
+    "september sept septembre septiembre settembre setembro set",
+    "october oktober okt octobre octubre ottobre ott outubro out",
+    "november novembre noviembre novembro",
+    "december dezember dez décembre déc diciembre dicembre dezembro dic",
 )
 _MONTHS = {
     name: month
     for month, names in enumerate(_MONTH_NAMES, start=1)
     for name in (names[:3], *names.split())
 }
-_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|\s*\(\D+\)$| del?(?= )")
 _CLOCK = re.compile(
     r"(t|,?\s+)\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m)?\s*([a-z]{1,4})?\s*([+-]\d\d:?(\d\d)?)?$"
 )
 _DATE_PARTS = re.compile(
-    r"([0-9]{1,4}|[^\W\d]{3,9})(?:st|nd|rd|th)?[-/.,\s年]*"
+    r"([0-9]{1,4}|[^\W\d]{3,9})(?:st|nd|rd|th)?[-/.,\s年년]*"
     r"(?:(?<![0-9])|(?![0-9]))([0-9]{1,4}|[^\W\d]{3,9})(?:st|nd|rd|th)?"
-    r"(?:[-/.,\s月]*(?:(?<![0-9])|(?![0-9]))([0-9]{1,4})[日.]?)?"
+    r"(?:[-/.,\s月월]*(?:(?<![0-9])|(?![0-9]))([0-9]{1,4})[日일.]?)?"
 )
 _PERIOD = re.compile(r"([0-9]{4})[-\s]?(?:q([1-4])|m(0?[1-9]|1[0-2]))")
 
@@ -155,10 +155,10 @@ def date_parts(word: str) -> tuple[str, ...]:
     return parts
 
 
-def read_date(word: str, order: DateOrder) -> date | None:
+def read_date(word: str, order: DateOrder, first_year: int = 1969) -> date | None:
     """Return a date, or None. `order` settles only what the spelling leaves open.
 
-    A month or a quarter stands for its last day.
+    A month or a quarter stands for its last day. Years of two digits count from `first_year`.
 
     >>> [str(read_date(word, "day-first")) for word in ("1/2/03", "Feb 1, 2003", "2003-02")]
     ['2003-02-01', '2003-02-01', '2003-02-28']
@@ -178,7 +178,8 @@ def read_date(word: str, order: DateOrder) -> date | None:
     else:
         month, day, year = parts
     try:
-        full_year = int(year) + (0 if len(year) > 2 else 2000 if int(year) < 69 else 1900)
+        full_year = int(year) if len(year) > 2 else first_year + (int(year) - first_year) % 100
+        full_year -= 543 if 2500 < full_year < 2700 else 0  # Thailand's Buddhist era
         number = _MONTHS.get(month) or int(month)
         found = date(full_year, number, int(day) if day else monthrange(full_year, number)[1])
     except ValueError:

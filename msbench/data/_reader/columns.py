@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from msbench._text import some
-from msbench.data._reader.bars import Bars
+from msbench.data._reader.bars import Bars, in_step, positive_logs
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.fields import (
     Field,
@@ -44,6 +46,9 @@ def choose_columns(
     pairs = _fields_and_assets(names)
     if len(pairs) > len(names) / 2 and any(field <= Field.RAW for field, _ in pairs.values()):
         return _choose_for_each_asset(table, names, pairs, chosen)
+    pairs = {} if is_long or keep_extras else _unknown_fields(table, names)
+    if pairs and (chosen or not find_bars()):
+        return _choose_for_each_asset(table, names, pairs, chosen)
 
     fields = {j: field for j, name in names.items() if (field := field_of(name)) is not None}
     if not is_long and len(names) > 1 and Field.VOLUME not in fields.values():
@@ -53,6 +58,8 @@ def choose_columns(
     are_fields = len(fields) + is_long > 1 and (
         len(fields) == len(names) or any(j in plain for j in readable)
     )
+    if not (are_fields or keep_extras) and (lone := [j for j in readable if j in plain]):
+        are_fields = any(_describes(table, j, lone[0]) for j in names if j != lone[0])
     volumes = [j for j, field in (fields if are_fields else plain).items() if field == Field.VOLUME]
     best = min(readable, key=lambda j: fields[j]) if are_fields and readable else None
     bars = find_bars() if best is None or keep_extras else []
@@ -75,18 +82,12 @@ def choose_columns(
         return Choice(values, {name: volumes[0]} if volumes else {}, table.names[best])
 
     if not keep_extras:
-        volumes += [
-            j for j in pairs if pairs[j][0] == Field.VOLUME and "volume" in squash(names[j])
-        ]
+        volumes += [j for j in names if re.search(r"(?i)(\b|_)volume(\b|_)", names[j])]
         names = {j: name for j, name in names.items() if j not in volumes}
         if not names:
             raise InputError(f"{table.path} holds volumes but no prices.")
     if bars or (are_fields and len(plain) > 1) or (is_long and len(names) > 1):
-        raise Doubt(
-            f"{table.path} has no column that is plainly the closing price; name the one to read "
-            f"with {argument('value_column')}: {some(names.values())}.",
-            value_column=next(iter(names.values())),
-        )
+        raise _which_column(table, list(names.values()))
     if len(names) == 1:
         ((column, header),) = names.items()
         name = label if is_generic(header) else header
@@ -97,12 +98,43 @@ def choose_columns(
     return Choice({name: j for j, name in names.items()})
 
 
+def _which_column(table: Table, names: list[str]) -> Doubt:
+    return Doubt(
+        f"{table.path} has no column that is plainly the closing price; name the one to read "
+        f"with {argument('value_column')}: {some(names)}.",
+        value_column=names[0],
+    )
+
+
+def _describes(table: Table, column: int, prices: int, or_still: bool = True) -> bool:
+    """Tell whether a column follows some prices at another level, or rests as a factor does."""
+    other, own = (positive_logs(table.numbers(j)) for j in (column, prices))
+    follows = in_step(np.diff(other), np.diff(own)) and (np.abs(other - own) > 0.01).mean() > 0.2
+    return follows or (or_still and 0.9 < (np.diff(other) == 0).mean() < 1)
+
+
+def _unknown_fields(table: Table, names: dict[int, str]) -> dict[int, tuple[Field, str]]:
+    """Split names such as `A - x`, `A - y`, `B - x`, `B - y`, if an asset's columns move as one."""
+    parts = {j: re.split(" - |[_:|]", name, maxsplit=1) for j, name in names.items()}
+    if not all(len(each) == 2 for each in parts.values()):
+        return {}
+    assets, fields = map(set, zip(*parts.values(), strict=True))
+    if len(assets) * len(fields) != len(names) or len(assets) < 2:
+        return {}
+    first, *others = (j for j in names if parts[j][0] == min(assets))
+    is_one = any(_describes(table, j, first, or_still=False) for j in others)
+    return {j: (Field.OTHER, asset) for j, (asset, _) in parts.items() if is_one}
+
+
 def _fields_and_assets(names: dict[int, str]) -> dict[int, tuple[Field, str]]:
     """Split names such as `Close SPY`. What every asset has beside its known fields is a field."""
     pairs = {j: pair for j, name in names.items() if (pair := split_field(name))}
     assets = {asset for field, asset in pairs.values() if field <= Field.RAW}
     if not assets or (len(assets) == 1 and len(pairs) == 1):
         return pairs
+    # Open Text is no opening price where no other asset has one.
+    shared = {field for field, asset in pairs.values() if asset in assets}
+    pairs = {j: pair for j, pair in pairs.items() if pair[0] in shared}
     first, columns = min(assets), {name: j for j, name in names.items()}
     for name in (name for j, name in names.items() if j not in pairs and first in name):
         alike = {columns.get(name.replace(first, asset, 1), -1): asset for asset in assets}
@@ -126,6 +158,8 @@ def _choose_for_each_asset(
     else:
         readable = [j for j in pairs if pairs[j][0] <= Field.RAW]
         readable += [j for j in names if j not in pairs and field_of(names[j]) is None]
+    if not readable:
+        raise _which_column(table, list(dict.fromkeys(words.values())))
     columns: dict[str, list[tuple[bool, Field, int]]] = {}
     for j in readable:
         field, asset = pairs.get(j, (Field.PRICE, table.names[j]))

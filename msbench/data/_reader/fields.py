@@ -56,11 +56,12 @@ _ASSETS = (
 )
 _RATE = re.compile(
     r"(?i:(?<!high.)(?<!dividend.)\byields?\b|\bspreads?\b|\b(yld|ytm|sofr|sonia|euribor|libor)"
-    r"|(interest|policy|bank|swap|funds|bill|repo|mortgage|free) rate"
-    r"|^(us ?)?\d\d? ?(y|yr|years?|mo|months?)$)"
-    # FRED's and Yahoo's codes
-    r"|^((DGS|GS|DTB|DFII|MORTGAGE)\d\d?(MO|WK|US)?|TB\dMS|T\d+Y(\d+[YM]|IE|FF)|(BAA|AAA)10Y"
-    r"|DFF|EFFR|FEDFUNDS|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|\^(IRX|FVX|TNX|TYX))$"
+    r"|(interest|policy|bank|swap|funds|bill|repo|mortgage|free) rate|zins(en|satz)?\b|利率|利回り"
+    r"|^(taux|rendite) \d|^([a-z.]{1,12} ?){0,2}\d\d?[- ]?(y|yr|years?|mo|months?)"
+    r"(t=\w+| (treasury|bund|gilt|index))?$)"
+    # Codes of FRED, Yahoo and Bloomberg
+    r"|^((DGS|GS|DTB|DFII|MORTGAGE)\d\d?(MO|WK|US)?|TB\dMS|T\d+Y(\d+[YM]|IE|FF)|DFF|EFFR|FEDFUNDS"
+    r"|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|IR\w+[MQ]156N|\^(IRX|FVX|TNX|TYX)|G[A-Z]{3}\d\d? Index)$"
 )
 
 
@@ -119,6 +120,8 @@ def names_rate(name: str) -> bool:
 
     >>> [names_rate(name) for name in ("DGS10", "10 Yr", "Bund yield", "High Yield", "FX rate")]
     [True, True, True, False, False]
+    >>> [names_rate(name) for name in ("DE10YT=RR", "Germany 10Y", "Treasury 7-10Y", "3M")]
+    [True, True, False, False]
     """
     return bool(_RATE.search(name.replace("_", " ")))
 

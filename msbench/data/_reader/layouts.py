@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from msbench._arrays import Floats
 from msbench._options import ReadOptions
 from msbench._text import count, fold, some
 from msbench.data._reader.adjustments import adjusted
@@ -19,8 +20,8 @@ from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import Table
 from msbench.errors import Caution, InputError, argument
 
-_MISSING_CODES = [-99.99, -999, -9999]
-_CRSP_CODES = [-44, -55, -66, -77, -88, -99]
+_NINES = [-99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, -999999]
+_CRSP_CODES = [-9.99, -44, -55, -66, -77, -88, -99]
 _UNADJUSTED = (Field.CLOSE, Field.PRICE, Field.RAW, None)
 _BAR_ROWS, _MOST_BAR_COLUMNS = 250, 200
 
@@ -71,18 +72,17 @@ def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool)
             f"{table.path} has a row for each date and {table.names[who]}; name the column to "
             f"read with {argument('value_column')}: {some(table.names[j] for j in numeric)}."
         )
-    frame = _arrange(table, choice.values, dates, who, table.notes)
-    if field_of(choice.field) == Field.RAW:
-        frame = frame.abs()  # CRSP's minus sign marks a quote midpoint
-    frame = _without_codes(frame, table)
+    values = {name: table.numbers(j) for name, j in choice.values.items()}
     name, column = next(iter(choice.values.items()))
+    if field_of(choice.field) == Field.RAW:  # CRSP's minus sign marks a quote midpoint
+        values = {name: np.abs(numbers) for name, numbers in values.items()}
     is_price = choice.field == table.names[column] and field_of(choice.field) in _UNADJUSTED
-    if is_price and not value_column:
-        quiet, own = replace(table, notes=[]), [name] if who is None else frame.columns
-        arrange = {j: partial(_arrange, quiet, {name: j}, dates, who, []) for j in numeric}
-        del arrange[column]
-        frame = pd.concat([adjusted(table, frame[own], arrange), frame.drop(columns=own)], axis=1)
-    volume = _arrange(table, choice.volumes, dates, who, []) if choice.volumes else None
+    if is_price and not value_column and (beside := [j for j in numeric if j != column]):
+        assets = np.zeros(len(dates), int) if who is None else table.codes[:, who]
+        values[name] = adjusted(table, values[name], beside, dates, assets)
+    frame = _without_codes(_arrange(table, values, dates, who, table.notes), table)
+    volumes = {name: table.numbers(j) for name, j in choice.volumes.items()}
+    volume = _arrange(table, volumes, dates, who, []) if volumes else None
     percent = table.vocabulary.percent[table.codes[:, list(choice.values.values())]].any()
     return DatedValues(table.path.name, frame, volume, choice.field, bool(percent), table.notes)
 
@@ -90,12 +90,11 @@ def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool)
 def _without_codes(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     """Blank the numbers that stand for a missing value."""
     values = frame.to_numpy()
-    low = values[values < -1]
-    is_code = np.isin(low, _MISSING_CODES)
-    # CRSP's codes could be losses in percent, but not where nothing else falls below -1.
-    if np.isin(low, _MISSING_CODES + _CRSP_CODES).all():
-        is_code[:] = True
-    if not len(codes := np.unique(low[is_code])):
+    low, uses = np.unique(values[values < -1], return_counts=True)
+    # CRSP's codes could be losses in percent, but not alone below -1, nor again and again.
+    worst = low[~np.isin(low, _NINES + _CRSP_CODES)].min(initial=0)
+    is_crsp = np.isin(low, _CRSP_CODES) & ((worst == 0) | (uses > 2) & (low < worst))
+    if not len(codes := low[is_crsp | np.isin(low, _NINES)]):
         return frame
     table.notes.append(f"{table.path.name}: read {some(f'{c:g}' for c in codes)} as missing.")
     return frame.mask(frame.isin(codes))
@@ -152,12 +151,12 @@ def _bars(table: Table, numeric: list[int], dates: pd.DatetimeIndex, who: int | 
 
 def _arrange(
     table: Table,
-    columns: dict[str, int],
+    columns: dict[str, Floats],
     dates: pd.DatetimeIndex,
     who: int | None,
     notes: list[str],
 ) -> pd.DataFrame:
-    numbers = np.column_stack([table.numbers(j) for j in columns.values()])
+    numbers = np.column_stack(list(columns.values()))
     if who is None:
         frame = pd.DataFrame(numbers, index=dates, columns=list(columns))
         return merge_repeats(frame, str(table.path.name), notes).sort_index()

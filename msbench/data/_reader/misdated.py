@@ -6,55 +6,50 @@ import numpy as np
 import pandas as pd
 
 from msbench._text import count
+from msbench.data._reader.cells import Kind
 from msbench.data._reader.table import Doubt, Table
 from msbench.errors import Caution, InputError, argument
 
-_CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
-
-
-def _clocks(table: Table, column: int) -> tuple[pd.TimedeltaIndex, pd.TimedeltaIndex]:
-    """Return each row's time of day and its offset from UTC, 0 where they are not written."""
-    positions, distinct = pd.factorize(table.codes[:, column])
-    parts = table.vocabulary.words.take(distinct).str.extract(_CLOCK)
-    hour, minute, hours, minutes = parts[[0, 1, 3, 4]].fillna("0").astype(int).to_numpy().T
-    offset = np.where(parts[2].isin(["-"]), -1, 1) * (60 * hours + minutes)
-    both = ((60 * hour + minute) % 1440, offset)
-    clocks, offsets = (pd.to_timedelta(each[positions], unit="min").as_unit("us") for each in both)
-    return clocks, offsets
+_CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
 
 
 def local_dates(
     table: Table, column: int, stamps: pd.DatetimeIndex, zone: str | None
 ) -> pd.DatetimeIndex:
     """Put each bar on its exchange's date. East of Greenwich, midnight is the day before in UTC."""
-    clocks, offsets = _clocks(table, column)
-    dates, stamps = stamps.normalize(), stamps + clocks
+    positions, distinct = pd.factorize(table.codes[:, column])
+    parts = table.vocabulary.words.take(distinct).str.extract(_CLOCK)
+    hour, minute, hours, minutes = parts[[0, 1, 4, 5]].fillna("0").astype(int).to_numpy().T
+    offsets = np.where(parts[3].isin(["-"]), -1, 1) * (60 * hours + minutes)
+    dates = stamps.normalize()
+    stamps += ((60 * hour + minute) % 1440)[positions].astype("timedelta64[m]")
+    in_utc = stamps - offsets[positions].astype("timedelta64[m]")
     if zone is not None:
         try:
-            local = (
-                (stamps - offsets).tz_localize("UTC").tz_convert(ZoneInfo(zone)).tz_localize(None)
-            )
+            local = in_utc.tz_localize("UTC").tz_convert(ZoneInfo(zone)).tz_localize(None)
         except (KeyError, ValueError, OSError):
             raise InputError(
                 f"{argument('timezone', zone)}: write the zone as Asia/Tokyo or UTC."
             ) from None
         return dates.where(stamps == dates, local.normalize())
-    # The bars of such a time of day come from Sunday to Thursday, or on the eve of each month.
-    halves = np.asarray((stamps - dates) / pd.Timedelta(minutes=30))
+    states_zone = parts[[2, 3]].notna().any(axis=None)
+    is_utc = table.kind(column) == Kind.NUMBER or (states_zone and not offsets.any())
+    halves = np.asarray((in_utc - in_utc.normalize()) / pd.Timedelta(minutes=30))
     early = np.zeros(len(dates), bool)
-    for half in np.intersect1d(halves, range(20, 48)):
+    # Markets that open on Sundays close before 13:00 UTC, and at 11:00 it is midnight in Auckland.
+    for half in np.intersect1d(halves[stamps != dates], range(22 if 22 in halves else 26, 48)):
+        # Bars at such a midnight come on Sundays but not on Fridays, or on the eve of each month.
         own = dates[halves == half].unique()
-        # Summer time moves the bars by an hour.
-        sundays = (dates[np.isin(halves - half, (-2, 0, 2))].unique().day_of_week == 6).sum()
-        ends_on_thursday = sundays > 1 and own.day_of_week.isin([4, 5]).mean() < 0.05
-        if ends_on_thursday or (len(own) > 5 and own.is_month_end.all()):
+        around = dates[np.isin(halves - half, (-2, 0, 2))].unique()  # with summer time
+        skips_fridays = (around.day_of_week == 6).sum() > 1 and (own.day_of_week == 4).mean() < 0.05
+        if skips_fridays or (is_utc and len(own) > 5 and own.is_month_end.all()):
             early |= halves == half
-    if offsets[early].asi8.any():  # some exchanges do trade from Sunday to Thursday
+    if not is_utc and (stamps[early].hour < 18).any():  # or a close, in local time
         example = table.cell(int(early.argmax()), column)
         raise Doubt(
             f"{table.path}: rows such as {example} may belong to the "
             f"next day in their exchange's time zone; name the zone, or the most eastern one, as "
-            f"in {argument('timezone', 'Asia/Tokyo')}.",
+            f"in {argument('timezone', 'Asia/Tokyo')}; {argument('timezone', 'UTC')} keeps them.",
             timezone="Asia/Tokyo",
         )
     if early.any():

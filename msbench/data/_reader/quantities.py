@@ -1,5 +1,7 @@
 """Tells prices from returns, percent from decimals, and days from months."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -68,7 +70,9 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         if set(votes.index) == {"prices"} and not said_returns and len(panel.values) >= 30:
             winner = "signed levels"  # yields
     elif votes.empty:
-        winner = "prices"
+        winner = (
+            "returns" if len(panel.values) == 1 and (panel.values < 0).any(axis=None) else "prices"
+        )
     elif votes.get("volumes", 0) > 0.8 * votes.sum():
         return "volumes"
     else:
@@ -96,13 +100,14 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         )
     odd |= looks == "labels"
     if odd.any() and not odd.all():
-        named = [f"{name} ({like})" for name, like in looks[odd].items()]
-        panel.notes.append(
-            Caution(f"{panel.source}: left out what does not look like {winner}: {some(named)}.")
-        )
+        named = some(f"{name} ({like})" for name, like in looks[odd].items())
+        note = f"{panel.source}: left out what does not look like {winner}: {named}."
+        panel.notes.append(note if (looks[odd] == "volumes").all() else Caution(note))
         panel.values = panel.values.loc[:, ~odd]
     labels = [panel.field] if panel.field else panel.values.columns
-    is_log = all("log" in label.lower() for label in labels)
+    is_log = all(
+        re.search("(?<![a-z])log(?![a-z])|logret|logarithm", label.lower()) for label in labels
+    )
     return "log-returns" if winner == "returns" and is_log else winner
 
 

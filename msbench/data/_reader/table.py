@@ -15,7 +15,8 @@ from msbench._arrays import Floats, Indices
 from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._text import count, match_name, some
 from msbench.data._reader.blocks import Block, find_blocks
-from msbench.data._reader.cells import Kind, Vocabulary, date_parts, read_date
+from msbench.data._reader.cells import Kind, Vocabulary, read_date
+from msbench.data._reader.fields import names_dates
 from msbench.data._reader.files import Source, path_of, read_grids
 from msbench.data._reader.grids import Grid
 from msbench.errors import Caution, InputError, argument
@@ -131,14 +132,14 @@ class Table:
         codes = self.codes[:, numeric]
         return _evident_mark(self.vocabulary.point[codes], self.vocabulary.comma[codes])
 
-    def dates(self, column: int) -> pd.DatetimeIndex:
-        """Return a column's dates, NaT where a cell holds none."""
+    def dates(self, column: int, first_year: int = 1969) -> pd.DatetimeIndex:
+        """Return a column's dates, NaT where a cell holds none. `read_date` has the details."""
         orders = [self.date_order] if self.date_order else self._orders_that_fit(column)
-        readings = [self._read_dates(column, order) for order in orders]
+        readings = [self._read_dates(column, order, first_year) for order in orders]
         if len(readings) > 1 and not readings[0].equals(readings[1]):
             for other in range(len(self.names)):
                 if self.kind(other) == Kind.DATE and len(fit := self._orders_that_fit(other)) == 1:
-                    return self._read_dates(column, fit[0])
+                    return self._read_dates(column, fit[0], first_year)
             row = int(np.argmax(readings[0].asi8 != readings[1].asi8))
             raise Doubt(
                 f"{self.path}: {self.cell(row, column)} could be {readings[0][row]:%d %B %Y} or "
@@ -147,17 +148,6 @@ class Table:
                 date_order=orders[0],
             )
         return readings[0]
-
-    def in_century(self, column: int, dates: pd.DatetimeIndex, first: int) -> pd.DatetimeIndex:
-        """Move the dates whose years have two digits into the hundred years from `first`."""
-        positions, distinct = pd.factorize(self.codes[:, column])
-        words = self.vocabulary.words.take(distinct).tolist()
-        digits = ([len(part) for part in date_parts(word) if part.isdigit()] for word in words)
-        is_short = np.array([4 not in lengths for lengths in digits])
-        for years, outside in ((100, dates.year < first), (-100, dates.year >= first + 100)):
-            if (moved := is_short[positions] & outside).any():
-                dates = dates.where(~moved, dates + pd.DateOffset(years=years))
-        return dates
 
     def _orders_that_fit(self, column: int) -> list[DateOrder]:
         day, month, year = get_args(DateOrder)
@@ -170,15 +160,11 @@ class Table:
                 return [year]
         return [order for order in (day, month) if known[order] == max(known[day], known[month])]
 
-    def _read_dates(self, column: int, order: DateOrder) -> pd.DatetimeIndex:
+    def _read_dates(self, column: int, order: DateOrder, first: int = 1969) -> pd.DatetimeIndex:
         positions, distinct = pd.factorize(self.codes[:, column])
-        dates = [read_date(word, order) for word in self.vocabulary.words.take(distinct).tolist()]
-        days = np.array([day.toordinal() - _EPOCH if day else _NO_DATE for day in dates])
-        return pd.DatetimeIndex(days.astype("datetime64[D]").astype("datetime64[us]")[positions])
-
-
-_EPOCH = pd.Timestamp(0).toordinal()
-_NO_DATE = np.iinfo(np.int64).min
+        words = self.vocabulary.words.take(distinct).tolist()
+        dates = [read_date(word, order, first) for word in words]
+        return pd.DatetimeIndex(np.array(dates, "datetime64[us]")[positions])
 
 
 def is_sorted(dates: pd.DatetimeIndex) -> bool:
@@ -230,7 +216,7 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
         )
     overlong = used[:, block.header_length :].any(axis=1)
     if overlong.any():
-        if (grid.lengths[block.rows] != block.header_length + 1).any() or _names_dates(names[0]):
+        if (grid.lengths[block.rows] != block.header_length + 1).any() or names_dates(names[0]):
             row = block.rows[overlong.argmax()]
             raise InputError(
                 f"{path}: row {row + 1} has {grid.lengths[row]} cells and the header has "
@@ -260,7 +246,3 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
             f"headings (row {some(block.skipped + 1)})."
         )
     return table
-
-
-def _names_dates(name: str) -> bool:
-    return "dat" in name.lower()
