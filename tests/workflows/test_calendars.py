@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data.cleaning import clean, clean_causally
 from msbench.data.returns import read_history
+from msbench.tasks.states import TASK
 from msbench.workflows.discover import discover
-from tests.data.calendars import random_book
+from tests.data.calendars import random_book, walk
 from tests.workflows.prices import load, market, prices_of, save
 
 BOOKS = Path(__file__).parent / "books"
@@ -57,6 +58,34 @@ def test_a_graph_is_that_of_the_right_returns(cli, tmp_path, name):
 
     right = edges(f"{name}.expected.csv", "--kind", "log-returns")
     pd.testing.assert_frame_equal(edges(f"{name}.csv"), right, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["weekends_filled", "stocks_and_coin", "pence_most_assets"])
+def test_a_scenario_gets_the_right_returns(name):
+    sample = TASK.generators["file"].make(np.random.default_rng(0), path=BOOKS / f"{name}.csv")
+    right = pd.read_csv(BOOKS / f"{name}.expected.csv", index_col=0)
+    assert_allclose(sample.observed.returns, right, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "table"),
+    [
+        ("backtest", ("--method", "jump", "--warm-up-years", 1), "summary.csv"),
+        ("risk", ("--method", "ewma"), "risk.csv"),
+    ],
+)
+def test_weekends_and_pence_change_no_figure(cli, tmp_path, command, options, table):
+    days = pd.date_range("2020-01-01", RETURNS.index[-1], name="date")
+    right = prices_of(RETURNS).assign(COIN=(coin := walk(days, np.random.default_rng(0))))
+    messy = right.reindex(days).ffill().assign(COIN=coin)
+    messy.iloc[450:, 0] /= 100
+
+    def figures(prices):
+        out = tmp_path / "out"
+        cli(command, save(prices, tmp_path / "p.csv"), "--out", out, "--no-report", *options)
+        return pd.read_csv(out / table)
+
+    pd.testing.assert_frame_equal(figures(messy), figures(right), atol=1e-6)
 
 
 def test_assets_padded_after_their_end_are_named_and_take_no_state(run):
