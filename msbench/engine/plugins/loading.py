@@ -36,7 +36,8 @@ class Named:
         try:
             module = import_module(self.module)
         except (Exception, SystemExit) as error:
-            absent = isinstance(error, ModuleNotFoundError) and error.name == self.where
+            top = self.module.partition(".")[0]
+            absent = isinstance(error, ModuleNotFoundError) and error.name == top
             hint = " Install it, or name a file as path/to/file.py:name." if absent else ""
             raise InputError(
                 f"cannot import {self.where}: {type(error).__name__}: {error}.{hint}"

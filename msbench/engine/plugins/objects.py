@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, lru_cache
+from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -72,9 +73,9 @@ class Pickler(cloudpickle.Pickler):
         reduced = _reduce(obj) or super().reducer_override(obj)
         module = getattr(obj, "__module__", None) if callable(obj) else None
         name = getattr(obj, "__name__", "") if module else ""
-        if isinstance(obj, CodeType):
+        if isinstance(obj, FunctionType) and reduced is not NotImplemented:
             self.imports.update(_imports(obj))
-        elif isinstance(obj, ModuleType):
+        if isinstance(obj, ModuleType):
             self.imports.add(obj.__name__)
         elif module and reduced is NotImplemented and hasattr(obj, "__qualname__"):
             self.imports.add(module)
@@ -83,13 +84,20 @@ class Pickler(cloudpickle.Pickler):
         return reduced
 
 
-def _imports(code: CodeType) -> Iterator[str]:
-    module = ""
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "IMPORT_NAME":
-            yield (module := instruction.argval)
-        elif instruction.opname == "IMPORT_FROM":
-            yield f"{module}.{instruction.argval}"
+def _steps(code: CodeType) -> Iterator[dis.Instruction]:
+    """Yield the instructions of code, and of the functions and classes defined in it."""
+    yield from (step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG")
+    for constant in code.co_consts:
+        yield from _steps(constant) if isinstance(constant, CodeType) else ()
+
+
+def _imports(function: FunctionType) -> Iterator[str]:
+    steps = list(_steps(function.__code__))
+    for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            name = "." * level.argval + step.argval
+            yield (module := resolve_name(name, function.__globals__.get("__package__")))
+            yield from (f"{module}.{member}" for member in members.argval or ())
 
 
 @contextmanager
@@ -196,17 +204,10 @@ def _instructions(code: CodeType) -> list[Any]:
     return [counts, code.co_varnames, handlers, *((step.opname, operand(step)) for step in steps)]
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    for step in dis.get_instructions(code):
-        if step.opname.endswith(("_GLOBAL", "LOAD_NAME")):
-            yield step.argval
-        elif isinstance(step.argval, CodeType):
-            yield from _global_names(step.argval)
-
-
 def _of_function(function: FunctionType) -> dict[str, Any]:
     code, scope = function.__code__, function.__globals__
-    variables = {name: scope[name] for name in _global_names(code) if name in scope}
+    names = [step.argval for step in _steps(code) if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))]
+    variables = {name: scope[name] for name in names if name in scope}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # It is not yet assigned.
             variables[name] = cell.cell_contents
