@@ -1,9 +1,11 @@
 """Statistics over a cube of the published grid."""
 
+import numpy as np
+
 from msbench import analysis
 
 from .common import one_thread
-from .made_up import study
+from .made_up import dated_cube, study
 
 
 class Statistics:
@@ -25,3 +27,18 @@ class Statistics:
 
     def time_compare(self, seeds):
         analysis.compare(self.cube, self.cube)
+
+
+class Days:
+    """Ten forecasters on eight histories."""
+
+    params = [500, 5000]
+    param_names = ["days"]
+
+    def setup(self, days):
+        one_thread()
+        daily = np.random.default_rng(0).normal(size=(1, 8, 10, days))
+        self.cube = dated_cube(daily, list("abcdefghij"), {"dataset": list("stuvwxyz")})
+
+    def time_leaderboard(self, days):
+        self.cube.msbench.leaderboard()

@@ -91,7 +91,8 @@ def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
 
     This is the range statistic of Hansen, Lunde and Nason (2011). `losses` are the methods' means,
     and `errors` has a row of their errors for each resample. Each pair's t statistic is first put
-    on the normal scale, for the degrees of `freedom` that its standard error has.
+    on the normal scale, for the degrees of `freedom` that its standard error has. No p-value is
+    below that of the widest pair's own t test.
     """
     spread = np.array([np.sqrt(((errors - own[:, None]) ** 2).mean(axis=0)) for own in errors.T])
     spread = np.maximum(spread, np.finfo(float).tiny ** 0.5)
@@ -109,7 +110,9 @@ def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
         method, rest = order[step], order[step + 1 :]
         gaps = abs(errors[:, rest] - errors[:, [method]]) / spread[method, rest]
         ranges = np.maximum(ranges, gaps.max(axis=1))
-        p[step] = np.mean(ranges >= z[method, rest].max())
+        # Resamples are lopsided when one day makes the whole gap, and would call that day proof.
+        largest = z[method, rest].max()
+        p[step] = max(np.mean(ranges >= largest), 2 * special.ndtr(-largest))
     return np.maximum.accumulate(p)[np.argsort(order)]
 
 

@@ -17,15 +17,18 @@ from msbench._arrays import Floats
 from msbench._numerics.resampling import block_freedom
 from msbench.errors import InputError
 
-_LUMP = 0.01  # scores this close to each other, or to an end of their range, are the same outcome
 FEW_SEEDS = 5
 
 
 class Bounds(NamedTuple):
-    """The least and the most that a metric can be."""
+    """The least and the most that a metric can be.
+
+    Values within `lump` of the width of each other, or of an end, are the same outcome.
+    """
 
     low: float = -np.inf
     high: float = np.inf
+    lump: float = 0.0
 
     @property
     def floor(self) -> float:
@@ -35,7 +38,7 @@ class Bounds(NamedTuple):
     @property
     def width(self) -> float:
         """The distance from the floor to the top, or NaN if there is no end to it."""
-        return self.high - self.floor if np.isfinite([*self]).all() else np.nan
+        return self.high - self.floor if np.isfinite(self.high - self.low) else np.nan
 
 
 @dataclass(frozen=True)
@@ -248,7 +251,7 @@ def _unseen_share(fit: xr.Dataset, level: float) -> xr.DataArray:
 
 
 def _is(values: xr.DataArray, outcome: float, bounds: Bounds) -> xr.DataArray:
-    return (abs(values - outcome) <= _LUMP * bounds.width).where(values.notnull())
+    return (abs(values - outcome) <= bounds.lump * bounds.width).where(values.notnull())
 
 
 def _positive(values: Any) -> xr.DataArray:

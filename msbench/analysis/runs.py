@@ -177,7 +177,7 @@ def metrics(cube: xr.Dataset) -> list[str]:
     """Return the metrics' names, the headline first and `seconds` last."""
     names = [str(name) for name in cube.data_vars if name not in lookups.BOOKKEEPING]
     names = [name for name in names if set(cube[name].dims) == set(cube["status"].dims)]
-    headline = Attributes.read(cube.attrs).headline
+    headline = cube.attrs.get("headline")
     return sorted(names, key=lambda name: (name != headline, name == "seconds"))
 
 

@@ -25,6 +25,7 @@ from msbench.errors import InputError, unknown
 
 Failed = Literal["worst", "drop"] | float
 Pool = Literal["auto", "mean", "rank", "share"]
+_LUMP = 0.01
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class Scores:
 def bounds_of(cube: xr.Dataset, metric: str) -> Bounds:
     declared = cube[metric].attrs
     low = declared.get("lower_bound", 0 if metric == "seconds" else -np.inf)
-    return Bounds(float(low), float(declared.get("upper_bound", np.inf)))
+    # A small error or rate is an ordinary value; only a score that is near perfect hides misses.
+    lump = _LUMP if runs.direction(cube, metric) > 0 else 0.0
+    return Bounds(float(low), float(declared.get("upper_bound", np.inf)), lump)
 
 
 def scores(
@@ -152,7 +155,10 @@ def pooled_scores(cube: xr.Dataset, scored: Scores, pool: Pool, labels: list[str
 def has_one_scale(cube: xr.Dataset, metric: str) -> bool:
     """Say if a gap means the same in any data set: in a bounded score, or a daily log score."""
     bounds = bounds_of(cube, metric)
-    return bounds.width > 0 or (bounds == Bounds() and runs.daily_name(cube, metric) is not None)
+    is_free = np.isinf([bounds.low, bounds.high]).all()
+    # A selection may have left the daily values behind.
+    dated = {*cube.data_vars, *Attributes.read(cube.attrs).identity.daily}
+    return bounds.width > 0 or bool(is_free and f"daily_{metric}" in dated)
 
 
 def as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
@@ -174,7 +180,7 @@ def as_shares(
     if ceiling is None:
         raise InputError(
             "this selection has no `ceiling`, as no algorithm in it is told the truth; "
-            "name one with ceiling=LABEL."
+            "share_of_ceiling takes any other as ceiling=LABEL."
         )
     runs.check_labels(cube, [ceiling])
     best = replace(scored.counted, values=scored.finished).of(ceiling)

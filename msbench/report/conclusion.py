@@ -154,9 +154,11 @@ def _cost(view: CubeView) -> str:
     ]
     if not quicker.empty:
         label, row = quicker.index[-1], quicker.iloc[-1]
+        score = f"{'a mean rank of ' * view.by_rank}{number(row['mean'])}"
+        if view.gains is not None:
+            score = f"a gain of {number(view.gains.at[label, 'difference'])}"
         text += (
-            f" The best choice in under half that time is {label}, which reaches "
-            f"{'a mean rank of ' * view.by_rank}{number(row['mean'])} in "
+            f" The best choice in under half that time is {label}, which reaches {score} in "
             f"{duration(row['seconds'])}."
         )
     return text

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from msbench._text import count, duration, listed, number
 from msbench.analysis import means, published, runs, timing
@@ -110,24 +109,34 @@ def _sweeps(page: Page, view: CubeView, charts: Charts) -> None:
 
 
 def _other_metrics(page: Page, view: CubeView) -> None:
-    names = [name for name in view.metric_means if name != view.metric]
+    names = [name for name in view.metric_means if name not in (view.metric, standings.OWN_FILTER)]
     if not names:
         return
-    titles = {name: runs.long_name(view.cube, name) for name in names}
-    formats = dict.fromkeys(titles.values(), number)
     order = view.board.index if view.metric else view.counts.index
-    table = pd.DataFrame({title: view.metric_means[name] for name, title in titles.items()})
+    table = pd.DataFrame(_metric_column(view, name, []) for name in names).T.loc[order]
     page.section("Other metrics" if view.metric else "Metrics").table(
-        with_counts(table.loc[order], view.counts).rename_axis("Algorithm"),
+        with_counts(table, view.counts).rename_axis("Algorithm"),
         f"Means of the finished runs alone{', over all data sets' * bool(view.datasets)}.",
-        formats=formats,
+        formats=dict.fromkeys(table, number),
         colours=view.colours,
     )
     if view.datasets:
-        each = {t: means.finished_mean(view.cube, n, "dataset") for n, t in titles.items()}
-        table = xr.Dataset(each).sel(algorithm=order).to_dataframe(["dataset", "algorithm"])
-        table = table.dropna(how="all").rename_axis(["Data set", "Algorithm"])
-        page.table(table, formats=formats, folded="By data set")
+        table = pd.concat([_metric_column(view, name, ["dataset"]) for name in names], axis=1)
+        table = table.loc[view.datasets, order, :].dropna(how="all")
+        table = table.rename_axis(["Data set", "Algorithm"])
+        page.table(table, formats=dict.fromkeys(table, number), folded="By data set")
+
+
+def _metric_column(view: CubeView, name: str, by: list[str]) -> pd.Series:
+    """Return a metric's means under its title. Several p-values have no useful mean."""
+    cube, title = view.cube, runs.long_name(view.cube, name)
+    averaged = ["seed", *runs.pooled_axes(cube, by)]
+    if name.endswith("_p") and any(cube.sizes[dim] > 1 for dim in averaged):
+        cube = cube.assign({name: (cube[name] < 1 - LEVEL).where(cube[name].notnull())})
+        title += f": share under {1 - LEVEL:.2f}"
+    elif not by:
+        return view.metric_means[name].rename(title)
+    return means.finished_mean(cube, name, by).to_series().rename(title)
 
 
 def _time(page: Page, view: CubeView, charts: Charts) -> None:

@@ -40,6 +40,8 @@ def add_days(page: Page, view: CubeView, charts: dict[str, Any]) -> None:
             f"The running sum of each day's gain over {view.baseline}, in "
             f"{in_sentence(view.title)}. A steady climb is a steady gain; a step is one episode."
         )
+        if runs.independent(view.cube).any():
+            caption += " The dates of simulated markets are nominal."
         page.section("Over time").chart(charts["gain"], caption)
     if "periods" in charts:
         caption = (

@@ -13,6 +13,7 @@ from msbench.report.figures import Charts
 from msbench.report.page import Page
 from msbench.report.view import CubeView, in_sentence
 
+OWN_FILTER = "own_filter"
 _IN_SET = f"In the {SET_LEVEL:.0%} confidence set"
 
 
@@ -24,6 +25,10 @@ def _method(view: CubeView) -> str:
             "Each method was fitted on the past only, and scored on the rows after a warm-up of "
             f"{view.evaluation['warm_up']:,}. "
         )
+        own = view.metric_means.get(OWN_FILTER, pd.Series(dtype=float))
+        if len(lent := own.index[own < 1]):
+            text += "For want of its own, each of these got a filter built from its labels: "
+            text += f"{', '.join(lent)}. "
     if view.has_days:
         text += "Intervals and tests come from blocks of days, paired between algorithms"
         if view.cube.sizes["seed"] >= FEW_SEEDS and runs.independent(view.cube).any():
@@ -105,7 +110,7 @@ def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
     leads = {}
     for name, board in view.boards.items():
         if len(ranked := board[board["place"].notna()]) > 1:
-            second = ranked.iloc[1]
+            second = ranked[["gap", "gap_low", "gap_high", "p_adjusted"]].iloc[1]
             ends = sorted(-view.sign * second[["gap_low", "gap_high"]])
             leads[name] = {
                 "Leader": ranked.index[0],

@@ -163,7 +163,9 @@ class CubeView:
     @cached_property
     def metric_means(self) -> dict[str, pd.Series]:
         """Each algorithm's mean of its finished runs, for every metric that has values."""
-        names = [name for name in runs.metrics(self.cube) if name != "seconds"]
+        held = [name for name in runs.metrics(self.cube) if name != "seconds"]
+        declared = [name for name in self.attributes.identity.metrics if name in held]
+        names = dict.fromkeys([*declared, *held])
         found = {name: means.finished_mean(self.cube, name).to_series() for name in names}
         return {name: mean for name, mean in found.items() if mean.notna().any()}
 

@@ -178,3 +178,9 @@ def test_one_command_prints_the_tuned_table(cli, tmp_path):
     expected = tunable().msbench.tuned(by="dataset").msbench.table("latex", bold="best")
     assert (result.code, result.out) == (0, expected)
     assert expected.count(r"\textbf") == 3
+
+
+def test_a_small_bounded_error_keeps_a_narrow_interval():
+    options = {"metric": "brier", "better": "lower", "bounds": {"lower_bound": 0, "upper_bound": 2}}
+    board = cube_of(noisy([0.010, 0.012]), ["a", "b"], **options).msbench.leaderboard()
+    assert 0.001 < board.at["b", "gap_low"] < board.at["b", "gap_high"] < 0.003

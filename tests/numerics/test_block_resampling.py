@@ -86,4 +86,11 @@ def test_the_confidence_set_holds_all_equals_at_its_level():
 
 def test_copies_of_the_best_stay_in_the_confidence_set_and_a_steady_loser_leaves():
     losses = np.random.default_rng(1006).normal(size=(500, 1)) + np.array([0, 0, 0.01])
-    assert set_p(losses, block_freedom(500), 500).tolist() == [1, 1, 0]
+    assert set_p(losses, block_freedom(500), 500).tolist() == pytest.approx([1, 1, 0])
+
+
+def test_one_wild_day_drops_nobody_from_the_confidence_set():
+    losses = np.random.default_rng(1007).normal(size=(2000, 2))
+    losses += [0, 0.45] - losses.mean(axis=0)
+    losses[900, 1] += 2000
+    assert set_p(losses, block_freedom(2000), 2000).min() > 0.15

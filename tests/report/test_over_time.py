@@ -70,6 +70,7 @@ def errors_of_many_scales():
 SHAPES = {
     "days": (forecasts, "Calm against stressed periods"),
     "scales": (errors_of_many_scales, "x leads, with a mean rank of 1.000"),
+    "one file": (lambda: errors_of_many_scales().assign_coords(seeds_vary="sample"), "no test"),
     "one data set": (lambda: forecasts(["only"]), "exact leads, with a gain over ewma"),
     "one algorithm": (lambda: forecasts().sel(algorithm="exact"), "Calibration"),
     "a failure": (with_a_failure, "1 of 4 runs failed"),
