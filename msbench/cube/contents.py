@@ -14,7 +14,7 @@ from msbench.cube import damage as damages
 from msbench.cube.attributes import FORMAT, Attributes
 from msbench.cube.damage import Damaged
 from msbench.cube.growth import swap_in
-from msbench.cube.layout import EVERYTHING, PATHS, Layout, as_seeds
+from msbench.cube.layout import EVERYTHING, Layout, as_seeds
 from msbench.cube.lookups import LOOKUPS, Table, checksum, stored_table, table
 from msbench.cube.migration import migrate
 from msbench.cube.opening import Reader, stored_paths
@@ -38,12 +38,11 @@ class Contents:
     def read(cls, path: Path, *, salvage: bool = False, check: bool = True) -> Self:
         """Refuse a damaged cube, or with `salvage` return what is left of it."""
         reader = Reader(path)
-        groups = ["", PATHS] if reader.has_paths else [""]
-        damage = {k: v for group in groups if check for k, v in reader.damage(group).items()}
+        damage = reader.damage() if check else {}
         if damage and not salvage:
             raise Damaged.of(path, damage)
         hidden = set(damages.keys(reader.root, damage))
-        cube, *paths = (reader.dataset(group, without=hidden) for group in groups)
+        cube, *paths = (reader.dataset(group, without=hidden) for group in reader.groups)
         if damage:
             cube = _with_coordinates(cube, [name for name in damage if damage[name]], path)
             lost = damages.lost_runs(reader.root, damage)
@@ -136,7 +135,7 @@ def _with_coordinates(cube: xr.Dataset, lost: list[str], path: Path) -> xr.Datas
                 f"{argument('rerun', EVERYTHING)} starts afresh."
             )
         cube = cube.assign_coords({axis: known[axis]})
-    if "date" in lost:
+    if "date" in lost and attributes.identity.daily:
         cube = cube.drop_dims("date")
         cube.attrs["identity"] = attributes.identity.replace(daily=[]).model_dump()
     return cube
@@ -189,7 +188,7 @@ class _Copy:
     ) -> None:
         self.mask, self._source, self._variables = mask, source, layout.variables()
         self._places = dict(zip(layout.dims, layout.positions(source.layout), strict=True))
-        self._places["date"] = np.searchsorted(layout.dates, source.layout.dates)
+        self._places.setdefault("date", np.searchsorted(layout.dates, source.layout.dates))
         self._places["step"] = np.arange(source.layout.steps)
         self._codes = {
             name: np.array([table.code(text) for text in stored_table(source.cube, name)])

@@ -22,7 +22,7 @@ DESCRIPTIVE = ("method", "entry", "sees_truth", "generator", "dataset_entry", "s
 PATHS = "labels"  # the group of label paths
 RESERVED = {
     *(*BOOKKEEPING, *DESCRIPTIVE, PATHS),
-    *("seed", "dataset", "algorithm", "date", "step", "truth", "seconds"),
+    *("seed", "dataset", "algorithm", "date", "step", "step_date", "truth", "seconds"),
 }
 # Dates are stored as NumPy holds them.
 NO_DATE = np.iinfo(np.int64).min
@@ -65,7 +65,7 @@ class Layout:
     @property
     def sizes(self) -> dict[str, int]:
         runs = dict(zip(self.dims, self.shape, strict=True))
-        return runs | {"step": self.steps, "date": len(self.dates)}
+        return {"step": self.steps, "date": len(self.dates)} | runs
 
     def positions(self, part: "Layout") -> list[Indices]:
         """Return where each of `part`'s coordinates lies here, along each of `dims`."""
@@ -105,7 +105,7 @@ class Layout:
         """Return the dimensions and values of the coordinates that are not axes."""
         algorithms = [self.identity.algorithms[label] for label in self.axes["algorithm"]]
         along = {"algorithm": _describe(algorithms, ("method", "entry", "sees_truth"))}
-        if "dataset" not in self.axes:
+        if not self.identity.datasets:
             scalars = {"seeds_vary": ((), self.identity.data.seeds_vary)}
         else:
             datasets = [self.identity.datasets[label] for label in self.axes["dataset"]]

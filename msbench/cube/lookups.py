@@ -14,6 +14,7 @@ import xarray as xr
 import zarr
 from numpy.typing import NDArray
 
+from msbench.cube.attributes import Attributes
 from msbench.errors import InputError
 
 LOOKUPS = {"reason": "messages", "processor": "models"}
@@ -66,12 +67,16 @@ def table(cube: xr.Dataset, name: str) -> list[str]:
         texts = list(zarr.open_array(on_disk, mode="r").attrs[LOOKUPS[name]])  # type: ignore[arg-type]
     own = codes.max(initial=0) < len(texts)
     if own and "checksum" in cube:
-        found = cube["checksum"].fillna(0).transpose(*cube[name].dims).to_numpy().astype(np.int32)
+        dims = cube[name].dims
+        found = cube["checksum"].fillna(0).transpose(*dims).to_numpy().astype(np.int32)
         # A run that is being written has its codes before its checksum.
-        finished = cube["status"].transpose(*cube[name].dims).to_numpy() > 0
-        own = not (
-            finished & (codes > 0) & (found & _BITS[name] != _hashes(name, texts)[codes])
-        ).any()
+        written = (cube["status"].transpose(*dims).to_numpy() > 0) & (codes > 0)
+        own = not (written & (found & _BITS[name] != _hashes(name, texts)[codes])).any()
+    elif own and name == "reason" and cube.attrs.get("msbench_format") == 1:
+        # Opened by xarray alone, such a cube has no checksums; but it knows its own algorithms.
+        known = Attributes.read(cube.attrs).identity.algorithms
+        labels = {*known, *(algorithm.entry for algorithm in known.values())}
+        own = labels.issuperset(cube["algorithm"].to_numpy().ravel().tolist())
     if not own:
         raise InputError(
             f"this dataset's `{name}` has codes from another cube's table of {LOOKUPS[name]}, as "

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -70,17 +71,16 @@ class Reader:
     def has_paths(self) -> bool:
         return PATHS in self.root
 
-    def damage(self, group: str = "") -> Damage:
-        try:
-            return find_damage(self.root, self._folder, group)
-        except zipfile.BadZipFile as error:
-            raise Damaged(f"{self.path} is damaged: {error}.") from None
+    @property
+    def groups(self) -> list[str]:
+        return ["", PATHS] if self.has_paths else [""]
 
-    def whole(self, group: str = "") -> xr.Dataset:
-        """Return a group lazily, or refuse it as damaged."""
-        if damage := self.damage(group):
-            raise Damaged.of(self.path, damage)
-        return self.dataset(group, chunks={})
+    def damage(self) -> Damage:
+        try:
+            found = [find_damage(self.root, self._folder, group) for group in self.groups]
+        except (zipfile.BadZipFile, zlib.error) as error:
+            raise Damaged(f"{self.path} is damaged: {error}.") from None
+        return {name: chunks for damage in found for name, chunks in damage.items()}
 
     def dataset(
         self, group: str = "", chunks: Any = None, without: Collection[str] = ()
@@ -120,10 +120,13 @@ def open(path: str | Path, *, paths: bool = False) -> xr.Dataset:
     """Open a cube, or a zip file of one, lazily. With `paths`, add its stored label paths."""
     restore(path := local_path(path))
     reader = Reader(path)
-    cube = reader.whole()
+    if damage := reader.damage():
+        raise Damaged.of(path, damage)
+    cube = reader.dataset(chunks={})
     if paths and reader.has_paths:
+        stored = reader.dataset(PATHS, chunks={})
         # A cube with daily arrays has a dimension called `date`.
-        stored = reader.whole(PATHS).rename({"date": "step_date"} if reader.format > 1 else {})
+        stored = stored.rename({"date": "step_date"} if "date" in stored.data_vars else {})
         cube = cube.assign({name: values.variable for name, values in stored.data_vars.items()})
     return cube
 
@@ -139,7 +142,7 @@ def stored_paths(cube: xr.Dataset) -> xr.Dataset | None:
     source = Path(cube.encoding.get("source", ""))
     if not source.name or not source.exists() or not (reader := Reader(source)).has_paths:
         return None
-    paths = reader.whole(PATHS)
+    paths = reader.dataset(PATHS, chunks={})
     positions = {}
     for dim in set(paths.indexes) & set(cube.coords):
         # By position, as `sel` would take a boolean axis's labels for a mask.

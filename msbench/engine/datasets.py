@@ -49,9 +49,8 @@ def resolve_datasets(
         raise InputError(f"datasets.{label!r}: choose another label.")
     if scenario.data is not None:
         params = dict(scenario.data)
-        tables[""] = DatasetTable.model_construct(
-            generator=params.pop("generator", None), params=params
-        )
+        own = {key: params.pop(key, None) for key in ("generator", "seeds_vary")}
+        tables[""] = DatasetTable.model_construct(params=params, **own)
     datasets = []
     for label, table in tables.items():
         datasets += _Entry(label, table, task, folder).variants(scenario.grid)

@@ -111,7 +111,7 @@ class Plan:
     def _carry_over(self, stored: Contents, *, retry: bool) -> None:
         finished, axes = stored.finished(), stored.layout.axes
         finished[..., np.isin(axes["algorithm"], list(self._replaced))] = False
-        if "dataset" in axes:
+        if stored.layout.identity.datasets:
             finished[:, [DATASET + label in self._replaced for label in axes["dataset"]]] = False
         region = np.ix_(*self.layout.positions(stored.layout))
         self.kept[region] = finished

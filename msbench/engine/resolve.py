@@ -58,7 +58,7 @@ def resolve(
     for label, metric in scenario.metrics.items():
         with within(f"metrics.{label}"):
             own_metrics.append(_own_metric(label, metric, task, folder))
-    _refuse_clashes(scenario, task)
+    _refuse_clashes(scenario, task, evaluation)
     return Study(
         name=name,
         source=source,
@@ -112,13 +112,17 @@ def _evaluation(table: EvaluationTable, task: Task) -> Evaluation:
     return evaluation
 
 
-def _refuse_clashes(scenario: Scenario, task: Task) -> None:
+def _refuse_clashes(scenario: Scenario, task: Task, evaluation: Evaluation) -> None:
     """Axes, swept parameters and metrics share the cube's one set of names."""
     taken = RESERVED | {*task.metrics, *task.daily}
+    if not scenario.datasets:
+        taken -= {"dataset", "dataset_entry", "generator"}
+    if not (scenario.store_labels or evaluation.live):
+        taken -= {"date", "truth"}
     for axis in taken & set(scenario.grid):
         raise InputError(f"grid.{axis}: the cube already uses the name {axis!r}.")
     taken |= set(scenario.grid)
-    for label in (taken - set(task.metrics)) & set(scenario.metrics):
+    for label in ((taken | RESERVED) - set(task.metrics)) & set(scenario.metrics):
         raise InputError(f"metrics.{label}: the cube already uses the name {label!r}.")
     taken |= set(scenario.metrics)
     for section in ("datasets", "algorithms"):

@@ -57,6 +57,10 @@ def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
     for at, part in enumerate(parts):
         try:
             layouts.check_same_study(layout, part.layout)
+            for name in layout.metrics.keys() & part.layout.metrics.keys():
+                one, other = (each.metrics[name].get("better") for each in (layout, part.layout))
+                if one != other:
+                    raise InputError(f"for {name}, `better` is {one} there and {other} here")
             layout = layouts.merge(layout, part.layout)
         except InputError as error:
             earlier = " and ".join(names[:at])

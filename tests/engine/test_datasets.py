@@ -136,3 +136,10 @@ def test_streams_are_numpys_own(key, spawn_key):
         plain.random(),
         plain.spawn(1)[0].random(),
     )
+
+
+def test_a_grid_may_use_the_names_that_only_other_studies_need(client):
+    Path("mine.py").write_text("def f(rng, dataset, date):\n    return rng.normal(size=3)\n")
+    study = scenario(data={"generator": "mine.py:f"}, grid={"dataset": ["a", "b"], "date": [1, 2]})
+    msbench.run(study, "study.zarr", client, seeds=1)
+    assert msbench.run(study, "study.zarr", client, seeds=2)["error"].count() == 16

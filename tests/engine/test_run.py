@@ -232,3 +232,17 @@ def test_a_rerun_discards_nothing_until_it_has_a_result(cube):
     with sole_writer(Path("study.zarr")):
         Writer(msbench.plan(scenario(), rerun="all")).flush()
     xr.testing.assert_identical(xr.open_zarr("study.zarr").load(), cube)
+
+
+def test_a_failed_metric_is_reported_and_retried(cli):
+    ready = str(Path("ready").absolute())
+    Path("mine.py").write_text(
+        f"def size(truth, result):\n    return float(open({ready!r}).read())\n"
+    )
+    write_scenario(seeds=1, metrics={"own": {"method": "mine.py:size"}})
+    first = cli("run", "study.toml", "--workers", 1)
+    assert (first.code, "4 unscored: metric own: FileNotFoundError" in first.out) == (1, True)
+    assert msbench.open("study.zarr")["error"].count() == 8
+    Path("ready").write_text("7")
+    assert cli("run", "study.toml", "--workers", 1, "--retry").code == 0
+    assert (msbench.open("study.zarr")["own"] == 7).all()

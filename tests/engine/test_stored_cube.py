@@ -11,10 +11,18 @@ import xarray as xr
 
 import msbench
 from msbench.cube.attributes import Attributes
-from tests.engine.support import scenario
+from tests.engine.support import scenario, with_datasets
 
 STORED = Path(__file__).with_name("format-1.zarr")
 ALGORITHMS = {"mean": {"sweep": {"jitter": [0, 1]}, "seeds": 1}, "only-large": {}}
+FORMAT_2 = Path(__file__).with_name("format-2.zip")
+FORMAT_2_STUDY = with_datasets(
+    seeds={"start": 5, "count": 1},
+    datasets={"numbers": {"params": {"first_day": "2020-01-01"}, "sweep": {"spread": [0.5, 2]}}},
+    grid={"size": [6]},
+    algorithms={"mean": {}, "only-large": {}},
+    evaluation={"mode": "live", "warm_up": 4},
+)
 
 
 def test_format_1_opens_whole():
@@ -55,3 +63,37 @@ def test_a_damaged_attribute_is_named():
     cube = msbench.open(STORED).assign_attrs(identity={"metrics": []})
     with pytest.raises(msbench.InputError, match=r"identity\.metrics is damaged"):
         cube.msbench.leaderboard()
+
+
+def test_format_1_learns_that_a_files_seeds_are_the_same_days():
+    cube = msbench.open(STORED.with_name("format-1-file.zip"))
+    assert cube["seeds_vary"] == "nothing"
+    assert cube["sees_truth"].values.tolist() == [False, True]
+    assert (cube["ari"].attrs["lower_bound"], cube["ari"].attrs["upper_bound"]) == (-1, 1)
+    assert cube.msbench.leaderboard("seconds")["mean"].notna().any()
+    assert msbench.open(STORED)["seeds_vary"] == "data"
+
+
+def test_format_1_joined_by_xarray_alone_is_refused():
+    cube = xr.open_zarr(STORED).load()
+    other = cube.isel(algorithm=[2]).assign_coords(algorithm=["other"])
+    other["status"][:] = 2
+    with pytest.raises(msbench.InputError, match=r"msbench\.merge"):
+        xr.concat(
+            [cube, other], "algorithm", coords="different", compat="equals"
+        ).msbench.failures()
+
+
+def test_format_2_opens_whole_and_grows(client):
+    shutil.unpack_archive(FORMAT_2, "study.zarr")
+    with warnings.catch_warnings(action="error"):
+        stored, plain = msbench.open(FORMAT_2, paths=True).load(), xr.open_zarr("study.zarr").load()
+    assert dict(plain.sizes) == {"seed": 1, "dataset": 2, "size": 1, "algorithm": 2, "date": 6}
+    xr.testing.assert_equal(stored[list(plain)], plain)
+    assert stored["status"].values.ravel().tolist() == [1, 5, 1, 5]
+    assert stored["step_date"].values.ravel()[5] == np.datetime64("2020-01-06")
+    run = {"seed": 5, "dataset": "numbers[spread=2]", "size": 6, "algorithm": "mean"}
+    again = msbench.replay(FORMAT_2_STUDY, **run)
+    np.testing.assert_array_equal(stored["daily_error"].sel(run), again["daily_error"])
+    msbench.run(FORMAT_2_STUDY | {"seeds": 1, "store_labels": True}, "study.zarr", client)
+    xr.testing.assert_equal(msbench.open("study.zarr", paths=True).sel(seed=[5]), stored)

@@ -78,7 +78,9 @@ TASK = Task(
     score=score,
     call_plugin=call_plugin,
     as_sample=lambda value, params: Sample(np.asarray(value), 0.0),
-    label_path=lambda result: np.argsort(result),
+    label_path=lambda result: np.argsort(
+        result["daily_error"] if isinstance(result, dict) else result
+    ),
     true_path=lambda sample: np.argsort(sample.observed),
     daily={"daily_error": "Error of each day's guess"},
     modes=("hindsight", "live"),
