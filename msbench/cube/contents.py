@@ -66,7 +66,7 @@ class Contents:
         identity = attributes.identity
         metrics = ["seconds", *identity.metrics]
         dims = tuple(map(str, cube["status"].dims)) if "status" in cube else ()
-        labelled = {"algorithm": identity.algorithms}
+        labelled: dict[str, Any] = {"algorithm": identity.algorithms}
         labelled |= {"dataset": identity.datasets} if identity.datasets else {}
         if (
             not {*LOOKUPS, *metrics, *identity.daily, *dims} <= set(cube.variables)
@@ -206,7 +206,7 @@ class _Copy:
         if name in self._codes:
             values = self._codes[name].take(values, mode="clip")
         index = [places[rows] - seeds.start, *(self._places[dim] for dim in dims[1:])]
-        mask = self.mask[seeds] if "algorithm" in dims else self.mask[seeds].any(axis=-1)
+        mask: Any = self.mask[seeds] if "algorithm" in dims else self.mask[seeds].any(axis=-1)
         mask = mask[np.ix_(*index[: mask.ndim])]
         region = np.ix_(*index)
         block[region] = np.where(

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -79,7 +80,7 @@ def _keep_users_files(old: Path, cube: Path) -> None:
     metadata = json.loads((old / "zarr.json").read_bytes())
     attributes = Attributes.read(metadata["attributes"])
     identity = attributes.identity
-    records = [*identity.algorithms.values(), *identity.datasets.values()]
+    records: list[Any] = [*identity.algorithms.values(), *identity.datasets.values()]
     ours = {
         *("zarr.json", "seed", "dataset", "algorithm", "date", "seconds", PATHS),
         *(*BOOKKEEPING, *DESCRIPTIVE, *attributes.scenario.grid, *identity.metrics),

@@ -106,7 +106,7 @@ class Layout:
         algorithms = [self.identity.algorithms[label] for label in self.axes["algorithm"]]
         along = {"algorithm": _describe(algorithms, ("method", "entry", "sees_truth"))}
         if not self.identity.datasets:
-            scalars = {"seeds_vary": ((), self.identity.data.seeds_vary)}
+            scalars: dict[str, Any] = {"seeds_vary": ((), self.identity.data.seeds_vary)}
         else:
             datasets = [self.identity.datasets[label] for label in self.axes["dataset"]]
             along["dataset"], scalars = _describe(datasets, ("generator", "seeds_vary")), {}
@@ -194,7 +194,10 @@ def merge(stored: Layout, wanted: Layout, replaced: Collection[str] = ()) -> Lay
     )
     if (size := math.prod(merged.shape)) > MAX_RUNS:
         raise InputError(f"it would grow to {size:,} runs, past the limit of {MAX_RUNS:,}")
-    swept = [{k for x in each.values() for k in x.swept} for each in (identity.algorithms, data)]
+    swept = [
+        {name for each in identity.algorithms.values() for name in each.swept},
+        {name for each in data.values() for name in each.swept},
+    ]
     for name in (swept[0] & swept[1]) | ((swept[0] | swept[1]) & {*merged.metrics, *daily}):
         raise InputError(f"{name!r} would name both a swept parameter and something else in it")
     return merged
@@ -203,7 +206,7 @@ def merge(stored: Layout, wanted: Layout, replaced: Collection[str] = ()) -> Lay
 def _as_defined_now(old: dict[str, _Swept], new: dict[str, _Swept]) -> dict[str, _Swept]:
     """Return the new records, and the stored points of their sweeps as they would now run."""
     entries = {record.entry: record for record in new.values()}
-    points = {}
+    points: dict[str, _Swept] = {}
     for label, stored in old.items():
         if (entry := entries.get(stored.entry)) is not None:
             swept = {*stored.swept, *entry.swept}

@@ -14,7 +14,6 @@ import xarray as xr
 import zarr
 from numpy.typing import NDArray
 
-from msbench.cube.attributes import Attributes
 from msbench.errors import InputError
 
 LOOKUPS = {"reason": "messages", "processor": "models"}
@@ -72,11 +71,6 @@ def table(cube: xr.Dataset, name: str) -> list[str]:
         # A run that is being written has its codes before its checksum.
         written = (cube["status"].transpose(*dims).to_numpy() > 0) & (codes > 0)
         own = not (written & (found & _BITS[name] != _hashes(name, texts)[codes])).any()
-    elif own and name == "reason" and cube.attrs.get("msbench_format") == 1:
-        # Opened by xarray alone, such a cube has no checksums; but it knows its own algorithms.
-        known = Attributes.read(cube.attrs).identity.algorithms
-        labels = {*known, *(algorithm.entry for algorithm in known.values())}
-        own = labels.issuperset(cube["algorithm"].to_numpy().ravel().tolist())
     if not own:
         raise InputError(
             f"this dataset's `{name}` has codes from another cube's table of {LOOKUPS[name]}, as "

@@ -29,6 +29,7 @@ _DECLARED: list[tuple[dict[str, float], str]] = [
     ),
     ({"lower_bound": 0.0, "timing": 1}, "seconds ess_per_second"),
 ]
+_TOLD_THE_TRUTH = ("ceiling", "lasso-true-states")
 
 
 def _seeds_vary(task: str, data: DataIdentity, axes: Any) -> SeedsVary:
@@ -52,7 +53,7 @@ def migrate(cube: xr.Dataset) -> xr.Dataset:
     cube = cube.assign_coords(seeds_vary=np.array(varies, dtype=object))
     cube.attrs = attributes.replace(msbench_format=FORMAT, identity=identity).as_stored()
     if "method" in cube.coords:
-        told = [a.method for a in identity.algorithms.values() if a.sees_truth]
+        told = [*_TOLD_THE_TRUTH, *(a.method for a in identity.algorithms.values() if a.sees_truth)]
         methods = cube["method"].variable
         cube = cube.assign_coords(
             sees_truth=(methods.dims, np.isin(methods.to_numpy().astype(object), told))
@@ -64,9 +65,16 @@ def migrate(cube: xr.Dataset) -> xr.Dataset:
         tables = {name: stored_table(cube, name) for name in LOOKUPS}
         cube["checksum"] = xr.apply_ufunc(
             lambda *codes: checksum(dict(zip(LOOKUPS, codes, strict=True)), tables),
-            *(cube[name].variable for name in LOOKUPS),
+            *(cube[name].variable.fillna(0).astype(np.int16) for name in LOOKUPS),
             dask="parallelized",
             output_dtypes=[np.int32],
             keep_attrs=False,
         )
+        # Where xarray has joined in another cube's algorithms, spoil the hash of their messages.
+        own = [*identity.algorithms, *(each.entry for each in identity.algorithms.values())]
+        if (
+            "algorithm" in cube.coords
+            and not (known := cube["algorithm"].astype(object).isin(own)).all()
+        ):
+            cube["checksum"] = cube["checksum"].where(known, cube["checksum"] ^ 1)
     return cube

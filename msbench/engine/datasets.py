@@ -163,8 +163,8 @@ class _Entry:
         if not self._code.is_plugin:
             if self._table.seeds_vary is not None:
                 raise InputError(f"{self._key}.seeds_vary: only a plug-in needs to be told.")
-            varies = self._generator.seeds_vary
-            return varies if isinstance(varies, str) else varies(params)
+            rule = self._generator.seeds_vary
+            return rule if isinstance(rule, str) else rule(params)
         varies = self._table.seeds_vary or getattr(self._generator.make, "seeds_vary", None)
         if varies not in (None, *get_args(SeedsVary)):
             raise unknown(f"seeds_vary of {self._code.name}", varies, get_args(SeedsVary))

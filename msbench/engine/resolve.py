@@ -103,7 +103,7 @@ def _check_size(scenario: Scenario) -> None:
 
 
 def _evaluation(table: EvaluationTable, task: Task) -> Evaluation:
-    settings = {"mode": task.modes[0]} | table.model_dump(exclude_none=True)
+    settings: dict[str, Any] = {"mode": task.modes[0]} | table.model_dump(exclude_none=True)
     if settings["mode"] not in task.modes:
         raise InputError(f"the {task.name} task has no {settings['mode']} mode.")
     evaluation = Evaluation(**settings)
@@ -154,10 +154,11 @@ def _own_metric(label: str, table: MetricTable, task: Task, folder: Path) -> Own
     elif method in offered:
         metric = offered[method]
         code = Code(method, metric.version)
-        known = list(declared(metric.compute))[2:] if metric.compute else []
+        compute: Any = metric.compute
+        known = list(declared(compute))[2:] if compute else []
         for key in table.params.keys() - known:
             raise unknown(f"parameter of {method}", key, known)
-        params = {key: checked(metric.compute, key, value) for key, value in table.params.items()}
+        params = {key: checked(compute, key, value) for key, value in table.params.items()}
     else:
         raise InputError(f"{unknown('metric', method, offered)} Name your own as file.py:name.")
     settings = table.model_dump(include={"better", "long_name"}, exclude_none=True)

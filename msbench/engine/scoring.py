@@ -113,7 +113,7 @@ class _NoTruth:
         self.was_used = True
         raise NotApplicable("this data has no truth")
 
-    __getattr__ = __getitem__ = __len__ = __iter__ = __array__ = __eq__ = __ne__ = _refuse  # type: ignore[assignment]
+    __getattr__ = __getitem__ = __len__ = __iter__ = __array__ = __eq__ = __ne__ = _refuse
     __add__ = __sub__ = __rsub__ = __mul__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
 
 
@@ -141,7 +141,8 @@ class Scorer:
         self._study, self._task, self._local = study, task, local
         self._names = study.score_names
         self._declared = set(task.metrics)
-        swept = {name for each in (*study.variants, *study.datasets) for name in each.swept}
+        swept = {name for each in study.variants for name in each.swept}
+        swept |= {name for each in study.datasets for name in each.swept}
         self._taken = RESERVED | swept | {*study.axes, *self._names}
         self._memory = [m.label for m in study.own_metrics if m.code.name == PEAK_MEMORY]
         self._own = []

@@ -147,7 +147,8 @@ class Study:
 
     @property
     def codes(self) -> list[Code]:
-        return [part.code for part in (*self.datasets, *self.variants, *self.own_metrics)]
+        parts: list[Any] = [*self.datasets, *self.variants, *self.own_metrics]
+        return [part.code for part in parts]
 
     @property
     def score_names(self) -> list[str]:

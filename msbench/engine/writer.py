@@ -121,7 +121,7 @@ class Writer:
         names = study.score_names
         missing = [math.nan] * len(names)
         values = np.fromiter(chain.from_iterable(row or missing for row in scores), np.float64)
-        columns = dict(zip(names, values.reshape(len(runs), -1).T, strict=True))
+        columns: dict[str, Any] = dict(zip(names, values.reshape(len(runs), -1).T, strict=True))
         for name in self._layout.metrics.keys() - columns.keys():
             numbers = [each.numbers.get(name, math.nan) if each else math.nan for each in details]
             columns[name] = np.array(numbers)

@@ -23,6 +23,8 @@ __all__ = ["TASK", "StatesInput", "TrueStates"]
 
 
 def _fit(estimator: type, market: StatesInput, rng: np.random.Generator, **params: Any) -> Any:
+    if estimator is aspc.ASPC and market.returns.shape[1] == 1:
+        raise NotApplicable("ASPC correlates days across assets, and this market has one")
     settings = {"n_states": market.n_states, "random_state": rng} | params
     return estimator(**settings).fit(market.returns)
 
