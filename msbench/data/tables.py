@@ -78,10 +78,8 @@ def _column(source: Table, column: int, verbatim: bool) -> pd.Series:
     if kind == Kind.DATE:
         dates = _dates(source, column)
         if len(strays := np.flatnonzero(dates.isna() & (source.kinds(column) > Kind.MISSING))):
-            source.notes.append(
-                f"{source.path.name}: {count(len(strays), 'cell')} with no date read as missing, "
-                f"such as {source.cell(strays[0], column)}."
-            )
+            cells, example = count(len(strays), "cell"), source.cell(strays[0], column)
+            source.note(f"{cells} with no date read as missing, such as {example}")
         return pd.Series(dates)
     # Leading zeros, or more digits than a float holds, mark an identifier.
     if kind == Kind.NUMBER and not words.str.fullmatch("0[0-9]+|[0-9]{16,}").any():

@@ -125,7 +125,7 @@ def _without_totals(table: Table, who: int, column: int, known: Mapping[str, lis
     )
     is_total[0] |= not words.iloc[0] and values[0] == 0  # pandas heads a Series with ",0"
     is_total[-1] |= not words.iloc[-1] and np.isclose(values[-1], values[:-1].sum(), rtol=0.01)
-    return replace(table, codes=table.codes[~is_total], lines=table.lines[~is_total])
+    return table.rows(~is_total)
 
 
 def _match(table: Table, row: int, word: str, known: Mapping[str, list[str]]) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Integers
-from msbench._text import count
+from msbench._text import some
 from msbench.data._reader.bars import in_step, is_adjusted, positive_logs
 from msbench.data._reader.fields import FACTOR_POWERS, Field, field_of, squash
 from msbench.data._reader.table import Table
@@ -27,19 +27,17 @@ def adjusted(
         factor = pd.Series(positive_logs(table.numbers(j)[rows])).groupby(assets).ffill()
         factor = factor.groupby(assets).bfill().fillna(0).to_numpy()
         prices[rows] *= np.exp(FACTOR_POWERS[squash(table.names[j])] * factor)
-        table.notes.append(f"{table.path.name}: adjusted the prices by {table.names[j]}.")
+        table.note(f"adjusted the prices by {table.names[j]}")
     own = np.where(follows, np.diff(logs, prepend=np.nan), np.nan)
     lenient = replace(table, small_numbers=True)
     for j in [] if factors else others:
         name, given = table.names[j], lenient.numbers(j)[rows]
         if field_of(name) is None and is_adjusted(positive_logs(given), logs):
-            table.notes.append(f"{table.path.name}: took {name!r} for the adjusted price.")
+            table.note(f"took {name!r} for the adjusted price")
             return table.numbers(j)
         if field_of(name) != Field.VOLUME and (splits := _splits(own, given)).any():
-            table.notes.append(
-                f"{table.path.name}: took out {count(np.count_nonzero(splits), 'split')} that "
-                f"{name!r} shows, as in row {table.lines[rows[splits != 0][0]]}."
-            )
+            lines = some(table.lines[rows[splits != 0]])
+            table.note(f"took out the splits that {name!r} shows (row {lines})")
             prices[rows] *= np.exp(pd.Series(splits).groupby(assets).cumsum().to_numpy())
             break
     return prices

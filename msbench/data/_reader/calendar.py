@@ -32,8 +32,17 @@ def dated_rows(
             f"{table.path} has no column of dates (its columns: {some(table.names)}). Prices need "
             f"dates such as 2020-01-31; {argument('date_column')} names their column."
         )
-    table, stamps = _drop_undated(table, *found)
-    return table, found[0], unswapped(table, local_dates(table, found[0], stamps, timezone))
+    when, stamps = found
+    if (undated := stamps.isna()).any():
+        if (garbled := undated & table.text(when).str.match(r"\d").to_numpy(bool)).any():
+            raise InputError(
+                f"{table.path}: {table.cell(garbled.argmax(), when)} is no date, or is not written "
+                f"like the others; correct it, or check {argument('date_order')}."
+            )
+        rows, lines = count(undated.sum(), "row"), some(table.lines[undated])
+        table.note(f"skipped {rows} with no date (row {lines})", Caution)
+        table, stamps = table.rows(~undated), stamps[~undated]
+    return table, when, unswapped(table, local_dates(table, when, stamps, timezone))
 
 
 def side_by_side(table: Table) -> list[Table]:
@@ -53,12 +62,18 @@ def side_by_side(table: Table) -> list[Table]:
     return parts
 
 
-def is_calendar(table: Table, column: int) -> bool:
-    """Tell whether a column holds a part of the date, such as the month. DAY is also a stock."""
-    if (largest := _LARGEST.get(squash(table.names[column]))) is None:
+def counts_rows(table: Table, column: int) -> bool:
+    """Tell whether a column numbers the rows, or holds a part of the date. DAY is also a stock."""
+    name = squash(table.names[column])
+    if name not in _LARGEST and not re.fullmatch(r"(column|unnamed)\d+|index|row|no|nr|id|", name):
         return False
-    numbers = pd.Series(table.vocabulary.point[table.codes[:, column]]).dropna()
-    return bool(len(numbers) and ((numbers % 1 == 0) & (numbers <= largest)).all())
+    numbers = pd.Series(table.vocabulary.point[table.codes[:, column]]).dropna().sort_values()
+    fits = (
+        numbers.max() <= _LARGEST[name]
+        if name in _LARGEST
+        else numbers.diff()[1:].eq(1).mean() > 0.8
+    )
+    return bool(fits and (numbers % 1 == 0).all())
 
 
 def _transposed(table: Table) -> Table:
@@ -95,7 +110,7 @@ def _dates_in_parts(table: Table) -> pd.DatetimeIndex | None:
     parts = {
         squash(name): table.vocabulary.point[table.codes[:, j]]
         for j, name in enumerate(table.names)
-        if is_calendar(table, j) and squash(name) in ("year", "month", "day")
+        if squash(name) in ("year", "month", "day") and counts_rows(table, j)
     }
     if "year" not in parts or "month" not in parts:
         return None
@@ -108,6 +123,7 @@ def _numbered_dates(table: Table, column: int, named: bool) -> pd.DatetimeIndex 
     numbers = pd.Series(table.vocabulary.point[table.codes[:, column]])
     low, high = numbers.min(), numbers.max()
     whole = (numbers.dropna() % 1 == 0).all()
+    skips_weekends = numbers.nunique() >= 20 and (numbers.dropna() % 7).isin(range(2, 7)).all()
     digits = numbers.round().astype("Int64").astype("string") if low > 0 and high < 1e8 else None
     if whole and low >= 1600_01_01 and high < 2200_00_00:
         dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
@@ -115,18 +131,13 @@ def _numbered_dates(table: Table, column: int, named: bool) -> pd.DatetimeIndex 
         dates = pd.to_datetime(digits, format="%Y%m", errors="coerce") + pd.offsets.MonthEnd(0)
     elif named and whole and low >= 1600 and high < 2200:
         dates = pd.to_datetime(digits, format="%Y") + pd.offsets.YearEnd(0)
-    elif low >= 10_000 and high < 80_000 and (named or _skips_weekends(numbers)):
+    elif low >= 10_000 and high < 80_000 and (named or skips_weekends):
         dates = pd.to_datetime(numbers // 1, unit="D", origin="1899-12-30")
     elif (seconds := _unix_seconds(numbers, named)) is not None:
         dates = pd.to_datetime(seconds.round(3), unit="s")
     else:
         return None
     return pd.DatetimeIndex(dates).as_unit("us") if dates.notna().mean() > 0.9 else None
-
-
-def _skips_weekends(serials: pd.Series) -> bool:
-    days = serials.dropna().unique()
-    return len(days) >= 20 and bool(np.isin(days % 7, range(2, 7)).all())
 
 
 def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:
@@ -142,25 +153,3 @@ def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:
     on_the_minute = (seconds.dropna() % 60 == 0).mean() > 0.9
     is_time = (named and is_recent) or (on_the_minute and (is_recent or _DAY / 2 < step < np.inf))
     return seconds if is_time and seconds.abs().max() <= 5e9 else None
-
-
-def _drop_undated(
-    table: Table, when: int, dates: pd.DatetimeIndex
-) -> tuple[Table, pd.DatetimeIndex]:
-    undated = np.flatnonzero(dates.isna())
-    if not len(undated):
-        return table, dates
-    for row in undated.tolist():
-        if re.match(r"\d", table.vocabulary.words.iloc[table.codes[row, when]]):
-            raise InputError(
-                f"{table.path}: {table.cell(row, when)} is no date, or is not written like the "
-                f"others; correct it, or check {argument('date_order')}."
-            )
-    table.notes.append(
-        Caution(
-            f"{table.path.name}: skipped {count(len(undated), 'row')} with no date "
-            f"(row {some(table.lines[undated])})."
-        )
-    )
-    dated = dates.notna()
-    return replace(table, codes=table.codes[dated], lines=table.lines[dated]), dates[dated]

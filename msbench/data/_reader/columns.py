@@ -21,6 +21,8 @@ from msbench.data._reader.fields import (
 from msbench.data._reader.table import Doubt, Table
 from msbench.errors import InputError, argument
 
+_MARKS = " ._:/|-(),'"
+
 
 @dataclass
 class Choice:
@@ -37,11 +39,11 @@ def choose_columns(
     label: str,
     chosen: str | None,
     find_bars: Callable[[], list[Bars]],
-    *,
     keep_extras: bool,
     is_long: bool,
 ) -> Choice:
     """Choose among the `numeric` columns. The numbers decide where the names do not."""
+    keep_extras &= not is_long
     names = {j: table.names[j] for j in numeric}
     pairs = _fields_and_assets(names)
     if len(pairs) > len(names) / 2 and any(field <= Field.RAW for field, _ in pairs.values()):
@@ -69,7 +71,7 @@ def choose_columns(
         best = table.find(chosen)
     elif best is None and len(closes) > 1 and not is_long:
         rest = [names[j] for j in names if j not in closes]
-        table.notes.append(f"{table.path.name}: read the closes of bars, not {some(rest)}.")
+        table.note(f"read the closes of bars, not {some(rest)}")
         return Choice({names[j]: j for j in closes})
     elif best is None and len(closes) == len(bars) == 1:
         best, are_fields = closes[0], True
@@ -77,7 +79,7 @@ def choose_columns(
         name = label if are_fields or is_generic(table.names[best]) else table.names[best]
         extras = {} if chosen else {names[j]: j for j in names if j not in described}
         if extras and not keep_extras:
-            table.notes.append(f"{table.path.name}: read {names[best]!r}, not {some(extras)}.")
+            table.note(f"read {names[best]!r}, not {some(extras)}")
         values = {name: best} | (extras if keep_extras else {})
         return Choice(values, {name: volumes[0]} if volumes else {}, table.names[best])
 
@@ -87,18 +89,18 @@ def choose_columns(
         if not names:
             raise InputError(f"{table.path} holds volumes but no prices.")
     if bars or (are_fields and len(plain) > 1) or (is_long and len(names) > 1):
-        raise _which_column(table, list(names.values()))
+        raise which_column(table, list(names.values()))
     if len(names) == 1:
         ((column, header),) = names.items()
         name = label if is_generic(header) else header
         read = header if name == label or is_long else ""
         return Choice({name: column}, {name: volumes[0]} if volumes else {}, read)
     if volumes and not keep_extras:
-        table.notes.append(f"{table.path.name}: left out {some(table.names[j] for j in volumes)}.")
+        table.note(f"left out {some(table.names[j] for j in volumes)}")
     return Choice({name: j for j, name in names.items()})
 
 
-def _which_column(table: Table, names: list[str]) -> Doubt:
+def which_column(table: Table, names: list[str]) -> Doubt:
     return Doubt(
         f"{table.path} has no column that is plainly the closing price; name the one to read "
         f"with {argument('value_column')}: {some(names)}.",
@@ -143,23 +145,20 @@ def _fields_and_assets(names: dict[int, str]) -> dict[int, tuple[Field, str]]:
     return dict(sorted(pairs.items()))
 
 
-def _without(name: str, asset: str) -> str:
-    return re.sub(rf"(?<![^\W_]){re.escape(asset)}(?![^\W_])", "", name, count=1).strip(
-        " ._:/|-(),'"
-    )
-
-
 def _choose_for_each_asset(
     table: Table, names: dict[int, str], pairs: dict[int, tuple[Field, str]], chosen: str | None
 ) -> Choice:
-    words = {j: _without(names[j], asset) for j, (_, asset) in pairs.items()}
+    words = {
+        j: re.sub(rf"(?<![^\W_]){re.escape(asset)}(?![^\W_])", "", names[j], count=1).strip(_MARKS)
+        for j, (_, asset) in pairs.items()
+    }
     if chosen:
         readable = [j for j in pairs if squash(words[j]) == squash(chosen)] or [table.find(chosen)]
     else:
         readable = [j for j in pairs if pairs[j][0] <= Field.RAW]
         readable += [j for j in names if j not in pairs and field_of(names[j]) is None]
     if not readable:
-        raise _which_column(table, list(dict.fromkeys(words.values())))
+        raise which_column(table, list(dict.fromkeys(words.values())))
     columns: dict[str, list[tuple[bool, Field, int]]] = {}
     for j in readable:
         field, asset = pairs.get(j, (Field.PRICE, table.names[j]))
@@ -167,7 +166,7 @@ def _choose_for_each_asset(
     values = {asset: min(options)[-1] for asset, options in columns.items()}
     priceless = [names[j] for j, (_, asset) in pairs.items() if asset not in values]
     if priceless and not chosen:
-        table.notes.append(f"{table.path.name}: left out {some(priceless)}.")
+        table.note(f"left out {some(priceless)}")
     volumes = {asset: j for j, (field, asset) in pairs.items() if field == Field.VOLUME}
     read = some(dict.fromkeys(words[j] for j in values.values() if j in words))
     return Choice(values, volumes, read)

@@ -12,10 +12,10 @@ from msbench._options import ReadOptions
 from msbench._text import count, fold, some
 from msbench.data._reader.adjustments import adjusted
 from msbench.data._reader.bars import Bars, find_bars
-from msbench.data._reader.calendar import dated_rows, is_calendar
+from msbench.data._reader.calendar import counts_rows, dated_rows
 from msbench.data._reader.cells import Kind
-from msbench.data._reader.columns import choose_columns
-from msbench.data._reader.fields import Field, asset_rank, field_of, names_dates, squash
+from msbench.data._reader.columns import choose_columns, which_column
+from msbench.data._reader.fields import Field, asset_rank, field_of, names_dates
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import Table
 from msbench.errors import Caution, InputError, argument
@@ -46,32 +46,18 @@ def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool)
     asset_column, value_column = settings.asset_column, settings.value_column
     table, when, dates = dated_rows(table, settings.date_column, settings.timezone)
     check_size(table.path, len(table.names), MAX_COLUMNS, "assets")
-    others = [
-        j
-        for j in range(len(table.names))
-        if j != when and not _is_counter(table, j) and not is_calendar(table, j)
-    ]
+    others = [j for j in range(len(table.names)) if j != when and not counts_rows(table, j)]
     who = table.find(asset_column) if asset_column else _find_assets(table, others, dates)
     numeric = [j for j in others if j != who and table.kind(j) in (Kind.NUMBER, Kind.MISSING)]
     if all(table.kind(j) == Kind.MISSING for j in numeric):
         raise InputError(f"{table.path} has dates but no column of numbers.")
     if who is None and (text := [table.names[j] for j in sorted({*others} - {*numeric})]):
-        table.notes.append(f"{table.path.name}: left out columns without numbers: {some(text)}.")
+        table.note(f"left out columns without numbers: {some(text)}")
 
-    choice = choose_columns(
-        table,
-        numeric,
-        label,
-        value_column,
-        partial(_bars, table, numeric, dates, who),
-        keep_extras=keep_extras and who is None,
-        is_long=who is not None,
-    )
-    if who is not None and len(choice.values) > 1:
-        raise InputError(
-            f"{table.path} has a row for each date and {table.names[who]}; name the column to "
-            f"read with {argument('value_column')}: {some(table.names[j] for j in numeric)}."
-        )
+    bars, is_long = partial(_bars, table, numeric, dates, who), who is not None
+    choice = choose_columns(table, numeric, label, value_column, bars, keep_extras, is_long)
+    if is_long and len(choice.values) > 1:
+        raise which_column(table, [table.names[j] for j in numeric])
     values = {name: table.numbers(j) for name, j in choice.values.items()}
     name, column = next(iter(choice.values.items()))
     if field_of(choice.field) == Field.RAW:  # CRSP's minus sign marks a quote midpoint
@@ -80,9 +66,9 @@ def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool)
     if is_price and not value_column and (beside := [j for j in numeric if j != column]):
         assets = np.zeros(len(dates), int) if who is None else table.codes[:, who]
         values[name] = adjusted(table, values[name], beside, dates, assets)
-    frame = _without_codes(_arrange(table, values, dates, who, table.notes), table)
+    frame = _without_codes(_arrange(table, values, dates, who), table)
     volumes = {name: table.numbers(j) for name, j in choice.volumes.items()}
-    volume = _arrange(table, volumes, dates, who, []) if volumes else None
+    volume = _arrange(replace(table, notes=[]), volumes, dates, who) if volumes else None
     percent = table.vocabulary.percent[table.codes[:, list(choice.values.values())]].any()
     return DatedValues(table.path.name, frame, volume, choice.field, bool(percent), table.notes)
 
@@ -96,17 +82,8 @@ def _without_codes(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     is_crsp = np.isin(low, _CRSP_CODES) & ((worst == 0) | (uses > 2) & (low < worst))
     if not len(codes := low[is_crsp | np.isin(low, _NINES)]):
         return frame
-    table.notes.append(f"{table.path.name}: read {some(f'{c:g}' for c in codes)} as missing.")
+    table.note(f"read {some(f'{c:g}' for c in codes)} as missing")
     return frame.mask(frame.isin(codes))
-
-
-def _is_counter(table: Table, column: int) -> bool:
-    """Tell whether a column only numbers the rows."""
-    if not re.fullmatch(r"(column|unnamed)\d+|index|row|no|nr|id|", squash(table.names[column])):
-        return False
-    numbers = table.vocabulary.point[table.codes[:, column]]
-    steps = np.abs(np.diff(np.sort(numbers)))
-    return bool(len(steps) and (numbers % 1 == 0).all() and (steps == 1).mean() > 0.8)
 
 
 def _find_assets(table: Table, columns: list[int], dates: pd.DatetimeIndex) -> int | None:
@@ -117,9 +94,7 @@ def _find_assets(table: Table, columns: list[int], dates: pd.DatetimeIndex) -> i
     for column in columns:
         rank, kind = asset_rank(table.names[column]), table.kind(column)
         is_text = kind == Kind.TEXT
-        named = rank is not None or bool(
-            re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", table.names[column])
-        )
+        named = rank is not None or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", table.names[column])
         if (repeats and (is_text or named or _holds_codes(table, column))) or (is_text and named):
             pairs = len(pd.unique(days << 32 | table.codes[:, column]))
             if len(pd.unique(table.codes[:, column])) < max(2, 0.9 * len(days)):
@@ -150,12 +125,9 @@ def _bars(table: Table, numeric: list[int], dates: pd.DatetimeIndex, who: int | 
 
 
 def _arrange(
-    table: Table,
-    columns: dict[str, Floats],
-    dates: pd.DatetimeIndex,
-    who: int | None,
-    notes: list[str],
+    table: Table, columns: dict[str, Floats], dates: pd.DatetimeIndex, who: int | None
 ) -> pd.DataFrame:
+    notes = table.notes
     numbers = np.column_stack(list(columns.values()))
     if who is None:
         frame = pd.DataFrame(numbers, index=dates, columns=list(columns))

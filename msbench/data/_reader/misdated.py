@@ -53,10 +53,9 @@ def local_dates(
             timezone="Asia/Tokyo",
         )
     if early.any():
-        table.notes.append(
-            f"{table.path.name}: moved {count(early.sum(), 'row')} such as {stamps[early][0]} to "
-            f"the next day, which it was in the exchange's time zone; {argument('timezone')} "
-            "names the zone instead."
+        table.note(
+            f"moved {count(early.sum(), 'row')} such as {stamps[early][0]} to the next day, which "
+            f"it was in the exchange's time zone; {argument('timezone')} names the zone instead"
         )
     return dates.where(~early, dates + pd.Timedelta(days=1))
 
@@ -76,11 +75,10 @@ def unswapped(table: Table, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
     if could.all() or not (by_weekends or 3 * turns(swapped) < turns(dates)):
         return dates
     row = int(np.argmax(swapped != dates))
-    table.notes.append(
-        Caution(
-            f"{table.path.name}: the order of the rows or their weekdays show that day and month "
-            f"were swapped in {count((swapped != dates).sum(), 'row')}; read {dates[row].date()} "
-            f"in row {table.lines[row]} as {swapped[row].date()}, and so on."
-        )
+    table.note(
+        "the order of the rows or their weekdays show that day and month were swapped in "
+        f"{count((swapped != dates).sum(), 'row')}; read {dates[row].date()} in row "
+        f"{table.lines[row]} as {swapped[row].date()}, and so on",
+        Caution,
     )
     return swapped

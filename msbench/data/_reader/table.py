@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from msbench._arrays import Floats, Indices
+from msbench._arrays import Floats, Indices, Mask
 from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._text import count, match_name, some
 from msbench.data._reader.blocks import Block, find_blocks
@@ -69,6 +69,12 @@ class Table:
         """Return the position of the column that the user named."""
         return self.names.index(match_name(name, self.names, f"column of {self.path.name}"))
 
+    def note(self, text: str, kind: type[str] = str) -> None:
+        self.notes.append(kind(f"{self.path.name}: {text}."))
+
+    def rows(self, kept: Mask) -> "Table":
+        return replace(self, codes=self.codes[kept], lines=self.lines[kept])
+
     def kinds(self, column: int) -> NDArray[np.int8]:
         return self.vocabulary.kinds[self.codes[:, column]]
 
@@ -77,11 +83,8 @@ class Table:
         counts = np.bincount(self.kinds(column), minlength=len(Kind))[Kind.NUMBER :]
         if not counts.any():
             return Kind.MISSING
-        return (
-            Kind(Kind.NUMBER + int(counts.argmax()))
-            if counts.max() > share * counts.sum()
-            else Kind.TEXT
-        )
+        is_usual = counts.max() > share * counts.sum()
+        return Kind(Kind.NUMBER + int(counts.argmax())) if is_usual else Kind.TEXT
 
     def text(self, column: int) -> pd.Series:
         return self.vocabulary.words.take(self.codes[:, column]).reset_index(drop=True)
@@ -118,12 +121,8 @@ class Table:
                 f"decimal {mark}; write all numbers alike, or correct {argument('decimal')}."
             )
         if len(strays := np.flatnonzero(self.kinds(column) > Kind.NUMBER)):
-            self.notes.append(
-                Caution(
-                    f"{self.path.name}: {count(len(strays), 'cell')} with no number read as "
-                    f"missing, such as {self.cell(strays[0], column)}."
-                )
-            )
+            cells, example = count(len(strays), "cell"), self.cell(strays[0], column)
+            self.note(f"{cells} with no number read as missing, such as {example}", Caution)
         return values
 
     @cached_property
@@ -182,8 +181,7 @@ def open_table(source: Source, settings: ReadOptions) -> Table:
     """Return the table that the settings name or number; by default, the first sizeable one."""
     path, choice = path_of(source), settings.table
     grids = read_grids(source, settings.encoding)
-    found = [(grid, block) for grid in grids for block in find_blocks(grid)]
-    found = [(grid, block) for grid, block in found if len(block.rows)]
+    found = [(grid, block) for grid in grids for block in find_blocks(grid) if len(block.rows)]
     if not found:
         raise InputError(f"{path} holds no table: it needs a header and rows of data.")
     titles = [block.title or f"table {i}" for i, (_, block) in enumerate(found, start=1)]
@@ -241,8 +239,6 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
         grid.decimal,
     )
     if len(block.skipped):
-        table.notes.append(
-            f"{path.name}: skipped {count(len(block.skipped), 'row')} of notes, totals or "
-            f"headings (row {some(block.skipped + 1)})."
-        )
+        rows, lines = count(len(block.skipped), "row"), some(block.skipped + 1)
+        table.note(f"skipped {rows} of notes, totals or headings (row {lines})")
     return table
