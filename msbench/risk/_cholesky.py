@@ -20,29 +20,25 @@ def dot(first: Floats, second: Floats, size: int) -> float:
 
 
 @kernel
-def factorise(matrix: Floats, root: Floats) -> bool:
-    """Write the lower factor of `matrix`'s lower triangle; return whether it is definite."""
+def factorise(matrix: Floats) -> Floats:
+    """Return the lower factor of `matrix`'s lower triangle; an empty one unless it is definite."""
     size = len(matrix)
     if size > _SMALL:
         try:
-            factor = np.linalg.cholesky(matrix)
+            root = np.linalg.cholesky(matrix)
         except Exception:
-            return False
-        for i in range(size):
-            if not factor[i, i] ** 2 > _SINGULAR * matrix[i, i]:
-                return False
-            for j in range(i + 1):
-                root[i, j] = factor[i, j]
-        return True
-    for j in range(size):
-        pivot = matrix[j, j] - dot(root[j], root[j], j)
-        if not pivot > _SINGULAR * matrix[j, j]:
-            return False
-        root[j, j] = np.sqrt(pivot)
-        inverse = 1 / root[j, j]
-        for i in range(j + 1, size):
-            root[i, j] = (matrix[i, j] - dot(root[i], root[j], j)) * inverse
-    return True
+            return np.empty((0, 0))
+    else:
+        root = np.empty((size, size))
+        for j in range(size):
+            root[j, j] = np.sqrt(matrix[j, j] - dot(root[j], root[j], j))
+            inverse = 1 / root[j, j]
+            for i in range(j + 1, size):
+                root[i, j] = (matrix[i, j] - dot(root[i], root[j], j)) * inverse
+    for i in range(size):
+        if not root[i, i] ** 2 > _SINGULAR * matrix[i, i]:
+            return np.empty((0, 0))
+    return root
 
 
 @kernel

@@ -29,7 +29,8 @@ class Parts(NamedTuple):
 
     deviations: Floats  # experts by assets
     levels: Floats  # each asset's slow deviation
-    loadings: Floats
+    direction: Floats  # and its loading on the factor, in those deviations
+    market: Floats  # the portfolio that follows the factor; assets too new to judge have no part
     factor_variance: float
 
 
@@ -51,32 +52,37 @@ def accumulate(triangle: Floats, decay: float, weight: float, row: Floats) -> No
 @kernel(reorder=True)
 def mix(triangles: Floats, parts: Parts, weights: Floats, out: Floats) -> None:
     """Write the lower triangle of the experts' weighted sum."""
-    deviations, _, loadings, factor_variance = parts
-    n = len(loadings)
-    scales, crossed = np.empty((DIAGONAL, n)), np.empty(n)
+    deviations, levels, direction, _, factor_variance = parts
+    n = len(levels)
+    scales, loadings, crossed = np.empty((DIAGONAL, n)), np.empty(n), np.empty(n)
     with_factor = weights[FAST] + weights[MEDIUM] + weights[SLOW] + weights[DIAGONAL]
     for i in range(n):
+        loadings[i] = levels[i] * direction[i]
         crossed[i] = with_factor * factor_variance * loadings[i] / 2
     for k in range(DIAGONAL):
         for i in range(n):
             scales[k, i] = deviations[k, i] / np.sqrt(triangles[k, place(i, i)])
-        if k <= SLOW:
+        if k <= SLOW and triangles[k, place(n, n)] > 1e-100:
             factor = weights[k] * np.sqrt(factor_variance / triangles[k, place(n, n)])
             for i in range(n):
                 crossed[i] += factor * scales[k, i] * triangles[k, place(n, i)]
+    # One loop over all the experts takes half the time of one for each.
+    s0, s1, s2, s3, s4 = scales[0], scales[1], scales[2], scales[3], scales[4]
     for i in range(n):
-        row, cross, loading = out[i], crossed[i], loadings[i]
-        for j in range(i + 1):
-            row[j] = cross * loadings[j] + loading * crossed[j]
-        for k in range(DIAGONAL):
-            if weights[k] > 0:
-                products, scale, value = (
-                    triangles[k, place(i, 0) :],
-                    scales[k],
-                    weights[k] * scales[k, i],
-                )
-                for j in range(i + 1):
-                    row[j] += value * scale[j] * products[j]
+        row, cross, loading, first = out[i], crossed[i], loadings[i], place(i, 0)
+        w0, w1, w2 = weights[0] * s0[i], weights[1] * s1[i], weights[2] * s2[i]
+        w3, w4 = weights[3] * s3[i], weights[4] * s4[i]
+        for j in range(np.uint64(i + 1)):
+            at = np.uint64(first) + j
+            row[j] = (
+                cross * loadings[j]
+                + loading * crossed[j]
+                + w0 * s0[j] * triangles[0, at]
+                + w1 * s1[j] * triangles[1, at]
+                + w2 * s2[j] * triangles[2, at]
+                + w3 * s3[j] * triangles[3, at]
+                + w4 * s4[j] * triangles[4, at]
+            )
         row[i] = (row[i] + weights[DIAGONAL] * deviations[DIAGONAL, i] ** 2) * (1 + _JITTER)
 
 
@@ -128,7 +134,7 @@ def step_weights(
     whiten(root, white)
     solve(root, solved)
     trust = (n + _DEGREES_OF_FREEDOM) / (dot(white, white, n) + _DEGREES_OF_FREEDOM)
-    precision, work = _precision(root), np.empty((len(parts.loadings), len(parts.loadings)))
+    precision, work = _precision(root), np.empty((len(parts.levels), len(parts.levels)))
     slope, moves, total = np.empty(n_experts), np.empty((n_experts, n)), 0.0
     for k in range(n_experts):
         alone = np.zeros(n_experts)
@@ -144,7 +150,7 @@ def step_weights(
             moves[k, i] = move[i] - weights[k] * white[i]
     # The best weights change fastest while the matrices are young, so memory grows with age.
     decay = 0.5 ** (gap / min(_MEMORY, age / 2))
-    curvature, factor = np.empty((n_experts, n_experts)), np.empty((n_experts, n_experts))
+    curvature = np.empty((n_experts, n_experts))
     for k in range(n_experts):
         for other in range(k + 1):
             gained = trust * dot(moves[k], moves[other], n) / 2
@@ -152,7 +158,8 @@ def step_weights(
         curvature[k, k] += _PRIOR_PRECISION
         strayed = log_weights[k] - PRIOR_LOG_WEIGHTS[k]
         slope[k] -= weights[k] * total + (1 - decay) * _PRIOR_PRECISION * strayed
-    if not factorise(curvature, factor):
+    factor = factorise(curvature)
+    if not len(factor):
         return
     solve(factor, slope)
     shortening = 1.0

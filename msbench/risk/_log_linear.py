@@ -19,7 +19,7 @@ from msbench.risk._cholesky import dot, factorise, solve
 # absolute values and of squares. The first six, and their means over series, are the features. The
 # last two features are the weight of the tails and a constant.
 _DECAYS = 0.5 ** (1 / np.array([1, 4, 16, 70, 3, 15, 500, 500]))
-_SIZES, _RECENT, _LEVEL, MEAN_SQUARE = 4, 6, 6, 7
+_SIZES, _RECENT, _LEVEL, _SQUARES = 4, 6, 6, 7
 _FEATURES = 2 * _RECENT + 2
 _TYPICAL_TAILS = 1.9  # a daily return's mean square over its squared mean size
 _FORGETTING = 0.5 ** (1 / 1000)
@@ -27,41 +27,34 @@ _FORGETTING = 0.5 ** (1 / 1000)
 # they answer a fall: stocks grow wilder, and bonds do not.
 _OWN_PRIOR = np.array(2 * (4 * [1000.0] + 2 * [300.0]) + 2 * [1000.0])
 _FEWEST_ROWS = 10  # before a series teaches anything
-WILDEST_SQUARE = 50.0  # the largest square that counts, in variances
+_WILDEST = 50.0  # the largest square that counts, in variances
+
+
+# Kernels compile far faster when they take few arrays, so these are layers and rows of two.
+_AVERAGES, _WEIGHTS, _INPUTS, _OWN, _OWN_INFORMATION = range(5)
+_SHARED, _PRIOR, _PRIOR_ROWS = range(_FEATURES, _FEATURES + 3)
 
 
 class LogLinear(NamedTuple):
-    averages: Floats
-    weights: Floats  # the sum of weights behind each average
-    features: Floats
+    series: Floats  # layers by series by averages or features
+    pooled: Floats  # the shared coefficients' information matrix, then three more rows
     variances: Floats
-    shared: Floats
-    information: Floats
-    own: Floats
-    own_information: Floats
-    prior: Floats  # the shared coefficients' prior mean, then how many rows it counts for
 
 
 def start(n_series: int, prior: Sequence[float], prior_rows: float) -> LogLinear:
     """Return a model that has seen nothing. Its variances are zero until a series moves."""
-    return LogLinear(
-        averages=np.zeros((n_series, len(_DECAYS))),
-        weights=np.zeros((n_series, len(_DECAYS))),
-        features=np.zeros((n_series, _FEATURES)),
-        variances=np.zeros(n_series),
-        shared=np.array(prior, dtype=np.float64),
-        information=np.zeros((_FEATURES, _FEATURES)),
-        own=np.zeros((n_series, _FEATURES)),
-        own_information=np.zeros((n_series, _FEATURES)),
-        prior=np.array([*prior, prior_rows], dtype=np.float64),
-    )
+    pooled = np.zeros((_FEATURES + 3, _FEATURES))
+    pooled[_SHARED] = pooled[_PRIOR] = prior
+    pooled[_PRIOR_ROWS] = prior_rows
+    return LogLinear(np.zeros((5, n_series, _FEATURES)), pooled, np.zeros(n_series))
 
 
 @kernel
 def learn(model: LogLinear, row: Floats) -> None:
     """Learn from one value of each series, and forecast the next. NaN leaves a series as it was."""
     _step_coefficients(model, row)
-    averages, weights, features, own = model.averages, model.weights, model.features, model.own
+    series, shared = model.series, model.pooled[_SHARED]
+    averages, weights, features = series[_AVERAGES], series[_WEIGHTS], series[_INPUTS]
     common, n_known = np.zeros(_RECENT), 0
     for i in range(len(row)):
         if np.isnan(row[i]):
@@ -69,7 +62,7 @@ def learn(model: LogLinear, row: Floats) -> None:
         for k in range(len(_DECAYS)):
             value = row[i] if _SIZES <= k < _RECENT else abs(row[i])
             weights[i, k] = _DECAYS[k] * weights[i, k] + 1
-            value = value * value if k == MEAN_SQUARE else value
+            value = value * value if k == _SQUARES else value
             averages[i, k] += (value - averages[i, k]) / weights[i, k]
         level = averages[i, _LEVEL]
         if not level**2 > 0:
@@ -81,7 +74,7 @@ def learn(model: LogLinear, row: Floats) -> None:
             features[i, k] = (
                 averages[i, k] * np.sqrt(weights[i, k]) / (2 * averages[i, 2] + 0.2 * level)
             )
-        features[i, -2] = np.log(averages[i, MEAN_SQUARE] / level**2 / _TYPICAL_TAILS)
+        features[i, -2] = np.log(averages[i, _SQUARES] / level**2 / _TYPICAL_TAILS)
         features[i, -1] = 1.0
         n_known += 1
         for k in range(_RECENT):
@@ -89,7 +82,9 @@ def learn(model: LogLinear, row: Floats) -> None:
     for i in range(len(row) if n_known else 0):
         for k in range(_RECENT):
             features[i, _RECENT + k] = common[k] / n_known
-        exponent = dot(features[i], model.shared, _FEATURES) + dot(features[i], own[i], _FEATURES)
+        exponent = 0.0
+        for a in range(_FEATURES):
+            exponent += features[i, a] * (shared[a] + series[_OWN, i, a])
         multiple = np.exp(min(max(exponent, -5.0), 6.0))
         model.variances[i] = _TYPICAL_TAILS * averages[i, _LEVEL] ** 2 * multiple
 
@@ -100,16 +95,16 @@ def _step_coefficients(model: LogLinear, row: Floats) -> None:
 
     A large error also adds its own curvature to this one step, which would otherwise overshoot.
     """
-    shared, information, prior = model.shared, model.information, model.prior
-    own, own_information = model.own, model.own_information
+    series, pooled, variances = model
+    own, own_information = series[_OWN], series[_OWN_INFORMATION]
     slope, n_taught = np.zeros(_FEATURES), 0
-    gained, curvature = np.zeros(information.shape), np.zeros(information.shape)
+    gained, curvature = np.zeros((_FEATURES, _FEATURES)), np.zeros((_FEATURES, _FEATURES))
     for i in range(len(row)):
-        if np.isnan(row[i]) or model.weights[i, _LEVEL] < _FEWEST_ROWS or model.variances[i] == 0:
+        if np.isnan(row[i]) or series[_WEIGHTS, i, _LEVEL] < _FEWEST_ROWS or variances[i] == 0:
             continue
         n_taught += 1
-        features = model.features[i]
-        error = min(row[i] ** 2 / model.variances[i], WILDEST_SQUARE) - 1
+        features = series[_INPUTS, i]
+        error = min(row[i] ** 2 / variances[i], _WILDEST) - 1
         excess = max(error, 0.0)
         damping = excess * dot(features, features, _FEATURES)
         for a in range(_FEATURES):
@@ -126,17 +121,25 @@ def _step_coefficients(model: LogLinear, row: Floats) -> None:
         return
     for a in range(_FEATURES):
         for b in range(a + 1):
-            information[a, b] = _FORGETTING * information[a, b] + gained[a, b] / n_taught
-            curvature[a, b] = information[a, b] + curvature[a, b] / n_taught
-        curvature[a, a] += prior[-1]
-        slope[a] = slope[a] / n_taught - (1 - _FORGETTING) * prior[-1] * (shared[a] - prior[a])
-    if factorise(curvature, gained):
-        solve(gained, slope)
+            pooled[a, b] = _FORGETTING * pooled[a, b] + gained[a, b] / n_taught
+            curvature[a, b] = pooled[a, b] + curvature[a, b] / n_taught
+        curvature[a, a] += pooled[_PRIOR_ROWS, a]
+        strayed = pooled[_SHARED, a] - pooled[_PRIOR, a]
+        slope[a] = slope[a] / n_taught - (1 - _FORGETTING) * pooled[_PRIOR_ROWS, a] * strayed
+    root = factorise(curvature)
+    if len(root):
+        solve(root, slope)
         for a in range(_FEATURES):
-            shared[a] += slope[a]
+            pooled[_SHARED, a] += slope[a]
 
 
-@kernel(inline=True)
+@kernel
+def mean_square(model: LogLinear, series: int) -> float:
+    """Return a series' variance in the long run."""
+    return model.series[_AVERAGES, series, _SQUARES]
+
+
+@kernel
 def reverted(model: LogLinear, series: int, lasting: float) -> float:
     """Return a series' variance when the share `lasting` of its departure from normal is left."""
-    return lasting * model.variances[series] + (1 - lasting) * model.averages[series, MEAN_SQUARE]
+    return lasting * model.variances[series] + (1 - lasting) * mean_square(model, series)

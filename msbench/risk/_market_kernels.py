@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msbench._arrays import Floats, Indices, Integers
+from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._numerics.linalg import mirror
+from msbench._numerics.screen import STALE_RUN
 from msbench.risk._cholesky import dot, factorise, multiply, whiten
 from msbench.risk._experts import (
     DECAYS,
@@ -23,16 +24,18 @@ from msbench.risk._experts import (
     shares,
     step_weights,
 )
-from msbench.risk._log_linear import MEAN_SQUARE, WILDEST_SQUARE, LogLinear, learn, reverted
+from msbench.risk._log_linear import LogLinear, learn, mean_square, reverted
 
-_STALE_RUN = 5  # A price that has stood still for this many rows is taken to be missing.
 _STEADY = 3  # rows of an asset before it enters the correlations
 _SEASONED = 12  # and before the forecast is judged by it
 _IDLE = 1e-12  # the variance of an asset that never moves, as a share of the typical one
 _WILDEST = 3.0  # the largest standardised return that enters a correlation
 _CALM_ROWS = 5.0  # The larger this is, the less a wild row is weighed down in them.
+_LARGEST_CORRECTION = (
+    20.0  # of a variance, so that one asset's bad tick cannot inflate all the rest
+)
 _SLOW_DECAY = 0.5 ** (1 / 400)
-_REVERSION_ROWS = 8.0  # A departure from normal volatility fades as 1 / sqrt(1 + rows / this).
+_REVERSION_ROWS = 50.0  # Over this horizon, half of a departure from normal volatility is left.
 
 
 class State(NamedTuple):
@@ -55,30 +58,31 @@ class State(NamedTuple):
 @kernel
 def advance(state: State, returns: Floats, horizons: Integers, out: Floats) -> None:
     n = returns.shape[1]
-    work, root = np.empty((n, n)), np.empty((n, n))
+    work = np.empty((n, n))
     for t in range(len(returns)):
         for k in range(len(horizons)):
             forecast(state, horizons[k], out[t, k])
-        row, parts = _live(state, returns[t]), _parts(state, 1.0)
-        _judge(state, parts, row, work, root)
+        row, parts = _live(returns[t], state.ages, state.still), _parts(state, 1.0)
+        _judge(state, parts, row, work)
         _learn(state, parts, row)
 
 
 @kernel(reorder=True)
 def forecast(state: State, horizon: int, out: Floats) -> None:
     """Write the covariance of the sum of the next `horizon` rows."""
-    lasting = 2 / (1 + np.sqrt(1 + (horizon - 1) / _REVERSION_ROWS))
+    lasting = 1 / (1 + (horizon - 1) / _REVERSION_ROWS)
     weights = shares(state.log_weights)
     for k in (FAST, PLAIN):
         weights[SLOW] += (1 - lasting) * weights[k]
         weights[k] *= lasting
-    mix(state.triangles, _parts(state, lasting), weights, out)
+    parts = _parts(state, lasting)
+    mix(state.triangles, parts, weights, out)
     # The market portfolio keeps its variance, and all that is uncorrelated with it is rescaled.
-    market = _market_portfolio(state)
+    market = parts.market
     exposures, tilts = multiply(out, market), state.tilt_loadings
     rest, along, tilt = 1.0, 0.0, 0.0
     if state.clock[0] > _SEASONED and state.rest.variances[0] > 0:
-        rest = reverted(state.rest, 0, lasting)
+        rest = max(reverted(state.rest, 0, lasting), 1 / _LARGEST_CORRECTION)
         along = (1 - rest) / dot(market, exposures, len(out))
         tilt = max(state.tilt[0] - rest, 0.0)
     for i in range(len(out)):
@@ -89,38 +93,30 @@ def forecast(state: State, horizon: int, out: Floats) -> None:
 
 
 @kernel
-def _live(state: State, given: Floats) -> Floats:
+def _live(given: Floats, ages: Floats, still: Floats) -> Floats:
     """Return the row with NaN for each price that is stale, or has yet to move."""
     row = given.copy()
     for i in range(len(row)):
         if row[i] == 0:
-            state.still[i] += 1
-            if state.ages[i] == 0 or state.still[i] >= _STALE_RUN:
+            still[i] += 1
+            if ages[i] == 0 or still[i] >= STALE_RUN:
                 row[i] = np.nan
         elif not np.isnan(row[i]):
-            state.still[i] = 0
+            still[i] = 0
     return row
 
 
 @kernel
-def _direction(state: State) -> Floats:
+def _direction(affinities: Floats, ages: Floats) -> Floats:
     """Return the leading eigenvector of the correlations, with a mean square of one."""
-    direction, total, n_seen = state.affinities[:, 0].copy(), 0.0, 0
+    direction, total, n_seen = np.empty(len(ages)), 0.0, 0
     for i in range(len(direction)):
-        if state.ages[i] > 0:
+        direction[i] = affinities[i, 0]
+        if ages[i] > 0:
             total, n_seen = total + direction[i] ** 2, n_seen + 1
     for i in range(len(direction) if total > 0 else 0):
         direction[i] *= np.sqrt(n_seen / total)
     return direction
-
-
-@kernel
-def _market_portfolio(state: State) -> Floats:
-    weights = _direction(state)
-    for i in range(len(weights)):
-        level = np.sqrt(state.assets.averages[i, MEAN_SQUARE])
-        weights[i] = weights[i] / level if state.ages[i] >= _SEASONED and level > 0 else 0.0
-    return weights
 
 
 @kernel
@@ -133,11 +129,12 @@ def _parts(state: State, lasting: float) -> Parts:
         variances[0, i] = reverted(residuals, i, lasting)
         variances[1, i] = reverted(assets, i, lasting)
         variances[2, i] = state.recent[i, 0]
-        variances[3, i] = assets.averages[i, MEAN_SQUARE]
+        variances[3, i] = mean_square(assets, i)
         n_seen += variances[1, i] > 0
         for k in range(4):
             typical[k] += variances[k, i]
-    deviations, loadings = np.empty((DIAGONAL + 1, n)), _direction(state)
+    deviations, direction = np.empty((DIAGONAL + 1, n)), _direction(state.affinities, ages)
+    levels, market = variances[3], np.zeros(n)
     for i in range(n):
         rows = ages[i] if ages[i] > 0 else state.still[i]
         share = 0.5**rows if rows < 40 else _IDLE
@@ -146,26 +143,26 @@ def _parts(state: State, lasting: float) -> Parts:
             variances[k, i] = np.sqrt((1 - share) * variances[k, i] + share * usual)
         for k in range(DIAGONAL + 1):
             deviations[k, i] = variances[1 if k == SCALED else 2 if k == PLAIN else 0, i]
-        loadings[i] *= variances[3, i]
-    return Parts(deviations, variances[3], loadings, reverted(state.factor, 0, lasting))
+        if ages[i] >= _SEASONED:
+            market[i] = direction[i] / levels[i]
+    return Parts(deviations, levels, direction, market, reverted(state.factor, 0, lasting) + _IDLE)
 
 
 @kernel
-def _judge(state: State, parts: Parts, given: Floats, work: Floats, root: Floats) -> None:
+def _judge(state: State, parts: Parts, given: Floats, work: Floats) -> None:
     """Learn the corrections of scale, and now and then the weights, from the mixture's error."""
-    assets: Indices = np.empty(len(given), np.intp)
-    row, market, n = np.empty(len(given)), _market_portfolio(state), 0
+    assets = np.empty(len(given), np.intp)
+    row, market, n = np.empty(len(given)), np.empty(len(given)), 0
     for i in range(len(given)):
-        if market[i] != 0 and not np.isnan(given[i]):
-            assets[n], row[n], market[n] = i, given[i], market[i]
+        if parts.market[i] != 0 and not np.isnan(given[i]):
+            assets[n], row[n], market[n] = i, given[i], parts.market[i]
             n += 1
     if n == 0:
         return
     assets, row, market = assets[:n], row[:n], market[:n]
     covariance = mix_some(state.triangles, parts, shares(state.log_weights), assets, work)
-    if n < len(root):
-        root = np.empty((n, n))
-    if not factorise(covariance, root):
+    root = factorise(covariance)
+    if not len(root):
         return
     state.clock[0] += 1
     # A step costs several factorisations, but a row of many assets also says more.
@@ -185,10 +182,11 @@ def _judge(state: State, parts: Parts, given: Floats, work: Floats, root: Floats
     white_tilt = tilt.copy()
     whiten(root, white_tilt)
     whiten(root, row)
-    learn(state.rest, np.full(1, np.sqrt(max(dot(row, row, n) - along, 0.0) / (n - 1))))
+    rest = min(max(dot(row, row, n) - along, 0.0) / (n - 1), _LARGEST_CORRECTION)
+    learn(state.rest, np.full(1, np.sqrt(rest)))
     length = np.sqrt(dot(white_tilt, white_tilt, n))
     if length**2 * variance > 1e-6 * invested**2:
-        error = min((dot(white_tilt, row, n) / length) ** 2, WILDEST_SQUARE)
+        error = min((dot(white_tilt, row, n) / length) ** 2, _LARGEST_CORRECTION)
         _average(state.tilt, _SLOW_DECAY, error)
         for i in range(n):
             state.tilt_loadings[assets[i]] = tilt[i] / length
@@ -196,29 +194,30 @@ def _judge(state: State, parts: Parts, given: Floats, work: Floats, root: Floats
 
 @kernel
 def _learn(state: State, parts: Parts, row: Floats) -> None:
-    n, direction = len(row), _direction(state)
+    n, direction = len(row), parts.direction
     learn(state.assets, row)
     relative, levels = np.empty(n), np.empty(n)
     # The factor is the posterior mean of a regression on the direction, so no residual vanishes.
-    factor, precision = 0.0, 1.0
+    factor, precision, n_known = 0.0, 1.0, 0
     for i in range(n):
-        levels[i] = np.sqrt(state.assets.averages[i, MEAN_SQUARE])
+        levels[i] = np.sqrt(mean_square(state.assets, i))
         relative[i] = row[i] / levels[i]
         if np.isfinite(relative[i]):
             factor, precision = factor + direction[i] * relative[i], precision + direction[i] ** 2
+            n_known += 1
             _average(state.recent[i], DECAYS[PLAIN], row[i] ** 2)
-    if precision == 1:
+    if n_known == 0:
         return
     factor /= precision
     residuals = np.empty(n)
     for i in range(n):
         residuals[i] = row[i] - levels[i] * direction[i] * factor
-    if parts.factor_variance > 0:
-        _learn_correlations(state, parts, direction, row, residuals, relative, factor)
+    triangles, affinities, ages = state.triangles, state.affinities, state.ages
+    _learn_correlations(triangles, affinities, ages, parts, row, residuals, relative, factor)
     learn(state.residuals, residuals)
     learn(state.factor, np.full(1, factor))
     for i in range(n):
-        state.ages[i] += np.isfinite(relative[i])
+        ages[i] += np.isfinite(row[i] / levels[i])
 
 
 @kernel(inline=True)
@@ -235,29 +234,30 @@ def _bounded(value: float) -> float:
 
 @kernel
 def _learn_correlations(
-    state: State,
+    triangles: Floats,
+    affinities: Floats,
+    ages: Floats,
     parts: Parts,
-    direction: Floats,
     row: Floats,
     residuals: Floats,
     relative: Floats,
     factor: float,
 ) -> None:
     """A missing return counts as its share of the factor, and noise that is its own."""
-    deviations, levels, loadings, factor_variance = parts
-    n, triangles, affinities = len(row), state.triangles, state.affinities
+    deviations, levels, direction, _, factor_variance = parts
+    n = len(row)
     split, scaled, unexplained = np.zeros(n + 1), np.empty(n), np.zeros(n)
     split[n] = _bounded(factor / np.sqrt(factor_variance))
     known, n_known, scaled_size, common = np.empty(n, np.bool_), 0, 0.0, 0.0
     for i in range(n):
-        known[i] = state.ages[i] >= _STEADY and np.isfinite(relative[i])
+        known[i] = ages[i] >= _STEADY and np.isfinite(relative[i])
         if known[i]:
             split[i] = _bounded(residuals[i] / deviations[DIAGONAL, i])
             scaled[i] = _bounded(row[i] / deviations[SCALED, i])
             n_known, scaled_size = n_known + 1, scaled_size + scaled[i] ** 2
             common += direction[i] * scaled[i]
         else:
-            explained = loadings[i] * np.sqrt(factor_variance)
+            explained = levels[i] * direction[i] * np.sqrt(factor_variance)
             explained /= np.hypot(explained, deviations[DIAGONAL, i])
             scaled[i], unexplained[i] = explained * split[n], 1 - explained**2
             relative[i] = direction[i] * factor

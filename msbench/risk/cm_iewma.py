@@ -94,7 +94,7 @@ def _advance(
 ) -> None:
     counts, squares, products, factors, _, errors, _ = state
     n = returns.shape[1]
-    covariance, root = np.empty((n, n)), np.empty((n, n))
+    covariance = np.empty((n, n))
     for t in range(len(returns)):
         for k in range(len(horizons)):
             _forecast(state, horizons[k], out[t, k])
@@ -106,7 +106,8 @@ def _advance(
             for i in range(n):
                 raised = covariance[i, i] * (_FASTEST_DIAGONAL if k == 0 else 1 + _JITTER)
                 covariance[i, i] = raised if raised > 0 else 1.0
-            if factorise(covariance, root):
+            root = factorise(covariance)
+            if len(root):
                 invert_transposed(root, factors[k])
         _choose_weights(state.diagonals, errors, state.weights)
 
@@ -139,7 +140,7 @@ def _choose_weights(diagonals: Floats, errors: Floats, weights: Floats) -> None:
     """
     n_experts, n_terms = diagonals.shape
     slope, curvature = np.empty(n_experts), np.empty((n_experts, n_experts))
-    ratios, root = np.empty((n_experts, n_terms)), np.empty((n_experts, n_experts))
+    ratios = np.empty((n_experts, n_terms))
     step, towards, entering = np.empty(n_experts), np.empty(n_experts), -1
     for _ in range(200):
         for k in range(n_experts):
@@ -164,7 +165,8 @@ def _choose_weights(diagonals: Floats, errors: Floats, weights: Floats) -> None:
                     curvature[k, other] = error + dot(ratios[k], ratios[other], n_terms)
             curvature[k, k] = curvature[k, k] * (1 + 1e-10) if free else 1.0
             step[k], towards[k] = slope[k] * free, 1.0 * free
-        if not factorise(curvature, root):
+        root = factorise(curvature)
+        if not len(root):
             return
         solve(root, step)
         solve(root, towards)

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
-from msbench._numerics.screen import Names
+from msbench._numerics.screen import STALE_RUN, Names
 from msbench._numerics.splits import walk_forward_folds
 from msbench._parameters import Count, check_arguments
 from msbench._text import count
@@ -35,12 +35,17 @@ class DailyScores(NamedTuple):
 
 
 def scored_assets(returns: Floats, warm_up: int) -> Mask:
-    """Mark what counts after the warm-up: known returns of assets that moved on 21 earlier rows.
+    """Mark what counts after the warm-up: known returns of assets that have traded, and still do.
 
-    A warm-up of under 42 rows asks for half its length instead.
+    An asset must have moved on 21 earlier rows (half the warm-up, if that is fewer), and on one of
+    the last five that it has. A stale price would reward ever smaller variances without limit.
     """
-    moves = np.cumsum(np.abs(returns) > 0, axis=0, dtype=np.int32)[warm_up - 1 : -1]
-    return (moves >= np.clip(warm_up // 2, 1, _SEASONING)) & ~np.isnan(returns[warm_up:])
+    moved, known = np.abs(returns) > 0, ~np.isnan(returns)
+    moves = np.cumsum(moved, axis=0, dtype=np.int32)
+    zeros = np.cumsum(known & ~moved, axis=0, dtype=np.int32)
+    still = zeros - np.maximum.accumulate(zeros * moved, axis=0)
+    trading = (moves >= np.clip(warm_up // 2, 1, _SEASONING)) & (still < STALE_RUN)
+    return trading[warm_up - 1 : -1] & known[warm_up:]
 
 
 def walk(model: Any, X: Any, warm_up: Count = 500, refit: Count = 63) -> DailyScores:
@@ -123,8 +128,8 @@ def _score(forecasts: Floats, returns: Floats, scored: Mask, scores: Floats) -> 
             for i in range(n):
                 for j in range(n):
                     covariance[i, j] = forecasts[t, assets[i], assets[j]]
-        root, row, ones = np.empty((n, n)), np.empty(n), np.ones(n)
-        if not factorise(covariance, root):
+        root, row, ones = factorise(covariance), np.empty(n), np.ones(n)
+        if not len(root):
             return t
         total = lower = size = log_determinant = 0.0
         for i in range(n):

@@ -5,6 +5,7 @@ from sklearn.covariance import LedoitWolf
 
 from msbench.errors import InputError
 from msbench.risk import EWMA, score_forecasts, walk
+from msbench.risk.scores import scored_assets
 from tests.risk.markets import market, with_gaps
 
 
@@ -26,6 +27,14 @@ def test_scores_match_their_definitions(assets):
         known = ~np.isnan(returns[t]) & (np.arange(assets) != 3)
         covariance = EWMA().fit(returns[:t]).covariance_[np.ix_(known, known)]
         np.testing.assert_allclose(scores[:, t - 380], slow_scores(covariance, returns[t, known]))
+
+
+def test_new_and_stale_assets_are_not_scored():
+    returns = market(100, 3)
+    returns[:40, 0] = returns[60:80, 1] = 0
+    returns[62, 1] = returns[70, 2] = np.nan
+    left_out = [(np.flatnonzero(~column) + 50).tolist() for column in scored_assets(returns, 50).T]
+    assert left_out == [[*range(50, 61)], [62, *range(66, 81)], [70]]
 
 
 def test_plug_ins_are_updated_or_refitted():
