@@ -20,8 +20,8 @@ def _daily(model, rows):
 class AgainstSkfolio:
     """skfolio's time over ours, for 500 days of 49 assets. Target: over 5.
 
-    `loop` calls partial_fit and reads covariance_ each day, as skfolio must; `blocks` takes the same
-    forecasts from `forecasts`.
+    `loop` calls partial_fit and reads covariance_ each day, as skfolio must; `blocks` takes the
+    same forecasts from `forecasts`.
     """
 
     params = ["loop", "blocks"]

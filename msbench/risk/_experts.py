@@ -21,7 +21,7 @@ _PRIOR_PRECISION = 5.0
 _FURTHEST = 8.0  # from the prior, so that no weight dies for good
 _MEMORY = 500  # the half-life of the evidence on weights, in rows
 _DEGREES_OF_FREEDOM = 20.0  # of the Student likelihood that judges them
-_JITTER = 1e-7  # Added to each variance in proportion, it keeps copies of an asset apart.
+_JITTER = 1e-4  # Added to each variance in proportion, it keeps copies of an asset apart.
 
 
 class Parts(NamedTuple):

@@ -1,4 +1,4 @@
-"""The default forecaster. docs/risk-models.md gives the method and what each part is worth."""
+"""The default forecaster. docs/risk-models.md gives the method and its scores."""
 
 import numpy as np
 
@@ -73,8 +73,8 @@ class MarketRisk(Forecaster):
     def _start(self, n_assets: int) -> State:
         n_experts = len(_experts.PRIOR_LOG_WEIGHTS)
         rows, columns = np.tril_indices(n_assets + 1)
-        # Residuals start as uncorrelated, for as many rows as it takes to estimate otherwise.
-        prior_rows = [n_assets + 1.0] * 3 + [1.0] * 2
+        # Correlations start at zero. That counts for more rows, the more there are to estimate.
+        prior_rows = [(n_assets / 32) ** 2] * 3 + [0.01] * 2
         return State(
             assets=_log_linear.start(n_assets, _ASSET_PRIOR, _PRIOR_ROWS),
             residuals=_log_linear.start(n_assets, _RESIDUAL_PRIOR, _PRIOR_ROWS),
