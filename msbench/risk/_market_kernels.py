@@ -166,7 +166,7 @@ def _judge(state: State, parts: Parts, given: Floats, work: Floats) -> None:
         return
     state.clock[0] += 1
     # A step costs several factorisations, but a row of many assets also says more.
-    gap = min(len(given) // 16 + 1, 21)
+    gap = min(n // 16 + 1, 21)
     if state.clock[0] % gap == 0:
         age = state.clock[0] + _SEASONED
         log_weights, information = state.log_weights, state.information
@@ -271,6 +271,9 @@ def _learn_correlations(
     accumulate(triangles[PLAIN], DECAYS[PLAIN], 1.0, relative)
     for i in range(n):
         if known[i]:
+            # Correlations start at zero. That counts for more rows, the more there are to estimate.
+            for k in range(SLOW + 1 if ages[i] == _STEADY else 0):
+                triangles[k, place(i, i)] += (n_known / 32) ** 2
             _average(affinities[i], _SLOW_DECAY, scaled_weight * scaled[i] * common / n_known)
         else:
             for k in range(SLOW + 1):

@@ -22,12 +22,16 @@ from msbench.risk.forecaster import Forecaster
 Pair = Annotated[Sequence[Positive], Field(min_length=2, max_length=2)]
 
 _LADDER = list(pairwise([5, 10, 21, 63, 125, 250, 500, 1000]))
+_STEPS = (
+    15,
+    40,
+)  # Beyond each of these numbers of assets, the experts move one pair up the ladder.
 _FASTEST_DIAGONAL = 1.05
 _JITTER = 1e-8  # keeps an expert definite when it has fewer rows than assets
 
 
 class _State(NamedTuple):
-    counts: Floats  # The first three are the experts' sums.
+    counts: Floats  # The first three are the sums of each pair of half-lives.
     squares: Floats
     products: Floats
     factors: Floats  # the experts' upper factors of the inverse covariance
@@ -41,7 +45,7 @@ class CMIEWMA(Forecaster):
 
     `half_lives` holds a pair for each, of volatility and correlation, the fastest first. "auto"
     takes the paper's: 5/10 to 125/250 for up to 15 assets, a step slower for up to 40, and two
-    steps slower beyond.
+    steps slower beyond. An asset counts from its first move.
     """
 
     name = "cm-iewma"
@@ -60,18 +64,16 @@ class CMIEWMA(Forecaster):
         self._require_fitted()
         return self._state.weights.copy()
 
-    def _pairs(self, n_assets: int) -> Floats:
-        first = (n_assets > 15) + (n_assets > 40)
-        return np.array(
-            _LADDER[first : first + 5] if self.half_lives == "auto" else self.half_lives
-        )
+    def _pairs(self) -> Floats:
+        return np.array(_LADDER if self.half_lives == "auto" else self.half_lives)
 
     def _start(self, n_assets: int) -> _State:
-        n_experts = len(self._pairs(n_assets))
+        n_pairs = len(self._pairs())
+        n_experts = n_pairs - len(_STEPS) if self.half_lives == "auto" else n_pairs
         return _State(
-            counts=np.zeros((n_experts, n_assets)),
-            squares=np.zeros((n_experts, n_assets)),
-            products=np.zeros((n_experts, n_assets, n_assets)),
+            counts=np.zeros((n_pairs, n_assets)),
+            squares=np.zeros((n_pairs, n_assets)),
+            products=np.zeros((n_pairs, n_assets, n_assets)),
             factors=np.zeros((n_experts, n_assets, n_assets)),
             diagonals=np.zeros((n_experts, self.window * n_assets)),
             errors=np.zeros((self.window, n_experts, n_experts)),
@@ -79,7 +81,7 @@ class CMIEWMA(Forecaster):
         )
 
     def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
-        decays = 0.5 ** (1 / self._pairs(self.n_features_in_))
+        decays = 0.5 ** (1 / self._pairs())
         _advance(self._state, decays, self.n_rows_, returns, horizons, out)
 
     def _forecast(self, horizon: int) -> Floats:
@@ -102,7 +104,14 @@ def _advance(
         _record(state, (n_seen + t) % len(errors), row)
         for k in range(len(decays)):
             learn_iterated(counts[k], squares[k], products[k], decays[k], row)
-            forecast_iterated(counts[k], squares[k], products[k], 1, covariance)
+        n_moved, first = 0, 0
+        for i in range(n):
+            n_moved += squares[-1, i] > 0
+        for most in _STEPS:
+            first += n_moved > most and len(decays) > len(factors)
+        for k in range(len(factors)):
+            pair = first + k
+            forecast_iterated(counts[pair], squares[pair], products[pair], 1, covariance)
             for i in range(n):
                 raised = covariance[i, i] * (_FASTEST_DIAGONAL if k == 0 else 1 + _JITTER)
                 covariance[i, i] = raised if raised > 0 else 1.0

@@ -73,8 +73,6 @@ class MarketRisk(Forecaster):
     def _start(self, n_assets: int) -> State:
         n_experts = len(_experts.PRIOR_LOG_WEIGHTS)
         rows, columns = np.tril_indices(n_assets + 1)
-        # Correlations start at zero. That counts for more rows, the more there are to estimate.
-        prior_rows = [(n_assets / 32) ** 2] * 3 + [0.01] * 2
         return State(
             assets=_log_linear.start(n_assets, _ASSET_PRIOR, _PRIOR_ROWS),
             residuals=_log_linear.start(n_assets, _RESIDUAL_PRIOR, _PRIOR_ROWS),
@@ -84,7 +82,7 @@ class MarketRisk(Forecaster):
             tilt_loadings=np.zeros(n_assets),
             affinities=np.tile(_AFFINITY_PRIOR, (n_assets, 1)),
             recent=np.zeros((n_assets, 2)),
-            triangles=np.outer(prior_rows, rows == columns),
+            triangles=np.outer(np.full(len(_experts.DECAYS), 0.01), rows == columns),
             log_weights=_experts.PRIOR_LOG_WEIGHTS.copy(),
             information=np.zeros((n_experts, n_experts)),
             ages=np.zeros(n_assets),

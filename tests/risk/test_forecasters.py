@@ -44,6 +44,14 @@ def test_the_future_changes_no_earlier_forecast(kind):
 
 
 @every
+def test_assets_that_list_later_change_nothing_before(kind):
+    wider = np.column_stack([np.full((300, 45), np.nan), GAPPY])
+    np.testing.assert_allclose(
+        kind().fit(wider).forecast(3)[45:, 45:], kind().fit(GAPPY).forecast(3), rtol=1e-7
+    )
+
+
+@every
 def test_a_saved_state_carries_on_and_holds_no_returns(kind):
     frame = pd.DataFrame(GAPPY, columns=list("abcde"))
     model = kind().fit(frame[:200])

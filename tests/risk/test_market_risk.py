@@ -128,7 +128,8 @@ def slow_experts(state, parts):
             products = np.tril(products) + np.tril(products, -1).T
         factor = 0 if k in (_experts.SCALED, _experts.PLAIN) else np.sqrt(parts.factor_variance)
         scale = np.append(parts.deviations[k], factor) / np.sqrt(products.diagonal())
-        yield to_assets @ (products * np.outer(scale, scale)) @ to_assets.T
+        covariance = to_assets @ (products * np.outer(scale, scale)) @ to_assets.T
+        yield covariance + 1e-4 * np.diag(covariance.diagonal())
 
 
 def test_the_forecast_is_the_corrected_mixture():
@@ -141,7 +142,7 @@ def test_the_forecast_is_the_corrected_mixture():
     explained = np.outer(exposures, exposures) / (parts.market @ exposures)
     tilt = (3 - rest) * np.outer(state.tilt_loadings, state.tilt_loadings)
     expected = explained + rest * (mixture - explained) + tilt
-    np.testing.assert_allclose(model.covariance_, expected, rtol=1e-5)
+    np.testing.assert_allclose(model.covariance_, expected)
 
 
 def test_the_weights_follow_the_gradient_of_the_likelihood():

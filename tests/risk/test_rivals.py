@@ -43,6 +43,13 @@ def test_cm_iewma_matches_a_general_optimiser(assets, days):
     np.testing.assert_allclose(model.covariance_, np.linalg.inv(mixed @ mixed.T), rtol=1e-6)
 
 
+def test_cm_iewma_slows_down_for_more_assets():
+    returns, pairs = market(100, 16), [(10, 21), (21, 63), (63, 125), (125, 250), (250, 500)]
+    np.testing.assert_array_equal(
+        CMIEWMA().fit(returns).covariance_, CMIEWMA(pairs).fit(returns).covariance_
+    )
+
+
 def test_shrinkage_follows_its_formula():
     sample = np.cov(market(60, 20).T)
     values, vectors = np.linalg.eigh(sample)
