@@ -196,7 +196,10 @@ def drop_empty(
 ) -> pd.DataFrame:
     empty = frame.isna().all()
     if empty.all():
-        raise InputError(f"{source} has too few values: a return needs prices on two dates.")
+        raise InputError(
+            f"{source} has too few values: a return needs prices on two dates. If they are "
+            f"returns, pass {argument('kind', 'returns')} and {argument('units')}."
+        )
     empty &= not keep_assets
     if empty.any():
         notes.append(Caution(f"Left out for lack of values: {some(frame.columns[empty])}."))

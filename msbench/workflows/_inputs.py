@@ -34,6 +34,15 @@ def read_prices(
     return book
 
 
+def check_units(book: Book, earlier: str | None, reading: Mapping[str, Any]) -> None:
+    """Refuse new returns that seem to be in other units than a saved model's were."""
+    if reading.get("units") is None and len({book.units, earlier} - {None}) > 1:
+        raise InputError(
+            f"the model's returns were read as {earlier}, but these look like {book.units}; "
+            f"say which they are with {argument('units')}."
+        )
+
+
 def said(notes: list[str]) -> list[str]:
     """Log notes, and return them."""
     for note in notes:

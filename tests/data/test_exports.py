@@ -118,6 +118,17 @@ def test_a_yield_is_no_price(cli, tmp_path):
     assert read_returns(path, kind="prices").shape[1] == 1
 
 
+def test_other_names_of_rates(prices):
+    with pytest.raises(InputError, match="yield"):
+        read_returns((prices["A"] / 10).rename("IRX"))
+    assert "as prices, which" in read_history((prices["A"] / 10).rename("TEDRATE")).warnings[0]
+
+
+def test_one_row_with_a_loss_holds_returns():
+    given = pd.DataFrame([[1.5, -0.5]], DAYS[:1], ["A", "B"])
+    assert_allclose(read_returns(given), np.log1p(given / 100))
+
+
 DAYS = pd.bdate_range("2023-01-02", periods=130, name="date")
 
 

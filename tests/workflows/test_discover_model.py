@@ -108,6 +108,13 @@ def test_a_hole_between_the_fit_and_the_new_rows_is_named(apply):
     assert "No rows from 2021-02-24, where the fit ended" in apply(PRICES[350:]).err
 
 
+def test_one_small_return_in_percent_is_not_taken_for_a_decimal(tmp_path):
+    given = 100 * PRICES.pct_change()[1:]
+    discover(given[:300], out=tmp_path, checks=False, report=False)
+    with pytest.raises(InputError, match="read as percent"):
+        discover(given[300:301] * 0 - 0.05, out=tmp_path / "later", model=tmp_path)
+
+
 def test_other_assets_and_other_frequencies_are_refused(apply):
     assert "lack 1 of the model's 4 assets: A0" in apply(PRICES.drop(columns="A0")).err
     assert "a row a day, but these are a row a week" in apply(PRICES[::5]).err

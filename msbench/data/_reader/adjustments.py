@@ -17,7 +17,8 @@ def adjusted(
 ) -> Floats:
     """Return each row's price, adjusted by the columns `others`. `assets` tell whose it is."""
     rows = np.lexsort((dates, assets))
-    rows = rows[prices[rows] > 0]
+    if len(rows := rows[prices[rows] > 0]) < 2:
+        return prices
     logs, assets, prices = np.log(prices[rows]), assets[rows], prices.copy()
     days = dates[rows].to_series().diff().dt.days
     # After missing rows the price has moved more than the vendor's one return.

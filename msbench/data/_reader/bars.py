@@ -53,7 +53,7 @@ def _beside_a_volume(logs: dict[int, Floats]) -> list[int]:
     if not 1 < len(prices) < len(logs):
         return []
     quotes = np.array([logs[j] for j in prices])
-    has_volume = max(map(np.nanmean, logs.values())) > np.nanmax(quotes) + 3
+    has_volume = any(np.nanmean(x) > np.nanmax(quotes) + 3 and _jumps(x) for x in logs.values())
     return prices if has_volume and _size(np.ptp(quotes, 0)) < 4 * _size(np.diff(quotes)) else []
 
 

@@ -61,7 +61,7 @@ _RATE = re.compile(
     r"(t=\w+| (treasury|bund|gilt|index))?$)"
     # Codes of FRED, Yahoo and Bloomberg
     r"|^((DGS|GS|DTB|DFII|MORTGAGE)\d\d?(MO|WK|US)?|TB\dMS|T\d+Y(\d+[YM]|IE|FF)|DFF|EFFR|FEDFUNDS"
-    r"|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|IR\w+[MQ]156N|\^(IRX|FVX|TNX|TYX)|G[A-Z]{3}\d\d? Index)$"
+    r"|D(AAA|BAA|PRIME)|BAML[CH]\dA\w+|IR\w+[MQ]156N|\^?(IRX|FVX|TNX|TYX)|G[A-Z]{3}\d\d? Index)$"
 )
 
 

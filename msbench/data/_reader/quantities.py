@@ -16,6 +16,7 @@ from msbench.errors import Caution, argument
 # Yearly volatility if the numbers were decimals. Few assets pass the first; none the second.
 _SURELY_DECIMAL, _SURELY_PERCENT = 1.6, 2.5
 _HIGHEST_RATE = 30
+_MAYBE_RATE = re.compile(r"^[A-Z]+RATE$|^[Rr]ate$")
 
 
 def looks_like(column: pd.Series) -> str:
@@ -91,6 +92,10 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
             kind="prices",
         )
     if winner == "prices":
+        low = panel.values.columns[(looks == "prices") & (panel.values.median() < _HIGHEST_RATE)]
+        if rates := some(filter(_MAYBE_RATE.search, low)):
+            doubt = f"Read {rates} as prices, which a rate of interest or a spread is not"
+            panel.notes.append(Caution(f"{doubt}; {argument('kind', 'prices')} confirms it."))
         odd = looks.isin(["returns", "signed levels", "volumes", "rates"])
     else:
         odd = (

@@ -12,7 +12,7 @@ from msbench.data.weights import WeightSource, read_weights
 from msbench.errors import InputError, argument
 from msbench.tasks.states.method import Method
 from msbench.workflows._archive import MODEL_FILE, model_path
-from msbench.workflows._inputs import file_names, read_prices
+from msbench.workflows._inputs import check_units, file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.labelling import apply_model, fit_model
@@ -21,6 +21,8 @@ from msbench.workflows.discover.saved_model import SavedModel
 if TYPE_CHECKING:
     from msbench.report.page import Page
 
+# Fewer returns than this are too few to tell percent from decimals by their size.
+_ROWS_FOR_UNITS = 20
 _FILES = ("states.csv", "probabilities.csv", "summary.csv", "assets.csv", "transitions.csv")
 
 
@@ -65,6 +67,8 @@ def discover(
         output = Output("discover", out, _FILES, (*inputs, model))
         reading["calendar"] = reading.get("calendar") or saved.calendar
         book = read_prices(paths, reading, causal=True, continued=True)
+        if len(book.returns) < _ROWS_FOR_UNITS:
+            check_units(book, saved.units, reading)
         assets = book.returns.columns.union(saved.filters.columns, sort=False)
         found = apply_model(book, source, saved, _held(weights, assets, book.notes, reading))
         others = {}

@@ -89,6 +89,7 @@ def fit_model(
         signals.index[-1],
         book.calendar,
         Spell(state=state, start=start.date(), length=length),
+        book.units,
     )
 
 

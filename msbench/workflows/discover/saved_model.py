@@ -41,6 +41,7 @@ class _Header(_archive.Header):
     # From version 2.
     structure: str | None = None
     calendar: str | None = None
+    units: str | None = None
     weights: dict[str, FiniteFloat] | None = None
     last_spell: Spell | None = None
 
@@ -61,6 +62,7 @@ class SavedModel:
     fitted_to: pd.Timestamp
     calendar: str | None = None
     last_spell: Spell | None = None
+    units: str | None = None
 
     def save(self, path: PathName) -> None:
         filters, portrait = self.filters, self.portrait
@@ -74,6 +76,7 @@ class SavedModel:
             fitted_to=self.fitted_to.date(),
             structure=portrait.structure,
             calendar=self.calendar,
+            units=self.units,
             weights=None if filters.weights is None else filters.weights.to_dict(),
             last_spell=self.last_spell,
         )
@@ -119,6 +122,7 @@ class SavedModel:
             pd.Timestamp(header.fitted_to),
             header.calendar,
             header.last_spell,
+            header.units,
         )
 
     def check(self, returns: pd.DataFrame, periods_per_year: int) -> list[str]:

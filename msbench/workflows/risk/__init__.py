@@ -18,7 +18,7 @@ from msbench.risk.forecaster import Forecaster
 from msbench.risk.methods import FORECASTERS
 from msbench.risk.tails import Errors
 from msbench.workflows._archive import MODEL_FILE, model_path
-from msbench.workflows._inputs import file_names, read_prices, said
+from msbench.workflows._inputs import check_units, file_names, read_prices, said
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.risk.findings import RiskFindings, cautions
 from msbench.workflows.risk.monitor import WARM_UP, Monitor
@@ -132,7 +132,8 @@ def _carry_on(
     reading = {**reading, "calendar": reading.get("calendar") or saved.calendar}
     reading["closes"] = saved.closes.rename(saved.fitted_to)
     book = read_prices(paths, reading, causal=True, continued=True)
-    book.notes.extend(said(saved.check(book, reading.get("units") is not None)))
+    check_units(book, saved.units, reading)
+    book.notes.extend(said(saved.check(book)))
     if (held := _held(weights, assets, book, reading)) is not None:
         if monitor.weights is None or not held.equals(monitor.weights):
             changed = "The weights have changed. The record and its tails are the earlier weights'."

@@ -104,7 +104,7 @@ class SavedModel:
             header.calendar,
         )
 
-    def check(self, book: Book, units_given: bool) -> list[str]:
+    def check(self, book: Book) -> list[str]:
         """Refuse a book that does not carry on from the model's, and note lesser differences."""
         dates, assets = book.returns.index, self.monitor.assets
         ours, theirs = row_name(book.periods_per_year), row_name(self.periods_per_year)
@@ -123,11 +123,6 @@ class SavedModel:
         # A few dates around a holiday say little about the frequency.
         if ours != theirs and len(dates) > 3:
             raise InputError(f"the model has a row a {theirs}, but these are a row a {ours}.")
-        if not units_given and len({book.units, self.units} - {None}) > 1:
-            raise InputError(
-                f"the model's returns were read as {self.units}, but these look like "
-                f"{book.units}; say which they are with {argument('units')}."
-            )
         if assets.intersection(book.returns.columns).empty:
             raise InputError(f"the prices have none of the model's assets: {some(assets)}.")
 
