@@ -13,7 +13,7 @@ from zarr.codecs import ZstdCodec
 
 from msbench._arrays import Mask
 from msbench.cube.status import Status
-from msbench.errors import InputError, argument
+from msbench.errors import InputError
 
 # Says that empty chunks were written too. It is a file, since xarray would copy an attribute into
 # stores that it writes without them.
@@ -30,8 +30,7 @@ class Damaged(InputError):
     def of(cls, path: Path, damage: Damage) -> "Damaged":
         return cls(
             f"{path} is damaged: a part of {', '.join(f'`{name}`' for name in damage)} is missing "
-            f"or unreadable. Run its scenario with {argument('retry', True)} to recompute what "
-            "was lost."
+            "or unreadable. `msbench run SCENARIO --retry` recomputes what was lost."
         )
 
 

@@ -1,6 +1,7 @@
 """Opens stored cubes. Nothing here runs, or even imports, code that a cube names."""
 
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Collection
@@ -119,6 +120,17 @@ class Reader:
 def open(path: str | Path, *, paths: bool = False) -> xr.Dataset:
     """Open a cube, or a zip file of one, lazily. With `paths`, add its stored label paths."""
     restore(path := local_path(path))
+    folder = path.stat() if path.exists() else None
+    try:
+        return _open_whole(path, paths)
+    except (InputError, OSError):
+        if folder is None or (path.exists() and os.path.samestat(folder, path.stat())):
+            raise
+    # A running study has just swapped in a larger cube.
+    return open(path, paths=paths)
+
+
+def _open_whole(path: Path, paths: bool) -> xr.Dataset:
     reader = Reader(path)
     if damage := reader.damage():
         raise Damaged.of(path, damage)

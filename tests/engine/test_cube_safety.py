@@ -9,6 +9,7 @@ import xarray as xr
 
 import msbench
 from msbench.cube.attributes import Attributes
+from msbench.cube.opening import Reader
 from msbench.tasks import TASKS
 from tests.engine import toy
 from tests.engine.support import scenario, values, write_scenario
@@ -148,3 +149,17 @@ def test_a_cube_survives_netcdf(cube, stored):
     assert Attributes.read(back.attrs).as_stored() == opened.attrs
     assert back.msbench.leaderboard().equals(opened.msbench.leaderboard())
     xr.testing.assert_equal(msbench.merge([back])[list(opened)], opened.load())
+
+
+def test_a_cube_that_grows_while_it_is_opened_is_not_taken_for_damaged(cube, monkeypatch):
+    msbench.merge([msbench.open(cube).isel(size=[0])], "other.zarr")
+    check = Reader.damage
+
+    def swap_then_check(reader):
+        monkeypatch.setattr(Reader, "damage", check)
+        cube.rename("old.zarr")
+        Path("other.zarr").rename(cube)
+        return check(reader)
+
+    monkeypatch.setattr(Reader, "damage", swap_then_check)
+    assert msbench.open(cube).sizes["size"] == 1
