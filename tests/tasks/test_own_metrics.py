@@ -10,7 +10,7 @@ from sklearn.mixture import GaussianMixture
 
 import msbench
 from msbench.cube.opening import stored_paths
-from msbench.tasks.states.scores import brier, switch_f1
+from msbench.tasks.states.scores import daily_brier, switch_f1
 
 SMALL = {"generator": "factor", "params": {"dims": 4, "days": 200}}
 
@@ -187,6 +187,6 @@ def test_scores_match_their_definitions(seed):
     proba = rng.dirichlet(np.ones(2 + seed % 3), 30)
     padded = np.pad(proba, [(0, 0), (0, 4 - proba.shape[1])])
     corners = (np.eye(4)[list(order)][truth] for order in itertools.permutations(range(4)))
-    assert brier(truth, proba) == pytest.approx(
+    assert daily_brier(truth, proba).mean() == pytest.approx(
         min(((padded - c) ** 2).sum(1).mean() for c in corners)
     )
