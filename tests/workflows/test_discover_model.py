@@ -56,6 +56,17 @@ def test_models_saved_in_version_one_keep_opening(name, expected, tmp_path):
     assert found.table["stress"].isna().all() == (name == "jump")
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("market-hmm", [0.3406, 0.3286, 0.088, 0.2456]), ("jump", [0.3302, 0.2857, 0.095, 0.2865])],
+)
+def test_models_saved_in_version_two_keep_opening(name, expected, tmp_path):
+    """The stored files must never be regenerated. The second was fitted with weights."""
+    found = discover(PRICES[300:], model=STORED / f"{name}-v2.npz", out=tmp_path, report=False)
+    means = [found.probabilities[1].mean(), found.table["stress"].mean()]
+    assert [*means, *found.profile["volatility"]] == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_model_holds_no_returns(model):
     returns = np.concatenate([RETURNS[:300], np.log1p(RETURNS[:300])], axis=None)
     for name, array in np.load(model).items():
