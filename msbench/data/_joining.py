@@ -1,6 +1,7 @@
 """Joins the series of several files on their dates, and cuts them to the period asked for."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
@@ -31,22 +32,19 @@ class Parts(NamedTuple):
     returns: list[pd.DataFrame]
     volumes: list[pd.DataFrame]
     units: str | None
+    notes: list[str]
 
 
 def joined_book(
     parts: Parts,
     settings: ReadOptions,
-    notes: list[str],
-    *,
-    calendar: str | None,
-    repair: bool,
-    causal: bool,
-    continued: bool,
+    book_of: Callable[..., Book],
     keep_sparse_start: bool,
+    continued: bool,
     closes: pd.Series | None,
 ) -> Book:
-    """Return the book of all the parts, and log its notes."""
-    source, returns, first_prices = parts.source, parts.returns, pd.Series()
+    """Return what `book_of` makes of all the parts, and log its notes."""
+    source, returns, notes, first_prices = parts.source, parts.returns, parts.notes, pd.Series()
     levels = pd.DataFrame(index=pd.DatetimeIndex([]))
     start = None if settings.start is None else _period("start", settings.start).start_time
     if parts.prices:
@@ -57,18 +55,14 @@ def joined_book(
     frame = between(join(returns, notes), settings, source, lead=_LEAD)
     # Among a model's few new rows, an asset with no return is late rather than unknown.
     wanted = drop_empty(frame.loc[start:], source, notes, keep_assets=continued)
-    if start is None and not (keep_sparse_start or causal):
+    if start is None and not keep_sparse_start:
         frame = wanted = drop_sparse_start(wanted, notes)
     if len(holes := np.flatnonzero(follows_hole(wanted.index))):
         spans = (f"{wanted.index[i - 1].date()} to {wanted.index[i].date()}" for i in holes)
         notes.append(Caution(f"No rows from {some(spans, 3)}."))
     volume = join(parts.volumes, []).reindex_like(wanted) if parts.volumes else None
-    book = Book.of(
+    book = book_of(
         drop_empty(frame[wanted.columns], source, [], keep_assets=True),
-        calendar=calendar,
-        causal=causal,
-        continued=continued,
-        repair=repair,
         start=start,
         first_prices=first_prices,
         volume=volume if volume is not None and (volume > 0).any(axis=None) else None,

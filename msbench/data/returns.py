@@ -66,21 +66,12 @@ def read_history(
     by their date, from which a file that starts later takes its first returns.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    parts, notes = with_all_doubts(partial(_read_parts, paths), settings)
-    return joined_book(
-        parts,
-        settings,
-        notes,
-        calendar=calendar,
-        repair=repair,
-        causal=causal,
-        continued=continued,
-        keep_sparse_start=keep_sparse_start,
-        closes=closes,
-    )
+    parts = with_all_doubts(partial(_read_parts, paths), settings)
+    book_of = partial(Book.of, calendar=calendar, causal=causal, continued=continued, repair=repair)
+    return joined_book(parts, settings, book_of, keep_sparse_start or causal, continued, closes)
 
 
-def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> tuple[Parts, list[str]]:
+def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> Parts:
     panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
@@ -97,13 +88,13 @@ def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> tuple[Parts
             volumes.append(panel.volume)
         if kind == "prices":
             prices.append(panel.values)
-            read.append(f"prices ({panel.field})" if panel.field else "prices")
+            name = "prices"
         else:
             units = settings.units or ("decimal" if kind == "gross-returns" else units_of(panel))
             returns.append(_log_returns(panel, kind, units))
             name = "simple returns" if kind == "returns" else kind.replace("-", " ")
             name += " in percent" if units == "percent" else " in decimals"
-            read.append(f"{name} ({panel.field})" if panel.field else name)
+        read.append(f"{name} ({panel.field})" if panel.field else name)
     source = _source(panels)
     if not read:
         held = "volumes" if volumes else "labels"
@@ -117,7 +108,7 @@ def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> tuple[Parts
         )
 
     notes = [note for panel in panels for note in panel.notes]
-    return Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units), notes
+    return Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units, notes)
 
 
 def read_series(*paths: Source, **options: Any) -> pd.DataFrame:

@@ -68,11 +68,8 @@ def counts_rows(table: Table, column: int) -> bool:
     if name not in _LARGEST and not re.fullmatch(r"(column|unnamed)\d+|index|row|no|nr|id|", name):
         return False
     numbers = pd.Series(table.vocabulary.point[table.codes[:, column]]).dropna().sort_values()
-    fits = (
-        numbers.max() <= _LARGEST[name]
-        if name in _LARGEST
-        else numbers.diff()[1:].eq(1).mean() > 0.8
-    )
+    steps = np.diff(numbers) == 1
+    fits = numbers.max() <= _LARGEST[name] if name in _LARGEST else steps.sum() > 0.8 * len(steps)
     return bool(fits and (numbers % 1 == 0).all())
 
 

@@ -50,10 +50,10 @@ _FIELDS |= dict.fromkeys(FACTOR_POWERS, Field.OTHER)
 _CODES = {"RI": Field.ADJUSTED, "P": Field.PRICE, "PI": Field.PRICE, "VO": Field.VOLUME}
 _DATES = "date dates datum dato data fecha day month year time timestamp period caldt yyyymm"
 # In order of preference: a name or a ticker may change hands, a permanent number does not.
-_ASSETS = (
-    "permno ticker symbol tic asset instrument security ric isin cusip sedol gvkey stock code id "
-    "name series variable"
-)
+ASSET_NAMES = (
+    "permno", "ticker", "symbol", "tic", "asset", "instrument", "security", "ric", "isin", "cusip",
+    "sedol", "gvkey", "stock", "code", "id", "name", "series", "variable",
+)  # fmt: skip
 _RATE = re.compile(
     r"(?i:(?<!high.)(?<!dividend.)\byields?\b|\bspreads?\b|\b(yld|ytm|sofr|sonia|euribor|libor)"
     r"|(interest|policy|bank|swap|funds|bill|repo|mortgage|free) rate|zins(en|satz)?\b|利率|利回り"
@@ -124,12 +124,6 @@ def names_rate(name: str) -> bool:
     [True, True, False, False]
     """
     return bool(_RATE.search(name.replace("_", " ")))
-
-
-def asset_rank(name: str) -> int | None:
-    """Return how good a column of this name is at telling assets apart; 0 is best."""
-    words = _ASSETS.split()
-    return words.index(squash(name)) if squash(name) in words else None
 
 
 def is_generic(name: str) -> bool:

@@ -15,7 +15,7 @@ from msbench.data._reader.bars import Bars, find_bars
 from msbench.data._reader.calendar import counts_rows, dated_rows
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.columns import choose_columns, which_column
-from msbench.data._reader.fields import Field, asset_rank, field_of, names_dates
+from msbench.data._reader.fields import ASSET_NAMES, Field, field_of, names_dates, squash
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import Table
 from msbench.errors import Caution, InputError, argument
@@ -36,6 +36,11 @@ class DatedValues:
     field: str
     percent_signs: bool
     notes: list[str]
+
+    def is_named(self, pattern: str) -> bool:
+        """Tell whether the field read, or else every column, has a name like this."""
+        names = [self.field] if self.field else self.values.columns
+        return all(re.search(pattern, name.lower()) for name in names)
 
 
 def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool) -> DatedValues:
@@ -64,7 +69,7 @@ def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool)
         values = {name: np.abs(numbers) for name, numbers in values.items()}
     is_price = choice.field == table.names[column] and field_of(choice.field) in _UNADJUSTED
     if is_price and not value_column and (beside := [j for j in numeric if j != column]):
-        assets = np.zeros(len(dates), int) if who is None else table.codes[:, who]
+        assets = np.zeros(len(dates), int) if who is None else table.codes[:, who].astype(int)
         values[name] = adjusted(table, values[name], beside, dates, assets)
     frame = _without_codes(_arrange(table, values, dates, who), table)
     volumes = {name: table.numbers(j) for name, j in choice.volumes.items()}
@@ -92,13 +97,13 @@ def _find_assets(table: Table, columns: list[int], dates: pd.DatetimeIndex) -> i
     repeats = len(days) > 1.5 * (days.max() + 1)
     candidates = []
     for column in columns:
-        rank, kind = asset_rank(table.names[column]), table.kind(column)
-        is_text = kind == Kind.TEXT
-        named = rank is not None or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", table.names[column])
+        name, is_text = table.names[column], table.kind(column) == Kind.TEXT
+        rank = [*ASSET_NAMES, squash(name)].index(squash(name))
+        named = rank < len(ASSET_NAMES) or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", name)
         if (repeats and (is_text or named or _holds_codes(table, column))) or (is_text and named):
             pairs = len(pd.unique(days << 32 | table.codes[:, column]))
             if len(pd.unique(table.codes[:, column])) < max(2, 0.9 * len(days)):
-                candidates.append((-round(pairs / len(days), 1), rank is None, rank or 0, column))
+                candidates.append((-round(pairs / len(days), 1), rank, column))
     return min(candidates)[-1] if candidates else None
 
 

@@ -71,9 +71,8 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         if set(votes.index) == {"prices"} and not said_returns and len(panel.values) >= 30:
             winner = "signed levels"  # yields
     elif votes.empty:
-        winner = (
-            "returns" if len(panel.values) == 1 and (panel.values < 0).any(axis=None) else "prices"
-        )
+        has_a_loss = len(panel.values) == 1 and (panel.values < 0).any(axis=None)
+        winner = "returns" if has_a_loss else "prices"
     elif votes.get("volumes", 0) > 0.8 * votes.sum():
         return "volumes"
     else:
@@ -93,33 +92,26 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         )
     if winner == "prices":
         low = panel.values.columns[(looks == "prices") & (panel.values.median() < _HIGHEST_RATE)]
-        if rates := some(filter(_MAYBE_RATE.search, low)):
+        if rates := some(name for name in low if _MAYBE_RATE.search(name)):
             doubt = f"Read {rates} as prices, which a rate of interest or a spread is not"
             panel.notes.append(Caution(f"{doubt}; {argument('kind', 'prices')} confirms it."))
         odd = looks.isin(["returns", "signed levels", "volumes", "rates"])
     else:
-        odd = (
-            looks.isin(["prices", "volumes", "rates"])
-            & (panel.values.median() >= 2)
-            & (not named_returns)
-        )
+        odd = looks.isin(["prices", "volumes", "rates"]) & (panel.values.median() >= 2)
+        odd &= not named_returns
     odd |= looks == "labels"
     if odd.any() and not odd.all():
         named = some(f"{name} ({like})" for name, like in looks[odd].items())
         note = f"{panel.source}: left out what does not look like {winner}: {named}."
         panel.notes.append(note if (looks[odd] == "volumes").all() else Caution(note))
         panel.values = panel.values.loc[:, ~odd]
-    labels = [panel.field] if panel.field else panel.values.columns
-    is_log = all(
-        re.search("(?<![a-z])log(?![a-z])|logret|logarithm", label.lower()) for label in labels
-    )
+    is_log = panel.is_named("(?<![a-z])log(?![a-z])|logret|logarithm")
     return "log-returns" if winner == "returns" and is_log else winner
 
 
 def units_of(panel: DatedValues) -> Units:
     """Return whether a panel's returns are in percent."""
-    labels = [panel.field] if panel.field else panel.values.columns
-    if panel.percent_signs or all("%" in label or "percent" in label.lower() for label in labels):
+    if panel.percent_signs or panel.is_named("%|percent"):
         return "percent"
     values = panel.values.where(panel.values != 0)
     if (values < -1).sum().sum() > max(1, 0.005 * values.count().sum()):
