@@ -32,7 +32,7 @@ def _settings(n_assets):
             for slow in HALF_LIVES[3:]
             if slow > n_assets
         ],
-        "DCC": [DCC(window) for window in (500, 1000, 2000)],
+        "DCC": [DCC(window) for window in (1000, 2000, 4000)],
         "CM-IEWMA": [CMIEWMA(pairs[first : first + 5]) for first in range(3)],
         "skfolio": [skfolio(*h) for h in [(21, 63, 10), (21, 125, 10), (63, 250, 10), *slowest]],
         "MarketRisk": [MarketRisk()],
@@ -96,7 +96,7 @@ def states(returns, refit=250):
         hmm = MarketHMM(random_state=0).fit(past)
         weights = hmm.predict_proba(past)
         covariances = np.array([(past.T * w) @ past / w.sum() for w in weights.T])
-        expected = hmm.filter_proba(seen)[first - 1 : -1] @ hmm.transmat_
+        expected = hmm.filter_proba(seen)[first - 1 : -1] @ hmm.transition_
         sizes = (covariances.diagonal(axis1=1, axis2=2) / np.mean(past**2, axis=0)).mean(axis=1)
         signals.extend(np.log(expected @ sizes))
         ours = np.concatenate(list(model.forecasts(seen[first:])))[:, 0]

@@ -1,7 +1,8 @@
 """Dynamic conditional correlation (Engle 2002) for large panels (Engle, Ledoit and Wolf 2019).
 
 The margins are GJR-GARCH, the long-run correlation is shrunk nonlinearly, and the two parameters of
-the correlations maximise the composite likelihood of neighbouring pairs of assets.
+the correlations maximise their joint likelihood. The usual likelihood of pairs is cheaper, but it
+picks rates that are too fast for a whole matrix, and forecasts far worse.
 """
 
 from typing import NamedTuple
@@ -12,11 +13,13 @@ from scipy.optimize import minimize
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._parameters import Count
+from msbench.risk._cholesky import dot, factorise, whiten
 from msbench.risk.ewma import rescale
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.volatility import GJR
 
-_FEWEST_PAIRS = 45  # Small panels add more distant neighbours, up to all pairs of ten assets.
+# To bound its cost, the likelihood takes at most this many assets, and skips rows as they grow.
+_MOST_ASSETS, _ASSETS_PER_SKIP = 100, 8
 _SMALLEST_EIGENVALUE = 1e-8  # which a copied asset would otherwise take to zero
 
 
@@ -38,7 +41,7 @@ class DCC(Forecaster):
     name = "dcc"
     saveable = False
 
-    def __init__(self, window: Count = 1000, refit: Count = 63) -> None:
+    def __init__(self, window: Count = 2000, refit: Count = 125) -> None:
         self.window = window
         self.refit = refit
 
@@ -106,7 +109,7 @@ def _fit(returns: Floats) -> _State:
         shrunk = shrink_nonlinearly(sample, len(returns))
         scale = shrunk.diagonal() ** -0.5
         target[np.ix_(moved, moved)] = (shrunk + shrunk.T) / 2 * np.outer(scale, scale)
-        rates = _fit_rates(series, sample)
+        rates = _fit_rates(series, target[np.ix_(moved, moved)])
     news, memory = rates
     weighted = scaled * np.sqrt(news * memory ** np.arange(len(returns))[::-1, None])
     share = 1 - news * (1 - memory ** len(returns)) / (1 - memory)
@@ -132,52 +135,44 @@ def shrink_nonlinearly(sample: Floats, n_rows: int) -> Floats:
     return (vectors * (shrunk * values.sum() / shrunk.sum())) @ vectors.T
 
 
-def _fit_rates(series: Floats, sample: Floats) -> Floats:
+def _fit_rates(series: Floats, target: Floats) -> Floats:
     """Search over the logs of the news rate and of the rate of reversion to the target."""
-    n = len(series)
-    pairs = np.array([(i, i + gap) for gap in range(1, min(n, 10)) for i in range(n - gap)])
-    pairs = pairs[: max(n - 1, _FEWEST_PAIRS)]
-    # Assets that copy each other have no likelihood.
-    pairs = pairs[np.abs(sample[*pairs.T]) < 1 - 1e-6]
-    if not len(pairs):
-        return np.zeros(2)
-    first, second = (np.ascontiguousarray(series[assets].T) for assets in pairs.T)
-    targets = sample[*pairs.T]
+    some = np.linspace(0, len(series) - 1, min(len(series), _MOST_ASSETS)).astype(int)
+    rows, target = np.ascontiguousarray(series[some].T), target[np.ix_(some, some)]
+    stride = len(some) // _ASSETS_PER_SKIP + 1
+    start = np.log([0.05 / np.sqrt(len(some)), 0.01])
     best = minimize(
-        lambda logs: _composite_loss(first, second, targets, *np.exp(logs)),
-        np.log([0.02, 0.02]),
-        method="L-BFGS-B",
-        jac="3-point",
+        lambda logs: _loss(rows, target, stride, *np.exp(logs)),
+        start,
+        method="Nelder-Mead",
         bounds=np.log([(1e-4, 0.3), (1e-3, 0.5)]),
-        options={"ftol": 1e-7},
+        options={"initial_simplex": start + np.eye(3, 2), "xatol": 0.2, "fatol": 0.5},
     )
     news, reversion = np.exp(best.x)
     return np.array([news, 1 - news - reversion])
 
 
 @kernel(reorder=True)
-def _composite_loss(
-    first: Floats, second: Floats, targets: Floats, news: float, reversion: float
-) -> float:
-    """Return minus twice the log-likelihood of the pairs' correlations, per pair."""
-    n_pairs, memory = len(targets), 1 - news - reversion
-    left, right, cross = np.ones(n_pairs), np.ones(n_pairs), targets.copy()
-    determinants, loss = np.ones(n_pairs), 0.0
-    for t in range(len(first)):
-        for k in range(n_pairs):
-            x, y = first[t, k], second[t, k]
-            correlation = cross[k] / np.sqrt(left[k] * right[k])
-            determinant = 1 - correlation**2
-            determinants[k] *= determinant
-            loss += (x * x + y * y - 2 * correlation * x * y) / determinant
-            left[k] = reversion + news * x * x + memory * left[k]
-            right[k] = reversion + news * y * y + memory * right[k]
-            cross[k] = reversion * targets[k] + news * x * y + memory * cross[k]
-        if t % 16 == 0 or t == len(first) - 1:  # Logarithms would cost more than all the rest.
-            for k in range(n_pairs):
-                loss += np.log(determinants[k])
-                determinants[k] = 1.0
-    return loss / n_pairs
+def _loss(rows: Floats, target: Floats, stride: int, news: float, reversion: float) -> float:
+    """Return minus twice the log-likelihood of the correlations, on every `stride`-th row."""
+    n, memory = len(target), 1 - news - reversion
+    products, white, loss = target.copy(), np.empty(n), 0.0
+    for t in range(len(rows)):
+        row = rows[t]
+        if t % stride == 0:
+            root = factorise(products)
+            if not len(root):
+                return 1e300
+            for i in range(n):
+                white[i] = row[i] * np.sqrt(products[i, i])
+                loss += np.log(root[i, i] ** 2 / products[i, i])
+            whiten(root, white)
+            loss += dot(white, white, n)
+        for i in range(n):
+            running, long_run, value = products[i], target[i], news * row[i]
+            for j in range(i + 1):
+                running[j] = reversion * long_run[j] + value * row[j] + memory * running[j]
+    return loss
 
 
 @kernel

@@ -88,18 +88,17 @@ def test_dcc_matches_a_slow_version():
             products.append((1 - a - b) * target + a * np.outer(row, row) + b * products[-1])
         return np.array([correlation(matrix) for matrix in products])
 
-    def loss(rates):
-        matrices, total = path(unit, sample, *rates)[:-1], 0
-        for pair in ([0, 1], [1, 2], [0, 2]):
-            blocks, rows = matrices[:, pair][:, :, pair], unit[:, pair]
-            total += np.einsum("ti,tij,tj", rows, np.linalg.inv(blocks), rows)
-            total += np.linalg.slogdet(blocks).logabsdet.sum()
-        return total
-
-    assert model.rates_[0] > 0.01
-    for nudge in ([0.003, 0], [-0.003, 0], [0, 0.003], [0, -0.003]):
-        assert loss(model.rates_) < loss(model.rates_ + nudge)
     target = correlation(shrink_nonlinearly(sample, 300))
+
+    def loss(rates):
+        if sum(rates) > 0.999:
+            return np.inf
+        matrices = path(unit, target, *rates)[:-1]
+        distances = np.einsum("ti,tij,tj", unit, np.linalg.inv(matrices), unit)
+        return distances + np.linalg.slogdet(matrices).logabsdet.sum()
+
+    best = minimize(loss, [0.05, 0.9], method="Nelder-Mead", bounds=[(0, 0.3), (0, 1)], tol=0.01)
+    assert loss(model.rates_) < best.fun + 0.5 < loss([0.01, 0.98])
     expected = path(scaled, target, *model.rates_)[-1] * np.sqrt(np.outer(*[variances[-1]] * 2))
     np.testing.assert_allclose(model.covariance_, expected)
     long_run = target * np.sqrt(np.outer(margins.level, margins.level))
