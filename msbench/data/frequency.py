@@ -43,7 +43,7 @@ def frequency_of(dates: pd.DatetimeIndex) -> Frequency:
 def periods_per_year(dates: pd.DatetimeIndex) -> int:
     """Return how many rows make a year, not counting holes.
 
-    >>> every_day = pd.date_range("2020", "2024")
+    >>> every_day = pd.date_range("2000", "2024")
     >>> [periods_per_year(every_day[every_day.day_of_week < days]) for days in (4, 5, 6, 7)]
     [209, 252, 313, 365]
     """
