@@ -152,7 +152,7 @@ def outlive_two_generations(launcher, name, processes, runs):
     study = write_scenario(seeds=runs, grid={}, algorithms=algorithms)
     cluster = example(
         name,
-        options='job_script_prologue = ["export JOB=$$"]',
+        options='job_script_prologue = ["export JOB=$(date +%s.%N)"]',
         cores=processes,
         processes=processes,
         log_directory='"my logs"',
@@ -163,10 +163,8 @@ def outlive_two_generations(launcher, name, processes, runs):
     environment = ENVIRONMENT | os.environ | {"PYTHONPATH": str(ROOT)}
     subprocess.run([*launcher, *run], env=environment, check=True, timeout=1200)
     assert n_ok("study.zarr") == runs
-    times = {}
-    for job, when in map(str.split, log.read_text().splitlines()):
-        times.setdefault(job, []).append(float(when))
-    spans = [(min(each), max(each)) for each in times.values()]
+    # From each job's start to its last run.
+    spans = dict(map(float, line.split()) for line in log.read_text().splitlines()).items()
     at_once = max(sum(first <= start <= last for first, last in spans) for start, _ in spans)
     assert (at_once, len(spans) >= 5) == (2, True)
 
