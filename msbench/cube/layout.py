@@ -209,7 +209,7 @@ def _as_defined_now(old: dict[str, _Swept], new: dict[str, _Swept]) -> dict[str,
     points: dict[str, _Swept] = {}
     for label, stored in old.items():
         if (entry := entries.get(stored.entry)) is not None:
-            swept = {*stored.swept, *entry.swept}
+            swept = stored.swept.keys() | entry.swept.keys()
             params = {key: value for key, value in entry.params.items() if key not in swept}
             params |= {key: value for key, value in stored.params.items() if key in swept}
             points[label] = entry.replace(params=params, swept=stored.swept)

@@ -58,7 +58,7 @@ def resolve_datasets(
     for data in datasets:
         if not data.code.is_plugin:
             generator = task.generators[data.code.name]
-            _check_cells(generator, data, evaluation, _MOST_CELLS_CHECKED // len(datasets))
+            _check_cells(generator, data, evaluation, _MOST_CELLS_CHECKED // len(datasets) or 1)
     return datasets
 
 

@@ -10,6 +10,11 @@ from pathlib import Path
 import psutil
 import xarray as xr
 
+import msbench
+from msbench.engine.isolation.child import _failure
+from msbench.engine.runner import Runner
+from msbench.engine.writer import Writer
+
 ROOT = Path(__file__).parents[2]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 
@@ -51,6 +56,28 @@ def start(*arguments, **options):
     command = [sys.executable, "-m", "tests.engine.toy", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(command, env=ENVIRONMENT, **pipes | options)
+
+
+def run_here(tables, out, **options):
+    """Like `msbench.run`, but in this process: tests of the store need not wait for workers."""
+    plan = msbench.plan(tables, out, **options)
+    study, runner, writer = plan.study, Runner(plan.study, None), Writer(plan)
+
+    def outcome(run):
+        market, position = divmod(run, len(study.variants))
+        seed, cell = divmod(market, study.n_cells)
+        seed += study.first_seed
+        try:
+            sample = runner.generate(seed, cell)
+            result = runner.prepare(sample, seed, cell, position)()
+            return runner.outcome(result, sample, cell, position, {"seconds": time.monotonic()})
+        except Exception as error:
+            return _failure(error)
+
+    for runs in plan.batches():
+        writer.add(runs, list(map(outcome, runs.tolist())), "This chip")
+    writer.flush()
+    return msbench.open(out).load()
 
 
 def values(cube):

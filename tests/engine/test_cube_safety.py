@@ -12,16 +12,16 @@ from msbench.cube.attributes import Attributes
 from msbench.cube.opening import Reader
 from msbench.tasks import TASKS
 from tests.engine import toy
-from tests.engine.support import scenario, values, write_scenario
+from tests.engine.support import run_here, scenario, values, write_scenario
 from tests.engine.test_stored_cube import ALGORITHMS, STORED
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory, client):
+def finished(tmp_path_factory):
     path = tmp_path_factory.mktemp("cubes") / "study.zarr"
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(TASKS, "toy", toy.ADDRESS)
-        msbench.run(scenario(store_labels=True), path, client)
+        run_here(scenario(store_labels=True), path)
     return path
 
 
@@ -42,47 +42,45 @@ def cut(path):
     ("harm", "part", "n_lost"),
     [
         (remove, "error/c/0/0/0/0", 24),
-        (remove, "error", 24),
+        pytest.param(remove, "error", 24, marks=pytest.mark.long),
         (cut, "first/c/0/0/0/0", 24),
         (remove, "status/c", 24),
         (remove, "size/c/0", 0),
         (cut, "algorithm/c/0", 0),
-        (remove, "seed/c/0", 0),
+        pytest.param(remove, "seed/c/0", 0, marks=pytest.mark.long),
         (cut, "seconds/zarr.json", 0),
     ],
 )
-def test_damage_is_named_and_recomputed(cube, finished, client, cli, harm, part, n_lost):
+def test_damage_is_named_and_recomputed(cube, finished, cli, harm, part, n_lost):
     harm(cube / part)
     for command in (["status", cube], ["compare", finished, cube], ["run", write_scenario()]):
         refusal = cli(*command)
         assert (refusal.code, f"`{part.split('/')[0]}`" in refusal.err) == (2, True)
     assert msbench.plan(scenario(), cube, retry=True).n_todo == n_lost
     assert msbench.plan(scenario(), cube, rerun="all").n_todo == 24
-    xr.testing.assert_equal(
-        values(msbench.run(scenario(), cube, client, retry=True)), values(finished)
-    )
+    xr.testing.assert_equal(values(run_here(scenario(), cube, retry=True)), values(finished))
 
 
-def test_only_the_runs_of_a_lost_chunk_are_redone(client, monkeypatch):
+def test_only_the_runs_of_a_lost_chunk_are_redone(monkeypatch):
     monkeypatch.setattr("msbench.cube.store._PATHS_PER_CHUNK", 8)
     study = scenario(store_labels=True)
-    msbench.run(study, "study.zarr", client)
+    run_here(study, "study.zarr")
     whole = msbench.open("study.zarr", paths=True).load()
     remove(Path("study.zarr/labels/labels/c/1"))
     with pytest.raises(msbench.InputError, match="`labels/labels`"):
         msbench.open("study.zarr", paths=True)
     assert msbench.plan(study, "study.zarr", retry=True).n_todo == 8
-    msbench.run(study, "study.zarr", client, retry=True)
+    run_here(study, "study.zarr", retry=True)
     xr.testing.assert_equal(values(msbench.open("study.zarr", paths=True)), values(whole))
 
 
 @pytest.mark.parametrize("part", ["error/c/0/0/0/0", "size/c/0"])
-def test_damage_to_format_1_is_mended_too(client, part):
+def test_damage_to_format_1_is_mended_too(part):
     remove(shutil.copytree(STORED, Path("study.zarr")) / part)
     with pytest.raises(msbench.InputError, match=f"`{part.split('/')[0]}`"):
         msbench.open("study.zarr")
     study = scenario(seeds=2, algorithms=ALGORITHMS, store_labels=True)
-    mended = msbench.run(study, "study.zarr", client, retry=True)
+    mended = run_here(study, "study.zarr", retry=True)
     xr.testing.assert_equal(values(mended), values(msbench.open(STORED)))
 
 
@@ -94,10 +92,10 @@ def test_a_copy_that_leaves_out_empty_chunks_is_not_damaged(cube):
 
 
 @pytest.mark.parametrize(("folders", "files"), [(0o700, 0o600), (0o2770, 0o660)])
-def test_growth_keeps_permissions(cube, client, folders, files):
+def test_growth_keeps_permissions(cube, folders, files):
     for path in [cube, *cube.rglob("*")]:
         path.chmod(folders if path.is_dir() else files)
-    msbench.run(scenario(seeds=4, store_labels=True), cube, client)
+    run_here(scenario(seeds=4, store_labels=True), cube)
     modes = {
         (path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in [cube, *cube.rglob("*")]
     }

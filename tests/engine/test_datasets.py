@@ -9,15 +9,15 @@ import xarray as xr
 
 import msbench
 from msbench.engine.runner import _stream
-from tests.engine.support import scenario, with_datasets, write_scenario
+from tests.engine.support import run_here, scenario, with_datasets, write_scenario
 
 
 def market(tables, **cell):
     return msbench.replay(tables, "mean", **cell)["sample"].observed.tolist()
 
 
-def test_data_sets_are_a_dimension_and_grow(client):
-    first = msbench.run(with_datasets(), "study.zarr", client)
+def test_data_sets_are_a_dimension_and_grow():
+    first = run_here(with_datasets(), "study.zarr")
     assert first["error"].dims == ("seed", "dataset", "size", "algorithm")
     assert first["dataset"].values.tolist() == ["numbers[spread=0.5]", "numbers[spread=2]", "flat"]
     np.testing.assert_array_equal(first["spread"], [0.5, 2, np.nan])
@@ -29,15 +29,15 @@ def test_data_sets_are_a_dimension_and_grow(client):
     changed = with_datasets(datasets={"flat": {"generator": "numbers", "params": {"spread": 3}}})
     with pytest.raises(msbench.InputError, match=r"(?s)datasets.flat: shape was .*'datasets.flat'"):
         msbench.plan(changed, "study.zarr")
-    second = msbench.run(changed, "study.zarr", client, rerun="datasets.flat")
+    second = run_here(changed, "study.zarr", rerun="datasets.flat")
     xr.testing.assert_equal(second["seconds"][:, :2], first["seconds"][:, :2])
     assert (second["first"][:, 2, :, 0] != first["first"][:, 2, :, 0]).all()
 
 
-def test_seeds_start_anywhere(client, cli):
-    msbench.run(scenario(seeds={"start": 1000, "count": 2}), "study.zarr", client)
+def test_seeds_start_anywhere(cli):
+    run_here(scenario(seeds={"start": 1000, "count": 2}), "study.zarr")
     late = scenario(seeds={"start": 7, "count": 1}, algorithms={"mean": {"seeds": 2}, "oracle": {}})
-    cube = msbench.run(late, "study.zarr", client, seeds=3)
+    cube = run_here(late, "study.zarr", seeds=3)
     assert cube["seed"].values.tolist() == [7, 8, 9, 1000, 1001]
     assert cube["status"].isel(size=0, spread=0, algorithm=0).values.tolist() == [1, 1, 5, 1, 1]
     run = {"seed": 1001, "size": 4, "spread": 2, "algorithm": "mean"}
@@ -60,7 +60,7 @@ def test_a_new_parameter_leaves_the_markets_at_its_default():
     assert drawn("old.py:f") != drawn("new/old.py:f", tail=4)
 
 
-def test_a_plug_in_whose_seeds_give_the_same_data_is_found_out(client):
+def test_a_plug_in_whose_seeds_give_the_same_data_is_found_out():
     Path("centre.txt").write_text("1")
     Path("mine.py").write_text(
         "from pathlib import Path\n"
@@ -71,7 +71,7 @@ def test_a_plug_in_whose_seeds_give_the_same_data_is_found_out(client):
     datasets = {name: {"generator": f"mine.py:{name}"} for name in ("fresh", "fixed", "drawn")}
     datasets["told"] = {"generator": "mine.py:drawn", "seeds_vary": "data"}
     for seeds in (1, 1, 2):
-        cube = msbench.run(with_datasets(datasets=datasets, grid={}, seeds=seeds), "a.zarr", client)
+        cube = run_here(with_datasets(datasets=datasets, grid={}, seeds=seeds), "a.zarr")
         assert cube["seeds_vary"].values.tolist() == ["data", "nothing", "sample", "data"]
 
 
@@ -138,8 +138,8 @@ def test_streams_are_numpys_own(key, spawn_key):
     )
 
 
-def test_a_grid_may_use_the_names_that_only_other_studies_need(client):
+def test_a_grid_may_use_the_names_that_only_other_studies_need():
     Path("mine.py").write_text("def f(rng, dataset, date):\n    return rng.normal(size=3)\n")
     study = scenario(data={"generator": "mine.py:f"}, grid={"dataset": ["a", "b"], "date": [1, 2]})
-    msbench.run(study, "study.zarr", client, seeds=1)
-    assert msbench.run(study, "study.zarr", client, seeds=2)["error"].count() == 16
+    run_here(study, "study.zarr", seeds=1)
+    assert run_here(study, "study.zarr", seeds=2)["error"].count() == 16

@@ -9,7 +9,7 @@ import msbench
 from msbench.cube.opening import stored_paths
 from msbench.tasks import TASKS
 from tests.engine import toy
-from tests.engine.support import scenario, values, with_datasets
+from tests.engine.support import run_here, scenario, values, with_datasets
 from tests.engine.test_stored_cube import ALGORITHMS, STORED
 
 METHODS = """
@@ -24,7 +24,7 @@ def broken(x, rng):
 
 
 @pytest.fixture(scope="module")
-def parts(tmp_path_factory, client):
+def parts(tmp_path_factory):
     """The paths of a whole study, and of its halves by seeds, algorithms and data sets."""
     folder = tmp_path_factory.mktemp("parts")
     (folder / "mine.py").write_text(METHODS)
@@ -43,7 +43,7 @@ def parts(tmp_path_factory, client):
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(TASKS, "toy", toy.ADDRESS)
         for name, change in changes.items():
-            msbench.run(whole | change, folder / name, client)
+            run_here(whole | change, folder / name)
     return {name: folder / name for name in changes}
 
 
@@ -103,9 +103,9 @@ def test_overlaps_must_agree(parts):
     assert not list(Path().iterdir())
 
 
-def test_conflicts_are_named_and_nothing_is_written(parts, client, cli):
+def test_conflicts_are_named_and_nothing_is_written(parts, cli):
     changed = with_datasets(seeds=1, datasets={"flat": {"generator": "numbers"}})
-    msbench.run(changed, "changed.zarr", client)
+    run_here(changed, "changed.zarr")
     for other, out, cause in [
         ("changed.zarr", "all.zarr", 'datasets.flat: shape was "uniform" and is now "normal"'),
         (STORED, "all.zarr", "its axes are (seed, dataset, size, algorithm)"),
@@ -117,6 +117,7 @@ def test_conflicts_are_named_and_nothing_is_written(parts, client, cli):
     assert msbench.plan(changed, "changed.zarr").n_todo == 0
 
 
+@pytest.mark.long
 def test_format_1_merges_with_format_2_and_the_result_grows(client):
     study = scenario(algorithms=ALGORITHMS, store_labels=True)
     later = msbench.run(study | {"seeds": {"start": 2, "count": 1}}, False, client)
