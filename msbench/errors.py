@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input. The command line prints the message, with no traceback, and exits 2."""
 
 
+class TooFewPrices(InputError):
+    """No asset has prices on two dates."""
+
+
 class Caution(str):
     """A note that warns about the data. It stands in a list of notes like any other."""
 

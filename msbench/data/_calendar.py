@@ -82,14 +82,22 @@ def _rhythm(returns: Floats, days: Integers, weekdays: Integers, hindsight: bool
     if hindsight and len(moves) < 7:  # too few to have met a weekend
         weekender &= live
 
-    idle = still & ~resting
+    # A rate earns the same day after day, and that may be nothing.
+    steady = _repeats(returns[moves])[latest] & (so_far > 0)
+    idle = still & ~resting & ~steady
     if hindsight:
         carried = np.bincount(so_far, idle)[so_far] >= _PADDING_RUN
         live |= idle & ~carried
     else:
         counted = idle.cumsum()
         carried = (so_far == 0) | (counted - counted[moves][latest] >= _PADDING_RUN)
-    return Rhythm(live, slow, weekender, resting, extra, still & (carried | slow))
+    return Rhythm(live, slow, weekender, resting, extra, still & (carried | slow) & ~steady)
+
+
+def _repeats(moves: Floats) -> Mask:
+    """Mark each move that equals the two before it."""
+    same = np.append([False, False], moves[1:] == moves[:-1])
+    return same[1:] & same[:-1]
 
 
 def _usual_step(positions: Integers) -> Integers:

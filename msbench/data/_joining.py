@@ -15,7 +15,7 @@ from msbench.data._reader.grids import MAX_CELLS, check_size
 from msbench.data._reader.layouts import DatedValues, merge_repeats
 from msbench.data.book import Book
 from msbench.data.frequency import drop_sparse_start, follows_hole, frequency_of
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import Caution, InputError, TooFewPrices, argument
 
 logger = logging.getLogger(__name__)
 
@@ -190,7 +190,7 @@ def drop_empty(
 ) -> pd.DataFrame:
     empty = frame.isna().all()
     if empty.all():
-        raise InputError(
+        raise TooFewPrices(
             f"{source} has too few values: a return needs prices on two dates. If they are "
             f"returns, pass {argument('kind', 'returns')} and {argument('units')}."
         )

@@ -15,8 +15,10 @@ from msbench.data._calendar import Rhythm, compounded, days_off, rows_since, tra
 from msbench.data._faults import Faults, Moves, too_coarse, unit_changes
 from msbench.errors import Caution, InputError, argument
 
-# A gap of more rows than this is no holiday, and the return over it says nothing of its own day.
+# A gap of more rows than this is long: the return over it says nothing of its own day.
 LONG_GAP = 5
+# Not even the Lunar New Year closes a market for this many weekdays.
+_NO_HOLIDAY = 10
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
 _NEW_UNIT = "Corrected a hundredfold or larger change of unit"
@@ -274,7 +276,7 @@ def _on_dropped_rows(
     if stale.any():
         # Vendors repeat prices over a holiday, but a feed that stops is a fault.
         open_days = stale[~weekend]
-        stopped = open_days[-1] or (pd.Series(open_days).rolling(LONG_GAP).sum() == LONG_GAP).any()
+        stopped = open_days[-1] or (pd.Series(open_days).rolling(_NO_HOLIDAY).min() == 1).any()
         notes.append(
             (Caution if stopped else str)(
                 f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
@@ -308,8 +310,8 @@ def _on_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> list[str]:
             "known price."
         )
     known = returns.notna().to_numpy()
-    assets = padded.sum(axis=0) > LONG_GAP
-    assets[assets] = (pd.DataFrame(padded[:, assets]).rolling(LONG_GAP + 1).sum() > LONG_GAP).any()
+    assets = padded.sum(axis=0) >= _NO_HOLIDAY
+    assets[assets] = (pd.DataFrame(padded[:, assets]).rolling(_NO_HOLIDAY).min() == 1).any()
     assets = (assets | padded[-1] & ~known[-1]) & known.any(axis=0)
     if assets.any():
         named = tally(pd.DataFrame(padded & assets, columns=returns.columns))

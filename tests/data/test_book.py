@@ -90,6 +90,18 @@ def test_padding_reads_as_blanks_do():
     assert "count as missing: S1 (44), S0 (40), S2 (20)" in padded.warnings[0]
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_rate_of_zero_and_a_padded_week_of_holidays_are_no_warnings(causal):
+    prices = stocks_and_coins(4, 0)
+    prices.iloc[50:57] = np.nan
+    returns = log_returns(prices.ffill()).assign(RF=0.0)
+    returns.iloc[:30, -1] = 1e-5
+    book = Book.of(returns, causal=causal)
+    assert book.warnings == []
+    assert book.returns.notna().all(axis=None)
+    assert len(book.returns) == len(returns) - 7
+
+
 def test_rows_that_continue_a_model_keep_an_unchanged_price_and_the_weekend():
     prices = stocks_and_coins(2, 3)["2021-01-08":"2021-01-11"]
     prices.iloc[-1, 0] = prices.iloc[0, 0]

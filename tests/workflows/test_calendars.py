@@ -96,6 +96,11 @@ def test_assets_padded_after_their_end_are_named_and_take_no_state(run):
     assert adjusted_rand(result.states, load(BOOKS / "padded.truth.csv")["true_state"]) > 0.78
 
 
+def test_a_graph_says_which_assets_it_lacks(cli, tmp_path):
+    options = ("--out", tmp_path, "--method", "mst", "--bootstrap", 0)
+    assert "explain: SA, SB, SC." in cli("graph", BOOKS / "padded_delisted.csv", *options).out
+
+
 def test_padding_before_a_listing_and_over_weekends_takes_no_state(run):
     prices = prices_of(RETURNS)
     prices.iloc[:150, :3] = np.nan

@@ -131,6 +131,12 @@ def test_other_assets_and_other_frequencies_are_refused(apply):
     assert "a row a day, but these are a row a week" in apply(PRICES[::5]).err
 
 
+def test_a_lone_row_of_prices_is_measured_from_the_saved_ones(apply, model):
+    assert apply(PRICES[301:302], model).table.equals(apply(PRICES[300:302], model).table)
+    assert "is not the row after the fit's end" in apply(PRICES[310:311], model).err
+    assert "needs prices on two dates" in apply(PRICES[301:302]).err
+
+
 def test_a_blank_in_the_only_new_row_is_named_with_its_last_date(apply):
     prices = PRICES[300:302].copy()
     prices.iloc[1, :2] = np.nan, prices.iloc[0, 1]

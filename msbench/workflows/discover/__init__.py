@@ -1,18 +1,19 @@
 """The states of a user's own market: found afresh, or followed with a saved model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from msbench import _options
 from msbench._parameters import Auto
+from msbench.data.book import Book
 from msbench.data.tables import Source
 from msbench.data.weights import WeightSource, read_weights
-from msbench.errors import InputError, argument
+from msbench.errors import InputError, TooFewPrices, argument
 from msbench.tasks.states.method import Method
 from msbench.workflows._archive import MODEL_FILE, model_path
-from msbench.workflows._inputs import check_units, file_names, read_prices
+from msbench.workflows._inputs import check_units, file_names, read_prices, said
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.labelling import apply_model, fit_model
@@ -66,7 +67,7 @@ def discover(
         saved = SavedModel.load(model)
         output = Output("discover", out, _FILES, (*inputs, model))
         reading["calendar"] = reading.get("calendar") or saved.calendar
-        book = read_prices(paths, reading, causal=True, continued=True)
+        book = _new_rows(paths, reading, saved)
         if len(book.returns) < _ROWS_FOR_UNITS:
             check_units(book, saved.units, reading)
         assets = book.returns.columns.union(saved.filters.columns, sort=False)
@@ -74,6 +75,19 @@ def discover(
         others = {}
     output.write(_page(found) if report else None, _tables(found), others)
     return found
+
+
+def _new_rows(paths: Sequence[Source], reading: dict[str, Any], saved: SavedModel) -> Book:
+    """Read the rows for a saved model. Only a lone row of prices needs the saved ones."""
+    try:
+        return read_prices(paths, reading, causal=True, continued=True)
+    except TooFewPrices:
+        if saved.closes.empty:
+            raise
+    closes = saved.closes.rename(saved.fitted_to)
+    book = read_prices(paths, {**reading, "closes": closes}, causal=True, continued=True)
+    book.notes.extend(said(saved.check_next(book.returns.index[0])))
+    return book
 
 
 def _with_structure(

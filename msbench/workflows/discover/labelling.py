@@ -87,6 +87,7 @@ def fit_model(
         usual_moves(cleaned.bounded),
         pace,
         signals.index[-1],
+        book.closes.reindex(filters.columns)[book.last_dates == signals.index[-1]].dropna(),
         book.calendar,
         Spell(state=state, start=start.date(), length=length),
         book.units,

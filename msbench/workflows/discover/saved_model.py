@@ -44,6 +44,7 @@ class _Header(_archive.Header):
     units: str | None = None
     weights: dict[str, FiniteFloat] | None = None
     last_spell: Spell | None = None
+    closes: dict[str, FiniteFloat] | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class SavedModel:
     """Filters as they stood when the fit ended, and what it found. It holds no returns.
 
     `usual` is how far each asset then strayed from the market, by which later moves are bounded.
-    The portrait of a version 1 file has no figures.
+    `closes` are the prices on that date. The portrait of a version 1 file has no figures.
     """
 
     method: str
@@ -60,6 +61,7 @@ class SavedModel:
     usual: Floats
     periods_per_year: int
     fitted_to: pd.Timestamp
+    closes: pd.Series
     calendar: str | None = None
     last_spell: Spell | None = None
     units: str | None = None
@@ -79,6 +81,7 @@ class SavedModel:
             units=self.units,
             weights=None if filters.weights is None else filters.weights.to_dict(),
             last_spell=self.last_spell,
+            closes=self.closes.to_dict(),
         )
         groups = {
             "filter": filters.states.to_arrays(),
@@ -120,6 +123,7 @@ class SavedModel:
             usual,
             header.periods_per_year,
             pd.Timestamp(header.fitted_to),
+            pd.Series(header.closes, dtype=float),
             header.calendar,
             header.last_spell,
             header.units,
@@ -155,6 +159,17 @@ class SavedModel:
                 )
             )
         return notes
+
+    def check_next(self, first: pd.Timestamp) -> list[str]:
+        """Refuse a return from the saved prices that covers more than a row and a holiday."""
+        if row_name(self.periods_per_year) == "day":
+            rows = int(np.busday_count(self.fitted_to.date(), first.date()))
+        else:
+            rows = round((first - self.fitted_to).days * self.periods_per_year / 365)
+        since = f"{day(first)} is not the row after the fit's end, {day(self.fitted_to)}"
+        if rows > 2:
+            raise InputError(f"{since}. Give the prices of the dates since then too.")
+        return [Caution(f"{since}, unless a holiday came between.")] * (rows > 1)
 
     def leads_into(self, dates: pd.DatetimeIndex) -> bool:
         """Tell whether the dates after the fit follow it with no hole."""

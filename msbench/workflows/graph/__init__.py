@@ -115,6 +115,7 @@ def graph(
         groups=None if labels is None else model.graph_.align(labels),
         states=by_state,
         notes=history.notes + cleaned.notes + notes,
+        left_out=list(history.returns.columns.difference(returns.columns, sort=False)),
     )
     save_graphml = partial(nx.write_graphml_xml, _network(found))
     output.write(graph_page(found), _tables(found), {_GRAPHML: save_graphml})

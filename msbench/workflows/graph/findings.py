@@ -1,5 +1,6 @@
 """What `msbench graph` found, as tables and in words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,6 +44,7 @@ class GraphFindings:
     groups: pd.Series | None
     states: list[StateGraph]
     notes: list[str]
+    left_out: Sequence[str] = ()
 
     @property
     def graph(self) -> AssetGraph:
@@ -97,8 +99,10 @@ class GraphFindings:
         return pd.DataFrame(rows)
 
     def doubts(self) -> list[str]:
-        """Name the fits that did not converge, and weights that owe nothing to the returns."""
+        """Name assets left out, fits that did not converge, and weights not from the returns."""
         doubts = []
+        if self.left_out:
+            doubts.append(f"Left out of the graph, as the notes explain: {some(self.left_out)}.")
         fits = [("all dates", self.model)] + [(state.name, state.model) for state in self.states]
         if failed := [name for name, model in fits if not model.converged_]:
             doubts.append(
