@@ -125,8 +125,7 @@ def _shared(old: xr.Dataset, new: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset, l
 
 def _fixed_parameters(cube: xr.Dataset) -> dict[str, Any]:
     scenario = Attributes.read(cube.attrs).scenario
-    held = np.ravel(cube["dataset"]) if "dataset" in cube.coords else []
-    each = {label: scenario.datasets.get(label, {}) for label in held}
+    each = {label: scenario.datasets.get(label, {}) for label in runs.datasets(cube)}
     return scenario.data | {f"{label}.{k}": v for label in each for k, v in each[label].items()}
 
 

@@ -158,7 +158,8 @@ def typeset(
         means = [_mean(line.get(title), form, bool(bold), digits) for title in titles]
         spans = [_span(line.get(title), form, digits) if intervals else "" for title in titles]
         if form == "latex" and len(titles) > _MOST_INLINE and any(spans):
-            lines += [[*names, *means], [*[""] * len(names), *spans]]
+            raised = [span and rf"\raisebox{{3pt}}{span}" for span in spans]
+            lines += [[*names, *means], [*[""] * len(names), *raised]]
         else:
             lines.append(
                 [*names, *(" ".join(both).strip() for both in zip(means, spans, strict=True))]

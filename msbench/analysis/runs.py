@@ -72,6 +72,11 @@ def axes(cube: xr.Dataset) -> list[str]:
     return [str(dim) for dim in cube["status"].dims if dim not in ("seed", "algorithm")]
 
 
+def datasets(cube: xr.Dataset) -> list[str]:
+    """Return the labels of a selection's data sets; a study of `[data]` has none."""
+    return np.ravel(cube["dataset"]).tolist() if "dataset" in cube.coords else []
+
+
 def axes_within_dataset(cube: xr.Dataset) -> list[str]:
     return [axis for axis in axes(cube) if axis != "dataset"]
 

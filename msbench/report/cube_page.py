@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from msbench._text import count, duration, listed, number
@@ -223,8 +222,9 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
 
 def _provenance(page: Page, view: CubeView) -> None:
     cube, scenario = view.cube, view.attributes.scenario
-    held = np.ravel(cube["dataset"]) if "dataset" in cube.coords else []
-    sources = {f"Data set {label}": scenario.datasets.get(label, {}) for label in held}
+    sources = {
+        f"Data set {label}": scenario.datasets.get(label, {}) for label in runs.datasets(cube)
+    }
     facts = {
         title: runs.describe({name: value for name, value in data.items() if value is not None})
         for title, data in (sources or {"Data": scenario.data}).items()

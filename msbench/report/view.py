@@ -47,8 +47,7 @@ class CubeView:
             raise InputError(f"no run has a value of {metric}. Filled: {', '.join(filled)}.")
         self.title = runs.long_name(cube, self.asked)
         self.axes = runs.axes(cube)
-        several = cube.sizes.get("dataset", 1) > 1
-        self.datasets: list[str] = cube["dataset"].values.tolist() if several else []
+        self.datasets = runs.datasets(cube) if cube.sizes.get("dataset", 1) > 1 else []
         self.has_days = bool(self.metric and runs.daily_name(cube, self.metric))
         self.is_timed = "seconds" in cube and bool((cube["seconds"] > 0).any())
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
+import msbench
 from bench.made_up import cube_of, dated_cube, spoil
 from msbench import analysis
 from msbench._numerics.resampling import block_freedom, block_swings
@@ -219,3 +220,20 @@ def test_twelve_seeds_of_a_file_do_not_make_20_days_beat_21(cli, tmp_path, monke
     assert board["gap"].iloc[1] < 0
     assert board[["low", "gap_low", "p_adjusted"]].isna().all(axis=None)
     assert statistics.tuning().empty
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("default")
+def test_a_risk_study_of_a_file_has_one_p_value_whatever_its_seeds(tmp_path):
+    returns = np.random.default_rng(1009).normal(0, 0.01, (900, 3))
+    dates = pd.bdate_range("2020-01-01", periods=900, name="date")
+    pd.DataFrame(100 * np.exp(returns.cumsum(axis=0)), dates, list("ABC")).to_csv(
+        tmp_path / "p.csv"
+    )
+    study = {"task": "risk", "seeds": 12, "data": {"generator": "file", "path": tmp_path / "p.csv"}}
+    study["algorithms"] = {"ewma": {"sweep": {"half_life": [20, 21]}}}
+    cube = msbench.run(study, out=False, workers=1)
+    one, twelve = (cube.head(seed=n).msbench.leaderboard().iloc[1] for n in (1, 12))
+    assert twelve["p_adjusted"] == pytest.approx(one["p_adjusted"])
+    assert twelve["gap_low"] == pytest.approx(one["gap_low"])
+    assert twelve["gap_low"] < twelve["gap"] < twelve["gap_high"]
