@@ -7,6 +7,8 @@ from scipy import special, stats
 
 from msbench._arrays import Floats, Indices
 
+_TINY = 1e-100
+
 
 class Interval(NamedTuple):
     """An estimate, with the ends of its 95% interval."""
@@ -90,29 +92,30 @@ def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
     """Return the p-value at which each method leaves the model confidence set.
 
     This is the range statistic of Hansen, Lunde and Nason (2011). `losses` are the methods' means,
-    and `errors` has a row of their errors for each resample. Each pair's t statistic is first put
-    on the normal scale, for the degrees of `freedom` that its standard error has. No p-value is
-    below that of the widest pair's own t test.
+    and `errors` has a row of their errors for each resample. Each pair's standard error has only
+    so many degrees of `freedom`, so each resample is divided by one that is as uncertain.
     """
     spread = np.array([np.sqrt(((errors - own[:, None]) ** 2).mean(axis=0)) for own in errors.T])
-    spread = np.maximum(spread, np.finfo(float).tiny ** 0.5)
-    t = (losses[:, None] - losses) / spread
-    z = -np.sign(t) * special.ndtri(special.stdtr(freedom, -abs(t)))
+    t = (losses[:, None] - losses) / np.maximum(spread, _TINY)
+    alone = 2 * special.stdtr(freedom, -abs(t))
+    common = int(np.clip(np.median(freedom), 1, len(errors) - 1))
+    size = np.where(t > 0, abs(special.stdtrit(common, alone.clip(_TINY) / 2)), 0)
 
     left, order = list(range(len(losses))), []
     while left:
         pairs = np.ix_(left, left)
-        worst = np.lexsort([t[pairs].max(axis=1), z[pairs].max(axis=1)])[-1]
+        worst = np.lexsort([t[pairs].max(axis=1), size[pairs].max(axis=1)])[-1]
         order.append(left.pop(worst))
     # Going back from the best, each set's range is the last one's or one of the newcomer's pairs.
     p, ranges = np.ones(len(order)), np.zeros(len(errors))
     for step in reversed(range(len(order) - 1)):
         method, rest = order[step], order[step + 1 :]
-        gaps = abs(errors[:, rest] - errors[:, [method]]) / spread[method, rest]
-        ranges = np.maximum(ranges, gaps.max(axis=1))
+        gaps = errors[:, rest] - errors[:, [method]]
+        variances = np.roll(_block_means(gaps**2, common), -1, axis=0)  # of the next resamples
+        ranges = np.maximum(ranges, (abs(gaps) / np.sqrt(variances.clip(_TINY**2))).max(axis=1))
+        rival = rest[size[method, rest].argmax()]
         # Resamples are lopsided when one day makes the whole gap, and would call that day proof.
-        largest = z[method, rest].max()
-        p[step] = max(np.mean(ranges >= largest), 2 * special.ndtr(-largest))
+        p[step] = max(np.mean(ranges >= size[method, rival]), alone[method, rival])
     return np.maximum.accumulate(p)[np.argsort(order)]
 
 

@@ -77,11 +77,17 @@ def test_the_confidence_set_matches_archs(seed):
     assert ours == pytest.approx(theirs.pvalues.sort_index().to_numpy().ravel(), abs=0.03)
 
 
-def test_the_confidence_set_holds_all_equals_at_its_level():
+@pytest.mark.parametrize(
+    ("methods", "trials"),
+    [(5, 400), *(pytest.param(n, 2000, marks=pytest.mark.long) for n in (2, 5, 12))],
+)
+def test_the_confidence_set_holds_all_equals_at_its_level(methods, trials):
     rng = np.random.default_rng(1005)
-    studies = (lfilter([1], [1, -0.5], rng.standard_t(4, (1000, 5)), axis=0) for _ in range(400))
-    lost = [(set_p(losses, block_freedom(1000), 500) < 0.1).any() for losses in studies]
-    assert np.mean(lost) == pytest.approx(0.1, abs=0.04)
+    noise = (rng.standard_t(4, (1000, methods)) for _ in range(trials))
+    studies = (lfilter([1], [1, -0.5], each, axis=0) for each in noise)
+    lost = np.mean([(set_p(losses, block_freedom(1000), 1000) < 0.1).any() for losses in studies])
+    print(f"{methods} methods: {lost:.1%}")
+    assert lost == pytest.approx(0.1, abs=0.04)
 
 
 def test_copies_of_the_best_stay_in_the_confidence_set_and_a_steady_loser_leaves():
