@@ -10,13 +10,17 @@ STATE_COST = 6.0
 # Nats by which each further state must forecast better than a drift, since the path of states was
 # chosen in hindsight. States that only add to a drift need twice as much.
 DRIFT_COST = 2.5
+# Such states also give up this share of their gain: on a long history, anything adds a little.
+DRIFT_SHARE = 0.01
 # States that were asked for are credited this many times with what the order of the days gains.
 ORDER_WEIGHT = 3.0
 # Nats a day that each level of volatility beyond the second must gain. A continuum supports ever
 # more levels as its history grows, and they last ever less.
 LEVEL_GAIN = 0.008
-# The adjusted Rand index above which two halves of the assets show the same states.
+# The adjusted Rand index above which half of the assets show the same states.
 SURVIVAL = 0.5
+# The gain past which states of means or own factors are not put to that test.
+DECISIVE = 20.0
 
 # A single asset's move is clipped at this many times its day's mean move, lest it take a state.
 JUMP = 5.0

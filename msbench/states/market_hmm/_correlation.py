@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msbench._arrays import Floats, Indices
+from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes, orthonormaliser
-from msbench.states.clustering import FactorGarch, towards_groups
-from msbench.states.market_hmm._constants import GROUP_EIGENVALUE, MOST_FACTORS, PRIOR_DAYS, SLOW
+from msbench.states.clustering import FactorGarch
+from msbench.states.market_hmm._constants import MOST_FACTORS, PRIOR_DAYS, SLOW
 from msbench.states.market_hmm._em import (
     Distances,
     Fit,
@@ -28,20 +28,14 @@ _BLOCK = 4  # days pooled when looking for starts
 class GroupCorrelation:
     """Each state has its own correlations between a few groups of assets (Pelletier 2006).
 
-    The groups, such as stocks and bonds, are read off the leading principal axes. Each is divided
-    by its own GJR deviation, and no state has a variance of its own.
+    Each group is divided by its own GJR deviation, and no state has a variance of its own.
     """
 
     name = "correlation"
 
     def __init__(self, panel: Panel, max_iter: int, rng: np.random.Generator) -> None:
         self.max_iter, self.rng = max_iter, rng
-        axes, values = panel.principal_axes
-        count = min(np.count_nonzero(values > GROUP_EIGENVALUE), panel.factors.rank + 1)
-        turned = towards_groups(axes[:, : max(count, 2)]).T
-        portfolios = turned * (np.abs(turned) == np.abs(turned).max(axis=0))
-        portfolios = np.ascontiguousarray(portfolios[portfolios.any(axis=1)])
-        self.membership = np.abs(portfolios).argmax(axis=0)
+        portfolios = panel.groups
         self.volatility = FactorGarch.of_portfolios(panel.standardised, portfolios)
         self.groups = self.volatility.steadied(panel.standardised)[0] @ portfolios.T
         self.pooled = self.groups.T @ self.groups / len(self.groups)
@@ -75,9 +69,6 @@ class GroupCorrelation:
         correlations = fit.parameters / deviations[:, :, None] / deviations[:, None]
         scores = correlations * np.sqrt(fit.sizes)[:, None, None]
         return bool(np.any((scores.max(axis=0) > 3) & (scores.min(axis=0) < -3)))
-
-    def like_assets_together(self, fit: Fit) -> Indices:
-        return self.membership.argsort(kind="stable")
 
     def _step(self, fit: Fit) -> Distances:
         groups, size = self.groups, len(self.pooled)
@@ -117,15 +108,18 @@ class _Parameters(NamedTuple):
 
 
 class OwnFactors:
-    """Each state is a few factors plus noise, beside the first `n_shared` factors of all days."""
+    """Each state is a few factors plus noise, beside the first `n_shared` factors of all days.
+
+    By default they share the market factor, if there is one.
+    """
 
     name = "correlation"
 
     def __init__(
-        self, panel: Panel, max_iter: int, rng: np.random.Generator, n_shared: int
+        self, panel: Panel, max_iter: int, rng: np.random.Generator, n_shared: int | None = None
     ) -> None:
-        self.panel, self.max_iter, self.rng, self.n_shared = panel, max_iter, rng, n_shared
-        factors = panel.factors
+        self.panel, self.max_iter, self.rng, factors = panel, max_iter, rng, panel.factors
+        self.n_shared = n_shared = int(factors.has_market) if n_shared is None else n_shared
         self.basis, self.scores = factors.axes[:, n_shared:], panel.scores[:, n_shared:]
         shared = panel.scores[:, :n_shared] ** 2 / factors.variances[:n_shared]
         self.days = panel.days
@@ -147,9 +141,6 @@ class OwnFactors:
         """Return a lower bound on the log Bayes factor, with the factors integrated out."""
         optimism = fit.parameters.optimism - self.one.parameters.optimism
         return fit.bound - self.one.log_likelihood - optimism
-
-    def like_assets_together(self, fit: Fit) -> Indices:
-        return np.argsort(fit.parameters.states[0].axes[:, -1])
 
     def _slow_shapes(self) -> Floats:
         """Return coordinates along which the shape of the covariance changes slowly."""

@@ -1,9 +1,9 @@
 """Do the states jump, or do they only cut something that drifts into steps?
 
-Each day's log-likelihood ratio between states measures, with noise, where the market stands between
-them. If that place drifts, the ratio's best forecast is an exponential average of its past, as in a
-Kalman filter. If it jumps, the states' own probabilities forecast it better. One test thus serves
-every kind of state, whatever the number of assets.
+A day's vote, the probability that it alone gives to a state, measures with noise where the market
+stands between the states. If that place drifts, the vote's best forecast is an exponential average
+of its past, as in a Kalman filter. If it jumps, the states' own filter forecasts it better. One
+test thus serves every kind of state, whatever the number of assets.
 """
 
 from itertools import combinations
@@ -28,11 +28,10 @@ class Lead(NamedTuple):
 
 def lead_over_drift(fit: Fit) -> Lead:
     """Test the contrast in which the states differ most."""
-    logs = np.log(fit.density)
-    logs -= logs.mean(axis=1, keepdims=True)
-    logs -= logs.mean(axis=0)
-    contrast = np.linalg.eigh(logs.T @ logs)[1][:, -1]
-    return _lead(logs @ contrast, _expected(fit.density, fit.transition, fit.shares)[:, 1:])
+    votes = fit.density / fit.density.sum(axis=1, keepdims=True)
+    votes -= votes.mean(axis=0)
+    contrast = np.linalg.eigh(votes.T @ votes)[1][:, -1]
+    return _lead(votes @ contrast, _expected(fit.density, fit.transition, fit.shares)[:, 1:])
 
 
 def leads_of_pairs(fit: Fit) -> list[Lead]:
@@ -42,8 +41,8 @@ def leads_of_pairs(fit: Fit) -> list[Lead]:
         density = np.ascontiguousarray(fit.density[np.isin(labels, pair)][:, pair])
         stay, shares = transition[pair, pair], fit.shares[pair] / fit.shares[pair].sum()
         moves = np.diag(stay) + np.outer(1 - stay, shares)
-        ratios = np.log(density[:, 1] / density[:, 0])
-        leads.append(_lead(ratios, _expected(density, moves, shares)[:, 1:]))
+        votes = density[:, 1] / density.sum(axis=1)
+        leads.append(_lead(votes, _expected(density, moves, shares)[:, 1:]))
     return leads
 
 
@@ -52,17 +51,17 @@ def _expected(density: Floats, transition: Floats, start: Floats) -> Floats:
     return np.vstack([start, forward(density, transition, start)[0] @ transition])[:-1]
 
 
-def _lead(ratios: Floats, expected: Floats) -> Lead:
-    if len(ratios) < 2 or not np.ptp(ratios):
+def _lead(votes: Floats, expected: Floats) -> Lead:
+    if len(votes) < 2 or not np.ptp(votes):
         return Lead(0.0, 0.0)
-    ratios = ratios - ratios.mean()
-    averages = past_averages(ratios, _DECAYS)
+    votes = votes - votes.mean()
+    averages = past_averages(votes, _DECAYS)
     states = np.linalg.qr(expected - expected.mean(axis=0))[0]
-    left = ratios - states @ (ratios @ states)
-    floor = 1e-9 * (ratios @ ratios)
-    drift = _least_error(ratios, averages) + floor
+    left = votes - states @ (votes @ states)
+    floor = 1e-9 * (votes @ votes)
+    drift = _least_error(votes, averages) + floor
     both = _least_error(left, averages - states @ (states.T @ averages)) + floor
-    alone, added = len(ratios) / 2 * np.log(drift / np.array([left @ left + floor, both]))
+    alone, added = len(votes) / 2 * np.log(drift / np.array([left @ left + floor, both]))
     return Lead(float(alone), float(added))
 
 

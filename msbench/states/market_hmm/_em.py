@@ -87,6 +87,11 @@ class Fit:
     def transition(self) -> Floats:
         return kernels.estimate_transition(self.counts, SPELL, LASTING)[0]
 
+    @property
+    def order_gain(self) -> float:
+        """The nats gained by knowing the days' order, which a mere mixture does not use."""
+        return self.log_likelihood - self.shuffled
+
     def variances(self, squared: Floats, dims: int) -> Floats:
         """Return each state's variance per dimension, from days-by-states squared distances."""
         sums = np.einsum("tk,tk->k", self.weights, squared) / dims

@@ -93,9 +93,8 @@ class MarketHMM(StateEstimator):
         most = int(self.n_states) if asked else affordable
 
         panel = Panel.of(standardise(prepared.returns, prepared.mean, prepared.scale), rng)
-        choice = Search(
-            panel, self.structure, most, asked, affordable, int(self.max_iter), rng
-        ).run()
+        search = Search(panel, most, int(self.max_iter), rng)
+        choice = search.choose(self.structure, asked, affordable)
         family, fit = choice.states
         states = _calmest_first(choice.states, prepared)
         for _ in range(most - fit.n_states if asked else 0):
@@ -110,11 +109,11 @@ class MarketHMM(StateEstimator):
             states if choice.stress is choice.states else _calmest_first(choice.stress, prepared)
         )
         columns = self._all_columns(X, prepared)
-        forecaster = Forecaster.of(columns, probabilities[:, order], choice.clusters, rng)
+        forecaster = Forecaster.of(columns, probabilities[:, order], search.clusters, rng)
         self._set_parts(states, stress, forecaster)
         self.structure_ = family.name if fit.n_states > 1 else "none"
-        self.evidence_, self.discrete_ = choice.evidence, choice.discrete
-        self.levels_ = self.structure_ == "market volatility" and not choice.discrete
+        self.evidence_, self.discrete_ = choice.evidence, max(choice.evidence.values()) > 0
+        self.levels_ = "volatility" in self.structure_ and not self.discrete_
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
         self.notes_ += self._doubts(most, asked)
         return self

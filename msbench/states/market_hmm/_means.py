@@ -9,7 +9,13 @@ from scipy.special import expit
 
 from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes
-from msbench.states.market_hmm._constants import FAST, HEAT, SPARSE_COST, SPARSE_SHARES
+from msbench.states.market_hmm._constants import (
+    FAST,
+    HEAT,
+    SPARSE_COST,
+    SPARSE_SHARES,
+    UNMISTAKABLE,
+)
 from msbench.states.market_hmm._em import Distances, Fit, climb, clusters, smooth, splits
 from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._panel import Panel, find_factors, spike_evidence, squared_norms
@@ -92,6 +98,10 @@ class Means:
     def gain(self, fit: Fit) -> float:
         """Return a lower bound on the log Bayes factor, with the means integrated out."""
         return _marginal(fit) - (self.one.log_likelihood - self.one.parameters.space.cost)
+
+    def is_unmistakable(self, fit: Fit) -> bool:
+        """Whether these states gain more than clusters can by mimicking correlation."""
+        return self.is_distinct(2) and self.gain(fit) > UNMISTAKABLE * len(fit.probabilities)
 
     def is_distinct(self, most: int) -> bool:
         return any(map(self.sketch.is_distinct, range(2, most + 1)))

@@ -8,8 +8,14 @@ import numpy as np
 
 from msbench._arrays import Floats, Mask
 from msbench._numerics.linalg import leading_axes
-from msbench.states.clustering import FactorGarch
-from msbench.states.market_hmm._constants import MOST_AXES, MOST_EXPLAINED, MOST_GROUPS, TOWERING
+from msbench.states.clustering import FactorGarch, towards_groups
+from msbench.states.market_hmm._constants import (
+    GROUP_EIGENVALUE,
+    MOST_AXES,
+    MOST_EXPLAINED,
+    MOST_GROUPS,
+    TOWERING,
+)
 from msbench.states.market_hmm._em import Fit, one_student
 from msbench.states.market_hmm._filter import Emission
 
@@ -100,6 +106,15 @@ class Panel:
         guess = self.factors.axes[:, :MOST_GROUPS] * self.factors.scale[:, None]
         axes, values = leading_axes(self.standardised, guess, n_iter=3)
         return axes, values / np.vdot(self.standardised, self.standardised) * len(axes)
+
+    @cached_property
+    def groups(self) -> Floats:
+        """A portfolio for each of a few groups of like assets, such as stocks and bonds."""
+        axes, values = self.principal_axes
+        count = min(np.count_nonzero(values > GROUP_EIGENVALUE), self.factors.rank + 1)
+        turned = towards_groups(axes[:, : max(count, 2)]).T
+        portfolios = turned * (np.abs(turned) == np.abs(turned).max(axis=0))
+        return np.ascontiguousarray(portfolios[portfolios.any(axis=1)])
 
     def start(self, probabilities: Floats) -> Fit:
         return Fit.start(probabilities, self.one)

@@ -1,12 +1,14 @@
 """States that differ in volatility: the market factor's, with or without the other assets'."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import expm
 
 from msbench._arrays import Floats
+from msbench._numerics.chains import forward
 from msbench.states.clustering import fit_garch
 from msbench.states.market_hmm._constants import FAST, MEAN_PRIOR_DAYS, SLOW
 from msbench.states.market_hmm._em import (
@@ -20,7 +22,11 @@ from msbench.states.market_hmm._em import (
     split,
 )
 from msbench.states.market_hmm._filter import Emission
+from msbench.states.market_hmm._kernels import densities
 from msbench.states.market_hmm._panel import Panel
+
+_GRID = np.linspace(-2.5, 2.5, 11)  # deviations of a stochastic log variance
+_NORMAL = np.exp(-(_GRID**2) / 2)
 
 
 class _Parameters(NamedTuple):
@@ -47,6 +53,11 @@ class Volatility:
             axes, values = panel.principal_axes
             self.portfolio = axes[:, 0] * factors.scale / np.sqrt(values[0])
         self.market = panel.days @ self.portfolio
+        # Each day's mean square in the market's dimension, and in the rest's.
+        self.squares, self.counts = self.market[:, None] ** 2, np.ones(1)
+        if whole:
+            self.squares = np.column_stack([self.squares, self.rest / (self.dims - 1)])
+            self.counts = np.array([1.0, self.dims - 1])
         # Each day's rough log variance, from which the starts are cut.
         self.size = np.log(self.market**2 / np.mean(self.market**2) + 0.1)
         if whole:
@@ -62,15 +73,32 @@ class Volatility:
         return fit.log_likelihood - self.one.log_likelihood
 
     @cached_property
-    def clustering_gain(self) -> float:
-        """Return the same gain for a GJR model of the market, and another of the rest."""
-        series, dims = self.market[:, None], np.ones(1)
-        if self.whole:
-            series = np.column_stack([self.market, np.sqrt(self.rest / (self.dims - 1))])
-            dims = np.array([1, self.dims - 1])
+    def garch_gain(self) -> float:
+        """The same gain for a GJR model of the market, and another of the rest."""
+        series = np.sqrt(self.squares)
+        series[:, 0] = self.market
         variances = fit_garch(series).filter(series)[:-1] + 1e-100
-        fit = one_student(series**2 / variances @ dims, self.dims)
-        return self.gain(fit) - float(np.log(variances).sum(axis=0) @ dims) / 2
+        fit = one_student(self.squares / variances @ self.counts, self.dims)
+        return self.gain(fit) - float(np.log(variances).sum(axis=0) @ self.counts) / 2
+
+    def stochastic_gain(self, fit: Fit) -> float:
+        """Return the gain of a log variance that diffuses along the line through these states.
+
+        That is stochastic volatility, filtered on a grid. It reads the level of volatility off the
+        whole cross-section, as the states do and a GJR model of the market cannot.
+        """
+        logs = np.log(np.column_stack(fit.parameters[1:]))[:, : len(self.counts)]
+        centre = fit.shares @ logs
+        spreads, axes = np.linalg.eigh((logs - centre).T * fit.shares @ (logs - centre))
+        best = -np.inf
+        for widening in (1.0, 1.25):
+            grid = centre + np.outer(_GRID, widening * np.sqrt(abs(spreads[-1])) * axes[:, -1])
+            squared = self.squares * self.counts @ np.exp(-grid.T)
+            density, _, level = densities(squared, grid @ self.counts, self.dims, fit.dof)
+            for transition in _diffusions():
+                predictive = forward(density, transition, _NORMAL / _NORMAL.sum())[1]
+                best = max(best, level + np.log(predictive).sum())
+        return best - self.one.log_likelihood
 
     def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
         fast, slow = smooth(self.size, FAST), smooth(self.size, SLOW)
@@ -118,3 +146,12 @@ class Volatility:
             log_dets=log_dets,
             dims=self.dims,
         )
+
+
+@cache
+def _diffusions() -> list[Floats]:
+    """Return daily transitions on the grid for Ornstein-Uhlenbeck processes of four half-lives."""
+    step, ratios = _GRID[1] - _GRID[0], np.sqrt(_NORMAL[1:] / _NORMAL[:-1])
+    rates = (np.diag(ratios, 1) + np.diag(1 / ratios, -1)) / step**2
+    rates -= np.diag(rates.sum(axis=1))
+    return [np.maximum(expm(rates * np.log(2) / days), 1e-100) for days in (5, 15, 45, 135)]
