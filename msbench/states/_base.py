@@ -24,6 +24,7 @@ from msbench._numerics.screen import (
 from msbench._parameters import check_parameters
 from msbench._text import count, some
 from msbench.errors import InputError
+from msbench.states.clustering import steady
 
 # A value or a day is wild when it is this many times the largest ordinary one.
 _WILD = 3.0
@@ -51,6 +52,11 @@ class Prepared:
         centred = self.returns - self.mean
         centred /= self.scale
         return centred
+
+    def steadied(self) -> "Prepared":
+        """Return the same days with the clustering of their volatility taken out."""
+        returns = steady(self.returns - self.mean) + self.mean
+        return replace(self, returns=returns, mean=returns.mean(axis=0), scale=returns.std(axis=0))
 
     def order(self, labels: NDArray[np.integer], n_states: int) -> Indices:
         """Return the states from the calmest to the most volatile; any without days come last."""
@@ -83,6 +89,7 @@ class StateEstimator(ClusterMixin, BaseEstimator):
     assets_: Indices
     converged_: bool
     notes_: list[str]
+    steady: bool = False  # a parameter of the methods that have no model of clustering
 
     def _prepare(self, X: ArrayLike, n_states: int | str, *, features: bool = False) -> Prepared:
         """Check the parameters and clean `X`. With `features`, it may wander like prices."""
@@ -92,7 +99,7 @@ class StateEstimator(ClusterMixin, BaseEstimator):
         prepared = prepare(returns, fewest_states, names, features=features)
         self.assets_ = prepared.assets
         self.notes_ = list(prepared.notes)
-        return prepared
+        return prepared.steadied() if self.steady else prepared
 
     def _new_returns(self, X: ArrayLike) -> Floats:
         """Check returns given after `fit`, and keep the columns it used. No value is changed."""

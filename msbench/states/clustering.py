@@ -13,12 +13,14 @@ from scipy.linalg import qr
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
+from msbench._numerics.linalg import principal_components
 from msbench.risk.volatility import GJR, next_variance
 
 # Tails of the likelihood that variances are fitted by; a normal one would chase single days.
 FITTING_DOF = 8.0
 # More columns than this share one fit, which keeps its cost below that of the search for states.
 _MOST_FITTED = 16
+_MOST_FACTORS = 10
 
 
 def fit_garch(series: Floats) -> GJR:
@@ -92,6 +94,29 @@ class FactorGarch:
             return days, running
         skipped = np.zeros(len(days), dtype=np.bool_) if skipped is None else skipped
         return _steady(days, self.portfolios, self.loadings, self.garch, running, skipped), running
+
+
+def steady(centred: Floats) -> Floats:
+    """Return centred returns with the clustering of their volatility taken out.
+
+    The factors are the principal components before the widest gap between the leading ones. A
+    lone factor is the market's, which would drown all else, so it is cut to the size of the others.
+    """
+    scale = centred.std(axis=0)
+    standardised = centred / scale
+    scores = principal_components(standardised, _MOST_FACTORS + 1)
+    lengths = np.linalg.norm(scores, axis=0)
+    count = int(np.argmax(lengths[:-1] / lengths[1:])) + 1 if len(lengths) > 1 else 1
+    axes = standardised.T @ scores[:, :count] / lengths[:count] ** 2
+    if len(scale) == 2:  # one factor would leave neither asset any noise of its own
+        return FactorGarch.fit(centred, np.eye(2), scale).steadied(centred)[0]
+    model = FactorGarch.fit(centred, axes, scale)
+    steadied = model.steadied(centred)[0]
+    if count == 1 < len(lengths):
+        steadied = steadied - steadied @ model.portfolios.T @ model.loadings * (
+            1 - lengths[-1] / lengths[0]
+        )
+    return steadied
 
 
 def _constant(n_columns: int) -> Floats:

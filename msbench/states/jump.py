@@ -53,6 +53,7 @@ class JumpModel(StateEstimator):
         the number of features kept. "auto" keeps those that separate states better than chance.
     n_init : the number of starts.
     max_iter : the most iterations of one start.
+    steady : take the clustering of volatility out first, to see states of means or correlation.
 
     Attributes
     ----------
@@ -81,6 +82,7 @@ class JumpModel(StateEstimator):
         max_features: FeatureBound | Auto = "auto",
         n_init: Count = 10,
         max_iter: Count = 100,
+        steady: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.n_states = n_states
@@ -90,6 +92,7 @@ class JumpModel(StateEstimator):
         self.max_features = max_features
         self.n_init = n_init
         self.max_iter = max_iter
+        self.steady = steady
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:

@@ -8,22 +8,26 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle, islice
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 from scipy.special import ndtri
 from scipy.stats import rankdata
 from sklearn.exceptions import ConvergenceWarning
 
 from msbench._arrays import Floats, Labels
 from msbench._numerics.chains import count_moves
+from msbench._numerics.linalg import principal_components
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError
 from msbench.states._base import StateEstimator
 from msbench.states.features import Features, View, choose_features, moving_average, smoothed
 
 _TRIAL_ITERATIONS = 8
+_WINDOWS_OVERLAPPING = 8
+_MOST_AXES = 64
 
 
 class _Rival(StateEstimator):
@@ -36,6 +40,7 @@ class _Rival(StateEstimator):
         "auto" picks the view in which states persist, and `features_` says which.
     n_init : the number of starts.
     max_iter : the most iterations of one start.
+    steady : take the clustering of volatility out first, to see states of means or correlation.
     """
 
     def __init__(
@@ -45,12 +50,14 @@ class _Rival(StateEstimator):
         features: View | Auto = "auto",
         n_init: Count = 10,
         max_iter: Count = 200,
+        steady: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.n_states = n_states
         self.features = features
         self.n_init = n_init
         self.max_iter = max_iter
+        self.steady = steady
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
@@ -86,6 +93,82 @@ class KMeansRival(_Rival):
         model = KMeans(self.n_states, n_init=self.n_init, max_iter=self.max_iter, random_state=seed)
         path = model.fit_predict(self._levels(features))
         return path, model.n_iter_, model.n_iter_ < self.max_iter
+
+
+class CorrelationKMeans(StateEstimator):
+    """k-means on rolling correlation matrices (after Münnix et al. 2012).
+
+    Windows overlap, and each day takes the state of the window that is centred nearest to it.
+
+    Parameters
+    ----------
+    n_states : the number of states.
+    window : the days of each correlation matrix.
+    steady : take the clustering of volatility out first, where the paper scales by recent days.
+    n_init, max_iter : the number of starts, and the most iterations of one.
+
+    >>> returns = np.random.default_rng(0).normal(size=(600, 2))
+    >>> returns[:, 1] += returns[:, 0] * np.repeat([1, -1, 1], 200)
+    >>> labels = CorrelationKMeans(random_state=0).fit(returns).labels_
+    >>> bool(labels[100] == labels[500] != labels[300])
+    True
+    """
+
+    def __init__(
+        self,
+        n_states: Count = 2,
+        *,
+        window: Annotated[int, Field(ge=3)] = 42,
+        steady: bool = True,
+        n_init: Count = 10,
+        max_iter: Count = 200,
+        random_state: Seed = None,
+    ) -> None:
+        self.n_states = n_states
+        self.window = window
+        self.steady = steady
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Find the states of `X`, days by assets."""
+        from sklearn.cluster import KMeans
+
+        prepared = self._prepare(X, self.n_states)
+        n_days, n_assets = prepared.returns.shape
+        if n_assets < 2:
+            raise InputError("correlation matrices need at least 2 assets, but got n_features = 1.")
+        window = min(self.window, n_days // 2)
+        step = max(min(window // _WINDOWS_OVERLAPPING, n_days // (2 * self.n_states)), 1)
+        matrices = rolling_correlations(prepared.standardised(), window, step)
+        seed = int(np.random.default_rng(self.random_state).integers(2**31))
+        model = KMeans(self.n_states, n_init=self.n_init, max_iter=self.max_iter, random_state=seed)
+        with _quietly():
+            states = model.fit_predict(matrices)
+        nearest = np.rint((np.arange(n_days) - (window - 1) / 2) / step).astype(int)
+        self._set_labels(prepared, states[nearest.clip(0, len(states) - 1)], self.n_states)
+        self._set_convergence(model.n_iter_ < self.max_iter, model.n_iter_)
+        return self
+
+
+def rolling_correlations(standardised: Floats, window: int, step: int) -> Floats:
+    """Return a row for every `step`th window, as far apart as their correlation matrices are.
+
+    Among many assets, each matrix is first projected on the leading axes of all days.
+    """
+    axes = np.eye(standardised.shape[1])
+    if len(axes) > _MOST_AXES:
+        axes = standardised.T @ principal_components(standardised, _MOST_AXES)
+        axes /= np.linalg.norm(axes, axis=0)
+    first, second = np.triu_indices(axes.shape[1])
+    rows = []
+    for start in range(0, len(standardised) - window + 1, step):
+        days = standardised[start : start + window]
+        days = days - days.mean(axis=0)
+        scores = days / np.maximum(np.linalg.norm(days, axis=0), 1e-12) @ axes
+        rows.append((scores.T @ scores)[first, second])
+    return np.array(rows) * np.where(first == second, 1, np.sqrt(2))
 
 
 class MixtureRival(_Rival):

@@ -6,14 +6,21 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import pdist
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.errors import InputError
-from msbench.states import JumpModel
+from msbench.states import ICC, JumpModel
 from msbench.states.features import choose_features, moving_average, principal_components
-from msbench.states.rivals import HMMRival, KMeansRival, MixtureRival
+from msbench.states.rivals import (
+    CorrelationKMeans,
+    HMMRival,
+    KMeansRival,
+    MixtureRival,
+    rolling_correlations,
+)
 
 METHODS = {
     "jump": JumpModel,
@@ -147,3 +154,16 @@ def test_a_market_with_no_states_is_called_doubtful(fit):
 @parametrize_with_checks([method(n_init=2) for method in METHODS.values()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("method", [ICC, JumpModel, KMeansRival, CorrelationKMeans])
+def test_rivals_find_a_flip_once_volatility_is_taken_out(method):
+    market = markets.clustered(np.random.default_rng(0), days=1500, correlation=0.6)
+    labels = method(2, steady=True, n_init=3, random_state=0).fit(market.returns).labels_
+    assert adjusted_rand(market.path, labels) > 0.7
+
+
+def test_rolling_correlations_keep_the_distances_between_matrices():
+    returns = np.random.default_rng(0).normal(size=(60, 5))
+    matrices = [np.corrcoef(returns[start : start + 20].T).ravel() for start in range(0, 41, 4)]
+    np.testing.assert_allclose(pdist(rolling_correlations(returns, 20, 4)), pdist(matrices))

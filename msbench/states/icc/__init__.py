@@ -83,6 +83,8 @@ class ICC(StateEstimator):
         away, then add two days' worth of ridge. Without it a state so overfits its own days that
         the path hardly leaves the start.
     on_empty : when a state falls under six days, "drop" it, or "reshuffle" the path at random.
+    steady : take the clustering of volatility out first, to see states of means or correlation.
+        `means_` and `precisions_` then hold at long-run volatility.
     random_state : seeds the starts and the reshuffles.
 
     Attributes
@@ -116,6 +118,7 @@ class ICC(StateEstimator):
         heavy_tails: bool = True,
         shrink: bool = True,
         on_empty: Literal["drop", "reshuffle"] = "drop",
+        steady: bool = False,
         random_state: Seed = None,
     ) -> None:
         self.n_states = n_states
@@ -129,6 +132,7 @@ class ICC(StateEstimator):
         self.heavy_tails = heavy_tails
         self.shrink = shrink
         self.on_empty = on_empty
+        self.steady = steady
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:

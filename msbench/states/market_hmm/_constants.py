@@ -19,7 +19,9 @@ ORDER_WEIGHT = 3.0
 LEVEL_GAIN = 0.008
 # The adjusted Rand index above which half of the assets show the same states.
 SURVIVAL = 0.5
-# The gain past which states of means or own factors are not put to that test.
+# Where volatility clusters, a state needs this many days; a few days of bad prices stand out too.
+FEWEST_DAYS = 21
+# A gain that settles a question, so that no further test is made.
 DECISIVE = 20.0
 
 # A single asset's move is clipped at this many times its day's mean move, lest it take a state.
@@ -64,3 +66,5 @@ SPARE_STAY = 0.9
 HALF_LIFE = 60.0
 BORROWED_DAYS = 10.0
 VERDICT_ODDS = 4.0
+# Rise, fall and memory of a usual daily GJR model, kept ready where no clustering was seen.
+USUAL_GARCH = (0.03, 0.11, 0.91)

@@ -93,8 +93,8 @@ class MarketHMM(StateEstimator):
         most = int(self.n_states) if asked else affordable
 
         panel = Panel.of(standardise(prepared.returns, prepared.mean, prepared.scale), rng)
-        search = Search(panel, most, int(self.max_iter), rng)
-        choice = search.choose(self.structure, asked, affordable)
+        search = Search(panel, most, asked, int(self.max_iter), rng)
+        choice = search.choose(self.structure, affordable)
         family, fit = choice.states
         states = _calmest_first(choice.states, prepared)
         for _ in range(most - fit.n_states if asked else 0):

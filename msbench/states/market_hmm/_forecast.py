@@ -19,6 +19,7 @@ from msbench.states.market_hmm._constants import (
     HALF_LIFE,
     MOST_FACTORS,
     SPARE_VARIANCE,
+    USUAL_GARCH,
     VERDICT_ODDS,
 )
 from msbench.states.market_hmm._panel import count_factors, squared_norms
@@ -31,8 +32,9 @@ class Forecaster:
     """Weighs two forecasts: the states' own, and one whose volatility clusters.
 
     State k's covariance is loadings[k] @ loadings[k].T + diag(noise[k]). The other forecast has
-    `garch` variances, and recent correlations shrunk to the states'. Its log odds are `odds`, plus
-    its recent `lead` in likelihood, so that a crisis is followed even if none was fitted.
+    `garch` variances, for each column and last for the `market` portfolio, and recent correlations
+    shrunk to the states'. Its log odds are `odds`, plus its recent `lead` in likelihood, so that a
+    crisis is followed even if none was fitted.
 
     `variances`, `recent` (empty at first) and `lead` are all that is kept of the rows read.
     """
@@ -40,6 +42,7 @@ class Forecaster:
     means: Floats
     loadings: Floats
     noise: Floats
+    market: Floats
     garch: Floats
     odds: float
     variances: Floats
@@ -50,9 +53,17 @@ class Forecaster:
     def of(
         cls, returns: Floats, probabilities: Floats, clusters: bool, rng: np.random.Generator
     ) -> Self:
-        garch, odds = np.array(fit_garch(returns)), VERDICT_ODDS if clusters else -VERDICT_ODDS
+        spread = returns.std(axis=0)
+        market = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        series = np.column_stack([returns, returns @ market])
+        if clusters:
+            garch, odds = np.array(fit_garch(series)), VERDICT_ODDS
+            garch[:, -1:] = fit_garch(series[:, -1:])
+        else:
+            garch, odds = np.outer([1, *USUAL_GARCH], np.ones(len(market) + 1)), -VERDICT_ODDS
+            garch[0] = np.mean(series**2, axis=0)
         moments = _state_moments(returns, probabilities, rng)
-        return cls(*moments, garch, odds, garch[0], np.empty((0, 0)), 0.0)
+        return cls(*moments, market, garch, odds, garch[0], np.empty((0, 0)), 0.0)
 
     def restarted(self) -> Self:
         return replace(self, variances=self.garch[0], recent=np.empty((0, 0)), lead=0.0)
@@ -92,20 +103,26 @@ class Forecaster:
         # Recent days pin down less as assets grow many, so the states count as more days.
         scatter = _with_variances(by_states, BORROWED_DAYS + len(by_states))
         scatter += self.recent if self.recent.size else 0
+        clustered = _with_variances(scatter, self.variances[:-1])
+        # In a crisis correlations rise faster than their average shows, but the market's variance
+        # shows it at once.
+        pull = clustered @ self.market
+        implied = max(float(pull @ self.market), 1e-300)
+        clustered += np.outer(pull, pull / implied) * (self.variances[-1] / implied - 1)
         weight = expit(self.odds + self.lead)
-        return _with_variances(scatter, weight * self.variances) + (1 - weight) * by_states
+        return weight * clustered + (1 - weight) * by_states
 
     def _read(self, returns: Floats, expected: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the variances, the shocks with wild days weighed down, and the running lead."""
-        variances = GJR(*self.garch).filter(returns, self.variances)
-        moving = self.garch[0] > 0
-        shocks = returns * moving / np.sqrt(variances[:-1] + 1e-300)
+        series = np.column_stack([returns, returns @ self.market])
+        variances, moving = GJR(*self.garch).filter(series, self.variances), self.garch[0, :-1] > 0
+        shocks = returns * moving / np.sqrt(variances[:-1, :-1] + 1e-300)
         squares = self.means**2 + self.noise + np.einsum("kif,kif->ki", *[self.loadings] * 2)
         by_states = (expected @ squares)[:, moving]
         misfits = [
             np.log(own)
             + (FITTING_DOF + 1) * np.log1p(returns[:, moving] ** 2 / own / (FITTING_DOF - 2))
-            for own in (by_states, variances[:-1, moving])
+            for own in (by_states, variances[:-1, :-1][:, moving])
         ]
         gains = (misfits[0] - misfits[1]).sum(axis=1) / (2 * max(moving.sum(), 1))
         leads = lfilter([1], [1, -_DECAY], gains, zi=[_DECAY * self.lead])[0]

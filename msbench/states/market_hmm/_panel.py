@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.signal import lfilter
 
 from msbench._arrays import Floats, Mask
 from msbench._numerics.linalg import leading_axes
 from msbench.states.clustering import FactorGarch, towards_groups
 from msbench.states.market_hmm._constants import (
+    FAST,
     GROUP_EIGENVALUE,
     MOST_AXES,
     MOST_EXPLAINED,
@@ -92,6 +94,21 @@ class Panel:
         axes = self.factors.axes[:, : min(self.factors.rank, 1)]
         volatility = FactorGarch.fit(self.standardised, axes, self.factors.scale)
         return self.of(self.standardised, rng, volatility)
+
+    def own_clustering_gain(self) -> float:
+        """Return the nats gained by forecasting each asset's share of a day's noise from its past.
+
+        It is a score test, on a sample of the assets.
+        """
+        sample, leading = slice(MOST_AXES), slice(self.factors.rank)
+        common = self.scores[:, leading] @ self.factors.axes[sample, leading].T
+        sizes = np.abs(self.days[:, sample] - common) + 1e-6
+        shares = sizes / sizes.mean(axis=1, keepdims=True)
+        shares -= shares.mean(axis=0)
+        decay = 0.5 ** (1 / FAST)
+        past = lfilter([0, 1], [1, -decay], shares, axis=0)
+        norms = np.linalg.norm(shares) * np.linalg.norm(past) + 1e-6
+        return max(float(np.vdot(shares, past) / norms), 0.0) ** 2 * shares.size / 2
 
     @property
     def day_weights(self) -> Floats:

@@ -42,9 +42,10 @@ _FORECASTER = {
     "means": (float, "states columns"),
     "loadings": (float, "states columns factors"),
     "noise": (float, "states columns"),
-    "garch": (float, "parameters columns"),
+    "market": (float, "columns"),
+    "garch": (float, "parameters forecasts"),
     "odds": (float, ""),
-    "variances": (float, "columns"),
+    "variances": (float, "forecasts"),
     "recent": (float, "recent recent"),
     "lead": (float, ""),
 }
@@ -99,6 +100,7 @@ def unpack(saved: Mapping[str, ArrayLike]) -> tuple[Filter, Filter, Forecaster, 
     _require(0 <= assets.min() <= assets.max() < n_columns, "assets", "points past the columns")
     _require(sizes["names"] in (0, n_columns), "column_names", "does not name every column")
     _require(sizes["recent"] in (0, n_columns), "return_recent", "does not cover every column")
+    _require(sizes["forecasts"] == n_columns + 1, "return_garch", "does not cover every column")
     _require_variances(moments, "return_")
     forecaster = _build(Forecaster, moments)
     return _filter(arrays, ""), _filter(stress, "stress_"), forecaster, arrays
@@ -157,9 +159,10 @@ def _from_format_1(saved: Mapping[str, ArrayLike]) -> dict[str, Any]:
         "still": 0,
         "discrete": structure not in ("none", "market volatility"),
         "levels": structure == "market volatility",
-        "return_garch": np.zeros((4, n_columns)),
+        "return_garch": np.zeros((4, n_columns + 1)),
         "return_odds": 0.0,
-        "return_variances": np.zeros(n_columns),
+        "return_market": np.zeros(n_columns),
+        "return_variances": np.zeros(n_columns + 1),
         "return_recent": np.empty((0, 0)),
         "return_lead": 0.0,
         **saved,

@@ -15,6 +15,7 @@ from msbench.states.market_hmm._constants import (
     DECISIVE,
     DRIFT_COST,
     DRIFT_SHARE,
+    FEWEST_DAYS,
     LEVEL_GAIN,
     ORDER_WEIGHT,
     STATE_COST,
@@ -101,8 +102,11 @@ class Search:
     `clusters` says whether it varies in a way that states of volatility do not explain.
     """
 
-    def __init__(self, panel: Panel, most: int, max_iter: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, panel: Panel, most: int, asked: bool, max_iter: int, rng: np.random.Generator
+    ) -> None:
         self.panel, self.most, self.max_iter, self.rng = panel, most, max_iter, rng
+        self.asked, self.bar = asked, -DRIFT_COST * asked  # a count that is given needs less proof
         self.is_series = panel.days.shape[1] == 1
         self.whole = Fits(Volatility(panel, max_iter, whole=not self.is_series))
         # Among real stocks the rest keeps a calendar of its own, which changes with the sample.
@@ -110,14 +114,16 @@ class Search:
             self.whole if self.is_series else Fits(Volatility(panel, max_iter, whole=False))
         )
         self.has_levels = self.market.family.garch_gain > STATE_COST
-        self.volatility, clustering = self._volatility_states()
+        own = panel.own_clustering_gain()
+        self.volatility, clustering = self._volatility_states(own)
         is_needed = clustering > max(self.volatility.gain / 2, STATE_COST)
-        self.clusters = is_needed and self.volatility.evidence <= 0
+        self.clusters = own > STATE_COST or (is_needed and self.volatility.evidence <= 0)
 
-    def choose(self, structure: Structure, asked: bool, most_levels: int) -> Choice:
-        """Return the best states; if they were `asked` for, `most` of them where the data allow."""
+    def choose(self, structure: Structure, most_levels: int) -> Choice:
+        """Return the best states; if they were asked for, `most` of them where the data allow."""
+        asked = self.asked
         candidates = self._candidates(structure) if self.most > 1 else []
-        passed = [candidate for candidate in candidates if candidate.evidence > 0]
+        passed = [candidate for candidate in candidates if candidate.evidence > self.bar]
         best = max(passed, key=lambda candidate: candidate.gain, default=None)
         may_be_levels = structure in ("auto", "volatility") and self.most > 1
         # Levels are the market's alone, unless states of the whole were all but proven.
@@ -129,7 +135,7 @@ class Search:
             states = States(best.fits.family, best.fits[best.n_states])
         elif may_be_levels and is_continuum and asked:
             states = States(self.market.family, self.market[self.most])
-        elif (asked or not may_be_levels) and (plausible := self._plausible(candidates, asked)):
+        elif (asked or not may_be_levels) and (plausible := self._plausible(candidates)):
             best, states = plausible
         elif may_be_levels and near:
             states = States(self.whole.family, self.whole[self.volatility.n_states])
@@ -141,8 +147,11 @@ class Search:
         best = best or max(candidates, key=lambda candidate: candidate.evidence, default=None)
         return Choice(states, stress, best.evidences() if best else {1: 0.0})
 
-    def _volatility_states(self) -> tuple[Candidate, float]:
-        """Judge them against GJR and stochastic volatility; return the better one's gain too."""
+    def _volatility_states(self, own: float) -> tuple[Candidate, float]:
+        """Judge them against GJR and stochastic volatility; return the better one's gain too.
+
+        Where single assets have clustering of their `own`, the states must lead decisively.
+        """
         fits = self.whole
         gains = fits.gains(self.most, to_beat=fits.family.garch_gain)
         count = max(gains, key=gains.__getitem__)
@@ -153,7 +162,7 @@ class Search:
         evidence = min(gains[count] - clustering, fit.order_gain - STATE_COST * (count - 1))
         if evidence > 0 and count > 2:
             evidence = min(evidence, lead_over_drift(fit).alone - DRIFT_COST * (count - 1))
-        return Candidate(fits, count, gains, evidence), clustering
+        return Candidate(fits, count, gains, evidence - min(own, DECISIVE)), clustering
 
     def _levels(self, most: int) -> States:
         """Return a few levels of the market's volatility, or one state if it does not vary."""
@@ -197,10 +206,11 @@ class Search:
         count = max(gains, key=gains.__getitem__)
         evidence, family = gains[count], fits.family
         is_distinct = isinstance(family, Means) and not self.clusters and family.is_distinct(count)
-        if evidence > 0 and not is_distinct:
+        if evidence > self.bar and not is_distinct:
             evidence = min(evidence, self._lead_over_drift(fits, count))
-        if evidence > 0 and self.clusters and not self._survive(fits, count):
-            evidence = 0.0
+        if evidence > self.bar and self.clusters:
+            is_sound = fits[count].sizes.min() > FEWEST_DAYS and self._survive(fits, count)
+            evidence = evidence if is_sound else self.bar
         return Candidate(fits, count, gains, evidence)
 
     def _lead_over_drift(self, fits: Fits[Pattern], count: int) -> float:
@@ -221,10 +231,10 @@ class Search:
         """Whether each half of the assets, searched afresh, shows the same states.
 
         A half may lack one side of a reversal, or be too few for states of many parameters, so
-        reversals and decisive gains are spared the test.
+        those are spared the test if their gain is decisive.
         """
         by_groups = isinstance(fits.family, GroupCorrelation)
-        is_spared = _reverses(fits) if by_groups else fits.gain(count) > DECISIVE
+        is_spared = fits.gain(count) > DECISIVE and (_reverses(fits) or not by_groups)
         if is_spared or self.panel.days.shape[1] < 4:
             return True
         labels = fits[count].probabilities.argmax(axis=1)
@@ -237,9 +247,7 @@ class Search:
                 return False
         return True
 
-    def _plausible(
-        self, candidates: list[Candidate], asked: bool
-    ) -> tuple[Candidate, States] | None:
+    def _plausible(self, candidates: list[Candidate]) -> tuple[Candidate, States] | None:
         """Return the best of the states that were asked for, by their number or by their kind.
 
         They need no proof, so their costs are waived. The gain errs low where states are faint,
@@ -247,7 +255,7 @@ class Search:
         """
         best, highest = None, 0.0
         for candidate in candidates:
-            for count in range(2, self.most + 1) if asked else [candidate.n_states]:
+            for count in range(2, self.most + 1) if self.asked else [candidate.n_states]:
                 family, fit = candidate.fits.family, candidate.fits[count]
                 score = family.gain(fit) + ORDER_WEIGHT * fit.order_gain + DRIFT_COST * (count - 1)
                 if score > highest and (fit.order_gain > 0 or candidate.evidence > 0):

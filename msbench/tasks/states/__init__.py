@@ -12,7 +12,7 @@ from msbench.engine.task import Algorithm, NotApplicable, Sample, Task
 from msbench.states import aspc, icc
 from msbench.states.jump import JumpModel
 from msbench.states.market_hmm import MarketHMM
-from msbench.states.rivals import HMMRival, KMeansRival, MixtureRival
+from msbench.states.rivals import CorrelationKMeans, HMMRival, KMeansRival, MixtureRival
 from msbench.tasks.states.answer import metric_inputs
 from msbench.tasks.states.generators import GENERATORS
 from msbench.tasks.states.live import evaluate
@@ -25,6 +25,8 @@ __all__ = ["TASK", "StatesInput", "TrueStates"]
 def _fit(estimator: type, market: StatesInput, rng: np.random.Generator, **params: Any) -> Any:
     if estimator is aspc.ASPC and market.returns.shape[1] == 1:
         raise NotApplicable("ASPC correlates days across assets, and this market has one")
+    if estimator is CorrelationKMeans and market.returns.shape[1] == 1:
+        raise NotApplicable("correlations need two assets, and this market has one")
     settings = {"n_states": market.n_states, "random_state": rng} | params
     return estimator(**settings).fit(market.returns)
 
@@ -71,6 +73,9 @@ ALGORITHMS = {
     ),
     "sparse-jump": _built_in(JumpModel, 2, "A jump model that selects its features", sparse=True),
     "kmeans": _rival(KMeansRival, 2, "scikit-learn's k-means", "sklearn.cluster"),
+    "correlation-kmeans": _rival(
+        CorrelationKMeans, 1, "k-means on rolling correlation matrices", "sklearn.cluster"
+    ),
     "gmm": _rival(MixtureRival, 2, "scikit-learn's Gaussian mixture", "sklearn.mixture"),
     "hmm": _rival(HMMRival, 2, "hmmlearn's Gaussian HMM", "hmmlearn.hmm"),
     "ceiling": Algorithm(_ceiling, 1, "Decoding with the true parameters", sees_truth=True),
