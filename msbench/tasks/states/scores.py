@@ -87,7 +87,7 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
         "ari": adjusted_rand(true, found),
         "balanced_accuracy": recall[rows, columns].sum() / n_true_states,
         "detection_delay": days_late(found, true, partners) / (n_true_switches or np.nan),
-        "false_alarms": 252 * np.mean((found != partners[true])[1:] & (np.diff(found) != 0)),
+        "false_alarms": 252 * wrong_switches(found, true, partners) / (len(true) - 1 or np.nan),
         "switch_f1": matched_switches(true, found, _TOLERANCE),
         "right_count": float(n_states == n_true_states),
         "n_true_switches": n_true_switches,
@@ -171,6 +171,14 @@ def days_late(found: Labels, true: Labels, partners: Labels) -> int:
     for t in range(1, len(true)):
         waiting = (waiting or true[t] != true[t - 1]) and found[t] != partners[true[t]]
         total += waiting
+    return total
+
+
+@kernel
+def wrong_switches(found: Labels, true: Labels, partners: Labels) -> int:
+    total = 0
+    for t in range(1, len(true)):
+        total += found[t] != found[t - 1] and found[t] != partners[true[t]]
     return total
 
 
