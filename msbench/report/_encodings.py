@@ -152,6 +152,13 @@ def by_dataset(view: CubeView, layers: Any, rows: pd.DataFrame, own_scales: str)
     return chart.properties(usermeta={"narrowestPanel": 240})
 
 
+def with_ends(layer: Any) -> Any:
+    """Give a mean with no interval one of no length, since a panel's own scale needs values."""
+    return layer.transform_calculate(
+        **{end: f"isValid(datum.{end}) ? datum.{end} : datum.mean" for end in ("low", "high")}
+    )
+
+
 def intervals(
     view: CubeView,
     rows: pd.DataFrame,
@@ -179,8 +186,7 @@ def intervals(
     layers = [
         base.mark_circle(size=80, opacity=1).encode(x=x.axis(tickCount=4 if "panel" in rows else 6))
     ]
-    if rows["low"].notna().any():
-        layers.append(base.mark_rule(strokeWidth=2.5).encode(x="low:Q", x2="high:Q"))
+    layers.append(with_ends(base).mark_rule(strokeWidth=2.5).encode(x="low:Q", x2="high:Q"))
     if from_zero:
         layers.insert(0, alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)))
     return alt.layer(*layers, data=rounded(rows), height=height)

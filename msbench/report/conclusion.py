@@ -155,7 +155,7 @@ def _cost(view: CubeView) -> str:
     if not quicker.empty:
         label, row = quicker.index[-1], quicker.iloc[-1]
         score = f"{'a mean rank of ' * view.by_rank}{number(row['mean'])}"
-        if view.gains is not None:
+        if view.gains is not None and label != view.baseline:
             score = f"a gain of {number(view.gains.at[label, 'difference'])}"
         text += (
             f" The best choice in under half that time is {label}, which reaches {score} in "

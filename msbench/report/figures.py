@@ -145,13 +145,13 @@ def _accuracy(view: CubeView, x_axis: str) -> Any:
     )
     if view.cube[x_axis].dtype.kind in "iuf":
         tint = 0.15 if len(view.colours) < 5 else 0.09
-        bands = base.mark_area().encode(y=low, y2="high:Q", opacity=opacity(tint))
+        bands = enc.with_ends(base).mark_area().encode(y=low, y2="high:Q", opacity=opacity(tint))
         dashes = alt.condition("datum.yardstick", alt.value([4, 3]), alt.value([1, 0]))
         layers = [bands, base.mark_line().encode(y=y, strokeDash=dashes), dots]
     else:
         rows["slot"] = rows["algorithm"].map(list(view.colours).index)
         offset = alt.XOffset("slot:O", sort="ascending")
-        bars = base.mark_rule().encode(y=low, y2="high:Q")
+        bars = enc.with_ends(base).mark_rule().encode(y=low, y2="high:Q")
         layers = [layer.encode(xOffset=offset) for layer in (bars, dots)]
     layers[0] = layers[0].add_params(picked)  # only the first layer's legend takes clicks
     chart = alt.layer(*layers, data=enc.rounded(rows), height=150 if view.panel_axes else 320)

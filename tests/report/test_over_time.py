@@ -67,10 +67,16 @@ def errors_of_many_scales():
     return cube_of(values, ["x", "y[k=1]", "y[k=2]"], grid, metric="mse", better="lower")
 
 
+def real_beside_simulated():
+    varies = ("dataset", ["data", "sample", "nothing"])
+    return errors_of_many_scales().assign_coords(seeds_vary=varies)
+
+
 SHAPES = {
     "days": (forecasts, "Calm against stressed periods"),
     "scales": (errors_of_many_scales, "x leads, with a mean rank of 1.000"),
     "one file": (lambda: errors_of_many_scales().assign_coords(seeds_vary="sample"), "no test"),
+    "real beside simulated": (real_beside_simulated, "Every seed has the same data in b,"),
     "one data set": (lambda: forecasts(["only"]), "exact leads, with a gain over ewma"),
     "one algorithm": (lambda: forecasts().sel(algorithm="exact"), "Calibration"),
     "a failure": (with_a_failure, "1 of 4 runs failed"),
