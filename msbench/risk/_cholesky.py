@@ -1,6 +1,9 @@
 """Cholesky factors and solves, for use inside kernels. Matrices are square and row-major."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
@@ -20,7 +23,7 @@ def dot(first: Floats, second: Floats, size: int) -> float:
 
 
 @kernel
-def factorise(matrix: Floats) -> Floats:
+def factorise(matrix: Floats) -> NDArray[Any]:
     """Return the lower factor of `matrix`'s lower triangle; an empty one unless it is definite."""
     size = len(matrix)
     if size > _SMALL:

@@ -31,11 +31,10 @@ _SEASONED = 12  # and before the forecast is judged by it
 _IDLE = 1e-12  # the variance of an asset that never moves, as a share of the typical one
 _WILDEST = 3.0  # the largest standardised return that enters a correlation
 _CALM_ROWS = 5.0  # The larger this is, the less a wild row is weighed down in them.
-_LARGEST_CORRECTION = (
-    20.0  # of a variance, so that one asset's bad tick cannot inflate all the rest
-)
+_LARGEST_CORRECTION = 20.0  # of a variance, lest one asset's bad tick inflate all the others
 _SLOW_DECAY = 0.5 ** (1 / 400)
 _REVERSION_ROWS = 50.0  # Over this horizon, half of a departure from normal volatility is left.
+_RESIDUAL, _WHOLE, _RECENT, _LONG_RUN = range(4)  # the kinds of variance that each asset has
 
 
 class State(NamedTuple):
@@ -126,15 +125,15 @@ def _parts(state: State, lasting: float) -> Parts:
     n = len(ages)
     variances, typical, n_seen = np.empty((4, n)), np.zeros(4), 0
     for i in range(n):
-        variances[0, i] = reverted(residuals, i, lasting)
-        variances[1, i] = reverted(assets, i, lasting)
-        variances[2, i] = state.recent[i, 0]
-        variances[3, i] = mean_square(assets, i)
-        n_seen += variances[1, i] > 0
+        variances[_RESIDUAL, i] = reverted(residuals, i, lasting)
+        variances[_WHOLE, i] = reverted(assets, i, lasting)
+        variances[_RECENT, i] = state.recent[i, 0]
+        variances[_LONG_RUN, i] = mean_square(assets, i)
+        n_seen += variances[_WHOLE, i] > 0
         for k in range(4):
             typical[k] += variances[k, i]
     deviations, direction = np.empty((DIAGONAL + 1, n)), _direction(state.affinities, ages)
-    levels, market = variances[3], np.zeros(n)
+    levels, market = variances[_LONG_RUN], np.zeros(n)
     for i in range(n):
         rows = ages[i] if ages[i] > 0 else state.still[i]
         share = 0.5**rows if rows < 40 else _IDLE
@@ -142,7 +141,8 @@ def _parts(state: State, lasting: float) -> Parts:
             usual = typical[k] / n_seen if n_seen else 1e-4
             variances[k, i] = np.sqrt((1 - share) * variances[k, i] + share * usual)
         for k in range(DIAGONAL + 1):
-            deviations[k, i] = variances[1 if k == SCALED else 2 if k == PLAIN else 0, i]
+            kind = _WHOLE if k == SCALED else _RECENT if k == PLAIN else _RESIDUAL
+            deviations[k, i] = variances[kind, i]
         if ages[i] >= _SEASONED:
             market[i] = direction[i] / levels[i]
     return Parts(deviations, levels, direction, market, reverted(state.factor, 0, lasting) + _IDLE)

@@ -3,18 +3,19 @@
 import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from msbench._arrays import Floats
 from msbench._numerics.screen import Names, refuse_prices, require_numbers
-from msbench._parameters import Count, check_parameters, checked
+from msbench._parameters import check_parameters, checked
 from msbench._text import count, some
 from msbench.errors import InputError
 
@@ -101,7 +102,7 @@ class Forecaster(BaseEstimator):
         self._require_fitted()
         return np.zeros(self.n_features_in_)
 
-    def forecast(self, horizon: Count = 1) -> Floats:
+    def forecast(self, horizon: Annotated[int, Field(ge=1, le=10**9)] = 1) -> Floats:
         """Return the covariance of the sum of the next `horizon` rows."""
         self._require_fitted()
         return self._forecast(checked(Forecaster.forecast, "horizon", horizon))

@@ -63,6 +63,9 @@ class MarketRisk(Forecaster):
 
     name = "market-risk"
 
+    def __init__(self) -> None:
+        """Take no parameters. Without this, the base's `__new__` would let any through."""
+
     @property
     def expert_weights_(self) -> dict[str, float]:
         """The share of each part in the forecast for the next row."""

@@ -127,6 +127,8 @@ def test_bad_rows_are_named(rows, message):
 def test_misuse_is_named_and_changes_nothing():
     with pytest.raises(NotFittedError):
         EWMA().forecast()
+    with pytest.raises(TypeError, match="half_life"):
+        FORECASTERS["market-risk"](half_life=10)
     with pytest.raises(InputError, match="half_life"):
         EWMA(0).fit(GAPPY)
     frame = pd.DataFrame(GAPPY, columns=list("abcde"))

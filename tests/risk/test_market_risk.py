@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.optimize import approx_fprime
 
+from bench.risk_panels import PANELS, panel
 from msbench.risk import EWMA, MarketRisk, _experts, _log_linear, _market_kernels, walk
 from tests.risk.markets import market, with_gaps
 
@@ -220,3 +221,25 @@ def test_crises_are_seen(shared, day):
     stocks = pd.read_csv(shared / "data/panels/us315_percent.csv.gz", index_col=0) / 100
     past = stocks.sample(100, axis=1, random_state=0).loc[:day].iloc[-2000:]
     assert np.sqrt(MarketRisk().fit(past).forecast(21).mean() * 12) > 0.5
+
+
+@pytest.mark.long
+def test_targets_on_the_eight_panels(shared):
+    """skfolio at its best half-lives gains 0.0572 on average; bench.targets.risk_table runs it."""
+    rows = []
+    for returns in map(panel, PANELS):
+        ours = walk(MarketRisk(), returns)
+        plain = (walk(EWMA(h), returns) for h in (21, 63, 125, 250, 500, 1000))
+        best = max(plain, key=lambda scores: scores.log_likelihood.mean())
+        squares = ours.minimum_variance_return**2
+        rows.append(
+            [
+                ours.log_likelihood.mean() - best.log_likelihood.mean(),
+                np.sqrt(squares.mean() / np.mean(best.minimum_variance_return**2)),
+                np.sqrt(np.mean(squares / ours.minimum_variance_forecast)),
+            ]
+        )
+    gain, volatility, bias = np.mean(rows, axis=0)
+    assert gain > 1.35 * 0.0572
+    assert volatility < 0.95
+    assert 0.9 < bias < 1.15
