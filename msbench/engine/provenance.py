@@ -105,7 +105,7 @@ def layout_of(study: Study) -> Layout:
 
 
 def with_todays_hashes(stored: Layout, study: Study) -> Layout:
-    """Format 1 knew plug-ins by another hash. Where that proves them unchanged, replace it."""
+    """Format 1 knew code by another hash or version. Where its results stand, replace that."""
 
     def renewed(records: dict[str, Any], parts: Sequence[Any]) -> dict[str, Any]:
         # Of two entries that name one class, only one may have been told its count.

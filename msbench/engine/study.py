@@ -67,7 +67,7 @@ class Code:
     project: Project | None = field(default=None, compare=False)
     libraries: dict[str, str] = field(default_factory=dict, compare=False)
     packages: dict[str, str] = field(default_factory=dict, compare=False)
-    format_1_version: str | None = None
+    format_1_version: int | str | None = None
 
     @property
     def is_plugin(self) -> bool:

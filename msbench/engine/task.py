@@ -77,7 +77,8 @@ class Algorithm:
     scenario set, and nothing else. With `sees_truth` it gets the whole Sample for `observed`.
     `requires` names optional modules, which are imported before the clock starts. Where the
     parameter named by `wraps` is the address of a plug-in, the run is that plug-in's, and
-    `Task.call_plugin` gets this algorithm's parameters.
+    `Task.call_plugin` gets this algorithm's parameters. `simulated_as` is an earlier version that
+    gave the same results on built-in simulations, so that such cubes can still grow.
     """
 
     fit: Callable[..., Any]
@@ -88,6 +89,7 @@ class Algorithm:
     sees_truth: bool = False
     requires: tuple[str, ...] = ()
     wraps: str = ""
+    simulated_as: int | None = None
 
     def check_installed(self, name: str) -> None:
         for module in self.requires:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial, wraps
 from pathlib import Path
 from typing import Any
@@ -223,9 +223,9 @@ def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
     # NetworkX is imported on first use, which would otherwise be timed.
     fit = partial(_fit, estimator)
     version = 3 if issubclass(estimator, LaplacianEstimator) else 2
-    return Algorithm(
-        fit, version, summary, parameters=estimator, fixed=fixed, requires=("networkx",)
-    )
+    algorithm = Algorithm(fit, version, summary, estimator, fixed, requires=("networkx",))
+    # Version 2 screens stale days and copied assets anew, and simulations have neither.
+    return replace(algorithm, simulated_as=1) if version == 2 else algorithm
 
 
 TASK = Task(

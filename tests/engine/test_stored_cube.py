@@ -54,6 +54,21 @@ def test_format_1_grows():
     assert (grown["status"].sel(seed=2, size=8, algorithm="only-large") == 1).all()
 
 
+def test_format_1_keeps_the_runs_of_built_ins_whose_results_stand():
+    shutil.unpack_archive(Path(__file__).with_name("format-1-states.zip"), "study.zarr")
+    stored = msbench.open("study.zarr").load()
+    names = ["icc", "aspc", "jump"]
+    study = {"seeds": 2, "data": {"generator": "factor", "days": 200, "dims": 10}}
+    study["algorithms"] = {name: {} for name in [*names, "market-hmm"]}
+    with pytest.raises(msbench.InputError, match="market-hmm"):
+        msbench.plan(study, out="study.zarr")
+    grown = msbench.run(study, out="study.zarr", rerun="market-hmm", workers=1)
+    for name in names:
+        run = {"seed": 0, "algorithm": name}
+        assert grown["seconds"].sel(run) == stored["seconds"].sel(run)
+        assert msbench.replay(study, **run)["ari"] == pytest.approx(stored["ari"].sel(run).item())
+
+
 def test_attributes_are_written_back_as_they_were_read():
     stored = xr.open_zarr(STORED).attrs | {"note": "the user's own"}
     assert json.dumps(Attributes.read(stored).as_stored()) == json.dumps(stored)
