@@ -71,7 +71,7 @@ def grid_of_frame(path: Path, frame: pd.DataFrame) -> Grid:
     names = [" ".join(map(str, n)).strip() if isinstance(n, tuple) else str(n) for n in frame]
     frame = frame.set_axis(names, axis=1)
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        frame = frame.reset_index(allow_duplicates=True)
+        frame = frame.copy().reset_index(allow_duplicates=True)  # pandas warns of many blocks
     codes = np.empty((len(frame) + 1, frame.shape[1]), np.int32, order="F")
     chunks, offset, size = [], 0, 0
     for j, (name, column) in enumerate(frame.items()):
