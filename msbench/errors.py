@@ -9,6 +9,12 @@ class InputError(ValueError):
     """Bad input. The command line prints the message, with no traceback, and exits 2."""
 
 
+class NoTradingDay(InputError):
+    """No row is on the book's calendar. `weekend` says whether days off explain that."""
+
+    weekend = False
+
+
 class TooFewPrices(InputError):
     """No asset has prices on two dates."""
 

@@ -35,10 +35,22 @@ class Rhythm(NamedTuple):
 
     @classmethod
     def of(
-        cls, values: Floats, dates: pd.DatetimeIndex, hindsight: bool, continued: bool = False
+        cls,
+        values: Floats,
+        dates: pd.DatetimeIndex,
+        hindsight: bool,
+        continued: bool = False,
+        moved: pd.DataFrame | None = None,
     ) -> "Rhythm":
-        """Read log returns. If they are `continued`, every asset traded just before them."""
-        if continued:
+        """Read log returns. If they are `continued`, every asset traded just before them.
+
+        `moved` tells more closely how they did, as `Book.moved` does.
+        """
+        n_rows = len(values)
+        if moved is not None and len(moved := moved[moved.index < dates[0]]):
+            sizes = np.arange(1.0, len(moved) + 1)[:, None]  # equal moves would pass for a rate
+            dates, values = moved.index.append(dates), np.vstack([moved * sizes, values])
+        elif continued:
             dates = dates.insert(0, dates[0] - pd.offsets.BDay())
             values = np.vstack([np.ones(values.shape[1]), values])
         days = dates.to_numpy("datetime64[D]").astype(np.int64)
@@ -46,7 +58,7 @@ class Rhythm(NamedTuple):
         masks = np.zeros((len(cls._fields), *values.T.shape), bool)
         for asset, returns in enumerate(np.ascontiguousarray(values.T)):
             masks[:, asset] = _rhythm(returns, days, weekdays, hindsight)
-        rhythm = cls(*masks.transpose(0, 2, 1)[:, int(continued) :])
+        rhythm = cls(*masks.transpose(0, 2, 1)[:, len(values) - n_rows :])
         # In a special session, a price that stands still is a quote like the others.
         rhythm.resting[rhythm.extra.sum(axis=1) > rhythm.resting.sum(axis=1)] = False
         return rhythm

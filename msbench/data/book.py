@@ -13,12 +13,13 @@ from msbench._text import count, day, largest_moves, match_name, some, stretches
 from msbench.data import frequency
 from msbench.data._calendar import Rhythm, compounded, days_off, rows_since, trading_days
 from msbench.data._faults import Faults, Moves, too_coarse, unit_changes
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import Caution, InputError, NoTradingDay, argument
 
 # A gap of more rows than this is long: the return over it says nothing of its own day.
 LONG_GAP = 5
 # Not even the Lunar New Year closes a market for this many weekdays.
 _NO_HOLIDAY = 10
+_HABIT = 64  # dates; enough to tell each asset's days off
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
 _NEW_UNIT = "Corrected a hundredfold or larger change of unit"
@@ -49,6 +50,9 @@ class Book:
         The last price of each asset that was read as prices.
     units : str or None
         "percent" or "decimal", if returns were read.
+    moved : DataFrame, dates by assets
+        On the latest dates, on the calendar or not: 1 where a price moved, 0 where it stood
+        still, and NaN where there was none.
     """
 
     returns: pd.DataFrame
@@ -62,6 +66,7 @@ class Book:
     faults: Faults = field(repr=False)
     closes: pd.Series = field(default_factory=pd.Series, repr=False)
     units: str | None = None
+    moved: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
 
     @classmethod
     def of(
@@ -71,6 +76,7 @@ class Book:
         calendar: str | None = None,
         causal: bool = False,
         continued: bool = False,
+        moved: pd.DataFrame | None = None,
         repair: bool = False,
         start: pd.Timestamp | None = None,
         first_prices: pd.Series | None = None,
@@ -91,6 +97,8 @@ class Book:
         continued : bool
             The rows follow those of a saved model, so the assets were trading before them, and a
             price that starts by standing still is no padding before a listing.
+        moved : DataFrame, optional
+            That of the book which these rows follow, so that its calendar carries on.
         repair : bool
             Take out the suspected splits and bad ticks, which looks three rows ahead.
         start : Timestamp, optional
@@ -110,6 +118,10 @@ class Book:
         if returns.empty:
             raise InputError("there are no returns.")
         notes = list(notes)
+        if moved is not None:
+            if moved.columns.isin(returns.columns).any():
+                returns = returns.reindex(columns=returns.columns.union(moved.columns, sort=False))
+            moved = moved.reindex(columns=returns.columns)
         wanted = np.ones(len(returns), bool) if start is None else returns.index >= start
         values = returns.to_numpy(float)
         values = np.where(np.isfinite(values), values, np.nan)
@@ -121,7 +133,7 @@ class Book:
             values -= changes
         del changes
 
-        rhythm = Rhythm.of(values, _dates(returns.index), not causal, continued)
+        rhythm = Rhythm.of(values, _dates(returns.index), not causal, continued, moved)
         weekend = days_off(rhythm)
         coarse = too_coarse(values[~weekend])
         if coarse.any():
@@ -135,10 +147,13 @@ class Book:
         else:
             calendar = match_name(calendar, list(returns.columns), "asset for the calendar")
             trading = ~np.isnan(values[:, returns.columns.get_loc(calendar)])
-            wanted &= (begun := _begun(returns[calendar], trading, first_prices, notes))
-            values[~begun] = np.nan
+            if not continued:
+                wanted &= (begun := _begun(returns[calendar], trading, first_prices, notes))
+                values[~begun] = np.nan
         if not (trading & wanted).any():
-            raise InputError(CONSTANT)
+            refusal = NoTradingDay(CONSTANT)
+            refusal.weekend = bool(calendar or weekend[wanted].all())
+            raise refusal
         stale = ~trading & ~weekend & (still > 0) & (10 * still >= 9 * quoted)
         priced = pd.DataFrame(~np.isnan(values) & ~stale[:, None], returns.index, returns.columns)
         notes += _on_dropped_rows(
@@ -175,6 +190,7 @@ class Book:
             calendar,
             returns.columns[coarse],
             faults,
+            moved=_latest_moves(returns[: rows[-1] + 1], moved),
         )
 
     @cached_property
@@ -232,6 +248,13 @@ def with_dates(dates: pd.Series) -> str:
     return some(
         str(name) if pd.isna(date) else f"{name} ({day(date)})" for name, date in dates.items()
     )
+
+
+def _latest_moves(returns: pd.DataFrame, before: pd.DataFrame | None) -> pd.DataFrame:
+    moved = np.sign(returns[-_HABIT:].abs()).set_axis(_dates(returns.index)[-_HABIT:])
+    if before is None:
+        return moved
+    return pd.concat([before[before.index < moved.index[0]], moved])[-_HABIT:]
 
 
 def _lacking(last_dates: pd.Series, resting: pd.DataFrame) -> pd.Series:

@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 # A series with more zero or negative values than this is a rate or a spread, and no price.
 _MOST_IMPOSSIBLE_PRICES = 3
+# This many returns may well all be gains, and then they look like prices.
+_GAINS_RUNNING = 5
 
 
 def read_returns(*paths: Source, **options: Any) -> pd.DataFrame:
@@ -56,28 +58,34 @@ def read_history(
     continued: bool = False,
     keep_sparse_start: bool = False,
     closes: pd.Series | None = None,
+    moved: pd.DataFrame | None = None,
     **options: Any,
 ) -> Book:
     """Read as `read_returns` does, keeping the volumes, the frequency and the notes.
 
-    `calendar`, `repair`, `causal` and `continued` are as for `Book.of`, and the other options are
-    the fields of `ReadOptions`. A sparser beginning is dropped in view of the rows that follow it,
-    unless `start` is given, or `causal` or `keep_sparse_start` is set. `closes` are prices, named
-    by their date, from which a file that starts later takes its first returns.
+    `calendar`, `repair`, `causal`, `continued` and `moved` are as for `Book.of`, and the other
+    options are the fields of `ReadOptions`. A sparser beginning is dropped in view of the rows that
+    follow it, unless `start` is given, or `causal` or `keep_sparse_start` is set. `closes` are
+    prices, named by their date, from which a file that starts later takes its first returns; all
+    NaN says that the earlier rows were returns.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    parts = with_all_doubts(partial(_read_parts, paths), settings)
-    book_of = partial(Book.of, calendar=calendar, causal=causal, continued=continued, repair=repair)
+    after_returns = closes is not None and closes.isna().all()
+    parts = with_all_doubts(partial(_read_parts, paths, after_returns), settings)
+    book_of = partial(
+        Book.of, calendar=calendar, causal=causal, continued=continued, moved=moved, repair=repair
+    )
     return joined_book(parts, settings, book_of, keep_sparse_start or causal, continued, closes)
 
 
-def _read_parts(paths: tuple[Source, ...], settings: ReadOptions) -> Parts:
+def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOptions) -> Parts:
     panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
     units = None
     for panel in panels:
-        kind = settings.kind or recognise(panel, has_units=settings.units is not None)
+        expected = after_returns and len(panel.values) <= _GAINS_RUNNING
+        kind = settings.kind or recognise(panel, has_units=expected or settings.units is not None)
         if kind == "labels":
             panel.notes.append(f"Left out {panel.source}, which holds labels.")
             continue

@@ -1,6 +1,7 @@
 """`msbench risk`: its figures by hand, its causality, and a model that carries on."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -105,6 +106,66 @@ def test_a_model_carries_on_from_new_rows_as_one_pass_would(tmp_path, overlap):
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-9, atol=0)
     assert later.headline() == whole.headline()
     assert later.extra_loss.to_numpy() == pytest.approx(whole.extra_loss.to_numpy())
+
+
+def every_morning(tmp_path, rows, first, **options):
+    """Carry a model on from each lone row, as a long file has it, and compare with one pass."""
+    run(tmp_path, rows[:first], method="ewma", **options)
+    for row in range(first, len(rows)):
+        later = run(tmp_path, rows[row : row + 1].dropna(axis=1), model=tmp_path)
+    whole = run(tmp_path / "whole", rows, method="ewma", **options)
+    pd.testing.assert_frame_equal(later.figures, whole.figures, rtol=1e-9, atol=0)
+    assert later.monitor.record.index.tolist() == whole.monitor.record.index.tolist()
+
+
+@pytest.mark.parametrize("calendar", [None, "A0", "A1"])
+def test_a_model_keeps_its_calendar_through_a_holiday_and_a_weekend(tmp_path, calendar):
+    prices = PRICES[:152].set_axis(pd.date_range(end="2021-04-05", periods=152))
+    closed = (prices.index.day_of_week > 4) | (prices.index == "2021-04-02")
+    prices.loc[closed, "A0"] = np.nan  # one stock among three coins
+    every_morning(tmp_path, prices, 147, calendar=calendar)
+
+
+def test_assets_delisted_long_ago_have_no_say_in_a_models_calendar(tmp_path):
+    prices = PRICES[:123].copy()
+    prices.iloc[80:, 1:] = np.nan
+    run(tmp_path, prices[:120], method="ewma")
+    assert run(tmp_path, prices[120:], model=tmp_path).history.index.equals(prices.index[120:])
+
+
+def test_new_returns_that_are_all_gains_are_not_taken_for_prices(tmp_path):
+    returns = RETURNS[:102].copy()
+    returns.iloc[100:] = [[0.010], [0.012]]
+    every_morning(tmp_path, returns, 100)
+    later = RETURNS[102:110] * 0 + np.linspace(0.01, 0.012, 8)[:, None]
+    with pytest.raises(InputError, match="fitted on returns, but these look like prices"):
+        run(tmp_path, later, model=tmp_path)
+
+
+@pytest.mark.parametrize("overlap", [0, 1, 5])
+def test_a_crash_whose_price_came_late_is_not_lost(tmp_path, overlap):
+    prices = PRICES[:101].copy()
+    prices.iloc[99:, 0] *= 0.7
+    gapped = prices.copy()
+    gapped.iloc[99, 0] = np.nan
+    run(tmp_path, gapped[:100], method="ewma")
+    later = run(tmp_path, prices[100 - overlap :], model=tmp_path)
+    whole = run(tmp_path / "whole", gapped, method="ewma")
+    pd.testing.assert_frame_equal(later.figures, whole.figures, rtol=1e-9, atol=0)
+    assert any("came too late" in note for note in later.notes) == bool(overlap)
+
+
+def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
+    """Fitted on 150 made-up rows of three assets, up to 2020-07-29."""
+    stored = Path(__file__).parent / "stored_models/risk-v2.npz"
+    rows = [[100.0, 50.0, 20.0], [97.0, 49.5, 20.1]]
+    prices = pd.DataFrame(rows, pd.to_datetime(["2020-07-29", "2020-07-30"]), ["A0", "A1", "A2"])
+    found = run(tmp_path, prices, model=stored)
+    assert found.monitor.weights.tolist() == [0.8, 0.5, -0.4]
+    assert len(found.monitor.record) == 109
+    assert found.history.iloc[0].tolist() == pytest.approx([0.11852, 0.0178898, -0.031], 1e-4)
+    assert found.figures.loc[1].tolist() == pytest.approx([0.202307, 0.0312144, 0.0358164], 1e-4)
+    assert found.figures.loc[21].tolist() == pytest.approx([0.196198, 0.143575, 0.150165], 1e-4)
 
 
 def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):

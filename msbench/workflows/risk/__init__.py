@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from msbench import _options
 from msbench._parameters import check_arguments, checked
 from msbench._text import some
-from msbench.data.book import Book
 from msbench.data.tables import Source
 from msbench.data.weights import WeightSource, read_weights
-from msbench.errors import InputError, argument, unknown
+from msbench.errors import InputError, NoTradingDay, argument, unknown
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.methods import FORECASTERS
 from msbench.risk.tails import Errors
@@ -64,13 +62,13 @@ def risk(
     start = SavedModel.load(model_path(model)) if model else _forecaster(method, params or {})
     output = Output("risk", out, (*_FILES, MODEL_FILE), (*paths, weights))
     if isinstance(start, SavedModel):
-        book, saved, earned = _carry_on(start, paths, reading, weights, horizons, verbose)
+        notes, saved, earned = _carry_on(start, paths, reading, weights, horizons, verbose)
     else:
-        book, saved, earned = _from_the_start(start, paths, reading, weights, horizons, verbose)
+        notes, saved, earned = _from_the_start(start, paths, reading, weights, horizons, verbose)
 
     monitor = saved.monitor
     doubts = cautions(monitor, saved.last_dates)
-    notes = book.notes + said(doubts)
+    notes += said(doubts)
     if not monitor.forecaster.saveable:
         notes += said([f"No model is saved, as {monitor.forecaster.name} refits on past returns."])
     found = RiskFindings(
@@ -98,21 +96,20 @@ def _from_the_start(
     weights: WeightSource | None,
     horizons: list[int],
     verbose: bool,
-) -> tuple[Book, SavedModel, pd.Series]:
+) -> tuple[list[str], SavedModel, pd.Series]:
     book = read_prices(paths, reading, causal=True)
     # In a long file, the order of the assets can depend on where the file ends.
     assets = book.returns.columns.sort_values()
     returns, spans = book.returns[assets], book.spans[assets]
     pace = int(book.pace.iloc[-1])
     month = max(min(round(pace / 12), _options.RISK_HORIZON), 1)
-    held = _held(weights, assets, book, reading)
+    held = _held(weights, assets, book.notes, reading)
     monitor = Monitor.start(forecaster, returns, spans, held, horizons or [month])
     earned = monitor.follow(returns[WARM_UP:], spans[WARM_UP:], book.pace[WARM_UP:], verbose)
     last_dates, closes = book.last_dates[assets], book.closes.reindex(assets)
-    saved = SavedModel(
-        monitor, pace, returns.index[-1], last_dates, closes, book.units, book.calendar
-    )
-    return book, saved, earned
+    end, moved = returns.index[-1], book.moved[assets]
+    saved = SavedModel(monitor, pace, end, last_dates, closes, book.units, book.calendar, moved)
+    return book.notes, saved, earned
 
 
 def _carry_on(
@@ -122,7 +119,7 @@ def _carry_on(
     weights: WeightSource | None,
     horizons: list[int],
     verbose: bool,
-) -> tuple[Book, SavedModel, pd.Series]:
+) -> tuple[list[str], SavedModel, pd.Series]:
     monitor, assets = saved.monitor, saved.monitor.assets
     if set(horizons) - set(monitor.horizons):
         raise InputError(
@@ -130,24 +127,26 @@ def _carry_on(
             f"For another {argument('horizon')}, run on the whole history."
         )
     reading = {**reading, "calendar": reading.get("calendar") or saved.calendar}
-    reading["closes"] = saved.closes.rename(saved.fitted_to)
-    book = read_prices(paths, reading, causal=True, continued=True)
-    check_units(book, saved.units, reading)
-    book.notes.extend(said(saved.check(book)))
-    if (held := _held(weights, assets, book, reading)) is not None:
+    reading |= {"closes": saved.closes.rename(saved.fitted_to), "moved": saved.moved}
+    try:
+        book = read_prices(paths, reading, causal=True, continued=True)
+    except NoTradingDay as closed:
+        book, notes = None, said([saved.waiting(closed.weekend)])
+    else:
+        check_units(book, saved.units, reading)
+        notes = book.notes + said(saved.check(book, told=bool(reading.get("kind"))))
+    if (held := _held(weights, assets, notes, reading)) is not None:
         if monitor.weights is None or not held.equals(monitor.weights):
-            changed = "The weights have changed. The record and its tails are the earlier weights'."
-            book.notes.extend(said([changed]))
+            notes += said(
+                ["The weights have changed. The record and its tails are the earlier weights'."]
+            )
         monitor.weights = held
+    if book is None:
+        return notes, saved, pd.Series(index=pd.DatetimeIndex([]), dtype=float)
 
-    new = book.returns.index[book.returns.index > saved.fitted_to]
-    returns = book.returns.reindex(new, columns=assets)
-    spans = book.spans.reindex(new, columns=assets, fill_value=0)
-    # A return from a saved price also covers the rows for which the model had been waiting.
-    overlap = book.returns.loc[: saved.fitted_to].reindex(columns=assets).notna().any()
-    first = returns.notna() & returns.notna().cumsum().eq(1) & (saved.closes.notna() & ~overlap)
-    spans = spans.mask(first, np.add.outer(np.arange(1, len(new) + 1), monitor.waits))
-    earned = monitor.follow(returns, spans, pd.Series(saved.periods_per_year, new), verbose)
+    returns, spans, late = saved.new_rows(book)
+    pace = pd.Series(saved.periods_per_year, returns.index)
+    earned = monitor.follow(returns, spans, pace, verbose)
     priced = returns.notna().any()
     later = replace(
         saved,
@@ -155,16 +154,17 @@ def _carry_on(
         last_dates=saved.last_dates.mask(priced, book.last_dates),
         closes=saved.closes.mask(priced, book.closes),
         units=book.units,
+        moved=book.moved[assets],
     )
-    return book, later, earned
+    return notes + said(late), later, earned
 
 
 def _held(
-    weights: WeightSource | None, assets: pd.Index, book: Book, reading: Mapping[str, Any]
+    weights: WeightSource | None, assets: pd.Index, notes: list[str], reading: Mapping[str, Any]
 ) -> pd.Series | None:
     if weights is None:
         return None
-    return read_weights(weights, assets, notes=book.notes, encoding=reading.get("encoding"))
+    return read_weights(weights, assets, notes=notes, encoding=reading.get("encoding"))
 
 
 def _page(found: RiskFindings) -> "Page":

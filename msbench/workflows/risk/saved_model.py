@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import FiniteFloat, PositiveInt
 
@@ -44,6 +45,7 @@ class SavedModel:
     closes: pd.Series
     units: str | None
     calendar: str | None
+    moved: pd.DataFrame
 
     def save(self, path: PathName) -> None:
         monitor = self.monitor
@@ -63,6 +65,10 @@ class SavedModel:
         groups: dict[str, Any] = {
             "forecaster": monitor.forecaster.to_arrays(),
             "record": {name: values.to_numpy() for name, values in monitor.record.items()},
+            "moved": {
+                "dates": self.moved.index.to_numpy("datetime64[us]"),
+                "marks": self.moved.fillna(-1).to_numpy("int8"),
+            },
             "extra_loss": {str(horizon): loss for horizon, loss in monitor.extra_loss.items()},
         }
         for side, by_horizon in monitor.errors.items():
@@ -94,6 +100,9 @@ class SavedModel:
                 header.average_variance,
                 pd.DataFrame(_archive.group(arrays, "record"), pd.DatetimeIndex(arrays["dates"])),
             )
+            moved = pd.DataFrame(
+                arrays["moved.marks"], pd.DatetimeIndex(arrays["moved.dates"]), assets, float
+            )
         return cls(
             monitor,
             header.periods_per_year,
@@ -102,10 +111,14 @@ class SavedModel:
             pd.Series(header.closes, assets, float),
             header.units,
             header.calendar,
+            moved.where(moved >= 0),
         )
 
-    def check(self, book: Book) -> list[str]:
-        """Refuse a book that does not carry on from the model's, and note lesser differences."""
+    def check(self, book: Book, told: bool) -> list[str]:
+        """Refuse a book that does not carry on from the model's, and note lesser differences.
+
+        `told` is whether the user said if the files hold prices or returns.
+        """
         dates, assets = book.returns.index, self.monitor.assets
         ours, theirs = row_name(book.periods_per_year), row_name(self.periods_per_year)
         if dates[-1] < self.fitted_to:
@@ -125,10 +138,17 @@ class SavedModel:
             raise InputError(f"the model has a row a {theirs}, but these are a row a {ours}.")
         if assets.intersection(book.returns.columns).empty:
             raise InputError(f"the prices have none of the model's assets: {some(assets)}.")
+        if self.closes.isna().all() and book.closes.notna().any() and not told:
+            raise InputError(
+                "the model was fitted on returns, but these look like prices; say which they are "
+                f"with {argument('kind')}."
+            )
 
         notes: list[str] = []
         if len(unused := book.returns.columns.difference(assets, sort=False)):
-            notes.append(f"Not in the model, so left out: {some(unused)}.")
+            # Equal weights would have taken them in.
+            kind = Caution if self.monitor.weights is None else str
+            notes.append(kind(f"Not in the model, so left out: {some(unused)}."))
         if len(later) and theirs == "day":
             skipped = len(pd.bdate_range(self.fitted_to, later[0], inclusive="neither"))
             if skipped:
@@ -139,6 +159,43 @@ class SavedModel:
                     )
                 )
         return notes
+
+    def waiting(self, weekend: bool) -> str:
+        """Say that the new rows hold no trading day."""
+        note = (
+            "No new row is a trading day, as too few assets have a price that moved, so the "
+            f"figures are still those after {day(self.fitted_to)}."
+        )
+        if self.units:
+            return Caution(f"{note} Give these returns again with the next trading day's.")
+        return note if weekend else Caution(note)
+
+    def new_rows(self, book: Book) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+        """Return the log returns after the model's last date, their spans, and any note.
+
+        An asset's first return also takes in a move that came too late for the run before.
+        """
+        assets = self.monitor.assets
+        known = book.returns.reindex(columns=assets)
+        old, returns = known.loc[: self.fitted_to], known[known.index > self.fitted_to]
+        unseen = old.where(np.greater.outer(old.index.to_numpy(), self.last_dates.to_numpy()))
+        whole_move = np.log(book.closes.reindex(assets) / self.closes)
+        missed = (whole_move - returns.sum()).fillna(unseen.sum())
+        anew = self.closes.notna() & old.isna().all()
+        late = (self.last_dates < self.fitted_to) & (anew | unseen.notna().any())
+        missed = missed.where(late & (missed.abs() > 1e-9), 0.0)
+
+        first = returns.notna() & returns.notna().cumsum().eq(1)
+        # Such a return covers the rows for which the model had been waiting.
+        waited = np.add.outer(np.arange(1, len(returns) + 1), self.monitor.waits)
+        spans = book.spans.reindex(returns.index, columns=assets, fill_value=0)
+        spans = spans.mask(first & (anew | late), waited)
+        named = some(f"{name} ({np.expm1(move):+.1%})" for name, move in missed.items() if move)
+        note = Caution(
+            f"Moves up to {day(self.fitted_to)} that came too late for the model count with the "
+            f"asset's next return: {named}. A run on the whole history puts them on their dates."
+        )
+        return returns + first * missed, spans, [note] if named else []
 
 
 def _errors(arrays: _archive.Arrays) -> Errors:
