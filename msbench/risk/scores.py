@@ -19,6 +19,7 @@ from msbench.risk.forecaster import Forecaster, as_returns
 
 # No method can know an asset that has hardly traded, and one such guess would swamp all the rest.
 _SEASONING = 21
+_HALF_LIFE = 63  # rows
 
 
 class DailyScores(NamedTuple):
@@ -67,20 +68,46 @@ def walk(model: Any, X: Any, warm_up: Count = 500, refit: Count = 63) -> DailySc
     return score_forecasts(_plug_in_forecasts(model, returns, warm_up, refit), X, warm_up)
 
 
+def own_variances(returns: Floats) -> Floats:
+    """Return each asset's variance after each row, to stand in where a method has no forecast."""
+    return pd.DataFrame(returns**2).ewm(halflife=_HALF_LIFE, ignore_na=True).mean().to_numpy()
+
+
 def _plug_in_forecasts(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[Floats]:
-    if hasattr(model, "__sklearn_tags__") and not get_tags(model).input_tags.allow_nan:
+    moves, alone = np.cumsum(np.abs(returns) > 0, axis=0), own_variances(returns)
+    for eve, (given, found) in enumerate(_estimates(model, returns, warm_up, refit), warm_up - 1):
+        if np.shape(found) != (given.sum(),) * 2:
+            yield found  # for the scoring to refuse
+            continue
+        # skfolio's estimators give NaN for an asset that has only just listed.
+        ready = ~np.isnan(np.diagonal(found)) | (2 * moves[eve, given] >= warm_up)
+        if given.all() and ready.all():
+            yield found
+            continue
+        forecast, used = np.diag(alone[eve]), np.flatnonzero(given)[ready]
+        forecast[np.ix_(used, used)] = np.asarray(found)[np.ix_(ready, ready)]
+        yield forecast
+
+
+def _estimates(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[tuple[Mask, Any]]:
+    """Yield for each row the assets that the model was given, and its covariance of them."""
+    given = np.ones(returns.shape[1], bool)
+    if filled := hasattr(model, "__sklearn_tags__") and not get_tags(model).input_tags.allow_nan:
         returns = np.nan_to_num(returns)
     # It gets copies: a view could be edited, and leads back to the whole table.
     if hasattr(model, "partial_fit"):
         model.fit(returns[:warm_up].copy())
         for t in range(warm_up, len(returns)):
-            yield model.covariance_
+            yield given, model.covariance_
             model.partial_fit(returns[t : t + 1].copy())
         return
     rows = np.arange(len(returns))
     for train, test in walk_forward_folds(rows, rows[warm_up::refit]):
-        model.fit(returns[train].copy())
-        yield from [model.covariance_] * (test.stop - test.start)
+        if filled:
+            # The zeros of an asset that is yet to list would sway the others' shrinkage.
+            given = returns[train].any(axis=0)
+        model.fit(returns[train].compress(given, axis=1))
+        yield from [(given, model.covariance_)] * (test.stop - test.start)
 
 
 def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
@@ -106,7 +133,7 @@ def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
             raise InputError(
                 f"the forecast for {names.row(warm_up + rows.start + failed)} is not symmetric and "
                 "positive definite. A sample covariance is singular when an asset repeats others, "
-                "or when there are more assets than rows."
+                "or when there are more assets than rows, and NaN when the returns have gaps."
             )
     if first != len(returns):
         raise InputError(f"there must be one forecast for each of {count(len(returns), 'row')}.")

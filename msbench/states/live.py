@@ -79,13 +79,16 @@ class LiveFilter:
         return found
 
     def _refuse_look_ahead(self, known: pd.DataFrame, whole: Floats, first_new: int) -> None:
-        """Cut the rows at the first new one, and where the state moves most.
+        """Cut the rows at the first new one, where the state moves most, and around a shock.
 
-        A method that peeks may be so sure of itself that only a cut at a switch shows it.
+        A method that peeks may be so sure of itself that only a cut at a switch shows it, or may
+        peek only to foresee a wild day, or to take back the alarm that one raised.
         """
         half = len(known) // 2
         moves = abs(np.diff(whole[half:-1], axis=0)).sum(axis=1)
-        for last in {first_new, half + 1 + int(moves.argmax())} - {len(known) - 1}:
+        wildest = first_new + int(np.square(known.to_numpy()[first_new:]).sum(axis=1).argmax())
+        cuts = {first_new, half + 1 + int(moves.argmax()), wildest - 1, wildest}
+        for last in sorted(cuts - {-1, len(known) - 1}):
             gaps = abs(self._probabilities(known.iloc[: last + 1]) - whole[: last + 1]).max(axis=1)
             if gaps.max() <= _SAME:
                 continue

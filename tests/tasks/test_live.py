@@ -9,6 +9,7 @@ import msbench
 from msbench.engine.task import Evaluation, Sample
 from msbench.errors import InputError
 from msbench.risk.breaches import christoffersen_p
+from msbench.risk.scores import walk
 from msbench.tasks import risk, states
 from msbench.tasks.states import StatesInput, TrueStates
 from tests.workflows.prices import faulty_prices, save
@@ -57,7 +58,29 @@ def test_the_future_changes_no_earlier_forecast(futures, method, params):
 
 
 def test_scikit_learn_runs_as_it_comes_on_a_book_with_gaps(futures):
-    assert replay(LedoitWolf, futures[0], "risk")["log_likelihood"] > -np.inf
+    one, other = (replay(LedoitWolf, data, "risk") for data in futures)
+    assert one["log_likelihood"] > -np.inf
+    assert one["result"].log_likelihood[:60] == pytest.approx(other["result"].log_likelihood[:60])
+
+
+@pytest.mark.parametrize("name", ["EWCovariance", "EmpiricalCovariance"])
+def test_skfolio_runs_as_it_comes_on_a_late_listing(name):
+    estimator = getattr(pytest.importorskip("skfolio.moments"), name)
+    returns = np.random.default_rng(0).normal(0, 0.01, (300, 3))
+    returns[:210, 2] = np.nan
+    found = walk(estimator(), returns, warm_up=200, refit=50).equal_weight_forecast
+    assert found[31:40] == pytest.approx(1e-4 / 3, rel=0.35)  # its first scored rows
+
+
+def test_a_forecast_that_is_nan_for_an_established_asset_is_refused():
+    class Plain:
+        def fit(self, returns):
+            self.covariance_ = np.cov(returns.T)
+
+    returns = np.random.default_rng(0).normal(0, 0.01, (120, 3))
+    returns[50, 2] = np.nan
+    with pytest.raises(InputError, match="NaN when the returns have gaps"):
+        walk(Plain(), returns, warm_up=100)
 
 
 def test_the_ceiling_filters():
@@ -99,6 +122,28 @@ class WholeSample(Threshold):
         return np.column_stack([1 - high, high])
 
 
+class CrashTomorrow(Threshold):
+    """Honest, but for the eve of a wild day among the new rows."""
+
+    def fit(self, returns):
+        self.n_known = len(returns)
+        return super().fit(returns)
+
+    def size(self, returns):
+        size = super().size(returns)
+        wild = np.flatnonzero(size > 1.8 * self.level)
+        size[wild[wild > self.n_known + 2] - 1] = np.inf
+        return size
+
+
+class NoBlips(Threshold):
+    """Takes back an alarm that turns out to last one day."""
+
+    def size(self, returns):
+        size = super().size(returns) / 1.8
+        return np.minimum(size, np.maximum(np.append(size[1:], np.inf), np.append(0, size[:-1])))
+
+
 class Random(Threshold):
     def filter_proba(self, returns):
         return np.random.default_rng().dirichlet([1, 1], len(returns))
@@ -114,7 +159,8 @@ def test_an_own_filter_is_used_and_states_keep_their_numbers_across_refits():
 
 @pytest.mark.parametrize(
     ("method", "cause"),
-    [*((each, "look-ahead:") for each in (Tomorrow, Smoother, WholeSample)), (Random, "Seed it")],
+    [(each, "look-ahead:") for each in (Tomorrow, Smoother, WholeSample, CrashTomorrow, NoBlips)]
+    + [(Random, "Seed it")],
 )
 def test_a_method_that_peeks_fails_with_that_reason(method, cause):
     with pytest.raises(InputError, match=cause):

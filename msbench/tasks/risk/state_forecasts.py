@@ -14,12 +14,12 @@ from msbench._parameters import Auto, Count
 from msbench.data.cleaning import clean_causally
 from msbench.engine.task import Evaluation
 from msbench.portfolio.weights import shrunk_moments, state_moments
+from msbench.risk.scores import own_variances
 from msbench.tasks._methods import check_method
 from msbench.tasks.states import TASK as STATES
 from msbench.tasks.states import StatesInput
 from msbench.tasks.states.live import Stretch, refits, signals_of
 
-_HALF_LIFE = 63  # rows; of the variance of an asset that a refit could not use
 Name: Any = Literal[tuple(name for name, each in STATES.algorithms.items() if not each.sees_truth)]
 
 
@@ -57,7 +57,7 @@ class StateForecasts:
         returns = np.log1p(simple) if real else simple
         signals = signals_of(returns)
         filled = np.expm1(clean_causally(returns)) if real else simple
-        alone = (simple**2).ewm(halflife=_HALF_LIFE, ignore_na=True).mean().to_numpy()
+        alone = own_variances(simple.to_numpy())
         for stretch in refits(self.find_states, returns, evaluation):
             rows = stretch.rows
             if hasattr(stretch.result, "covariance_path"):

@@ -154,7 +154,8 @@ class RiskFindings:
 
     def headline(self) -> list[str]:
         today = self.next_row
-        whose = "the book's" if self.monitor.weights is not None else "the equal-weight"
+        equal = self.monitor.weights is None and len(self.contributions) > 1
+        whose = "the equal-weight" if equal else "the book's"
         first = (
             f"After {day(self.saved.fitted_to)}, {whose} volatility is {today['volatility']:.1%}"
         )
@@ -167,7 +168,7 @@ class RiskFindings:
         if len(self.contributions) > 1:
             largest = self.contributions.iloc[0]
             said[-1] += (
-                f" {largest.name} is the largest source of risk, with {largest['share']:.0%} of it "
+                f" {largest.name} is the largest source of risk, with {largest['share']:.1%} of it "
                 f"from a weight of {largest['weight']:.1%}."
             )
         return [*said, *self.doubts, self._on_record()]
