@@ -22,7 +22,7 @@ from msbench.cube.attributes import (
 )
 from msbench.cube.layout import Layout
 from msbench.engine.roster import FINGERPRINT
-from msbench.engine.scoring import Details
+from msbench.engine.scoring import NOTHING_DRAWN, Details
 from msbench.engine.study import (
     DataVariant,
     File,
@@ -152,9 +152,16 @@ def attributes_of(study: Study) -> Attributes:
 
 
 def grown_by(
-    layout: Layout, study: Study, runs: Integers, details: Sequence[Details | None]
+    layout: Layout,
+    study: Study,
+    runs: Integers,
+    details: Sequence[Details | None],
+    draws: dict[tuple[int, str], int],
 ) -> Layout:
-    """Return the layout with room for what these runs have returned."""
+    """Return the layout with room for what these runs have returned.
+
+    `draws` remembers, between calls, the first seed that gave each of a cell's markets.
+    """
     task: Task = pkgutil.resolve_name(study.task_address)
     metrics, daily, steps = dict(layout.metrics), dict(layout.daily), layout.steps
     data, versions = dict(layout.identity.all_data), dict(layout.identity.metrics)
@@ -172,10 +179,10 @@ def grown_by(
             daily |= {name: {"long_name": task.daily[name]} for name in each.daily}
             calendars[each.days.tobytes()] = each.days
         steps = max([steps, *map(len, each.paths.values())])
-        if each.ignored_seed:
-            label = study.datasets[
-                study.dataset_of(run // len(study.variants) % study.n_cells)
-            ].label
+        seed, cell = divmod(run // len(study.variants), study.n_cells)
+        repeats = each.draw and draws.setdefault((cell, each.draw), seed) != seed
+        if repeats or each.draw == NOTHING_DRAWN:
+            label = study.datasets[study.dataset_of(cell)].label
             data[label] = data[label].replace(seeds_vary="nothing")
     dates = np.unique(np.concatenate([np.array(layout.dates, dtype=np.int64), *calendars.values()]))
     return replace(

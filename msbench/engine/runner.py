@@ -2,9 +2,12 @@
 
 import copy
 import json
+import pickle
 import pkgutil
 import random
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +18,7 @@ import numpy as np
 from msbench._parameters import declared
 from msbench.engine.plugins import contained, load_plugin
 from msbench.engine.roster import vet
-from msbench.engine.scoring import Outcome, Scorer
+from msbench.engine.scoring import NOTHING_DRAWN, Outcome, Scorer
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
 
@@ -44,6 +47,12 @@ def _random_states(rng: np.random.Generator) -> Any:
     return rng.bit_generator.state, spawned, legacy[1].tobytes(), legacy[2], random.getstate()
 
 
+def _hash_of(made: Any) -> str:
+    with suppress(Exception):  # What cannot be pickled goes unwatched.
+        return digest(pickle.dumps(made))
+    return ""
+
+
 class Runner:
     """Holds a study's loaded code. Files are copied into `folder`, or with None used in place."""
 
@@ -59,10 +68,10 @@ class Runner:
         plugins = {m.label: m.code for m in study.own_metrics if m.code.is_plugin}
         metrics = {label: self._load(code, {}) for label, code in plugins.items()}
         self.scorer = Scorer(study, self.task, metrics, self._local)
-        # The cells whose plug-in generator has been watched, and those in which it drew no random
-        # number and no outcome has yet said so.
-        self._watched: set[int] = set()
-        self._ignoring_seeds: set[int] = set()
+        # The seeds on which a plug-in generator has been watched in each cell, and what was seen
+        # of the latest until an outcome has said so.
+        self._watched: defaultdict[int, set[int]] = defaultdict(set)
+        self._draws: dict[int, str] = {}
 
     def _load(self, code: Code, built_in: Any) -> Any:
         if code.is_plugin:
@@ -96,13 +105,13 @@ class Runner:
                 return maker.make(rng, evaluation=self.study.evaluation, **params)
             return maker.make(rng, **params)
         _seed_globals(key + seed)
-        watch = data.seeds_vary is None and cell not in self._watched
+        watch = data.seeds_vary is None and len(self._watched[cell] - {seed}) < 2
         before = _random_states(rng) if watch else None
         made = contained(data.code, partial(maker, **map_leaves(lambda v: v, params)), rng)
+        self._draws.pop(cell, None)
         if watch:
-            self._watched.add(cell)
-            if before == _random_states(rng):
-                self._ignoring_seeds.add(cell)
+            self._watched[cell].add(seed)
+            self._draws[cell] = NOTHING_DRAWN if before == _random_states(rng) else _hash_of(made)
         return self.task.as_sample(made, params)
 
     def prepare(self, sample: Sample, seed: int, cell: int, position: int) -> Callable[[], Any]:
@@ -139,9 +148,9 @@ class Runner:
         self, result: Any, sample: Sample, cell: int, position: int, costs: dict[str, float]
     ) -> Outcome:
         """Score a run. `costs` has its `seconds`, and its peak memory if that was measured."""
-        score = partial(self.scorer.outcome, result, sample, costs, cell in self._ignoring_seeds)
+        score = partial(self.scorer.outcome, result, sample, costs, self._draws.get(cell, ""))
         # Scoring may call a fitted plug-in, for its probabilities or its forecasts.
         plain = isinstance(result, np.ndarray)
         outcome = score() if plain else contained(self.study.variants[position].code, score)
-        self._ignoring_seeds.discard(cell)
+        self._draws.pop(cell, None)
         return outcome

@@ -144,6 +144,8 @@ def _with_methods(value: Any, key: str = "") -> Any:
     if isinstance(value, dict) and key not in ("params", "sweep", "grid"):
         return {name: _with_methods(item, name) for name, item in value.items()}
     is_code = key in ("method", "generator") and is_method(value)
+    if callable(value) and not is_code and key not in ("method", "generator"):
+        raise InputError(f'`{key}` is code, which goes in a table: {{"{key}": {{"method": ...}}}}.')
     return value if is_code else map_leaves(_as_in_toml, value)
 
 
@@ -156,5 +158,8 @@ def _as_in_toml(value: Any) -> Any:
     if isinstance(value, range):
         return list(value)
     if not isinstance(value, str | int | float | date | time | None):
-        raise InputError(f"a scenario holds numbers, text, lists and tables, not {value!r}.")
+        raise InputError(
+            f"a scenario holds numbers, text, lists and tables, not a {type(value).__name__}. Give "
+            "data as a file's path, and bind other objects to the method with functools.partial."
+        )
     return value

@@ -20,7 +20,9 @@ from msbench.engine.task import NotApplicable, Sample, Task
 from msbench.errors import InputError
 
 PEAK_MEMORY = "peak_memory"
+NOTHING_DRAWN = "no random number"
 _LONGEST_MESSAGE = 400
+_ROUNDING = 1e-6
 _FIRST_MADE_UP_DAY = np.datetime64("2000-01-03")
 _MOST_MADE_UP_DAYS = 60_000  # Dates in nanoseconds end in 2262.
 
@@ -29,14 +31,15 @@ class Details(NamedTuple):
     """What a run returns beyond its declared scores. Dates are counts of nanoseconds.
 
     `numbers` are the method's own. `daily` arrays have a value for each of `days`. `paths` holds
-    `labels`, and `truth` and `date` where known. `ignored_seed` is said of the generator.
+    `labels`, and `truth` and `date` where known. `draw` is a hash of a plug-in generator's market,
+    or `NOTHING_DRAWN`, while that generator is being watched.
     """
 
     numbers: dict[str, float]
     daily: dict[str, NDArray[np.float32]]
     days: Any
     paths: dict[str, NDArray[np.integer]]
-    ignored_seed: bool
+    draw: str
 
     @property
     def size(self) -> int:
@@ -88,8 +91,9 @@ def wiring(
     leading = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD][
         :2
     ]
-    # With `f(labels, returns)`, nothing would say whether the truth or the result is meant.
-    by_name = any(name in inputs for name in leading) or leading[:1] == ["result"]
+    # With `f(labels, returns)`, nothing would say whether the truth or the result is meant, and by
+    # position `f(labels, truth)` would get each for the other.
+    by_name = any(name in offered and offered.index(name) != at for at, name in enumerate(leading))
     positional = [] if by_name else offered[:2]
     later = list(signature.parameters)[len(positional) :]
     named = [name for name in later if name in offered and name not in {*params, *positional}]
@@ -157,7 +161,7 @@ class Scorer:
         result: Any,
         sample: Sample,
         costs: Mapping[str, float],
-        ignored_seed: bool = False,
+        draw: str = "",
         *,
         catch: bool = True,
     ) -> Outcome:
@@ -178,8 +182,8 @@ class Scorer:
                 scores[metric.label] = math.nan
                 failures.append(f"metric {metric.label}: {type(error).__name__}: {error}")
         details = None
-        if more or ignored_seed or self._study.store_labels:
-            details = self._details(more, result, sample, ignored_seed)
+        if more or draw or self._study.store_labels:
+            details = self._details(more, result, sample, draw)
         values = [float(scores.get(name, math.nan)) for name in self._names]
         return Outcome(
             int(Status.OK), one_line("; ".join(failures)) if failures else "", values, details
@@ -214,11 +218,12 @@ class Scorer:
             return math.nan
         if (number := as_number(value)) is None:
             raise TypeError(f"it returned {type(value).__name__}, not a number")
+        low, high = metric.declared.bounds
+        if number < low - _ROUNDING or number > high + _ROUNDING:
+            raise ValueError(f"it returned {number:g}, outside its bounds [{low:g}, {high:g}]")
         return number
 
-    def _details(
-        self, more: dict[str, Any], result: Any, sample: Sample, ignored_seed: bool
-    ) -> Details:
+    def _details(self, more: dict[str, Any], result: Any, sample: Sample, draw: str) -> Details:
         task = self._task
         daily = {n: np.asarray(v, dtype=np.float32) for n, v in more.items() if n in task.daily}
         numbers = {name: float(value) for name, value in more.items() if name not in daily}
@@ -232,4 +237,4 @@ class Scorer:
             days = _made_up_days(len(values)) if days is None else days
             if values.shape != days.shape or (np.diff(days) <= 0).any():
                 raise InputError(f"{name} needs one value for each row, on rising dates.")
-        return Details(numbers, daily, days if daily else None, paths, ignored_seed)
+        return Details(numbers, daily, days if daily else None, paths, draw)

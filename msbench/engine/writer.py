@@ -77,6 +77,7 @@ class Writer:
         self._processors: list[int] = []
         self._n_values = 0
         self._due = 0.0
+        self._draws: dict[tuple[int, str], int] = {}
 
     def _open(self) -> None:
         prepare(self._plan)
@@ -117,7 +118,7 @@ class Writer:
         }
         self._runs, self._outcomes, self._processors, self._n_values = [], [], [], 0
         if any(details):
-            self._grow_to(grown_by(self._layout, study, runs, details))
+            self._grow_to(grown_by(self._layout, study, runs, details, self._draws))
         names = study.score_names
         missing = [math.nan] * len(names)
         values = np.fromiter(chain.from_iterable(row or missing for row in scores), np.float64)

@@ -75,6 +75,19 @@ def test_a_plug_in_whose_seeds_give_the_same_data_is_found_out():
         assert cube["seeds_vary"].values.tolist() == ["data", "nothing", "sample", "data"]
 
 
+def test_a_generator_that_seeds_itself_is_found_out():
+    def stubborn(rng):
+        np.random.seed(0)  # noqa: NPY002
+        return np.random.randn(3)  # noqa: NPY002
+
+    def wasteful(rng):
+        return np.array([1.0, 2.0, 4.0]) + 0 * rng.random()
+
+    for make in (stubborn, wasteful):
+        cube = run_here(scenario(data={"generator": make}, grid={}), f"{make.__name__}.zarr")
+        assert cube["seeds_vary"] == "nothing"
+
+
 def test_daily_arrays_share_one_calendar(client):
     def live(**first_days):
         datasets = {

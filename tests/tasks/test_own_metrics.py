@@ -190,3 +190,22 @@ def test_scores_match_their_definitions(seed):
     assert daily_brier(truth, proba).mean() == pytest.approx(
         min(((padded - c) ** 2).sum(1).mean() for c in corners)
     )
+
+
+def test_a_metric_never_gets_the_truth_for_the_result():
+    with pytest.raises(msbench.InputError, match="missing a required argument: 'labels'"):
+        msbench.plan(study(metrics={"swapped": {"method": lambda labels, truth: 0}}))
+    named = study(metrics={"true_switches": {"method": lambda result, truth: np.diff(truth).any()}})
+    assert msbench.replay(named, "a")["true_switches"] == 1
+
+
+def test_a_metric_is_held_to_its_bounds():
+    percent = {"method": lambda truth, result: 85, "bounds": [0, 1]}
+    with pytest.raises(ValueError, match=r"85, outside its bounds \[0, 1\]"):
+        msbench.replay(study(metrics={"percent": percent}), "a")
+
+
+def test_a_method_cannot_choose_its_scored_days():
+    choosy = {"method": lambda *given: by_size(*given) | {"first_scored": 190}}
+    with pytest.raises(msbench.InputError, match="rename `first_scored`"):
+        msbench.replay(study(algorithms={"a": choosy}), "a")

@@ -124,6 +124,8 @@ def _with_labels(result: Any, n_days: int) -> Any:
     ([0, 0, 1, 1, 1], [0, 1, 1])
     """
     if isinstance(result, Mapping):
+        if "first_scored" in result:
+            raise InputError("a method does not choose its scored days; rename `first_scored`.")
         if "breakpoints" in result and "labels" not in result:
             return {**result, "labels": _segments(result["breakpoints"], n_days)}
         return dict(result)
