@@ -44,6 +44,8 @@ def crossed(
     level: float = 0.95,
 ) -> CrossTable:
     names = list(dict.fromkeys(runs.metric_name(cube, metric) for metric in metrics))
+    if "dataset" in cube.coords and "dataset" not in cube.dims and "dataset" in (rows, columns):
+        cube = cube.expand_dims("dataset", axis=1)
     down, across = _sides(cube, rows, columns, len(names))
     by = [axis for axis in runs.axes(cube) if axis in (*down, *across)]
     if np.prod([len(names), *(cube.sizes[dim] for dim in [*by, "algorithm"])]) > _MOST_CELLS:

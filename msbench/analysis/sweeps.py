@@ -66,12 +66,18 @@ def halves(cube: xr.Dataset, metric: str) -> Halves:
     sweeping = [usable.sel(algorithm=labels) for labels in sweeps(cube).values()]
     complete = [part.sel(algorithm=part.any("seed")).all("algorithm") for part in sweeping]
     seeds = np.flatnonzero(usable.any("algorithm") & np.all(complete, axis=0))
-    is_early = cube["seed"].isin(cube["seed"].values[seeds[: len(seeds) // 2]])
+    half = len(seeds) // 2
+    early, late = (
+        cube["seed"].isin(cube["seed"].values[part]) for part in (seeds[:half], seeds[::-1][:half])
+    )
+    # A costly rival has only the first seeds, and would be left with nothing to be scored on.
+    n_early, n_late = (int((usable & ~part).any("seed").sum()) for part in (early, late))
+    chooses = late if n_late > n_early else early
     by_seeds = independent & (len(seeds) > 1)
     by_days = ~by_seeds & (runs.daily_name(cube, metric) is not None)
 
-    choosing = _skipped(cube, ~(by_days | (by_seeds & is_early)))
-    scoring = _skipped(cube, by_seeds & is_early)
+    choosing = _skipped(cube, ~(by_days | (by_seeds & chooses)))
+    scoring = _skipped(cube, by_seeds & chooses)
     if (daily := runs.daily(cube, metric)) is not None and by_days.any():
         scored = daily.notnull().any([d for d in daily.dims if d not in ("dataset", "date")])
         is_late = (scored.cumsum("date") > scored.sum("date") / 2).compute()
@@ -80,7 +86,7 @@ def halves(cube: xr.Dataset, metric: str) -> Halves:
             _on_days(scoring, by_days, is_late),
         )
     is_left = (scoring["status"] != Status.SKIPPED).any([*runs.axes(cube), "algorithm"])
-    return Halves(choosing, scoring.isel(seed=(is_left | ~is_early).values))
+    return Halves(choosing, scoring.isel(seed=(is_left | ~chooses).values))
 
 
 def _skipped(cube: xr.Dataset, left_out: xr.DataArray) -> xr.Dataset:

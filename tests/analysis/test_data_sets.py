@@ -11,6 +11,7 @@ import pytest
 
 import msbench.analysis  # noqa: F401  It registers the accessor.
 from bench.made_up import cube_of, dated_cube, spoil
+from msbench.cube.status import Status
 from msbench.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -184,3 +185,17 @@ def test_a_small_bounded_error_keeps_a_narrow_interval():
     options = {"metric": "brier", "better": "lower", "bounds": {"lower_bound": 0, "upper_bound": 2}}
     board = cube_of(noisy([0.010, 0.012]), ["a", "b"], **options).msbench.leaderboard()
     assert 0.001 < board.at["b", "gap_low"] < board.at["b", "gap_high"] < 0.003
+
+
+def test_tuning_keeps_a_rival_with_few_seeds():
+    cube = tunable()
+    cube = spoil(cube, (cube["algorithm"] == "rival") & (cube["seed"] > 2), Status.SKIPPED)
+    tuned = cube.msbench.tuned(by="dataset")
+    assert tuned["seed"].values.tolist() == [0, 1, 2, 3, 4]
+    board = tuned.msbench.leaderboard()
+    assert board["mean"].to_dict() == pytest.approx({"mine": 0.7, "rival": 0.6}, abs=0.01)
+
+
+def test_a_table_of_one_selected_data_set():
+    one, listed = (tunable().sel(dataset=label) for label in ("tiny", ["tiny"]))
+    assert one.msbench.table(columns="dataset") == listed.msbench.table(columns="dataset")
