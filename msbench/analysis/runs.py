@@ -45,6 +45,12 @@ def as_cube(selection: xr.Dataset) -> xr.Dataset:
         raise InputError("this selection holds no runs.")
     if "date" in cube.coords and not cube["date"].size:
         raise InputError("this selection holds no dates.")
+    for dim, index in cube.indexes.items():
+        if dim in cube["status"].dims and index.has_duplicates:
+            raise InputError(
+                f"this dataset has {dim}={index[index.duplicated()][0]} twice, so its runs would "
+                "count twice. Join cubes with msbench.merge, which keeps each run once."
+            )
     cube = cube.transpose("seed", ..., "algorithm")
     if "date" in cube.coords and not cube["date"].ndim:
         raise InputError("one date gives no statistics; select a slice of dates.")
@@ -141,8 +147,12 @@ def labels(cube: xr.Dataset) -> list[str]:
 
 def along_algorithm(cube: xr.Dataset, name: str) -> pd.Series:
     """Return a coordinate such as `method` or `entry` by label; where absent, the label itself."""
-    values = cube[name if name in cube.coords else "algorithm"].values
+    coordinate = cube[name if name in cube.coords else "algorithm"]
     index = pd.Index(labels(cube), name="algorithm")
+    values = coordinate.values
+    if coordinate.ndim > 1:  # Cubes joined along a new axis know only their own algorithms.
+        known = coordinate.to_series().groupby("algorithm").first()
+        values = known.reindex(index).to_numpy()
     return pd.Series(np.broadcast_to(values, len(index)), index=index, name=name)
 
 

@@ -15,7 +15,7 @@ from msbench.cube.attributes import FORMAT, Attributes
 from msbench.cube.damage import Damaged
 from msbench.cube.growth import swap_in
 from msbench.cube.layout import EVERYTHING, Layout, as_seeds
-from msbench.cube.lookups import LOOKUPS, Table, checksum, stored_table, table
+from msbench.cube.lookups import BOOKKEEPING, LOOKUPS, Table, checksum, stored_table, table
 from msbench.cube.migration import migrate
 from msbench.cube.opening import Reader, stored_paths
 from msbench.cube.status import Status
@@ -55,7 +55,12 @@ class Contents:
         """Take an opened cube, or a selection that keeps its dimensions and variables."""
         if "msbench_format" not in cube.attrs:
             raise InputError(f"{name} is not an msbench cube.")
-        contents = cls._checked(migrate(cube), stored_paths(cube), name, stale=False)
+        paths, cube = stored_paths(cube), migrate(cube)
+        # `where` leaves NaN for the runs that it drops.
+        blanks = dict.fromkeys(BOOKKEEPING, 0) | {"status": int(Status.SKIPPED)}
+        masked = [key for key in blanks if key in cube and cube[key].dtype.kind == "f"]
+        cube = cube.assign({key: cube[key].fillna(blanks[key]).astype(np.int32) for key in masked})
+        contents = cls._checked(cube, paths, name, stale=False)
         for lookup in LOOKUPS:
             table(contents.cube, lookup)
         return contents
@@ -150,7 +155,8 @@ def rebuild(
 ) -> None:
     """Put a cube of this layout at `path`. Needs `sole_writer`.
 
-    Each source's mask marks the runs, in the new layout, whose results are copied from it.
+    Each source's mask marks the runs, in the new layout, whose results are copied from it. Where
+    masks overlap, the first source that has a value gives it.
     """
 
     def build(folder: Path) -> None:
@@ -163,7 +169,7 @@ def rebuild(
             array = store[name]
             for seeds in _blocks(array, copies):
                 block = np.full((seeds.stop - seeds.start, *array.shape[1:]), array.fill_value)
-                for copy in copies:
+                for copy in reversed(copies):
                     copy.into(block, name, seeds)
                 array[seeds] = block
         for seeds in _blocks(store["checksum"], copies):
@@ -208,7 +214,8 @@ class _Copy:
         index = [places[rows] - seeds.start, *(self._places[dim] for dim in dims[1:])]
         mask: Any = self.mask[seeds] if "algorithm" in dims else self.mask[seeds].any(axis=-1)
         mask = mask[np.ix_(*index[: mask.ndim])]
+        mask = mask if mask.ndim == len(dims) else mask[..., None]
+        if name not in self._codes:
+            mask = mask & ~np.isnan(values) & (values != self._variables[name].fill)
         region = np.ix_(*index)
-        block[region] = np.where(
-            mask if mask.ndim == len(dims) else mask[..., None], values, block[region]
-        )
+        block[region] = np.where(mask, values, block[region])

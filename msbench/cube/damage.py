@@ -18,6 +18,9 @@ from msbench.errors import InputError
 # Says that empty chunks were written too. It is a file, since xarray would copy an attribute into
 # stores that it writes without them.
 ALL_CHUNKS_WRITTEN = "status/all-chunks-written"
+_NEVER_EMPTY = ("seconds", "method", "entry")
+# A run has a value of both or of neither.
+_TWINS = {"ari": "balanced_accuracy", "balanced_accuracy": "ari"}
 
 Folder = Path | zipfile.Path
 Chunk = tuple[int, ...]
@@ -53,11 +56,13 @@ def find_damage(root: zarr.Group, folder: Folder, group: str = "") -> Damage:
         dims = array.metadata.dimension_names or ()
         of_runs = len(dims) > 1 and name != "status"
         # Whoever wrote the store, these are never empty.
-        needed = all_written or name == "seconds" or (dims == (name,) and array.size > 1)
+        needed = all_written or name in _NEVER_EMPTY or (dims == (name,) and array.size > 1)
         for chunk in absent:
             # Zarr makes a chunk's folder only to write it.
-            parent = (home / array.metadata.encode_chunk_key(chunk)).parent
+            key = array.metadata.encode_chunk_key(chunk)
+            parent = (home / key).parent
             emptied = parent.exists() and not any(parent.iterdir())
+            emptied |= name in _TWINS and (folder / _TWINS[name] / key).exists()
             if (needed or emptied) and (not of_runs or _any_ran(status, array, chunk, needed)):
                 bad.append(chunk)
         if bad or not _is_json(home / "zarr.json"):

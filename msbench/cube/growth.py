@@ -5,6 +5,7 @@ the two renames, both under hidden names, which the next command puts right.
 """
 
 import json
+import os
 import re
 import shutil
 import uuid
@@ -23,6 +24,8 @@ from msbench.errors import InputError
 
 def local_path(cube: str | Path) -> Path:
     """Refuse a URL, which `Path` would take for a folder with a colon in its name."""
+    if not isinstance(cube, str | os.PathLike):
+        raise InputError(f"expected the path of a cube, but got {type(cube).__name__}.")
     if re.match(r"[A-Za-z][\w+.-]+(::\w+)*:/", str(cube)):
         raise InputError(
             f"{cube} is a URL, but a cube needs a file system that can lock and rename. Use a "

@@ -230,8 +230,11 @@ def _changes(old: dict[str, Any], new: dict[str, Any], keys: Collection[str]) ->
     def shown(values: dict[str, Any], key: str) -> str:
         return json.dumps(values[key], sort_keys=True) if key in values else "unset"
 
+    def brief(values: dict[str, Any], key: str) -> str:
+        return text if len(text := shown(values, key)) < 200 else f"{text[:90]} ... {text[-90:]}"
+
     return [
-        f"{key} was {shown(old, key)} and is now {shown(new, key)}"
+        f"{key} was {brief(old, key)} and is now {brief(new, key)}"
         for key in sorted(keys)
         if shown(old, key) != shown(new, key)
     ]

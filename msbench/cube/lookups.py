@@ -14,6 +14,7 @@ import xarray as xr
 import zarr
 from numpy.typing import NDArray
 
+from msbench.cube.attributes import Attributes
 from msbench.errors import InputError
 
 LOOKUPS = {"reason": "messages", "processor": "models"}
@@ -71,12 +72,30 @@ def table(cube: xr.Dataset, name: str) -> list[str]:
         # A run that is being written has its codes before its checksum.
         written = (cube["status"].transpose(*dims).to_numpy() > 0) & (codes > 0)
         own = not (written & (found & _BITS[name] != _hashes(name, texts)[codes])).any()
+    elif own and name == "reason":
+        # A selection has dropped the checksums, but the attributes say which runs the cube had.
+        own = not ((codes > 0) & _is_foreign(cube, name)).any()
     if not own:
         raise InputError(
             f"this dataset's `{name}` has codes from another cube's table of {LOOKUPS[name]}, as "
             "after xarray's concat or merge. Join cubes with msbench.merge, which recodes them."
         )
     return texts
+
+
+def _is_foreign(cube: xr.Dataset, name: str) -> NDArray[np.bool_]:
+    """Mark the runs that lie outside the axes of the cube whose attributes the dataset has."""
+    attributes = Attributes.read(cube.attrs)
+    axes: dict[str, Any] = dict(attributes.axes)
+    if algorithms := attributes.identity.algorithms:
+        # Tuning gives a sweep its entry's name.
+        axes["algorithm"] = [*algorithms, *(each.entry for each in algorithms.values())]
+    if "seed" in axes:
+        axes["seed"] = np.concatenate([np.arange(*stretch) for stretch in axes["seed"]])
+    foreign = xr.Variable(cube[name].dims, np.zeros(cube[name].shape, dtype=bool))
+    for axis in axes.keys() & cube.indexes.keys() & set(foreign.dims):
+        foreign = foreign | xr.Variable([axis], ~cube.indexes[axis].isin(axes[axis]))
+    return foreign.to_numpy()
 
 
 def messages(cube: xr.Dataset) -> list[str]:

@@ -152,7 +152,8 @@ def stored_paths(cube: xr.Dataset) -> xr.Dataset | None:
         held = cube[[name for name in ("labels", "truth", "step_date") if name in cube]]
         return held.rename({"step_date": "date"} if "step_date" in held else {})
     source = Path(cube.encoding.get("source", ""))
-    if not source.name or not source.exists() or not (reader := Reader(source)).has_paths:
+    is_store = source.name and (source.is_dir() or zipfile.is_zipfile(source))
+    if not is_store or not (reader := Reader(source)).has_paths:
         return None
     paths = reader.dataset(PATHS, chunks={})
     positions = {}

@@ -10,6 +10,7 @@ import xarray as xr
 
 from msbench import analysis
 from msbench.cube.growth import local_path
+from msbench.errors import InputError
 
 _LARGEST_LOADED_CUBE = 50_000_000
 
@@ -21,7 +22,13 @@ def destination(out: str | Path | Literal[False]) -> Iterator[Path]:
         with TemporaryDirectory(prefix="msbench-") as folder:
             yield Path(folder) / "memory"
     else:
-        yield local_path(out)
+        path = local_path(out)
+        if path.suffix in (".zip", ".nc") and not path.exists():
+            raise InputError(
+                f"a cube is written as a folder, so name it {path.with_suffix('.zarr')}. You can "
+                "then zip it, or convert it with `to_netcdf`."
+            )
+        yield path
 
 
 def returned(path: Path, *, in_memory: bool) -> xr.Dataset:

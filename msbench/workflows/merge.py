@@ -1,6 +1,7 @@
 """Joins cubes that hold parts of one study."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,12 +9,12 @@ import numpy as np
 import xarray as xr
 
 from msbench._arrays import Mask
-from msbench.analysis.runs import describe
+from msbench.analysis.runs import describe, metrics
 from msbench.cube import layout as layouts
 from msbench.cube.attributes import Attributes
 from msbench.cube.contents import Contents, rebuild
 from msbench.cube.growth import local_path, restore, sole_writer
-from msbench.cube.layout import Layout, another_cube
+from msbench.cube.layout import Layout, Mixed, another_cube
 from msbench.cube.status import Status
 from msbench.errors import InputError
 from msbench.workflows._cubes import destination, returned
@@ -21,25 +22,37 @@ from msbench.workflows._cubes import destination, returned
 # Other processors round differently.
 _TOLERANCE = 1e-6
 
+logger = logging.getLogger(__name__)
+
 
 def merge(
-    cubes: Sequence[str | Path | xr.Dataset], out: str | Path | Literal[False] = False
+    cubes: Iterable[str | Path | xr.Dataset], out: str | Path | Literal[False] = False
 ) -> xr.Dataset:
     """Write the runs of several cubes into a new one, and return it. The parts are left alone.
 
     They may be split by seeds, data sets, grid values or algorithms, and may overlap where they
     agree. With `out=False` the new cube is only in memory.
     """
-    if isinstance(cubes, str | Path | xr.Dataset) or not len(cubes):
+    if isinstance(cubes, str | Path | xr.Dataset) or not (cubes := list(cubes)):
         raise InputError("give a list of the cubes to merge.")
     names = [f"cube {i}" if isinstance(c, xr.Dataset) else str(c) for i, c in enumerate(cubes, 1)]
     parts = [_read(cube, name) for cube, name in zip(cubes, names, strict=True)]
     layout = _common_layout(parts, names)
+    for part, name in zip(parts, names, strict=True):
+        if added := sorted(set(metrics(part.cube)) - set(part.layout.metrics)):
+            logger.warning("Left out of the merge: %s, added to %s by you.", ", ".join(added), name)
     status, masks = _choose_runs(parts, names, layout)
     with destination(out) as path:
+        stored = [local_path(cube) for cube in cubes if not isinstance(cube, xr.Dataset)]
+        mode = 0o777
+        for folder in filter(Path.is_dir, stored):
+            if folder.resolve() in path.resolve().parents:
+                raise InputError(f"{path} lies inside {folder}; {another_cube()}.")
+            mode &= folder.stat().st_mode | 0o700
         with sole_writer(path):
             if path.exists() and not (path.is_dir() and not any(path.iterdir())):
                 raise InputError(f"{path} exists, and merging replaces nothing; {another_cube()}.")
+            path.mkdir(mode, exist_ok=True)  # No more open than any part.
             sources = list(zip(parts, masks, strict=True))
             rebuild(path, layout, _attributes(parts, layout), status, sources)
         return returned(path, in_memory=out is False)
@@ -58,20 +71,32 @@ def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
         try:
             layouts.check_same_study(layout, part.layout)
             for name in layout.metrics.keys() & part.layout.metrics.keys():
-                one, other = (each.metrics[name].get("better") for each in (layout, part.layout))
-                if one != other:
-                    raise InputError(f"for {name}, `better` is {one} there and {other} here")
+                is_own = isinstance(layout.identity.metrics.get(name), str)
+                for key in ("better", "lower_bound", "upper_bound") if is_own else ("better",):
+                    one, other = (e.metrics[name].get(key, "unset") for e in (layout, part.layout))
+                    if one != other:
+                        raise InputError(f"for {name}, `{key}` is {one} there and {other} here")
             layout = layouts.merge(layout, part.layout)
         except InputError as error:
             earlier = " and ".join(names[:at])
-            raise InputError(f"cannot merge {names[at]} into {earlier}: {error}") from None
+            message = f"cannot merge {names[at]} into {earlier}: {error}"
+            if isinstance(error, Mixed) and len({each.stale for each in parts[: at + 1]}) > 1:
+                message += (
+                    "\nFormat 1 knew code by other hashes. If the code is the same, first run the "
+                    "older cube's scenario into it, which upgrades it."
+                )
+            raise InputError(message) from None
     return layout
 
 
 def _choose_runs(parts: list[Contents], names: list[str], layout: Layout) -> tuple[Any, list[Mask]]:
-    """Return the merged status, and the runs taken from each part. A result beats a failure."""
+    """Return the merged status, and the runs taken from each part. A result beats a failure.
+
+    Every part that has a run's result is read, since only one may hold some metric or the labels.
+    """
     status = np.full(layout.shape, Status.SKIPPED, dtype=np.int8)
     source = np.full(layout.shape, -1, dtype=np.int16)
+    results = np.zeros((len(parts), *layout.shape), dtype=bool)
     for at, part in enumerate(parts):
         region = np.ix_(*layout.positions(part.layout))
         theirs, finished = part.aligned(part.status, layout), part.aligned(part.finished(), layout)
@@ -82,17 +107,20 @@ def _choose_runs(parts: list[Contents], names: list[str], layout: Layout) -> tup
         still_to_do = (taken < 0) & (theirs == Status.PENDING)
         status[region] = np.where(better | still_to_do, theirs, ours)
         source[region] = np.where(better, at, taken)
-    return status, [source == at for at in range(len(parts))]
+        results[at][region] = theirs == Status.OK
+    for at, mask in enumerate(results):
+        mask |= source == at
+    return status, list(results)
 
 
 def _refuse_disagreement(first: Contents, second: Contents, layout: Layout, names: str) -> None:
     shared = first.layout.metrics.keys() & second.layout.metrics.keys()
-    metrics = [
+    scores = [
         name for name, about in layout.metrics.items() if name in shared and not about.get("timing")
     ]
-    one, other = xr.align(*(part.cube[["status", *metrics]] for part in (first, second)))
+    one, other = xr.align(*(part.cube[["status", *scores]] for part in (first, second)))
     both = (one["status"] == Status.OK) & (other["status"] == Status.OK)
-    for name in metrics:
+    for name in scores:
         a, b = one[name].reset_coords(drop=True), other[name].reset_coords(drop=True)
         differs = (both & (abs(a - b) > _TOLERANCE * (1e-6 + abs(a)))).compute()
         if differs.any():

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -124,3 +125,53 @@ def test_format_1_merges_with_format_2_and_the_result_grows(client):
     merged = msbench.merge([STORED, later], "all.zarr")
     assert msbench.plan(study, "all.zarr").n_todo == 0
     assert stored_paths(merged.sel(seed=2, size=8, spread=2))["labels"].min() == 0
+
+
+def test_what_only_one_part_has_of_a_shared_run_is_kept():
+    metrics = {"gap": {"method": lambda truth, result: 3.0}}
+    run_here(scenario(), "plain.zarr")
+    run_here(scenario(store_labels=True, metrics=metrics), "full.zarr")
+    merged, full = msbench.merge(["plain.zarr", "full.zarr"]), msbench.open("full.zarr", paths=True)
+    assert (merged["gap"] == 3).all()
+    np.testing.assert_array_equal(merged["labels"], full["labels"])
+    run_here(scenario(metrics={"gap": metrics["gap"] | {"bounds": [0, 9]}}), "bounded.zarr")
+    with pytest.raises(msbench.InputError, match="`lower_bound` is unset there and 0"):
+        msbench.merge(["full.zarr", "bounded.zarr"])
+
+
+def test_masked_runs_and_netcdf_copies_merge(parts):
+    whole = msbench.open(parts["whole"]).load()
+    msbench.open(parts["seeds 2"]).to_netcdf("late.nc")
+    with xr.open_dataset("late.nc") as late:
+        merged = msbench.merge(iter([whole.where(whole["seed"] == 0), late]))
+    np.testing.assert_array_equal(merged["error"], whole["error"])
+    assert texts(merged) == texts(whole)
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"),
+    [("{}/inner", "lies inside"), ("all.zip", "name it all.zarr"), (None, "got NoneType")],
+)
+def test_a_bad_destination_is_refused(parts, out, cause):
+    with pytest.raises(msbench.InputError, match=cause):
+        msbench.merge([parts["whole"]], out and out.format(parts["whole"]))
+
+
+def test_xarrays_joins_count_no_run_twice_and_need_no_checksum(parts):
+    whole, early = (msbench.open(parts[name]).load() for name in ("whole", "seeds 1"))
+    with pytest.raises(msbench.InputError, match="seed=0 twice"):
+        xr.concat([early, whole], "seed").msbench.summary()
+    for split, dim in [("seeds", "seed"), ("algorithms", "algorithm")]:
+        halves = [msbench.open(parts[f"{split} {n}"])[["status", "reason"]] for n in (1, 2)]
+        assert len(halves[1].msbench.failures())
+        with pytest.raises(msbench.InputError, match=r"msbench\.merge"):
+            xr.concat(halves, dim).msbench.failures()
+    halves = [msbench.open(parts[f"algorithms {n}"]).load() for n in (1, 2)]
+    stacked = xr.concat(halves, "machine", join="outer", coords="different", compat="equals")
+    assert set(stacked.msbench.leaderboard().index) == set(whole["algorithm"].values)
+
+
+def test_a_private_part_stays_private(parts):
+    shutil.copytree(parts["seeds 1"], Path("private.zarr")).chmod(0o700)
+    msbench.merge(["private.zarr", parts["seeds 2"]], "all.zarr")
+    assert not Path("all.zarr").stat().st_mode & 0o077

@@ -89,6 +89,15 @@ def test_format_1_learns_that_a_files_seeds_are_the_same_days():
     assert msbench.open(STORED)["seeds_vary"] == "data"
 
 
+@pytest.mark.parametrize("name", ["ari", "method"])
+def test_format_1_misses_a_whole_folder_of_chunks(name):
+    shutil.unpack_archive(STORED.with_name("format-1-states.zip"), "old")
+    cube = next(Path("old").rglob("status")).parent
+    shutil.rmtree(cube / name / "c")
+    with pytest.raises(msbench.InputError, match=f"damaged: a part of `{name}`"):
+        msbench.open(cube)
+
+
 def test_format_1_joined_by_xarray_alone_is_refused():
     cube = xr.open_zarr(STORED).load()
     other = cube.isel(algorithm=[2]).assign_coords(algorithm=["other"])
