@@ -17,6 +17,7 @@ VAR_TAIL, ES_TAIL = 0.01, 0.025
 _PRIOR_ERRORS, _PRIOR_VAR, _PRIOR_ES = 100, 2.606464, 2.727802
 # Windows that overlap further would add almost nothing.
 _WINDOWS_OPEN = 4
+_FAR = 1e100
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,14 @@ class Errors:
         return float(self.running_value_at_risk(np.empty(0))[0])
 
     def running_value_at_risk(self, later: Floats) -> Floats:
-        """Return the value at risk before each of the `later` errors, and after the last."""
-        errors = pd.Series(np.append(self.closed, later))
-        quantiles = errors.expanding().quantile(VAR_TAIL, interpolation="lower")
-        losses = np.append(0.0, -quantiles)
+        """Return the value at risk before each of the `later` errors, and after the last.
+
+        The next error falls below the k-th worst of n with chance k / (n + 1), so k is 1% of n.
+        """
+        errors = np.append(self.closed, later)
+        # pandas counts ranks from 0, so something below every error takes that rank.
+        ranked = pd.Series(np.append(-_FAR, errors)).expanding().quantile(VAR_TAIL).to_numpy()
+        losses = -np.maximum(ranked, np.append(0.0, np.minimum.accumulate(errors)))
         return self._shrunk(losses, np.arange(len(losses)), _PRIOR_VAR)[len(self.closed) :]
 
     def expected_shortfall(self) -> float:

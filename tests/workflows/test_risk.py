@@ -65,6 +65,17 @@ def test_tails_follow_the_errors_and_not_a_normal_curve():
     assert rises.value_at_risk() == pytest.approx(0.99, abs=0.01)
 
 
+def test_value_at_risk_moves_smoothly_from_one_rank_of_error_to_the_next():
+    """The second worst of 101 errors would be breached twice as often as the worst of 100."""
+    errors = np.random.default_rng(1003).standard_t(5, 260) * 0.6**0.5
+    weight = np.arange(261) / (np.arange(261) + 100)
+    slow = [
+        -np.quantile(errors[:n], 0.01, method="interpolated_inverted_cdf") for n in range(1, 261)
+    ]
+    expected = weight * np.append(0, slow) + (1 - weight) * 2.606464
+    assert Errors(1).running_value_at_risk(errors) == pytest.approx(expected)
+
+
 def test_history_holds_what_was_said_the_day_before(tmp_path):
     history = run(tmp_path, weights=WEIGHTS).history
     earned = RETURNS[list(WEIGHTS)] @ pd.Series(WEIGHTS)
@@ -163,8 +174,8 @@ def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
     found = run(tmp_path, prices, model=stored)
     assert found.monitor.weights.tolist() == [0.8, 0.5, -0.4]
     assert len(found.monitor.record) == 109
-    assert found.history.iloc[0].tolist() == pytest.approx([0.11852, 0.0178898, -0.031], 1e-4)
-    assert found.figures.loc[1].tolist() == pytest.approx([0.202307, 0.0312144, 0.0358164], 1e-4)
+    assert found.history.iloc[0].tolist() == pytest.approx([0.11852, 0.0182598, -0.031], 1e-4)
+    assert found.figures.loc[1].tolist() == pytest.approx([0.202307, 0.0423854, 0.0358164], 1e-4)
     assert found.figures.loc[21].tolist() == pytest.approx([0.196198, 0.143575, 0.150165], 1e-4)
 
 

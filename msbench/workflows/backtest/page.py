@@ -6,6 +6,7 @@ import pandas as pd
 
 from msbench._text import listed
 from msbench.data.frequency import row_name
+from msbench.errors import Caution
 from msbench.portfolio.statistics import drawdown, wealth
 from msbench.report import style
 from msbench.report.page import Page, titled
@@ -15,7 +16,7 @@ from msbench.workflows.backtest.verdict import GAIN
 
 _POINTS = 400
 _GAINS = {
-    "sharpe": "Sharpe ratio gained by using states",
+    "sharpe": "Sharpe ratio gained",
     "volatility": "Volatility saved",
     "max_drawdown": "Worst drawdown saved",
 }
@@ -165,7 +166,8 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
         "Short sales pay no borrowing fee. If the file holds only assets that survived to its "
         "end, every strategy looks better than it would have been."
     )
-    page.notes(found.notes)
+    page.notes([note for note in found.notes if isinstance(note, Caution)], warning=True)
+    page.notes(note for note in found.notes if not isinstance(note, Caution))
     refits = titled(found.refits)
     page.table(refits.rename_axis("Traded from"), folded="What each refit used and found")
 

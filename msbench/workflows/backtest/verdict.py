@@ -30,12 +30,13 @@ def verdict(found: "BacktestFindings") -> list[str]:
     forecasters: dict[str, list[str]] = {}
     for method in found.with_states if len(found.forecast_scores) else ():
         _, low, high = found.forecast_scores.loc[found.label("states", method)]
-        how = "better than" if high < 0 else "worse than" if low > 0 else "about as well as"
+        how = "better" if high < 0 else "worse" if low > 0 else "neither clearly better nor worse"
         forecasters.setdefault(how, []).append(method)
     for how, methods in forecasters.items():
         whose = f"The states of {listed(methods)}" if len(found.results) > 1 else "States"
         said.append(
-            f"{whose} forecast the next {row}'s volatility {how} an exponentially weighted average."
+            f"{whose} forecast the next {row}'s volatility {how} than an exponentially weighted "
+            "average."
         )
     if found.bad_prices_matter:
         said.append("Suspected bad prices move the profit, so it is shown both ways.")

@@ -27,11 +27,11 @@ _PARTS = {
 _BREACHES = {
     "rate": ("Rate", ".2%"),
     "breaches": ("Breaches", ",d"),
-    "kupiec_p": ("Right rate, p", ".3f"),
-    "christoffersen_p": ("No clusters, p", ".3f"),
+    "kupiec_p": ("Rate, p", ".3f"),
+    "christoffersen_p": ("Clusters, p", ".3f"),
 }
 _LOSSES = {"estimate": ("Extra loss", "+.3f"), "low": ("95% from", "+.3f"), "high": ("To", "+.3f")}
-_AVERAGE = "Exponential average"
+_AVERAGE = "Average"
 _PERCENT = alt.Axis(format="~%")
 
 
@@ -73,7 +73,7 @@ def risk_page(found: RiskFindings) -> Page:
 def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> None:
     record = found.monitor.record
     page.section("How past forecasts held")
-    caption = f"The next {found.row}'s 99% value at risk, and the losses that exceeded it."
+    caption = f"The next {found.row}'s 99% value at risk, and as dots the losses that exceeded it."
     if len(found.earned) < len(record):
         caption += " The saved model keeps no sizes of losses, so its breaches lie on the line."
     page.chart(_breaches(found), caption)
@@ -83,7 +83,8 @@ def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> 
         _BREACHES,
         f"Over {count(len(record), found.row)} from {day(record.index[0])}; 1% is right. A p-value "
         "under 0.05 speaks against the rate (Kupiec) or against independent breaches "
-        "(Christoffersen). The average has decay 0.94, and tails from its own past errors.",
+        "(Christoffersen). The average is exponential, with decay 0.94 and tails from its own past "
+        "errors.",
     )
     if len(losses := found.extra_loss):
         _table(
@@ -107,7 +108,7 @@ def _table(
 
 
 def _line(values: pd.Series, title: str) -> alt.Chart:
-    frame = thinned(values, "max").round(5).rename("value").rename_axis("date").reset_index()
+    frame = values.round(5).rename("value").rename_axis("date").reset_index()
     return (
         alt.Chart(frame)
         .mark_line(strokeWidth=1.1)
@@ -123,7 +124,7 @@ def _volatility(found: RiskFindings) -> alt.TopLevelMixin:
     today = pd.DataFrame({"date": [found.saved.fitted_to], "value": found.next_row["volatility"]})
     now = alt.Chart(today).encode(y="value:Q")
     return alt.layer(
-        _line(found.monitor.record["volatility"], "Yearly volatility"),
+        _line(thinned(found.monitor.record["volatility"], "max"), "Yearly volatility"),
         now.mark_rule(color=style.INK, strokeDash=[4, 3]),
         now.mark_circle(color=style.INK, size=70, opacity=1).encode(x="date:T"),
     )
@@ -147,7 +148,9 @@ def _breaches(found: RiskFindings) -> alt.TopLevelMixin:
             ],
         )
     )
-    return alt.layer(_line(record[f"{MODEL}_var"], "Loss"), marks)
+    # The line passes through each breached limit, so that no breach is drawn beneath it.
+    line = limits.combine_first(thinned(record[f"{MODEL}_var"], "last"))
+    return alt.layer(_line(line, "Loss"), marks)
 
 
 def _shares(parts: pd.DataFrame) -> alt.Chart:
