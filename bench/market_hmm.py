@@ -40,6 +40,22 @@ class Fit:
         self.model.fit(self.returns)
 
 
+class Clustered:
+    params = ["flip", "rotation", "none"]
+    param_names = ["differ"]
+
+    def setup(self, differ):
+        one_thread()
+        self.returns = markets.clustered(np.random.default_rng(0), differ=differ, days=1500).returns
+        self.model = MarketHMM(random_state=0).fit(self.returns)
+
+    def time_fit(self, differ):
+        self.model.fit(self.returns)
+
+    def time_forecast(self, differ):
+        self.model.forecast_covariance(self.returns)
+
+
 class Auto:
     params = list(_MARKETS)
     param_names = ["generator"]

@@ -1,4 +1,4 @@
-"""Targets: a MarketHMM fit takes less than three of hmmlearn's, and grows with the days alone."""
+"""Targets for MarketHMM: its speed, its growth with the days, and its verdicts."""
 
 import tracemalloc
 
@@ -51,7 +51,7 @@ class AgainstHmmlearn:
 class TenTimesTheDays:
     """6,000 days over 600, with 750 assets and two states. Target: at most 15."""
 
-    params = _GENERATORS
+    params = [*_GENERATORS, "clustered"]
     param_names = ["generator"]
     timeout = 600
 
@@ -75,3 +75,26 @@ class TenTimesTheDays:
             tracemalloc.stop()
 
     track_time.unit = track_memory.unit = "long / short"
+
+
+_STATELESS = {
+    "clustering": (markets.clustered, {"differ": "none"}),
+    "clustering, two classes": (markets.clustered, {"differ": "flip", "states": 1}),
+    "drifting flip": (markets.drifting, {"differ": "flip", "states": 1}),
+    "drifting groups": (markets.drifting, {"differ": "rotation", "states": 1}),
+}
+
+
+class FalseVerdicts:
+    """Markets without states that are called discrete. Target: 0.05, or 0.1 where they drift."""
+
+    params = list(_STATELESS)
+    param_names = ["market"]
+    timeout = 600
+
+    def track_share(self, market):
+        simulate, parameters = _STATELESS[market]
+        drawn = (simulate(np.random.default_rng(seed), **parameters) for seed in range(1000, 1040))
+        return np.mean([MarketHMM(random_state=0).fit(each.returns).discrete_ for each in drawn])
+
+    track_share.unit = "share"

@@ -159,7 +159,7 @@ def _sampling(simulate: Callable[..., Simulation]) -> Callable[..., Sample]:
 
 def _check(make: Callable[..., Sample], params: Mapping[str, Any]) -> None:
     """Refuse a market past the limits, then try a one-day version of it, which reads its files."""
-    n_values = params.get("days", 1) * (params.get("dims") or 1)
+    n_values = params.get("days", 1) * (params.get("dims", 1) or _STAND_IN_ASSETS)
     if n_values > MAX_VALUES:
         raise InputError(f"days x dims is {n_values:,}, past the limit of {MAX_VALUES:,}.")
     if params["states"] > MAX_STATES:
