@@ -10,8 +10,6 @@ STATE_COST = 6.0
 # Nats by which each further state must forecast better than a drift, since the path of states was
 # chosen in hindsight. States that only add to a drift need twice as much.
 DRIFT_COST = 2.5
-# Such states also give up this share of their gain: on a long history, anything adds a little.
-DRIFT_SHARE = 0.01
 # States that were asked for are credited this many times with what the order of the days gains.
 ORDER_WEIGHT = 3.0
 # Nats a day that each level of volatility beyond the second must gain. A continuum supports ever
@@ -19,8 +17,10 @@ ORDER_WEIGHT = 3.0
 LEVEL_GAIN = 0.008
 # The adjusted Rand index above which half of the assets show the same states.
 SURVIVAL = 0.5
-# Where volatility clusters, a state needs this many days; a few days of bad prices stand out too.
+# Where volatility clusters, a state needs this many days, and spells this long. Bad prices, fat
+# tails and a day's echo of the last stand out too.
 FEWEST_DAYS = 21
+SHORTEST_SPELL = 5
 # A gain that settles a question, so that no further test is made.
 DECISIVE = 20.0
 
@@ -34,13 +34,10 @@ MEAN_PRIOR_DAYS = 50.0
 TOWERING = 1.5
 # Factors may explain at most this share of an asset, or they would collapse onto it.
 MOST_EXPLAINED = 0.95
-# The shares of the assets that are guessed to respond to mean states, and the nats that it costs.
+# The shares of the assets that are guessed to respond to mean states at first.
 SPARSE_SHARES = (0.3, 0.03)
-SPARSE_COST = 4.0
-# Clusters are distinct if a day alone leaves less than this share of the doubt about its state,
-# and two of them have this share of the days each.
+# Clusters are distinct if a day alone leaves less than this share of the doubt about its state.
 DISTINCT_DOUBT = 0.18
-DISTINCT_SHARE = 0.05
 # Nats a day beyond which distinct clusters cannot mimic correlation, which is then not tried.
 UNMISTAKABLE = 0.4
 # A group of assets needs an eigenvalue of the correlations above this (Jolliffe 1972).

@@ -144,12 +144,8 @@ class OwnFactors:
 
     def _slow_shapes(self) -> Floats:
         """Return coordinates along which the shape of the covariance changes slowly."""
-        variances = self.panel.factors.variances[self.n_shared :]
-        n_days, n_assets = self.days.shape
-        # Strong factors are capped, or chance in them would drown the others.
-        cap = 1.5 * (1 + np.sqrt(n_assets / n_days)) ** 2
-        directions = self.scores * np.sqrt(cap / np.maximum(variances, cap))
-        directions /= np.sqrt(squared_norms(directions) + 1e-300)[:, None]
+        n_days = len(self.days)
+        directions = self.scores / np.sqrt(squared_norms(self.scores) + 1e-300)[:, None]
         size = directions.shape[1]
         blocks = np.pad(directions, ((0, -n_days % _BLOCK), (0, 0))).reshape(-1, _BLOCK, size)
         rows, columns = np.triu_indices(size)

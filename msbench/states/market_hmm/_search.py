@@ -14,10 +14,10 @@ from msbench._options import Structure
 from msbench.states.market_hmm._constants import (
     DECISIVE,
     DRIFT_COST,
-    DRIFT_SHARE,
     FEWEST_DAYS,
     LEVEL_GAIN,
     ORDER_WEIGHT,
+    SHORTEST_SPELL,
     STATE_COST,
     SURVIVAL,
 )
@@ -209,7 +209,7 @@ class Search:
         if evidence > self.bar and not is_distinct:
             evidence = min(evidence, self._lead_over_drift(fits, count))
         if evidence > self.bar and self.clusters:
-            is_sound = fits[count].sizes.min() > FEWEST_DAYS and self._survive(fits, count)
+            is_sound = _lasts(fits[count]) and self._survive(fits, count)
             evidence = evidence if is_sound else self.bar
         return Candidate(fits, count, gains, evidence)
 
@@ -224,7 +224,7 @@ class Search:
             alone = min(alone, min(pair.alone for pair in leads_of_pairs(fits[count])) - DRIFT_COST)
         if self.clusters and not (isinstance(fits.family, OwnFactors) or _reverses(fits)):
             return alone
-        added = lead_over_drift(fits[2]).added - 2 * DRIFT_COST - DRIFT_SHARE * fits.gain(2)
+        added = lead_over_drift(fits[2]).added - 2 * DRIFT_COST
         return max(alone, added)
 
     def _survive(self, fits: Fits[Pattern], count: int) -> bool:
@@ -263,6 +263,11 @@ class Search:
                 elif count > 2 and score < highest / 2:
                     break
         return best
+
+
+def _lasts(fit: Fit) -> bool:
+    spells = fit.sizes / np.maximum(fit.sizes - fit.counts.diagonal(), 1)
+    return bool(fit.sizes.min() > FEWEST_DAYS and spells.min() > SHORTEST_SPELL)
 
 
 def _reverses(fits: Fits[Pattern]) -> bool:

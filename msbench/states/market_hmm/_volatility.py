@@ -105,7 +105,7 @@ class Volatility:
         even = np.arange(1, n_states) / n_states
         yield bands(fast, even)
         yield bands(slow, even)
-        if fewer is None:
+        if fewer is None:  # one state may be rare
             yield bands(fast, 1 - (1 - even) ** 3)
             yield bands(slow, even**3)
             return
