@@ -127,7 +127,7 @@ def test_shrinkage_adapts_to_how_many_assets_respond(responding, most_error):
         lambda panel, rng: Volatility(panel, 20, whole=True),
         lambda panel, rng: Volatility(panel, 20, whole=False),
         lambda panel, rng: Means(panel, 20, rng),
-        lambda panel, rng: GroupCorrelation(panel, 20, rng),
+        lambda panel, rng: GroupCorrelation(panel, 20),
         lambda panel, rng: OwnFactors(panel, 20, rng, n_shared=1),
         lambda panel, rng: OwnFactors(panel, 20, rng, n_shared=2),
     ],

@@ -10,6 +10,8 @@ STATE_COST = 6.0
 # Nats by which each further state must forecast better than a drift, since the path of states was
 # chosen in hindsight. States that only add to a drift need twice as much.
 DRIFT_COST = 2.5
+# Those also pay this share of what they trail the drift by: over decades, anything adds a little.
+SHORTFALL = 0.1
 # States that were asked for are credited this many times with what the order of the days gains.
 ORDER_WEIGHT = 3.0
 # Nats a day that each level of volatility beyond the second must gain. A continuum supports ever

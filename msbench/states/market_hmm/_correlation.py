@@ -17,6 +17,7 @@ from msbench.states.market_hmm._em import (
     clusters,
     race,
     smooth,
+    split,
     splits,
 )
 from msbench.states.market_hmm._filter import Emission
@@ -33,8 +34,8 @@ class GroupCorrelation:
 
     name = "correlation"
 
-    def __init__(self, panel: Panel, max_iter: int, rng: np.random.Generator) -> None:
-        self.max_iter, self.rng = max_iter, rng
+    def __init__(self, panel: Panel, max_iter: int) -> None:
+        self.max_iter = max_iter
         portfolios = panel.groups
         self.volatility = FactorGarch.of_portfolios(panel.standardised, portfolios)
         self.groups = self.volatility.steadied(panel.standardised)[0] @ portfolios.T
@@ -49,13 +50,24 @@ class GroupCorrelation:
         self.shapes = products @ np.linalg.eigh(products.T @ products)[1][:, ::-1]
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        guesses = [
-            clusters(self.shapes[:, : n_states - 1], n_states, self.rng),
-            bands(self.shapes[:, 0], np.arange(1, n_states) / n_states),
-        ]
+        starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
+        return race(self._step, starts, self.max_iter)
+
+    def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
+        """Cut along the correlations that vary most; they are few enough to need no luck."""
+        even = np.arange(1, n_states) / n_states
+        for shape in self.shapes.T[:2]:
+            yield bands(shape, even)
+        first = self.shapes[:, 0]
+        yield np.eye(n_states)[np.searchsorted(first.min() + even * np.ptp(first), first)]
         if fewer is not None:
-            guesses += splits(self.shapes[:, :n_states], fewer.probabilities, self.rng)
-        return race(self._step, (Fit.start(guess, self.one) for guess in guesses), self.max_iter)
+            labels = fewer.probabilities.argmax(axis=1)
+            for state in np.unique(labels):
+                centred = self.shapes - self.shapes[labels == state].mean(axis=0)
+                own = centred[labels == state]
+                yield split(
+                    fewer.probabilities, state, centred @ np.linalg.eigh(own.T @ own)[1][:, -1] > 0
+                )
 
     def gain(self, fit: Fit) -> float:
         """Return the log Bayes factor, by Schwarz's approximation."""

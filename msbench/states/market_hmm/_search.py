@@ -18,6 +18,7 @@ from msbench.states.market_hmm._constants import (
     LEVEL_GAIN,
     ORDER_WEIGHT,
     SHORTEST_SPELL,
+    SHORTFALL,
     STATE_COST,
     SURVIVAL,
 )
@@ -192,7 +193,7 @@ class Search:
             yield (means := Fits(Means(panel, self.max_iter, self.rng)))
             if structure == "means" or self.is_series or means.family.is_unmistakable(means[2]):
                 return
-        yield Fits(GroupCorrelation(self.panel, self.max_iter, self.rng))
+        yield Fits(GroupCorrelation(self.panel, self.max_iter))
         if n_assets > 2:
             yield (own := Fits(OwnFactors(panel, self.max_iter, self.rng)))
             # Sectors that never change hide a change beside them, unless all states share them.
@@ -224,8 +225,8 @@ class Search:
             alone = min(alone, min(pair.alone for pair in leads_of_pairs(fits[count])) - DRIFT_COST)
         if self.clusters and not (isinstance(fits.family, OwnFactors) or _reverses(fits)):
             return alone
-        added = lead_over_drift(fits[2]).added - 2 * DRIFT_COST
-        return max(alone, added)
+        two = lead_over_drift(fits[2])
+        return max(alone, two.added - 2 * DRIFT_COST + SHORTFALL * min(two.alone, 0))
 
     def _survive(self, fits: Fits[Pattern], count: int) -> bool:
         """Whether each half of the assets, searched afresh, shows the same states.
@@ -241,8 +242,11 @@ class Search:
         by_group = np.abs(self.panel.groups).argmax(axis=0).argsort(kind="stable")
         for half in (by_group[::2], by_group[1::2]):
             panel = Panel.of(self.panel.standardised.take(half, axis=1), self.rng)
-            panel = panel if by_groups else panel.steadied(self.rng)
-            again = Fits(type(fits.family)(panel, self.max_iter, self.rng))[count]
+            if isinstance(family := fits.family, GroupCorrelation):
+                family = GroupCorrelation(panel, self.max_iter)
+            else:
+                family = type(family)(panel.steadied(self.rng), self.max_iter, self.rng)
+            again = Fits(family)[count]
             if adjusted_rand(labels, again.probabilities.argmax(axis=1)) < SURVIVAL:
                 return False
         return True
