@@ -1,8 +1,11 @@
 """Errors that the user can put right."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from difflib import get_close_matches
+from os import PathLike
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -54,3 +57,15 @@ def unknown(kind: str, name: object, choices: Iterable[object]) -> InputError:
     hint = f"; did you mean {by_lowercase[nearest[0]]!r}?" if nearest else "."
     listed = ", ".join(names[:20]) + (f" and {len(names) - 20} more" if len(names) > 20 else "")
     return InputError(f"unknown {kind} {name!r}{hint} Choices: {listed}.")
+
+
+def local_path(name: str | PathLike[str]) -> Path:
+    """Refuse a URL, which `Path` would take for a folder with a colon in its name."""
+    if not isinstance(name, str | PathLike):
+        raise InputError(f"expected a path, but got {type(name).__name__}.")
+    if re.match(r"[A-Za-z][\w+.-]+(::\w+)*:/", str(name)):
+        raise InputError(
+            f"{name} is a URL, but msbench needs a file system that can lock and rename. Use a "
+            "local or mounted folder, and copy the results."
+        )
+    return Path(name).expanduser()

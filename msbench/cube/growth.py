@@ -5,8 +5,6 @@ the two renames, both under hidden names, which the next command puts right.
 """
 
 import json
-import os
-import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
@@ -20,18 +18,6 @@ from msbench.cube.attributes import Attributes
 from msbench.cube.layout import DESCRIPTIVE, PATHS, another_cube
 from msbench.cube.lookups import BOOKKEEPING
 from msbench.errors import InputError
-
-
-def local_path(cube: str | Path) -> Path:
-    """Refuse a URL, which `Path` would take for a folder with a colon in its name."""
-    if not isinstance(cube, str | os.PathLike):
-        raise InputError(f"expected the path of a cube, but got {type(cube).__name__}.")
-    if re.match(r"[A-Za-z][\w+.-]+(::\w+)*:/", str(cube)):
-        raise InputError(
-            f"{cube} is a URL, but a cube needs a file system that can lock and rename. Use a "
-            "local or mounted folder, and copy the finished cube."
-        )
-    return Path(cube).expanduser()
 
 
 def _beside(cube: Path, role: str) -> Path:

@@ -14,10 +14,10 @@ from zarr.storage import LocalStore, WrapperStore, ZipStore
 
 from msbench.cube.attributes import FORMAT, portable
 from msbench.cube.damage import Damage, Damaged, Folder, find_damage
-from msbench.cube.growth import local_path, restore
+from msbench.cube.growth import restore
 from msbench.cube.layout import PATHS
 from msbench.cube.migration import migrate
-from msbench.errors import InputError
+from msbench.errors import InputError, local_path
 
 
 class _Without(WrapperStore[Any]):

@@ -9,8 +9,7 @@ from typing import Literal
 import xarray as xr
 
 from msbench import analysis
-from msbench.cube.growth import local_path
-from msbench.errors import InputError
+from msbench.errors import InputError, local_path
 
 _LARGEST_LOADED_CUBE = 50_000_000
 

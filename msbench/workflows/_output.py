@@ -13,7 +13,7 @@ import pandas as pd
 from filelock import FileLock
 
 from msbench.data.tables import write_csv
-from msbench.errors import InputError, argument
+from msbench.errors import InputError, argument, local_path
 
 if TYPE_CHECKING:
     from msbench.report.page import Page
@@ -40,7 +40,7 @@ class Output:
         self, command: str, out: PathName, names: Iterable[str], inputs: Iterable[object]
     ) -> None:
         self._command = command
-        self._folder = folder = Path(out).expanduser()
+        self._folder = folder = local_path(out)
         self._names = {*names, _PAGE}
         nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
         if not nearest.is_dir():

@@ -13,10 +13,10 @@ from msbench.analysis.runs import describe, metrics
 from msbench.cube import layout as layouts
 from msbench.cube.attributes import Attributes
 from msbench.cube.contents import Contents, rebuild
-from msbench.cube.growth import local_path, restore, sole_writer
+from msbench.cube.growth import restore, sole_writer
 from msbench.cube.layout import Layout, Mixed, another_cube
 from msbench.cube.status import Status
-from msbench.errors import InputError
+from msbench.errors import InputError, local_path
 from msbench.workflows._cubes import destination, returned
 
 # Other processors round differently.
@@ -76,6 +76,10 @@ def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
                     one, other = (e.metrics[name].get(key, "unset") for e in (layout, part.layout))
                     if one != other:
                         raise InputError(f"for {name}, `{key}` is {one} there and {other} here")
+            for label, data in part.layout.identity.all_data.items():
+                said = {layout.identity.all_data.get(label, data).seeds_vary, data.seeds_vary}
+                if said == {"data", "sample"}:
+                    raise InputError(f"they differ on `seeds_vary` of {label or 'the data'}")
             layout = layouts.merge(layout, part.layout)
         except InputError as error:
             earlier = " and ".join(names[:at])

@@ -10,7 +10,7 @@ import xarray as xr
 from msbench import analysis
 from msbench.analysis import write_table
 from msbench.analysis.tables import SUFFIXES
-from msbench.errors import InputError, argument
+from msbench.errors import InputError, argument, local_path
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.cube_page import cube_page
 from msbench.report.figures import all_figures, save
@@ -30,8 +30,8 @@ def report(
     The folder `figures` gets each figure as PNG and PDF; `tables` gets each table as CSV, Markdown
     and LaTeX.
     """
-    out = Path(out).expanduser()
-    figures, tables = (folder and Path(folder).expanduser() for folder in (figures, tables))
+    out = local_path(out)
+    figures, tables = (folder and local_path(folder) for folder in (figures, tables))
     dataset = cube if isinstance(cube, xr.Dataset) else analysis.open(cube)
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         option = argument("out")

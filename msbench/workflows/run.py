@@ -11,7 +11,7 @@ import xarray as xr
 from distributed import Client
 from threadpoolctl import threadpool_limits
 
-from msbench.cube.growth import local_path, restore
+from msbench.cube.growth import restore
 from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
 from msbench.engine.isolation.stopwatch import Stopwatch
@@ -21,7 +21,7 @@ from msbench.engine.resolve import resolve
 from msbench.engine.runner import Runner
 from msbench.engine.scenario import Scenario, read_toml
 from msbench.engine.study import Study
-from msbench.errors import InputError, argument, unknown
+from msbench.errors import InputError, argument, local_path, unknown
 from msbench.tasks import TASKS
 from msbench.workflows._cubes import destination, returned
 from msbench.workflows.listing import shipped

@@ -11,7 +11,7 @@ from msbench import _options
 from msbench._parameters import check_arguments, declared
 from msbench.data import markets
 from msbench.data.market_model import Simulation
-from msbench.errors import InputError, argument, unknown
+from msbench.errors import InputError, argument, local_path, unknown
 from msbench.workflows._output import PathName
 
 _GENERATORS: dict[str, Callable[..., Simulation]] = {
@@ -42,7 +42,7 @@ def simulate(
 
     An earlier simulation is replaced. Any other file is kept, unless `force` is set.
     """
-    prices_path = Path(out).expanduser()
+    prices_path = local_path(out)
     if not prices_path.name.lower().endswith((".csv", ".csv.gz")):
         raise InputError(f"{argument('out', str(out))}: name a file that ends in .csv or .csv.gz.")
     truth_path = prices_path.with_name(

@@ -117,7 +117,15 @@ def test_a_read_only_cube_is_left_alone(cube, cli):
 def test_a_url_is_refused(cube, cli, url):
     write_scenario()
     before = set(Path().iterdir())
-    for command in (["run", "study.toml", "--out"], ["merge", cube, "--out"], ["status"]):
+    for command in (
+        ["run", "study.toml", "--out"],
+        ["merge", cube, "--out"],
+        ["status"],
+        ["report", cube, "--out"],
+        ["report", cube, "--tables"],
+        ["simulate", "--out"],
+        ["discover", "prices.csv", "--out"],
+    ):
         refusal = cli(*command, url)
         assert (refusal.code, "is a URL" in refusal.err) == (2, True)
     assert set(Path().iterdir()) == before

@@ -175,3 +175,11 @@ def test_a_private_part_stays_private(parts):
     shutil.copytree(parts["seeds 1"], Path("private.zarr")).chmod(0o700)
     msbench.merge(["private.zarr", parts["seeds 2"]], "all.zarr")
     assert not Path("all.zarr").stat().st_mode & 0o077
+
+
+def test_parts_must_agree_that_seeds_are_new_data():
+    for varies in ("sample", "data"):
+        data = {"generator": lambda rng: rng.normal(size=3), "seeds_vary": varies}
+        run_here(scenario(data=data, grid={}, seeds=1), varies)
+    with pytest.raises(msbench.InputError, match="differ on `seeds_vary`"):
+        msbench.merge(["sample", "data"])
