@@ -91,14 +91,14 @@ def _plug_in_forecasts(model: Any, returns: Floats, warm_up: int, refit: int) ->
 
 def _estimates(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[tuple[Mask, Any]]:
     """Yield for each row the assets that the model was given, and its covariance of them."""
-    given = np.ones(returns.shape[1], bool)
+    given: Any = np.ones(returns.shape[1], bool)
     if filled := hasattr(model, "__sklearn_tags__") and not get_tags(model).input_tags.allow_nan:
         returns = np.nan_to_num(returns)
     # It gets copies: a view could be edited, and leads back to the whole table.
     if hasattr(model, "partial_fit"):
         model.fit(returns[:warm_up].copy())
         for t in range(warm_up, len(returns)):
-            yield given, model.covariance_
+            yield given, _covariance(model)
             model.partial_fit(returns[t : t + 1].copy())
         return
     rows = np.arange(len(returns))
@@ -107,7 +107,16 @@ def _estimates(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterato
             # The zeros of an asset that is yet to list would sway the others' shrinkage.
             given = returns[train].any(axis=0)
         model.fit(returns[train].compress(given, axis=1))
-        yield from [(given, model.covariance_)] * (test.stop - test.start)
+        yield from [(given, _covariance(model))] * (test.stop - test.start)
+
+
+def _covariance(model: Any) -> Any:
+    if (found := getattr(model, "covariance_", None)) is None:
+        raise InputError(
+            f"{type(model).__name__} has no covariance_ once fitted. A method of states enters as "
+            "the parameter `of` of the algorithm `states`."
+        )
+    return found
 
 
 def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:

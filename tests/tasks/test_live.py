@@ -167,6 +167,11 @@ def test_a_method_that_peeks_fails_with_that_reason(method, cause):
         replay(method)
 
 
+def test_a_method_of_states_given_as_a_forecaster_is_told_how_to_enter():
+    with pytest.raises(InputError, match="Threshold has no covariance_"):
+        replay(Threshold, task="risk")
+
+
 def test_a_method_is_given_a_copy_of_the_past_alone():
     seen = []
 

@@ -166,6 +166,17 @@ def test_a_crash_whose_price_came_late_is_not_lost(tmp_path, overlap):
     assert any("came too late" in note for note in later.notes) == bool(overlap)
 
 
+def test_a_correction_to_a_price_that_was_learnt_is_named(tmp_path):
+    def warnings(prices):
+        return " ".join(run(tmp_path / "out", prices, model=tmp_path).to_dict()["warnings"])
+
+    run(tmp_path, PRICES[:100], method="ewma")
+    corrected = PRICES[98:101] * [1, 1.02, 1, 1]
+    assert "not those that the model learnt: A1 (+2.0%)" in warnings(corrected[:2])
+    assert warnings(corrected) == warnings(PRICES[:100]) == ""
+    assert "A0 (+100.0%)" in warnings(2 * PRICES[98:101])
+
+
 def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
     """Fitted on 150 made-up rows of three assets, up to 2020-07-29."""
     stored = Path(__file__).parent / "stored_models/risk-v2.npz"
@@ -249,6 +260,6 @@ def test_the_shortest_history_and_monthly_rows(tmp_path):
 def test_the_report_in_a_browser(tmp_path, width):
     found = run(tmp_path, PRICES.rename(columns={"A0": "<img src=x>"}), report=True)
     text = check_page(tmp_path / "report.html", width=width)
-    assert text.index(found.headline()[0]) < text.index("Exponential average")
+    assert text.index(found.headline()[0]) < text.index("The average is exponential")
     assert "<img src=x>" in text
     assert load(tmp_path / "history.csv").columns.tolist() == ["volatility", "var_99", "return"]

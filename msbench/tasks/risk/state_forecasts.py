@@ -15,6 +15,7 @@ from msbench.data.cleaning import clean_causally
 from msbench.engine.task import Evaluation
 from msbench.portfolio.weights import shrunk_moments, state_moments
 from msbench.risk.scores import own_variances
+from msbench.states import MarketHMM
 from msbench.tasks._methods import check_method
 from msbench.tasks.states import TASK as STATES
 from msbench.tasks.states import StatesInput
@@ -47,7 +48,7 @@ def of_plugin(plugin: Any, rng: np.random.Generator, given: Mapping[str, Any]) -
 
 @dataclass(frozen=True)
 class StateForecasts:
-    """A method's own forecast, or else its states' covariances weighted by their probabilities."""
+    """`market-hmm`'s own forecast, or else the states' covariances, weighted by probability."""
 
     find_states: Callable[[Floats], Any]
 
@@ -60,7 +61,8 @@ class StateForecasts:
         alone = own_variances(simple.to_numpy())
         for stretch in refits(self.find_states, returns, evaluation):
             rows = stretch.rows
-            if hasattr(stretch.result, "covariance_path"):
+            # A plug-in's own path of forecasts would go unchecked for look-ahead.
+            if type(stretch.result) is MarketHMM:
                 known = filled.iloc[: rows.stop].loc[stretch.training.index[0] :]
                 first = len(known) - (rows.stop - rows.start)
                 path = stretch.result.covariance_path(

@@ -128,13 +128,13 @@ def _carry_on(
         )
     reading = {**reading, "calendar": reading.get("calendar") or saved.calendar}
     reading |= {"closes": saved.closes.rename(saved.fitted_to), "moved": saved.moved}
+    book = None
     try:
         book = read_prices(paths, reading, causal=True, continued=True)
-    except NoTradingDay as closed:
-        book, notes = None, said([saved.waiting(closed.weekend)])
-    else:
         check_units(book, saved.units, reading)
         notes = book.notes + said(saved.check(book, told=bool(reading.get("kind"))))
+    except NoTradingDay as closed:
+        notes = said([saved.waiting(closed.weekend)])
     if (held := _held(weights, assets, notes, reading)) is not None:
         if monitor.weights is None or not held.equals(monitor.weights):
             notes += said(
@@ -144,7 +144,7 @@ def _carry_on(
     if book is None:
         return notes, saved, pd.Series(index=pd.DatetimeIndex([]), dtype=float)
 
-    returns, spans, late = saved.new_rows(book)
+    returns, spans, doubts = saved.new_rows(book)
     pace = pd.Series(saved.periods_per_year, returns.index)
     earned = monitor.follow(returns, spans, pace, verbose)
     priced = returns.notna().any()
@@ -156,7 +156,7 @@ def _carry_on(
         units=book.units,
         moved=book.moved[assets],
     )
-    return notes + said(late), later, earned
+    return notes + said(doubts), later, earned
 
 
 def _held(

@@ -149,7 +149,7 @@ def _breaches(found: RiskFindings) -> alt.TopLevelMixin:
         )
     )
     # The line passes through each breached limit, so that no breach is drawn beneath it.
-    line = limits.combine_first(thinned(record[f"{MODEL}_var"], "last"))
+    line = limits.combine_first(thinned(record[f"{MODEL}_var"], "max"))
     return alt.layer(_line(line, "Loss"), marks)
 
 

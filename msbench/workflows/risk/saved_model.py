@@ -19,6 +19,7 @@ from msbench.workflows._output import PathName
 from msbench.workflows.risk.monitor import AVERAGE, MODEL, Monitor
 
 _LONGEST_HOLIDAY = 2  # weekdays
+_DIVIDEND = 0.05  # of the price; few are larger
 
 
 class _Header(_archive.Header):
@@ -171,7 +172,7 @@ class SavedModel:
         return note if weekend else Caution(note)
 
     def new_rows(self, book: Book) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-        """Return the log returns after the model's last date, their spans, and any note.
+        """Return the log returns after the model's last date, their spans, and any notes.
 
         An asset's first return also takes in a move that came too late for the run before.
         """
@@ -183,6 +184,8 @@ class SavedModel:
         missed = (whole_move - returns.sum()).fillna(unseen.sum())
         anew = self.closes.notna() & old.isna().all()
         late = (self.last_dates < self.fitted_to) & (anew | unseen.notna().any())
+        # Only a later dividend restates a price, so with no later row any change is a correction.
+        restated = missed.where(~late & (missed.abs() > (_DIVIDEND if len(returns) else 1e-6)), 0.0)
         missed = missed.where(late & (missed.abs() > 1e-9), 0.0)
 
         first = returns.notna() & returns.notna().cumsum().eq(1)
@@ -190,12 +193,28 @@ class SavedModel:
         waited = np.add.outer(np.arange(1, len(returns) + 1), self.monitor.waits)
         spans = book.spans.reindex(returns.index, columns=assets, fill_value=0)
         spans = spans.mask(first & (anew | late), waited)
-        named = some(f"{name} ({np.expm1(move):+.1%})" for name, move in missed.items() if move)
-        note = Caution(
-            f"Moves up to {day(self.fitted_to)} that came too late for the model count with the "
-            f"asset's next return: {named}. A run on the whole history puts them on their dates."
-        )
-        return returns + first * missed, spans, [note] if named else []
+        notes: list[str] = []
+        if missed.any():
+            notes.append(
+                Caution(
+                    f"Moves up to {day(self.fitted_to)} that came too late for the model count "
+                    f"with the asset's next return: {_moves(missed)}. A run on the whole history "
+                    "puts them on their dates."
+                )
+            )
+        if restated.any():
+            notes.append(
+                Caution(
+                    f"The prices of {day(self.fitted_to)} are not those that the model learnt: "
+                    f"{_moves(restated)}. Unless a split or dividend explains that, run on the "
+                    "whole history, as a model cannot unlearn a row."
+                )
+            )
+        return returns + first * missed, spans, notes
+
+
+def _moves(logs: pd.Series) -> str:
+    return some(f"{name} ({np.expm1(move):+.1%})" for name, move in logs.items() if move)
 
 
 def _errors(arrays: _archive.Arrays) -> Errors:
