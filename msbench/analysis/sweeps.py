@@ -169,7 +169,8 @@ def tuned(cube: xr.Dataset, metric: str | None, by: Names | None) -> xr.Dataset:
             best = _choose(choosing.sel(algorithm=swept[entry]), name, pooled, entry)
             picks[entry] = best.copy(data=labels.get_indexer(swept[entry])[best.values])
     at = xr.concat(xr.broadcast(*picks.values()), "tuned").reset_coords(drop=True)
-    result = scoring.isel(algorithm=at).rename(algorithm="chosen").rename(tuned="algorithm")
+    result = scoring.isel(algorithm=at).rename({"chosen": "chosen_"} if "chosen" in cube else {})
+    result = result.rename(algorithm="chosen").rename(tuned="algorithm")
     # What describes an entry is the same for all its settings.
     first = {axis: 0 for axis in at.dims if axis != "tuned"}
     described = {"method", "entry", "sees_truth"} & set(result.coords)

@@ -199,3 +199,8 @@ def test_tuning_keeps_a_rival_with_few_seeds():
 def test_a_table_of_one_selected_data_set():
     one, listed = (tunable().sel(dataset=label) for label in ("tiny", ["tiny"]))
     assert one.msbench.table(columns="dataset") == listed.msbench.table(columns="dataset")
+
+
+def test_a_methods_number_called_chosen_makes_way():
+    tuned = tunable().assign(chosen=lambda cube: cube["ari"]).msbench.tuned()
+    np.testing.assert_array_equal(tuned["chosen_"], tuned["ari"])
