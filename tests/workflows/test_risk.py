@@ -115,6 +115,8 @@ def test_a_model_carries_on_from_new_rows_as_one_pass_would(tmp_path, overlap):
     for name in FILES:
         ours, theirs = (table(tmp_path / folder / name) for folder in ("daily", "whole"))
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-9, atol=0)
+    kept = load(tmp_path / "daily/history.csv")
+    pd.testing.assert_frame_equal(kept, load(tmp_path / "whole/history.csv"), atol=1e-10)
     assert later.headline() == whole.headline()
     assert later.extra_loss.to_numpy() == pytest.approx(whole.extra_loss.to_numpy())
 

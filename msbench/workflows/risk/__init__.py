@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -75,12 +77,18 @@ def risk(
         file_names(paths), saved, horizons or monitor.horizons, earned, doubts, notes
     )
     tables = (found.figures, found.history, found.covariance, found.contributions)
-    output.write(
-        _page(found) if report else None,
-        dict(zip(_FILES, tables, strict=True)),
-        {MODEL_FILE: saved.save} if monitor.forecaster.saveable else {},
-    )
+    others: dict[str, Any] = {MODEL_FILE: saved.save} if monitor.forecaster.saveable else {}
+    earlier = Path(out).expanduser() / "history.csv"
+    if model and earlier.is_file() and earlier.parent.samefile(model_path(model).parent):
+        others[earlier.name] = partial(_extend, earlier, found.history)
+    output.write(_page(found) if report else None, dict(zip(_FILES, tables, strict=True)), others)
     return found
+
+
+def _extend(earlier: Path, history: pd.DataFrame, path: Path) -> None:
+    """Keep the rows of a model's own folder, whose returns are stored nowhere else."""
+    path.write_bytes(earlier.read_bytes())
+    history.to_csv(path, mode="a", header=False, lineterminator="\n")
 
 
 def _forecaster(name: str | None, params: Mapping[str, Any]) -> Forecaster:
