@@ -178,7 +178,7 @@ def test_an_unfinished_fit_is_said_to_be(run):
     [
         (15, 20, [], "at least 20 days"),
         (40, 20, ["--states", 15], "at least 150 days"),
-        (400, 1, ["--method", "aspc"], "at least 2 distinct assets"),
+        (400, 1, ["--method", "aspc"], "this market has one; choose another --method"),
         (60, 8, ["--method", "ceiling"], "unknown method 'ceiling'"),
         (60, 8, ["--method", "kmeans", "--states", "auto"], "give a number of states"),
         (60, 8, ["--states", "0"], "--states 0"),

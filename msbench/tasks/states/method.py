@@ -12,10 +12,15 @@ from msbench._numerics.chains import calmest_first
 from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
 from msbench.engine.plugins import contained, find_plugin
+from msbench.engine.task import NotApplicable
 from msbench.errors import InputError, argument
 from msbench.tasks._methods import check_method, describe_method, refuse_params
 from msbench.tasks.states import TASK, StatesInput
 from msbench.tasks.states.live import on_frames
+
+
+class _Unsuited(InputError, NotApplicable):
+    """Bad input to a command, and a skipped run in a study."""
 
 
 class Method:
@@ -44,12 +49,11 @@ class Method:
     def __call__(self, returns: pd.DataFrame) -> Any:
         rng = np.random.default_rng(self.seed)
         if self._plugin is None:
-            return TASK.algorithms[self.name].fit(
-                StatesInput(returns, self.states),
-                rng,
-                **TASK.algorithms[self.name].fixed,
-                **self.params,
-            )
+            algorithm, market = TASK.algorithms[self.name], StatesInput(returns, self.states)
+            try:
+                return algorithm.fit(market, rng, **algorithm.fixed, **self.params)
+            except NotApplicable as error:
+                raise _Unsuited(f"{error}; choose another {argument('method')}.") from None
         values = returns.to_numpy()
         market = StatesInput(values.copy(), self.states)
         result = self._guarded(TASK.call_plugin, self._plugin, market, rng, self.params)

@@ -68,7 +68,7 @@ def assess(
 ) -> Trust:
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
-    trials = _trials(method, int(labels.max()) + 1, returns)
+    trials = _trials(method, int(labels.max()) + 1, returns, getattr(estimator, "levels_", False))
     evidence, supported, rows = {}, None, []
     with progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
@@ -111,7 +111,7 @@ def _end_alike(ours: Integers, theirs: Integers) -> bool:
 
 
 def _trials(
-    method: Method, n_states: int, returns: pd.DataFrame
+    method: Method, n_states: int, returns: pd.DataFrame, levels: bool
 ) -> list[tuple[str, str, Method, pd.DataFrame]]:
     if n_states == 1:
         return []
@@ -123,10 +123,11 @@ def _trials(
     trials = [("seeds", f"seed {seed}", seeded(seed), returns) for seed in seeds]
     if returns.shape[1] >= 4:
         halves = np.array_split(np.random.default_rng(method.seed).permutation(returns.shape[1]), 2)
+        # Levels are compared with levels, even where some of the assets have states of their own.
+        pinned = {"structure": "volatility"} if levels and method.name == STATE_METHOD else {}
+        alike = Method(method.name, method.states, method.params | pinned, method.seed)
         for name, half in zip(("a random half", "the other half"), halves, strict=True):
-            trials.append(
-                ("asset samples", name, seeded(method.seed), returns.iloc[:, np.sort(half)])
-            )
+            trials.append(("asset samples", name, alike, returns.iloc[:, np.sort(half)]))
     if n_states <= _MOST_STATES_COMPARED:
         trials += [
             ("methods", name, Method(name, n_states, seed=method.seed), returns)
