@@ -59,6 +59,7 @@ class Generator:
     `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
     does. A parameter enters the random stream only where it differs from its default, so a new one
     changes no market. `keyed` lists those that always enter it, as cube format 1 had them.
+    `simulated_as` is an earlier version that made the same markets, unless it read a file.
     """
 
     make: Callable[..., Sample]
@@ -66,6 +67,7 @@ class Generator:
     check: Callable[[Mapping[str, Any]], None] | None = None
     seeds_vary: SeedsVary | Callable[[Mapping[str, Any]], SeedsVary] = "data"
     keyed: Collection[str] = ()
+    simulated_as: int | None = None
 
 
 @dataclass(frozen=True)

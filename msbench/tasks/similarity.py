@@ -302,7 +302,7 @@ TASK = Task(
         "bonds": Generator(bonds, version=1, keyed=KEYED["bonds"]),
         "bundled": Generator(bundled, version=1, seeds_vary="sample", keyed=KEYED["bundled"]),
         "file": Generator(
-            file, version=1, check=_check_file, seeds_vary="sample", keyed=KEYED["similarity file"]
+            file, version=2, check=_check_file, seeds_vary="sample", keyed=KEYED["similarity file"]
         ),
     },
     algorithms={

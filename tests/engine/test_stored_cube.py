@@ -69,6 +69,13 @@ def test_format_1_keeps_the_runs_of_built_ins_whose_results_stand():
         assert msbench.replay(study, **run)["ari"] == pytest.approx(stored["ari"].sel(run).item())
 
 
+def test_a_generator_that_reads_a_file_cannot_pass_for_its_released_version(cli):
+    cli("simulate", "--out", "prices.csv")
+    for data, released in (({}, 1), ({"path": "prices.csv"}, None)):
+        study = {"seeds": 1, "data": {"generator": "noh"} | data, "algorithms": {"icc": {}}}
+        assert msbench.plan(study).study.datasets[0].code.format_1_version == released
+
+
 def test_attributes_are_written_back_as_they_were_read():
     stored = xr.open_zarr(STORED).attrs | {"note": "the user's own"}
     assert json.dumps(Attributes.read(stored).as_stored()) == json.dumps(stored)

@@ -196,7 +196,7 @@ def test_the_published_study_has_its_size(tmp_path, monkeypatch):
 
 # A change to any of these results needs a new version, or cubes would mix old and new runs.
 GENERATORS = {
-    "noh": (1, [0.01425312, 0.009282932, 422]),
+    "noh": (2, [0.01425312, 0.009282932, 422]),
     "factor": (1, [0.0009390425, 0.01571521, 426]),
     "rotation": (1, [-0.0002322261, 0.0100128, 430]),
     "nystrup": (1, [-0.104298, 1.016261, 405]),

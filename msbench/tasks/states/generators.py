@@ -180,7 +180,9 @@ def _file_varies(params: Mapping[str, Any]) -> SeedsVary:
 
 
 GENERATORS = {
-    "noh": _generator(with_parameters(noh, declared(markets.noh), READING), 1, keyed=KEYED["noh"]),
+    "noh": _generator(
+        with_parameters(noh, declared(markets.noh), READING), 2, keyed=KEYED["noh"], simulated_as=1
+    ),
     "factor": _generator(_sampling(markets.factor), 1, keyed=KEYED["factor"]),
     "rotation": _generator(_sampling(markets.rotation), 1, keyed=KEYED["rotation"]),
     "nystrup": _generator(_sampling(markets.nystrup), 1, keyed=KEYED["nystrup"]),
