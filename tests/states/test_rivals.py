@@ -163,6 +163,12 @@ def test_rivals_find_a_flip_once_volatility_is_taken_out(method):
     assert adjusted_rand(market.path, labels) > 0.7
 
 
+@pytest.mark.parametrize("shape", [(30, 1), (30, 2), (30, 3), (20, 200)])
+def test_steadying_takes_any_shape(shape):
+    returns = np.random.default_rng(0).normal(size=shape)
+    assert JumpModel(steady=True, random_state=0).fit(returns).labels_.min() == 0
+
+
 def test_rolling_correlations_keep_the_distances_between_matrices():
     returns = np.random.default_rng(0).normal(size=(60, 5))
     matrices = [np.corrcoef(returns[start : start + 20].T).ravel() for start in range(0, 41, 4)]

@@ -1,23 +1,26 @@
-"""The model's tuned constants, each with its reason. docs/market-hmm.md has their ablations."""
+"""The model's tuned constants, each with its reason."""
 
 # The prior on a state's spells: around SPELL days with probability LASTING, else any length.
 # Without it, faint states flicker; without the second part, one-day states are lost.
 SPELL = 50.0
 LASTING = 0.9
 
-# Nats that each further state must gain, for the parameters that are not integrated out.
+# Nats that each further state must gain, for the parameters that are not integrated out. At 0,
+# true states are split.
 STATE_COST = 6.0
 # Nats by which each further state must forecast better than a drift, since the path of states was
-# chosen in hindsight. States that only add to a drift need twice as much.
+# chosen in hindsight. States that only add to a drift need twice as much. At 0, drifts pass.
 DRIFT_COST = 2.5
 # Those also pay this share of what they trail the drift by: over decades, anything adds a little.
 SHORTFALL = 0.1
 # States that were asked for are credited this many times with what the order of the days gains.
+# At 0, faint states of correlation are missed.
 ORDER_WEIGHT = 3.0
 # Nats a day that each level of volatility beyond the second must gain. A continuum supports ever
 # more levels as its history grows, and they last ever less.
 LEVEL_GAIN = 0.008
-# The adjusted Rand index above which half of the assets show the same states.
+# The adjusted Rand index above which half of the assets show the same states. Without the test,
+# real industries get states that change with the sample.
 SURVIVAL = 0.5
 # Where volatility clusters, a state needs this many days, and spells this long. Bad prices, fat
 # tails and a day's echo of the last stand out too.
@@ -32,15 +35,17 @@ JUMP = 5.0
 PRIOR_DAYS = 1.0
 # Mean returns are tiny beside volatility: a volatility state's is shrunk as if by this many days.
 MEAN_PRIOR_DAYS = 50.0
-# A factor towers over the next if it has this many times its variance beyond noise.
+# A factor towers over the next if it has this many times its variance beyond noise. A towering
+# market is shared by the states, or its errors drown their own factors.
 TOWERING = 1.5
 # Factors may explain at most this share of an asset, or they would collapse onto it.
 MOST_EXPLAINED = 0.95
 # The shares of the assets that are guessed to respond to mean states at first.
 SPARSE_SHARES = (0.3, 0.03)
 # Clusters are distinct if a day alone leaves less than this share of the doubt about its state.
+# Only these may be states without lasting.
 DISTINCT_DOUBT = 0.18
-# Nats a day beyond which distinct clusters cannot mimic correlation, which is then not tried.
+# Nats a day beyond which distinct clusters cannot mimic correlation, which saves trying it.
 UNMISTAKABLE = 0.4
 # A group of assets needs an eigenvalue of the correlations above this (Jolliffe 1972).
 GROUP_EIGENVALUE = 0.7

@@ -6,7 +6,6 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
-from scipy.signal import lfilter
 from scipy.special import expit
 
 from msbench._arrays import Floats, Mask
@@ -22,6 +21,7 @@ from msbench.states.market_hmm._constants import (
     USUAL_GARCH,
     VERDICT_ODDS,
 )
+from msbench.states.market_hmm._kernels import past_averages
 from msbench.states.market_hmm._panel import count_factors, squared_norms
 
 _DECAY = 0.5 ** (1 / HALF_LIFE)
@@ -125,7 +125,8 @@ class Forecaster:
             for own in (by_states, variances[:-1, :-1][:, moving])
         ]
         gains = (misfits[0] - misfits[1]).sum(axis=1) / (2 * max(moving.sum(), 1))
-        leads = lfilter([1], [1, -_DECAY], gains, zi=[_DECAY * self.lead])[0]
+        averages = past_averages(np.r_[self.lead, gains, 0.0], np.array([_DECAY]))
+        leads = averages[2:, 0] / (1 - _DECAY)
         sizes = squared_norms(shocks) / max(moving.sum(), 1)
         return variances, shocks * np.sqrt(day_weights(sizes, 1, FITTING_DOF))[:, None], leads
 

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.signal import lfilter
 
 from msbench._arrays import Floats, Mask
 from msbench._numerics.linalg import leading_axes
@@ -20,6 +19,7 @@ from msbench.states.market_hmm._constants import (
 )
 from msbench.states.market_hmm._em import Fit, one_student
 from msbench.states.market_hmm._filter import Emission
+from msbench.states.market_hmm._kernels import past_averages
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,8 @@ class Panel:
         common = self.scores[:, leading] @ self.factors.axes[sample, leading].T
         sizes = np.abs(self.days[:, sample] - common) + 1e-6
         shares = sizes / sizes.mean(axis=1, keepdims=True)
-        shares -= shares.mean(axis=0)
-        decay = 0.5 ** (1 / FAST)
-        past = lfilter([0, 1], [1, -decay], shares, axis=0)
+        shares = (shares - shares.mean(axis=0)).ravel(order="F")  # the assets, end to end
+        past = past_averages(shares, np.array([0.5 ** (1 / FAST)]))
         norms = np.linalg.norm(shares) * np.linalg.norm(past) + 1e-6
         return max(float(np.vdot(shares, past) / norms), 0.0) ** 2 * shares.size / 2
 

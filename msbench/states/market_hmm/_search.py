@@ -131,12 +131,14 @@ class Search:
         near = self.volatility.gain - self.whole.family.garch_gain > DECISIVE
         near &= self.volatility.evidence > -2 * STATE_COST
         is_continuum = self.clusters and self.has_levels and not (near or self.is_series)
+        # Under clustering, a given count is filled only from the kind of state that passed.
+        kinds = [best] if best and self.clusters else candidates
 
-        if best and (self.clusters or not asked):
+        if best and not asked:
             states = States(best.fits.family, best.fits[best.n_states])
-        elif may_be_levels and is_continuum and asked:
+        elif may_be_levels and is_continuum and asked and not best:
             states = States(self.market.family, self.market[self.most])
-        elif (asked or not may_be_levels) and (plausible := self._plausible(candidates)):
+        elif (asked or not may_be_levels) and (plausible := self._plausible(kinds)):
             best, states = plausible
         elif may_be_levels and near:
             states = States(self.whole.family, self.whole[self.volatility.n_states])
