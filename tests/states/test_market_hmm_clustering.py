@@ -53,11 +53,12 @@ def test_finds_states_beneath_clustering(parameters, structure):
     "draw",
     [
         lambda: simulate(differ="none", days=1500).returns,
+        lambda: simulate(differ="none", dims=10, days=1500, noise_reaction=0.0).returns,
         lambda: simulate(differ="none", dims=1).returns,
         lambda: simulate("drifting", differ="rotation", states=1).returns,
         lambda: markets.stand_in_history(500, 30, 2, np.random.default_rng(0)),
     ],
-    ids=["garch", "one series", "drifting groups", "stochastic volatility"],
+    ids=["garch", "market only", "one series", "drifting groups", "stochastic volatility"],
 )
 def test_clustering_and_drift_give_levels_and_say_so(draw):
     returns = draw()

@@ -176,7 +176,7 @@ def test_structure_pins_what_the_states_differ_in(cli, tmp_path):
     result, table = run("--structure", "correlation")
     assert "where stocks and bonds move together" in result.out.splitlines()[0]
     assert ((table["state"] == table["state"].iloc[-1]) == together).mean() > 0.95
-    assert ((table["stress"] > 0) == stressed).mean() > 0.95
+    assert ((table["stress"] == table["stress"].max()) == stressed).mean() > 0.95
     result, table = run("--structure", "volatility")
     assert "differ in correlation" not in result.out
     assert stressed[table["state"] == table["state"].max()].mean() > 0.9

@@ -158,14 +158,16 @@ class Search:
         fits = self.whole
         gains = fits.gains(self.most, to_beat=fits.family.garch_gain)
         count = max(gains, key=gains.__getitem__)
-        clustering, fit = max(fits.family.garch_gain, 0.0), fits[count]
-        if gains[count] > clustering:
-            clustering = max(clustering, fits.family.stochastic_gain(fit) - STATE_COST)
+        garch, fit = max(fits.family.garch_gain, 0.0), fits[count]
+        # One series says so little that the parameters of its GJR model count too.
+        alternative = max(garch - STATE_COST * self.is_series, 0.0)
+        if gains[count] > alternative:
+            alternative = max(alternative, fits.family.stochastic_gain(fit) - STATE_COST)
         # A mixture also describes skew, which owes nothing to the order of the days.
-        evidence = min(gains[count] - clustering, fit.order_gain - STATE_COST * (count - 1))
+        evidence = min(gains[count] - alternative, fit.order_gain - STATE_COST * (count - 1))
         if evidence > 0 and count > 2:
             evidence = min(evidence, lead_over_drift(fit).alone - DRIFT_COST * (count - 1))
-        return Candidate(fits, count, gains, evidence - min(own, DECISIVE)), clustering
+        return Candidate(fits, count, gains, evidence - min(own, DECISIVE)), max(garch, alternative)
 
     def _levels(self, most: int) -> States:
         """Return a few levels of the market's volatility, or one state if it does not vary."""

@@ -74,12 +74,20 @@ class Volatility:
 
     @cached_property
     def garch_gain(self) -> float:
-        """The same gain for a GJR model of the market, and another of the rest."""
+        """The same gain for a GJR model of the market, and another of the rest if that helps."""
         series = np.sqrt(self.squares)
         series[:, 0] = self.market
         variances = fit_garch(series).filter(series)[:-1] + 1e-100
-        fit = one_student(self.squares / variances @ self.counts, self.dims)
-        return self.gain(fit) - float(np.log(variances).sum(axis=0) @ self.counts) / 2
+        options = [variances]
+        if self.whole:
+            options.append(
+                np.column_stack([variances[:, 0], np.full(len(series), variances[0, 1])])
+            )
+        return max(
+            self.gain(one_student(self.squares / option @ self.counts, self.dims))
+            - float(np.log(option).sum(axis=0) @ self.counts) / 2
+            for option in options
+        )
 
     def stochastic_gain(self, fit: Fit) -> float:
         """Return the gain of a log variance that diffuses along the line through these states.
