@@ -179,6 +179,13 @@ def test_stocks_and_bonds_change_sign_and_stress_marks_the_crises(shared):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("columns", [slice(None), ["NoDur", "Durbl", "Telcm", "Utils", "Other"]])
+def test_a_century_of_industries_has_levels(shared, columns):
+    percent = pd.read_csv(shared / "data/industries/daily_percent.csv.gz", index_col=0)
+    assert fit(np.log1p(percent.loc[:, columns] / 100)).levels_
+
+
+@pytest.mark.long
 def test_seeds_agree_on_books_of_funds_whose_states_last(shared):
     funds, agreed = np.log(read(shared, "etf19_prices").dropna()).diff().iloc[1:], 0
     for book in range(1000, 1010):

@@ -230,7 +230,10 @@ class Search:
         if self.clusters and not (isinstance(fits.family, OwnFactors) or _reverses(fits)):
             return alone
         two = lead_over_drift(fits[2])
-        return max(alone, two.added - 2 * DRIFT_COST + SHORTFALL * min(two.alone, 0))
+        shortfall = max(-two.alone, 0)
+        added = two.added - 2 * DRIFT_COST - SHORTFALL * shortfall
+        # States that trail the drift by half their gain describe too little of what changes.
+        return max(alone, min(added, fits.gain(2) - 2 * shortfall))
 
     def _survive(self, fits: Fits[Pattern], count: int) -> bool:
         """Whether each half of the assets, searched afresh, shows the same states.
