@@ -19,10 +19,6 @@ from msbench.tasks.states import TASK, StatesInput
 from msbench.tasks.states.live import on_frames
 
 
-class _Unsuited(InputError, NotApplicable):
-    """Bad input to a command, and a skipped run in a study."""
-
-
 class Method:
     """Calling it on complete returns gives a fitted estimator, whose state 0 is the calmest."""
 
@@ -53,7 +49,7 @@ class Method:
             try:
                 return algorithm.fit(market, rng, **algorithm.fixed, **self.params)
             except NotApplicable as error:
-                raise _Unsuited(f"{error}; choose another {argument('method')}.") from None
+                raise InputError(f"{error}; choose another {argument('method')}.") from None
         values = returns.to_numpy()
         market = StatesInput(values.copy(), self.states)
         result = self._guarded(TASK.call_plugin, self._plugin, market, rng, self.params)
