@@ -79,7 +79,7 @@ def shares_with_forks(x, rng):
 
 def flagged(rng, flag: bool, sd=1.0):
     if not flag: raise ValueError("off")
-    return rng.normal(2.0, 0.0, 3)
+    return 2.0 + rng.integers(10**6) * np.array([-1, 0, 1])
 
 def from_file(rng, path: Path = Path("r.txt"), weights=None):
     return np.full(3, float(path.read_text()))
