@@ -355,3 +355,13 @@ def test_format_1_grows_over_unchanged_plugins_but_not_over_runs_that_were_not_t
     assert (cube["ari"].sel(algorithm=["told", "untold"]) == 1).all()
     Path("mine.py").write_text(Path("mine.py").read_text() + "# Only a comment.")
     assert msbench.plan("study.toml", seeds=2).n_todo == 0
+
+
+def test_import_hooks_get_the_arguments_that_python_gives(monkeypatch):
+    class Hook:
+        def find_spec(self, name, path, target):
+            return None
+
+    monkeypatch.setattr(sys, "meta_path", [Hook(), *sys.meta_path])
+    Path("hooked.py").write_text("def f(): return 7")
+    assert find_plugin("hooked.py:f", Path())[1]() == 7

@@ -28,7 +28,8 @@ def locate(top: str, search: Sequence[str]) -> ModuleSpec | None:
     if found and found.origin:
         return found
     hooks = [finder for finder in sys.meta_path if finder is not PathFinder]
-    if hooked := next(filter(None, (finder.find_spec(top, None) for finder in hooks)), None):
+    # All three arguments, as Python gives them: some hooks have no default for the last.
+    if hooked := next(filter(None, (hook.find_spec(top, None, None) for hook in hooks)), None):
         return hooked
     if found:  # A namespace package would look its folders up again, on `sys.path`.
         folders = [os.path.join(folder, top) for folder in search]
