@@ -16,7 +16,6 @@ from msbench._arrays import Floats, Integers
 from msbench._numerics.chains import estimated_transition, forward, smooth
 from msbench._numerics.screen import Names, require_finite
 from msbench._numerics.student_t import day_weights, misfit, squared_distances
-from msbench.data.cleaning import bound_causally, stale_days
 from msbench.errors import InputError
 from msbench.states._running import Position
 
@@ -233,9 +232,6 @@ def _as_returns(X: ArrayLike) -> Floats:
 # Given complete log returns, returns a fitted estimator: anything with `labels_`.
 FindStates = Callable[[pd.DataFrame], Any]
 
-# Rows before new ones, over which the cleaning finds its scales and the filter forgets its start.
-LEAD_IN = 250
-
 
 class StateFilter(Protocol):
     transition_: Floats
@@ -252,14 +248,3 @@ def filter_of(estimator: Any, returns: pd.DataFrame) -> StateFilter:
     if hasattr(estimator, "filter_proba") and hasattr(estimator, "transition_"):
         return estimator
     return LabelFilter().fit(returns, estimator.labels_)
-
-
-def follow(state_filter: StateFilter, returns: pd.DataFrame) -> pd.DataFrame:
-    """Return state probabilities from uncleaned log returns; row t uses rows up to t only.
-
-    Stale days get no row. Rounding hides that a matrix product's last bits vary with its size.
-    """
-    signals = bound_causally(returns)[~stale_days(returns)]
-    if signals.empty:
-        return pd.DataFrame(np.empty((0, len(state_filter.transition_))), signals.index)
-    return pd.DataFrame(state_filter.filter_proba(signals).round(9), signals.index)
