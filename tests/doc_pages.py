@@ -39,6 +39,8 @@ def read_pages():
 def read_page(name, text):
     page, marks = Page(name, re.sub(r"<!--.*?-->", "", text, flags=re.DOTALL)), []
     for token in MarkdownIt().enable("table").parse(text):
+        if token.info.startswith("{"):  # A directive, which the site's build checks.
+            continue
         if token.type in ("fence", "code_block"):
             where = f"{name}:{token.map[0] + 1}"
             page.blocks.append(Block(where, token.info, token.content, marks))

@@ -135,7 +135,7 @@ def tuned_table(namespace, cli):
 
 
 # What a page must leave behind, beyond running without an error.
-OUTCOMES = {"docs/notebook.md": tuned_table, "docs/analysis.md": worked_session}
+OUTCOMES = {"docs/guides/notebook.md": tuned_table, "docs/reference/analysis.md": worked_session}
 
 
 def test_outcomes_belong_to_pages():

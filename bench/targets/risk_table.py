@@ -1,4 +1,4 @@
-"""Print the tables of docs/risk-models.md, in a few minutes.
+"""Print the tables of docs/methods/risk-models.md, in a few minutes.
 
     MSBENCH_SHARED=... python -m bench.targets.risk_table [rivals] [horizons] [states]
 

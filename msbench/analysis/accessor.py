@@ -1,4 +1,4 @@
-"""The `ds.msbench` accessor. docs/analysis.md explains the statistics."""
+"""The `ds.msbench` accessor. docs/reference/analysis.md explains the statistics."""
 
 from typing import Literal
 

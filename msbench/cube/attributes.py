@@ -1,4 +1,4 @@
-"""A cube's root attributes, as docs/cube.md lists them. Fields are stored in this order.
+"""A cube's root attributes (docs/reference/cube.md). Fields are stored in this order.
 
 A selection may have lost its attributes on the way through xarray; it reads as the defaults.
 """

@@ -1,4 +1,4 @@
-"""A cube on disk: plain Zarr, format 3, consolidated. docs/cube.md describes the format."""
+"""A cube on disk: consolidated Zarr 3, in the format of docs/reference/cube.md."""
 
 import warnings
 from collections.abc import Iterator, Mapping

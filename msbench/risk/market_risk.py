@@ -1,4 +1,4 @@
-"""The default forecaster. docs/risk-models.md gives the method and its scores."""
+"""The default forecaster. docs/methods/risk-models.md gives the method and its scores."""
 
 import numpy as np
 

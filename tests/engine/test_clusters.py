@@ -128,7 +128,7 @@ def test_the_notebook_page_on_workers_that_cannot_see_the_project(dask_command, 
 
     run, notebook = msbench.run, {"__name__": "__main__"}
     monkeypatch.setattr(msbench, "run", run_there)
-    page = read_page("notebook.md", (ROOT / "docs" / "notebook.md").read_text())
+    page = read_page("notebook.md", (ROOT / "docs/guides/notebook.md").read_text())
     first, *others = [block.code for block in page.blocks]
     try:
         for cell in (first, "from tools.filters import smoothed", *others):
