@@ -1,4 +1,4 @@
-"""The `ds.msbench` accessor. docs/reference/analysis.md explains the statistics."""
+"""The `ds.msbench` accessor. docs/reference/statistics.md explains the statistics."""
 
 from typing import Literal
 
@@ -14,12 +14,10 @@ from msbench.analysis.tables import TableFormat, format_table
 
 @xr.register_dataset_accessor("msbench")
 class CubeAccessor:
-    """Statistics on any selection of a cube.
+    """Statistics on any selection of a cube, reached as `cube.msbench`.
 
-    `metric` defaults to the task's headline. `by` names the axes to keep: None keeps them all, and
-    () averages over the whole grid, weighing cells equally. `level` is the intervals' coverage, and
-    tests are at 1 - level. `failed` is what a failed, timed-out or crashed run counts as: "worst",
-    "drop" or a number. Every mean comes with the count of runs of each status.
+    The cells of the grid weigh equally in a mean, and every mean comes with the count of runs of
+    each status. A result that is called lazy is computed only when you ask for its values.
     """
 
     def __init__(self, selection: xr.Dataset) -> None:
@@ -41,12 +39,29 @@ class CubeAccessor:
         return timing.processors(self._cube())
 
     def counts(self, by: Names | None = ()) -> xr.Dataset:
-        """Count the runs of each status. Lazy."""
+        """Count the runs of each status.
+
+        Parameters
+        ----------
+        by : str, sequence of str or None
+            The axes to keep. None keeps all, and () averages over the whole grid.
+
+        Returns
+        -------
+        xarray.Dataset
+            Lazy `ok`, `failed`, `timeout`, `crashed`, `pending` and `skipped`, by algorithm.
+        """
         cube = self._cube()
         return runs.counts(cube, runs.pooled_axes(cube, by))
 
     def failures(self) -> pd.DataFrame:
-        """List the failures by algorithm and cause, each with the first run that had it."""
+        """List the failures by algorithm and cause, which is the message but for its numbers.
+
+        Returns
+        -------
+        DataFrame
+            A row for each algorithm and cause, with the first run that had it.
+        """
         return runs.failures(self._cube())
 
     def summary(
@@ -57,9 +72,24 @@ class CubeAccessor:
         level: float = 0.95,
         failed: Failed = "worst",
     ) -> xr.Dataset:
-        """Return `mean`, `low` and `high`, from `n` runs in `cells` cells. Lazy.
+        """Average a metric, with a confidence interval.
 
-        `mean_ok` is the mean of the finished runs alone.
+        Parameters
+        ----------
+        metric : str, optional
+            The metric. The default is the task's headline.
+        by : str, sequence of str or None
+            The axes to keep. None keeps all, and () averages over the whole grid.
+        level : float
+            The coverage of the intervals.
+        failed : "worst", "drop" or float
+            What a failed, timed-out or crashed run counts as.
+
+        Returns
+        -------
+        xarray.Dataset
+            Lazy `mean`, `low` and `high` by algorithm, from `n` runs in `cells` cells. `mean_ok` is
+            the mean of the finished runs alone.
         """
         return means.summary(self._cube(metric), metric, by, level, failed)
 
@@ -72,10 +102,21 @@ class CubeAccessor:
         level: float = 0.95,
         failed: Failed = "worst",
     ) -> xr.Dataset:
-        """Return each algorithm minus the baseline, on the markets that both ran. Lazy.
+        """Test each algorithm against a baseline, on the markets that both ran.
 
-        Without a baseline, every pair, along a new dimension `baseline`. `low` and `high` bound one
-        `difference`; `p_adjusted` and `significant` are corrected for every test in the result.
+        Parameters
+        ----------
+        baseline : str, optional
+            An algorithm's label. Without one, every pair is tested, along a new dimension
+            `baseline`.
+        metric, by, level, failed
+            As for `summary`.
+
+        Returns
+        -------
+        xarray.Dataset
+            Lazy `difference` (the algorithm minus the baseline) with its `low`, `high` and `p`.
+            `p_adjusted` and `significant` are corrected for every test in the result.
         """
         return means.differences(self._cube(metric), baseline, metric, by, level, failed)
 
@@ -87,7 +128,20 @@ class CubeAccessor:
         level: float = 0.95,
         ceiling: str | None = None,
     ) -> xr.Dataset:
-        """Return each mean over the ceiling's (the inverse where lower is better). Lazy."""
+        """Divide each mean by the ceiling's, or the ceiling's by each where lower is better.
+
+        Parameters
+        ----------
+        metric, by, level
+            As for `summary`.
+        ceiling : str, optional
+            The ceiling's label. The default is the first algorithm that is told the truth.
+
+        Returns
+        -------
+        xarray.Dataset
+            Lazy `share`, `low` and `high`, by algorithm.
+        """
         return means.share_of_ceiling(self._cube(metric), metric, by, level, ceiling)
 
     def leaderboard(
@@ -99,12 +153,26 @@ class CubeAccessor:
         level: float = 0.95,
         failed: Failed = "worst",
     ) -> pd.DataFrame:
-        """Return the algorithms, best first, with each one's paired `gap` to the leader.
+        """Rank the algorithms, best first.
 
-        One that is told the truth has no `place`, nor has one that lacks some of the others' cells.
-        Each cell of the axes in `by` gets a leaderboard of its own. `pool` says what is averaged:
-        the metric ("mean"), its "rank" on each market, or its "share" of the ceiling. By default,
-        data sets are pooled by rank if the metric's scale may differ between them.
+        An algorithm has no place if it is told the truth, or lacks some of the others' cells.
+
+        Parameters
+        ----------
+        metric, level, failed
+            As for `summary`.
+        by : str or sequence of str
+            Axes whose cells each get a leaderboard of their own.
+        pool : "auto", "mean", "rank" or "share"
+            What is averaged: the metric, its rank on each market, or its share of the ceiling. By
+            default, data sets are pooled by rank if the metric's scale may differ between them.
+
+        Returns
+        -------
+        DataFrame
+            By algorithm, its `place`, `mean`, `low`, `high`, paired `gap` to the leader and
+            `seconds`. A metric with daily values adds `in_set` and `p_set` for the 90% model
+            confidence set.
         """
         cube = self._loaded(metric, timed=True)
         return ranking.for_each(
@@ -114,9 +182,21 @@ class CubeAccessor:
     def confidence_set(
         self, metric: str | None = None, *, by: Names = (), level: float = SET_LEVEL
     ) -> pd.DataFrame:
-        """Return which algorithms are `in_set`: those that the days cannot tell from the best.
+        """Find the model confidence set: the algorithms that the days cannot tell from the best.
 
-        The set holds the best with probability `level`, and one leaves it at 1 - its `p`.
+        Parameters
+        ----------
+        metric : str, optional
+            A metric with daily values. The default is the task's headline.
+        by : str or sequence of str
+            Axes whose cells each get a set of their own.
+        level : float
+            The probability that the set holds the best algorithm.
+
+        Returns
+        -------
+        DataFrame
+            By algorithm, `in_set` and `p`. An algorithm is in the sets whose level is over 1 - `p`.
         """
         cube = self._loaded(metric)
         return ranking.for_each(cube, by, lambda part: ranking.confidence_set(part, metric, level))
@@ -124,18 +204,36 @@ class CubeAccessor:
     def ranks(
         self, metric: str | None = None, *, by: Names | None = (), level: float = 0.95
     ) -> xr.Dataset:
-        """Return `mean_rank` on the `n` markets that all ran, and Nemenyi's `critical_difference`.
+        """Rank the algorithms on each market that all of them ran, with failed runs last.
 
-        Rank 1 is the best, and a failed run is last.
+        Parameters
+        ----------
+        metric, by, level
+            As for `summary`.
+
+        Returns
+        -------
+        xarray.Dataset
+            `mean_rank` by algorithm over `n` markets, where 1 is best, and Nemenyi's
+            `critical_difference`.
         """
         return ranking.ranks(self._loaded(metric), metric, level, by)
 
     def winners(
         self, metric: str | None = None, *, by: Names | None = None, level: float = 0.95
     ) -> xr.Dataset:
-        """Return each cell's `winner`, its `margin` over the `runner_up`, and if it is `clear`.
+        """Find the best algorithm in each cell.
 
-        A clear winner beats every rival, corrected for the number of cells. A tie has margin 0.
+        Parameters
+        ----------
+        metric, by, level
+            As for `summary`.
+
+        Returns
+        -------
+        xarray.Dataset
+            Each cell's `winner`, its `margin` over the `runner_up` (0 in a tie), and whether it is
+            `clear`. A clear winner beats every rival, corrected for the number of cells.
         """
         cube = self._loaded(metric)
         return ranking.winners(cube, metric, by, level, runs.contenders(cube))
@@ -143,39 +241,110 @@ class CubeAccessor:
     def tuning(self, metric: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """For each sweep, choose a label on the first half of the data and score it on the rest.
 
-        `held_out` is what tuning can be expected to give; `hindsight` is the best on that half. The
-        halves are of the seeds if those are new data, or else of the days. With neither, a sweep
-        has no row.
+        The halves are of the seeds if those are new data, or else of the days. With neither, a
+        sweep has no row.
+
+        Parameters
+        ----------
+        metric, level
+            As for `summary`.
+
+        Returns
+        -------
+        DataFrame
+            By sweep, the label `chosen` and its `held_out` score, which is what tuning can be
+            expected to give. `best_in_hindsight` and `hindsight` are the best on that second half.
         """
         return sweeps.tuning(self._loaded(metric), metric, level)
 
     def tuned(self, metric: str | None = None, *, by: Names | None = ()) -> xr.Dataset:
-        """Return the cube's second half, with each sweep reduced to the choice of its first half.
+        """Reduce each sweep to the setting that is best on the first half of the data.
 
-        Each cell of the axes in `by` makes its own choice, which the coordinate `chosen` names.
+        Parameters
+        ----------
+        metric : str, optional
+            The metric. The default is the task's headline.
+        by : str, sequence of str or None
+            Axes whose cells each make their own choice.
+
+        Returns
+        -------
+        xarray.Dataset
+            The cube's second half, with one algorithm for each sweep. The coordinate `chosen` has
+            the original labels.
         """
         return sweeps.tuned(self._loaded(metric), metric, by)
 
     def scaling(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Return the power of each numeric axis that the time of finished runs grows with."""
+        """Estimate the power of each numeric axis that the time of finished runs grows with.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            The `exponent` and its interval, by axis and algorithm.
+        """
         return timing.scaling(self._loaded("seconds"), level)
 
     def frontier(self, metric: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
-        """Return accuracy against time; `on_frontier` marks those that none beats on both."""
+        """Set accuracy against time.
+
+        Parameters
+        ----------
+        metric, level
+            As for `summary`.
+
+        Returns
+        -------
+        DataFrame
+            By algorithm, the `mean`, `seconds`, and `on_frontier` if no other is better on both.
+        """
         cube = self._cube()
         runs.metric_name(cube, "seconds")
         return timing.frontier(self.leaderboard(metric, level=level))
 
     def on_processor(self, model: str) -> xr.Dataset:
-        """Return the cube with the runs of other processors marked as skipped. Lazy."""
+        """Keep the runs of one processor model, so that their times can be compared.
+
+        Parameters
+        ----------
+        model : str
+            One of `processors`.
+
+        Returns
+        -------
+        xarray.Dataset
+            The lazy cube, with the runs of other processors marked as skipped.
+        """
         return timing.on_processor(self._selection, model)
 
     def published(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Return the published tables beside ours, for the cells whose markets were made alike."""
+        """Set the published tables of ICC and ASPC beside this cube's results.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each algorithm and each cell whose markets were made as in the study.
+        """
         return published.beside_published(self._loaded(None), level)
 
     def published_distance(self) -> pd.DataFrame:
-        """Return each algorithm's `mean_absolute_difference` from its published table."""
+        """Measure how far each algorithm is from its published table.
+
+        Returns
+        -------
+        DataFrame
+            The `mean_absolute_difference`, by algorithm.
+        """
         return published.distance_from_published(self.published())
 
     def table(
@@ -192,12 +361,37 @@ class CubeAccessor:
         level: float = 0.95,
         digits: int = 3,
     ) -> str:
-        """Return a table as "csv", "markdown" or "latex". See also `format_table`.
+        """Typeset the leaderboard, or a paper's table of means.
 
-        With `rows`, `columns` or `bold`, it holds means with their intervals: by default algorithms
-        by data sets. Each names "algorithm", "metric" or axes, and other axes are averaged over.
-        A `baseline` makes them paired differences, and `overall` adds the data sets pooled. With
-        none of these, it is the leaderboard.
+        With none of `rows`, `columns`, `bold`, `baseline` and `overall`, and one metric, the table
+        is the leaderboard.
+
+        Parameters
+        ----------
+        form : "markdown", "latex" or "csv"
+            The format.
+        metric : str or sequence of str, optional
+            The metrics. The default is the task's headline.
+        rows, columns : str or sequence of str, optional
+            "algorithm", "metric" or axes; by default algorithms by data sets. Axes that neither
+            names are averaged over.
+        bold : "best", optional
+            Marks the best mean.
+        intervals : bool
+            Whether to show the intervals.
+        baseline : str, optional
+            Shows paired differences from this algorithm.
+        overall : bool
+            Whether to add the data sets pooled.
+        level : float
+            The coverage of the intervals.
+        digits : int
+            The digits shown.
+
+        Returns
+        -------
+        str
+            The table.
         """
         names = [metric] if metric is None or isinstance(metric, str) else list(metric)
         if not (rows or columns or bold or baseline or overall) and len(names) == 1:

@@ -27,10 +27,18 @@ _LOSSES = ("worse", "slower")
 
 @dataclass(frozen=True)
 class Comparison:
-    """`changes` has a row for each algorithm and measure, and one for each cell that differs alone.
+    """The result of `compare`.
 
-    `change` is after minus before; for seconds, the geometric mean of after over before. `verdict`
-    is better, worse, faster, slower, identical, "no clear change" or "not tested".
+    Attributes
+    ----------
+    changes : DataFrame
+        A row for each algorithm and measure, and one for each cell that differs alone. `change` is
+        after minus before; for seconds, it is the geometric mean of after over before. `verdict` is
+        "better", "worse", "faster", "slower", "identical", "no clear change" or "not tested".
+    losses : DataFrame
+        The rows of `changes` that got worse or slower.
+    notes : list of str
+        What was left out, and why.
     """
 
     changes: pd.DataFrame
@@ -52,10 +60,25 @@ def compare(
 ) -> Comparison:
     """Compare two cubes on the runs that both have: in accuracy, failures and time.
 
-    A change in accuracy counts when it is significant and exceeds `tolerance`, which is absolute
-    for a score and otherwise a share of the earlier mean. All the runs of a cube share one
-    machine's load, which no number of seeds averages out, so a change in time counts only when it
-    is significantly more than a factor of `slowdown`. One correction covers all the tests.
+    Parameters
+    ----------
+    before, after : xarray.Dataset
+        The cubes, whose runs are paired by seed, cell and label.
+    metric : str, optional
+        The metric. The default is the task's headline.
+    level : float
+        The tests together have a significance level of 1 - `level`.
+    tolerance : float
+        The least change in accuracy that counts. It is absolute for a metric with two bounds, and
+        otherwise a share of the earlier mean.
+    slowdown : float
+        A change in time counts only when it is significantly more than this factor. All the runs of
+        a cube share one machine's load, which no number of seeds averages out.
+
+    Returns
+    -------
+    Comparison
+        Each change with its verdict.
     """
     if not tolerance >= 0:
         raise InputError(f"tolerance must be 0 or more; got {tolerance}.")

@@ -47,8 +47,24 @@ _GREEK = {
 def format_table(
     table: pd.DataFrame | xr.Dataset, form: TableFormat = "markdown", *, digits: int = 3
 ) -> str:
-    r"""Return any result as text. CSV keeps every digit; LaTeX needs the booktabs package.
+    r"""Return any result of the analysis as text.
 
+    Parameters
+    ----------
+    table : DataFrame or xarray.Dataset
+        The result.
+    form : "markdown", "latex" or "csv"
+        The format. LaTeX needs the booktabs package.
+    digits : int
+        The digits shown. CSV keeps them all.
+
+    Returns
+    -------
+    str
+        The table.
+
+    Examples
+    --------
     >>> print(format_table(pd.DataFrame({"label": ["a|b"], "mean": [0.12345]})), end="")
     | label |  mean |
     | :---- | ----: |
@@ -85,7 +101,22 @@ def ruled(cells: list[list[str]], is_numeric: list[bool], form: TableFormat) -> 
 
 
 def write_table(table: pd.DataFrame | xr.Dataset, path: str | Path, *, digits: int = 3) -> Path:
-    """Write any result as .csv, .md or .tex, according to the path's suffix."""
+    """Write any result of the analysis to a file.
+
+    Parameters
+    ----------
+    table : DataFrame or xarray.Dataset
+        The result.
+    path : str or Path
+        The file, whose suffix (.csv, .md or .tex) chooses the format.
+    digits : int
+        The digits shown. CSV keeps them all.
+
+    Returns
+    -------
+    Path
+        The file written.
+    """
     path = Path(path)
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"cannot save a table as {path.name!r}; use .csv, .md or .tex.")

@@ -118,7 +118,20 @@ class Reader:
 
 
 def open(path: str | Path, *, paths: bool = False) -> xr.Dataset:
-    """Open a cube, or a zip file of one, lazily. With `paths`, add its stored label paths."""
+    """Open a cube lazily, after checking it for damage.
+
+    Parameters
+    ----------
+    path : str or Path
+        The cube's folder, or a zip file of it.
+    paths : bool
+        Whether to add the stored label paths: `labels`, `truth` and `step_date`.
+
+    Returns
+    -------
+    xarray.Dataset
+        The cube, whose `msbench` accessor gives its statistics.
+    """
     restore(path := local_path(path))
     folder = path.stat() if path.exists() else None
     try:

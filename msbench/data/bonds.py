@@ -17,7 +17,15 @@ _BONDS_PER_ISSUER = 8
 
 @dataclass(frozen=True)
 class Bonds:
-    """Features, quoted yields in percent, and the yields before noise."""
+    """Simulated bonds.
+
+    Attributes
+    ----------
+    table : DataFrame, bonds by features
+        Numbers and categories, with some blanks.
+    yields, fair_yields : ndarray of shape (rows,)
+        The quoted yields in percent, and the yields before noise.
+    """
 
     table: pd.DataFrame
     yields: Floats
@@ -33,8 +41,24 @@ def simulate_bonds(
 ) -> Bonds:
     """Draw bonds whose yield is a rate curve plus a spread by rating, sector, issuer and terms.
 
-    Small issues and wide spreads are quoted with more noise; `noise` is its root mean square.
-    `irrelevant` columns are numbers and categories in turn, and `missing` is the share of blanks.
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    rows : int
+        The number of bonds.
+    irrelevant : int
+        The number of columns that say nothing of the yield, numbers and categories in turn.
+    missing : float
+        The share of blank cells.
+    noise : float
+        The root mean square of the noise in the quotes, in percent. Small issues and wide spreads
+        get more.
+
+    Returns
+    -------
+    Bonds
+        The features and the yields.
     """
     n_issuers = max(2, rows // _BONDS_PER_ISSUER)
     activity = rng.lognormal(0, 0.8, n_issuers)

@@ -42,6 +42,9 @@ class Book:
     last_dates : Series, by asset
         The date of the last price that is not padding, or NaT.
     volume : DataFrame, dates by assets, or None
+        Traded volumes, if the files had any.
+    periods_per_year : int
+        The rows in a year.
     notes : list of str
         Everything that was done to the data or noticed in it; `warnings` is a part of these.
     calendar : str or None
@@ -107,9 +110,17 @@ class Book:
             The date of the first price of each asset that came as prices. The others came as
             returns, so a gap in them is a return that is lost. By default, all came as prices.
         volume : DataFrame, optional
+            Traded volumes, dates by assets.
         notes : iterable of str
             What was said of the data so far.
 
+        Returns
+        -------
+        Book
+            The returns on their calendar.
+
+        Examples
+        --------
         >>> dates = pd.date_range("2024-01-05", periods=4)  # Friday to Monday
         >>> returns = pd.DataFrame({"stock": [0.01, None, None, 0.02], "coin": 0.03}, dates)
         >>> Book.of(returns).returns.round(2).to_numpy().tolist()

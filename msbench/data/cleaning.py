@@ -37,6 +37,7 @@ class Cleaned:
     bounded : DataFrame
         The same with suspected bad ticks smoothed and suspected splits capped. Fit on these.
     notes : list of str
+        What was done.
     """
 
     given: pd.DataFrame
@@ -50,10 +51,16 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
 
     Parameters
     ----------
-    returns : Book, or DataFrame of log returns, dates by assets
-        A frame is first made a book, whose notes then lead the result's.
+    returns : Book or DataFrame
+        Log returns, dates by assets. A frame is first made a book, whose notes then lead the
+        result's.
     repair : bool
-        Take suspected splits and bad ticks out of every version.
+        Whether to take suspected splits and bad ticks out of every version.
+
+    Returns
+    -------
+    Cleaned
+        The returns as given, with gaps filled, and with suspects bounded too.
     """
     book = returns if isinstance(returns, Book) else Book.of(returns, repair=repair)
     notes = [] if book is returns else list(book.notes)
@@ -103,7 +110,18 @@ def without_rows(returns: pd.DataFrame, dropped: Mask) -> pd.DataFrame:
 
 
 def corrected(returns: pd.DataFrame) -> pd.DataFrame:
-    """Return the same rows and gaps, with suspected splits and bad ticks taken out."""
+    """Take out the suspected splits and bad ticks, with hindsight.
+
+    Parameters
+    ----------
+    returns : DataFrame, dates by assets
+        Log returns, oldest first, with NaN where unknown.
+
+    Returns
+    -------
+    DataFrame
+        The same rows, columns and gaps.
+    """
     values = _values(returns)
     faults = Moves(values).hindsight()
     return faults.replace(_like(returns, values), faults.repaired)
@@ -113,20 +131,51 @@ def stale_days(returns: pd.DataFrame) -> pd.Series:
     """Mark days on which nine in ten prices stand still.
 
     That happens by chance to one or two assets, so for them it must be the fifth day running.
+
+    Parameters
+    ----------
+    returns : DataFrame, dates by assets
+        Log returns, oldest first, with NaN where unknown.
+
+    Returns
+    -------
+    Series of bool, by date
+        True on the stale days.
     """
     return pd.Series(stale_rows(returns.to_numpy(float), hindsight=False), returns.index)
 
 
 def clean_causally(returns: pd.DataFrame) -> pd.DataFrame:
-    """Return the same shape with the gaps filled, keeping every move and each asset's total."""
+    """Fill the gaps without hindsight, keeping every move and each asset's total.
+
+    Parameters
+    ----------
+    returns : DataFrame, dates by assets
+        Log returns, oldest first, with NaN where unknown.
+
+    Returns
+    -------
+    DataFrame
+        The same rows and columns, with no NaN.
+    """
     values = _values(returns)
     return _like(returns, _filled(values, rows_since(~np.isnan(values)), hindsight=False))
 
 
 def bound_causally(returns: pd.DataFrame, usual: Floats | None = None) -> pd.DataFrame:
-    """Return the same shape with the gaps filled and wild moves capped, for filters of states.
+    """Fill the gaps and cap wild moves without hindsight, for filters of states.
 
-    `usual` is each asset's `usual_moves` before the first row, where that is known.
+    Parameters
+    ----------
+    returns : DataFrame, dates by assets
+        Log returns, oldest first, with NaN where unknown.
+    usual : ndarray of shape (assets,), optional
+        How far each asset usually strayed from the market before the first row, if that is known.
+
+    Returns
+    -------
+    DataFrame
+        The same rows and columns, with no NaN.
     """
     values = _values(returns)
     spans = rows_since(~np.isnan(values))
@@ -141,7 +190,18 @@ def usual_moves(returns: pd.DataFrame) -> Floats:
 
 
 def usable_assets(past: pd.DataFrame) -> pd.Index:
-    """Return the assets that moved through nearly all of `past` and still trade at its end."""
+    """Find the assets that moved through nearly all of a window and still trade at its end.
+
+    Parameters
+    ----------
+    past : DataFrame, dates by assets
+        The window's log returns, with NaN where unknown.
+
+    Returns
+    -------
+    Index
+        The assets' names.
+    """
     known = past.notna()
     return past.columns[
         (known.mean() >= _LEAST_COVERAGE)

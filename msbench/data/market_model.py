@@ -17,7 +17,15 @@ _log_sum = np.logaddexp.reduce
 
 @dataclass(frozen=True)
 class MarkovChain:
-    """`transition[i, j]` is the chance of state j after state i; `start`, that of each at first."""
+    """A Markov chain over K states.
+
+    Parameters
+    ----------
+    transition : ndarray of shape (K, K)
+        `transition[i, j]` is the probability of state j after state i.
+    start : ndarray of shape (K,)
+        The probability of each state on the first day.
+    """
 
     transition: Floats
     start: Floats
@@ -29,8 +37,10 @@ class MarkovChain:
 
     @classmethod
     def stationary(cls, transition: ArrayLike) -> "MarkovChain":
-        """Return the chain that starts from its long-run distribution.
+        """Return the chain with this `transition` that starts from its long-run distribution.
 
+        Examples
+        --------
         >>> MarkovChain.stationary([[0.9, 0.1], [0.3, 0.7]]).start.round(2).tolist()
         [0.75, 0.25]
         """
@@ -42,7 +52,7 @@ class MarkovChain:
 
     @classmethod
     def sticky(cls, n_states: int, stay: float) -> "MarkovChain":
-        """Return the chain that stays with probability `stay`, and otherwise moves uniformly."""
+        """Return a chain of `n_states` that stays with probability `stay`, or moves uniformly."""
         matrix = np.full((n_states, n_states), (1 - stay) / max(n_states - 1, 1))
         np.fill_diagonal(matrix, stay if n_states > 1 else 1)
         return cls(matrix, np.full(n_states, 1 / n_states))
@@ -129,6 +139,17 @@ class MarketModel(TrueModel):
 
     `factors` and `z` are standard normals. `shock` is one number a day, which makes the day a
     Student-t with `dof` degrees of freedom and the same covariance; it is 1 when `dof` is None.
+
+    Parameters
+    ----------
+    chain : MarkovChain
+        The chain of states.
+    means, noise : ndarray of shape (states, assets)
+        Each asset's mean, and the deviation of its own noise.
+    loadings : ndarray of shape (states, assets, factors), optional
+        The assets' loadings on the factors.
+    dof : float, optional
+        The degrees of freedom, above 2. By default the days are normal.
     """
 
     means: Floats  # states by assets
@@ -137,6 +158,7 @@ class MarketModel(TrueModel):
     dof: float | None = None
 
     def simulate(self, days: int, rng: np.random.Generator) -> "Simulation":
+        """Draw `days` rows with the NumPy generator `rng`, and return them as a `Simulation`."""
         path = self.chain.draw(days, rng)
         returns = rng.standard_normal((days, self.means.shape[1]))
         uniform_noise = self.noise.min() == self.noise.max()
@@ -151,6 +173,7 @@ class MarketModel(TrueModel):
         return Simulation(returns, path, self)
 
     def covariance(self, state: int) -> Floats:
+        """Return the covariance of a day in this `state`, shaped (assets, assets)."""
         common = 0 if self.loadings is None else self.loadings[state] @ self.loadings[state].T
         return np.diag(self.noise[state] ** 2) + common
 
@@ -174,12 +197,22 @@ class MarketModel(TrueModel):
 
 @dataclass(frozen=True)
 class Simulation:
-    """Returns (days by assets), each day's true state, and the model that drew them."""
+    """A simulated market and its truth.
+
+    Attributes
+    ----------
+    returns : ndarray of shape (days, assets)
+        The returns.
+    path : ndarray of shape (days,)
+        Each day's true state.
+    model : MarketModel or similar
+        The model that drew them.
+    """
 
     returns: Floats
     path: Integers
     model: TrueModel
 
     def ceiling(self) -> Integers:
-        """Return the path decoded with the true parameters."""
+        """Return each day's most probable state under the true parameters, shaped (days,)."""
         return self.model.decode(self.returns)

@@ -111,7 +111,30 @@ def noh(
     mean: list[Finite] | None = None,
     sd: list[NonNegative] | None = None,
 ) -> Simulation:
-    """States differ in their mean vector only, by the intra-cluster strength `ics` (Noh 2000)."""
+    """States differ in their mean vector only, by the intra-cluster strength `ics` (Noh 2000).
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    states, dims, days : int
+        The numbers of states, assets and rows.
+    ics : float
+        The strength of the states' signal, from 0 to 1.
+    mixing : "ansatz" or "linear"
+        How signal and noise are weighted. The published study ran "linear".
+    noise : float
+        The standard deviation of the noise.
+    transition : list of lists of float, optional
+        The transition matrix, in place of the shipped one.
+    mean, sd : list of float, optional
+        For each state, the mean and deviation that its vector is drawn with.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, dims), with the true states and the true model.
+    """
     chain = noh_chain(states, transition, mean, sd)
     vectors = rng.normal(chain.mean, chain.sd, (dims, states)).T
     if mixing == "ansatz":
@@ -141,7 +164,34 @@ def factor(
     beta_spread: NonNegative = 0.3,
     volatility_spread: NonNegative = 0.0,
 ) -> Simulation:
-    """States differ in volatility: each step up multiplies the market's by 1 + `separation`."""
+    """States differ in volatility: each step up multiplies the market's by 1 + `separation`.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    states, dims, days : int
+        The numbers of states, assets and rows.
+    separation : float
+        How far apart the states' volatilities are.
+    stay : float
+        The probability of staying in a state from one day to the next.
+    dof : float
+        The degrees of freedom of the Student-t tails.
+    sectors : int
+        The number of equal sectors, each with a factor of its own.
+    market_volatility, sector_volatility, asset_volatility : float
+        The daily deviations of the factors and of each asset's own noise, in the calmest state.
+    beta_spread : float
+        The standard deviation of the assets' betas, whose mean is 1.
+    volatility_spread : float
+        The log deviation of a random size that multiplies each asset's returns.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, dims), with the true states and the true model.
+    """
     steps = np.arange(states)[:, None]
     betas = rng.normal(1, beta_spread, dims)
     sizes = rng.lognormal(0, volatility_spread, dims)
@@ -171,7 +221,32 @@ def rotation(
     market_volatility: NonNegative = 0.0,
     volatility_spread: NonNegative = 0.0,
 ) -> Simulation:
-    """States differ in which assets move together; `separation` is the correlation in a group."""
+    """States differ in which assets move together; `separation` is the correlation in a group.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    states, dims, days : int
+        The numbers of states, assets and rows.
+    separation : float
+        The correlation between two assets of one group.
+    stay : float
+        The probability of staying in a state from one day to the next.
+    dof : float
+        The degrees of freedom of the Student-t tails.
+    groups : int
+        The number of equal groups into which each state deals the assets.
+    asset_volatility, market_volatility : float
+        The daily deviations of an asset, and of a further factor that all states share.
+    volatility_spread : float
+        The log deviation of a random size that multiplies each asset's returns.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, dims), with the true states and the true model.
+    """
     members = np.array([rng.permutation(dims) % groups for _ in range(states)])
     sizes = rng.lognormal(0, volatility_spread, dims)
     loadings = np.empty((states, dims, 1 + groups))
@@ -195,7 +270,24 @@ def nystrup(
     days: Count = 500,
     informative: Count = 15,
 ) -> Simulation:
-    """Unit normals; the first `informative` have mean mu, 0 or -mu (Nystrup et al. 2021)."""
+    """Unit normals; the first `informative` have mean mu, 0 or -mu (Nystrup et al. 2021).
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    states, dims, days : int
+        The numbers of states (at most 3), features and rows.
+    mu : float
+        The distance between neighbouring states' means.
+    informative : int
+        How many features differ between states.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, dims), with the true states and the true model.
+    """
     means = np.zeros((states, dims))
     means[:, :informative] = np.array([mu, 0, -mu])[_KEPT_OF_THREE[states], None]
     chain = MarkovChain.stationary(_with_fewer_states(_NYSTRUP_TRANSITION, states))
@@ -203,7 +295,20 @@ def nystrup(
 
 
 def hardy(rng: np.random.Generator, *, states: UpToThree = 3, days: Count = 1000) -> Simulation:
-    """One daily series with bull, middle and bear states, after Hardy's (2001) monthly model."""
+    """One daily series with bull, middle and bear states, after Hardy's (2001) monthly model.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    states, days : int
+        The numbers of states (at most 3) and rows.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, 1), with the true states and the true model.
+    """
     kept = _KEPT_OF_THREE[states]
     return MarketModel(
         _daily_hardy_chain(states),
@@ -246,7 +351,38 @@ def clustered(
     noise_reaction: Share = 0.05,
     noise_memory: Share = 0.92,
 ) -> Simulation:
-    """Volatility clusters in every factor and asset; `differ` says what the states change."""
+    """Volatility clusters in every factor and asset; `differ` says what the states change.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    differ : "none", "flip", "rotation" or "means"
+        Nothing, the sign of the correlation between two halves of the assets, which assets move
+        together, or the means.
+    states, dims, days : int
+        The numbers of states, assets and rows. By default there are 6 assets for "flip", and
+        otherwise 60.
+    stay : float
+        The probability of staying in a state from one day to the next.
+    dof : float
+        The degrees of freedom of the Student-t tails.
+    correlation : float
+        For "flip", the factors' correlation runs from minus this to this.
+    groups, group_volatility : int, float
+        For "rotation", the number of groups and the daily deviation of each one's factor.
+    shift : float
+        For "means", the deviation of the means, as a multiple of that of the noise.
+    factor_reaction, factor_leverage, factor_memory : float
+        The GJR-GARCH coefficients of the factors.
+    noise_reaction, noise_memory : float
+        The GARCH coefficients of each asset's own noise.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, dims), with the true states and the true model.
+    """
     chain = MarkovChain.sticky(1 if differ == "none" else states, stay)
     if differ == "flip":
         layout = Layout.flip(chain.n_states, dims, correlation)
@@ -273,7 +409,27 @@ def drifting(
     drift: NonNegative = 0.25,
     half_life: Positive = 125.0,
 ) -> Simulation:
-    """Like `clustered`, but spells are not geometric, and correlations drift within the states."""
+    """Like `clustered`, but spells are not geometric, and correlations drift within the states.
+
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    differ, states, dims, days
+        As for `clustered`.
+    stay : float
+        Spells last 1 / (1 - `stay`) days on average.
+    regularity : float
+        The shape of the gamma distribution of the spells' lengths.
+    drift, half_life : float
+        Each factor's shock takes on a wandering share of the others'. These are the deviation of
+        that share and its half-life in days.
+
+    Returns
+    -------
+    Simulation
+        The returns, shaped (days, dims), with the true states and the true model.
+    """
     chain = MarkovChain.sticky(states, stay)
     if differ == "flip":
         layout = Layout.flip(states, dims, 0.4)

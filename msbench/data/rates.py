@@ -34,11 +34,28 @@ def read_cash(
     encoding: str | None = None,
     date_order: DateOrder | None = None,
 ) -> pd.Series:
-    """Return the simple return of cash on each of `dates` since the one before; 0 on the first.
+    """Read rates or returns on cash, and return what cash earns between the given dates.
 
     A yearly rate accrues from the last quote known on the earlier date. Returns of cash are
     compounded, or where they come less often than `dates`, the last one known accrues likewise.
-    What was read is logged, and added to `notes`.
+
+    Parameters
+    ----------
+    source : str, Path, DataFrame or Series
+        One dated series, or a table with a column named RF or cash.
+    dates : DatetimeIndex
+        The dates of the prices.
+    units : str, optional
+        "yearly-percent", "yearly-decimal", "period-percent" or "period-decimal".
+    notes : list of str, optional
+        A list to which an account of what was read is added. That is logged too.
+    encoding, date_order
+        As for `read_table`.
+
+    Returns
+    -------
+    Series, by date
+        The simple return of cash since the date before, and 0 on the first.
     """
     settings = ReadOptions(encoding=encoding, date_order=date_order)
     panel, *others = read_panels((source,), settings, keep_extras=False, small_numbers=True)

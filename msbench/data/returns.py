@@ -38,10 +38,21 @@ _GAINS_RUNNING = 5
 
 
 def read_returns(*paths: Source, **options: Any) -> pd.DataFrame:
-    """Return log returns, dates by assets, oldest first, from prices or returns in files or frames.
+    """Read prices or returns from files or frames, and return log returns on one calendar.
 
-    They are as given, on one calendar, and NaN where unknown. Suspected faults are logged. The
-    options are those of `read_history`.
+    The returns are as given: suspected faults are logged and left in.
+
+    Parameters
+    ----------
+    *paths : str, Path or DataFrame
+        Files or folders of prices or returns.
+    **options
+        As for `read_history`.
+
+    Returns
+    -------
+    DataFrame, dates by assets
+        Log returns, oldest first, with NaN where unknown.
     """
     returns = read_history(*paths, **options).returns
     starts = returns.notna().idxmax()
@@ -63,11 +74,27 @@ def read_history(
 ) -> Book:
     """Read as `read_returns` does, keeping the volumes, the frequency and the notes.
 
-    `calendar`, `repair`, `causal`, `continued` and `moved` are as for `Book.of`, and the other
-    options are the fields of `ReadOptions`. A sparser beginning is dropped in view of the rows that
-    follow it, unless `start` is given, or `causal` or `keep_sparse_start` is set. `closes` are
-    prices, named by their date, from which a file that starts later takes its first returns; all
-    NaN says that the earlier rows were returns.
+    Parameters
+    ----------
+    *paths : str, Path or DataFrame
+        Files or folders of prices or returns.
+    calendar, repair, causal, continued, moved
+        As for `Book.of`.
+    keep_sparse_start : bool
+        Whether to keep a sparser beginning, such as monthly rows before daily ones. It is also kept
+        with `start` or `causal`.
+    closes : Series, optional
+        Prices by asset, named by their date, from which a file that starts later takes its first
+        returns. All NaN says that the earlier rows were returns.
+    **options
+        `start` and `end` select a period. The others overrule what the reader works out from the
+        file: `kind`, `units`, `date_column`, `asset_column`, `value_column`, `table`, `date_order`,
+        `decimal`, `encoding` and `timezone`.
+
+    Returns
+    -------
+    Book
+        The log returns, with what is known about them.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
     after_returns = closes is not None and closes.isna().all()
@@ -120,7 +147,20 @@ def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOp
 
 
 def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
-    """Return dated series as they stand, oldest first, NaN where a series has no value."""
+    """Read dated series as they stand, without turning them into returns.
+
+    Parameters
+    ----------
+    *paths : str, Path or DataFrame
+        Files or folders of dated numbers, which may be negative.
+    **options
+        The same `options` as for `read_history`.
+
+    Returns
+    -------
+    DataFrame, dates by series
+        Oldest first, with NaN where a series has no value.
+    """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
     panels = with_all_doubts(partial(read_panels, paths, keep_extras=True), settings)
     if len({frequency_of(panel.values.index).name for panel in panels}) == 1:

@@ -36,10 +36,27 @@ def read_table(
     decimal: DecimalMark | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a file's table, or a frame, into columns of numbers, dates and text.
+    """Read any table, skipping the titles, notes and footers around it.
 
-    Titles, notes and footers are skipped. `text` names the columns to keep as they are written,
-    or is True for all. `table` picks a sheet or one of several tables, by title or number.
+    Parameters
+    ----------
+    path : str, Path or DataFrame
+        The file.
+    text : bool or collection of str
+        The columns to keep as they are written, or True for all.
+    table : str or int, optional
+        The title or number of a sheet, or of one of several tables.
+    date_order : "day-first", "month-first" or "year-first", optional
+        How dates are written, where that is ambiguous.
+    decimal : "point" or "comma", optional
+        The decimal mark, where that is ambiguous.
+    encoding : str, optional
+        The text's encoding, in place of the one detected.
+
+    Returns
+    -------
+    DataFrame
+        Columns of numbers, dates and text.
     """
     options = {"table": table, "date_order": date_order, "decimal": decimal, "encoding": encoding}
     settings = ReadOptions(**check_arguments(ReadOptions, options))
@@ -102,7 +119,15 @@ def as_text(value: str) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: str | PathLike[str]) -> None:
-    """Write a frame, with its index if that has a name. Text stays text, in the header too."""
+    """Write a CSV file in which no text can be taken for a spreadsheet's formula.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        The table. Its index is written if it has a name.
+    path : str or Path
+        The file.
+    """
     flat = frame.reset_index(allow_duplicates=True, drop=not any(frame.index.names))
     for position, dtype in enumerate(flat.dtypes):
         if dtype.kind in "OU":

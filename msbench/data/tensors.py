@@ -15,7 +15,21 @@ Pattern = Literal["diagonal", "antidiagonal", "cross", "block", "ring", "random"
 
 @dataclass(frozen=True)
 class TensorRegression:
-    """Covariates (row, *shape), targets (row, equation), their truth, and the rows that follow."""
+    """A simulated regression, its truth, and the rows that follow.
+
+    Attributes
+    ----------
+    X : ndarray of shape (rows, size, size) or (rows, size, size, size)
+        The covariates.
+    y : ndarray of shape (rows, equations)
+        The targets.
+    coef : ndarray of shape (equations, states, size, ...)
+        The true coefficients.
+    labels : ndarray of shape (rows,)
+        The true states.
+    next_X, next_y : ndarray
+        Further rows, for testing forecasts.
+    """
 
     X: Floats
     y: Floats
@@ -89,9 +103,33 @@ def simulate_regression(
 ) -> TensorRegression:
     """Simulate one state for each of the `patterns`, which are separated by "/".
 
-    Covariates are standard normal AR(1) series. Residual variances run geometrically from the
-    first state's to the last's. `coefficient_noise` is the standard deviation of noise added to
-    every coefficient, and `true_rank` is the rank of the pattern "random".
+    Parameters
+    ----------
+    rng : numpy.random.Generator
+        The source of all randomness.
+    patterns : str
+        Each state's coefficients: diagonal, antidiagonal, cross, block, ring or random.
+    rows, test_rows : int
+        The numbers of rows to fit on, and of rows that follow them.
+    size, order : int
+        A row's covariates have `order` axes (2 or 3), each of length `size`.
+    equations : int
+        The number of targets.
+    true_rank : int
+        The rank of the pattern "random".
+    coefficient_noise : float
+        The standard deviation of noise added to every coefficient.
+    autocorrelation : float
+        That of the covariates, which are standard normal AR(1) series.
+    first_variance, last_variance : float
+        Residual variances run geometrically from the first state's to the last's.
+    stay : float
+        The probability of staying in a state from one row to the next.
+
+    Returns
+    -------
+    TensorRegression
+        The data and its truth.
     """
     given, rows = rows, rows + test_rows
     check_size(rows, size, order)

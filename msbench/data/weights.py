@@ -32,11 +32,26 @@ def read_weights(
     notes: list[str] | None = None,
     encoding: str | None = None,
 ) -> pd.Series:
-    """Return the fraction of capital in each of `assets`: negative if short, 0 if not named.
+    """Read a portfolio's weights. They are not rescaled, so what they leave is cash.
 
-    The weights are not rescaled, so what they leave is cash. With no source they are equal. What
-    was read is logged, and added to `notes`.
+    Parameters
+    ----------
+    source : str, Path, DataFrame, Series, mapping or None
+        A table with the columns `asset` and `weight`, or weights by asset. None gives equal ones.
+    assets : iterable of str
+        The assets that may be held.
+    notes : list of str, optional
+        A list to which an account of what was read is added. That is logged too.
+    encoding : str, optional
+        The text's encoding, in place of the one detected.
 
+    Returns
+    -------
+    Series, by asset
+        The fraction of capital in each of `assets`: negative if short, and 0 if not named.
+
+    Examples
+    --------
     >>> read_weights({"a": 130, "B": -30}, ["A", "B", "C"]).to_dict()
     {'A': 1.3, 'B': -0.3, 'C': 0.0}
     """

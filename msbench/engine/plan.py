@@ -30,8 +30,14 @@ _NOMINAL_BATCHES = 1000
 class Plan:
     """What `run` would do. Making one reads the cube, if there is one, and writes nothing.
 
-    `n_runs` are asked for, `n_done` of them are in the cube, and `n_todo` remain. `rerun` would
-    drop `n_discarded` results.
+    Attributes
+    ----------
+    n_runs, n_done, n_todo : int
+        How many runs the scenario asks for, how many of them the cube has, and how many remain.
+    n_discarded : int
+        How many results `rerun` would drop.
+    graph : Dask collection
+        One independent task for each batch. It has `compute` and `visualize`.
     """
 
     def __init__(
@@ -151,7 +157,18 @@ class Plan:
             span *= 4
 
     def batches(self, size: int | None = None) -> Iterator[Integers]:
-        """Yield batches of run numbers. A real run resizes them to a few seconds' work each."""
+        """Yield the unfinished runs in batches. A real run resizes them to a few seconds' work.
+
+        Parameters
+        ----------
+        size : int, optional
+            About how many runs a batch holds.
+
+        Yields
+        ------
+        ndarray of int
+            The numbers of one batch's runs.
+        """
         size = size or max(1, -(-self.n_todo // _NOMINAL_BATCHES))
         start = 0
         while len(runs := self.next_runs(start, size)):

@@ -32,7 +32,20 @@ _MOST_SWEEPS = 12
 
 
 def figures(cube: xr.Dataset, metric: str | None = None) -> Charts:
-    """Return every figure that applies to a cube, or to a selection of one, by name."""
+    """Return every figure that applies to a cube.
+
+    Parameters
+    ----------
+    cube : xarray.Dataset
+        A cube, or a selection of one.
+    metric : str, optional
+        The metric. The default is the task's headline.
+
+    Returns
+    -------
+    dict
+        Altair charts by name, such as "accuracy" and "leaderboard".
+    """
     return {name: standalone(chart) for name, chart in all_figures(CubeView(cube, metric)).items()}
 
 

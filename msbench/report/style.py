@@ -169,7 +169,20 @@ def _check_engine() -> None:
 
 
 def save(chart: alt.TopLevelMixin, path: str | Path) -> Path:
-    """Write a chart in the house style, as PNG, PDF or SVG according to the path's suffix."""
+    """Write a chart to a file, in the style of the reports.
+
+    Parameters
+    ----------
+    chart : Altair chart
+        One of `figures`, or your own.
+    path : str or Path
+        The file, whose suffix chooses PNG, PDF or SVG.
+
+    Returns
+    -------
+    Path
+        The file written.
+    """
     import vl_convert
 
     _check_engine()

@@ -30,8 +30,18 @@ def merge(
 ) -> xr.Dataset:
     """Write the runs of several cubes into a new one, and return it. The parts are left alone.
 
-    They may be split by seeds, data sets, grid values or algorithms, and may overlap where they
-    agree. With `out=False` the new cube is only in memory.
+    Parameters
+    ----------
+    cubes : list of str, Path or xarray.Dataset
+        The parts. They may be split by seeds, data sets, grid values or algorithms, and may overlap
+        where they agree.
+    out : str, Path or False
+        Where the new cube is stored, which must not exist yet. False keeps it only in memory.
+
+    Returns
+    -------
+    xarray.Dataset
+        The merged cube.
     """
     if isinstance(cubes, str | Path | xr.Dataset) or not (cubes := list(cubes)):
         raise InputError("give a list of the cubes to merge.")

@@ -27,8 +27,23 @@ def report(
 ) -> list[str]:
     """Write the report of a cube, or of a selection of one, and return its conclusion.
 
-    The folder `figures` gets each figure as PNG and PDF; `tables` gets each table as CSV, Markdown
-    and LaTeX.
+    Parameters
+    ----------
+    cube : str, Path or xarray.Dataset
+        The cube.
+    out : str or Path
+        The HTML file to write.
+    metric : str, optional
+        The metric to rank on. The default is the task's headline.
+    figures : str or Path, optional
+        A folder that gets each figure as PNG and PDF.
+    tables : str or Path, optional
+        A folder that gets each table as CSV, Markdown and LaTeX.
+
+    Returns
+    -------
+    list of str
+        The sentences of the conclusion, followed by any cautions.
     """
     out = local_path(out)
     figures, tables = (folder and local_path(folder) for folder in (figures, tables))

@@ -46,10 +46,43 @@ def run(
 ) -> xr.Dataset:
     """Do the runs of a scenario that its cube lacks, and return the cube.
 
-    `scenario` is a TOML file, a shipped scenario's name, or the same tables as a dict. The other
-    arguments are the options of `msbench run`. With no cluster given, a local one is started and
-    stopped. A run that fails is recorded in `status` and raises nothing. A cube under 50 MB comes
-    back in memory, a larger one lazily. With `out=False` it is only in memory.
+    A run that fails is recorded in the cube's `status` and raises nothing. With no cluster given, a
+    local one is started and stopped.
+
+    Parameters
+    ----------
+    scenario : str, Path or dict
+        A TOML file, the name of a shipped scenario, or the same tables as a dict.
+    out : str, Path or False, optional
+        Where the cube is stored. The default is the scenario's name plus ".zarr", and False keeps
+        the cube only in memory.
+    client : distributed.Client, optional
+        A Dask client to run on, which is left open.
+    seeds : int, optional
+        The number of seeds, in place of the scenario's.
+    workers : int, optional
+        The number of local workers. The default is one for each core.
+    scheduler : str, optional
+        The address or scheduler file of a running Dask scheduler.
+    cluster : str or Path, optional
+        A cluster file, such as one for Slurm.
+    dashboard : bool
+        Whether to serve Dask's dashboard.
+    retry : bool
+        Whether to repeat the runs that failed, timed out, crashed or were lost to damage.
+    rerun : str or sequence of str
+        Labels whose results are discarded and redone, or "all".
+
+    Returns
+    -------
+    xarray.Dataset
+        The cube, with dimensions `seed`, `dataset` if there are several, the grid's axes and
+        `algorithm`. It is in memory if under 50 MB, and otherwise lazy.
+
+    Raises
+    ------
+    InputError
+        If the scenario is invalid, or its results cannot be mixed with the cube's.
     """
     study = load_study(scenario, seeds)
     connection = connect(
@@ -72,7 +105,22 @@ def plan(
     retry: bool = False,
     rerun: str | Sequence[str] = (),
 ) -> Plan:
-    """Validate a scenario and return what `run` would do: counts, batches and the Dask graph."""
+    """Check a scenario and return what `run` would do, without writing anything.
+
+    Parameters
+    ----------
+    scenario : str, Path or dict
+        A TOML file, the name of a shipped scenario, or the same tables as a dict.
+    out : str or Path, optional
+        The cube whose finished runs are subtracted. The default is as for `run`.
+    seeds, retry, rerun
+        As for `run`.
+
+    Returns
+    -------
+    Plan
+        The counts of runs, their batches and the Dask graph.
+    """
     study = load_study(scenario, seeds)
     path = _cube_path(study, out)
     restore(path)
@@ -82,9 +130,24 @@ def plan(
 def replay(scenario: ScenarioLike, /, algorithm: str, seed: int = 0, **cell: Any) -> dict[str, Any]:
     """Do one run in this process, where a debugger reaches it and its errors propagate.
 
-    `cell` gives a value for each axis that has several. Returns the run's metrics and `seconds`,
-    with the generated `sample`, the algorithm's `result`, and the fitted `estimator` if it is one.
     No timeout applies.
+
+    Parameters
+    ----------
+    scenario : str, Path or dict
+        A TOML file, the name of a shipped scenario, or the same tables as a dict.
+    algorithm : str
+        The algorithm's label, such as "mine[window=5]".
+    seed : int
+        The run's seed.
+    **cell
+        A value for each axis that has several, such as `dims=100`.
+
+    Returns
+    -------
+    dict
+        The run's metrics and `seconds`, the generated `sample`, the algorithm's `result`, and the
+        fitted `estimator`, or None if it is not one.
     """
     return find_run(scenario, algorithm, seed, cell)()
 

@@ -47,18 +47,44 @@ def backtest(
     verbose: bool = False,
     **reading: Any,
 ) -> BacktestFindings:
-    """Trade through price files under `rules`, and write tables and a report to `out`.
+    """Test whether trading on states would have helped, as `msbench backtest` does.
 
     Parameters
     ----------
-    method : one name or several, which are then compared.
-    params : for every method, or as `"jump.switch_penalty"` for one.
-    weights : the book that stands for the market: a file, or a mapping from asset to weight.
-    cash : a file or series of rates, in `cash_units` where those cannot be told.
-    hindsight : add the published 70/30 experiment.
-    report : write report.html.
-    verbose : show progress.
-    **reading : options of the reader.
+    *paths : str, Path or DataFrame
+        Files or folders of prices or returns.
+    out : str or Path
+        The folder for the results.
+    method : str or sequence of str, optional
+        One method of finding states, or several to compare. The default is "market-hmm".
+    states : int or "auto", optional
+        The number of states. The default is "auto" for "market-hmm", and otherwise 2.
+    params : mapping, optional
+        Parameters for every method, or for one with a key such as "jump.switch_penalty".
+    seed : int
+        Seeds all random choices.
+    rules : Rules, optional
+        The costs, the windows and the timing of trades.
+    weights : str, Path, Series or mapping, optional
+        Each asset's fraction of capital, negative where short. That book then stands for the
+        market.
+    cash : str, Path or Series, optional
+        Rates on cash.
+    cash_units : str, optional
+        What those numbers are, as `units` is for `read_cash`.
+    hindsight : bool
+        Whether to add the published 70/30 experiment.
+    report : bool
+        Whether to write report.html.
+    verbose : bool
+        Whether to show progress.
+    **reading
+        Options of the reader, as for `read_history`.
+
+    Returns
+    -------
+    BacktestFindings
+        Each strategy's returns, and their comparison with its baseline's.
     """
     rules = rules or Rules()
     methods = _methods(method, states, params or {}, seed)

@@ -33,7 +33,21 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class BacktestFindings:
-    """`results` and `hindsight` are by method. With several, `long_only` is `long_only[icc]`."""
+    """What `backtest` found. With several methods, `long_only` is named like `long_only[icc]`.
+
+    Attributes
+    ----------
+    summary, comparisons, effects, positions, refits : DataFrame
+        The CSV files of those names.
+    net : dict of DataFrame, dates by strategies
+        Net returns, at the prices as "given" and as "corrected".
+    results : mapping of Backtest
+        Each method's walk forward.
+    hindsight : mapping of DataFrame
+        Each method's net returns in the 70/30 experiment, if that was asked for.
+    notes : list of str
+        Everything that was done to the data or noticed in it.
+    """
 
     source: str
     book: Book
@@ -236,6 +250,7 @@ class BacktestFindings:
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("strategy")
 
     def verdict(self) -> list[str]:
+        """Return the answer as a list of sentences."""
         return verdict(self)
 
     def _rng(self) -> np.random.Generator:

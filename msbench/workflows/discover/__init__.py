@@ -42,12 +42,43 @@ def discover(
     verbose: bool = False,
     **reading: Any,
 ) -> Discovery:
-    """Find the states in price files; write tables, a model and a report to the folder `out`.
+    """Find the states in price files, as `msbench discover` does.
 
-    `structure` pins what MarketHMM's states differ in. `weights`, a file or a mapping, make the
-    market a portfolio. `checks` refits with other seeds, assets and methods, to measure agreement.
-    With a saved `model` nothing is fitted, and each date gets a state from the returns up to it.
-    `verbose` shows progress. Other keywords go to the reader.
+    Parameters
+    ----------
+    *paths : str, Path or DataFrame
+        Files or folders of prices or returns.
+    out : str or Path
+        The folder for the results.
+    method : str, optional
+        An algorithm of the states task, or a plug-in as "file.py:name". The default is
+        "market-hmm".
+    states : int or "auto", optional
+        The number of states. The default is "auto" for "market-hmm", and otherwise 2.
+    structure : "auto", "volatility", "means" or "correlation", optional
+        What the states of "market-hmm" differ in.
+    params : mapping, optional
+        Parameters of the method.
+    weights : str, Path, Series or mapping, optional
+        Each asset's fraction of capital, negative where short. They make that portfolio the market.
+    seed : int
+        Seeds all random choices.
+    checks : bool
+        Whether to refit with other seeds, assets and methods, to measure agreement.
+    model : str or Path, optional
+        A saved model or its folder. Nothing is then fitted, and each date gets a state from the
+        returns up to it.
+    report : bool
+        Whether to write report.html.
+    verbose : bool
+        Whether to show progress.
+    **reading
+        Options of the reader, as for `read_history`.
+
+    Returns
+    -------
+    Discovery
+        The states, their figures, and how far to trust them.
     """
     source, inputs = file_names(paths), (*paths, weights)
     if model is None:

@@ -22,10 +22,31 @@ _MOST_SHOWN = 12
 
 @dataclass(frozen=True)
 class Discovery:
-    """`days` has each date's `state`, its `stress` and the `market`'s simple return, and
-    `probabilities` a column for each state. `assets` are those that the answer is about. `saved`
-    is set when a saved model was applied; the states are then causal, and otherwise use hindsight.
-    `discrete` is MarketHMM's verdict on its own states.
+    """What `discover` found. The states use hindsight unless a saved model was applied.
+
+    Attributes
+    ----------
+    table : DataFrame, by date
+        The `state`, its `probability` and the `stress`, as in states.csv.
+    days : DataFrame, by date
+        The `state`, the `stress` and the `market`'s simple return.
+    probabilities : DataFrame, dates by states
+        Every state's probability.
+    profile, by_asset : DataFrame
+        The figures by state, as in summary.csv and assets.csv.
+    transition : ndarray of shape (states, states)
+        The probability of going from one state to another in one row.
+    assets : Index
+        The assets that the answer is about.
+    discrete : bool or None
+        MarketHMM's verdict on whether its own states are discrete.
+    trust : object or None
+        Its `evidence` is MarketHMM's, in nats, for each number of states. Its `agreement` is a
+        DataFrame with a row for each refit.
+    saved : object or None
+        The saved model, if one was applied.
+    notes : list of str
+        Everything that was done to the data or noticed in it.
     """
 
     source: str

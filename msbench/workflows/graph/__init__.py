@@ -52,10 +52,39 @@ def graph(
     verbose: bool = False,
     **reading: Any,
 ) -> GraphFindings:
-    """Learn the graph of the assets in price files; write tables, GraphML and a report to `out`.
+    """Learn the graph of the assets in price files, as `msbench graph` does.
 
-    `groups` is a file of assets and groups, and `states` one of dates and states. `verbose` shows
-    progress. Other keywords go to the reader.
+    Parameters
+    ----------
+    *paths : str, Path or DataFrame
+        Files or folders of prices or returns.
+    out : str or Path
+        The folder for the results.
+    method : str
+        An algorithm of the graphs task.
+    components : int
+        The number of parts to cut the graph into.
+    groups : str, Path or DataFrame, optional
+        A table of assets and their groups, such as sectors.
+    group_column : str, optional
+        The column of that table which holds the groups.
+    states : str, Path or DataFrame, optional
+        A table of dates and states. Each state also gets a graph of its own.
+    bootstrap : int
+        The number of resamples of the days that measure each edge's reliability.
+    params : mapping, optional
+        Parameters of the method.
+    seed : int
+        Seeds the resamples and shuffles.
+    verbose : bool
+        Whether to show progress.
+    **reading
+        Options of the reader, as for `read_history`.
+
+    Returns
+    -------
+    GraphFindings
+        The graph, overall and by state.
     """
     check_arguments(graph, {"components": components, "bootstrap": bootstrap, "seed": seed})
     estimator = _estimator(method, components, params or {})

@@ -32,7 +32,21 @@ class StateGraph:
 
 @dataclass(frozen=True)
 class GraphFindings:
-    """`model` is the fitted estimator, and `tree` the one whose dendrogram is drawn."""
+    """What `graph` found.
+
+    Attributes
+    ----------
+    graph : AssetGraph
+        The graph over all dates.
+    model : GraphEstimator
+        The fitted estimator.
+    edges, nodes, state_edges, state_nodes, state_summary : DataFrame
+        The CSV files of those names.
+    tree : GraphEstimator
+        The estimator whose dendrogram is drawn.
+    notes : list of str
+        Everything that was done to the data or noticed in it.
+    """
 
     source: str
     method: str
@@ -128,6 +142,7 @@ class GraphFindings:
         return [each.sort_values(ascending=False, kind="stable").index for each in typical]
 
     def headline(self) -> list[str]:
+        """Return the answer as a list of sentences."""
         return [*self._movers(), *self._shape(), *map(self._contrast, self.states[1:])]
 
     def _movers(self) -> list[str]:

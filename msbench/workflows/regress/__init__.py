@@ -60,10 +60,48 @@ def regress(
     verbose: bool = False,
     **reading: Any,
 ) -> RegressionFindings:
-    """Fit, forecast and test, and write the CSV files and report.html into `out`.
+    """Find what predicts a series in each state, as `msbench regress` does.
 
-    `params` and `verbose` go to `SwitchingTensorRegression`, and `reading` to the reader. The
-    chains share all cores unless `params` sets `n_jobs`. Check `converged` on the result.
+    Parameters
+    ----------
+    *paths : str, Path or DataFrame
+        Files or folders of dated series.
+    targets : sequence of str
+        The series to explain, which share one chain of states.
+    out : str or Path
+        The folder for the results.
+    drivers : sequence of str
+        The series to explain them by. The default is all.
+    levels : sequence of str
+        The series to take as levels and not as prices.
+    volatility, good_bad : sequence of str
+        The series that enter by their volatility, as one variable or as two for rises and falls.
+    layout : "har" or "midas"
+        How a row's history is arranged.
+    lags : int, optional
+        The length of that history. The default is 44 days, 13 weeks, 12 months or 4 MIDAS periods.
+    weeks : int, optional
+        The weeks in a MIDAS period. The default is 4.
+    horizon : int
+        The steps ahead, or 0 for same-day drivers.
+    states : int
+        The number of states.
+    refits : int
+        The number of fits in the out-of-sample test.
+    seed : int
+        Seeds all random choices.
+    params : mapping, optional
+        Parameters of `SwitchingTensorRegression`. The chains share all cores unless this sets
+        `n_jobs`.
+    verbose : bool
+        Whether to show progress.
+    **reading
+        Options of the reader, as for `read_history`.
+
+    Returns
+    -------
+    RegressionFindings
+        The model and its tables. Check its `converged` before you use them.
     """
     layout, refits = checked(regress, "layout", layout), checked(regress, "refits", refits)
     if weeks is not None and layout != "midas":

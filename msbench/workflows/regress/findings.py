@@ -26,7 +26,17 @@ SCORES = {
 
 @dataclass(frozen=True)
 class RegressionFindings:
-    """What `msbench regress` found. `tables` maps the name of each CSV file to its content."""
+    """What `regress` found.
+
+    Attributes
+    ----------
+    converged : bool
+        Whether the chains agree in the final fit and in every refit.
+    tables : dict of DataFrame
+        The content of each CSV file, by its name.
+    model : SwitchingTensorRegression
+        The fit to all rows.
+    """
 
     design: Design
     model: SwitchingTensorRegression
@@ -40,6 +50,7 @@ class RegressionFindings:
         return self.model.converged_ and bool(self.tables["scores"]["converged"].all())
 
     def conclusions(self) -> list[str]:
+        """Return the answer as a list of sentences."""
         scores = self.tables["scores"].query("method == @self.method").set_index("target")
         sentences = []
         if not self.model.converged_:

@@ -42,17 +42,36 @@ def risk(
     verbose: bool = False,
     **reading: Any,
 ) -> RiskFindings:
-    """Forecast a book's risk from price files; write tables, a model and a report to `out`.
+    """Forecast a book's risk from price files, as `msbench risk` does.
 
     Parameters
     ----------
-    weights : a file, or a mapping from asset to weight. By default the model's, or else equal.
-    horizon : in rows. By default, one row and a month.
-    method, params : a forecaster of `msbench.risk`, by name, and its parameters.
-    model : an earlier run's folder or model.npz, which carries on over the rows after its last.
-    report : write report.html.
-    verbose : show progress.
-    **reading : options of the reader.
+    *paths : str, Path or DataFrame
+        Files or folders of prices or returns.
+    out : str or Path
+        The folder for the results.
+    weights : str, Path, Series or mapping, optional
+        Each asset's fraction of capital, negative where short. The default is the model's, or else
+        equal weights.
+    horizon : int or sequence of int, optional
+        The rows ahead. The default is one row and a month.
+    method : str, optional
+        The forecaster's name. The default is "market-risk".
+    params : mapping, optional
+        Parameters of the forecaster.
+    model : str or Path, optional
+        An earlier run's folder or model.npz, which carries on over the rows after its last.
+    report : bool
+        Whether to write report.html.
+    verbose : bool
+        Whether to show progress.
+    **reading
+        Options of the reader, as for `read_history`.
+
+    Returns
+    -------
+    RiskFindings
+        Today's risk, its sources, and the record of past forecasts.
     """
     asked = [horizon] if isinstance(horizon, int) else horizon or ()
     horizons = sorted({checked(Errors, "horizon", each) for each in asked})

@@ -49,7 +49,27 @@ def cautions(monitor: Monitor, last_dates: pd.Series) -> list[str]:
 
 @dataclass(frozen=True)
 class RiskFindings:
-    """`earned` is the portfolio's return on this run's rows; `doubts` are among the `notes`."""
+    """What `risk` found. Losses are positive fractions of capital, and volatilities are yearly.
+
+    Attributes
+    ----------
+    figures : DataFrame, by horizon
+        `volatility`, `var_99` and `es_975`, as in risk.csv.
+    contributions : DataFrame, by asset
+        Euler's split of the next row's volatility, largest part first.
+    covariance : DataFrame, assets by assets
+        The covariance of the next row's simple returns.
+    history : DataFrame, by date
+        The forecasts for this run's rows, and the book's return.
+    breaches : DataFrame
+        How the value at risk held, for the model and for an exponential average.
+    extra_loss : DataFrame, by horizon
+        The model's mean QLIKE loss less that average's. Below zero is better.
+    earned : Series, by date
+        The book's return on this run's rows.
+    notes, doubts : list of str
+        Everything that was done or noticed, and the part of it that qualifies the answer.
+    """
 
     source: str
     saved: SavedModel
@@ -153,6 +173,7 @@ class RiskFindings:
         return f"next {self.row}" if horizon == 1 else f"next {count(horizon, self.row)}"
 
     def headline(self) -> list[str]:
+        """Return the answer as a list of sentences."""
         today = self.next_row
         equal = self.monitor.weights is None and len(self.contributions) > 1
         whose = "the equal-weight" if equal else "the book's"

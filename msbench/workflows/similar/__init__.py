@@ -56,11 +56,49 @@ def similar(
     verbose: bool = False,
     **reading: Any,
 ) -> SimilarityFindings:
-    """Learn similarity from a table's target, test it on held-out rows, and explain rows by it.
+    """Find which rows of a table are alike, as `msbench similar` does.
 
-    A row with a target is explained by the trees that left it out. Rows without one, and those
-    of `query_file`, are explained by all trees, and only by the features that they have. `verbose`
-    shows progress, and `reading` holds the options of `read_table`.
+    A row with a target is explained by the trees that left it out. Rows without one, and those of
+    `query_file`, are explained by all trees, and only by the features that they have.
+
+    Parameters
+    ----------
+    path : str, Path or DataFrame
+        The table.
+    target : str
+        The column to predict.
+    out : str or Path, optional
+        The folder for the results. Without it, nothing is written.
+    id_column : str, optional
+        The column that names the rows.
+    features, exclude : str or sequence of str
+        The columns to learn from, or to leave out. The default is all but constants, identifiers
+        and leaks.
+    query : str or sequence of str
+        The rows of the table to explain. The default is all.
+    query_file : str, Path or DataFrame, optional
+        New rows to explain.
+    neighbours : int
+        The neighbours kept for each row, or 0 for all.
+    date_column : str, optional
+        The column that says when each row was observed, which makes the tests walk forward.
+    method : "forest", "extra-trees" or "boosting"
+        The tree ensemble.
+    params : mapping, optional
+        Parameters of `ForestSimilarity`.
+    tune : int
+        The number of settings to try by cross-validation.
+    seed : int
+        Seeds all random choices.
+    verbose : bool
+        Whether to show progress.
+    **reading
+        Options of `read_table`.
+
+    Returns
+    -------
+    SimilarityFindings
+        The predictions, the neighbours and the held-out test.
     """
     check_arguments(similar, {"neighbours": neighbours, "tune": tune, "seed": seed})
     refuse_params(params or {}, method="method", random_state="seed")

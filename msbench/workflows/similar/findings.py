@@ -23,9 +23,22 @@ class Example:
 
 @dataclass(frozen=True)
 class SimilarityFindings:
-    """`predictions` and `neighbours` are the CSV files; `training` is the target and features.
+    """What `similar` found.
 
-    `shown` is the predictions of the rows that were asked for, or else of those without a target.
+    Attributes
+    ----------
+    predictions, neighbours : DataFrame
+        The CSV files of those names.
+    shown : DataFrame
+        The predictions of the rows that were asked for, or else of those without a target.
+    training : DataFrame
+        The target and the features that were learned from.
+    model : ForestSimilarity
+        The fitted estimator.
+    evaluation : Evaluation
+        The held-out test.
+    notes : list of str
+        Everything that was done to the data or noticed in it.
     """
 
     source: str
@@ -43,6 +56,7 @@ class SimilarityFindings:
     uses_leak: bool
 
     def conclusions(self) -> list[str]:
+        """Return the answer as a list of sentences."""
         verdict, measured, trust = self._test()
         return [verdict, measured, *self._gaps(), trust]
 
