@@ -7,6 +7,7 @@ against another is kept.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -54,10 +55,7 @@ class Columns:
     @classmethod
     def of(cls, returns: Floats) -> Self:
         n_days = len(returns)
-        probe = np.sin(np.arange(n_days, dtype=np.float64) ** 2)
-        probe -= probe.mean()
-        probe /= np.linalg.norm(probe) or 1
-        total, squares, projection, low, high = _column_sums(returns, probe)
+        total, squares, projection, low, high = _column_sums(returns, _probe(n_days))
         with np.errstate(invalid="ignore", over="ignore"):
             scale = np.sqrt(np.maximum(squares / n_days - (total / n_days) ** 2, 0))
             return cls(returns[0] + total / n_days, scale, low, high, projection)
@@ -71,6 +69,13 @@ class Columns:
         with np.errstate(invalid="ignore", divide="ignore"):
             keys = np.abs(self.projection) / self.scale / np.sqrt(len(returns))
         return _originals(returns, self.mean, self.scale, keys, np.argsort(keys))
+
+
+@lru_cache(maxsize=4)
+def _probe(n_days: int) -> Floats:
+    probe = np.sin(np.arange(n_days, dtype=np.float64) ** 2)
+    probe -= probe.mean()
+    return probe / (np.linalg.norm(probe) or 1)
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,35 @@
 """Giada-Marsili merging.
 
 `cross[a, b]` is the sum of correlations between the days of clusters a and b. A cluster is known
-by its first day, and the diagonal is -inf so that none pairs with itself. Both orders merge all
-the way to one cluster. A row of `merges` gets the pair, the gain, and the new cluster's size and
-sum of correlations.
+by its first day, and the diagonal is -inf so that none pairs with itself. Writing down a column is
+slow, so a single day's row holds only for other single days; a group's row holds for all. Both
+orders merge all the way to one cluster. A row of `merges` gets the pair, the gain, and the new
+cluster's size and sum of correlations.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Integers, Singles
 from msbench._jit import kernel
 
 # Identical days would have an infinite likelihood. Correlations are known to about this much.
 CLOSEST = 1e-6
+# A day's number fits below a correlation's bits, and `_NOT_SINGLE` outweighs both.
+_DAY_BITS, _NOT_SINGLE = 24, -(2**60)
 
 
 class Clusters(NamedTuple):
-    """The clusters so far. `lone[: counts[0]]` and `grouped[: counts[1]]` list them, in order."""
+    """The clusters so far. `groups[: n_groups[0]]` lists those of several days."""
 
     sizes: Floats
     sums: Floats
     likelihoods: Floats
     born: Integers  # merges made when it last changed; the number of days once it is absorbed
-    lone: NDArray[np.uint32]
-    grouped: NDArray[np.uint32]
-    counts: Integers
+    tags: Integers  # minus the day while it is single, and then `_NOT_SINGLE`
+    groups: Integers
+    n_groups: Integers
 
 
 @kernel(reorder=True)
@@ -57,26 +59,46 @@ def _likelihood(size: float, total: float) -> float:
     return -0.5 * (np.log(1 + (size - 1) * correlation) + (size - 1) * np.log(1 - correlation))
 
 
+@kernel(inline=True)
+def _likelihood_at_most(size: float, total: float) -> float:
+    """Bound it without logs, as log y lies between 2 (y - 1) / (y + 1) and (y - 1 / y) / 2."""
+    own, rest = max(total, size), size * size - max(total, size)
+    excess = own - size
+    bound = excess * ((size * size - size + rest) / (4 * size * rest) - 1 / (own + size))
+    return bound + 1e-9 if rest > 0 else np.inf
+
+
+@kernel
+def _closest_single(row: Singles, tags: Integers) -> int:
+    """Return the first single day of highest correlation, or -1. Only integer maxima vectorise."""
+    bits = row.view(np.int32)
+    best = _NOT_SINGLE
+    for day in range(len(tags)):
+        in_order = bits[day] ^ ((bits[day] >> 31) & (2**31 - 1))
+        best = max(best, (np.int64(in_order) << _DAY_BITS) + tags[day])
+    day = -best & (2**_DAY_BITS - 1)
+    return day if best > _NOT_SINGLE // 2 and row[day] > -np.inf else -1
+
+
 @kernel
 def _best_partner(cross: Singles, clusters: Clusters, a: int, since: int) -> tuple[int, float]:
     """Return a's best partner and the gain, among clusters that changed at `since` or later."""
-    sizes, sums, likelihoods, born, lone, grouped, counts = clusters
-    row = cross[a]
-    partner, best = -1, -np.inf
-    if since == 0:
-        # Among single days the gain rises with the correlation, so only the closest needs a log.
-        closest = np.float32(-np.inf)
-        for position in range(counts[0]):
-            if row[lone[position]] > closest:
-                partner, closest = lone[position], row[lone[position]]
-        if partner >= 0:
-            best = _likelihood(sizes[a] + 1, sums[a] + 1 + 2 * np.float64(closest))
-            if best == 0:
-                partner = lone[0] if lone[0] != a else lone[1]
-    for position in range(counts[1]):
-        b = int(grouped[position])
+    sizes, sums, likelihoods, born, tags, groups, n_groups = clusters
+    # Among single days the gain rises with the correlation, so only the closest needs a log.
+    partner, best = _closest_single(cross[a], tags) if since == 0 else -1, -np.inf
+    if partner >= 0:
+        best = _likelihood(sizes[a] + 1, sums[a] + 1 + 2 * np.float64(cross[a, partner]))
+        if best == 0:
+            partner = 0
+            while tags[partner] == _NOT_SINGLE or partner == a:
+                partner += 1
+    for position in range(n_groups[0]):
+        b = groups[position]
         if born[b] >= since and b != a:
-            total = sums[a] + sums[b] + 2 * np.float64(row[b])
+            shared = cross[a, b] if sizes[a] > 1 else cross[b, a]
+            total = sums[a] + sums[b] + 2 * np.float64(shared)
+            if _likelihood_at_most(sizes[a] + sizes[b], total) - likelihoods[b] < best:
+                continue
             gain = _likelihood(sizes[a] + sizes[b], total) - likelihoods[b]
             if gain > best or (gain == best and b < partner):
                 partner, best = b, gain
@@ -84,50 +106,29 @@ def _best_partner(cross: Singles, clusters: Clusters, a: int, since: int) -> tup
 
 
 @kernel
-def _remove(members: NDArray[np.uint32], count: int, member: int) -> None:
-    start = 0
-    while members[start] != member:
-        start += 1
-    tail = members[start:count]
-    for position in range(tail.size - 1):
-        tail[position] = tail[position + 1]
-
-
-@kernel
 def _merge(cross: Singles, clusters: Clusters, a: int, b: int, merges: Floats, step: int) -> None:
     """Absorb cluster b into a, where a < b, and record it."""
-    sizes, sums, likelihoods, born, lone, grouped, counts = clusters
-    if sizes[b] == 1:
-        _remove(lone, counts[0], b)
-        counts[0] -= 1
-    else:
-        _remove(grouped, counts[1], b)
-        counts[1] -= 1
-    if sizes[a] == 1:
-        _remove(lone, counts[0], a)
-        counts[0] -= 1
-        position = counts[1]
-        while position > 0 and grouped[position - 1] > a:
-            grouped[position] = grouped[position - 1]
-            position -= 1
-        grouped[position] = a
-        counts[1] += 1
-
+    sizes, sums, likelihoods, born, tags, groups, n_groups = clusters
     before = likelihoods[a] + likelihoods[b]
+    sums[a] += sums[b] + 2 * np.float64(cross[a, b] if sizes[a] > 1 else cross[b, a])
     sizes[a] += sizes[b]
-    sums[a] += sums[b] + 2 * np.float64(cross[a, b])
     likelihoods[a] = _likelihood(sizes[a], sums[a])
     born[a], born[b] = step + 1, len(cross)
+    tags[a] = tags[b] = _NOT_SINGLE
     merges[step, 0], merges[step, 1], merges[step, 2] = a, b, likelihoods[a] - before
     merges[step, 3], merges[step, 4] = sizes[a], sums[a]
 
     kept, absorbed = cross[a], cross[b]
     for day in range(kept.size):
         kept[day] += absorbed[day]
-    for position in range(counts[0]):
-        cross[lone[position], a] = kept[lone[position]]
-    for position in range(counts[1]):
-        cross[grouped[position], a] = kept[grouped[position]]
+    n_others = 0
+    for position in range(n_groups[0]):
+        other = groups[position]
+        if other != a and other != b:
+            kept[other] = cross[other, a] = cross[other, a] + cross[other, b]
+            groups[n_others] = other
+            n_others += 1
+    groups[n_others], n_groups[0] = a, n_others + 1
 
 
 @kernel

@@ -121,6 +121,11 @@ class StateEstimator(ClusterMixin, BaseEstimator):
             self.notes_.append(f"Not converged: {changing}.")
 
     def _as_matrix(self, X: Any, *, reset: bool) -> tuple[Floats, Names]:
+        if reset and type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
+            # scikit-learn's checks would find nothing, in a tenth of the time of a quick fit.
+            self.n_features_in_ = X.shape[1]
+            vars(self).pop("feature_names_in_", None)
+            return np.ascontiguousarray(X), Names()
         if isinstance(X, pd.Series):
             X = X.to_frame()
         names = Names()

@@ -132,9 +132,9 @@ def _single_days(n_days: int) -> Clusters:
         sums=np.ones(n_days),
         likelihoods=np.zeros(n_days),
         born=np.zeros(n_days, dtype=np.int64),
-        lone=np.arange(n_days, dtype=np.uint32),
-        grouped=np.empty(n_days, dtype=np.uint32),
-        counts=np.array([n_days, 0], dtype=np.int64),
+        tags=-np.arange(n_days),
+        groups=np.empty(n_days, dtype=np.int64),
+        n_groups=np.zeros(1, dtype=np.int64),
     )
 
 
