@@ -1,44 +1,48 @@
-"""Statistics over a cube of the published grid."""
+"""Statistics over a cube of the published grid, and over daily scores."""
+
+from functools import cache
 
 import numpy as np
 
 from msbench import analysis
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 from .made_up import dated_cube, study
 
 
-class Statistics:
-    params = [10, 100]
-    param_names = ["seeds"]
+@cache
+def published_cube():
+    return study(30, [*"abcdefg", "ceiling"])
 
-    def setup(self, seeds):
-        one_thread()
-        self.cube = study(seeds, [*"abcdefg", "ceiling"])
 
-    def time_summary(self, seeds):
+class Statistics(Benchmark):
+    def setup(self):
+        self.cube = published_cube().copy()
+
+    def time_summary(self):
         self.cube.msbench.summary()
 
-    def time_leaderboard(self, seeds):
+    def time_leaderboard(self):
         self.cube.msbench.leaderboard()
 
-    def time_all_pairs(self, seeds):
+    def time_all_pairs(self):
         self.cube.msbench.differences(by=None)
 
-    def time_compare(self, seeds):
+    def time_compare(self):
         analysis.compare(self.cube, self.cube)
 
+    @unit("bytes")
+    def track_leaderboard_memory(self):
+        return allocated(self.time_leaderboard)
 
-class Days:
+
+class Days(Benchmark):
     """Ten forecasters on eight histories."""
 
-    params = [500, 5000]
-    param_names = ["days"]
-
-    def setup(self, days):
-        one_thread()
-        daily = np.random.default_rng(0).normal(size=(1, 8, 10, days))
+    def setup(self):
+        daily = np.random.default_rng(0).normal(size=(1, 8, 10, 2000))
         self.cube = dated_cube(daily, list("abcdefghij"), {"dataset": list("stuvwxyz")})
 
-    def time_leaderboard(self, days):
+    def time_leaderboard(self):
         self.cube.msbench.leaderboard()

@@ -1,6 +1,8 @@
 """What the benchmarks share: one thread, side-by-side timing, and real data."""
 
 import os
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -35,3 +37,27 @@ def real_data(name):
     if "MSBENCH_SHARED" not in os.environ:
         raise NotImplementedError("MSBENCH_SHARED is unset")
     return Path(os.environ["MSBENCH_SHARED"]) / "data" / name
+
+
+def unit(name):
+    """Give a `track_` benchmark its unit."""
+
+    def label(benchmark):
+        benchmark.unit = name
+        return benchmark
+
+    return label
+
+
+# A process inherits its parent's peak memory, so a small one starts the command.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def peak_bytes(arguments):
+    """Run `msbench` as a process, and return its peak resident memory."""
+    command = [sys.executable, "-c", _PEAK, sys.executable, "-m", "msbench", *arguments]
+    return int(subprocess.check_output(command)) * (1 if sys.platform == "darwin" else 1024)

@@ -1,6 +1,7 @@
 """The engine's own costs: planning, one run's bookkeeping, and cube writes."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -10,43 +11,40 @@ from msbench.engine.runner import Runner
 from msbench.engine.scoring import Outcome
 from msbench.engine.writer import Writer, prepare
 
+from .common import unit
+from .harness import Benchmark, allocated
 from .trivial import trivial_study
 
+RUNS = 50_000
 
-class Cube:
-    params = [10_000, 100_000]
-    param_names = ["runs"]
-    number = 1
 
-    def setup(self, runs):
-        self.folder = tempfile.TemporaryDirectory()
-        self.out = Path(self.folder.name) / "cube.zarr"
-        self.plan = msbench.plan(trivial_study(runs), self.out)
-        self.writer = Writer(self.plan)
-        scores = np.random.default_rng(0).random((runs, 1 + len(self.plan.study.metrics)))
-        self.outcomes = [Outcome(1, "", row) for row in scores.tolist()]
+@cache
+def outcomes(metrics):
+    scores = np.random.default_rng(0).random((RUNS, 1 + metrics))
+    return [Outcome(1, "", row) for row in scores.tolist()]
 
-    def teardown(self, runs):
-        self.folder.cleanup()
 
-    def write(self, runs):
-        self.writer.add(np.arange(runs), self.outcomes, "any")
+class Cube(Benchmark):
+    def setup(self):
+        self.out = Path(tempfile.mkdtemp(dir=".")) / "cube.zarr"
+        plan = msbench.plan(trivial_study(RUNS), self.out)
+        self.writer, self.outcomes = Writer(plan), outcomes(len(plan.study.metrics))
+
+    def time_write(self):
+        self.writer.add(np.arange(RUNS), self.outcomes, "any")
         self.writer.flush()
 
-    def time_write(self, runs):
-        self.write(runs)
+    def time_plan_and_grow(self):
+        prepare(msbench.plan(trivial_study(2 * RUNS), self.out))
 
-    def peakmem_write(self, runs):
-        self.write(runs)
-
-    def time_plan_and_grow(self, runs):
-        prepare(msbench.plan(trivial_study(2 * runs), self.out))
+    @unit("bytes")
+    def track_write_memory(self):
+        return allocated(self.time_write)
 
 
-class Runs:
+class Runs(Benchmark):
     def setup(self):
         self.runner = Runner(msbench.plan(trivial_study(1000)).study, None)
-        self.time_a_hundred_trivial_runs()
 
     def time_a_hundred_trivial_runs(self):
         for seed in range(100):

@@ -1,14 +1,17 @@
 """Asset graphs: time, memory and accuracy on generated markets."""
 
+from functools import cache
+
 import numpy as np
 
 from msbench.graphs import MST, PMFG, TMFG, StudentLaplacian, edge_reliability
 from msbench.tasks.graphs import TASK, laplacian, sectors
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 
 SETTINGS = {"ngl": {"alpha": 0.1}, "sgl": {"beta": 300.0}}
-LEARNERS = ["student", "gaussian", "gle", "ngl", "clr", "sgl"]
+COMPONENTS = {"student": 3, "gaussian": 1, "gle": 1, "ngl": 1, "clr": 3, "sgl": 3}
 
 
 def fit(method, sample):
@@ -17,28 +20,29 @@ def fit(method, sample):
     return algorithm.fit(sample.observed, None, **params)
 
 
-class Laplacians:
-    params = (LEARNERS, [30, 90], [1, 3])
-    param_names = ["method", "assets", "components"]
+@cache
+def sector_returns(assets):
+    return sectors(np.random.default_rng(0), assets=assets, days=1000).observed.returns
 
-    def setup(self, method, assets, components):
-        one_thread()
-        self.sample = laplacian(np.random.default_rng(0), assets=assets, components=components)
-        fit(method, laplacian(np.random.default_rng(0), assets=8, components=components))
 
-    def time_fit(self, method, assets, components):
+class Laplacians(Benchmark):
+    params = list(COMPONENTS)
+    param_names = ["method"]
+
+    def setup(self, method):
+        self.sample = laplacian(np.random.default_rng(0), assets=60, components=COMPONENTS[method])
+
+    def time_fit(self, method):
         fit(method, self.sample)
 
-    def track_weight_error(self, method, assets, components):
+    @unit("relative error")
+    def track_weight_error(self, method):
         return TASK.score(fit(method, self.sample), self.sample, 0)["weight_error"]
 
 
-class Filtered:
+class Filtered(Benchmark):
     def setup(self):
-        one_thread()
-        self.returns = sectors(np.random.default_rng(0), assets=500, days=1000).observed.returns
-        TMFG().fit(self.returns[:, :10])
-        PMFG().fit(self.returns[:, :5])
+        self.returns = sector_returns(500)
 
     def time_mst(self):
         MST().fit(self.returns)
@@ -53,14 +57,12 @@ class Filtered:
         edge_reliability(MST(), self.returns[:, :50], 20, random_state=0)
 
 
-class Student:
-    def setup(self):
-        one_thread()
-        StudentLaplacian().fit(sectors(np.random.default_rng(0), assets=6).observed.returns)
+class Student(Benchmark):
+    @unit("bytes")
+    def track_memory(self):
+        return allocated(lambda: StudentLaplacian().fit(sector_returns(80)))
 
-    def peakmem_fit_of_150(self):
-        StudentLaplacian().fit(sectors(np.random.default_rng(0), assets=150).observed.returns)
-
+    @unit("1 - ARI")
     def track_one_minus_ari(self):
         """Faint sectors, where a worse cut shows."""
         scores = []

@@ -1,5 +1,7 @@
 """ICC, ASPC and the kernels under them. Compilation is timed in targets/icc_aspc.py."""
 
+from functools import cache
+
 import numpy as np
 
 from msbench._numerics.agreement import adjusted_rand
@@ -10,7 +12,8 @@ from msbench.states import ASPC, ICC, aspc, icc
 from msbench.states._base import prepare
 from msbench.states.icc._model import CostModel, CostOptions
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 
 METHODS = {
     "icc": lambda n_states: ICC(n_states, random_state=0),
@@ -20,76 +23,72 @@ METHODS = {
 }
 
 
+@cache
 def published_market(seed=0, **cell):
     return markets.noh(np.random.default_rng(seed), mixing="linear", **cell)
 
 
-class Paths:
-    params = ([600, 60_000], [2, 8])
-    param_names = ["days", "states"]
+class Paths(Benchmark):
+    params = [2, 8]
+    param_names = ["states"]
 
-    def setup(self, days, states):
-        self.costs = np.random.default_rng(0).random((days, states))
-        self.paths = [viterbi(self.costs, penalty)[0] for penalty in (0, 1)]
-        adjusted_rand(*self.paths)
+    def setup(self, states):
+        rng = np.random.default_rng(0)
+        self.costs, self.paths = (
+            rng.random((200_000, states)),
+            rng.integers(states, size=(2, 200_000)),
+        )
 
-    def time_viterbi(self, days, states):
+    def time_viterbi(self, states):
         viterbi(self.costs, 1)
 
-    def time_adjusted_rand(self, days, states):
+    def time_adjusted_rand(self, states):
         adjusted_rand(*self.paths)
 
 
-class Steps:
-    params = ([600, 6000], [100, 750])
-    param_names = ["days", "dims"]
+class Steps(Benchmark):
+    params = ["600x750", "6000x100"]
+    param_names = ["days by assets"]
 
-    def setup(self, days, dims):
-        one_thread()
+    def setup(self, shape):
+        days, dims = map(int, shape.split("x"))
         self.market = published_market(days=days, dims=dims)
         self.prepared = prepare(self.market.returns, 2, Names())
-        self.time_state_costs(days, dims)
 
-    def time_prepare(self, days, dims):
+    def time_prepare(self, shape):
         prepare(self.market.returns, 2, Names())
 
-    def time_state_costs(self, days, dims):
+    def time_state_costs(self, shape):
         options = CostOptions(
             likelihood=True, sparse=True, absolute=False, heavy_tails=True, ridge=True
         )
         CostModel(self.prepared, 2, options).estimate(self.market.path)
 
 
-class Merging:
-    params = ([300, 1000, 3000], ["best", "random"])
-    param_names = ["days", "order"]
+class Merging(Benchmark):
+    params = ["best", "random"]
+    param_names = ["order"]
 
-    def setup(self, days, order):
-        one_thread()
-        self.returns = published_market(days=days, dims=100, ics=0.5).returns
-        self.model = ASPC(2, order, random_state=0).fit(self.returns)
+    def setup(self, order):
+        self.returns = published_market(days=2000, dims=100, ics=0.5).returns
 
-    def time_fit(self, days, order):
-        self.model.fit(self.returns)
-
-    def peakmem_fit(self, days, order):
-        self.model.fit(self.returns)
+    def time_fit(self, order):
+        ASPC(2, order, random_state=0).fit(self.returns)
 
 
-class Fit:
-    params = (list(METHODS), [100, 750])
-    param_names = ["algorithm", "dims"]
+class Fit(Benchmark):
+    params = list(METHODS)
+    param_names = ["algorithm"]
 
-    def setup(self, algorithm, dims):
-        one_thread()
-        self.returns = published_market(states=3, dims=dims, ics=0.5).returns
-        self.model = METHODS[algorithm](3).fit(self.returns)
+    def setup(self, algorithm):
+        self.returns = published_market(states=3, dims=500, ics=0.5).returns
 
-    def time_fit(self, algorithm, dims):
-        self.model.fit(self.returns)
+    def time_fit(self, algorithm):
+        METHODS[algorithm](3).fit(self.returns)
 
-    def peakmem_fit(self, algorithm, dims):
-        self.model.fit(self.returns)
+    @unit("bytes")
+    def track_memory(self, algorithm):
+        return allocated(lambda: self.time_fit(algorithm))
 
 
 def _one_minus_ari(model, simulations):
@@ -97,24 +96,22 @@ def _one_minus_ari(model, simulations):
     return 1 - float(np.mean(scores))
 
 
-class AccuracyOnMeans:
+class AccuracyOnMeans(Benchmark):
     params = list(METHODS)
     param_names = ["algorithm"]
 
+    @unit("1 - ARI")
     def track_one_minus_ari(self, algorithm):
         simulations = [published_market(seed, states=3, dims=100, ics=0.5) for seed in range(12)]
         return _one_minus_ari(METHODS[algorithm](3), simulations)
 
-    track_one_minus_ari.unit = "1 - ARI"
 
-
-class AccuracyOnCovariances:
+class AccuracyOnCovariances(Benchmark):
     params = ["factor", "rotation"]
     param_names = ["generator"]
 
+    @unit("1 - ARI")
     def track_icc_one_minus_ari(self, generator):
         make = getattr(markets, generator)
         simulations = [make(np.random.default_rng(seed)) for seed in range(6)]
         return _one_minus_ari(METHODS["icc"](2), simulations)
-
-    track_icc_one_minus_ari.unit = "1 - ARI"

@@ -1,12 +1,15 @@
 """MarketHMM: time, memory and accuracy on each kind of state."""
 
+from functools import cache
+
 import numpy as np
 
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.states import MarketHMM
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 
 _MARKETS = {
     "noh": {"states": 3, "mixing": "linear", "ics": 0.25},
@@ -16,38 +19,50 @@ _MARKETS = {
 }
 
 
+@cache
 def _simulate(generator, seed=0, **parameters):
     simulate = getattr(markets, generator)
     return simulate(np.random.default_rng(seed), **_MARKETS[generator], **parameters)
 
 
-class Fit:
-    params = (["noh", "factor", "rotation"], [100, 400])
-    param_names = ["generator", "dims"]
+@cache
+def _fitted(generator):
+    returns = _simulate(generator, days=600, dims=300).returns
+    return MarketHMM(2, random_state=0).fit(returns), returns
 
-    def setup(self, generator, dims):
-        one_thread()
-        self.returns = _simulate(generator, days=600, dims=dims).returns
-        self.model = MarketHMM(2, random_state=0).fit(self.returns)
 
-    def time_fit(self, generator, dims):
+@cache
+def _clustered(differ):
+    returns = markets.clustered(np.random.default_rng(0), differ=differ, days=1500).returns
+    return MarketHMM(random_state=0).fit(returns), returns
+
+
+class Fit(Benchmark):
+    params = ["noh", "factor", "rotation"]
+    param_names = ["generator"]
+
+    def setup(self, generator):
+        self.model, self.returns = _fitted(generator)
+
+    def time_fit(self, generator):
         self.model.fit(self.returns)
 
-    def time_filter(self, generator, dims):
+    def time_filter(self, generator):
         self.model.filter_proba(self.returns)
 
-    def peakmem_fit(self, generator, dims):
-        self.model.fit(self.returns)
+    @unit("bytes")
+    def track_memory(self, generator):
+        return allocated(lambda: self.model.fit(self.returns))
 
 
-class Clustered:
-    params = ["flip", "rotation", "none"]
+class Clustered(Benchmark):
+    """The number of states is chosen, where volatility clusters."""
+
+    params = ["flip", "none"]
     param_names = ["differ"]
 
     def setup(self, differ):
-        one_thread()
-        self.returns = markets.clustered(np.random.default_rng(0), differ=differ, days=1500).returns
-        self.model = MarketHMM(random_state=0).fit(self.returns)
+        self.model, self.returns = _clustered(differ)
 
     def time_fit(self, differ):
         self.model.fit(self.returns)
@@ -56,23 +71,12 @@ class Clustered:
         self.model.forecast_covariance(self.returns)
 
 
-class Auto:
+class Accuracy(Benchmark):
     params = list(_MARKETS)
     param_names = ["generator"]
 
-    def setup(self, generator):
-        one_thread()
-        self.markets = [_simulate(generator, seed, days=600) for seed in range(2)]
-        self.model = MarketHMM(random_state=0).fit(self.markets[0].returns)
-
-    def time_fit(self, generator):
-        self.model.fit(self.markets[0].returns)
-
-    def track_error(self, generator):
-        scores = [
-            adjusted_rand(market.path, self.model.fit_predict(market.returns))
-            for market in self.markets
-        ]
-        return 1 - np.mean(scores)
-
-    track_error.unit = "1 - ARI"
+    @unit("1 - ARI")
+    def track_one_minus_ari(self, generator):
+        model = MarketHMM(random_state=0)
+        drawn = [_simulate(generator, seed, days=600) for seed in range(2)]
+        return 1 - np.mean([adjusted_rand(m.path, model.fit_predict(m.returns)) for m in drawn])

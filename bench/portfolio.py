@@ -8,19 +8,16 @@ from msbench.portfolio.accounting import Account
 from msbench.portfolio.strategies import StatePortfolios
 from msbench.states.label_filter import LabelFilter
 
-from .common import one_thread
+from .harness import Benchmark
 
 
-class Portfolios:
+class Portfolios(Benchmark):
     params = [30, 400]
     param_names = ["assets"]
 
     def setup(self, assets):
-        one_thread()
         self.market = factor(np.random.default_rng(0), dims=assets)
         self.targets = np.full(self.market.returns.shape, 1 / assets)
-        self.time_accounting(assets)
-        self.time_label_filter(assets)
 
     def time_weights(self, assets):
         StatePortfolios(self.market.returns, self.market.path, 2, None).with_states(np.arange(2))
@@ -32,7 +29,7 @@ class Portfolios:
         LabelFilter().fit(self.market.returns, self.market.path).filter_proba(self.market.returns)
 
 
-class LabelFilterError:
+class LabelFilterError(Benchmark):
     params = ["factor", "rotation"]
     param_names = ["market"]
     unit = "1 - ARI"

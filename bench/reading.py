@@ -1,8 +1,7 @@
 """Reading and cleaning a price file."""
 
-import tempfile
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -11,38 +10,48 @@ from msbench.data.cleaning import clean
 from msbench.data.returns import read_history
 from msbench.errors import InputError
 
+from .common import unit
+from .harness import Benchmark, allocated
 
-class Prices:
+
+@cache
+def source(layout):
+    steps = np.random.default_rng(0).normal(0, 0.01, (500, 100))
+    dates = pd.bdate_range("2020", periods=500, name="date")
+    prices = pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), dates).add_prefix("S").round(2)
+    if layout == "frame":
+        return prices
+    long = prices.rename_axis(columns="ticker").stack().rename("close")
+    (prices if layout == "wide" else long).to_csv("prices.csv")
+    return "prices.csv"
+
+
+@cache
+def packed_file():
+    pd.DataFrame({"A": np.ones(20_000_000, np.int8)}).to_parquet("prices.parquet")
+    return "prices.parquet"
+
+
+class Prices(Benchmark):
     params = ["wide", "long", "frame"]
     param_names = ["layout"]
 
     def setup(self, layout):
-        steps = np.random.default_rng(0).normal(0, 0.01, (500, 100))
-        dates = pd.bdate_range("2020", periods=500, name="date")
-        prices = pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), dates).add_prefix("S").round(2)
-        long = prices.rename_axis(columns="ticker").stack().rename("close")
-        self.folder = tempfile.TemporaryDirectory()
-        self.path = Path(self.folder.name) / "prices.csv"
-        (prices if layout == "wide" else long).to_csv(self.path)
-        self.source = prices if layout == "frame" else self.path
-
-    def teardown(self, layout):
-        self.folder.cleanup()
+        self.source = source(layout)
 
     def time_read_and_clean(self, layout):
         clean(read_history(self.source))
 
+    @unit("bytes")
+    def track_memory(self, layout):
+        return allocated(lambda: self.time_read_and_clean(layout))
 
-class PackedFile:
+
+class PackedFile(Benchmark):
     """A few kilobytes of Parquet that would unpack to gigabytes are refused at once."""
 
     def setup(self):
-        self.folder = tempfile.TemporaryDirectory()
-        self.path = Path(self.folder.name) / "prices.parquet"
-        pd.DataFrame({"A": np.ones(20_000_000, np.int8)}).to_parquet(self.path)
-
-    def teardown(self):
-        self.folder.cleanup()
+        self.path = packed_file()
 
     def time_refusal(self):
         with suppress(InputError):

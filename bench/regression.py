@@ -1,5 +1,7 @@
 """Tensor regression: the sampler, forecasts, the covariate builders, and accuracy."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,8 @@ from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, stack_design
 from msbench.tasks.regression import TASK
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 
 
 def settled_chain(rows, size=12, order=2):
@@ -28,39 +31,43 @@ def sweep(chain, times):
         chain.sweep()
 
 
-class Sweeps:
-    params = [[800, 3200], ["12x12", "20x20", "5x5x5"]]
-    param_names = ["rows", "shape"]
+class Sweeps(Benchmark):
+    params = ["800x12x12", "3200x20x20", "800x5x5x5"]
+    param_names = ["rows by shape"]
 
-    def setup(self, rows, shape):
-        one_thread()
-        sizes = shape.split("x")
-        self.chain = settled_chain(rows, int(sizes[0]), len(sizes))
+    def setup(self, shape):
+        rows, *sizes = map(int, shape.split("x"))
+        self.chain = settled_chain(rows, sizes[0], len(sizes))
 
-    def time_20_sweeps(self, rows, shape):
+    def time_20_sweeps(self, shape):
         sweep(self.chain, 20)
 
 
-class Estimator:
+@cache
+def fitted():
+    data = simulate_regression(np.random.default_rng(0))
+    model = SwitchingTensorRegression(
+        n_sweeps=150, max_sweeps=150, n_chains=2, verbose=False, random_state=0
+    )
+    return model.fit(data.X, data.y), data
+
+
+class Estimator(Benchmark):
     def setup(self):
-        one_thread()
-        self.data = simulate_regression(np.random.default_rng(0))
-        self.model = SwitchingTensorRegression(
-            n_sweeps=150, max_sweeps=150, n_chains=2, verbose=False, random_state=0
-        )
-        self.time_fit()
+        self.model, self.data = fitted()
 
     def time_fit(self):
         self.model.fit(self.data.X, self.data.y)
 
-    def peakmem_fit(self):
-        self.time_fit()
+    @unit("bytes")
+    def track_memory(self):
+        return allocated(self.time_fit)
 
     def time_forecast(self):
         self.model.forecast(self.data.next_X, self.data.next_y)
 
 
-class Covariates:
+class Covariates(Benchmark):
     def setup(self):
         steps = np.random.default_rng(0).normal(0, 0.01, (5000, 5))
         dates = pd.bdate_range("2000", periods=5000)
@@ -74,23 +81,21 @@ class Covariates:
         midas_design(self.frame, self.roles)
 
 
-class Accuracy:
+class Accuracy(Benchmark):
     params = ["antidiagonal/diagonal", "cross/diagonal"]
     param_names = ["patterns"]
 
     def setup(self, patterns):
-        one_thread()
         rng = np.random.default_rng(0)
         sample = TASK.generators["tensor"].make(rng, patterns=patterns)
         algorithm = TASK.algorithms["switching-tensor"]
         fit = algorithm.fit(sample.observed, rng, n_sweeps=800, n_chains=1, **algorithm.fixed)
         self.scores = TASK.score(fit, sample, 1.0)
 
+    @unit("mean squared error")
     def track_coefficient_mse(self, patterns):
         return self.scores["coef_mse"]
 
+    @unit("1 - ARI")
     def track_one_minus_ari(self, patterns):
         return 1 - self.scores["ari"]
-
-    track_coefficient_mse.unit = "mean squared error"
-    track_one_minus_ari.unit = "1 - ARI"

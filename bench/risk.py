@@ -1,34 +1,50 @@
 """A scored walk of each covariance forecaster, and a fit of GJR volatilities."""
 
+from functools import cache
+
 import numpy as np
+from scipy.stats import multivariate_normal
 
 from msbench.data.markets import clustered
 from msbench.risk import FORECASTERS, GJR, walk
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 
 
+@cache
 def market(days, assets):
     return clustered(np.random.default_rng(0), days=days, dims=assets, differ="none").returns
 
 
-class Walk:
-    params = list(FORECASTERS)
+class Walk(Benchmark):
+    params = ["market-risk", "ewma", "iewma", "cm-iewma", "dcc"]
     param_names = ["method"]
 
     def setup(self, method):
-        self.returns = market(1000, 49)
-        one_thread()
-        walk(FORECASTERS[method](), self.returns[:110], 100)
+        self.returns = market(800, 49)
+
+    def walk(self, method):
+        return walk(FORECASTERS[method](), self.returns, 500)
 
     def time_walk(self, method):
-        walk(FORECASTERS[method](), self.returns, 500)
+        self.walk(method)
+
+    @unit("bytes")
+    def track_memory(self, method):
+        return allocated(lambda: self.walk(method))
+
+    @unit("nats")
+    def track_loss_to_hindsight(self, method):
+        """The daily log-likelihood lost to a forecaster that has seen the scored days."""
+        scored = self.returns[500:]
+        hindsight = multivariate_normal(cov=scored.T @ scored / len(scored)).logpdf(scored)
+        return hindsight.mean() / scored.shape[1] - self.walk(method).log_likelihood.mean()
 
 
-class Volatility:
+class Volatility(Benchmark):
     def setup(self):
-        self.returns = market(2500, 60)
-        self.time_fit_and_filter()
+        self.returns = market(2500, 30)
 
     def time_fit_and_filter(self):
         GJR.fit(self.returns).filter(self.returns)

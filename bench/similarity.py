@@ -1,43 +1,62 @@
 """Forest proximities and baseline distances, on simulated bonds."""
 
+from functools import cache
+
 import numpy as np
 
 from msbench.data.bonds import simulate_bonds
 from msbench.similarity import ForestSimilarity, Gower
 from msbench.tasks.similarity import TASK
 
-from .common import one_thread
+from .common import unit
+from .harness import Benchmark, allocated
 
 
-class Proximity:
-    params = ([500, 2000], ["gap", "breiman", "oob"])
-    param_names = ["rows", "kind"]
+@cache
+def bonds():
+    return simulate_bonds(np.random.default_rng(0), 2000)
 
-    def setup(self, rows, kind):
-        one_thread()
-        bonds = simulate_bonds(np.random.default_rng(0), rows)
-        self.model = ForestSimilarity(n_estimators=50, random_state=0)
-        self.model.fit(bonds.table, bonds.yields).neighbours(kind=kind)
 
-    def time_matrix(self, rows, kind):
+def forest():
+    return ForestSimilarity(n_estimators=30, random_state=0).fit(bonds().table, bonds().yields)
+
+
+fitted_forest = cache(forest)
+
+
+class Forest(Benchmark):
+    def time_fit(self):
+        forest()
+
+    @unit("bytes")
+    def track_top_20_memory(self):
+        return allocated(lambda: fitted_forest().neighbours(k=20))
+
+
+class Proximity(Benchmark):
+    params = ["gap", "breiman", "oob"]
+    param_names = ["kind"]
+
+    def setup(self, kind):
+        self.model = fitted_forest()
+
+    def time_matrix(self, kind):
         self.model.proximity(kind=kind)
 
-    def time_top_20(self, rows, kind):
+    def time_top_20(self, kind):
         self.model.neighbours(k=20, kind=kind)
 
 
-class Baseline:
+class Baseline(Benchmark):
     def setup(self):
-        one_thread()
-        self.table = simulate_bonds(np.random.default_rng(0), 2000).table
+        self.table = bonds().table
         self.gower = Gower().fit(self.table)
-        self.gower.neighbours(self.table[:1])
 
     def time_gower_top_20(self):
         self.gower.neighbours(self.table[:400])
 
 
-class Accuracy:
+class Accuracy(Benchmark):
     params = ["gap", "gower", "xing"]
     param_names = ["algorithm"]
     unit = "RMSE over the mean's"

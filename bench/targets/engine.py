@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import xarray as xr
 
-from ..common import best_seconds
+from ..common import best_seconds, unit
 from ..trivial import trivial_study
 
 WORKERS = 2
@@ -51,14 +51,6 @@ def measure(scenario, seeds=None, until_first_result=False):
                 return {"wall": seconds}
             time.sleep(0.25)
         return peaks | {"wall": time.perf_counter() - started, "busy": float(client.stdout.read())}
-
-
-def unit(name):
-    def label(benchmark):
-        benchmark.unit = name
-        return benchmark
-
-    return label
 
 
 class TrivialRuns:
