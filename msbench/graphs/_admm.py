@@ -16,7 +16,7 @@ from scipy.linalg import blas, lapack
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
 from msbench._numerics.student_t import day_weights, misfit
-from msbench.graphs.estimator import laplacian, pair_variances
+from msbench.graphs.estimator import Report, laplacian, pair_variances
 
 _RELAXATION = 1.5
 _MEMORY = 6
@@ -72,7 +72,12 @@ class Solution:
 
 
 def solve(
-    loss: Loss, degrees: Floats, labels: NDArray[np.integer], tol: float, max_iter: int
+    loss: Loss,
+    degrees: Floats,
+    labels: NDArray[np.integer],
+    tol: float,
+    max_iter: int,
+    report: Report,
 ) -> Solution:
     """Fit the graph whose components are `labels`. The degrees should average 1."""
     n_assets = len(degrees)
@@ -108,6 +113,7 @@ def solve(
         wanted = half_slope / -penalty - reflected
         balance(wanted, degrees, 0.0, shifts, max(0.1 * gap / penalty, 1e-14), weights)
         gap = penalty * laplacian_minus(weights, precision, step)
+        report(gap)
         if gap <= check_below or n_iter == max_iter:
             multipliers = penalty * (2 * shifts + reflected.diagonal() - degrees)
             residual = _residual(loss, weights, degrees, multipliers, null, allowed)

@@ -1,6 +1,6 @@
 """The Gaussian and geometric methods that Student-t Laplacian learning is measured against."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -11,10 +11,17 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from scipy.spatial.distance import squareform
 
 from msbench._arrays import Floats
-from msbench._jit import kernel
 from msbench._parameters import Count, NonNegative, Positive
 from msbench.graphs._admm import balance
-from msbench.graphs.estimator import LaplacianEstimator, Returns, laplacian, pair_variances
+from msbench.graphs._newton import Expansion, likelihood, minimise
+from msbench.graphs.estimator import LaplacianEstimator, Report, Returns, laplacian, pair_variances
+
+# Enough for a graph that serves only as a start.
+_ROUGH_TOL = 1e-2
+# Once no slope is this many times the mean cost, assets have stopped changing components.
+_FORMED = 2.0
+# A larger beta, per squared cost, would only shorten the steps that form the components.
+_STIFFEST = 4e4
 
 
 class GLE(LaplacianEstimator):
@@ -40,11 +47,9 @@ class GLE(LaplacianEstimator):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _weights(self, returns: Returns) -> Floats:
+    def _weights(self, returns: Returns, report: Report) -> Floats:
         costs = pair_variances(returns.covariance(self.standardise)) + 2 * self.alpha
-        weights, self.n_iter_, self.converged_ = _descend(
-            _best_tree(costs), lambda _: costs, self.tol, self.max_iter
-        )
+        weights, self.n_iter_, self.converged_ = _likeliest(costs, self.tol, self.max_iter, report)
         return weights
 
 
@@ -71,16 +76,19 @@ class NGL(LaplacianEstimator):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _weights(self, returns: Returns) -> Floats:
+    def _weights(self, returns: Returns, report: Report) -> Floats:
         costs = pair_variances(returns.covariance(self.standardise))
-        start, _, _ = _descend(_best_tree(costs), lambda _: costs, 1e-2, self.max_iter)
-        weights, self.n_iter_, self.converged_ = _descend(
-            start,
-            lambda weights: costs + 2 * np.maximum(0, self.alpha - weights / self.gamma),
-            self.tol,
-            self.max_iter,
+        start, _, _ = _likeliest(costs, _ROUGH_TOL, self.max_iter, report)
+        weights, self.n_iter_, self.converged_ = minimise(
+            partial(self._expand, costs=costs), start, costs, self.tol, self.max_iter, report
         )
         return weights
+
+    def _expand(self, weights: Floats, costs: Floats) -> Expansion:
+        value, slopes, metrics = likelihood(weights, costs)
+        capped = np.minimum(weights, self.alpha * self.gamma)
+        penalty = np.vdot(capped, self.alpha - capped / (2 * self.gamma))
+        return Expansion(value + penalty, slopes + 2 * (self.alpha - capped / self.gamma), metrics)
 
 
 class CLR(LaplacianEstimator):
@@ -107,7 +115,7 @@ class CLR(LaplacianEstimator):
         self.standardise = standardise
         self.max_iter = max_iter
 
-    def _weights(self, returns: Returns) -> Floats:
+    def _weights(self, returns: Returns, report: Report) -> Floats:
         distances = pair_variances(returns.covariance(self.standardise))
         np.fill_diagonal(distances, np.inf)
         beyond = np.sort(distances, axis=1)[:, [min(self.n_neighbours, len(distances) - 2)]]
@@ -161,28 +169,61 @@ class SGL(LaplacianEstimator):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _weights(self, returns: Returns) -> Floats:
+    def _weights(self, returns: Returns, report: Report) -> Floats:
         costs = pair_variances(returns.covariance(self.standardise))
-        weights, _, _ = _descend(_best_tree(costs), lambda _: costs, 1e-2, self.max_iter)
-        pull = costs / (2 * self.beta)
+        weights, _, _ = _likeliest(costs, _ROUGH_TOL, self.max_iter, lambda _: None)
+        if self.n_components > 1:
+            weights = self._pull_apart(weights, costs, report)
+        left = self.max_iter - self.n_iter_
+        weights, n_iter, self.converged_ = minimise(
+            partial(self._expand, costs=costs), weights, costs, self.tol, left, report
+        )
+        self.n_iter_ += n_iter
+        return _cut_weakest(weights, self.n_components)
+
+    def _pull_apart(self, weights: Floats, costs: Floats, report: Report) -> Floats:
+        """Take the published steps until the components have formed.
+
+        They are far shorter than Newton's, which would tear the graph in worse places.
+        """
+        unit = costs.mean()
+        beta = min(self.beta, _STIFFEST * unit**2)
+        pull = costs / (2 * beta)
         np.fill_diagonal(pull, np.inf)
         shifts = np.zeros(len(costs))
-        ahead, streak = weights, 0
-        self.converged_ = False
-        while not self.converged_ and self.n_iter_ < self.max_iter:
+        ahead, streak, residual = weights, 0, np.inf
+        while residual > _FORMED and self.n_iter_ < self.max_iter:
             self.n_iter_ += 1
             values, vectors = np.linalg.eigh(laplacian(ahead))
-            values, vectors = values[self.n_components :], vectors[:, self.n_components :]
-            root = vectors * np.sqrt((values + np.sqrt(values**2 + 4 / self.beta)) / 2)
+            root = vectors[:, self.n_components :] * np.sqrt(self._wanted(values, beta))
             target = root @ root.T
             previous, weights = weights, np.empty_like(weights)
-            precision = 1e-2 * self.tol / self.beta
+            precision = 1e-3 * unit / beta
             balance(-target - pull, target.diagonal().copy(), 2.0, shifts, precision, weights)
-            self.converged_ = bool(2 * self.beta * np.abs(weights - ahead).max() <= self.tol)
+            residual = 2 * beta * np.abs(weights - ahead).max() / unit
+            report(residual)
             # Steps are of size 1 / beta, so they need momentum, which restarts on turning uphill.
             streak = streak + 1 if np.vdot(weights - ahead, weights - previous) > 0 else 0
             ahead = weights + streak / (streak + 3) * (weights - previous)
-        return _cut_weakest(weights, self.n_components)
+        return weights
+
+    def _wanted(self, values: Floats, beta: float) -> Floats:
+        """Return the best l for each eigenvalue but the lowest `n_components`."""
+        upper = values[self.n_components :]
+        return (upper + np.sqrt(upper**2 + 4 / beta)) / 2
+
+    def _expand(self, weights: Floats, costs: Floats) -> Expansion:
+        values, vectors = np.linalg.eigh(laplacian(weights))
+        low, rest = vectors[:, 1 : self.n_components], vectors[:, self.n_components :]
+        excess, wanted = values[1 : self.n_components], self._wanted(values, self.beta)
+        value = np.vdot(costs, weights) / 2 - np.log(wanted).sum()
+        value += (wanted**-2).sum() / (2 * self.beta) + self.beta / 2 * excess @ excess
+        root = rest / np.sqrt(wanted)
+        slopes = costs - pair_variances(root @ root.T - self.beta * (low * excess) @ low.T)
+        # Turning the low eigenvectors towards the rest is concave, and is left out.
+        root = rest / (wanted**2 + 1 / self.beta) ** 0.25
+        metrics = [root @ root.T, np.sqrt(self.beta) * low @ low.T]
+        return Expansion(value, slopes, metrics[: self.n_components])
 
 
 def _cut_weakest(weights: Floats, count: int) -> Floats:
@@ -193,26 +234,13 @@ def _cut_weakest(weights: Floats, count: int) -> Floats:
     return weights * (labels == labels.T)
 
 
-def _best_tree(costs: Floats) -> Floats:
-    """Return the likeliest Laplacian among trees, as a sparse start."""
-    tree = minimum_spanning_tree(costs / costs.max() + 1).toarray() > 0
-    return np.divide(1, costs, out=np.zeros_like(costs), where=tree | tree.T)
-
-
-def _descend(
-    weights: Floats, costs_at: Callable[[Floats], Floats], tol: float, max_iter: int
+def _likeliest(
+    costs: Floats, tol: float, max_iter: int, report: Report
 ) -> tuple[Floats, int, bool]:
-    """Sweep the edges until the KKT conditions hold; return the sweeps and whether they do."""
-    upper = np.triu_indices(len(weights), 1)
-    for n_iter in range(max_iter):
-        costs = costs_at(weights)
-        inverse = np.linalg.inv(laplacian(weights) + np.median(weights.sum(axis=1)) / len(weights))
-        slopes = 1 - pair_variances(inverse)[upper] / costs[upper]
-        residual = np.abs(np.minimum((weights * costs)[upper], slopes)).max()
-        if residual <= tol:
-            return weights, n_iter, True
-        sweep_edges(weights, inverse, costs, 0.05 * min(residual, 1))
-    return weights, max_iter, False
+    """Fit the GLE graph, starting from the likeliest tree, which is sparse."""
+    tree = minimum_spanning_tree(costs / costs.max() + 1).toarray() > 0
+    start = np.divide(1, costs, out=np.zeros_like(costs), where=tree | tree.T)
+    return minimise(partial(likelihood, costs=costs), start, costs, tol, max_iter, report)
 
 
 def _symmetric(rows: Floats) -> Floats:
@@ -223,29 +251,3 @@ def _onto_simplex(rows: Floats) -> Floats:
     """Return the nearest rows that are non-negative and sum to 1."""
     levels = (np.cumsum(-np.sort(-rows, axis=1), axis=1) - 1) / np.arange(1, rows.shape[1] + 1)
     return np.maximum(rows - levels.max(axis=1, keepdims=True), 0)
-
-
-@kernel(reorder=True)
-def sweep_edges(weights: Floats, inverse: Floats, costs: Floats, skip_below: float) -> None:
-    """Give each edge in turn the weight that minimises sum(costs * weights) - logdet(L + J).
-
-    `inverse` is that of L + J, and is kept so by rank-one updates.
-    """
-    n_assets = len(weights)
-    column = np.empty(n_assets)
-    for i in range(n_assets):
-        for j in range(i):
-            resistance = inverse[i, i] + inverse[j, j] - 2 * inverse[i, j]
-            change = max(1 / costs[i, j] - 1 / resistance, -weights[i, j])
-            removes = weights[i, j] > 0 and change == -weights[i, j]
-            if abs(change) * costs[i, j] <= skip_below and not removes:
-                continue
-            weights[i, j] += change
-            weights[j, i] = weights[i, j]
-            for a in range(n_assets):
-                column[a] = inverse[i, a] - inverse[j, a]
-            gain = change / (1 + change * resistance)
-            for a in range(n_assets):
-                scaled = gain * column[a]
-                for b in range(n_assets):
-                    inverse[a, b] -= scaled * column[b]

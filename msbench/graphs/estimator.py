@@ -1,7 +1,8 @@
 """What every graph estimator shares: checked returns in, an `AssetGraph` out."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -16,10 +17,14 @@ from sklearn.exceptions import ConvergenceWarning
 from msbench._arrays import Floats, Indices, Integers
 from msbench._numerics.screen import Names, require_numbers, screen
 from msbench._parameters import Count, Seed, check_parameters, checked
+from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.graphs.graph import AssetGraph
 
 FEWEST_DAYS = 10
+
+# Takes the residual of each iteration, to show progress.
+Report = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,7 @@ class GraphEstimator(BaseEstimator):
 
     _fewest_assets: ClassVar[int] = 2
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None, *, verbose: bool = False) -> Self:
         """Learn the graph of a DataFrame or array of returns, with time down the rows."""
         check_parameters(self)
         returns = prepare(X)
@@ -110,7 +115,8 @@ class GraphEstimator(BaseEstimator):
             )
         self.n_features_in_ = returns.n_columns
         self.converged_, self.n_iter_, self.notes_ = True, 0, list(returns.notes)
-        self.graph_ = self._learn(returns)
+        with _convergence(getattr(self, "tol", None) if verbose else None) as report:
+            self.graph_ = self._learn(returns, report)
         self.labels_ = np.full(returns.n_columns, -1, dtype=np.int64)
         self.labels_[returns.columns] = self.graph_.components()
         if (found := self.labels_.max() + 1) != n_components:
@@ -133,8 +139,28 @@ class GraphEstimator(BaseEstimator):
         """Return the fitted graph as a `networkx.Graph`."""
         return self.graph_.to_networkx()
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _learn(self, returns: Returns, report: Report) -> AssetGraph:
         raise NotImplementedError
+
+
+@contextmanager
+def _convergence(tol: float | None) -> Iterator[Report]:
+    """Show what share of the digits between the first residual and `tol` has been gained."""
+    if tol is None:
+        yield lambda _: None
+        return
+    most, shown = 1e-9, 0
+    with progress("Converging, in percent", 100) as advance:
+
+        def report(residual: float) -> None:
+            nonlocal most, shown
+            left = np.log(np.clip(residual / tol, 1, 1e30))
+            most = max(most, left)
+            gained = max(int(100 * (1 - left / most)) - shown, 0)
+            shown += gained
+            advance(gained)
+
+        yield report
 
 
 class LaplacianEstimator(GraphEstimator):
@@ -145,7 +171,7 @@ class LaplacianEstimator(GraphEstimator):
 
     signed: bool
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _learn(self, returns: Returns, report: Report) -> AssetGraph:
         signs = orientation(returns.scaled(True)) if self.signed else np.ones(len(returns.assets))
         opposed = np.outer(signs, signs)
         turned = replace(
@@ -153,9 +179,9 @@ class LaplacianEstimator(GraphEstimator):
             series=returns.series * signs[:, None],
             correlation=returns.correlation * opposed,
         )
-        return AssetGraph.from_matrix(self._weights(turned) * opposed, returns.assets)
+        return AssetGraph.from_matrix(self._weights(turned, report) * opposed, returns.assets)
 
-    def _weights(self, returns: Returns) -> Floats:
+    def _weights(self, returns: Returns, report: Report) -> Floats:
         raise NotImplementedError
 
 

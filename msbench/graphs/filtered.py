@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 
 from msbench._arrays import Floats, Indices
 from msbench.errors import InputError
-from msbench.graphs.estimator import GraphEstimator, Returns
+from msbench.graphs.estimator import GraphEstimator, Report, Returns
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.tmfg import tmfg_edges
 
@@ -23,7 +23,7 @@ class _LinkageTree(GraphEstimator):
 
     _linkage: ClassVar[str]
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _learn(self, returns: Returns, report: Report) -> AssetGraph:
         distances = np.sqrt(2 * (1 - returns.correlation))
         self.linkage_ = linkage(squareform(distances, checks=False), self._linkage)
         clusters = {asset: [asset] for asset in range(len(distances))}
@@ -61,7 +61,7 @@ class PMFG(GraphEstimator):
     every pair costs a planarity test, so the time grows as the cube of the assets.
     """
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _learn(self, returns: Returns, report: Report) -> AssetGraph:
         import networkx as nx
 
         n_assets = len(returns.assets)
@@ -91,7 +91,7 @@ class TMFG(GraphEstimator):
     def __init__(self, *, squared: bool = True) -> None:
         self.squared = squared
 
-    def _learn(self, returns: Returns) -> AssetGraph:
+    def _learn(self, returns: Returns, report: Report) -> AssetGraph:
         closeness = returns.correlation**2 if self.squared else returns.correlation
         return AssetGraph.from_pairs(tmfg_edges(closeness), returns.correlation, returns.assets)
 

@@ -12,7 +12,7 @@ from msbench._numerics.student_t import fit_tail_index
 from msbench._parameters import Count, Positive
 from msbench.errors import InputError
 from msbench.graphs._admm import Loss, solve
-from msbench.graphs.estimator import LaplacianEstimator, Returns, laplacian
+from msbench.graphs.estimator import LaplacianEstimator, Report, Returns, laplacian
 from msbench.graphs.graph import AssetGraph
 
 # Enough for a graph that serves only to be cut.
@@ -70,7 +70,7 @@ class StudentLaplacian(LaplacianEstimator):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _weights(self, returns: Returns) -> Floats:
+    def _weights(self, returns: Returns, report: Report) -> Floats:
         degrees = self._degrees(returns)
         unit = degrees.mean()
         degrees = degrees / unit
@@ -85,16 +85,16 @@ class StudentLaplacian(LaplacianEstimator):
         if not _feasible(degrees, labels):
             raise InputError("no graph has these degrees: the largest exceeds the sum of the rest.")
         if self.n_components > 1:
-            labels = self._partition(loss, degrees, labels)
-        best = solve(loss, degrees, labels, self.tol, self.max_iter)
+            labels = self._partition(loss, degrees, labels, report)
+        best = solve(loss, degrees, labels, self.tol, self.max_iter, report)
         self.n_iter_ += best.n_iter
         self.objective_ = best.objective - (len(degrees) - self.n_components) * np.log(unit)
         self.residual_ = best.residual
         self.converged_ = best.residual <= self.tol
         return best.weights * unit
 
-    def _partition(self, loss: Loss, degrees: Floats, whole: Integers) -> Integers:
-        connected = solve(loss, degrees, whole, _ROUGH_TOL, self.max_iter)
+    def _partition(self, loss: Loss, degrees: Floats, whole: Integers, report: Report) -> Integers:
+        connected = solve(loss, degrees, whole, _ROUGH_TOL, self.max_iter, report)
         self.n_iter_ += connected.n_iter
         for cut in candidate_partitions(connected.weights, self.n_components):
             if _feasible(degrees, cut):

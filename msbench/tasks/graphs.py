@@ -32,7 +32,6 @@ from msbench.engine.task import (
 )
 from msbench.errors import InputError
 from msbench.graphs.baselines import CLR, GLE, NGL, SGL
-from msbench.graphs.estimator import LaplacianEstimator
 from msbench.graphs.filtered import MST, PMFG, PMFG_MOST_ASSETS, TMFG, AverageMST
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.student import StudentLaplacian
@@ -222,7 +221,7 @@ def _weight_error(graph: AssetGraph, truth: Floats) -> float:
 def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
     # NetworkX is imported on first use, which would otherwise be timed.
     fit = partial(_fit, estimator)
-    version = 3 if issubclass(estimator, LaplacianEstimator) else 2
+    version = {StudentLaplacian: 3, CLR: 3, GLE: 4, NGL: 4, SGL: 4}.get(estimator, 2)
     algorithm = Algorithm(fit, version, summary, estimator, fixed, requires=("networkx",))
     # Version 2 screens stale days and copied assets anew, and simulations have neither.
     return replace(algorithm, simulated_as=1) if version == 2 else algorithm

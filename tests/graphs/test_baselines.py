@@ -4,6 +4,7 @@ from scipy.optimize import minimize
 from sklearn.metrics import adjusted_rand_score
 
 from msbench.graphs import CLR, GLE, NGL, SGL
+from msbench.graphs._newton import curvature_times
 from msbench.graphs.baselines import _onto_simplex
 from msbench.tasks.graphs import laplacian, sectors
 from tests.graphs import laplacian_naive as naive
@@ -75,3 +76,34 @@ def test_the_simplex_projection_matches_a_generic_solver():
         tol=1e-14,
     ).x
     assert np.allclose(_onto_simplex(row[None])[0], expected, atol=1e-6)
+
+
+def test_the_curvature_product_matches_the_whole_hessian():
+    rng = np.random.default_rng(0)
+    metric, (first, second) = np.cov(rng.normal(size=(7, 20))), np.triu_indices(7, 1)
+    incidence = np.eye(7)[first] - np.eye(7)[second]
+    change = rng.normal(size=21) * (rng.random(21) < 0.7)
+    expected = (incidence @ metric @ incidence.T) ** 2 @ change
+    assert np.allclose(curvature_times(metric, first, second, change), expected)
+
+
+def test_sgl_in_components_is_stationary_for_its_objective():
+    w = naive.weights_of(SGL(2, tol=1e-7).fit(X))
+    within = w > 0
+    slopes = COSTS - naive.adjoint(np.linalg.pinv(naive.laplacian(w), rcond=1e-9))
+    assert np.abs(slopes[within]).max() < 1e-2
+
+
+@pytest.mark.parametrize("estimator", [GLE(), NGL(), SGL(), SGL(2)], ids=repr)
+def test_points_of_one_yield_curve_converge(estimator):
+    """Their correlations pass 0.999."""
+    moves = np.random.default_rng(0).normal(size=(300, 10)) * np.r_[1, [0.02] * 9]
+    assert estimator.fit(moves.cumsum(axis=1)).converged_
+
+
+def test_progress_is_shown_only_when_asked(monkeypatch, capfd):
+    monkeypatch.setattr("msbench._progress._SECONDS_BETWEEN_LINES", -1)
+    GLE().fit(X)
+    assert not capfd.readouterr().err
+    GLE().fit(X, verbose=True)
+    assert "100 of 100" in capfd.readouterr().err

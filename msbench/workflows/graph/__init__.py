@@ -115,7 +115,7 @@ def graph(
     notes: list[str] = []
     # A fit that does not converge says so in its notes, which the user gets instead.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model = clone(estimator).fit(returns)
+        model = clone(estimator).fit(returns, verbose=verbose)
         notes += model.notes_
         edges = model.graph_.edges()
         if bootstrap:
