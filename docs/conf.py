@@ -1,16 +1,49 @@
 """Sphinx settings. Build the site with `sphinx-build -W docs site`."""
 
+from docutils import nodes
+from docutils.utils.math.latex2mathml import tex2mathml
+
 import msbench
 
 project = "msbench"
 release = msbench.__version__
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sphinx.ext.napoleon"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3  # GitHub's anchors, so that one link works in both places
 smartquotes = False  # It would turn an option's two hyphens into a dash.
 
+default_role = "literal"  # Docstrings put code in single backticks.
+toc_object_entries_show_parents = "hide"
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"  # Docstrings give the types, with their shapes.
+autodoc_default_options = {"inherited-members": True}
+napoleon_use_ivar = True
+napoleon_use_param = False
+napoleon_use_rtype = False
+
 html_theme = "furo"
 html_title = f"msbench {release}"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 html_show_copyright = False
 html_copy_source = False
+html_math_renderer = "mathml"  # Browsers draw it themselves, where MathJax needs the network.
+
+
+def write_mathml(translator, node):
+    translator.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    raise nodes.SkipNode
+
+
+def skip_foreign(app, what, name, member, skip, options):
+    """Leave out what a class inherits from scikit-learn or Python."""
+    function = getattr(member, "fget", member)
+    is_ours = str(getattr(function, "__module__", "")).startswith("msbench")
+    return None if is_ours else True
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_foreign)
+    app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))

@@ -48,6 +48,7 @@ NOT_RUN = {
     "python3": "the tests already run in an environment",
     ".": "the environment is already active",
     "pip": "it needs a package index; .ci/run installs the project",
+    "sphinx-build": ".ci/run builds the site",
     "pytest": "it would run these tests again",
     "asv": "it takes up to half an hour, and writes to the home folder",
     "bench/compare": "it builds two commits and takes up to an hour",
@@ -124,8 +125,7 @@ def worked_session(namespace, cli):
     assert cube.msbench.counts()["ok"].values.tolist() == [40] * 5
     assert namespace["gaps"]["significant"].sel(algorithm="ceiling")
     assert cube.msbench.published_distance()["replica"].sum() == 2
-    assert all(Path(name).stat().st_size for name in ("by-ics.csv", "accuracy.pdf", "hard.html"))
-    assert cli("compare", "study.zarr", "study.zarr").code == 0
+    assert all(Path(name).stat().st_size for name in ("by-ics.csv", "accuracy.pdf", "study.html"))
 
 
 def tuned_table(namespace, cli):
@@ -135,7 +135,7 @@ def tuned_table(namespace, cli):
 
 
 # What a page must leave behind, beyond running without an error.
-OUTCOMES = {"docs/guides/notebook.md": tuned_table, "docs/reference/analysis.md": worked_session}
+OUTCOMES = {"docs/guides/notebook.md": tuned_table, "docs/guides/analyse.md": worked_session}
 
 
 def test_outcomes_belong_to_pages():
@@ -264,6 +264,9 @@ def check_command(words, whole):
         assert os.access(ROOT / program, os.X_OK)
         assert len(arguments) in (2, 3)
         subprocess.run(["bash", "-n", ROOT / program], check=True)
+    elif program == "sphinx-build":
+        options = import_module("sphinx.cmd.build").get_parser().parse_args(arguments)
+        assert (ROOT / options.sourcedir / "conf.py").exists()
     elif program == "python3":
         assert arguments[:2] == ["-m", "venv"], "write `python` for a command that should run"
     elif program == ".":

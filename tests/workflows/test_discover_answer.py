@@ -104,8 +104,10 @@ def test_json_is_one_documented_object_and_strict_exits_on_warnings(cli, tmp_pat
     assert answer["probabilities"][answer["state"]] == pytest.approx(last["probability"], abs=1e-6)
     assert answer["last_dates"] == dict.fromkeys(prices, answer["date"])
     assert not (out / "report.html").exists()
-    page = (Path(__file__).parents[2] / "docs/reference/discover.md").read_text()
-    rows = re.findall(r"^\| (`.*?) \|", page.split("## Scheduled")[1].split("\n## ")[0], re.M)
+    reference = Path(__file__).parents[2] / "docs/reference"
+    pages = [(reference / name).read_text() for name in ("commands.md", "discover.md")]
+    tables = "".join(page.split("## JSON keys")[1].split("\n## ")[0] for page in pages)
+    rows = re.findall(r"^\| (`.*?) \|", tables, re.M)
     assert set(answer) == set(re.findall(r"\w+", " ".join(rows)))
 
     prices.iloc[200:, 0] /= 2
