@@ -53,32 +53,85 @@ def forward_logs(log_density: Floats, transition: Floats, start: Floats) -> tupl
     return filtered, log_likelihood
 
 
+def forward_backward(
+    density: Floats, transition: Floats, start: Floats
+) -> tuple[Floats, Floats, float]:
+    """Return the smoothed probabilities, each transition's expected number, and the log likelihood.
+
+    Here densities and probabilities are states by days, so that NumPy's loops run along the days.
+    """
+    past, future = density.copy(), density.copy()
+    log_likelihood = _both_ways(past, future, transition, start)
+    return past, _join(past, future, transition), log_likelihood
+
+
 @kernel
-def backward(
-    density: Floats, transition: Floats, filtered: Floats, predictive: Floats
-) -> tuple[Floats, Floats]:
-    """Return the smoothed probabilities, and the expected number of each transition."""
-    n_days, n_states = density.shape
-    smoothed, counts = filtered.copy(), np.zeros((n_states, n_states))
-    future, message = np.ones(n_states), np.empty(n_states)
-    for t in range(n_days - 2, -1, -1):
+def _both_ways(past: Floats, future: Floats, transition: Floats, start: Floats) -> float:
+    """Multiply each day's density by that of the days before it, and by that of those after it.
+
+    Return the log likelihood. A pass waits on its own last day, so two run as fast as one, and
+    they divide only to stay in range.
+    """
+    n_states, n_days = past.shape
+    log_scale = last = 0.0
+    for k in range(n_states):
+        past[k, 0] *= start[k]
+    for step in range(1, n_days):
+        # Unsigned indices spare Numba its check for negative ones.
+        t, before = np.uint64(step), np.uint64(step - 1)
+        u, after = np.uint64(n_days - 1 - step), np.uint64(n_days - step)
+        so_far = to_come = 0.0
         for k in range(n_states):
-            message[k] = future[k] * (density[t + 1, k] / predictive[t + 1])
-        for j in range(n_states):
-            total = 0.0
+            into, out_of = past[0, before] * transition[0, k], future[0, after] * transition[k, 0]
+            for j in range(1, n_states):
+                into += past[j, before] * transition[j, k]
+                out_of += future[j, after] * transition[k, j]
+            into, out_of = into * past[k, t], out_of * future[k, u]
+            past[k, t], future[k, u] = into, out_of
+            so_far += into
+            to_come += out_of
+        if not (1e-30 < so_far < 1e30 and 1e-30 < to_come < 1e30):
+            log_scale += math.log(so_far)
             for k in range(n_states):
-                step = transition[j, k] * message[k]
-                counts[j, k] += filtered[t, j] * step
-                total += step
-            future[j] = total
-            smoothed[t, j] *= total
-    return smoothed, counts
+                past[k, t] /= so_far
+                future[k, u] /= to_come
+    for k in range(n_states):
+        last += past[k, -1]
+    for k in range(n_states):
+        past[k, -1] /= last
+    return log_scale + math.log(last)
+
+
+@kernel(reorder=True)
+def _join(past: Floats, future: Floats, transition: Floats) -> Floats:
+    """Turn `past` into smoothed probabilities, and return each transition's expected number."""
+    n_states, n_moves = len(past), past.shape[1] - 1
+    ahead, totals = np.zeros((n_states, n_moves)), np.zeros(n_moves)
+    for j in range(n_states):
+        for k in range(n_states):
+            chance = transition[j, k]
+            for t in range(n_moves):
+                ahead[j, t] += chance * future[k, t + 1]
+        for t in range(n_moves):
+            totals[t] += past[j, t] * ahead[j, t]
+    counts = np.zeros((n_states, n_states))
+    for j in range(n_states):
+        for t in range(n_moves):
+            past[j, t] /= totals[t]
+        for k in range(n_states):
+            total = 0.0
+            for t in range(n_moves):
+                total += past[j, t] * future[k, t + 1]
+            counts[j, k] = transition[j, k] * total
+        for t in range(n_moves):
+            past[j, t] *= ahead[j, t]
+    return counts
 
 
 def smooth(density: Floats, transition: Floats, start: Floats) -> Floats:
     """Return each day's state probabilities given all the days."""
-    smoothed = backward(density, transition, *forward(density, transition, start))[0]
-    return smoothed / smoothed.sum(axis=1, keepdims=True)
+    smoothed = forward_backward(density.T / density.max(axis=1), transition, start)[0]
+    return np.ascontiguousarray((smoothed / smoothed.sum(axis=0)).T)
 
 
 @kernel

@@ -29,9 +29,13 @@ def principal_components(centred: Floats, count: int) -> Floats:
 
 
 def orthonormaliser(columns: Floats) -> Floats:
-    """Return the matrix that makes `columns` orthonormal from the right; far quicker than QR."""
-    lengths, turn = np.linalg.eigh(columns.T @ columns)
-    return turn / np.sqrt(np.maximum(lengths, max(1e-13 * lengths[-1], 1e-300)))
+    """Return the matrix that makes `columns` orthonormal from the right; far quicker than QR.
+
+    Matrices may be stacked.
+    """
+    lengths, turn = np.linalg.eigh(columns.mT @ columns)
+    least = np.maximum(1e-13 * lengths[..., -1:], 1e-300)
+    return turn / np.sqrt(np.maximum(lengths, least))[..., None, :]
 
 
 def leading_axes(rows: Floats, guess: Floats, n_iter: int) -> tuple[Floats, Floats]:

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy import integrate, optimize, stats
 
-from msbench._numerics.chains import backward, forward
+from msbench._numerics.chains import forward, forward_backward
 from msbench._numerics.student_t import squared_distances
 from msbench.data import markets
+from msbench.data.market_model import MarkovChain
 from msbench.risk.volatility import GJR
 from msbench.states.clustering import FactorGarch
 from msbench.states.market_hmm import _kernels as kernels
@@ -36,12 +37,23 @@ def test_forward_backward_matches_a_sum_over_all_paths(n_states):
     total = marginals[0].sum()
 
     filtered, predictive = forward(density, transition, start)
-    smoothed, counts = backward(density, transition, filtered, predictive)
-    np.testing.assert_allclose(smoothed, marginals / total)
+    smoothed, counts, log_likelihood = forward_backward(density.T, transition, start)
+    np.testing.assert_allclose(smoothed.T, marginals / total)
     np.testing.assert_allclose(counts, moves / total)
     np.testing.assert_allclose(filtered[-1], marginals[-1] / total)
-    expected = np.log(total), np.log(density @ start).sum()
-    assert kernels.log_likelihoods(density, predictive, start) == pytest.approx(expected)
+    assert [log_likelihood, np.log(predictive).sum()] == pytest.approx([np.log(total)] * 2)
+
+
+@pytest.mark.parametrize("scale", [1e-40, 1.0, 1e40])
+def test_forward_backward_stays_in_range_over_a_long_history(scale):
+    rng = np.random.default_rng(0)
+    logs = -200 * rng.random((3000, 3)) ** 4 + np.log(scale)
+    chain = MarkovChain.sticky(3, 1 - 1e-6)
+    smoothed, counts, total = forward_backward(np.exp(logs.T), chain.transition, chain.start)
+    np.testing.assert_allclose(smoothed.T, chain.posterior(logs), atol=1e-8)
+    np.testing.assert_allclose(counts.sum(axis=1), smoothed[:, :-1].sum(axis=1))
+    predictive = forward(np.exp(logs), chain.transition, chain.start)[1]
+    assert total == pytest.approx(np.log(predictive).sum())
 
 
 def test_densities_match_scipy():
@@ -56,21 +68,19 @@ def test_densities_match_scipy():
 
     squared = squared_distances(days, means, diagonal, axes, gains)
     log_dets = np.linalg.slogdet(shapes)[1]
-    relative, logs, level = kernels.densities(squared, log_dets, 5, 4.0)
-    np.testing.assert_allclose(np.log(relative), expected - expected.max(axis=1, keepdims=True))
+    *_, gaps, relative, level = kernels.densities(squared.T, log_dets, 5, 4.0)
+    np.testing.assert_allclose(gaps.T, expected - expected.max(axis=1, keepdims=True))
+    np.testing.assert_allclose(relative, np.exp(gaps))
     assert level == pytest.approx(expected.max(axis=1).sum())
-    shares = rng.dirichlet([1, 1], 9)
-    average = kernels.expected_log_density(logs, log_dets, shares, 5, 4.0)
-    assert average == pytest.approx(np.sum(shares * expected))
 
 
 def test_newton_steps_find_the_likeliest_degrees_of_freedom():
-    values = np.random.default_rng(0).standard_t(4, (2000, 1))
+    values = np.random.default_rng(0).standard_t(4, (1, 2000))
     best = optimize.minimize_scalar(lambda dof: -stats.t(dof).logpdf(values).sum(), bounds=(2, 50))
     dof = 500.0
     for _ in range(15):
-        _, logs, _ = kernels.densities(values**2, np.zeros(1), 1, dof)
-        weights, change = kernels.weigh_days(values**2, logs, np.ones_like(values), 1, dof)
+        ratios, logs, *_ = kernels.densities(values**2, np.zeros(1), 1, dof)
+        weights, change = kernels.weigh_days(ratios, logs, np.ones_like(values), 1, dof)
         dof *= np.exp(change)
     assert dof == pytest.approx(best.x, rel=1e-3)
     np.testing.assert_allclose(weights, (dof + 1) / (dof + values**2), rtol=1e-6)
@@ -140,11 +150,11 @@ def test_the_final_densities_are_those_that_were_fitted(build):
     returns = market.returns + 0.3 * market.returns.std(axis=0) * market.path[:, None]
     panel = Panel.of((returns - returns.mean(axis=0)) / returns.std(axis=0), rng).steadied(rng)
     family = build(panel, rng)
-    start = panel.start(np.eye(2)[market.path])
+    start = panel.start(np.eye(2)[market.path].T)
     step = _Space(panel, start).step if isinstance(family, Means) else family._step
     fit = advance(step, advance(step, start))
     last = advance(step, fit)
-    fitted = kernels.densities(*step(fit)[:3], last.dof)[0]
+    fitted = kernels.densities(*step(fit)[:3], last.dof).relative.T
     emission = family.emission(last)
     final = emission.density(emission.volatility.steadied(panel.standardised)[0])
     assert np.abs(np.log(final / fitted)).mean() < 0.1 * np.abs(np.log(fitted)).mean()

@@ -13,6 +13,7 @@ from msbench.states.market_hmm._em import (
     Distances,
     Fit,
     bands,
+    certain,
     climb,
     clusters,
     race,
@@ -41,7 +42,9 @@ class GroupCorrelation:
         self.groups = self.volatility.steadied(panel.standardised)[0] @ portfolios.T
         self.pooled = self.groups.T @ self.groups / len(self.groups)
         self.pooled += 1e-6 * np.trace(self.pooled) * np.eye(len(self.pooled))
-        self.one = climb(self._step, Fit.start(np.ones((len(self.groups), 1))), max_iter)
+        by_group = self.groups.T.copy()
+        self.products = (by_group[:, None] * by_group).reshape(self.pooled.size, -1)
+        self.one = climb(self._step, Fit.start(np.ones((1, len(self.groups)))), max_iter)
 
         signs = np.tanh(self.groups / np.sqrt(np.diag(self.pooled)))
         rows, columns = np.triu_indices(len(self.pooled), 1)
@@ -59,15 +62,12 @@ class GroupCorrelation:
         for shape in self.shapes.T[:2]:
             yield bands(shape, even)
         first = self.shapes[:, 0]
-        yield np.eye(n_states)[np.searchsorted(first.min() + even * np.ptp(first), first)]
+        yield certain(np.searchsorted(first.min() + even * np.ptp(first), first), n_states)
         if fewer is not None:
-            labels = fewer.probabilities.argmax(axis=1)
-            for state in np.unique(labels):
-                centred = self.shapes - self.shapes[labels == state].mean(axis=0)
-                own = centred[labels == state]
-                yield split(
-                    fewer.probabilities, state, centred @ np.linalg.eigh(own.T @ own)[1][:, -1] > 0
-                )
+            for state in np.unique(fewer.labels):
+                centred = self.shapes - self.shapes[fewer.labels == state].mean(axis=0)
+                own = centred[fewer.labels == state]
+                yield split(fewer, state, centred @ np.linalg.eigh(own.T @ own)[1][:, -1] > 0)
 
     def gain(self, fit: Fit) -> float:
         """Return the log Bayes factor, by Schwarz's approximation."""
@@ -83,30 +83,26 @@ class GroupCorrelation:
         return bool(np.any((scores.max(axis=0) > 3) & (scores.min(axis=0) < -3)))
 
     def _step(self, fit: Fit) -> Distances:
-        groups, size = self.groups, len(self.pooled)
-        scatters = np.array([groups.T * weights @ groups for weights in fit.weights.T])
+        size = len(self.pooled)
+        scatters = (fit.weights @ self.products.T).reshape(-1, size, size)
         prior = size * PRIOR_DAYS
         scatters = (scatters + prior * self.pooled) / (fit.totals + prior)[:, None, None]
         variances = np.einsum("kii->ki", scatters)
         rescale = np.sqrt(fit.shares @ variances / variances)
         scatters = scatters * rescale[:, :, None] * rescale[:, None]
-        squared = np.column_stack([squared_norms(groups @ root.T) for root in _whiteners(scatters)])
+        squared = np.linalg.inv(scatters).reshape(fit.n_states, -1) @ self.products
         return Distances(squared, np.linalg.slogdet(scatters)[1], size, scatters)
 
     def emission(self, fit: Fit) -> Emission:
-        axes = _whiteners(fit.parameters) @ self.volatility.portfolios
+        axes = np.linalg.inv(np.linalg.cholesky(fit.parameters)) @ self.volatility.portfolios
         n_states, size, n_assets = axes.shape
         none, gains = np.zeros((n_states, n_assets)), np.ones((n_states, size))
         log_dets = np.linalg.slogdet(fit.parameters)[1]
         return Emission(none, none, axes, gains, log_dets, size, fit.dof, self.volatility)
 
 
-def _whiteners(scatters: Floats) -> Floats:
-    return np.linalg.inv(np.linalg.cholesky(scatters))
-
-
-class _State(NamedTuple):
-    """A state's axes, the days' scores on them, and the variances that new days would have."""
+class _States(NamedTuple):
+    """Each state's axes as rows, the days' scores on them, and the variances along them."""
 
     axes: Floats
     scores: Floats
@@ -114,7 +110,7 @@ class _State(NamedTuple):
 
 
 class _Parameters(NamedTuple):
-    states: list[_State]
+    states: _States  # with the variances that new days would have
     noise: float
     optimism: float  # of the left-out likelihood, over the marginal one
 
@@ -132,7 +128,7 @@ class OwnFactors:
     ) -> None:
         self.panel, self.max_iter, self.rng, factors = panel, max_iter, rng, panel.factors
         self.n_shared = n_shared = int(factors.has_market) if n_shared is None else n_shared
-        self.basis, self.scores = factors.axes[:, n_shared:], panel.scores[:, n_shared:]
+        self.basis, self.scores = factors.axes[:, n_shared:].T, panel.scores[:, n_shared:].T.copy()
         shared = panel.scores[:, :n_shared] ** 2 / factors.variances[:n_shared]
         self.days = panel.days
         if n_shared:
@@ -140,10 +136,10 @@ class OwnFactors:
         self.norms, self.dims = squared_norms(self.days), self.days.shape[1]
         # The squared length of each day, with the shared factors whitened.
         self.lengths = self.norms + shared.sum(axis=1)
-        room = min((self.days.shape[1] - n_shared) // 2, self.basis.shape[1])
+        room = min((self.days.shape[1] - n_shared) // 2, len(self.basis))
         self.n_axes = min(max(factors.rank - n_shared + 2, 6), MOST_FACTORS, room)
         self.shapes = self._slow_shapes()
-        self.one = climb(self._step, panel.start(np.ones((len(self.days), 1))), max_iter)
+        self.one = climb(self._step, panel.start(np.ones((1, len(self.days)))), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
         starts = map(self.panel.start, self._guesses(n_states, fewer))
@@ -157,14 +153,15 @@ class OwnFactors:
     def _slow_shapes(self) -> Floats:
         """Return coordinates along which the shape of the covariance changes slowly."""
         n_days = len(self.days)
-        directions = self.scores / np.sqrt(squared_norms(self.scores) + 1e-300)[:, None]
-        size = directions.shape[1]
-        blocks = np.pad(directions, ((0, -n_days % _BLOCK), (0, 0))).reshape(-1, _BLOCK, size)
-        rows, columns = np.triu_indices(size)
-        products = (blocks.transpose(0, 2, 1) @ blocks)[:, rows, columns]
-        products[:, rows == columns] /= np.sqrt(2)
+        directions = self.scores / np.sqrt(squared_norms(self.scores.T) + 1e-300)
+        blocks = np.pad(directions, ((0, 0), (0, -n_days % _BLOCK)))
+        blocks = blocks.reshape(len(blocks), -1, _BLOCK).mT.copy()
+        by_row = [np.einsum("jdb,db->jb", blocks[i:], row) for i, row in enumerate(blocks)]
+        for row in by_row:
+            row[0] /= np.sqrt(2)  # A square stands once in the matrix, and a product twice.
+        products = np.vstack(by_row).T
         products = smooth(products - products.mean(axis=0), 4)
-        guess = self.rng.standard_normal((len(rows), min(10, len(rows), len(products))))
+        guess = self.rng.standard_normal((products.shape[1], min(10, *products.shape)))
         axes, _ = leading_axes(products, guess, n_iter=4)
         return np.repeat(products @ axes, _BLOCK, axis=0)[:n_days]
 
@@ -172,77 +169,69 @@ class OwnFactors:
         yield clusters(self.shapes[:, : n_states - 1], n_states, self.rng)
         yield clusters(self.shapes[:, : n_states + 1], n_states, self.rng)
         if fewer is not None and self.gain(fewer) > 0:
-            yield from splits(self.shapes[:, :n_states], fewer.probabilities, self.rng)
+            yield from splits(self.shapes[:, :n_states], fewer, self.rng)
 
     def _step(self, fit: Fit) -> Distances:
-        weights = fit.weights / (fit.totals + 1)
+        weights = (fit.weights / (fit.totals + 1)[:, None])[:, None]
         if fit.parameters is None:
             noise = 1.0
-            states = self._turn([self._first_state(column) for column in weights.T], weights, noise)
+            first = _principal(self.basis, self.scores, weights, self.n_axes)
+            states = self._turn(first, weights, noise)
         else:
             states, noise = fit.parameters.states, fit.parameters.noise
         states = self._turn(states, weights, noise)
 
         # Assets per day, in each state: it sets how far chance spreads the eigenvalues.
-        squares = np.einsum("tk,tk->k", fit.probabilities, fit.probabilities)
-        ratios = self.dims * (squares + 1) / (fit.sizes + 1) ** 2
-        rest, optimism = np.empty_like(weights), 0.0
-        for k, (state, ratio) in enumerate(zip(states, ratios, strict=True)):
-            strengths = spike_strengths(state.variances / noise, ratio)
-            variances = strengths * (1 + strengths) / (strengths + ratio)
-            # Each day pulled the axes towards itself; this is its score had it been left out.
-            pull = np.outer(weights[:, k] * self.norms / noise, 1 / (strengths + ratio))
-            left_out = state.scores * np.maximum(1 - pull, 0)
-            explained = left_out**2 @ (1 - 1 / variances)
-            rest[:, k] = self.lengths - explained
-            size = fit.sizes[k] + 1
-            gain = weights[:, k] @ explained / noise - np.log(variances).sum()
-            evidence = spike_evidence(state.variances / noise, self.dims / size)
-            optimism += size / 2 * (gain - evidence)
-            states[k] = state._replace(variances=variances)
+        sizes, eigenvalues = fit.sizes + 1, states.variances / noise
+        ratios = (self.dims * (squared_norms(fit.probabilities) + 1) / sizes**2)[:, None]
+        strengths = spike_strengths(eigenvalues, ratios)
+        variances = strengths * (1 + strengths) / (strengths + ratios)
+        # Each day pulled the axes towards itself; this is its score had it been left out.
+        left_out = weights * self.norms * (-1 / noise / (strengths + ratios))[:, :, None]
+        left_out += 1
+        left_out.clip(0.0, 1.0, out=left_out)
+        left_out *= states.scores
+        explained = ((1 - 1 / variances)[:, None] @ np.square(left_out, out=left_out))[:, 0]
+        gains = np.vecdot(weights[:, 0], explained) / noise - np.log(variances).sum(axis=1)
+        optimism = sizes @ (gains - spike_evidence(eigenvalues, self.dims / sizes[:, None])) / 2
 
+        rest = self.lengths - explained
         noise = fit.pooled_variance(rest, self.dims)
-        parameters = _Parameters(states, noise, optimism)
+        parameters = _Parameters(states._replace(variances=variances), noise, optimism)
         return Distances(rest / noise, self._log_dets(parameters), self.dims, parameters)
 
     def _log_dets(self, parameters: _Parameters) -> Floats:
-        factors = np.array([np.log(state.variances).sum() for state in parameters.states])
+        factors = np.log(parameters.states.variances).sum(axis=1)
         return factors + self.dims * np.log(parameters.noise)
 
-    def _first_state(self, weights: Floats) -> _State:
-        variances, turn = np.linalg.eigh(self.scores.T * weights @ self.scores)
-        turn = turn[:, -self.n_axes :]
-        return _State(self.basis @ turn, self.scores @ turn, variances[-self.n_axes :])
-
-    def _turn(self, states: list[_State], weights: Floats, noise: float) -> list[_State]:
+    def _turn(self, states: _States, weights: Floats, noise: float) -> _States:
         """Turn each state's axes by one power iteration; the variances are those of its days."""
-        weighted = np.hstack([state.scores * weights[:, [k]] for k, state in enumerate(states)])
-        images = np.hsplit((weighted.T @ self.days).T, len(states))
+        n_days, n_assets = self.days.shape
+        images = (states.scores * weights).reshape(-1, n_days) @ self.days
         # Taking away part of the noise speeds up the iteration.
-        images = [
-            image - noise / 2 * state.axes for image, state in zip(images, states, strict=True)
-        ]
-        bases = [image @ orthonormaliser(image) for image in images]
-        scores = np.hsplit(self.days @ np.hstack(bases), len(states))
-        turned = []
-        for basis, score, column in zip(bases, scores, weights.T, strict=True):
-            variances, turn = np.linalg.eigh(score.T * column @ score)
-            turned.append(_State(basis @ turn, score @ turn, variances))
-        return turned
+        images = images.reshape(states.axes.shape) - noise / 2 * states.axes
+        bases = orthonormaliser(images.mT).mT @ images
+        scores = (bases.reshape(-1, n_assets) @ self.days.T).reshape(states.scores.shape)
+        return _principal(bases, scores, weights, self.n_axes)
 
     def emission(self, fit: Fit) -> Emission:
         states, noise, _ = fit.parameters
         factors, n_assets = self.panel.factors, self.days.shape[1]
-        shared_axes = factors.axes[:, : self.n_shared]
-        axes = np.array([np.hstack([shared_axes, state.axes]).T for state in states])
+        shared_axes = np.tile(factors.axes[:, : self.n_shared].T, (fit.n_states, 1, 1))
         shared = np.tile(factors.variances[: self.n_shared], (fit.n_states, 1))
-        variances = np.hstack([shared, [state.variances for state in states]])
         return self.panel.emission(
             fit,
             means=np.zeros((fit.n_states, n_assets)),
             diagonal=np.full((fit.n_states, 1), 1 / noise),
-            axes=axes,
-            gains=(1 / variances - 1) / noise,
+            axes=np.hstack([shared_axes, states.axes]),
+            gains=(1 / np.hstack([shared, states.variances]) - 1) / noise,
             log_dets=self._log_dets(fit.parameters),
             dims=n_assets,
         )
+
+
+def _principal(bases: Floats, scores: Floats, weights: Floats, count: int) -> _States:
+    """Return each state's leading axes among the rows of `bases`, on which days have `scores`."""
+    variances, turn = np.linalg.eigh(scores * weights @ scores.mT)
+    turn = turn.mT[:, -count:].copy()
+    return _States(turn @ bases, turn @ scores, variances[:, -count:])

@@ -28,27 +28,27 @@ class Lead(NamedTuple):
 
 def lead_over_drift(fit: Fit) -> Lead:
     """Test the contrast in which the states differ most."""
-    votes = fit.density / fit.density.sum(axis=1, keepdims=True)
-    votes -= votes.mean(axis=0)
-    contrast = np.linalg.eigh(votes.T @ votes)[1][:, -1]
-    return _lead(votes @ contrast, _expected(fit.density, fit.transition, fit.shares)[:, 1:])
+    votes = fit.density / fit.density.sum(axis=0)
+    votes -= votes.mean(axis=1, keepdims=True)
+    contrast = np.linalg.eigh(votes @ votes.T)[1][:, -1]
+    return _lead(contrast @ votes, _expected(fit.density, fit.transition, fit.shares)[:, 1:])
 
 
 def leads_of_pairs(fit: Fit) -> list[Lead]:
     """Test each pair of states on the days that are in one of the two."""
-    labels, transition, leads = fit.probabilities.argmax(axis=1), fit.transition, []
+    transition, leads = fit.transition, []
     for pair in map(list, combinations(range(fit.n_states), 2)):
-        density = np.ascontiguousarray(fit.density[np.isin(labels, pair)][:, pair])
+        density = fit.density[pair].compress(np.isin(fit.labels, pair), axis=1)
         stay, shares = transition[pair, pair], fit.shares[pair] / fit.shares[pair].sum()
         moves = np.diag(stay) + np.outer(1 - stay, shares)
-        votes = density[:, 1] / density.sum(axis=1)
+        votes = density[1] / density.sum(axis=0)
         leads.append(_lead(votes, _expected(density, moves, shares)[:, 1:]))
     return leads
 
 
 def _expected(density: Floats, transition: Floats, start: Floats) -> Floats:
-    """Return each day's state probabilities, as forecast the day before."""
-    return np.vstack([start, forward(density, transition, start)[0] @ transition])[:-1]
+    """Return each day's state probabilities, days by states, as forecast the day before."""
+    return np.vstack([start, forward(density.T.copy(), transition, start)[0] @ transition])[:-1]
 
 
 def _lead(votes: Floats, expected: Floats) -> Lead:

@@ -1,4 +1,7 @@
-"""Expectation-maximisation over the hidden chain, whatever the states differ in, and its starts."""
+"""Expectation-maximisation over the hidden chain, whatever the states differ in, and its starts.
+
+Arrays are states by days, since NumPy is several times slower along a short last axis.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -9,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from msbench._arrays import Floats, Mask
-from msbench._numerics.chains import backward, forward
+from msbench._arrays import Floats, Indices, Mask
+from msbench._numerics.chains import forward_backward
 from msbench._numerics.kmeans import descend, spread_centres
 from msbench._numerics.student_t import HEAVIEST
 from msbench.states.clustering import FITTING_DOF
@@ -56,7 +59,7 @@ class Fit:
     @classmethod
     def start(cls, probabilities: Floats, like: "Fit | None" = None) -> "Fit":
         """Start from a guess at the path, with the tails of a one-state fit if there is one."""
-        counts = probabilities[:-1].T @ probabilities[1:]
+        counts = probabilities[:, :-1] @ probabilities[:, 1:].T
         if like is None:
             return cls(probabilities, probabilities, counts, FITTING_DOF)
         return cls(probabilities, probabilities * like.weights, counts, like.dof)
@@ -69,19 +72,27 @@ class Fit:
     def n_states(self) -> int:
         return len(self.counts)
 
+    @property
+    def n_days(self) -> int:
+        return self.probabilities.shape[1]
+
+    @cached_property
+    def labels(self) -> Indices:
+        return self.probabilities.argmax(axis=0)
+
     @cached_property
     def sizes(self) -> Floats:
         """The expected number of days in each state."""
-        return self.counts.sum(axis=0) + self.probabilities[0]
+        return self.counts.sum(axis=0) + self.probabilities[:, 0]
 
     @cached_property
     def totals(self) -> Floats:
         """Each state's sum of `weights`; never zero."""
-        return np.einsum("tk->k", self.weights) + 1e-9
+        return self.weights.sum(axis=1) + 1e-9
 
     @property
     def shares(self) -> Floats:
-        return (self.sizes + 1) / (len(self.probabilities) + self.n_states)
+        return (self.sizes + 1) / (self.n_days + self.n_states)
 
     @property
     def transition(self) -> Floats:
@@ -93,15 +104,15 @@ class Fit:
         return self.log_likelihood - self.shuffled
 
     def variances(self, squared: Floats, dims: int) -> Floats:
-        """Return each state's variance per dimension, from days-by-states squared distances."""
-        sums = np.einsum("tk,tk->k", self.weights, squared) / dims
+        """Return each state's variance per dimension, from squared distances."""
+        sums = np.vecdot(self.weights, squared) / dims
         own = np.log(np.maximum(sums, 1e-12 * sums.sum() + 1e-100) / self.totals)
         pooled = self.sizes @ own / self.sizes.sum()
         return np.exp((self.sizes * own + PRIOR_DAYS * pooled) / (self.sizes + PRIOR_DAYS))
 
     def pooled_variance(self, squared: Floats, dims: int) -> float:
         """Return one variance per dimension for all states."""
-        return float(np.sum(self.weights * squared) / dims / self.totals.sum()) + 1e-100
+        return float(np.vdot(self.weights, squared) / dims / self.totals.sum()) + 1e-100
 
 
 Step = Callable[[Fit], Distances]
@@ -112,19 +123,17 @@ def advance(step: Step, fit: Fit) -> Fit:
     squared, log_dets, dims, parameters = step(fit)
     transition, cost = kernels.estimate_transition(fit.counts, SPELL, LASTING)
     shares = fit.shares
-    density, logs, level = kernels.densities(squared, log_dets, dims, fit.dof)
-    filtered, predictive = forward(density, transition, shares)
-    smoothed, counts = backward(density, transition, filtered, predictive)
-    chain, shuffled = kernels.log_likelihoods(density, predictive, shares)
-    weights, change = kernels.weigh_days(squared, logs, smoothed, dims, fit.dof)
+    ratios, logs, gaps, density, level = kernels.densities(squared, log_dets, dims, fit.dof)
+    smoothed, counts, chain = forward_backward(density, transition, shares)
+    weights, change = kernels.weigh_days(ratios, logs, smoothed, dims, fit.dof)
     dof = min(max(fit.dof * exp(change), HEAVIEST), _NORMAL_DOF)
+    shuffled = level + np.log(shares @ density).sum()
+    path_cost = np.vdot(smoothed, gaps) - chain + cost
+    bound = level + np.vdot(fit.probabilities, gaps) - fit.path_cost
     total = level + chain - cost
-    path_cost = kernels.expected_log_density(logs, log_dets, smoothed, dims, fit.dof) - total
-    before = kernels.expected_log_density(logs, log_dets, fit.probabilities, dims, fit.dof)
     return Fit(
-        smoothed, weights, counts, dof, total, level + shuffled,
-        path_cost, before - fit.path_cost, parameters, density,
-    )  # fmt: skip
+        smoothed, weights, counts, dof, total, shuffled, path_cost, bound, parameters, density
+    )
 
 
 def _halfway(old: Fit, new: Fit) -> Fit:
@@ -138,7 +147,7 @@ def climb(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit
     Where each day is `left_out` of its own state's estimate, full steps can swap the states back
     and forth for ever, and the likelihood may dip; so take half steps, and wait longer.
     """
-    tolerance = TOLERANCE * max(len(fit.probabilities), 1000) * (4 if left_out else 1)
+    tolerance = TOLERANCE * max(fit.n_days, 1000) * (4 if left_out else 1)
     best, idle = -np.inf, 0
     for n_iter in range(1, max_iter + 1):
         new = advance(step, fit)
@@ -161,17 +170,15 @@ def one_student(squared: Floats, dims: int) -> Fit:
     """Fit the scale and the tails of one Student-t to the days' squared distances."""
 
     def step(fit: Fit) -> Distances:
-        variance = fit.pooled_variance(squared[:, None], dims)
-        return Distances(
-            squared[:, None] / variance, np.full(1, dims * np.log(variance)), dims, None
-        )
+        variance = fit.pooled_variance(squared, dims)
+        return Distances(squared[None] / variance, np.log([variance]) * dims, dims, None)
 
-    return climb(step, Fit.start(np.ones((len(squared), 1))), max_iter=20)
+    return climb(step, Fit.start(np.ones((1, len(squared)))), max_iter=20)
 
 
 def smooth(values: Floats, width: int) -> Floats:
     """Average down the rows with a triangular window that reaches `width` days either side."""
-    once = uniform_filter1d(values, width, axis=0)
+    once = uniform_filter1d(values, width, axis=0, output=np.empty_like(values))
     return uniform_filter1d(once, width, axis=0, output=once)
 
 
@@ -182,26 +189,30 @@ def clusters(points: Floats, n_states: int, rng: np.random.Generator, tries: int
         descend(points, spread_centres(points, int(draws[0] * len(points)), draws[1:]), 0.0, 6)
         for draws in rng.random((tries, n_states))
     ]
-    return np.eye(n_states)[min(results, key=lambda result: result.objective).path]
+    return certain(min(results, key=lambda result: result.objective).path, n_states)
+
+
+def certain(labels: Indices, n_states: int) -> Floats:
+    """Return the probabilities that leave no doubt of these labels."""
+    return (labels == np.arange(n_states)[:, None]).astype(np.float64)
 
 
 def bands(level: Floats, shares: Floats) -> Floats:
     """Cut the days into states at these quantiles of `level`."""
-    return np.eye(len(shares) + 1)[np.searchsorted(np.quantile(level, shares), level)]
+    return certain((level > np.quantile(level, shares)[:, None]).sum(axis=0), len(shares) + 1)
 
 
-def split(probabilities: Floats, state: int, leaving: Mask) -> Floats:
+def split(fit: Fit, state: int, leaving: Mask) -> Floats:
     """Move the days of `state` that are `leaving` to a new state."""
-    grown = np.column_stack([probabilities, probabilities[:, state] * leaving])
-    grown[leaving, state] = 0
+    grown = np.vstack([fit.probabilities, fit.probabilities[state] * leaving])
+    grown[state] -= grown[-1]
     return grown
 
 
-def splits(points: Floats, probabilities: Floats, rng: np.random.Generator) -> Iterator[Floats]:
+def splits(points: Floats, fit: Fit, rng: np.random.Generator) -> Iterator[Floats]:
     """Yield each way to gain a state by clustering one state's days in two."""
-    labels = probabilities.argmax(axis=1)
-    for state in np.flatnonzero(np.bincount(labels) >= 6).tolist():
-        members = labels == state
+    for state in np.flatnonzero(np.bincount(fit.labels) >= 6).tolist():
+        members = fit.labels == state
         leaving = np.zeros(len(points), dtype=bool)
-        leaving[members] = clusters(points[members], 2, rng, tries=2)[:, 1] > 0
-        yield split(probabilities, state, leaving)
+        leaving[members] = clusters(points[members], 2, rng, tries=2)[1] > 0
+        yield split(fit, state, leaving)

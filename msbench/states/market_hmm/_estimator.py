@@ -241,4 +241,4 @@ def _calmest_first(states: States, prepared: Prepared) -> Filter:
     unordered = Filter.of(
         prepared.mean, prepared.scale, fit.shares, fit.transition, family.emission(fit)
     )
-    return unordered.reordered(prepared.order(fit.probabilities.argmax(axis=1), fit.n_states))
+    return unordered.reordered(prepared.order(fit.labels, fit.n_states))

@@ -44,7 +44,7 @@ class Emission:
     def density(self, steadied: Floats) -> Floats:
         """Return each day's density in each state, over its largest."""
         squared = squared_distances(steadied, self.means, self.diagonal, self.axes, self.gains)
-        return densities(squared, self.log_dets, self.dims, self.dof)[0]
+        return densities(squared.T, self.log_dets, self.dims, self.dof).relative.T.copy()
 
     def take(self, states: Indices) -> Self:
         by_state = ("means", "diagonal", "axes", "gains", "log_dets")

@@ -1,6 +1,7 @@
 """Loops over a hidden chain whose days are Student-t."""
 
 from math import exp, lgamma, log, log1p
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,70 +10,51 @@ from msbench._jit import kernel
 from msbench._numerics.student_t import log_constant
 
 
-@kernel
-def densities(
-    distances: Floats, log_dets: Floats, dims: int, dof: float
-) -> tuple[Floats, Floats, float]:
-    """Return densities over each day's largest, log(1 + distance / dof), and the log divisor."""
-    n_days, n_states = distances.shape
-    relative, logs = np.empty((n_days, n_states)), np.empty((n_days, n_states))
-    total = n_days * log_constant(dof, dims)
-    for t in range(n_days):
-        largest = -np.inf
-        for k in range(n_states):
-            logs[t, k] = log(1 + max(distances[t, k], 0.0) / dof)
-            relative[t, k] = -((dof + dims) * logs[t, k] + log_dets[k]) / 2
-            largest = max(largest, relative[t, k])
-        for k in range(n_states):
-            gap = relative[t, k] - largest
-            relative[t, k] = exp(max(gap, -200.0)) if gap < 0 else 1.0
-        total += largest
-    return relative, logs, total
+class Densities(NamedTuple):
+    """States by days: 1 + distance / dof and its log, then densities over each day's largest.
+
+    `gaps` are the logs of `relative`, but with no floor. `level` sums the logs of those largest.
+    """
+
+    ratios: Floats
+    logs: Floats
+    gaps: Floats
+    relative: Floats
+    level: float
 
 
-@kernel
-def log_likelihoods(density: Floats, predictive: Floats, shares: Floats) -> tuple[float, float]:
-    """Return the log-likelihoods of the chain, and of days drawn independently by `shares`."""
-    chain, shuffled = 0.0, 0.0
-    chain_product, shuffled_product = 1.0, 1.0
-    for t in range(len(density)):
-        mixture = 0.0
-        for k in range(len(shares)):
-            mixture += shares[k] * density[t, k]
-        chain_product *= predictive[t]
-        shuffled_product *= mixture
-        if min(chain_product, shuffled_product) < 1e-200:
-            chain, shuffled = chain + log(chain_product), shuffled + log(shuffled_product)
-            chain_product, shuffled_product = 1.0, 1.0
-    return chain + log(chain_product), shuffled + log(shuffled_product)
+def densities(distances: Floats, log_dets: Floats, dims: int, dof: float) -> Densities:
+    """NumPy's logarithms and exponentials are vectorised, where Numba's are not."""
+    ratios = np.multiply(distances, 1 / dof, order="C")
+    ratios += 1
+    logs = np.log(ratios.clip(1.0, np.inf, out=ratios))
+    gaps = logs * (-(dof + dims) / 2)
+    gaps -= log_dets[:, None] / 2
+    largest = gaps.max(axis=0)
+    gaps -= largest
+    level = largest.sum() + len(largest) * log_constant(dof, dims)
+    relative = gaps.clip(-200.0, 0.0)
+    return Densities(ratios, logs, gaps, np.exp(relative, out=relative), level)
 
 
-@kernel
-def expected_log_density(
-    logs: Floats, log_dets: Floats, smoothed: Floats, dims: int, dof: float
-) -> float:
-    total = len(logs) * log_constant(dof, dims)
-    for t in range(len(logs)):
-        for k in range(len(log_dets)):
-            total -= smoothed[t, k] * ((dof + dims) * logs[t, k] + log_dets[k]) / 2
-    return total
-
-
-@kernel
+@kernel(reorder=True)
 def weigh_days(
-    distances: Floats, logs: Floats, smoothed: Floats, dims: int, dof: float
+    ratios: Floats, logs: Floats, smoothed: Floats, dims: int, dof: float
 ) -> tuple[Floats, float]:
-    """Return probabilities times the Student-t weights, and a Newton step for log(dof)."""
-    n_days, n_states = distances.shape
-    weights = np.empty((n_days, n_states))
+    """Return probabilities times the Student-t weights, and a Newton step for log(dof).
+
+    `ratios` are 1 + distance / dof, states by days, and `logs` their logarithms.
+    """
+    n_states, n_days = ratios.shape
+    weights = np.empty((n_states, n_days))
     sum_logs, sum_shares, sum_spread = 0.0, 0.0, 0.0
-    for t in range(n_days):
-        for k in range(n_states):
-            rest = dof / (dof + max(distances[t, k], 0.0))
-            weights[t, k] = smoothed[t, k] * rest * (1 + dims / dof)
-            sum_logs += smoothed[t, k] * logs[t, k]
-            sum_shares += smoothed[t, k] * (1 - rest)
-            sum_spread += smoothed[t, k] * (1 - rest) * rest
+    for k in range(n_states):
+        for t in range(n_days):
+            rest = 1 / ratios[k, t]
+            weights[k, t] = smoothed[k, t] * rest * (1 + dims / dof)
+            sum_logs += smoothed[k, t] * logs[k, t]
+            sum_shares += smoothed[k, t] * (1 - rest)
+            sum_spread += smoothed[k, t] * (1 - rest) * rest
     h = 0.01
     below, here = log_constant(dof * exp(-h), dims), log_constant(dof, dims)
     above = log_constant(dof * exp(h), dims)

@@ -46,10 +46,10 @@ class _Space:
 
     def __init__(self, panel: Panel, fit: Fit) -> None:
         n_days, n_assets = panel.days.shape
-        means = fit.weights.T @ panel.days / fit.totals[:, None]
-        residuals = panel.days - fit.probabilities @ means
+        means = fit.weights @ panel.days / fit.totals[:, None]
+        residuals = panel.days - fit.probabilities.T @ means
         guess = panel.factors.axes[:, : panel.factors.rank + 2]
-        factors = find_factors(residuals, np.einsum("tk->t", fit.weights), guess, n_iter=1)
+        factors = find_factors(residuals, fit.weights.sum(axis=0), guess, n_iter=1)
         self.scale = factors.scale
         self.axes, self.variances = (
             factors.axes[:, : factors.rank],
@@ -59,7 +59,7 @@ class _Space:
         if factors.rank:
             self.days -= self.days @ self.axes * (1 - self.variances**-0.5) @ self.axes.T
         self.squares = self.days**2
-        self.norms = self.squares.sum(axis=1, keepdims=True)
+        self.norms = squared_norms(self.days)
         # What the change of coordinates takes from the marginal likelihood.
         factor_cost = np.sum(self.variances - 1) - spike_evidence(self.variances, n_assets / n_days)
         self.cost = n_days * (np.log(self.scale).sum() + factor_cost / 2)
@@ -67,20 +67,21 @@ class _Space:
     def step(self, fit: Fit) -> Distances:
         """Shrink the means, and measure each day against means that it had no part in."""
         totals = fit.totals
-        sums, roots = fit.weights.T @ self.days, np.sqrt(totals)[:, None]
+        sums, roots = fit.weights @ self.days, np.sqrt(totals)[:, None]
         grand = sums.sum(axis=0) / totals.sum()
         shrunk = shrink(
             (sums - totals[:, None] * grand) / roots, fit.parameters and fit.parameters.response
         )
         means = grand + shrunk.means / roots
         contrasts = np.eye(len(totals)) - roots * roots.T / totals.sum()
-        own = fit.weights @ (contrasts @ shrunk.gain @ contrasts / roots / roots.T)
+        own = (contrasts @ shrunk.gain @ contrasts / roots / roots.T).T @ fit.weights
 
         response = shrunk.response
-        plain, responsive = np.hsplit(self.days @ np.vstack([means, means * response]).T, 2)
-        sizes = self.squares @ np.column_stack([response, response**2])
-        shifts = squared_norms(means) - 2 * plain
-        shifts += own * (2 * (sizes[:, :1] - responsive) + own * sizes[:, 1:])
+        scores = np.vstack([means, means * response]) @ self.days.T
+        plain, responsive = scores[: len(means)], scores[len(means) :]
+        sizes = np.array([response, response**2]) @ self.squares.T
+        shifts = squared_norms(means)[:, None] - 2 * plain
+        shifts += own * (2 * (sizes[0] - responsive) + own * sizes[1])
         gain = -(np.vdot(fit.weights, shifts) + totals.sum() * grand @ grand) / 2
 
         squared, n_assets = self.norms + shifts, self.days.shape[1]
@@ -105,14 +106,15 @@ class _Sketch:
             axes = np.linalg.qr(np.column_stack([axes, np.ones(n_assets)]))[0]
         scores = panel.days @ axes
         self.size = axes.shape[1]
-        self.beyond = np.maximum(panel.norms - squared_norms(scores), 0)[:, None]
+        self.beyond = np.maximum(panel.norms - squared_norms(scores), 0)
         variances = panel.day_weights @ scores**2 / n_days
-        self.points = scores / np.sqrt(np.maximum(variances, 1e-6))
+        points = scores / np.sqrt(np.maximum(variances, 1e-6))
+        self.points = points.T.copy()
 
         self.average = panel.days.mean(axis=1) * np.sqrt(panel.day_weights)
-        views = scores, smooth(self.points, FAST)
+        views = scores, smooth(points, FAST)
         self.views = [view * np.sqrt(np.minimum(panel.day_weights, 1))[:, None] for view in views]
-        self.fits = {1: climb(self._step, panel.start(np.ones((n_days, 1))), max_iter)}
+        self.fits = {1: climb(self._step, panel.start(np.ones((1, n_days))), max_iter)}
         self.distinct: dict[int, bool] = {}
 
     def fit(self, n_states: int) -> Fit:
@@ -125,39 +127,38 @@ class _Sketch:
         """Whether the days fall into clusters so far apart that their order is not needed."""
         if n_states not in self.distinct:
             fit = self.fit(n_states)
-            odds = fit.shares * fit.density
-            doubt = entr(odds / odds.sum(axis=1, keepdims=True)).sum()
-            most_doubt = len(odds) * entr(fit.shares).sum()
+            odds = fit.shares[:, None] * fit.density
+            doubt = entr(odds / odds.sum(axis=0)).sum()
+            most_doubt = fit.n_days * entr(fit.shares).sum()
             gain = fit.shuffled - self.fits[1].shuffled - (self.size + STATE_COST) * (n_states - 1)
             self.distinct[n_states] = bool(doubt < min(DISTINCT_DOUBT * most_doubt, gain))
         return self.distinct[n_states]
 
     def _guesses(self, n_states: int) -> Iterator[Floats]:
-        fewer = self.fit(n_states - 1).probabilities
+        fewer = self.fit(n_states - 1)
         for view in self.views:
             yield clusters(view, n_states, self.rng)
             if n_states > 2:
                 yield from splits(view, fewer, self.rng)
         # A rare state lies in the tail of another, where k-means does not look.
-        labels = fewer.argmax(axis=1)
-        for state in np.unique(labels):
-            low, high = np.quantile(self.average[labels == state], [0.1, 0.9])
+        for state in np.unique(fewer.labels):
+            low, high = np.quantile(self.average[fewer.labels == state], [0.1, 0.9])
             yield split(fewer, state, self.average < low)
             yield split(fewer, state, self.average > high)
 
     def _step(self, fit: Fit) -> Distances:
         points, totals = self.points, fit.totals
-        day_weights = np.einsum("tk->t", fit.weights)
-        means = fit.weights.T @ points / totals[:, None]
-        within = (points.T * day_weights @ points - means.T * totals @ means) / totals.sum()
+        day_weights = fit.weights.sum(axis=0)
+        means = fit.weights @ points.T / totals[:, None]
+        within = (points * day_weights @ points.T - means.T * totals @ means) / totals.sum()
         variances, axes = np.linalg.eigh(within)
         variances = np.maximum(variances, 1e-6)
         axes /= np.sqrt(variances)
-        points, means = points @ axes, means @ axes
-        squared = squared_norms(points)[:, None] - 2 * points @ means.T + squared_norms(means)
+        points, means = axes.T @ points, means @ axes
+        squared = -2 * means @ points + squared_norms(points.T) + squared_norms(means)[:, None]
         log_det, n_assets = np.log(variances).sum(), self.panel.days.shape[1]
         if n_beyond := n_assets - self.size:
-            noise = (day_weights @ self.beyond).item() / totals.sum() / n_beyond + 1e-12
+            noise = day_weights @ self.beyond / totals.sum() / n_beyond + 1e-12
             squared += self.beyond / noise
             log_det += n_beyond * np.log(noise)
         return Distances(squared, np.full(len(means), log_det), n_assets, None)
@@ -183,7 +184,7 @@ class Means:
 
     def is_unmistakable(self, fit: Fit) -> bool:
         """Whether these states gain more than clusters can by mimicking correlation."""
-        return self.is_distinct(2) and self.gain(fit) > UNMISTAKABLE * len(fit.probabilities)
+        return self.is_distinct(2) and self.gain(fit) > UNMISTAKABLE * fit.n_days
 
     def is_distinct(self, most: int) -> bool:
         return any(map(self.sketch.is_distinct, range(2, most + 1)))
@@ -199,7 +200,7 @@ class Means:
         if not self.is_distinct(n_states):
             yield self.panel.start(clusters(self._drifts[:, : n_states - 1], n_states, self.rng))
         if fewer is not None:
-            guesses = splits(self._drifts[:, :1], fewer.probabilities, self.rng)
+            guesses = splits(self._drifts[:, :1], fewer, self.rng)
             yield from map(self.panel.start, guesses)
 
     @cached_property

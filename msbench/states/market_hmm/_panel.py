@@ -72,7 +72,7 @@ class Panel:
         n_days, n_assets = standardised.shape
         volatility = volatility or FactorGarch.flat(n_assets)
         steadied = volatility.steadied(standardised)[0]
-        weights = one_student(squared_norms(steadied), n_assets).weights[:, 0]
+        weights = one_student(squared_norms(steadied), n_assets).weights[0]
         centre = weights @ steadied / weights.sum()
         days = steadied - centre
 
@@ -111,7 +111,7 @@ class Panel:
 
     @property
     def day_weights(self) -> Floats:
-        return self.one.weights[:, 0]
+        return self.one.weights[0]
 
     @cached_property
     def principal_axes(self) -> tuple[Floats, Floats]:
@@ -192,16 +192,17 @@ def count_factors(values: Floats, total: float, n_days: float, n_assets: int) ->
     return rank, noise
 
 
-def spike_strengths(eigenvalues: Floats, ratio: float) -> Floats:
+def spike_strengths(eigenvalues: Floats, ratio: float | Floats) -> Floats:
     """Invert eigenvalue = (1 + strength)(1 + ratio / strength); chance gives sqrt(ratio)."""
     half = np.maximum((eigenvalues - 1 - ratio) / 2, np.sqrt(ratio))
     return half + np.sqrt(np.maximum(half**2 - ratio, 0))
 
 
-def spike_evidence(eigenvalues: Floats, ratio: float) -> float:
+def spike_evidence(eigenvalues: Floats, ratio: float | Floats) -> Floats:
     """Return twice the log Bayes factor per day of factors in unknown directions, over noise."""
 
     def primitive(x: Floats) -> Floats:
         return x - ratio / x + (1 - ratio) * np.log((x + ratio) / (1 + x)) - (1 + ratio) * np.log(x)
 
-    return np.sum(primitive(spike_strengths(eigenvalues, ratio)) - primitive(np.sqrt(ratio)))
+    gains = primitive(spike_strengths(eigenvalues, ratio)) - primitive(np.sqrt(ratio))
+    return gains.sum(axis=-1)

@@ -245,7 +245,6 @@ class Search:
         is_spared = fits.gain(count) > DECISIVE and (_reverses(fits) or not by_groups)
         if is_spared or self.panel.days.shape[1] < 4:
             return True
-        labels = fits[count].probabilities.argmax(axis=1)
         by_group = np.abs(self.panel.groups).argmax(axis=0).argsort(kind="stable")
         for half in (by_group[::2], by_group[1::2]):
             panel = Panel.of(self.panel.standardised.take(half, axis=1), self.rng)
@@ -253,8 +252,7 @@ class Search:
                 family = GroupCorrelation(panel, self.max_iter)
             else:
                 family = type(family)(panel.steadied(self.rng), self.max_iter, self.rng)
-            again = Fits(family)[count]
-            if adjusted_rand(labels, again.probabilities.argmax(axis=1)) < SURVIVAL:
+            if adjusted_rand(fits[count].labels, Fits(family)[count].labels) < SURVIVAL:
                 return False
         return True
 

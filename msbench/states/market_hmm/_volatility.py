@@ -62,7 +62,7 @@ class Volatility:
         self.size = np.log(self.market**2 / np.mean(self.market**2) + 0.1)
         if whole:
             self.size += 2 * np.log(self.rest / self.rest.mean() + 0.01)
-        self.one = climb(self._step, Fit.start(np.ones((len(self.market), 1))), max_iter)
+        self.one = climb(self._step, Fit.start(np.ones((1, len(self.market)))), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
         starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
@@ -101,11 +101,12 @@ class Volatility:
         best = -np.inf
         for widening in (1.0, 1.25):
             grid = centre + np.outer(_GRID, widening * np.sqrt(abs(spreads[-1])) * axes[:, -1])
-            squared = self.squares * self.counts @ np.exp(-grid.T)
-            density, _, level = densities(squared, grid @ self.counts, self.dims, fit.dof)
+            squared = np.exp(-grid) * self.counts @ self.squares.T
+            days = densities(squared, grid @ self.counts, self.dims, fit.dof)
+            density = days.relative.T.copy()
             for transition in _diffusions():
                 predictive = forward(density, transition, _NORMAL / _NORMAL.sum())[1]
-                best = max(best, level + np.log(predictive).sum())
+                best = max(best, days.level + np.log(predictive).sum())
         return best - self.one.log_likelihood
 
     def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
@@ -117,22 +118,21 @@ class Volatility:
             yield bands(fast, 1 - (1 - even) ** 3)
             yield bands(slow, even**3)
             return
-        labels = fewer.probabilities.argmax(axis=1)
-        for state in np.unique(labels):
-            yield split(fewer.probabilities, state, fast > np.quantile(fast[labels == state], 0.7))
+        for state in np.unique(fewer.labels):
+            yield split(fewer, state, fast > np.quantile(fast[fewer.labels == state], 0.7))
 
     def _step(self, fit: Fit) -> Distances:
         shrinkage = fit.sizes / (fit.sizes + MEAN_PRIOR_DAYS)
-        mean = shrinkage * (self.market @ fit.weights) / fit.totals
-        squared = np.square(self.market - mean[:, None]).T
+        mean = shrinkage * (fit.weights @ self.market) / fit.totals
+        squared = np.square(self.market - mean[:, None])
         market = fit.variances(squared, 1)
-        squared, log_dets, rest = squared / market, np.log(market), np.full_like(market, np.inf)
+        squared /= market[:, None]
+        log_dets, rest = np.log(market), np.full_like(market, np.inf)
         if self.whole:
-            rest = fit.variances(self.rest[:, None], self.dims - 1)
-            squared += (self.rest / rest[:, None]).T
+            rest = fit.variances(self.rest, self.dims - 1)
+            squared += self.rest / rest[:, None]
             log_dets += (self.dims - 1) * np.log(rest)
-        parameters = _Parameters(mean, market, rest)
-        return Distances(np.ascontiguousarray(squared), log_dets, self.dims, parameters)
+        return Distances(squared, log_dets, self.dims, _Parameters(mean, market, rest))
 
     def emission(self, fit: Fit) -> Emission:
         mean, market, rest = fit.parameters
