@@ -24,7 +24,9 @@ import numpy as np
 from filelock import FileLock
 from llvmlite.binding import get_host_cpu_features
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 # Lets sums vectorise. Unlike full fastmath, it keeps NaN and infinity meaningful.
@@ -46,17 +48,27 @@ def kernel(function: Any = None, *, reorder: bool = False, inline: bool = False)
         error_model="numpy",
         fastmath=_REORDER if reorder else False,
         inline="always" if inline else "never",
+        no_cfunc_wrapper=True,  # Only a kernel that is passed as an argument needs one.
     )(function)
     folder = _cache_folder(function.__module__)
     if folder is not None:
         previous = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder)
         try:
-            dispatcher.enable_caching()
+            dispatcher._cache = _Cache(function)
         finally:
             numba.config.CACHE_DIR = previous
         dispatcher.compile = partial(_compile_alone, dispatcher.compile, folder)
     return dispatcher
+
+
+class _Cache(FunctionCache):
+    """Loads machine code without first setting up the compiler, which takes 0.15 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class _CompileNotice(event.Listener):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+import scipy
 
 from msbench._arrays import Floats, Indices
 
@@ -97,9 +97,9 @@ def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
     """
     spread = np.array([np.sqrt(((errors - own[:, None]) ** 2).mean(axis=0)) for own in errors.T])
     t = (losses[:, None] - losses) / np.maximum(spread, _TINY)
-    alone = 2 * special.stdtr(freedom, -abs(t))
+    alone = 2 * scipy.special.stdtr(freedom, -abs(t))
     common = int(np.clip(np.median(freedom), 1, len(errors) - 1))
-    size = np.where(t > 0, abs(special.stdtrit(common, alone.clip(_TINY) / 2)), 0)
+    size = np.where(t > 0, abs(scipy.special.stdtrit(common, alone.clip(_TINY) / 2)), 0)
 
     left, order = list(range(len(losses))), []
     while left:
@@ -130,7 +130,7 @@ def simultaneous_ends(resampled: Floats) -> Floats:
 
     Columns that move together widen them less than independent ones, and copies not at all.
     """
-    ranks = (stats.rankdata(resampled, axis=0) - 0.5) / len(resampled)
+    ranks = (scipy.stats.rankdata(resampled, axis=0) - 0.5) / len(resampled)
     tail = np.quantile(np.minimum(ranks, 1 - ranks).min(axis=1), 0.05)
     return np.quantile(resampled, [min(tail, 0.025), max(1 - tail, 0.975)], axis=0)
 
@@ -148,4 +148,4 @@ def diebold_mariano_p(differences: Floats, horizon: int = 1) -> float:
     )
     if not variance > 0:
         return np.nan
-    return float(2 * stats.t.sf(abs(differences.sum()) / np.sqrt(variance), size - 1))
+    return float(2 * scipy.special.stdtr(size - 1, -abs(differences.sum()) / np.sqrt(variance)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import cdist
+import scipy
 
 from msbench._numerics.resampling import confidence_set_p, resampled_errors
 from msbench.analysis.estimates import Evidence, joint_freedom, spread
@@ -26,7 +26,9 @@ def set_p(evidence: Evidence, pooled: Sequence[str], sign: int) -> pd.Series:
     rng = np.random.default_rng(0)
     errors = resampled_errors(by_day, rng, _RESAMPLES)
     errors += rng.standard_normal((_RESAMPLES, len(by_seed))) @ by_seed
-    of_seeds, of_days = (cdist(part.T, part.T, "sqeuclidean") for part in (by_seed, by_day))
+    of_seeds, of_days = (
+        scipy.spatial.distance.cdist(part.T, part.T, "sqeuclidean") for part in (by_seed, by_day)
+    )
     freedom = joint_freedom(
         of_seeds, parts["seed_freedom"].values, of_days, parts["day_freedom"].values
     )

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy import special
 
 from msbench._arrays import Floats
 from msbench._numerics.resampling import block_freedom
@@ -165,7 +165,7 @@ def check_level(level: float) -> None:
 def quantile(fit: xr.Dataset, level: float) -> xr.DataArray:
     """Return how many standard errors a t interval reaches to each side."""
     check_level(level)
-    return elementwise(special.stdtrit, fit["freedom"], (1 + level) / 2)
+    return elementwise(scipy.special.stdtrit, fit["freedom"], (1 + level) / 2)
 
 
 def mean_interval(
@@ -242,7 +242,7 @@ def _p_value(mean: Any, error: Any, freedom: Any, draws: Any) -> Any:
         t = np.where((mean == 0) & (error == 0), 0, np.abs(mean) / error)
         # Equal methods that each succeed half the time split n markets n to 0 this often. The t
         # test alone would call that certain, since such differences have no spread.
-        return np.maximum(2 * special.stdtr(freedom, -t), 2 * 0.25**draws)
+        return np.maximum(2 * scipy.special.stdtr(freedom, -t), 2 * 0.25**draws)
 
 
 def _unseen_share(fit: xr.Dataset, level: float) -> xr.DataArray:

@@ -7,8 +7,8 @@ from math import comb
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
 
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL, in_set, set_p
@@ -135,7 +135,9 @@ def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None =
     n = places.isel(algorithm=0, drop=True).count("seed")
     n = n.where(n > 0)
     markets = n.count() ** 2 / (1 / n).sum(min_count=1)  # fewer than n.sum() if cells are uneven
-    spread = stats.studentized_range.ppf(level, k, np.inf) * (k * (k + 1) / 12 / markets) ** 0.5
+    spread = (
+        scipy.stats.studentized_range.ppf(level, k, np.inf) * (k * (k + 1) / 12 / markets) ** 0.5
+    )
     spread = spread.where((scored.counted.independent | n.isnull()).all())
     result = xr.Dataset(
         {"mean_rank": grid_mean(places, pooled), "critical_difference": spread, "n": n.sum()}

@@ -12,7 +12,7 @@ from msbench.cube import lookups
 from msbench.cube.attributes import Attributes
 from msbench.cube.layout import DESCRIPTIVE
 from msbench.cube.migration import migrate
-from msbench.cube.status import FAILURES, Status
+from msbench.cube.status import BOOKKEEPING, FAILURES, Status
 from msbench.errors import InputError, unknown
 
 Names = str | Sequence[str]
@@ -190,7 +190,7 @@ def check_labels(cube: xr.Dataset, wanted: Iterable[str]) -> None:
 
 def metrics(cube: xr.Dataset) -> list[str]:
     """Return the metrics' names, the headline first and `seconds` last."""
-    names = [str(name) for name in cube.data_vars if name not in lookups.BOOKKEEPING]
+    names = [str(name) for name in cube.data_vars if name not in BOOKKEEPING]
     names = [name for name in names if set(cube[name].dims) == set(cube["status"].dims)]
     headline = cube.attrs.get("headline")
     return sorted(names, key=lambda name: (name != headline, name == "seconds"))

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
+import scipy
 import xarray as xr
-from scipy import stats
 
 from msbench._numerics.resampling import block_swings
 from msbench.analysis import runs
@@ -165,7 +166,7 @@ def as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
     """Return each run's rank on its market, if all the labels have a result; failures last."""
     loss = -scored.sign * scored.values
     loss = loss.where(~(runs.has_failed(cube) & loss.notnull()), np.inf).sel(algorithm=labels)
-    places = along(["algorithm"], stats.rankdata, loss, kwargs={"axis": -1}) if labels else loss
+    places = along(["algorithm"], partial(scipy.stats.rankdata, axis=-1), loss) if labels else loss
     places = places.reindex_like(scored.values)
     counted = Evidence(places, scored.counted.independent)
     finished, last = places.where(scored.finished.notnull()), float(len(labels))

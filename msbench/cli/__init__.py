@@ -1,5 +1,7 @@
 """The command line: arguments in, text out."""
 
+import atexit
+import gc
 import logging
 import shlex
 import sys
@@ -82,9 +84,19 @@ def build_app() -> Typer:
     return app
 
 
+def _collect_garbage_rarely() -> None:
+    """The libraries' half a million objects last until exit. Python would scan them again and
+    again while importing and exiting, for a third of a short command's time.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 @plain_output()
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exits 0 on success, 1 when some runs or fits failed, and 2 on bad input."""
+    if arguments is None:  # The process is ours.
+        _collect_garbage_rarely()
     notes = logging.getLogger("msbench")
     notes.addHandler(handler := logging.StreamHandler(sys.stderr))
     notes.setLevel(logging.INFO)

@@ -61,20 +61,23 @@ def merge(
     out: Annotated[Path, Option(metavar="CUBE", help="The new cube.")],
 ) -> None:
     """Join cubes that were split by seeds, data sets or algorithms."""
-    from msbench.workflows import merge, status
+    from msbench.workflows.merge import merge
+    from msbench.workflows.progress import Progress
 
-    print(status.describe_progress(merge.merge(cubes, out)))
+    merge(cubes, out)
+    print(Progress.of(out))
 
 
 def status(cube: Annotated[Path, Argument(help="A cube, finished or being written.")]) -> None:
     """Show a cube's progress, and its failures by cause."""
-    from msbench import analysis
-    from msbench.workflows import status
+    from msbench.workflows.progress import Progress
 
-    opened = analysis.open(cube)
-    print(status.describe_progress(opened))
-    if failures := status.describe_failures(opened, _replay_command):
-        print(f"\n{failures}")
+    print(progress := Progress.of(cube))
+    if progress.has_failures:
+        from msbench.cube.opening import load_if_small
+        from msbench.workflows.status import describe_failures
+
+        print(f"\n{describe_failures(load_if_small(cube), _replay_command)}")
 
 
 def _replay_command(source: str, algorithm: str, run: dict[str, Any]) -> str:
@@ -160,9 +163,10 @@ def table(
     digits: Annotated[int, Option(help="Digits of each number.")] = 3,
 ) -> None:
     """Print the means of algorithms by data sets, with intervals and the best in bold."""
-    from msbench import analysis
+    from msbench.analysis import CubeAccessor
+    from msbench.cube.opening import load_if_small
 
-    statistics = analysis.open(cube).msbench
+    statistics = CubeAccessor(load_if_small(cube))
     if tuned:
         by = [axis for axis in statistics.axes if axis == "dataset"]
         statistics = statistics.tuned(metric[0] if metric else None, by=by).msbench

@@ -15,10 +15,11 @@ from msbench.cube.attributes import FORMAT, Attributes
 from msbench.cube.damage import Damaged
 from msbench.cube.growth import swap_in
 from msbench.cube.layout import EVERYTHING, Layout, as_seeds
-from msbench.cube.lookups import BOOKKEEPING, LOOKUPS, Table, checksum, stored_table, table
+from msbench.cube.lookups import Table, checksum, stored_table, table
 from msbench.cube.migration import migrate
-from msbench.cube.opening import Reader, stored_paths
-from msbench.cube.status import Status
+from msbench.cube.opening import dataset, stored_paths
+from msbench.cube.reader import Reader
+from msbench.cube.status import BOOKKEEPING, LOOKUPS, Status
 from msbench.cube.store import Store
 from msbench.errors import InputError, argument
 
@@ -42,7 +43,7 @@ class Contents:
         if damage and not salvage:
             raise Damaged.of(path, damage)
         hidden = set(damages.keys(reader.root, damage))
-        cube, *paths = (reader.dataset(group, without=hidden) for group in reader.groups)
+        cube, *paths = (dataset(reader, group, without=hidden) for group in reader.groups)
         if damage:
             cube = _with_coordinates(cube, [name for name in damage if damage[name]], path)
             lost = damages.lost_runs(reader.root, damage)

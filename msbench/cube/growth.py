@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from msbench.cube.attributes import Attributes
 from msbench.cube.layout import DESCRIPTIVE, PATHS, another_cube
-from msbench.cube.lookups import BOOKKEEPING
+from msbench.cube.status import BOOKKEEPING
 from msbench.errors import InputError
 
 

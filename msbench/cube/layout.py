@@ -10,8 +10,7 @@ import numpy as np
 
 from msbench._arrays import Indices
 from msbench.cube.attributes import AlgorithmIdentity, DataIdentity, Identity
-from msbench.cube.lookups import BOOKKEEPING
-from msbench.cube.status import Status
+from msbench.cube.status import BOOKKEEPING, Status
 from msbench.errors import InputError, argument
 
 MAX_RUNS = 50_000_000

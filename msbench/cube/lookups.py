@@ -15,10 +15,9 @@ import zarr
 from numpy.typing import NDArray
 
 from msbench.cube.attributes import Attributes
+from msbench.cube.status import LOOKUPS
 from msbench.errors import InputError
 
-LOOKUPS = {"reason": "messages", "processor": "models"}
-BOOKKEEPING = ("status", *LOOKUPS, "checksum")
 _BITS = {"reason": 0x0000FFFF, "processor": 0x7FFF0000}
 # Messages can hold a different number each time; past this many, only their kind is kept.
 _MOST_TEXTS = 2000

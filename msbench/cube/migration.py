@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from msbench.cube.attributes import FORMAT, Attributes, DataIdentity, SeedsVary
-from msbench.cube.lookups import LOOKUPS, checksum, stored_table
+from msbench.cube.lookups import checksum, stored_table
+from msbench.cube.status import LOOKUPS
 
 _DECLARED: list[tuple[dict[str, float], str]] = [
     (

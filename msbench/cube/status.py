@@ -1,4 +1,4 @@
-"""What became of a run."""
+"""What became of a run, and the variables that record it."""
 
 from enum import IntEnum
 
@@ -13,3 +13,6 @@ class Status(IntEnum):
 
 
 FAILURES = (Status.FAILED, Status.TIMEOUT, Status.CRASHED)
+# Each variable of codes, and the attribute that holds their texts.
+LOOKUPS = {"reason": "messages", "processor": "models"}
+BOOKKEEPING = ("status", *LOOKUPS, "checksum")

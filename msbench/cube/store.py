@@ -14,8 +14,8 @@ from msbench._arrays import Indices
 from msbench.cube.attributes import Attributes
 from msbench.cube.damage import ALL_CHUNKS_WRITTEN
 from msbench.cube.layout import DATE_UNITS, PATHS, Layout, as_array
-from msbench.cube.lookups import LOOKUPS
 from msbench.cube.permissions import StoreLike, make_folder_like
+from msbench.cube.status import LOOKUPS
 
 # A missing chunk is then known to be a lost one.
 _KEEP_EMPTY: Any = {"write_empty_chunks": True}

@@ -13,7 +13,8 @@ from msbench._arrays import Indices, Integers
 from msbench.cube.attributes import Attributes
 from msbench.cube.contents import Contents, rebuild
 from msbench.cube.layout import EVERYTHING, PATHS, Layout
-from msbench.cube.lookups import LOOKUPS, Table, checksum
+from msbench.cube.lookups import Table, checksum
+from msbench.cube.status import LOOKUPS
 from msbench.cube.store import Row, Store
 from msbench.engine.plan import Plan
 from msbench.engine.provenance import attributes_of, grown_by

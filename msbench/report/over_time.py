@@ -5,8 +5,8 @@ from typing import Any
 import altair as alt
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Integers
 from msbench.analysis import days, runs
@@ -209,7 +209,7 @@ def _matched(found: Integers, truth: Integers) -> Integers:
     both = (found >= 0) & (truth >= 0)
     if both.any():
         overlap = pd.crosstab(found[both], truth[both])
-        ours, theirs = linear_sum_assignment(overlap, maximize=True)
+        ours, theirs = scipy.optimize.linear_sum_assignment(overlap, maximize=True)
         names = dict(zip(overlap.index[ours], overlap.columns[theirs], strict=True))
     else:
         commonest = pd.Series(found[found >= 0]).value_counts().index[:_MOST_STATES]

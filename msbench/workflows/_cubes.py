@@ -9,9 +9,8 @@ from typing import Literal
 import xarray as xr
 
 from msbench import analysis
+from msbench.cube.opening import load_if_small
 from msbench.errors import InputError, local_path
-
-_LARGEST_LOADED_CUBE = 50_000_000
 
 
 @contextmanager
@@ -32,9 +31,8 @@ def destination(out: str | Path | Literal[False]) -> Iterator[Path]:
 
 def returned(path: Path, *, in_memory: bool) -> xr.Dataset:
     """Return a small cube loaded, and a large one lazily. One in memory holds its paths too."""
-    cube = analysis.open(path, paths=in_memory)
-    if in_memory:
-        del cube.encoding["source"]
-    elif cube.nbytes >= _LARGEST_LOADED_CUBE:
-        return cube
+    if not in_memory:
+        return load_if_small(path)
+    cube = analysis.open(path, paths=True)
+    del cube.encoding["source"]
     return cube.load(scheduler="threads")

@@ -8,6 +8,7 @@ import pandas as pd
 from msbench import analysis
 from msbench._text import aligned, duration, listed, number
 from msbench.analysis import Comparison
+from msbench.cube.opening import load_if_small
 
 _HEADER = ("algorithm", "measure", "before", "after", "change [interval]", "runs", "verdict")
 _MOST_CELLS = 5
@@ -15,7 +16,7 @@ _MOST_CELLS = 5
 
 def compare(before: str | Path, after: str | Path, **options: Any) -> Comparison:
     """Compare the cubes at two paths. The options are those of `msbench.analysis.compare`."""
-    return analysis.compare(analysis.open(before), analysis.open(after), **options)
+    return analysis.compare(load_if_small(before), load_if_small(after), **options)
 
 
 def describe(comparison: Comparison) -> str:

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 import xarray as xr
 
-from msbench import analysis
 from msbench.analysis import write_table
 from msbench.analysis.tables import SUFFIXES
+from msbench.cube.opening import load_if_small
 from msbench.errors import InputError, argument, local_path
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.cube_page import cube_page
@@ -47,7 +47,7 @@ def report(
     """
     out = local_path(out)
     figures, tables = (folder and local_path(folder) for folder in (figures, tables))
-    dataset = cube if isinstance(cube, xr.Dataset) else analysis.open(cube)
+    dataset = cube if isinstance(cube, xr.Dataset) else load_if_small(cube)
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         option = argument("out")
         raise InputError(f"{option} must name an HTML file, such as report.html; got {str(out)!r}.")

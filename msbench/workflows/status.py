@@ -1,4 +1,4 @@
-"""A cube in a few lines of text: scores, progress, and failures by cause."""
+"""A cube in a few lines of text: scores, and failures by cause."""
 
 import math
 from collections.abc import Callable
@@ -90,15 +90,6 @@ def describe_scores(cube: xr.Dataset) -> str:
     if ok.sizes["seed"] > 1 and any(values.any() for values in shared):
         parts.append("Seeds that share their data are no further evidence, so they give no sd.")
     return "\n\n".join(parts)
-
-
-def describe_progress(cube: xr.Dataset) -> str:
-    counts = _counts(cube)
-    asked = int(counts.drop(columns="skipped").to_numpy().sum())
-    done = asked - int(counts["pending"].sum())
-    share = done * 100 // asked if asked else 100
-    name = Attributes.read(cube.attrs).name
-    return f"{name}: {done:,} of {asked:,} runs done ({share}%)\n\n{_aligned(counts)}"
 
 
 def describe_failures(cube: xr.Dataset, how_to_replay: Callable[..., str]) -> str:

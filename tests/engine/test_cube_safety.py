@@ -9,7 +9,7 @@ import xarray as xr
 
 import msbench
 from msbench.cube.attributes import Attributes
-from msbench.cube.opening import Reader
+from msbench.cube.reader import Reader
 from msbench.tasks import TASKS
 from tests.engine import toy
 from tests.engine.support import run_here, scenario, values, write_scenario
