@@ -12,14 +12,13 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3  # GitHub's anchors, so that one link works in both places
-smartquotes = False  # It would turn an option's two hyphens into a dash.
+smartquotes_action = "D"  # Only dashes: quoted values in docstrings must stay typeable.
 
 default_role = "literal"  # Docstrings put code in single backticks.
 toc_object_entries_show_parents = "hide"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # Docstrings give the types, with their shapes.
-autodoc_default_options = {"inherited-members": True}
-napoleon_use_ivar = True
+napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_param = False
 napoleon_use_rtype = False
 
