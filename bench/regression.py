@@ -22,13 +22,8 @@ def settled_chain(rows, size=12, order=2):
     design = stack_design(data.X.reshape(1, rows, -1), data.y / data.y.std())
     prior = calibrated_prior(order, 3, 1.0, 0.1)
     chain = Chain(design, data.X.shape[1:], data.labels, 2, 3, prior, True, rng)
-    sweep(chain, 30)
+    chain.sweep(30)
     return chain
-
-
-def sweep(chain, times):
-    for _ in range(times):
-        chain.sweep()
 
 
 class Sweeps(Benchmark):
@@ -40,7 +35,7 @@ class Sweeps(Benchmark):
         self.chain = settled_chain(rows, sizes[0], len(sizes))
 
     def time_20_sweeps(self, shape):
-        sweep(self.chain, 20)
+        self.chain.sweep(20)
 
 
 @cache

@@ -8,7 +8,7 @@ from msbench.data.tensors import simulate_regression
 from msbench.regression import SwitchingTensorRegression
 
 from ..common import best_seconds, ratio
-from ..regression import settled_chain, sweep
+from ..regression import settled_chain
 
 
 def track_seconds_for_3000_sweeps():
@@ -29,7 +29,7 @@ def track_seconds_until_chains_agree():
 
 def track_sweep_cost_at_ten_times_the_rows():
     """A sweep on 8,000 rows over one on 800. Target: at most 10, which is linear."""
-    return ratio(*(partial(sweep, settled_chain(rows), 100) for rows in (8000, 800)))
+    return ratio(*(partial(settled_chain(rows).sweep, 100) for rows in (8000, 800)))
 
 
 track_seconds_for_3000_sweeps.unit = "seconds"

@@ -1,4 +1,4 @@
-"""The passes over a hidden Markov chain: forward, backward, Viterbi and sampling; and its paths.
+"""The passes over a hidden Markov chain: forward, backward and Viterbi; and its paths.
 
 Densities are days by states, and each day's may be scaled freely. No transition probability may be
 zero. The ceiling in `data.market_model` has its own passes, so that a fault here cannot hide.
@@ -182,24 +182,6 @@ def viterbi(costs: ArrayLike, penalty: float = 0.0) -> tuple[Integers, float]:
     if not np.isfinite(total):
         raise InputError("every path has an infinite cost.")
     return path, total
-
-
-@kernel
-def sample_backwards(filtered: Floats, transition: Floats, uniforms: Floats) -> Integers:
-    """Draw a whole path from its joint posterior, with one uniform number per row."""
-    n_rows, n_states = filtered.shape
-    path = np.empty(n_rows, dtype=np.int64)
-    cumulative = np.empty(n_states)
-    for t in range(n_rows - 1, -1, -1):
-        total = 0.0
-        for k in range(n_states):
-            total += filtered[t, k] * (transition[k, path[t + 1]] if t < n_rows - 1 else 1.0)
-            cumulative[k] = total
-        state = 0
-        while state < n_states - 1 and cumulative[state] <= uniforms[t] * total:
-            state += 1
-        path[t] = state
-    return path
 
 
 def count_moves(path: NDArray[np.integer], n_states: int) -> Integers:

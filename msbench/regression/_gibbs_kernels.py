@@ -1,11 +1,13 @@
-"""One Gibbs update of every regression, given the path. Loops only; they trust `sampler.py`.
+"""One Gibbs update of one regression's coefficients. Loops only; they trust `sampler.py`.
 
-The rows enter through their cross products alone. For one equation in one state, the log
-likelihood of a change `x` in the coefficients is `x @ slope - x @ curvature @ x / 2`, and every
-step that moves the coefficients keeps `slope` current: back-fitting, without touching a row.
+The rows enter only through `products`, the cross products of (covariates, 1, targets) in one state.
+With the intercept integrated out, the log likelihood of a change `x` in the coefficients is
+`x @ slope - x @ curvature @ x / 2`, and every step that moves them keeps `slope` current. A step
+along a direction needs its *pull*, `curvature @ direction`. Reading `products` is what takes time
+in a large regression, so one reading gives the pulls of several steps.
 
-Arrays are named as in `sampler.Regressions`. `cells[m]` lists the flat cells slice by slice along
-mode `m`, and `offsets[m]` is where that mode's slices start in `margins` and `local`.
+Arrays are named as in `_sweep_kernels.Regressions`. `cells[m]` lists the flat cells slice by slice
+along mode `m`, and `offsets[m]` is where that mode's slices start in `margins` and `local`.
 """
 
 import math
@@ -14,95 +16,83 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
-from msbench.regression._factor_kernels import refactor
-from msbench.regression._path_kernels import draw_noise
-from msbench.regression._random_kernels import draw_gig, draw_normal
+from msbench.regression._random_kernels import draw_noise, draw_normal
+from msbench.regression._vector_kernels import add, add_rows, dot, multiply_factors
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
-# Metropolis steps in the log of a scale. Data may pin it to a percent, or leave it to the prior.
-_STEP_SIZES = (1.5, 0.4, 0.1, 0.02)
+# For slice sampling the log of a scale. Data may pin it to a percent, or leave it to the prior.
+_WINDOW = 20.0
 
 
 @kernel(reorder=True)
-def _add(target: Floats, weight: float, source: Floats) -> None:
-    for i in range(target.size):
-        target[i] += weight * source[i]
+def _add_pulls(
+    pulls: Floats,
+    places: Integers,
+    directions: Floats,
+    products: Floats,
+    rows: Integers,
+    variance: float,
+) -> None:
+    """Add the pulls of `directions` over `rows` to `pulls[places]`, and overwrite the directions.
+
+    The last of `rows` is the constant's, whose weight is set here to integrate the intercept out.
+    """
+    last, precision = rows.size - 1, 1 / variance
+    ones = rows[last]
+    for k in range(places.size):
+        total = 0.0
+        for a in range(last):
+            directions[k, a] *= precision
+            total += directions[k, a] * products[ones, rows[a]]
+        directions[k, last] = -total / (products[ones, ones] + variance)
+    add_rows(pulls, places, directions, products, rows, pulls.shape[1])
 
 
 @kernel(reorder=True)
-def _dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for i in range(left.size):
-        total += left[i] * right[i]
-    return total
-
-
-@kernel
-def _product(component: Floats, skipped_mode: int) -> Floats:
-    """Multiply a component's factors, cell by cell, leaving one out."""
-    product = np.ones(component.shape[1])
-    for m in range(component.shape[0]):
-        if m != skipped_mode:
-            for cell in range(product.size):
-                product[cell] *= component[m, cell]
-    return product
-
-
-@kernel
-def _draw_slices(
+def _draw_slice(
     rng: Rng,
     curvature: Floats,
     slope: Floats,
-    factor: Floats,
     others: Floats,
-    margins: Floats,
-    margin_variances: Floats,
+    deviations: Floats,
+    margin: float,
+    margin_variance: float,
     spread: float,
-    slices: Integers,
+    system: Floats,
+    step: Floats,
 ) -> None:
-    """Draw each slice of one factor together with its margin.
+    """Set `step` to a change in one slice's deviations from its margin, and then in the margin.
 
-    The unknowns are the slice's deviations from its margin, then the margin. Their prior is
-    diagonal, so the system stays well conditioned however small `spread` becomes.
+    Their prior is diagonal, so the system stays well conditioned however small `spread` becomes.
     """
-    size = slices.shape[1]
-    precision = np.empty((size + 1, size + 1))
-    step = np.empty(size + 1)
-    for j in range(slices.shape[0]):
-        precision[size, size] = 1 / margin_variances[j]
-        step[size] = -margins[j] / margin_variances[j]
-        for a in range(size):
-            cell = slices[j, a]
-            total = 0.0
-            for b in range(size):
-                precision[a, b] = (
-                    others[cell] * curvature[cell, slices[j, b]] * others[slices[j, b]]
-                )
-                total += precision[a, b]
-            precision[a, a] += 1 / spread
-            precision[size, a] = total
-            precision[size, size] += total
-            step[a] = others[cell] * slope[cell] - (factor[cell] - margins[j]) / spread
-            step[size] += others[cell] * slope[cell]
-        draw_normal(rng, precision, step, size + 1)
-        margins[j] += step[size]
-        for a in range(size):
-            cell = slices[j, a]
-            factor[cell] += step[a] + step[size]
-            _add(slope, -others[cell] * (step[a] + step[size]), curvature[cell])
+    size = len(curvature)
+    system[size, size], step[size] = 1 / margin_variance, -margin / margin_variance
+    for a in range(size):
+        total, weight = 0.0, others[a]
+        for b in range(size):
+            entry = weight * curvature[a, b] * others[b]
+            system[a, b] = entry
+            total += entry
+        system[a, a] += 1 / spread
+        system[size, a] = total
+        system[size, size] += total
+        step[a] = weight * slope[a] - deviations[a] / spread
+        step[size] += weight * slope[a]
+    draw_normal(rng, system, step)
 
 
-@kernel
+@kernel(reorder=True)
 def _draw_margins(
     rng: Rng,
-    curvature: Floats,
+    pulls: Floats,
     slope: Floats,
     factor: Floats,
     others: Floats,
     margins: Floats,
-    margin_variances: Floats,
+    scale: float,
+    local: Floats,
     slices: Integers,
 ) -> None:
     """Draw all of a factor's margins at once, carrying the slices along.
@@ -110,22 +100,22 @@ def _draw_margins(
     One slice at a time crawls when the slices' covariates are collinear, as lags are.
     """
     n_slices, size = slices.shape
-    pulls = np.zeros((n_slices, slope.size))
-    precision = np.zeros((n_slices, n_slices))
-    step = np.empty(n_slices)
+    system, step = np.empty((n_slices, n_slices)), np.empty(n_slices)
     for j in range(n_slices):
-        step[j] = -margins[j] / margin_variances[j]
-        precision[j, j] = 1 / margin_variances[j]
-        for a in range(size):
-            _add(pulls[j], others[slices[j, a]], curvature[slices[j, a]])
-            step[j] += others[slices[j, a]] * slope[slices[j, a]]
         for i in range(j + 1):
+            total = 0.0
             for a in range(size):
-                precision[j, i] += pulls[j, slices[i, a]] * others[slices[i, a]]
-    draw_normal(rng, precision, step, n_slices)
+                cell = np.uint64(slices[i, a])
+                total += pulls[j, cell] * others[cell]
+            system[j, i] = total
+        system[j, j] += 1 / (scale * local[j])
+        step[j] = -margins[j] / (scale * local[j])
+        for a in range(size):
+            step[j] += others[slices[j, a]] * slope[slices[j, a]]
+    draw_normal(rng, system, step)
     for j in range(n_slices):
         margins[j] += step[j]
-        _add(slope, -step[j], pulls[j])
+        add(slope, -step[j], pulls[j])
         for a in range(size):
             factor[slices[j, a]] += step[j]
 
@@ -133,9 +123,9 @@ def _draw_margins(
 @kernel
 def _stretch(
     rng: Rng,
-    curvature: Floats,
     slope: Floats,
     part: Floats,
+    pull: Floats,
     power: float,
     shape: float,
     pressure: float,
@@ -144,75 +134,67 @@ def _stretch(
 ) -> float:
     """Draw a multiplier u for a variance, while `part` of the coefficients grows by u^power.
 
+    Given hundreds of entries a variance can barely move, nor they given it. Jointly they can.
     The prior density of log u is u^shape exp(-pressure u) (u + rest)^coupling.
     """
-    pull = np.empty(slope.size)
-    for cell in range(slope.size):
-        pull[cell] = _dot(curvature[cell], part)
-    gain, loss = _dot(part, slope), _dot(part, pull) / 2
-    log_u, height = 0.0, coupling * math.log(1 + rest) - pressure
-    for step_size in _STEP_SIZES:
-        proposal = log_u + step_size * rng.standard_normal()
-        u, change = math.exp(proposal), math.expm1(power * proposal)
-        proposed = shape * proposal - pressure * u + coupling * math.log(u + rest)
-        proposed += change * (gain - change * loss)
-        if math.log(rng.random()) < proposed - height:
-            log_u, height = proposal, proposed
-    _add(slope, -math.expm1(power * log_u), pull)
-    return math.exp(log_u)
+    gain, loss = dot(part, slope), dot(part, pull) / 2
+    level = coupling * math.log(1 + rest) - pressure - rng.standard_exponential()
+    low = -_WINDOW * rng.random()
+    high = low + _WINDOW
+    while True:
+        log_u = low + (high - low) * rng.random()
+        u, change = math.exp(log_u), math.expm1(power * log_u)
+        height = shape * log_u - pressure * u + coupling * math.log(u + rest)
+        if not height + change * (gain - change * loss) < level:  # so NaN ends the loop
+            add(slope, -change, pull)
+            return u
+        low, high = (log_u, high) if log_u < 0 else (low, log_u)
 
 
 @kernel
-def _stretch_scales(
+def draw_scales(
     rng: Rng,
     prior: Prior,
-    curvature: Floats,
-    slope: Floats,
+    products: Floats,
+    target: int,
+    variance: float,
     factors: Floats,
     margins: Floats,
     scales: Floats,
-    softness: Floats,
-    cells: Integers,
-    offsets: Integers,
-) -> None:
-    """Move each softness and component scale together with the entries that it governs.
-
-    Given hundreds of entries a variance can barely move, nor they given it. Jointly they can.
-    """
+) -> Floats:
+    """Move each component's scale together with its entries, and return the slope."""
     rank, order, n_cells = factors.shape
-    deviations = np.empty((rank, n_cells))
-    for m in range(order):
-        size = n_cells // (offsets[m + 1] - offsets[m])
-        part = np.zeros(n_cells)
-        for d in range(rank):
-            others = _product(factors[d], m)
-            for j in range(offsets[m + 1] - offsets[m]):
-                for a in range(j * size, (j + 1) * size):
-                    cell = cells[m, a]
-                    deviations[d, cell] = factors[d, m, cell] - margins[d, offsets[m] + j]
-                    part[cell] += others[cell] * deviations[d, cell]
-        pressure = prior.softness_rate * softness[m]
-        u = _stretch(rng, curvature, slope, part, 0.5, prior.softness_shape, pressure, 0.0, 0.0)
-        softness[m] *= u
-        for d in range(rank):
-            _add(factors[d, m], math.sqrt(u) - 1, deviations[d])
+    parts, directions = np.empty((rank, n_cells)), np.empty((rank, n_cells + 1))
+    pulls, slope = np.zeros((rank, n_cells)), np.empty(n_cells)
+    for d in range(rank):
+        multiply_factors(parts[d], factors[d], order)
+        multiply_factors(directions[d], factors[d], order)
+    _add_pulls(pulls, np.arange(rank), directions, products, np.arange(n_cells + 1), variance)
+    centre = products[n_cells, target] / (products[n_cells, n_cells] + variance)
+    for cell in range(n_cells):
+        slope[cell] = (products[target, cell] - centre * products[n_cells, cell]) / variance
+    for d in range(rank):
+        add(slope, -1.0, pulls[d])
     shape, coupling = prior.concentration / rank, prior.scale_shape - prior.concentration
     for d in range(rank):
-        rest = 0.0
+        rest, pressure = 0.0, prior.scale_rate * scales[d]
         for other in range(rank):
             rest += scales[other] / scales[d] if other != d else 0.0
-        part, pressure = _product(factors[d], order), prior.scale_rate * scales[d]
-        u = _stretch(rng, curvature, slope, part, order / 2, shape, pressure, rest, coupling)
+        u = _stretch(rng, slope, parts[d], pulls[d], order / 2, shape, pressure, rest, coupling)
         scales[d] *= u
-        _add(margins[d], math.sqrt(u) - 1, margins[d])
+        add(margins[d], math.sqrt(u) - 1, margins[d])
         for m in range(order):
-            _add(factors[d, m], math.sqrt(u) - 1, factors[d, m])
+            add(factors[d, m], math.sqrt(u) - 1, factors[d, m])
+    return slope
 
 
-@kernel
-def _draw_shrinkage(
+@kernel(reorder=True)
+def draw_mode(
     rng: Rng,
     prior: Prior,
+    products: Floats,
+    variance: float,
+    slope: Floats,
     factors: Floats,
     margins: Floats,
     local: Floats,
@@ -220,128 +202,117 @@ def _draw_shrinkage(
     softness: Floats,
     cells: Integers,
     offsets: Integers,
+    m: int,
+    chosen: Integers,
 ) -> None:
-    """Draw the softness, the component scales and the local variances, in that order."""
-    rank, order, n_cells = factors.shape
-    squares = np.zeros(rank)
-    misfit = np.empty(rank)
-    for m in range(order):
-        size = n_cells // (offsets[m + 1] - offsets[m])
-        total = 0.0
-        for d in range(rank):
-            misfit[d] = 0.0
-            for j in range(offsets[m + 1] - offsets[m]):
-                margin = margins[d, offsets[m] + j]
-                squares[d] += margin * margin / local[d, offsets[m] + j]
-                for a in range(j * size, (j + 1) * size):
-                    deviation = factors[d, m, cells[m, a]] - margin
-                    misfit[d] += deviation * deviation
-            total += misfit[d] / scales[d]
-        softness[m] = draw_gig(
-            rng, prior.softness_shape - rank * n_cells / 2, 2 * prior.softness_rate, total
-        )
-        _add(squares, 1 / softness[m], misfit)
+    """Draw mode m of the `chosen` components by slices, then their margins and its softness."""
+    rank, _, n_cells = factors.shape
+    start, n_slices = offsets[m], offsets[m + 1] - offsets[m]
+    size = n_cells // n_slices
+    slices = cells[m].reshape(n_slices, size)
+    others, part = np.empty((rank, n_cells)), np.empty(n_cells)
+    for d in range(rank):
+        multiply_factors(others[d], factors[d], m)
+    # The slope, the pull of the `part` that softness governs, and that of each chosen margin.
+    pulls = np.zeros((2 + chosen.size * n_slices, n_cells))
+    add(pulls[0], 1.0, slope)
+    places, rows = np.arange(2 + chosen.size), np.arange(n_cells - size, n_cells + 1)
+    directions, curvature = np.empty((places.size, size + 1)), np.empty((size, size))
+    system, step = np.empty((size + 1, size + 1)), np.empty(size + 1)
+    own_slope, deviations = np.empty(size), np.empty(size)
+    shrink, precision = 1 / (products[n_cells, n_cells] + variance), 1 / variance
 
-    half_count = (order * n_cells + offsets[order]) / 2
-    proposal = np.empty(rank)
-    overall = proposed = 0.0
-    for d in range(rank):
-        proposal[d] = draw_gig(
-            rng, prior.concentration / rank - half_count, 2 * prior.scale_rate, squares[d]
-        )
-        overall += scales[d]
-        proposed += proposal[d]
-    accepted = rng.random() < (proposed / overall) ** (prior.scale_shape - prior.concentration)
-    total = 0.0
-    for d in range(rank):
-        scales[d] = proposal[d] / proposed if accepted else scales[d] / overall
-        total += squares[d] / scales[d]
-    overall = draw_gig(rng, prior.scale_shape - rank * half_count, 2 * prior.scale_rate, total)
+    for j in range(n_slices):
+        at = start + j
+        for a in range(size):
+            row = np.uint64(slices[j, a])
+            rows[a], own_slope[a], directions[0, a] = row, pulls[0, row], 0.0
+            centre = products[n_cells, row] * shrink
+            for b in range(a + 1):
+                column = np.uint64(slices[j, b])
+                entry = (products[row, column] - centre * products[n_cells, column]) * precision
+                curvature[a, b] = curvature[b, a] = entry
+        for c in range(chosen.size):
+            d, weights = chosen[c], directions[2 + c]
+            places[2 + c] = 2 + c * n_slices + j
+            for a in range(size):
+                weights[a] = others[d, rows[a]]
+                deviations[a] = factors[d, m, rows[a]] - margins[d, at]
+            variances = scales[d] * local[d, at], scales[d] * softness[m]
+            _draw_slice(
+                rng,
+                curvature,
+                own_slope,
+                weights,
+                deviations,
+                margins[d, at],
+                variances[0],
+                variances[1],
+                system,
+                step,
+            )
+            margins[d, at] += step[size]
+            for a in range(size):
+                factors[d, m, rows[a]] += step[a] + step[size]
+                change = weights[a] * (step[a] + step[size])
+                directions[0, a] -= change
+                for b in range(size if c + 1 < chosen.size else 0):
+                    own_slope[b] -= change * curvature[a, b]
+        for a in range(size):
+            total = 0.0
+            for d in range(rank):
+                total += others[d, rows[a]] * (factors[d, m, rows[a]] - margins[d, at])
+            directions[1, a] = part[rows[a]] = total
+        _add_pulls(pulls, places, directions, products, rows, variance)
 
+    for cell in range(n_cells):
+        slope[cell] = pulls[0, cell]
+    for c in range(chosen.size):
+        d = chosen[c]
+        _draw_margins(
+            rng,
+            pulls[2 + c * n_slices :],
+            slope,
+            factors[d, m],
+            others[d],
+            margins[d, start:],
+            scales[d],
+            local[d, start:],
+            slices,
+        )
+    pressure = prior.softness_rate * softness[m]
+    u = _stretch(rng, slope, part, pulls[1], 0.5, prior.softness_shape, pressure, 0.0, 0.0)
+    softness[m] *= u
+    growth = math.sqrt(u) - 1
     for d in range(rank):
-        scales[d] *= overall
-        for m in range(order):
-            rate = prior.local_rate
-            for j in range(offsets[m], offsets[m + 1]):
-                rate += abs(margins[d, j]) / math.sqrt(scales[d])
-            lasso = rng.standard_gamma(prior.local_shape + offsets[m + 1] - offsets[m]) / rate
-            for j in range(offsets[m], offsets[m + 1]):
-                square = margins[d, j] * margins[d, j] / scales[d]
-                local[d, j] = draw_gig(rng, 0.5, lasso * lasso, square)
+        for j in range(n_slices):
+            for a in range(size):
+                cell = slices[j, a]
+                factors[d, m, cell] += growth * (factors[d, m, cell] - margins[d, start + j])
 
 
 @kernel
-def _compose(factors: Floats, coef: Floats) -> None:
-    for cell in range(coef.size):
-        coef[cell] = 0.0
-    for d in range(factors.shape[0]):
-        _add(coef, 1.0, _product(factors[d], factors.shape[1]))
-
-
-@kernel
-def update_regression(
+def finish_regression(
     rng: Rng,
     prior: Prior,
     products: Floats,
     target: int,
     noise_scale: float,
     variance: float,
-    coef: Floats,
+    slope: Floats,
     factors: Floats,
-    margins: Floats,
-    local: Floats,
-    scales: Floats,
-    softness: Floats,
-    cells: Integers,
-    offsets: Integers,
-    partial: bool,
-    curvature: Floats,
+    coef: Floats,
 ) -> tuple[float, float]:
-    """Update one equation in one state, in place, and return its new intercept and variance.
-
-    `products` holds the cross products of (covariates, 1, targets) over the state's rows, and
-    `target` is this equation's column. The intercept is integrated out until it is drawn.
-    `curvature` is scratch space.
-    """
+    """Multiply the factors out into `coef`, and return a new intercept and variance."""
     rank, order, n_cells = factors.shape
-    sums = products[n_cells]
-    n_rows = products[n_cells, n_cells]
-    _compose(factors, coef)
-    slope, precision = np.empty(n_cells), 1 / variance
-    for cell in range(n_cells):
-        centre = sums[cell] / (n_rows + variance)
-        for other in range(n_cells):
-            curvature[cell, other] = (products[cell, other] - centre * sums[other]) * precision
-        slope[cell] = (products[target, cell] - centre * sums[target]) / variance
-        slope[cell] -= _dot(curvature[cell], coef)
-
-    # Selection sampling: every subset of the wanted size is equally likely.
-    components_wanted = max(2, rank // 2) if partial else rank
-    for d in range(rank):
-        if rng.random() * (rank - d) >= components_wanted:
-            continue
-        components_wanted -= 1
-        modes_wanted = 2 if partial else order
-        for m in range(order):
-            if rng.random() * (order - m) >= modes_wanted:
-                continue
-            modes_wanted -= 1
-            start, stop = offsets[m], offsets[m + 1]
-            slices = cells[m].reshape(stop - start, n_cells // (stop - start))
-            factor, others, own = factors[d, m], _product(factors[d], m), margins[d, start:stop]
-            variances, spread = np.zeros(stop - start), scales[d] * softness[m]
-            _add(variances, scales[d], local[d, start:stop])
-            _draw_slices(rng, curvature, slope, factor, others, own, variances, spread, slices)
-            _draw_margins(rng, curvature, slope, factor, others, own, variances, slices)
-    _stretch_scales(
-        rng, prior, curvature, slope, factors, margins, scales, softness, cells, offsets
-    )
-    refactor(rng, prior, factors, margins, local, scales, softness, cells, offsets)
-    _draw_shrinkage(rng, prior, factors, margins, local, scales, softness, cells, offsets)
-
-    _compose(factors, coef)
-    error_sum = sums[target] - _dot(coef, sums)
-    squares = products[target, target] - 2 * _dot(coef, products[target])
-    for cell in range(n_cells):
-        squares += coef[cell] * _dot(coef, products[cell])
+    part, sums = np.empty(n_cells), products[n_cells]
+    multiply_factors(coef, factors[0], order)
+    for d in range(1, rank):
+        multiply_factors(part, factors[d], order)
+        add(coef, 1.0, part)
+    n_rows, fitted_sum = sums[n_cells], dot(coef, sums)
+    error_sum = sums[target] - fitted_sum
+    # The slope holds the errors' products with the covariates, so `products` is not read again.
+    squares = products[target, target] - dot(coef, products[target]) - variance * dot(coef, slope)
+    squares -= fitted_sum * error_sum / (n_rows + variance)
     return draw_noise(rng, prior, noise_scale, variance, n_rows, error_sum, squares)

@@ -1,6 +1,6 @@
 """Gibbs updates of the path, given the coefficients. Loops only; they trust `sampler.py`.
 
-`errors` is (row, equation, state): each target less its fitted value, before the intercept.
+`errors` is (equation, state, row): each target less its fitted value, before the intercept.
 """
 
 import math
@@ -9,94 +9,123 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
-from msbench._numerics.chains import forward, sample_backwards
+from msbench._numerics.chains import forward
+from msbench.regression._random_kernels import draw_noise
+from msbench.regression._vector_kernels import add_rows
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
-# Cross products of standardised data cannot tell a smaller mean squared error from zero.
-_RESOLUTION = 1e-10
+_PANEL = 32  # rows of a cross product that are multiplied out at a time
 
 
 @kernel(reorder=True)
 def state_errors(design: Floats, coef: Floats) -> Floats:
-    """Return the errors of every state on every row. A design row is (covariates, 1, targets)."""
+    """Return the errors of every state on every row."""
     n_equations, n_states, n_cells = coef.shape
-    errors = np.empty((design.shape[1], n_equations, n_states))
+    errors = np.empty((n_equations, n_states, design.shape[1]))
     for t in range(design.shape[1]):
-        for equation in range(n_equations):
-            row = design[equation % design.shape[0], t]
+        for e in range(n_equations):
+            source = min(e, len(design) - 1)
             for k in range(n_states):
                 fitted = 0.0
                 for cell in range(n_cells):
-                    fitted += row[cell] * coef[equation, k, cell]
-                errors[t, equation, k] = row[n_cells + 1 + equation] - fitted
+                    fitted += design[source, t, cell] * coef[e, k, cell]
+                errors[e, k, t] = design[source, t, n_cells + 1 + e] - fitted
     return errors
 
 
-@kernel
+@kernel(reorder=True)
+def _exponentiate(logs: Floats, peaks: Floats) -> None:
+    """Replace `logs` by exp(logs - peaks), to eleven digits and no less than e^-200.
+
+    Unlike the library's function, a Taylor series and 12 squarings compile to SIMD instructions.
+    """
+    for t in range(logs.size):
+        x = max(logs[t] - peaks[t], -200.0) / 4096
+        value = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
+        value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * value)))
+        for _ in range(12):
+            value *= value
+        logs[t] = value
+
+
+@kernel(reorder=True)
 def filter_states(
-    errors: Floats, intercept: Floats, variance: Floats, transition: Floats
-) -> tuple[Floats, Floats]:
-    """Return the filtered probabilities, and each row's log density given the rows before."""
-    n_rows, n_equations, n_states = errors.shape
-    constants, weights = np.zeros(n_states), np.empty((n_equations, n_states))
-    for equation in range(n_equations):
-        for k in range(n_states):
-            constants[k] -= math.log(2 * math.pi * variance[equation, k]) / 2
-            weights[equation, k] = 0.5 / variance[equation, k]
-    density, scores = np.empty((n_rows, n_states)), np.full(n_rows, -np.inf)
-    for t in range(n_rows):
-        for k in range(n_states):
-            total = constants[k]
-            for equation in range(n_equations):
-                error = errors[t, equation, k] - intercept[equation, k]
-                total -= weights[equation, k] * error * error
-            density[t, k] = total
-            scores[t] = max(scores[t], total)
-        for k in range(n_states):
-            density[t, k] = math.exp(density[t, k] - scores[t])
-    filtered, predictive = forward(density, transition, np.full(n_states, 1 / n_states))
-    for t in range(n_rows):
-        scores[t] += math.log(predictive[t])
-    return filtered, scores
+    errors: Floats, intercept: Floats, variance: Floats, transition: Floats, scores: Floats
+) -> Floats:
+    """Return the filtered probabilities, as (row, state).
+
+    Unless it is empty, `scores` is set to each row's log density given the rows before.
+    """
+    n_equations, n_states, n_rows = errors.shape
+    density, peaks = np.zeros((n_states, n_rows)), np.full(n_rows, -np.inf)
+    for k in range(n_states):
+        for e in range(n_equations):
+            constant, weight = math.log(2 * math.pi * variance[e, k]) / 2, 0.5 / variance[e, k]
+            centre = intercept[e, k]
+            for t in range(n_rows):
+                error = errors[e, k, t] - centre
+                density[k, t] -= constant + weight * error * error
+        for t in range(n_rows):
+            peaks[t] = max(peaks[t], density[k, t])
+    for k in range(n_states):
+        _exponentiate(density[k], peaks)
+    filtered, predictive = forward(density.T, transition, np.full(n_states, 1 / n_states))
+    for t in range(scores.size):
+        scores[t] = peaks[t] + math.log(predictive[t])
+    return filtered
 
 
 @kernel
-def draw_noise(
-    rng: Rng,
-    prior: Prior,
-    noise_scale: float,
-    variance: float,
-    n_rows: float,
-    error_sum: float,
-    squares: float,
-) -> tuple[float, float]:
-    """Return a new intercept and variance, from the sums of a state's errors and their squares."""
-    weight = 1 / (n_rows + variance)
-    intercept = weight * error_sum + math.sqrt(weight * variance) * rng.standard_normal()
-    squares += intercept * (n_rows * intercept - 2 * error_sum)
-    scale = noise_scale + max(squares, _RESOLUTION * n_rows) / 2
-    return intercept, float(scale / rng.standard_gamma(prior.noise_shape + n_rows / 2))
+def sample_backwards(rng: Rng, filtered: Floats, transition: Floats, path: Integers) -> None:
+    """Set `path` to a draw from its joint posterior."""
+    n_rows, n_states = filtered.shape
+    by_state, uniforms = np.empty((n_states, n_rows)), np.empty(n_rows)
+    for t in range(n_rows):
+        uniforms[t] = rng.random()
+    for k in range(n_states):
+        for t in range(n_rows):
+            by_state[k, t] = filtered[t, k]
+    # Each row's state is drawn for every state that could follow, so no row waits for another.
+    choices, left = np.zeros((n_states, n_rows), dtype=np.int64), np.zeros(n_rows)
+    for following in range(n_states):
+        for k in range(n_states):
+            weight = transition[k, following]
+            for t in range(n_rows):
+                left[t] = (left[t] if k else 0.0) + uniforms[t] * by_state[k, t] * weight
+        for k in range(n_states - 1):
+            weight = transition[k, following]
+            for t in range(n_rows):
+                left[t] -= by_state[k, t] * weight
+                choices[following, t] += left[t] >= 0
+    state, last = 0, uniforms[-1]
+    for k in range(n_states - 1):
+        last -= filtered[-1, k]
+        state += last >= 0
+    path[-1] = state
+    for back in range(1, n_rows):
+        t = np.uint64(n_rows - 1 - back)
+        state = path[t] = choices[np.uint64(state), t]
 
 
 @kernel
-def _draw_transition(rng: Rng, path: Integers, n_states: int) -> Floats:
-    transition = np.ones((n_states, n_states))
-    for t in range(1, path.size):
-        transition[path[t - 1], path[t]] += 1
+def draw_transition(rng: Rng, path: Integers, transition: Floats) -> None:
+    n_states = len(transition)
+    counts = np.zeros(n_states * n_states, dtype=np.int64)
+    for t in range(path.size - 1):
+        counts[np.uint64(path[t] * n_states + path[t + 1])] += 1
     for j in range(n_states):
         total = 0.0
         for k in range(n_states):
-            transition[j, k] = rng.standard_gamma(transition[j, k])
+            transition[j, k] = rng.standard_gamma(1.0 + counts[j * n_states + k])
             total += transition[j, k]
         for k in range(n_states):
             transition[j, k] /= total
-    return transition
 
 
-@kernel
-def _draw_noises(
+@kernel(reorder=True)
+def draw_noises(
     rng: Rng,
     prior: Prior,
     errors: Floats,
@@ -105,42 +134,63 @@ def _draw_noises(
     intercept: Floats,
     variance: Floats,
 ) -> None:
-    n_rows, n_equations, n_states = errors.shape
+    n_equations, n_states, n_rows = errors.shape
     for e in range(n_equations):
-        counts, sums, squares = np.zeros(n_states), np.zeros(n_states), np.zeros(n_states)
-        for t in range(n_rows):
-            error = errors[t, e, path[t]]
-            counts[path[t]] += 1
-            sums[path[t]] += error
-            squares[path[t]] += error * error
         for k in range(n_states):
+            count = total = squares = 0.0
+            for t in range(n_rows):
+                inside = 1.0 if path[t] == k else 0.0
+                count += inside
+                total += inside * errors[e, k, t]
+                squares += inside * errors[e, k, t] * errors[e, k, t]
             intercept[e, k], variance[e, k] = draw_noise(
-                rng, prior, noise_scales[e], variance[e, k], counts[k], sums[k], squares[k]
+                rng, prior, noise_scales[e], variance[e, k], count, total, squares
             )
 
 
 @kernel
-def update_path(
-    rng: Rng,
-    prior: Prior,
-    errors: Floats,
-    path: Integers,
-    noise_scales: Floats,
-    intercept: Floats,
-    variance: Floats,
-    repeats: int,
-) -> tuple[Integers, Floats, Floats, Floats]:
-    """Draw the transition matrix and the path `repeats` times, and the noise in place in between.
+def _transfer(source: Floats, rows: Integers, n_forth: int, giver: Floats, taker: Floats) -> None:
+    """Move the cross products of the first `n_forth` rows to `taker`, and of the others back."""
+    size = len(giver)
+    weights, panel, places = (
+        np.empty((_PANEL, rows.size)),
+        np.empty((_PANEL, size)),
+        np.arange(_PANEL),
+    )
+    for top in range(0, size, _PANEL):
+        height = min(_PANEL, size - top)
+        for t in range(rows.size):
+            row, sign = np.uint64(rows[t]), 1.0 if t < n_forth else -1.0
+            for i in range(height):
+                weights[i, t] = sign * source[row, np.uint64(top + i)]
+        for i in range(height):
+            for j in range(top + height):
+                panel[i, j] = 0.0
+        # Only the lower triangle is multiplied out, and the upper one takes its mirror image.
+        add_rows(panel, places[:height], weights, source, rows, top + height)
+        for i in range(height):
+            for j in range(top + height):
+                giver[top + i, j] -= panel[i, j]
+                taker[top + i, j] += panel[i, j]
+        for j in range(top):
+            for i in range(height):
+                giver[j, np.uint64(top + i)] -= panel[i, j]
+                taker[j, np.uint64(top + i)] += panel[i, j]
 
-    Return the path, the matrix, and what `filter_states` gives for them.
-    """
-    for repeat in range(repeats):
-        if repeat:
-            _draw_noises(rng, prior, errors, path, noise_scales, intercept, variance)
-        transition = _draw_transition(rng, path, errors.shape[2])
-        filtered, scores = filter_states(errors, intercept, variance, transition)
-        uniforms = np.empty(path.size)
-        for t in range(path.size):
-            uniforms[t] = rng.random()
-        path = sample_backwards(filtered, transition, uniforms)
-    return path, transition, filtered, scores
+
+@kernel
+def move_rows(design: Floats, before: Integers, after: Integers, products: Floats) -> None:
+    """Bring each state's cross products up to date. Rows that keep their state cost nothing."""
+    rows = np.empty(before.size + 1, dtype=np.int64)
+    for k in range(len(products)):
+        for j in range(k):
+            n_moved = np.int64(0)  # A plain 0 would compile `_transfer` twice.
+            for t in range(before.size):
+                rows[n_moved] = t
+                n_moved += (before[t] == j) & (after[t] == k)
+            n_forth = n_moved
+            for t in range(before.size):
+                rows[n_moved] = t
+                n_moved += (before[t] == k) & (after[t] == j)
+            for s in range(len(design) if n_moved else 0):
+                _transfer(design[s], rows[:n_moved], n_forth, products[j, s], products[k, s])

@@ -6,6 +6,12 @@ import numpy as np
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
+from msbench.regression.prior import Prior
+
+Rng = np.random.Generator
+
+# Cross products of standardised data cannot tell a smaller mean squared error from zero.
+_RESOLUTION = 1e-10
 
 
 @kernel
@@ -16,7 +22,7 @@ def _drop(step: float, rising: float, falling: float) -> float:
 
 
 @kernel
-def draw_gig(rng: np.random.Generator, order: float, a: float, b: float) -> float:
+def draw_gig(rng: Rng, order: float, a: float, b: float) -> float:
     """Draw from the density proportional to x^(order-1) exp(-(ax + b/x)/2).
 
     log x has a concave log density at any order, so a flat top with tangent tails covers it.
@@ -48,13 +54,40 @@ def draw_gig(rng: np.random.Generator, order: float, a: float, b: float) -> floa
             return mode * math.exp(step)
 
 
+@kernel
+def draw_gig_half(rng: Rng, a: float, b: float) -> float:
+    """Do `draw_gig` at order 1/2, ten times faster: the reciprocal is inverse Gaussian."""
+    centre, noise = math.sqrt(max(b, 1e-200) / a), rng.standard_normal() ** 2 / (2 * a)
+    root = centre + noise + math.sqrt(noise * (noise + 2 * centre))
+    return root if rng.random() * (root + centre) <= root else centre * centre / root
+
+
+@kernel
+def draw_noise(
+    rng: Rng,
+    prior: Prior,
+    noise_scale: float,
+    variance: float,
+    n_rows: float,
+    error_sum: float,
+    squares: float,
+) -> tuple[float, float]:
+    """Return a new intercept and variance, from the sums of a state's errors and their squares."""
+    weight = 1 / (n_rows + variance)
+    intercept = weight * error_sum + math.sqrt(weight * variance) * rng.standard_normal()
+    squares += intercept * (n_rows * intercept - 2 * error_sum)
+    scale = noise_scale + max(squares, _RESOLUTION * n_rows) / 2
+    return intercept, float(scale / rng.standard_gamma(prior.noise_shape + n_rows / 2))
+
+
 @kernel(reorder=True)
-def draw_normal(rng: np.random.Generator, precision: Floats, vector: Floats, size: int) -> None:
-    """Replace `vector` by a draw from N(Q^-1 vector, Q^-1), using the first `size` entries.
+def draw_normal(rng: Rng, precision: Floats, vector: Floats) -> None:
+    """Replace `vector` by a draw from N(Q^-1 vector, Q^-1).
 
     Q is the lower triangle of `precision`, which is overwritten by its Cholesky factor, with
     reciprocals on the diagonal.
     """
+    size = vector.size
     for j in range(size):
         pivot, solved = precision[j, j], vector[j]
         for k in range(j):
@@ -64,11 +97,19 @@ def draw_normal(rng: np.random.Generator, precision: Floats, vector: Floats, siz
         inverse = 1 / math.sqrt(max(pivot, 1e-14 * precision[j, j]))
         precision[j, j] = inverse
         vector[j] = solved * inverse
-        for i in range(j + 1, size):
-            entry = precision[i, j]
+        # Four rows at a time share their loads. Past the end, the last row stands in.
+        for i in range(j + 1, size, 4):
+            p, q = np.uint64(i), np.uint64(min(i + 1, size - 1))
+            r, s = np.uint64(min(i + 2, size - 1)), np.uint64(min(i + 3, size - 1))
+            w, x, y, z = precision[p, j], precision[q, j], precision[r, j], precision[s, j]
             for k in range(j):
-                entry -= precision[i, k] * precision[j, k]
-            precision[i, j] = entry * inverse
+                shared = precision[j, k]
+                w -= precision[p, k] * shared
+                x -= precision[q, k] * shared
+                y -= precision[r, k] * shared
+                z -= precision[s, k] * shared
+            precision[p, j], precision[q, j] = w * inverse, x * inverse
+            precision[r, j], precision[s, j] = y * inverse, z * inverse
     for j in range(size):
         vector[j] += rng.standard_normal()
     for j in range(size - 1, -1, -1):

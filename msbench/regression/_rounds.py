@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import compress, repeat
+from itertools import compress
+from threading import Event, Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from msbench._arrays import Integers
 from msbench._progress import progress
+from msbench.regression._sweep_kernels import Draws
 from msbench.regression.sampler import Chain
 
-# Threads meet this often, so that progress shows and an interrupt takes effect.
-_SWEEPS_AT_A_TIME = 20
+# Chains come back to Python this often, so that progress shows and an interrupt takes effect.
+_SWEEPS_AT_A_TIME = 25
 # Chains that share a mode differ in score by about 1.
 _STUCK_BEHIND = 5.0
 
@@ -27,28 +30,6 @@ class Round:
     n_restarts: int
 
 
-class _Record:
-    """The draws that one chain keeps in one round."""
-
-    def __init__(self, chain: Chain, n_sweeps: int, n_draws: int) -> None:
-        self._chain = chain
-        last = chain.n_sweeps + n_sweeps
-        self._kept = set(np.linspace(chain.n_sweeps + 1, last, n_draws).round().tolist())
-        self._moments = np.zeros((2, len(chain.path)))
-        self.draws: list[dict[str, Any]] = []
-
-    def sweep(self) -> None:
-        self._chain.sweep()
-        if self._chain.n_sweeps in self._kept:
-            self.draws.append(self._chain.snapshot())
-            self._moments += self._chain.row_scores, self._chain.row_scores**2
-
-    def score(self) -> float:
-        """Estimate the log density of new rows, as WAIC does; the likelihood favours overfits."""
-        mean, square = self._moments / len(self.draws)
-        return float((mean - (square - mean**2) / 2).sum())
-
-
 def rounds(
     chains: Sequence[Chain], n_sweeps: int, max_sweeps: int, n_draws: int, n_jobs: int, show: bool
 ) -> Iterator[Round]:
@@ -60,34 +41,52 @@ def rounds(
     starting, total, n_restarts = chains, n_sweeps, 0
     while True:
         title = "Sampling" if total == n_sweeps else "Running on until the chains agree"
-        work = len(starting) * warm_up + len(chains) * length
-        with progress(title, work, show=show) as advance, ThreadPoolExecutor(n_jobs) as pool:
-            _sweep(starting, warm_up, pool, advance)
-            records = [_Record(chain, length, min(n_draws, length)) for chain in chains]
-            _sweep(records, length, pool, advance)
-        draws = [draw for record in records for draw in record.draws]
-        stacked = {name: np.array([draw[name] for draw in draws]) for name in draws[0]}
+        slots = np.full(length, -1)
+        kept = np.linspace(0, length - 1, min(n_draws, length)).round().astype(int)
+        slots[kept] = np.arange(len(kept))
+        plans = [np.append(np.full(warm_up * (chain in starting), -1), slots) for chain in chains]
+        with progress(title, sum(map(len, plans)), show=show) as advance:
+            records = _run(chains, plans, n_jobs, advance)
+        stacked = {
+            name: np.concatenate([getattr(record, name) for record in records])
+            for name in Draws._fields
+            if name != "row_moments"
+        }
         yield Round(stacked, total, n_restarts)
         if 2 * total > max_sweeps:
             return
         length, total = total, 2 * total
-        scores = np.array([record.score() for record in records])
+        scores = np.array([_score(record) for record in records])
         starting = list(compress(chains, scores < scores.max() - _STUCK_BEHIND))
         for chain in starting:
             chain.restart_from(chains[int(scores.argmax())])
         n_restarts += len(starting)
 
 
-def _sweep(
-    chains: Sequence[Chain | _Record],
-    times: int,
-    pool: ThreadPoolExecutor,
-    advance: Callable[[int], None],
-) -> None:
-    def run(chain: Chain | _Record, sweeps: int) -> int:
-        for _ in range(sweeps):
-            chain.sweep()
-        return sweeps
+def _score(draws: Draws) -> float:
+    """Estimate the log density of new rows, as WAIC does; the likelihood favours overfits."""
+    mean, square = draws.row_moments / len(draws.path)
+    return float((mean - (square - mean**2) / 2).sum())
 
-    for done in range(0, times, _SWEEPS_AT_A_TIME):
-        advance(sum(pool.map(run, chains, repeat(min(_SWEEPS_AT_A_TIME, times - done)))))
+
+def _run(
+    chains: Sequence[Chain], plans: list[Integers], n_jobs: int, advance: Callable[[int], None]
+) -> list[Draws]:
+    """Take each chain through its plan, which is the slots of `Chain.record`."""
+    stopped, reporting = Event(), Lock()
+
+    def run(chain: Chain, plan: Integers) -> Draws:
+        draws = chain.blank_draws(plan.max() + 1)
+        for slots in np.split(plan, range(_SWEEPS_AT_A_TIME, len(plan), _SWEEPS_AT_A_TIME)):
+            if stopped.is_set():
+                break
+            chain.record(slots, draws)
+            with reporting:
+                advance(len(slots))
+        return draws
+
+    with ThreadPoolExecutor(n_jobs) as pool:
+        try:
+            return list(pool.map(run, chains, plans))
+        finally:
+            stopped.set()

@@ -1,35 +1,18 @@
 """One Markov chain of the Gibbs sampler, and the naming of states across its draws."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
-from msbench.regression._gibbs_kernels import update_regression
-from msbench.regression._path_kernels import state_errors, update_path
+from msbench.regression._sweep_kernels import Draws, Regressions, run_sweeps
 from msbench.regression.prior import Prior
 
 _FULL_SWEEPS = 10
 _SWEEPS_BETWEEN_RECOUNTS = 200
-
-
-@dataclass
-class Regressions:
-    """The parameters of every regression. Each array starts with (equation, state)."""
-
-    factors: Floats  # component, mode, cell; coefficients are the sum of products over modes
-    margins: Floats  # component, slice: the mean of that slice, the modes side by side
-    local: Floats  # component, slice: the variance of that margin, over the component's scale
-    scales: Floats  # component
-    softness: Floats  # mode: the variance of entries about their margin, over the scale
-    coef: Floats  # cell
-    intercept: Floats
-    variance: Floats
 
 
 def stack_design(covariates: Floats, targets: Floats) -> Floats:
@@ -55,7 +38,7 @@ class Chain:
         partial_scan: bool,
         rng: np.random.Generator,
     ) -> None:
-        self.design, self.path, self.n_states = design, path, n_states
+        self.design, self.path = np.ascontiguousarray(design), path.copy()
         self.prior, self.partial_scan, self.rng = prior, partial_scan, rng
         n_cells, order = prod(shape), len(shape)
         grid = np.arange(n_cells).reshape(shape)
@@ -74,18 +57,18 @@ class Chain:
         )
         self.noise_scales = np.ones(each[0])
         self.transition = np.full((n_states, n_states), 1 / n_states)
-        self.last_filtered = np.full(n_states, 1 / n_states)
-        self.row_scores = np.full(len(path), -np.inf)
         # The path and the noise hold each other back, and redrawing both is cheap beside a large
         # regression.
         self._path_draws = int(np.clip(n_cells * each[0] // 60, 2, 8)) if n_states > 1 else 1
-        self._scratch = np.empty((n_cells, n_cells))
         self.n_sweeps = 0
+        self.products = np.empty((n_states, len(design), design.shape[2], design.shape[2]))
         self.recount()
 
     def recount(self) -> None:
         """Compute each state's cross products afresh, which sheds the rounding of updates."""
-        self.products = np.array([self._cross(self.path == k) for k in range(self.n_states)])
+        for state, products in enumerate(self.products):
+            chosen = self.design.compress(self.path == state, axis=1)
+            np.matmul(chosen.mT, chosen, out=products)
 
     def restart_from(self, other: "Chain") -> None:
         """Take another chain's place, but keep this one's own random numbers."""
@@ -93,77 +76,40 @@ class Chain:
         self.noise_scales = other.noise_scales.copy()
         self.recount()
 
-    def sweep(self) -> None:
+    def sweep(self, times: int = 1) -> None:
         """Draw the regressions, the transition matrix and the path, each given the rest."""
-        self.draw_regressions()
-        self.draw_path()
-        self.n_sweeps += 1
-        if self.n_sweeps % _SWEEPS_BETWEEN_RECOUNTS == 0:
-            self.recount()
+        self.record(np.full(times, -1), self.blank_draws(0))
 
-    def draw_regressions(self) -> None:
-        now = self.regressions
-        for at in np.ndindex(now.variance.shape):
-            equation, state = at
-            now.intercept[at], now.variance[at] = update_regression(
-                self.rng,
-                self.prior,
-                self.products[state, equation % len(self.design)],
-                now.coef.shape[2] + 1 + equation,
-                self.noise_scales[equation],
-                now.variance[at],
-                now.coef[at],
-                now.factors[at],
-                now.margins[at],
-                now.local[at],
-                now.scales[at],
-                now.softness[at],
-                self.cells,
-                self.offsets,
-                self.partial_scan and self.n_sweeps >= _FULL_SWEEPS,
-                self._scratch,
-            )
-        shape = self.prior.noise_scale_shape + self.n_states * self.prior.noise_shape
-        rates = self.prior.noise_scale_rate + (1 / now.variance).sum(axis=1)
-        self.noise_scales = self.rng.standard_gamma(shape, len(rates)) / rates
-
-    def draw_path(self) -> None:
-        now = self.regressions
-        path, self.transition, filtered, self.row_scores = update_path(
+    def record(self, slots: Integers, draws: Draws) -> None:
+        """Sweep once for each of `slots`, and write into that slot of `draws` unless it is -1."""
+        run_sweeps(
             self.rng,
             self.prior,
-            state_errors(self.design, now.coef),
-            self.path,
+            self.design,
+            self.cells,
+            self.offsets,
+            self.regressions,
             self.noise_scales,
-            now.intercept,
-            now.variance,
+            self.transition,
+            self.path,
+            self.products,
             self._path_draws,
+            _FULL_SWEEPS - self.n_sweeps if self.partial_scan else len(slots),
+            slots,
+            draws,
         )
-        self.last_filtered = filtered[-1]
-        # Most rows keep their state, so only those that moved are multiplied out again.
-        moved = np.flatnonzero(path != self.path)
-        moves = self.path[moved] * self.n_states + path[moved]
-        for move in set(moves.tolist()):
-            products = self._cross(moved[moves == move])
-            self.products[move // self.n_states] -= products
-            self.products[move % self.n_states] += products
-        self.path = path
+        self.n_sweeps += len(slots)
+        if self.n_sweeps % _SWEEPS_BETWEEN_RECOUNTS < len(slots):
+            self.recount()
 
-    def snapshot(self) -> dict[str, Any]:
-        """Return a copy of what is worth keeping; the factors themselves are not identified."""
-        return {
-            "coef": self.regressions.coef.copy(),
-            "intercept": self.regressions.intercept.copy(),
-            "variance": self.regressions.variance.copy(),
-            "transition": self.transition,
-            "path": self.path.astype(np.int8),
-            "last_filtered": self.last_filtered.copy(),
-            "log_likelihood": self.row_scores.sum(),
-        }
-
-    def _cross(self, rows: NDArray[np.int64 | np.bool_]) -> Floats:
-        chosen = self.design[:, rows]
-        return chosen.transpose(0, 2, 1) @ chosen
+    def blank_draws(self, count: int) -> Draws:
+        now, n_rows = self.regressions, len(self.path)
+        kept = now.coef, now.intercept, now.variance, self.transition, self.transition[0], 0
+        return Draws(
+            *(np.zeros((count, *np.shape(values))) for values in kept),
+            np.zeros((count, n_rows), dtype=np.int8),
+            np.zeros((2, n_rows)),
+        )
 
 
 _MAX_ROUNDS = 20

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from msbench.regression._random_kernels import draw_gig
+from msbench.regression._sweep_kernels import Regressions
 from msbench.regression.prior import Prior, calibrated_prior
-from msbench.regression.sampler import Chain, Regressions, stack_design
+from msbench.regression.sampler import Chain, stack_design
 
 PRIOR = Prior(2.0, 5.0, 5.0, 3.0, 6.0, 6.0, 3.0, 5.0, 8.0, 2.0)
 EQUATIONS, STATES, ROWS = 2, 2, 6
@@ -108,8 +109,8 @@ def largest_z(chain_type, shape, rank, repeats, sweeps):
 class ScalesAlwaysAccepted(Chain):
     """Takes the proposal for the component scales as if it were their conditional."""
 
-    def draw_regressions(self):
-        super().draw_regressions()
+    def sweep(self):
+        super().sweep()
         now, shape = self.regressions, tuple(np.diff(self.offsets))
         deviations = now.factors - spread_margins(now.margins, shape)
         squares = ((deviations**2).sum(axis=-1) / now.softness[..., None, :]).sum(axis=-1)
@@ -121,12 +122,12 @@ class ScalesAlwaysAccepted(Chain):
 
 
 class VarianceCountsRowsTwice(Chain):
-    def draw_path(self):
-        super().draw_path()
+    def sweep(self):
+        super().sweep()
         members = np.eye(STATES)[self.path]
         scale = self.noise_scales[:, None] + errors(self) ** 2 @ members / 2
         shape = PRIOR.noise_shape + members.sum(axis=0)
-        self.regressions.variance = scale / self.rng.gamma(shape, size=scale.shape)
+        self.regressions.variance[:] = scale / self.rng.gamma(shape, size=scale.shape)
 
 
 SIZES = [(250, 8), pytest.param(1500, 15, marks=pytest.mark.long)]

@@ -1,13 +1,14 @@
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from msbench._numerics.chains import sample_backwards
 from msbench.regression._factor_kernels import refactor
-from msbench.regression._path_kernels import filter_states, state_errors
-from msbench.regression._random_kernels import draw_gig, draw_normal
+from msbench.regression._path_kernels import filter_states, sample_backwards, state_errors
+from msbench.regression._random_kernels import draw_gig, draw_gig_half, draw_normal
+from msbench.regression._vector_kernels import add_rows
 from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, identify_states, stack_design
 
@@ -18,11 +19,15 @@ from msbench.regression.sampler import Chain, identify_states, stack_design
 )
 def test_gig_draws_follow_their_density(order, a, b):
     rng = np.random.default_rng(0)
-    logs = np.log([draw_gig(rng, float(order), float(a), float(b)) for _ in range(3000)])
+    samplers = [partial(draw_gig, rng, float(order))] + [partial(draw_gig_half, rng)] * (
+        order == 0.5
+    )
     grid = np.linspace(-40, 20, 400_001)
     height = order * grid - (a * np.exp(grid) + b * np.exp(-grid)) / 2
     mass = np.exp(height - height.max()).cumsum()
-    assert stats.kstest(np.interp(logs, grid, mass / mass[-1]), "uniform").pvalue > 0.001
+    for draw in samplers:
+        logs = np.log([draw(float(a), float(b)) for _ in range(3000)])
+        assert stats.kstest(np.interp(logs, grid, mass / mass[-1]), "uniform").pvalue > 0.001
 
 
 def test_a_normal_draw_is_the_solution_plus_shaped_noise():
@@ -31,7 +36,7 @@ def test_a_normal_draw_is_the_solution_plus_shaped_noise():
     noise = np.random.default_rng(1).standard_normal(7)
     expected = np.linalg.solve(precision, vector)
     expected += np.linalg.solve(np.linalg.cholesky(precision).T, noise)
-    draw_normal(np.random.default_rng(1), np.tril(precision), vector, 7)
+    draw_normal(np.random.default_rng(1), np.tril(precision), vector)
     np.testing.assert_allclose(vector, expected)
 
 
@@ -49,21 +54,34 @@ def test_sampled_paths_match_enumeration(n_states):
         joint *= stats.norm.pdf(y[:, e], means, np.sqrt(variance[e, paths])).prod(axis=1)
 
     errors = state_errors(stack_design(X, y), coef)
-    filtered, scores = filter_states(errors, intercept, variance, transition)
-    assert scores.sum() == pytest.approx(np.log(joint.sum()))
-    drawn = [sample_backwards(filtered, transition, u) for u in rng.random((50_000, 5))]
+    scores, drawn = np.empty(5), np.empty((20_000, 5), dtype=np.int64)
+    filtered = filter_states(errors, intercept, variance, transition, scores)
+    assert scores.sum() == pytest.approx(np.log(joint.sum()), rel=1e-10)
+    for path in drawn:
+        sample_backwards(rng, filtered, transition, path)
     codes = np.ravel_multi_index(np.transpose(drawn), (n_states,) * 5)
     counts = np.bincount(codes, minlength=len(paths))
-    assert stats.chisquare(counts, 50_000 * joint / joint.sum()).pvalue > 0.001
+    assert stats.chisquare(counts, len(drawn) * joint / joint.sum()).pvalue > 0.001
 
 
-def test_updated_cross_products_match_fresh_ones():
+@pytest.mark.parametrize(("n_sums", "n_rows", "width"), [(1, 1, 1), (4, 32, 16), (7, 70, 37)])
+def test_added_rows_match_a_matrix_product(n_sums, n_rows, width):
     rng = np.random.default_rng(0)
-    design = stack_design(rng.normal(size=(2, 60, 6)), rng.normal(size=(60, 2)))
+    sums, matrix = rng.normal(size=(9, 40)), rng.normal(size=(50, 38))
+    places, rows = rng.permutation(9)[:n_sums], rng.integers(50, size=n_rows)
+    weights, expected = rng.normal(size=(n_sums, n_rows)), sums.copy()
+    expected[places, :width] += weights @ matrix[rows, :width]
+    add_rows(sums, places, weights, matrix, rows, width)
+    np.testing.assert_allclose(sums, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (10, 7)])
+def test_updated_cross_products_match_fresh_ones(shape):
+    rng = np.random.default_rng(0)
+    design = stack_design(rng.normal(size=(2, 60, np.prod(shape))), rng.normal(size=(60, 2)))
     prior = calibrated_prior(2, 2, 1.0, 0.1)
-    chain = Chain(design, (3, 2), rng.integers(3, size=60), 3, 2, prior, True, rng)
-    for _ in range(30):
-        chain.sweep()
+    chain = Chain(design, shape, rng.integers(3, size=60), 3, 2, prior, True, rng)
+    chain.sweep(30)
     expected = np.einsum("tk,sti,stj->ksij", np.eye(3)[chain.path], design, design)
     np.testing.assert_allclose(chain.products, expected, atol=1e-9)
 
