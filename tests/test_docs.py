@@ -276,6 +276,23 @@ def check_command(words, whole):
 # The net itself
 
 
+def test_the_site_refuses_broken_links(tmp_path):
+    docs = tmp_path / "docs"
+    shutil.copytree(ROOT / "docs/static", docs / "static")
+    shutil.copy(ROOT / "docs/conf.py", docs)
+    front_page = (ROOT / "docs/index.md").read_text("utf-8").partition("```{toctree}")[0]
+    (docs / "index.md").write_text(front_page + "```{toctree}\npage\n```\n")
+    (docs / "page.md").write_text("# Page\n\n[A file](no-file.toml), ![a figure](no-figure.png)\n")
+    links = ("docs/page.md#page", "docs/page.md#no-anchor", "docs/no-page.md")
+    (tmp_path / "README.md").write_text("# Title\n\n" + " ".join(f"[a]({to})" for to in links))
+
+    command = [sys.executable, "-m", "sphinx", "-W", "-q", docs, tmp_path / "site"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert result.returncode == 1
+    assert result.stderr.count("WARNING") == 4, result.stderr
+    assert all(f"no-{name}" in result.stderr for name in ("file", "figure", "anchor", "page"))
+
+
 @pytest.mark.parametrize(
     "text",
     [
