@@ -29,7 +29,8 @@ COMMANDS = {
     "risk": "risk prices.csv --out out",
     "backtest": "backtest prices.csv --refit-months 12 --out out",
     "graph": "graph prices.csv --out out",
-    "regress": "regress prices.csv --target S0 --driver S1 --lags 5 --refits 1 --out out",
+    "regress": "regress prices.csv --target S0 --driver S1 --lags 5 --end 2020 --refits 1 "
+    "--out out",
     "similar": "similar bonds.csv --target ytm --out out",
 }
 MADE_BY = {

@@ -22,7 +22,7 @@ MARKET = {
 def scores(runner, seed):
     sample = runner.generate(seed, 0)
     result = runner.prepare(sample, seed, 0, 0)()
-    return runner.study.task.score(result, sample, 0.0)
+    return runner.task.score(result, sample, 0.0)
 
 
 class Run(Benchmark):

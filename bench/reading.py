@@ -10,8 +10,7 @@ from msbench.data.cleaning import clean
 from msbench.data.returns import read_history
 from msbench.errors import InputError
 
-from .common import unit
-from .harness import Benchmark, allocated
+from .harness import Benchmark
 
 
 @cache
@@ -41,10 +40,6 @@ class Prices(Benchmark):
 
     def time_read_and_clean(self, layout):
         clean(read_history(self.source))
-
-    @unit("bytes")
-    def track_memory(self, layout):
-        return allocated(lambda: self.time_read_and_clean(layout))
 
 
 class PackedFile(Benchmark):

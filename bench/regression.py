@@ -77,20 +77,17 @@ class Covariates(Benchmark):
 
 
 class Accuracy(Benchmark):
-    params = ["antidiagonal/diagonal", "cross/diagonal"]
-    param_names = ["patterns"]
-
-    def setup(self, patterns):
+    def setup(self):
         rng = np.random.default_rng(0)
-        sample = TASK.generators["tensor"].make(rng, patterns=patterns)
+        sample = TASK.generators["tensor"].make(rng, patterns="antidiagonal/diagonal")
         algorithm = TASK.algorithms["switching-tensor"]
         fit = algorithm.fit(sample.observed, rng, n_sweeps=800, n_chains=1, **algorithm.fixed)
         self.scores = TASK.score(fit, sample, 1.0)
 
     @unit("mean squared error")
-    def track_coefficient_mse(self, patterns):
+    def track_coefficient_mse(self):
         return self.scores["coef_mse"]
 
     @unit("1 - ARI")
-    def track_one_minus_ari(self, patterns):
+    def track_one_minus_ari(self):
         return 1 - self.scores["ari"]
