@@ -1,4 +1,4 @@
-"""The default forecaster. docs/methods/risk-models.md gives the method and its scores."""
+"""The default forecaster. docs/methods/market-risk.md gives the method."""
 
 import numpy as np
 

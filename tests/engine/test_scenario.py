@@ -1,6 +1,8 @@
+import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import msbench
@@ -107,8 +109,14 @@ def test_plan_covers_each_run_once_seed_by_seed():
 
 @pytest.mark.parametrize("name", shipped())
 def test_shipped_scenarios_are_valid(name, cli):
-    if "prices.csv" in shipped()[name].read_text():
-        cli("simulate", "--out", "prices.csv")
+    if files := re.findall(r'(?m)^[^#\n]*path = "(.+?)"', shipped()[name].read_text()):
+        cli("simulate", "--out", "simulated.csv", "--days", "600", "--assets", "12")
+        prices = pd.read_csv("simulated.csv", index_col=0)
+        Path("panels").mkdir()
+        sectors = pd.Series(np.arange(12) % 3, prices.columns.rename("asset"), name="sector")
+        sectors.to_csv("panels/sectors.csv")
+        for file in files:
+            (prices.pct_change()[1:] if name == "risk-panels" else prices).to_csv(file)
     assert msbench.plan(name).n_todo > 0
 
 

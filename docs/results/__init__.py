@@ -1,0 +1,1 @@
+"""Computes the tables of docs/results.md and the README's figure."""

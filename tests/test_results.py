@@ -1,0 +1,56 @@
+"""The command that computes the tables of docs/results.md."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import msbench
+from docs.results.__main__ import DOCS, MARKED, TABLES, main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run the command on a copy of the page, and return the tables that changed."""
+    monkeypatch.delenv("MSBENCH_SHARED", raising=False)
+    page = tmp_path / "results.md"
+    shutil.copy(DOCS / "results.md", page)
+
+    def run(*arguments):
+        before = page.read_text("utf-8")
+        main([*arguments, "--docs", str(tmp_path), "--out", str(tmp_path), "--workers", "1"])
+        after = page.read_text("utf-8")
+        assert MARKED.sub("", after) == MARKED.sub("", before)
+        return dict(set(MARKED.findall(after)) - set(MARKED.findall(before)))
+
+    return run
+
+
+def test_every_table_of_the_page_is_one_that_the_command_computes():
+    page = (DOCS / "results.md").read_text("utf-8")
+    marked = MARKED.findall(page)
+    assert [name for name, _ in marked] == list(TABLES)
+    assert "\n|" not in MARKED.sub("", page)
+
+
+def test_a_table_is_rewritten_from_its_scenario(run, tmp_path):
+    changed = run("penalty", "--seeds", "1")
+    assert list(changed) == ["penalty"]
+    scores = msbench.open(tmp_path / "penalty.zarr")["ari"].sel(algorithm="icc").squeeze("seed")
+    [row] = (line for line in changed["penalty"].splitlines() if line.startswith("| icc "))
+    shown = pd.to_numeric([cell.strip(" *") for cell in row.split("|")[2:-1]])
+    np.testing.assert_allclose(shown, scores, atol=0.005)
+
+
+def test_without_real_data_its_tables_stay_and_the_command_says_so(run, capsys):
+    assert not run("risk", "backtest", "states-real", "graphs-real", "similarity-bonds")
+    said = capsys.readouterr().out.splitlines()
+    assert len(said) == 11
+    assert all("left as it is" in line for line in said)
+
+
+def test_an_unknown_name_is_refused_with_the_known_ones(run, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run("risks")
+    assert "risk-gains" in capsys.readouterr().err
