@@ -154,7 +154,7 @@ def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
 
 
 def require_numbers(frame: pd.DataFrame) -> None:
-    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+    for position, dtype in enumerate(frame.dtypes.tolist()):
         if dtype.kind in "iufb":
             continue
         column = frame.iloc[:, position]
@@ -163,7 +163,7 @@ def require_numbers(frame: pd.DataFrame) -> None:
             or (pd.to_numeric(column, errors="coerce").isna() > column.isna()).any()
         ):
             raise InputError(
-                f"column {name!r} holds {dtype} values, not returns. "
+                f"column {column.name!r} holds {dtype} values, not returns. "
                 "Dates belong in the index, and every column must be numeric."
             )
 

@@ -56,16 +56,24 @@ class Rhythm(NamedTuple):
         days = dates.to_numpy("datetime64[D]").astype(np.int64)
         weekdays = (1 << dates.day_of_week.to_numpy()).astype(np.uint8)
         masks = np.zeros((len(cls._fields), *values.T.shape), bool)
+        first_alike: dict[bytes, int] = {}  # Many assets move on the same rows.
         for asset, returns in enumerate(np.ascontiguousarray(values.T)):
-            masks[:, asset] = _rhythm(returns, days, weekdays, hindsight)
+            moves, still = np.abs(returns) > 0, returns == 0
+            repeats = _repeats(returns[moves])
+            alike = first_alike.setdefault(np.concatenate([moves, still, repeats]).tobytes(), asset)
+            if alike < asset:
+                masks[:, asset] = masks[:, alike]
+            else:
+                masks[:, asset] = _rhythm(moves, still, repeats, days, weekdays, hindsight)
         rhythm = cls(*masks.transpose(0, 2, 1)[:, len(values) - n_rows :])
         # In a special session, a price that stands still is a quote like the others.
         rhythm.resting[rhythm.extra.sum(axis=1) > rhythm.resting.sum(axis=1)] = False
         return rhythm
 
 
-def _rhythm(returns: Floats, days: Integers, weekdays: Integers, hindsight: bool) -> Rhythm:
-    moved, still = np.abs(returns) > 0, returns == 0
+def _rhythm(
+    moved: Mask, still: Mask, repeats: Mask, days: Integers, weekdays: Integers, hindsight: bool
+) -> Rhythm:
     moves = np.flatnonzero(moved)
     if not len(moves):
         # Hindsight can tell cash, whose price never moves, from an asset that is yet to list.
@@ -95,7 +103,7 @@ def _rhythm(returns: Floats, days: Integers, weekdays: Integers, hindsight: bool
         weekender &= live
 
     # A rate earns the same day after day, and that may be nothing.
-    steady = _repeats(returns[moves])[latest] & (so_far > 0)
+    steady = repeats[latest] & (so_far > 0)
     idle = still & ~resting & ~steady
     if hindsight:
         carried = np.bincount(so_far, idle)[so_far] >= _PADDING_RUN

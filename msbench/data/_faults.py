@@ -16,7 +16,7 @@ from msbench._text import day, largest_moves, some
 from msbench.errors import Caution, argument
 
 _WINDOW, _FEWEST_MOVES = 60, 10
-_FIRST_SCALE = 0.02
+_FIRST_SCALE, _LOG_OF_NO_MOVE = 0.02, np.log(1e-12)
 # The standard deviation of a normal variable over the geometric mean and median of its size.
 _OVER_GEOMETRIC_MEAN, _OVER_MEDIAN = 1.887, 1.483
 _SPLIT_RATIOS = np.log([2, 3, 4, 5])
@@ -45,28 +45,27 @@ def shifted(values: NDArray[Any], rows: int) -> NDArray[Any]:
 def _usual_size(values: Floats, first: Floats | None = None) -> Floats:
     """Return a standard deviation over the preceding rows that a few wild ones barely move."""
     start = np.full(values.shape[1], _FIRST_SCALE) if first is None else np.array(first, float)
-    return _geometric_scales(np.require(values.T, float, ["C", "W"]), start).T
+    sizes = np.abs(values.T, order="C", dtype=float)
+    with np.errstate(divide="ignore"):  # NumPy's logarithms are vectorised, and Numba's are not.
+        logs = _mean_logs(np.log(sizes, out=sizes))
+    return np.where(np.isnan(logs), start[:, None], _OVER_GEOMETRIC_MEAN * np.exp(logs)).T
 
 
 @kernel
-def _geometric_scales(series: Floats, first: Floats) -> Floats:
-    """A scale stands until the window holds enough moves for the next."""
-    scales = np.empty_like(series)
-    for asset in range(len(series)):
-        logs = np.full(_WINDOW, np.nan)
-        total, moves, scale = 0.0, 0, first[asset]
-        for row in range(series.shape[1]):
-            scales[asset, row] = scale
-            size, slot = abs(series[asset, row]), row % _WINDOW
-            if not np.isnan(logs[slot]):
-                total, moves = total - logs[slot], moves - 1
-            logs[slot] = np.nan
-            if size > 1e-12:
-                logs[slot] = np.log(size)
-                total, moves = total + logs[slot], moves + 1
+def _mean_logs(logs: Floats) -> Floats:
+    """A mean stands until the window holds enough moves for the next; it is NaN at first."""
+    means = np.empty(logs.shape)
+    for asset in range(len(logs)):
+        total, moves, mean = 0.0, 0, np.nan
+        for row in range(logs.shape[1]):
+            means[asset, row] = mean
+            if row >= _WINDOW and logs[asset, row - _WINDOW] > _LOG_OF_NO_MOVE:
+                total, moves = total - logs[asset, row - _WINDOW], moves - 1
+            if logs[asset, row] > _LOG_OF_NO_MOVE:
+                total, moves = total + logs[asset, row], moves + 1
             if moves >= _FEWEST_MOVES:
-                scale = _OVER_GEOMETRIC_MEAN * np.exp(total / moves)
-    return scales
+                mean = total / moves
+    return means
 
 
 def _later(values: NDArray[Any], rows: Indices, columns: Indices, ahead: int = 1) -> Floats:

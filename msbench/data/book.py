@@ -181,7 +181,7 @@ class Book:
         notes += _on_gaps(frame, (padded & ~rhythm.resting)[trading & wanted], spans)
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
         notes += faults.named(frame, repair)
-        last_dates = priced[::-1].idxmax().where(priced.any())
+        last_dates = _last_marked(priced)
         if continued and first_prices is not None:
             last_dates = last_dates.fillna(first_prices)
         resting = pd.DataFrame(rhythm.resting[trading & wanted], frame.index, frame.columns)
@@ -221,8 +221,7 @@ class Book:
 
     def lacking_on(self, date: pd.Timestamp) -> pd.Series:
         """Return the same for an earlier date."""
-        known = self.returns.loc[:date].notna()[::-1]
-        seen = known.idxmax().where(known.any())
+        seen = _last_marked(self.returns.loc[:date].notna())
         return _lacking(self.last_dates.mask(self.last_dates > date, seen), self.resting.loc[:date])
 
     @property
@@ -268,9 +267,16 @@ def _latest_moves(returns: pd.DataFrame, before: pd.DataFrame | None) -> pd.Data
     return pd.concat([before[before.index < moved.index[0]], moved])[-_HABIT:]
 
 
+def _last_marked(marks: pd.DataFrame) -> pd.Series:
+    """Return the last date that each column marks, or NaT."""
+    backwards = marks.to_numpy()[::-1]
+    dates = marks.index[len(marks) - 1 - backwards.argmax(axis=0)]
+    return pd.Series(dates, marks.columns).rename(None).where(backwards.any(axis=0))
+
+
 def _lacking(last_dates: pd.Series, resting: pd.DataFrame) -> pd.Series:
     """Judge by prices, as a coin whose feed stops on Sunday still has a return on Monday."""
-    due = (~resting)[::-1].idxmax().where(~resting.all())
+    due = _last_marked(~resting)
     late = last_dates.isna() | (last_dates < due)
     return last_dates[late].sort_values(ascending=False, kind="stable")
 

@@ -259,8 +259,10 @@ def _fill_from(market: Floats, values: Floats, spans: Integers, hindsight: bool)
 
 
 def _moves(frame: pd.DataFrame) -> pd.Series:
-    varies = frame.max() - frame.min() > 1e-12
-    return varies & ((frame == 0).sum() < 0.95 * frame.count())
+    values = frame.to_numpy(float)
+    spread = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
+    moving = (values == 0).sum(axis=0) < 0.95 * (~np.isnan(values)).sum(axis=0)
+    return pd.Series((spread > 1e-12) & moving, frame.columns)
 
 
 def _moving(frame: pd.DataFrame, coarse: pd.Index, notes: list[str]) -> pd.DataFrame:

@@ -121,11 +121,6 @@ class StateEstimator(ClusterMixin, BaseEstimator):
             self.notes_.append(f"Not converged: {changing}.")
 
     def _as_matrix(self, X: Any, *, reset: bool) -> tuple[Floats, Names]:
-        if reset and type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size:
-            # scikit-learn's checks would find nothing, in a tenth of the time of a quick fit.
-            self.n_features_in_ = X.shape[1]
-            vars(self).pop("feature_names_in_", None)
-            return np.ascontiguousarray(X), Names()
         if isinstance(X, pd.Series):
             X = X.to_frame()
         names = Names()
@@ -133,6 +128,15 @@ class StateEstimator(ClusterMixin, BaseEstimator):
             names = Names(X.index, X.columns)
             require_numbers(X)
             _require_oldest_first(X)
+        values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
+        if type(values) is np.ndarray and values.dtype == float and values.ndim == 2 and X.size:
+            # scikit-learn's checks take as long as a filter, and here they would find nothing.
+            if reset and values is X:
+                self.n_features_in_ = X.shape[1]
+                vars(self).pop("feature_names_in_", None)
+            fitted = getattr(self, "n_features_in_", 0), [*getattr(self, "feature_names_in_", [])]
+            if fitted == (X.shape[1], [] if values is X else X.columns.tolist()):
+                return np.ascontiguousarray(values), names
         try:
             returns = validate_data(
                 self, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False
