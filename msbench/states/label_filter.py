@@ -243,8 +243,6 @@ class StateFilter(Protocol):
     def to_arrays(self) -> dict[str, NDArray[Any]]: ...
 
 
-def filter_of(estimator: Any, returns: pd.DataFrame) -> StateFilter:
-    """Return the estimator if it is a filter itself, or else one built from its labels."""
-    if hasattr(estimator, "filter_proba") and hasattr(estimator, "transition_"):
-        return estimator
-    return LabelFilter().fit(returns, estimator.labels_)
+def filter_of(estimator: Any, returns: pd.DataFrame, needs: str = "after") -> StateFilter:
+    """Return the estimator if it has the method that the caller `needs`, or its labels' filter."""
+    return estimator if hasattr(estimator, needs) else LabelFilter().fit(returns, estimator.labels_)

@@ -11,7 +11,7 @@ from msbench._text import day
 from msbench.data.cleaning import bound_causally, clean, stale_days, usable_assets
 from msbench.data.frequency import drop_sparse_start
 from msbench.errors import InputError
-from msbench.states.label_filter import LabelFilter
+from msbench.states.label_filter import filter_of
 
 # Room for single precision, whose last bits vary with the size of a matrix product.
 _SAME = 1e-5
@@ -43,8 +43,8 @@ class LiveFilter:
 
     def __init__(self, fitted: Any, training: pd.DataFrame) -> None:
         self.labels = np.asarray(fitted.labels_)
-        self.own = hasattr(fitted, "filter_proba")
-        self._filter = fitted if self.own else LabelFilter().fit(training, self.labels)
+        self._filter = filter_of(fitted, training, needs="filter_proba")
+        self.own = self._filter is fitted
         self._first, self._assets = training.index[0], training.columns
         if hasattr(self._filter, "transition_"):
             self.transition: Floats = self._filter.transition_
@@ -71,7 +71,8 @@ class LiveFilter:
                 f"filter_proba should give a row for each of {len(returns):,} days and a column "
                 f"for each of {self.labels.max() + 1} states, but gave the shape {found.shape}."
             )
-        if (bad := ~((found.min(axis=1) >= 0) & (abs(found.sum(axis=1) - 1) < 1e-3))).any():
+        by_state = found.T.copy()  # NumPy is slow along a short last axis.
+        if (bad := ~((by_state.min(axis=0) >= 0) & (abs(by_state.sum(axis=0) - 1) < 1e-3))).any():
             raise InputError(
                 f"filter_proba gave {found[bad.argmax()].round(3).tolist()} for "
                 f"{day(returns.index[bad.argmax()])}; probabilities are from 0 to 1 and sum to 1."
@@ -89,7 +90,7 @@ class LiveFilter:
         wildest = first_new + int(np.square(known.to_numpy()[first_new:]).sum(axis=1).argmax())
         cuts = {first_new, half + 1 + int(moves.argmax()), wildest - 1, wildest}
         for last in sorted(cuts - {-1, len(known) - 1}):
-            gaps = abs(self._probabilities(known.iloc[: last + 1]) - whole[: last + 1]).max(axis=1)
+            gaps = abs(self._probabilities(known.iloc[: last + 1]) - whole[: last + 1])
             if gaps.max() <= _SAME:
                 continue
             if abs(self._probabilities(known) - whole).max() > _SAME:
@@ -97,8 +98,9 @@ class LiveFilter:
                     "filter_proba gives other probabilities for the same rows when called again, "
                     "so it cannot be checked for look-ahead. Seed it, and keep no state in it."
                 )
+            worst = known.index[gaps.max(axis=1).argmax()]
             raise InputError(
-                f"look-ahead: filter_proba's answer for {day(known.index[gaps.argmax()])} moves by "
+                f"look-ahead: filter_proba's answer for {day(worst)} moves by "
                 f"{gaps.max():.2g} when the rows after {day(known.index[last])} are cut off. "
                 "Each row may use only itself and the rows before it."
             )

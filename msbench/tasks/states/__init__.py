@@ -23,10 +23,6 @@ __all__ = ["TASK", "StatesInput", "TrueStates"]
 
 
 def _fit(estimator: type, market: StatesInput, rng: np.random.Generator, **params: Any) -> Any:
-    if estimator is aspc.ASPC and market.returns.shape[1] == 1:
-        raise NotApplicable("ASPC correlates days across assets, and this market has one")
-    if estimator is CorrelationKMeans and market.returns.shape[1] == 1:
-        raise NotApplicable("correlations need two assets, and this market has one")
     settings = {"n_states": market.n_states, "random_state": rng} | params
     return estimator(**settings).fit(market.returns)
 
@@ -37,6 +33,17 @@ def _built_in(estimator: type, version: int, summary: str, **fixed: Any) -> Algo
 
 def _rival(estimator: type, version: int, summary: str, module: str) -> Algorithm:
     return replace(_built_in(estimator, version, summary), requires=(module,))
+
+
+def _across_assets(algorithm: Algorithm, why: str) -> Algorithm:
+    """Skip markets of one asset."""
+
+    def fit(market: StatesInput, rng: np.random.Generator, **params: Any) -> Any:
+        if market.returns.shape[1] == 1:
+            raise NotApplicable(f"{why}, and this market has one")
+        return algorithm.fit(market, rng, **params)
+
+    return replace(algorithm, fit=fit)
 
 
 def _icc_published(
@@ -60,21 +67,26 @@ def _ceiling(sample: Sample, rng: np.random.Generator) -> SimpleNamespace:
     )
 
 
+_ASPC_NEEDS = "ASPC correlates days across assets"
+
 ALGORITHMS = {
     "market-hmm": _built_in(MarketHMM, 3, "A robust HMM that finds what the states differ in"),
     "icc": _built_in(icc.ICC, 2, "Inverse covariance clustering"),
-    "aspc": _built_in(aspc.ASPC, 2, "Agglomerative super-paramagnetic clustering of days"),
+    "aspc": _across_assets(
+        _built_in(aspc.ASPC, 2, "Agglomerative super-paramagnetic clustering of days"), _ASPC_NEEDS
+    ),
     "icc-published": Algorithm(_icc_published, 2, "ICC as the published study ran it"),
-    "aspc-published": _built_in(
-        aspc.ASPC, 2, "ASPC as the published study ran it", **aspc.PUBLISHED
+    "aspc-published": _across_assets(
+        _built_in(aspc.ASPC, 2, "ASPC as the published study ran it", **aspc.PUBLISHED), _ASPC_NEEDS
     ),
     "jump": _built_in(
         JumpModel, 2, "k-means with a price on each switch", sparse=False, max_features="auto"
     ),
     "sparse-jump": _built_in(JumpModel, 2, "A jump model that selects its features", sparse=True),
     "kmeans": _rival(KMeansRival, 2, "scikit-learn's k-means", "sklearn.cluster"),
-    "correlation-kmeans": _rival(
-        CorrelationKMeans, 1, "k-means on rolling correlation matrices", "sklearn.cluster"
+    "correlation-kmeans": _across_assets(
+        _rival(CorrelationKMeans, 1, "k-means on rolling correlation matrices", "sklearn.cluster"),
+        "correlations need two assets",
     ),
     "gmm": _rival(MixtureRival, 2, "scikit-learn's Gaussian mixture", "sklearn.mixture"),
     "hmm": _rival(HMMRival, 2, "hmmlearn's Gaussian HMM", "hmmlearn.hmm"),
