@@ -1,4 +1,5 @@
 import os
+import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -33,3 +34,12 @@ def cli(capsys):
         return SimpleNamespace(code=stopped.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def may_fork(monkeypatch):
+    """Let `forked_map` fork, whatever idle threads earlier tests have left."""
+    monkeypatch.setattr("threading.active_count", lambda: 1)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        yield

@@ -159,6 +159,9 @@ def backtest(
     hindsight: Annotated[
         bool, Option("--hindsight", help="Add the published 70/30 experiment, which looks ahead.")
     ] = False,
+    workers: Annotated[
+        int | None, Option(min=1, help="Processes for the refits. [default: one per core]")
+    ] = None,
     report: Report = True,
     **reading: Any,
 ) -> Any:

@@ -1,12 +1,13 @@
 """What a sequence of orders earns, after drift and costs."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats, Indices, Mask
 from msbench._jit import kernel
 from msbench.errors import InputError
 from msbench.portfolio.rules import Rules
@@ -101,43 +102,50 @@ class Ledger:
     """An account for each strategy, all trading at the prices behind one frame of log returns."""
 
     def __init__(self, returns: pd.DataFrame, cash: pd.Series, rules: Rules) -> None:
-        self._returns = np.expm1(returns)
+        self._returns = np.expm1(returns.to_numpy(float))
+        self._dates, self._assets = returns.index, returns.columns
         self._cash = cash.to_numpy()
         self._rules = rules
         self._accounts: dict[str, Account] = {}
-        self._net: list[pd.DataFrame] = []
-        self._turnover: list[pd.DataFrame] = []
-        self._orders: list[tuple[pd.Index, str, Floats]] = []
+        self._rows: list[Indices] = []
+        self._net: dict[str, list[Floats]] = defaultdict(list)
+        self._turnover: dict[str, list[Floats]] = defaultdict(list)
+        self._orders: list[tuple[Indices, str, Floats]] = []
 
     def trade(self, rows: slice, assets: pd.Index, wanted: Mapping[str, Floats]) -> None:
         """Hold the wanted weights in `assets` over the next `rows`, and sell everything else."""
-        returns = self._returns.iloc[rows]
-        net, turnover = {}, {}
+        returns, columns = self._returns[rows], self._assets.get_indexer(assets)
+        numbers = np.arange(len(self._dates))[rows]
+        self._rows.append(numbers)
         for name, weights in wanted.items():
             targets = np.zeros(returns.shape)
-            targets[:, returns.columns.get_indexer(assets)] = weights
+            targets[:, columns] = weights
             changed = np.append(True, (weights[1:] != weights[:-1]).any(axis=1))
             trades = changed | (self._rules.hold == "constant-mix")
             account = self._accounts.setdefault(
                 name, Account(returns.shape[1], self._rules.cost_bps / 1e4)
             )
-            net[name], turnover[name] = account.trade(targets, returns, trades, self._cash[rows])
-            self._orders.append((returns.index[changed], name, targets[changed]))
-        self._net.append(pd.DataFrame(net, returns.index))
-        self._turnover.append(pd.DataFrame(turnover, returns.index))
+            net, turnover = account.trade(targets, returns, trades, self._cash[rows])
+            self._net[name].append(net)
+            self._turnover[name].append(turnover)
+            self._orders.append((numbers[changed], name, targets[changed]))
 
     @property
     def net(self) -> pd.DataFrame:
-        return pd.concat(self._net)
+        return self._by_date(self._net)
 
     @property
     def turnover(self) -> pd.DataFrame:
-        return pd.concat(self._turnover)
+        return self._by_date(self._turnover)
+
+    def _by_date(self, stretches: Mapping[str, list[Floats]]) -> pd.DataFrame:
+        columns = {name: np.concatenate(parts) for name, parts in stretches.items()}
+        return pd.DataFrame(columns, self._dates[np.concatenate(self._rows)])
 
     @property
     def positions(self) -> pd.DataFrame:
         """The wanted weights by date and strategy, at each refit and wherever they change."""
-        dates, names, weights = zip(*self._orders, strict=True)
-        levels = [np.concatenate(dates), np.repeat(names, [len(each) for each in dates])]
+        rows, names, weights = zip(*self._orders, strict=True)
+        levels = [self._dates[np.concatenate(rows)], np.repeat(names, list(map(len, rows)))]
         index = pd.MultiIndex.from_arrays(levels, names=["date", "strategy"])
-        return pd.DataFrame(np.vstack(weights), index, self._returns.columns).sort_index()
+        return pd.DataFrame(np.vstack(weights), index, self._assets).sort_index()

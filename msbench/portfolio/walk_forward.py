@@ -1,12 +1,17 @@
 """Trades on states day by day, deciding everything from the past."""
 
 from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from msbench._arrays import Floats
-from msbench._numerics.splits import walk_forward_folds
+from msbench._forks import forked_map
+from msbench._numerics.splits import Fold, walk_forward_folds
+from msbench._parameters import Count, checked
 from msbench._progress import progress
 from msbench._text import count, some, stretches, tally
 from msbench.data.cleaning import clean, corrected, stale_days
@@ -95,10 +100,29 @@ class Refit:
             days,
         )
 
+    def orders(
+        self, returns: pd.DataFrame, signals: pd.DataFrame, rows: slice, delay: int
+    ) -> "Orders":
+        forecast = self.forecast(returns, signals, rows, delay)
+        wanted = self.portfolios.with_states(forecast["state"].to_numpy())
+        wanted |= self.portfolios.without_states(len(forecast))
+        wanted["volatility_target"] = self.portfolios.volatility_target(forecast["ewma"].to_numpy())
+        outcome = returns.iloc[rows][self.assets]
+        forecast["market"] = np.where(stale_days(outcome), np.nan, self.market(outcome))
+        return Orders(self, wanted, forecast)
+
     def market(self, returns: pd.DataFrame) -> Floats:
         """Return the market's simple return, summing each day in the same order."""
         simple = np.expm1(np.ascontiguousarray(returns[self.assets].fillna(0.0)))
         return (simple * self.portfolios.market).sum(axis=1)
+
+
+class Orders(NamedTuple):
+    """Each strategy's wanted weights on some rows, and the forecast with the outcome beside it."""
+
+    refit: Refit
+    wanted: dict[str, Floats]
+    forecast: pd.DataFrame
 
 
 def _portfolios(
@@ -116,6 +140,7 @@ def walk_forward(
     *,
     weights: pd.Series | None = None,
     cash: pd.Series | None = None,
+    workers: Count | None = 1,
     verbose: bool = False,
 ) -> Backtest:
     """Trade every strategy through uncleaned log returns, dates by assets, NaN where unknown.
@@ -129,7 +154,7 @@ def walk_forward(
     cash : the simple return on cash on each date of `returns`, in place of the rules' rate.
     verbose : show progress.
     """
-    rules = rules or Rules()
+    rules, workers = rules or Rules(), checked(walk_forward, "workers", workers)
     dates = returns.index
     if not (isinstance(dates, pd.DatetimeIndex) and dates.is_monotonic_increasing):
         raise InputError("a backtest needs returns indexed by date, oldest first.")
@@ -140,42 +165,47 @@ def walk_forward(
     repaired, signals = corrected(returns), signal_returns(returns)
     as_given, as_corrected = Ledger(returns, cash, rules), Ledger(repaired, cash, rules)
     forecasts, refits, failures = [], {}, {}
-    held = pd.DataFrame(False, dates, returns.columns)
-    refit = None
+    held = np.zeros(returns.shape, dtype=bool)
 
-    with progress("Refits", len(folds), show=verbose) as advance:
-        for known, rows in folds:
-            past = returns.iloc[known]
-            try:
-                refit = Refit.fit(_training_window(past, rules), find_states, rules, weights)
-            except InputError as error:
-                if refit is None:
-                    raise InputError(
-                        f"in the warm-up, which ends on {past.index[-1].date()} "
-                        f"(see {argument('warm_up_years')}, {argument('window_years')} and "
-                        f"{argument('start')}): {error}"
-                    ) from error
-                failures[dates[rows.start].date()] = str(error)
+    def attempt(fold: Fold) -> Orders | InputError:
+        try:
+            training = _training_window(returns.iloc[fold.train], rules)
+            refit = Refit.fit(training, find_states, rules, weights)
+        except InputError as error:
+            return error
+        return refit.orders(returns, signals, fold.test, rules.delay)
+
+    # The first refit loads the kernels, once for all workers.
+    with threadpool_limits(1):
+        first = attempt(folds[0])
+    if isinstance(first, InputError):
+        raise InputError(
+            f"in the warm-up, which ends on {dates[folds[0].train][-1].date()} "
+            f"(see {argument('warm_up_years')}, {argument('window_years')} and "
+            f"{argument('start')}): {first}"
+        ) from first
+    refit = first.refit
+    with (
+        forked_map(attempt, folds[1:], workers) as later,
+        progress("Refits", len(folds), show=verbose) as advance,
+    ):
+        for (_, rows), orders in zip(folds, chain([first], later), strict=True):
+            if isinstance(orders, InputError):
+                failures[dates[rows.start].date()] = str(orders)
+                orders = refit.orders(returns, signals, rows, rules.delay)
             else:
+                refit = orders.refit
                 refits[dates[rows.start]] = _describe(refit)
-
-            forecast = refit.forecast(returns, signals, rows, rules.delay)
-            wanted = refit.portfolios.with_states(forecast["state"].to_numpy())
-            wanted |= refit.portfolios.without_states(len(forecast))
-            wanted["volatility_target"] = refit.portfolios.volatility_target(forecast["ewma"])
-            as_given.trade(rows, refit.assets, wanted)
-            as_corrected.trade(rows, refit.assets, wanted)
-            held.loc[forecast.index, refit.assets] = True
-
-            outcome = returns.iloc[rows][refit.assets]
-            market = np.where(stale_days(outcome), np.nan, refit.market(outcome))
-            forecasts.append(forecast.assign(market=market))
+            as_given.trade(rows, refit.assets, orders.wanted)
+            as_corrected.trade(rows, refit.assets, orders.wanted)
+            held[rows, returns.columns.get_indexer(refit.assets)] = True
+            forecasts.append(orders.forecast)
             advance(1)
 
-    assert refit is not None
+    holdings = pd.DataFrame(held, dates, returns.columns)
     refit_table = pd.DataFrame.from_dict(refits, orient="index").rename_axis("date")
     net = as_given.net
-    notes = _data_notes(returns, repaired, held) + _trading_notes(net, refit_table, failures)
+    notes = _data_notes(returns, repaired, holdings) + _trading_notes(net, refit_table, failures)
     return Backtest(
         net=net,
         net_corrected=as_corrected.net,
@@ -186,7 +216,7 @@ def walk_forward(
         positions=as_given.positions,
         outlook=refit.expected(signals, dates[[-1 - rules.delay]], rules.delay)[0],
         rules=rules,
-        notes=_book_notes(weights, held.loc[net.index]) + notes,
+        notes=_book_notes(weights, holdings.loc[net.index]) + notes,
     )
 
 

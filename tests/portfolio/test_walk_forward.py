@@ -7,6 +7,7 @@ import pytest
 from msbench.errors import InputError
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import walk_forward
+from msbench.states import MarketHMM
 from tests.workflows.prices import faulty_prices, market
 
 SIMPLE, TRUTH = market(days=420)
@@ -100,6 +101,20 @@ def test_a_failed_refit_leaves_the_one_before_in_force():
     once = walk_forward(RETURNS, true_states, Rules(warm_up_years=1, refit_months=99))
     assert np.allclose(result.net, once.net, atol=1e-5)
     assert "2 refits failed" in result.notes[-1]
+
+
+def test_workers_change_no_bit_even_when_a_refit_fails(may_fork):
+    def find_states(past):
+        if 330 < len(past) < 360:
+            raise InputError("not now")
+        return MarketHMM(2, structure="volatility", random_state=0).fit(past)
+
+    rules = Rules(warm_up_years=1.2, refit_months=1)
+    alone, shared = (walk_forward(RETURNS, find_states, rules, workers=n) for n in (1, 3))
+    for table in ("net", "positions", "forecasts", "refits"):
+        assert getattr(shared, table).equals(getattr(alone, table))
+    assert shared.notes == alone.notes
+    assert "2 refits failed" in shared.notes[-1]
 
 
 def test_progress_is_shown_only_on_request(monkeypatch, capsys):

@@ -44,6 +44,7 @@ def backtest(
     cash_units: _options.CashUnits | None = None,
     hindsight: bool = False,
     report: bool = True,
+    workers: int | None = None,
     verbose: bool = False,
     **reading: Any,
 ) -> BacktestFindings:
@@ -76,6 +77,9 @@ def backtest(
         Whether to add the published 70/30 experiment.
     report : bool
         Whether to write report.html.
+    workers : int, optional
+        Processes for the refits of built-in methods, as for `walk_forward`. The default is one
+        for each core.
     verbose : bool
         Whether to show progress.
     **reading
@@ -108,8 +112,16 @@ def backtest(
     results, experiments = {}, {}
     for name, find_states in methods.items():
         try:
+            # Users' code may keep state between fits, or hold what a fork must not share.
+            forks = 1 if ":" in name else workers
             results[name] = walk_forward(
-                returns, find_states, rules, weights=held, cash=rates, verbose=verbose
+                returns,
+                find_states,
+                rules,
+                weights=held,
+                cash=rates,
+                workers=forks,
+                verbose=verbose,
             )
             if hindsight:
                 experiments[name] = hindsight_experiment(returns, find_states, rules, held, rates)

@@ -1,0 +1,60 @@
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_info
+
+from msbench._forks import forked_map
+from msbench.errors import InputError
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+
+
+def test_results_keep_their_order_and_blas_has_one_thread(may_fork):
+    def slow_first(number):
+        time.sleep(0.1 * (number == 0))
+        return number, os.getpid(), max(pool["num_threads"] for pool in threadpool_info())
+
+    with forked_map(slow_first, range(7), 3) as results:
+        numbers, processes, threads = zip(*results, strict=True)
+    assert numbers == tuple(range(7))
+    assert len(set(processes) - {os.getpid()}) == 3
+    assert set(threads) == {1}
+
+
+def test_an_error_comes_in_its_turn_and_ends_the_workers(may_fork):
+    def fail_at_two(number):
+        time.sleep(60 * (number > 2))
+        if number == 2:
+            raise InputError("two")
+        return number
+
+    before = set(multiprocessing.active_children())
+    with forked_map(fail_at_two, range(6), 2) as results:
+        assert [next(results), next(results)] == [0, 1]
+        with pytest.raises(InputError, match="two"):
+            next(results)
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_a_worker_that_is_killed_is_reported(may_fork):
+    here = os.getpid()
+
+    def die(_):
+        assert os.getpid() != here
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with forked_map(die, range(2), 2) as results, pytest.raises(ChildProcessError, match="died"):
+        next(results)
+
+
+def test_a_process_with_other_threads_does_not_fork():
+    done = threading.Event()
+    threading.Thread(target=done.wait, daemon=True).start()
+    with forked_map(lambda _: os.getpid(), range(4), 2) as results:
+        done.set()
+        assert set(results) == {os.getpid()}
