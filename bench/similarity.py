@@ -33,6 +33,18 @@ class Forest(Benchmark):
         return allocated(lambda: fitted_forest().neighbours(k=20))
 
 
+class Boosting(Benchmark):
+    def setup(self):
+        self.model = ForestSimilarity("boosting", 50, random_state=0)
+        self.model.fit(bonds().table, bonds().yields)
+
+    def time_fit(self):
+        self.model.fit(bonds().table, bonds().yields)
+
+    def time_top_20(self):
+        self.model.neighbours(k=20, rows=range(500))
+
+
 class Proximity(Benchmark):
     params = ["gap", "breiman", "oob"]
     param_names = ["kind"]

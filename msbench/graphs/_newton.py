@@ -106,8 +106,8 @@ def _model_minimum(
     size, goal = np.inf, 0.0
     for _ in range(_MOST_CONJUGATE_STEPS):
         descent = -slopes * ((weights > 0) | (slopes < 0)) / diagonal
-        momentum = max((previous - descent) @ slopes / size, 0)  # Polak and Ribiere's
-        size = -descent @ slopes
+        momentum = max(float((previous - descent) @ slopes) / size, 0)  # Polak and Ribiere's
+        size = -float(descent @ slopes)
         if size <= (goal := goal or tol**2 * size):
             break
         direction, previous = descent + momentum * direction * (weights > 0), descent

@@ -27,9 +27,22 @@ _STIFFEST = 4e4
 class GLE(LaplacianEstimator):
     """The likeliest connected Laplacian of Gaussian returns (Zhao et al. 2019).
 
-    It minimises tr(SL) - logdet(L + J) + 2 alpha sum(w), one edge at a time. `alpha` shrinks the
-    weights, but does not reliably remove edges. `tol` bounds the KKT residual, with each edge's
-    weight and gradient measured against its own cost.
+    It minimises ``tr(SL) - logdet(L + J) + 2 alpha sum(w)``. The methods and fitted attributes are
+    those of `GraphEstimator`.
+
+    Parameters
+    ----------
+    alpha : float, default 0
+        The penalty, which shrinks the weights but does not reliably remove edges.
+    signed : bool, default True
+        Whether assets that move against each other are linked too, by edges of negative weight.
+    standardise : bool, default True
+        Whether each asset is scaled to unit variance first.
+    tol : float, default 1e-5
+        The largest violation of the KKT conditions that counts as converged. Each pair's weight and
+        slope are measured against the variance of its spread.
+    max_iter : int, default 2000
+        The limit on iterations.
     """
 
     def __init__(
@@ -56,7 +69,24 @@ class GLE(LaplacianEstimator):
 class NGL(LaplacianEstimator):
     """GLE with the minimax concave penalty, which does remove edges (Ying et al. 2020).
 
-    The penalty's slope is max(0, alpha - w / gamma). The search starts from the GLE graph.
+    The penalty's slope is ``max(0, alpha - w / gamma)``. The search starts from the GLE graph, and
+    ends at a local minimum. The methods and fitted attributes are those of `GraphEstimator`.
+
+    Parameters
+    ----------
+    alpha : float, default 0.25
+        The penalty's slope at a weight of zero. A larger one leaves fewer edges.
+    gamma : float, default 1.01
+        A number above 1. Weights past ``alpha * gamma`` are not shrunk.
+    signed : bool, default True
+        Whether assets that move against each other are linked too, by edges of negative weight.
+    standardise : bool, default True
+        Whether each asset is scaled to unit variance first.
+    tol : float, default 1e-5
+        The largest violation of the KKT conditions that counts as converged. Each pair's weight and
+        slope are measured against the variance of its spread.
+    max_iter : int, default 2000
+        The limit on iterations.
     """
 
     def __init__(
@@ -94,8 +124,21 @@ class NGL(LaplacianEstimator):
 class CLR(LaplacianEstimator):
     """The graph of `n_components` nearest to a nearest-neighbour graph (Nie et al. 2016).
 
-    Each asset starts with links to `n_neighbours` others. A penalty on links across the Laplacian's
-    lowest eigenvectors is doubled or halved until the count of components is right.
+    A penalty on links across the Laplacian's lowest eigenvectors is doubled or halved until the
+    count of components is right. The methods and fitted attributes are those of `GraphEstimator`.
+
+    Parameters
+    ----------
+    n_components : int, default 1
+        The number of connected components, at most half the assets.
+    n_neighbours : int, default 5
+        How many others each asset is linked to at the start.
+    signed : bool, default True
+        Whether assets that move against each other are linked too, by edges of negative weight.
+    standardise : bool, default True
+        Whether each asset is scaled to unit variance first.
+    max_iter : int, default 200
+        The limit on changes of the penalty.
     """
 
     _fewest_assets = 3
@@ -147,9 +190,25 @@ class CLR(LaplacianEstimator):
 class SGL(LaplacianEstimator):
     """The Gaussian Laplacian, pulled towards `n_components` zero eigenvalues (Kumar et al. 2019).
 
-    It minimises tr(SL) - sum(log l) + beta/2 |L - U diag(l) U'|^2, starting from the GLE graph.
-    Nothing bounds the degrees, so a component is often one isolated asset. `tol` bounds the
-    projected gradient.
+    It minimises ``tr(SL) - sum(log l) + beta/2 |L - U diag(l) U'|^2``, starting from the GLE graph.
+    Nothing bounds the degrees, so a component is often one isolated asset. The methods and fitted
+    attributes are those of `GraphEstimator`.
+
+    Parameters
+    ----------
+    n_components : int, default 1
+        The number of connected components, at most half the assets.
+    beta : float, default 1e4
+        The strength of the pull.
+    signed : bool, default True
+        Whether assets that move against each other are linked too, by edges of negative weight.
+    standardise : bool, default True
+        Whether each asset is scaled to unit variance first.
+    tol : float, default 1e-3
+        The largest violation of the KKT conditions that counts as converged. Each pair's weight and
+        slope are measured against the variance of its spread.
+    max_iter : int, default 10000
+        The limit on iterations.
     """
 
     def __init__(

@@ -86,11 +86,16 @@ class GraphEstimator(BaseEstimator):
 
     Attributes
     ----------
-    graph_ : the `AssetGraph`, without the constant and duplicated columns.
-    labels_ : each column's component, from 0, the largest; -1 where the column was left out.
-    converged_ : False when the fit stopped at its iteration limit, which also warns.
-    n_iter_ : the iterations taken; 0 for the methods that have none.
-    notes_ : sentences on what was left out, and on anything to doubt.
+    graph_ : AssetGraph
+        The graph, without the constant and duplicated columns.
+    labels_ : ndarray of int, shape (columns,)
+        Each column's component, from 0, the largest. It is -1 where the column was left out.
+    converged_ : bool
+        False when the fit stopped short or missed the number of components, which also warns.
+    n_iter_ : int
+        The iterations taken, or 0 for the methods that have none.
+    notes_ : list of str
+        Sentences on what was left out, and on anything to doubt.
     """
 
     graph_: AssetGraph
@@ -102,7 +107,17 @@ class GraphEstimator(BaseEstimator):
     _fewest_assets: ClassVar[int] = 2
 
     def fit(self, X: Any, y: None = None, *, verbose: bool = False) -> Self:
-        """Learn the graph of a DataFrame or array of returns, with time down the rows."""
+        """Learn the graph, and return the estimator.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (days, assets)
+            Returns without gaps, on at least 10 days. A DataFrame's columns name the assets.
+        y : None
+            Ignored.
+        verbose : bool, default False
+            Whether a method that iterates to a tolerance shows its progress on standard error.
+        """
         check_parameters(self)
         returns = prepare(X)
         n_assets = len(returns.assets)
@@ -132,7 +147,7 @@ class GraphEstimator(BaseEstimator):
         return self
 
     def fit_predict(self, X: Any, y: None = None) -> Integers:
-        """Fit, and return `labels_`."""
+        """Fit the returns `X`, days by assets, and return `labels_`. `y` is ignored."""
         return self.fit(X).labels_
 
     def to_networkx(self) -> Any:
@@ -242,8 +257,25 @@ def edge_reliability(
     """Return the edges of the graph of `X`, with their bootstrap `reliability`.
 
     That is the share of resamples of the days whose graph has the edge (Tumminello et al. 2007).
-    `on_resample(1)` is called after each, to show progress. `attrs["unconverged"]` counts the
-    refits that did not converge; if there are any, one warning says so.
+
+    Parameters
+    ----------
+    estimator : GraphEstimator
+        The method and its settings. It is copied, and need not be fitted.
+    X : DataFrame or array of shape (days, assets)
+        Returns without gaps.
+    n_resamples : int, default 100
+        The number of refits.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the resamples.
+    on_resample : callable, optional
+        Called with 1 after each refit, to show progress.
+
+    Returns
+    -------
+    DataFrame
+        The columns `source`, `target`, `weight` and `reliability`. ``attrs["unconverged"]`` counts
+        the refits that did not converge; if there are any, one warning says so.
     """
     n_resamples = checked(edge_reliability, "n_resamples", n_resamples)
     rng = np.random.default_rng(checked(edge_reliability, "random_state", random_state))

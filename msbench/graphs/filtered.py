@@ -39,7 +39,12 @@ class _LinkageTree(GraphEstimator):
 class MST(_LinkageTree):
     """The minimum spanning tree of the distance sqrt(2 (1 - correlation)) (Mantegna 1999).
 
-    `linkage_` is the single-linkage dendrogram of `graph_.assets`, in SciPy's format.
+    An edge's weight is its correlation. It has the methods and attributes of `GraphEstimator`.
+
+    Attributes
+    ----------
+    linkage_ : ndarray of shape (assets - 1, 4)
+        The single-linkage dendrogram of `graph_.assets`, in SciPy's format.
     """
 
     _linkage = "single"
@@ -48,7 +53,12 @@ class MST(_LinkageTree):
 class AverageMST(_LinkageTree):
     """The average-linkage minimum spanning tree (Tumminello et al. 2007).
 
-    `linkage_` is the average-linkage dendrogram of `graph_.assets`, in SciPy's format.
+    An edge's weight is its correlation. It has the methods and attributes of `GraphEstimator`.
+
+    Attributes
+    ----------
+    linkage_ : ndarray of shape (assets - 1, 4)
+        The average-linkage dendrogram of `graph_.assets`, in SciPy's format.
     """
 
     _linkage = "average"
@@ -84,8 +94,13 @@ class PMFG(GraphEstimator):
 class TMFG(GraphEstimator):
     """The triangulated maximally filtered graph (Massara et al. 2016): planar, with 3p - 6 edges.
 
-    It grows on the squared correlation, as LoGo does, so assets that move against each other may
-    be joined. With `squared=False` it grows on the correlation, like the other filtered graphs.
+    An edge's weight is its correlation. It has the methods and attributes of `GraphEstimator`.
+
+    Parameters
+    ----------
+    squared : bool, default True
+        Whether it grows on the squared correlation, as LoGo does, so that assets that move against
+        each other may be joined. If not, it grows on the correlation, like `PMFG`.
     """
 
     def __init__(self, *, squared: bool = True) -> None:

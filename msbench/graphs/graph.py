@@ -23,10 +23,18 @@ Groups: TypeAlias = pd.Series | Mapping[Any, Hashable] | ArrayLike
 class AssetGraph:
     """An undirected, weighted graph over named assets.
 
-    `pairs` holds one row (i, j), i < j, of positions in `assets` for each edge, and `weights` the
-    edges' weights, heaviest first whatever the sign. A negative one joins assets that move against
-    each other.
+    Attributes
+    ----------
+    assets : Index
+        The assets' names.
+    pairs : ndarray of int, shape (edges, 2)
+        Each edge's two positions in `assets`, the lower first.
+    weights : ndarray of shape (edges,)
+        The edges' weights, heaviest first whatever the sign. A negative one joins assets that move
+        against each other.
 
+    Examples
+    --------
     >>> graph = AssetGraph.from_matrix([[0, 1, 0], [1, 0, 2], [0, 2, 0]], ["A", "B", "C"])
     >>> graph.edges()
       source target  weight
@@ -40,7 +48,7 @@ class AssetGraph:
 
     @classmethod
     def from_pairs(cls, pairs: ArrayLike, weights: Floats, assets: Any) -> Self:
-        """Keep these pairs of positions, each with its entry of a square matrix of weights."""
+        """Join `pairs` of positions in `assets`, by their entries of the square `weights`."""
         ordered = np.sort(np.asarray(pairs, dtype=np.intp).reshape(-1, 2), axis=1)
         kept = weights[ordered[:, 0], ordered[:, 1]]
         order = np.lexsort((ordered[:, 1], ordered[:, 0], -np.abs(kept)))
@@ -48,7 +56,10 @@ class AssetGraph:
 
     @classmethod
     def from_matrix(cls, weights: ArrayLike, assets: Any = None) -> Self:
-        """Make an edge of each nonzero entry above the diagonal of a symmetric matrix."""
+        """Make an edge of each nonzero entry above the diagonal of the symmetric `weights`.
+
+        `assets` names its rows, which are otherwise numbered from 0.
+        """
         matrix = np.asarray(weights, dtype=np.float64)
         names = range(len(matrix)) if assets is None else assets
         return cls.from_pairs(np.argwhere(np.triu(matrix, 1)), matrix, names)
@@ -57,28 +68,41 @@ class AssetGraph:
         return f"AssetGraph({len(self.assets)} assets, {len(self.pairs)} edges)"
 
     def edges(self) -> pd.DataFrame:
-        """Return the columns `source`, `target` and `weight`, heaviest edge first."""
+        """Return a DataFrame of `source`, `target` and `weight`, heaviest edge first."""
         source, target = (self.assets[ends] for ends in self.pairs.T)
         return pd.DataFrame({"source": source, "target": target, "weight": self.weights})
 
     def adjacency(self, *, weighted: bool = True) -> sparse.csr_array:
-        """Return the symmetric matrix of weights, or of ones, in the order of `assets`."""
+        """Return the sparse matrix of weights, assets by assets, or of ones if not `weighted`."""
         values = self.weights if weighted else np.ones(len(self.pairs))
         upper = sparse.csr_array((values, tuple(self.pairs.T)), shape=(len(self.assets),) * 2)
         return upper + upper.T
 
     def laplacian(self) -> sparse.csr_array:
-        """Return the degrees, which sum the weights' sizes, on the diagonal, minus the weights."""
+        """Return the sparse Laplacian, assets by assets, whose degrees sum the weights' sizes."""
         adjacency = self.adjacency()
         return sparse.csr_array(sparse.diags_array(abs(adjacency).sum(axis=1)) - adjacency)
 
     def components(self) -> pd.Series:
-        """Return each asset's connected component; 0 is the largest."""
+        """Return a Series of each asset's connected component, where 0 is the largest."""
         _, labels = connected_components(self.adjacency(weighted=False), directed=False)
         return pd.Series(_largest_first(labels), index=self.assets, name="component")
 
     def communities(self, count: int | None = None, *, weighted: bool = True) -> pd.Series:
-        """Return the groups that greedy modularity search finds, or its best `count` groups."""
+        """Return the groups that greedy modularity search finds (Clauset, Newman and Moore 2004).
+
+        Parameters
+        ----------
+        count : int, optional
+            The number of groups. The default is the number with the highest modularity.
+        weighted : bool, default True
+            Whether edges count by their weight, or all alike. A negative weight counts as zero.
+
+        Returns
+        -------
+        Series
+            Each asset's group, where 0 is the largest.
+        """
         import networkx as nx
 
         network = nx.from_scipy_sparse_array(self._affinity(weighted))
@@ -93,8 +117,12 @@ class AssetGraph:
     def modularity(self, groups: Groups | None = None, *, weighted: bool = True) -> float:
         """Return the share of weight within groups, less what chance would put there.
 
-        `groups` maps assets to labels, or lists one label for each of `assets`; by default it is
-        `communities()`. Assets without a label are left out. A negative weight counts as zero.
+        Parameters
+        ----------
+        groups : mapping, Series or array-like of shape (assets,), optional
+            Each asset's label. Assets without one are left out. The default is `communities()`.
+        weighted : bool, default True
+            Whether edges count by their weight, or all alike. A negative weight counts as zero.
         """
         labels = self.align(self.communities(weighted=weighted) if groups is None else groups)
         codes, _ = pd.factorize(labels)
@@ -108,7 +136,7 @@ class AssetGraph:
         return float(within / total - shares @ shares)
 
     def changes(self, other: "AssetGraph") -> pd.DataFrame:
-        """Return each edge of either graph, with its weight `before` (here) and `after` (there).
+        """Return a DataFrame of the edges of this graph, `before`, and of `other`, `after`.
 
         A missing edge has weight zero. The largest `change` comes first.
         """
@@ -124,13 +152,13 @@ class AssetGraph:
         return table.sort_values("change", key=abs, ascending=False, ignore_index=True)
 
     def overlap(self, other: "AssetGraph") -> float:
-        """Return the share of weight that two graphs put on the same edges with the same sign."""
+        """Return the share of weight that `other` puts on the same edges with the same sign."""
         weights = self.changes(other)[["before", "after"]]
         shared = (weights.abs() / weights.abs().sum()).min(axis=1)
         return float(shared[weights.prod(axis=1) > 0].sum())
 
     def align(self, groups: Groups) -> pd.Series:
-        """Return each asset's group, missing where `groups` does not name the asset."""
+        """Return a Series of each asset's group, missing where `groups` does not name the asset."""
         if not isinstance(groups, pd.Series | Mapping):
             listed = np.asarray(groups)
             if listed.shape != self.assets.shape:
@@ -149,7 +177,7 @@ class AssetGraph:
         return aligned
 
     def to_networkx(self) -> "nx.Graph":
-        """Return the graph with `component` on its nodes and `weight` on its edges."""
+        """Return a `networkx.Graph` with `component` on its nodes and `weight` on its edges."""
         import networkx as nx
 
         network = nx.Graph()

@@ -41,10 +41,22 @@ class LoGoFactors:
 def logo(covariance: ArrayLike, weights: ArrayLike | None = None) -> sparse.csr_array:
     """Return the TMFG-LoGo precision: its inverse equals `covariance` on the graph's edges.
 
-    The graph is the TMFG of `weights`, by default the squared correlation. Only blocks of four
-    assets are inverted, so the covariance may come from fewer days than assets. Up to four assets
-    give the full inverse.
+    Only blocks of four assets are inverted, so the covariance may come from fewer days than assets.
+    Up to four assets give the full inverse.
 
+    Parameters
+    ----------
+    covariance : array-like of shape (assets, assets)
+        A symmetric matrix with a positive diagonal.
+    weights : array-like of shape (assets, assets), optional
+        The symmetric matrix on which the TMFG grows. The default is the squared correlation.
+
+    Returns
+    -------
+    scipy.sparse.csr_array of shape (assets, assets)
+
+    Examples
+    --------
     >>> logo([[2.0, 1.0], [1.0, 1.0]]).toarray().round(12).tolist()
     [[1.0, -1.0], [-1.0, 2.0]]
     """

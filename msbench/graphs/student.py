@@ -25,23 +25,34 @@ class StudentLaplacian(LaplacianEstimator):
     After Cardoso, Ying and Palomar (2021), "Graphical models in heavy-tailed markets". Wild days
     count for less, and fixed degrees leave no asset isolated. For several components, the
     connected graph is cut where that leaves it most modular, and the weights are fitted again.
+    It also has the methods and fitted attributes of `GraphEstimator`.
 
     Parameters
     ----------
-    n_components : the number of connected components, at most half the assets.
-    tail_index : the degrees of freedom, above 2; "auto" fits them; "gaussian" is their limit.
-    degree : the sum of the weights' sizes at each asset: one number, or one for each column.
-    signed : also link assets that move against each other, by edges of negative weight.
-    standardise : scale each asset to unit variance. Without it, the returns' unit matters: their
-        variance should be about 1 / degree.
-    tol : the largest violation of the degrees and the KKT conditions that counts as converged.
-    max_iter : the limit on iterations, for each graph fitted.
+    n_components : int, default 1
+        The number of connected components, at most half the assets.
+    tail_index : float, "auto" or "gaussian", default "auto"
+        The degrees of freedom, above 2. "auto" fits them, and "gaussian" is their limit.
+    degree : float or array-like of shape (columns,), default 1
+        The sum of the weights' sizes at each asset.
+    signed : bool, default True
+        Whether assets that move against each other are linked too, by edges of negative weight.
+    standardise : bool, default True
+        Whether each asset is scaled to unit variance first. If not, the returns' unit matters:
+        their variance should be about ``1 / degree``.
+    tol : float, default 1e-7
+        The largest violation of the degrees and the KKT conditions that counts as converged.
+    max_iter : int, default 2000
+        The limit on iterations, for each graph fitted.
 
     Attributes
     ----------
-    tail_index_ : the degrees of freedom used; infinite in the Gaussian case.
-    objective_ : the value minimised.
-    residual_ : the violation that was left, at a mean degree of 1.
+    tail_index_ : float
+        The degrees of freedom used, which are infinite in the Gaussian case.
+    objective_ : float
+        The value minimised.
+    residual_ : float
+        The violation that was left, at a mean degree of 1.
 
     Examples
     --------

@@ -15,11 +15,20 @@ from msbench.errors import InputError
 
 
 def tmfg_edges(weights: ArrayLike) -> Integers:
-    """Return the TMFG's 3p - 6 edges as sorted rows (i, j) with i < j.
+    """Return the edges of the triangulated maximally filtered graph.
 
-    `weights` is a symmetric p-by-p matrix in which more means closer, such as the squared
-    correlation. Up to four vertices are all joined.
+    Parameters
+    ----------
+    weights : array-like of shape (p, p)
+        A symmetric matrix in which more means closer, such as the squared correlation.
 
+    Returns
+    -------
+    ndarray of int, shape (3p - 6, 2)
+        Sorted rows (i, j) with i < j. Up to four vertices are all joined.
+
+    Examples
+    --------
     >>> tmfg_edges(np.ones((3, 3))).tolist()
     [[0, 1], [0, 2], [1, 2]]
     """

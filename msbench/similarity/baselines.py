@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
+from msbench._jit import kernel
 from msbench._parameters import Count, Seed, check_parameters
+from msbench.similarity._blocks import in_blocks
 from msbench.similarity.encoding import Columns, Problem, Target, TargetEncoder, as_frame
-from msbench.similarity.neighbours import BLOCK_ENTRIES, Neighbours
+from msbench.similarity.neighbours import Neighbours
 
 
 class _Distance(BaseEstimator):
@@ -20,35 +21,32 @@ class _Distance(BaseEstimator):
     codes_: Integers
 
     def distances(self, X: Any) -> Floats:
-        """Return the distances from new rows to every training row."""
+        """Return the distances from the rows of `X`, as an array of (rows, training rows)."""
         return np.concatenate(list(self._blocks(X)))
 
     def neighbours(self, X: Any, k: int = 20) -> Neighbours:
-        """Return each new row's k nearest training rows; the earlier row wins a tie."""
+        """Return the `k` nearest training rows to each row of `X`, as `Neighbours`."""
         return Neighbours.nearest(self._blocks(X), k)
 
     def _blocks(self, X: Any) -> Iterator[Floats]:
         check_is_fitted(self)
         numbers, codes = self._split(X)
-        step = max(1, BLOCK_ENTRIES // len(self.numbers_))
-        for start in range(0, len(numbers), step):
-            yield self._between(numbers[start : start + step], codes[start : start + step])
+        training = self.numbers_.T.copy(), self.codes_.T.copy()
+        for rows in in_blocks(np.arange(len(numbers)), len(self.numbers_)):
+            yield self._between(numbers[rows], codes[rows], *training)
 
     def _split(self, X: Any) -> tuple[Floats, Integers]:
         raise NotImplementedError
 
-    def _between(self, numbers: Floats, codes: Integers) -> Floats:
-        """Return Euclidean distances, as if the codes were one-hot columns."""
-        squares = cdist(numbers, self.numbers_, "sqeuclidean")
-        for new, old in zip(codes.T[:, :, None], self.codes_.T, strict=True):
-            squares += (new != old) * np.where(new == -2, 1, 2)
-        return np.sqrt(squares)
+    def _between(self, *rows: Any) -> Floats:
+        return euclidean(*rows)
 
 
 class Euclidean(_Distance):
     """Distance over standardised numbers and one-hot categories. A missing number is the median."""
 
     def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+        """Store the table `X`, rows by features, and return the estimator. `y` is ignored."""
         self.columns_ = Columns(X)
         self.numbers_, self.codes_ = self._split(X)
         return self
@@ -62,35 +60,85 @@ class Gower(_Distance):
     """Gower's (1971) mean, over the features both rows have, of a gap in ranges or a mismatch."""
 
     def fit(self, X: Any, y: ArrayLike | None = None) -> Self:
+        """Store the table `X`, rows by features, and return the estimator. `y` is ignored."""
         self.columns_ = Columns(X)
-        self.numbers_, self.codes_ = self._split(X)
-        self.ranges_ = np.nanmax(self.numbers_, axis=0) - np.nanmin(self.numbers_, axis=0)
+        numbers, self.codes_ = self.columns_.split(X)
+        self.ranges_ = np.nanmax(numbers, axis=0) - np.nanmin(numbers, axis=0)
+        self.numbers_ = numbers / self.ranges_
         return self
 
     def _split(self, X: Any) -> tuple[Floats, Integers]:
-        return self.columns_.split(X)
+        numbers, codes = self.columns_.split(X)
+        return numbers / self.ranges_, codes
 
-    def _between(self, numbers: Floats, codes: Integers) -> Floats:
-        total = np.zeros((len(numbers), len(self.numbers_)))
-        for new, old in zip(
-            (numbers / self.ranges_).T, (self.numbers_ / self.ranges_).T, strict=True
-        ):
-            total += np.fmax(np.minimum(np.abs(new[:, None] - old), 1), 0)  # NaN counts 0
-        for new, old in zip(codes.T[:, :, None], self.codes_.T, strict=True):
-            total += (new != old) & (new != -1) & (old != -1)
-        shared = _present(numbers, codes) @ _present(self.numbers_, self.codes_).T
-        return np.divide(total, shared, out=np.ones_like(total), where=shared > 0)
+    def _between(self, *rows: Any) -> Floats:
+        return gower(*rows)
 
 
-def _present(numbers: Floats, codes: Integers) -> Floats:
-    return np.hstack([~np.isnan(numbers), codes != -1]).astype(float)
+@kernel
+def euclidean(numbers: Floats, codes: Integers, old_numbers: Floats, old_codes: Integers) -> Floats:
+    """Measure as if the codes were one-hot columns. The old rows are features by rows."""
+    distances = np.zeros((len(numbers), old_numbers.shape[1]))
+    for i in range(len(numbers)):
+        squares = distances[i]
+        for feature in range(len(old_numbers)):
+            value, old = numbers[i, feature], old_numbers[feature]
+            for j in range(len(squares)):
+                squares[j] += (value - old[j]) ** 2
+        for feature in range(len(old_codes)):
+            code, others = codes[i, feature], old_codes[feature]
+            mismatch = 1.0 if code == -2 else 2.0
+            for j in range(len(squares)):
+                squares[j] += mismatch if code != others[j] else 0.0
+        for j in range(len(squares)):
+            squares[j] = np.sqrt(squares[j])
+    return distances
+
+
+@kernel
+def gower(numbers: Floats, codes: Integers, old_numbers: Floats, old_codes: Integers) -> Floats:
+    """Measure numbers that are in units of their range. The old rows are features by rows."""
+    distances = np.zeros((len(numbers), old_numbers.shape[1]))
+    for i in range(len(numbers)):
+        totals, shared = distances[i], np.zeros(old_numbers.shape[1])
+        for feature in range(len(old_numbers)):
+            value, old = numbers[i, feature], old_numbers[feature]
+            for j in range(len(totals)):
+                gap = abs(value - old[j])
+                totals[j] += min(gap, 1.0) if gap == gap else 0.0
+                shared[j] += gap == gap
+        for feature in range(len(old_codes)):
+            code, others = codes[i, feature], old_codes[feature]
+            for j in range(len(totals) if code != -1 else 0):
+                totals[j] += (others[j] != -1) & (others[j] != code)
+                shared[j] += others[j] != -1
+        for j in range(len(totals)):
+            totals[j] = totals[j] / shared[j] if shared[j] else 1.0
+    return distances
 
 
 class Xing(_Distance):
     """The Mahalanobis metric of Xing, Ng, Jordan and Russell (2002), on target-encoded features.
 
     It keeps similar rows (one class, or adjacent targets) close while spreading the others.
-    `metric_` is the matrix, and `converged_` is False if `max_iter` stopped the search.
+
+    Parameters
+    ----------
+    n_pairs : int, default 5000
+        The most pairs of similar rows, and of other rows, to learn from.
+    max_iter : int, default 500
+        The limit on iterations.
+    problem : {"auto", "regression", "classification"}, default "auto"
+        "auto" takes text, and numbers of two values, for classes.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the pairs and the encoding of categories.
+
+    Attributes
+    ----------
+    metric_ : ndarray of shape (encoded features, encoded features)
+        The matrix of the metric.
+    converged_ : bool
+        False if `max_iter` stopped the search.
     """
 
     def __init__(
@@ -106,6 +154,7 @@ class Xing(_Distance):
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Learn from the table `X`, rows by features, and its targets `y`; return the estimator."""
         check_parameters(self)
         rng = np.random.default_rng(self.random_state)
         target = Target(y, len(as_frame(X)), self.problem)

@@ -1,5 +1,6 @@
 """Tables of mixed types, and their targets, as numbers."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -82,14 +83,16 @@ class Columns:
         frame = frame[sorted(frame.columns, key=lambda name: fold(str(name)))]
         numbers = {name: _numbers(column) for name, column in frame.items()}
         self._scales = {
-            name: (values.median(), values.std(ddof=0))
+            name: (np.nanmedian(values), np.nanstd(values))
             for name, values in numbers.items()
-            if values is not None and values.nunique() > 1
+            if values is not None and np.fmin.reduce(values) < np.fmax.reduce(values)
         }
-        levels = {name: _labels(frame[name]).unique() for name in frame if numbers[name] is None}
-        self._levels = {
-            name: pd.Index(found).dropna() for name, found in levels.items() if len(found) > 1
-        }
+        self._levels: dict[Any, dict[str, int]] = {}
+        for name in (name for name in numbers if numbers[name] is None):
+            rows, labels = _labels(frame[name])
+            levels = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+            if len(levels) + (rows < 0).any() > 1:
+                self._levels[name] = levels
         if not self._scales and not self._levels:
             raise InputError("every feature is constant, so no row is nearer than another.")
         self.n_levels = [len(found) for found in self._levels.values()]
@@ -116,9 +119,8 @@ class Columns:
             numbers[:, j] = np.clip((values - centre) / spread, -1e30, 1e30)
         codes = np.empty((len(frame), len(self._levels)), np.int64)
         for j, (name, levels) in enumerate(self._levels.items()):
-            labels = _labels(frame[name])
-            found = levels.get_indexer(labels)
-            codes[:, j] = np.where((found < 0) & labels.notna(), -2, found)
+            rows, labels = _labels(frame[name])
+            codes[:, j] = np.array([*(levels.get(label, -2) for label in labels), -1])[rows]
         return numbers, codes
 
     def gaps(self, X: Any) -> pd.DataFrame:
@@ -128,28 +130,31 @@ class Columns:
         return pd.DataFrame(missing, columns=[*self._scales, *self._levels])
 
 
-def _numbers(column: pd.Series) -> pd.Series | None:
+def _numbers(column: pd.Series) -> Floats | None:
     """Return a column as floats, or None if it holds categories."""
-    column = column.infer_objects()
+    if column.dtype == object:
+        column = column.infer_objects()
     held = pd.api.types.infer_dtype(column, skipna=True)
-    if column.isna().all():
-        return pd.Series(np.nan, column.index)
     if held in ("date", "datetime", "datetime64"):
-        column = days_since_1970(pd.to_datetime(column))
+        column = days_since_1970(column if column.dtype.kind == "M" else pd.to_datetime(column))
     elif held == "timedelta64":
         column = column / pd.Timedelta(days=1)
     elif held not in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):
-        return None
-    values = pd.Series(column.to_numpy(float, na_value=np.nan), column.index)
-    return values.where(np.isfinite(values))
+        return np.full(len(column), np.nan) if column.isna().all() else None
+    values = column.to_numpy(float, na_value=np.nan)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
-def _labels(column: pd.Series) -> pd.Series:
-    codes, distinct = pd.factorize(column)
-    spelled = [
-        fold(f"{value:.15g}" if isinstance(value, float) else str(value)) for value in distinct
+def _labels(column: pd.Series) -> tuple[Integers, list[str]]:
+    """Return each row's place among the values as spelled, or -1 if missing, and those values."""
+    rows, distinct = column.factorize()
+    return rows, [
+        _folded(f"{value:.15g}" if isinstance(value, float) else str(value))
+        for value in distinct.tolist()
     ]
-    return pd.Series(np.array([*spelled, None], object)[codes], dtype=object)
+
+
+_folded = lru_cache(2**16)(fold)
 
 
 class TargetEncoder:

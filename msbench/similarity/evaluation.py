@@ -1,23 +1,23 @@
 """How well each notion of distance predicts held-out rows, and tuning of the forest."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.stats import spearmanr
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
-from sklearn.model_selection import ParameterSampler
 
 from msbench._arrays import Floats, Indices, Integers
 from msbench._numerics.resampling import Interval, percentile_ends
 from msbench._numerics.splits import validation_folds
 from msbench._progress import progress
 from msbench.errors import InputError
+from msbench.similarity.assessment import errors
 from msbench.similarity.baselines import Euclidean, Gower, Xing
 from msbench.similarity.encoding import MIN_ROWS, Target, as_days, as_frame
-from msbench.similarity.estimator import ForestSimilarity, errors
+from msbench.similarity.estimator import ForestSimilarity
 from msbench.similarity.neighbours import inverse_distance, vote
 from msbench.similarity.proximities import Kind
 
@@ -30,16 +30,23 @@ _SEARCH = {
     "n_estimators": [100, 200, 400],
 }
 _RESAMPLES = 1000
+_FOR_A_FOLD = {"refit": False, "verbose": False}
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """Results on held-out rows. Errors of classes are measured on their probabilities.
 
-    `squared_errors` has a row for each held-out row and a column for each (distance, k); the
-    model's own predictions are under ("Model", 0) and the training mean under ("Mean", 0).
-    `held_out` has each row's `error`, `confidence_score` and `group`: rows of one date form a
-    group, and intervals resample groups. `model` is unfitted, with the settings that were used.
+    Attributes
+    ----------
+    squared_errors : DataFrame
+        A row for each held-out row, and a column for each (distance, k). The model's own
+        predictions are under ("Model", 0), and the training mean under ("Mean", 0).
+    held_out : DataFrame
+        Each row's `error`, `confidence_score` and `group`. Rows of one date form a group, and
+        intervals resample groups.
+    model : ForestSimilarity
+        An unfitted model with the settings that were used.
     """
 
     squared_errors: pd.DataFrame
@@ -52,13 +59,19 @@ class Evaluation:
         return "Model" if self.model.method == "boosting" else "GAP"
 
     def curves(self) -> pd.DataFrame:
-        """Return the RMSE of each distance at each k."""
+        """Return a DataFrame of the `rmse` of each `distance` at each `k`."""
         return np.sqrt(self.squared_errors.mean()).rename("rmse").reset_index()
 
     def summary(self) -> pd.DataFrame:
         """Return each distance's RMSE at its best k, and its excess over GAP, with 95% intervals.
 
         Every distance picks its k on these same rows, which flatters all of them a little.
+
+        Returns
+        -------
+        DataFrame
+            A row for each distance, the best first, with `k`, `rmse`, `low`, `high`, `excess`,
+            `excess_low` and `excess_high`.
         """
         best = self.squared_errors.mean().groupby(level="distance", sort=False).idxmin()
         squares = self.squared_errors[list(best)].to_numpy()
@@ -72,7 +85,11 @@ class Evaluation:
         return table.astype({"k": "Int64"}).sort_values("rmse")
 
     def by_confidence(self) -> pd.DataFrame:
-        """Return the mean score and mean error, with a 95% interval, by decile of the score."""
+        """Return a DataFrame by decile of the score, the safest first.
+
+        It has the mean `confidence_score`, the mean `error` with its 95% interval from `low` to
+        `high`, and the number of `rows`.
+        """
         rows = self.held_out
         decile = (rows["confidence_score"].rank(method="first") - 1) * 10 // len(rows) + 1
         inside = pd.get_dummies(decile.fillna(10).astype(int), dtype=float)
@@ -84,21 +101,27 @@ class Evaluation:
         return table.assign(rows=inside.sum().astype(int)).rename_axis("decile")
 
     def confidence_correlation(self) -> Interval:
-        """Return the rank correlation of score and error, and its 95% interval."""
+        """Return the rank correlation of score and error, and the two ends of its 95% interval."""
         rows = self.held_out[["confidence_score", "error"]].fillna(np.inf)
         if rows.nunique().min() < 2:
             return Interval(np.nan, np.nan, np.nan)
         a, b = rows.rank(pct=True).to_numpy().T
         ma, mb, ab, aa, bb = self._resample(np.column_stack([a, b, a * b, a * a, b * b])).T
         draws = (ab - ma * mb) / np.sqrt(np.maximum((aa - ma**2) * (bb - mb**2), 1e-18))
-        return Interval(float(spearmanr(a, b).statistic), *percentile_ends(draws).tolist())
+        return Interval(float(np.corrcoef(a, b)[0, 1]), *percentile_ends(draws).tolist())
 
     def _resample(self, values: Floats) -> Floats:
         """Return the columns' means in each bootstrap sample."""
         groups = pd.DataFrame(values).groupby(self.held_out["group"].to_numpy())
-        n = groups.ngroups
-        counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
-        return counts @ groups.sum().to_numpy() / (counts @ groups.size().to_numpy())[:, None]
+        sums = self._counts.astype(float) @ np.column_stack([groups.size(), groups.sum()])
+        return sums[:, 1:] / sums[:, :1]
+
+    @cached_property
+    def _counts(self) -> NDArray[np.uint8]:
+        """Return how often each bootstrap sample draws each group."""
+        n, rng = self.held_out["group"].nunique(), np.random.default_rng(0)
+        draws = (rng.integers(n, size=n) for _ in range(_RESAMPLES))
+        return np.array([np.bincount(each, minlength=n).astype(np.uint8) for each in draws])
 
 
 class Voters(NamedTuple):
@@ -128,9 +151,30 @@ def evaluate(
 ) -> Evaluation:
     """Compare distances by their k nearest neighbours on held-out folds, walking forward if dated.
 
-    It uses five folds, or fewer once `max_rows` are held out. With `n_trials` it uses one (the
-    latest), and tunes on the rest. Nothing that is fitted or tuned sees a held-out row.
-    Held-out rows have the table's own gaps, so no model is refitted for them.
+    Nothing that is fitted or tuned sees a held-out row. Held-out rows have the table's own gaps, so
+    no model is refitted for them.
+
+    Parameters
+    ----------
+    model : ForestSimilarity
+        The settings to test. Its `random_state` also seeds the folds.
+    X : DataFrame or array of shape (rows, features)
+        The table.
+    y : array-like of shape (rows,)
+        Numbers or classes.
+    dates : array-like of shape (rows,), optional
+        When each row was observed, which makes the folds walk forward.
+    n_trials : int, default 0
+        If positive, one fold (the latest) is held out, and `tune` tries this many settings on the
+        rest.
+    max_rows : int, default 5000
+        Five folds are used, or fewer once this many rows have been held out.
+    verbose : bool, default False
+        Whether to show progress on standard error.
+
+    Returns
+    -------
+    Evaluation
     """
     frame, rng = as_frame(X), np.random.default_rng(model.random_state)
     target = Target(y, len(frame), model.problem)
@@ -149,7 +193,7 @@ def evaluate(
             )
             if n_trials:
                 model, _ = tune(model, *training, n_trials=n_trials)
-            fitted = clone(model).set_params(refit=False).fit(*training)
+            fitted = clone(model).set_params(**_FOR_A_FOLD).fit(*training)
             predictions = _predictions(
                 fitted, *training[:2], frame.iloc[rest], target.matrix[known]
             )
@@ -179,9 +223,27 @@ def tune(
     *,
     n_trials: int = 20,
 ) -> tuple[ForestSimilarity, pd.DataFrame]:
-    """Return an unfitted copy with the settings of least error over five folds, and all trials.
+    """Find the settings of least error over five folds.
 
-    The first trial is `model` as it is, and the others are random. Dated rows walk forward.
+    Parameters
+    ----------
+    model : ForestSimilarity
+        The first trial. The others draw its depth, leaf size, features and trees at random.
+    X : DataFrame or array of shape (rows, features)
+        The table.
+    y : array-like of shape (rows,)
+        Numbers or classes.
+    dates : array-like of shape (rows,), optional
+        When each row was observed, which makes the folds walk forward.
+    n_trials : int, default 20
+        The number of settings to try.
+
+    Returns
+    -------
+    best : ForestSimilarity
+        An unfitted copy of `model` with the best settings.
+    trials : DataFrame
+        The settings and `rmse` of each trial.
     """
     frame, rng = as_frame(X), np.random.default_rng(model.random_state)
     target = Target(y, len(frame), model.problem)
@@ -189,18 +251,22 @@ def tune(
     splits = _usable_folds(target, rng, days, model.gap)
     trials = [{name: getattr(model, name) for name in _SEARCH}]
     if n_trials > 1:
+        from sklearn.model_selection import ParameterSampler
+
         trials += ParameterSampler(_SEARCH, n_trials - 1, random_state=int(rng.integers(2**31)))
     scores = []
-    for trial in trials:
-        squares = []
-        for known, rest in splits:
-            fitted = clone(model).set_params(**trial, problem=target.problem, refit=False)
-            fitted.fit(
-                frame.iloc[known], target.values[known], None if days is None else days[known]
-            )
-            predicted = outputs(fitted, frame.iloc[rest], target.matrix.shape[1])
-            squares.append(squared_errors(predicted, target.matrix[rest]))
-        scores.append(np.sqrt(np.concatenate(squares).mean()))
+    with progress("Trials", len(trials), show=model.verbose) as advance:
+        for trial in trials:
+            squares = []
+            for known, rest in splits:
+                fitted = clone(model).set_params(**trial, problem=target.problem, **_FOR_A_FOLD)
+                fitted.fit(
+                    frame.iloc[known], target.values[known], None if days is None else days[known]
+                )
+                predicted = outputs(fitted, frame.iloc[rest], target.matrix.shape[1])
+                squares.append(squared_errors(predicted, target.matrix[rest]))
+            scores.append(np.sqrt(np.concatenate(squares).mean()))
+            advance(1)
     best = clone(model).set_params(**trials[int(np.argmin(scores))])
     return best, pd.DataFrame(trials).assign(rmse=scores)
 

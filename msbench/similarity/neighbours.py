@@ -11,15 +11,17 @@ from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench.errors import InputError
 
-# Entries worked on at once, which bounds memory.
-BLOCK_ENTRIES = 2_000_000
-
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Positions of training rows, nearest first, with their proximities or their distances.
+    """Each row's nearest training rows, the nearest first. The earlier row wins a tie.
 
-    Both are (rows, k). A row with fewer than k neighbours is padded with -1 and NaN.
+    Attributes
+    ----------
+    rows : ndarray of int, shape (rows, k)
+        Positions of training rows. A row with fewer than k neighbours is padded with -1.
+    values : ndarray of shape (rows, k)
+        Their proximities or their distances, and NaN where `rows` is padded.
     """
 
     rows: Integers
@@ -27,39 +29,30 @@ class Neighbours:
 
     @classmethod
     def strongest(cls, blocks: Iterable[csr_array], k: int) -> Self:
-        """Return the entries of largest magnitude in each row."""
-        return cls._stack(
-            _pick(block.indptr, block.indices, block.data, np.abs(block.data), k)
-            for block in blocks
-        )
+        """Return the `k` entries of largest magnitude in each row of some sparse `blocks`."""
+        return cls._pick(blocks, k, by_size=True)
 
     @classmethod
     def nearest(cls, blocks: Iterable[Floats], k: int) -> Self:
-        """Return the smallest distances in each row."""
-        return cls._stack(
-            _pick(
-                np.arange(len(block) + 1) * block.shape[1],
-                np.tile(np.arange(block.shape[1]), len(block)),
-                block.ravel(),
-                -block.ravel(),
-                k,
-            )
-            for block in blocks
-        )
+        """Return the `k` smallest distances in each row of some dense `blocks`."""
+        return cls._pick(map(every_entry, blocks), k, by_size=False)
 
     @classmethod
-    def _stack(cls, parts: Iterable[tuple[Integers, Floats]]) -> Self:
+    def _pick(cls, blocks: Iterable[csr_array], k: int, by_size: bool) -> Self:
+        if not isinstance(k, int | np.integer) or k < 1:
+            raise InputError(f"k = {k!r}: it should be a whole number of at least 1.")
+        parts = (best(each.indptr, each.indices, each.data, int(k), by_size) for each in blocks)
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _pick(
-    starts: Integers, columns: Integers, values: Floats, scores: Floats, k: int
-) -> tuple[Integers, Floats]:
-    if not isinstance(k, int | np.integer) or k < 1:
-        raise InputError(f"k = {k!r}: it should be a whole number of at least 1.")
-    columns = columns.astype(np.int64, copy=False)
-    best = largest(starts.astype(np.int64), columns, scores, int(k))
-    return np.append(columns, -1)[best], np.append(values, np.nan)[best]
+def every_entry(block: Floats) -> csr_array:
+    """Return a dense block as a sparse one, without the slow search for zeros."""
+    n_rows, width = block.shape
+    index = np.int32 if block.size < 2**31 else np.int64
+    columns = np.tile(np.arange(width, dtype=index), n_rows)
+    return csr_array(
+        (block.ravel(), columns, width * np.arange(n_rows + 1, dtype=index)), block.shape
+    )
 
 
 def inverse_distance(distances: Floats) -> Floats:
@@ -85,46 +78,32 @@ def vote(rows: Integers, weights: Floats, targets: Floats) -> Floats:
 
 
 @kernel
-def largest(starts: Integers, columns: Integers, scores: Floats, k: int) -> Integers:
-    """Return the positions of each sparse row's k best scores, or -1. Lower columns win ties."""
-    best = np.full((len(starts) - 1, k), -1, np.int64)
-    for row in range(len(starts) - 1):
-        kept = 0
-        for entry in range(starts[row], starts[row + 1]):
-            slot = kept
-            while slot > 0:
-                rival = best[row, slot - 1]
-                if scores[rival] > scores[entry]:
-                    break
-                if scores[rival] == scores[entry] and columns[rival] < columns[entry]:
-                    break
-                if slot < k:
-                    best[row, slot] = rival
-                slot -= 1
-            if slot < k:
-                best[row, slot] = entry
-                kept = min(kept + 1, k)
-    return best
-
-
-@kernel
-def boosting_weights(query: Integers, training: Integers, sizes: Floats, rate: float) -> Floats:
-    """Unroll boosting from its last tree. `query` and `training` are leaves, trees by rows."""
-    n_trees, n_rows = training.shape
-    weights = np.zeros((query.shape[1], n_rows))
-    change = np.zeros(sizes.shape[1])
-    for i in range(query.shape[1]):
-        row = weights[i]
-        for tree in range(n_trees - 1, -1, -1):
-            change[:] = 0.0
-            change[query[tree, i]] = 1.0
-            for j in range(n_rows):
-                change[training[tree, j]] -= row[j]
-            for leaf in range(len(change)):
-                change[leaf] *= rate / max(sizes[tree, leaf], 1.0)
-            for j in range(n_rows):
-                row[j] += change[training[tree, j]]
-        rest = (1.0 - row.sum()) / n_rows
-        for j in range(n_rows):
-            row[j] += rest
-    return weights
+def best(
+    starts: Integers, columns: Integers, values: Floats, k: int, by_size: bool
+) -> tuple[Integers, Floats]:
+    """Return the columns and values of each sparse row's k largest in size, or else smallest."""
+    n_rows = len(starts) - 1
+    picked, found = np.empty((n_rows, k), np.int64), np.empty((n_rows, k))
+    scores, entries = np.empty(k + 1), np.empty(k + 1, np.uint64)
+    one = np.uint64(1)  # Unsigned indices spare Numba its check for negative ones.
+    for row in range(n_rows):
+        kept, bar = 0, -np.inf
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            score = abs(values[entry]) if by_size else -values[entry]
+            if score < bar:
+                continue
+            slot = np.uint64(kept)
+            while slot and (
+                scores[slot - one] < score
+                or (scores[slot - one] == score and columns[entries[slot - one]] > columns[entry])
+            ):
+                scores[slot], entries[slot] = scores[slot - one], entries[slot - one]
+                slot -= one
+            scores[slot], entries[slot] = score, entry
+            kept = min(kept + 1, k)
+            if kept == k:
+                bar = scores[k - 1]
+        for place in range(k):
+            picked[row, place] = columns[entries[place]] if place < kept else -1
+            found[row, place] = values[entries[place]] if place < kept else np.nan
+    return picked, found

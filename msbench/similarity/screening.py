@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeRegressor
 
 from msbench._numerics.splits import validation_folds
 from msbench._text import fold, match_name
 from msbench.errors import InputError, argument
 from msbench.similarity.encoding import Columns, Target
+from msbench.similarity.trees import Growth, Sorted
 
 _DATE_NAMES = {"date", "trade date", "as of", "as of date", "timestamp", "datetime"}
 _LEAKED_SHARE = 0.95
@@ -126,9 +125,9 @@ def explained_alone(column: pd.Series, target: Target) -> float:
     """
     rng = np.random.default_rng(0)
     rows = rng.permutation(np.flatnonzero(column.notna()))[:_MOST]
-    outputs = (
-        target.matrix[rows] if target.classes is not None else rankdata(target.matrix[rows], axis=0)
-    )
+    outputs = target.matrix[rows]
+    if target.classes is None:
+        outputs = pd.DataFrame(outputs).rank().to_numpy()
     values = column.iloc[rows].to_frame()
     if (
         len(rows) < max(_FEWEST, 0.05 * min(len(column), _MOST))
@@ -142,11 +141,13 @@ def explained_alone(column: pd.Series, target: Target) -> float:
     predicted = np.empty_like(outputs)
     for known, rest in validation_folds(len(rows), 5, rng):
         if codes.size:
-            means = pd.DataFrame(outputs[known]).groupby(codes[known, 0]).mean()
-            overall = pd.Series(outputs[known].mean(axis=0))
-            predicted[rest] = means.reindex(codes[rest, 0]).fillna(overall)
+            levels, n_levels = codes[known, 0], codes.max() + 1
+            counts = np.bincount(levels, minlength=n_levels)[codes[rest]]
+            sums = np.transpose([np.bincount(levels, each, n_levels) for each in outputs[known].T])
+            means = sums[codes[rest, 0]] / np.maximum(counts, 1)
+            predicted[rest] = np.where(counts, means, outputs[known].mean(axis=0))
         else:
-            tree = DecisionTreeRegressor(min_samples_leaf=max(1, len(rows) // 300), random_state=0)
-            tree.fit(numbers[known], outputs[known])
-            predicted[rest] = tree.predict(numbers[rest]).reshape(len(rest), -1)
+            growth = Growth(min_samples_leaf=max(1, len(rows) // 300))
+            tree = growth.tree(Sorted(numbers[known]), outputs[known], rng)
+            predicted[rest] = tree.values[tree.apply(numbers[rest])]
     return float(1 - ((predicted - outputs) ** 2).mean(axis=0).sum() / outputs.var(axis=0).sum())

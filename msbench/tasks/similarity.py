@@ -30,8 +30,9 @@ from msbench.engine.task import (
 )
 from msbench.errors import InputError
 from msbench.similarity import Euclidean, ForestSimilarity, Gower, Neighbours, Xing
+from msbench.similarity.assessment import errors
 from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
-from msbench.similarity.estimator import Share, errors
+from msbench.similarity.estimator import Share
 from msbench.similarity.evaluation import KS, outputs, squared_errors, weighted_neighbours
 from msbench.similarity.neighbours import vote
 from msbench.similarity.proximities import Kind
@@ -307,13 +308,13 @@ TASK = Task(
     },
     algorithms={
         "gap": Algorithm(
-            _forest, 2, "Forest neighbours, weighted as the forest does", fixed={"kind": "gap"}
+            _forest, 3, "Forest neighbours, weighted as the forest does", fixed={"kind": "gap"}
         ),
         "breiman": Algorithm(
-            _forest, 2, "Neighbours by the share of leaves in common", fixed={"kind": "breiman"}
+            _forest, 3, "Neighbours by the share of leaves in common", fixed={"kind": "breiman"}
         ),
-        "oob": Algorithm(_forest, 2, "The same, over out-of-bag trees", fixed={"kind": "oob"}),
-        "boosting": Algorithm(_boosting, 2, "Gradient boosting, as weights on all training rows"),
+        "oob": Algorithm(_forest, 3, "The same, over out-of-bag trees", fixed={"kind": "oob"}),
+        "boosting": Algorithm(_boosting, 3, "Gradient boosting, as weights on all training rows"),
         "euclidean": Algorithm(_euclidean, 1, "Standardised numbers and one-hot categories"),
         "gower": Algorithm(_gower, 1, "Gower's distance for mixed types and missing values"),
         "xing": Algorithm(_xing, 1, "Xing's learned Mahalanobis metric"),

@@ -208,3 +208,26 @@ def test_forest_neighbours_win_on_real_bonds(shared):
     )
     assert (evaluation.summary().loc[["Euclidean", "Gower"], "excess_low"] > 0).all()
     assert evaluation.confidence_correlation()[1] > 0.2
+
+
+@pytest.mark.parametrize("method", ["forest", "boosting"])
+@pytest.mark.parametrize("new", [None, NEW], ids=["training", "new"])
+def test_threads_blocks_and_picking_rows_change_nothing(method, new, monkeypatch):
+    whole, rows = small(method=method, n_estimators=10).fit(X, Y), [7, 2, 30, 7]
+    assessed, nearest = whole.assess(new), whole.neighbours(new, 5)
+    monkeypatch.setattr("msbench.similarity._blocks.BLOCK_ENTRIES", 300)
+    monkeypatch.setattr("msbench.similarity.boosting.BLOCK_ENTRIES", 300)
+    model = small(method=method, n_estimators=10, n_jobs=3).fit(X, Y)
+    pd.testing.assert_frame_equal(model.assess(new), assessed)
+    pd.testing.assert_frame_equal(model.assess(new, rows=rows), assessed.iloc[rows])
+    assert_array_equal(model.neighbours(new, 5, rows=rows).rows, nearest.rows[rows])
+    with pytest.raises(InputError, match="positions from 0"):
+        model.assess(new, rows=[260])
+
+
+def test_progress_is_shown_only_when_asked(monkeypatch, capfd):
+    monkeypatch.setattr("msbench._progress._SECONDS_BETWEEN_LINES", -1)
+    small(method="boosting").fit(X, Y).assess()
+    assert not capfd.readouterr().err
+    small(method="boosting", verbose=True).fit(X, Y).assess()
+    assert "Held-out errors: 5 of 5" in capfd.readouterr().err

@@ -13,7 +13,7 @@ from sklearn.ensemble import (
 )
 
 from msbench.errors import InputError
-from msbench.similarity import BoostingWeights, Proximities, proximities
+from msbench.similarity import BoostingWeights, Proximities
 from tests.similarity import naive
 
 rng = np.random.default_rng(0)
@@ -70,7 +70,7 @@ def test_gap_reproduces_the_forest(model, twist):
 @pytest.mark.parametrize("kind", ["gap", "breiman", "oob"])
 @pytest.mark.parametrize(("trees", "rows"), [(4, 30), (70, 12)])
 def test_proximities_match_a_naive_loop(trees, rows, kind, new, monkeypatch):
-    monkeypatch.setattr(proximities, "BLOCK_ENTRIES", 50)
+    monkeypatch.setattr("msbench.similarity._blocks.BLOCK_ENTRIES", 50)
     forest = RandomForestRegressor(trees, min_samples_leaf=2, random_state=0)
     found = Proximities(forest.fit(X[:rows], VALUES[:rows]), X[:rows], VALUES[:rows])
     expected = naive.proximities(forest, X[:rows], new, kind)

@@ -21,21 +21,21 @@ def generated(name, **params):
 # When a result changes, raise that version in the task, so that old cubes are not mixed with new.
 GENERATORS = {"bonds": (1, 5.550588), "bundled": (1, 152.477273)}
 ALGORITHMS = {
-    "gap": (2, 0.408),
-    "breiman": (2, 0.426),
-    "oob": (2, 0.439),
-    "boosting": (2, 0.391),
+    "gap": (3, 0.406),
+    "breiman": (3, 0.405),
+    "oob": (3, 0.477),
+    "boosting": (3, 0.377),
     "euclidean": (1, 0.661),
     "gower": (1, 0.554),
     "xing": (1, 0.411),
 }
 METRICS = {
-    "relative_rmse": (1, 0.4386),
-    "rmse": (1, 0.4667),
-    "mae": (1, 0.327),
+    "relative_rmse": (1, 0.453),
+    "rmse": (1, 0.482),
+    "mae": (1, 0.3552),
     "k_used": (1, 20.0),
-    "neighbour_gap": (1, 0.3006),
-    "confidence_correlation": (1, 0.1045),
+    "neighbour_gap": (1, 0.2963),
+    "confidence_correlation": (1, 0.254),
     "accuracy": (1, 0.9444),
 }
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 
 from msbench import _options
 from msbench._arrays import Floats, Integers
@@ -103,7 +104,8 @@ def similar(
     check_arguments(similar, {"neighbours": neighbours, "tune": tune, "seed": seed})
     refuse_params(params or {}, method="method", random_state="seed")
     output = None if out is None else Output("similar", out, _FILES, [path, query_file])
-    settings = {"method": method, "random_state": seed, **(params or {})}
+    settings = {"method": method, "random_state": seed, "n_jobs": cpu_count(), "verbose": verbose}
+    settings |= params or {}
     model = ForestSimilarity(**check_arguments(ForestSimilarity, settings))
     notes: list[str] = []
     table = read_rows(path, id_column, reading)
@@ -182,10 +184,10 @@ def _explain(
         if not chosen.any():
             continue
         picked = inside[chosen] if new is None else np.arange(len(new))
-        summary = model.assess(new)
+        summary = model.assess(new, rows=picked)
         if model.method != "boosting":
-            summary["outlier_score"] = model.outlier_scores(new)
-        assessed.append(summary.iloc[picked])
+            summary["outlier_score"] = model.outlier_scores(new)[picked]
+        assessed.append(summary)
         rows, columns, weights = _weights(model, new, picked, k)
         position = np.flatnonzero(chosen)[rows]
         pairs.append(pd.DataFrame({"at": position, "to": columns, "weight": weights}))
@@ -205,9 +207,9 @@ def _weights(
     if not k:
         entries = model.proximity(new, rows=picked).tocoo()
         return entries.row, entries.col, entries.data
-    found = model.neighbours(new, min(k, len(model.index_)))
-    rows, slots = np.nonzero(found.rows[picked] >= 0)
-    return rows, found.rows[picked][rows, slots], found.values[picked][rows, slots]
+    found = model.neighbours(new, min(k, len(model.index_)), rows=picked)
+    rows, slots = np.nonzero(found.rows >= 0)
+    return rows, found.rows[rows, slots], found.values[rows, slots]
 
 
 def _examples(

@@ -73,7 +73,8 @@ def similar_page(found: SimilarityFindings) -> Page:
 
     page.section("Settings")
     page.text(f"Features: {', '.join(found.training.columns[1:])}.")
-    page.text(", ".join(f"{name} = {value}" for name, value in model.get_params().items()) + ".")
+    settings = pd.Series(model.get_params()).drop(["n_jobs", "verbose"])
+    page.text(", ".join(f"{name} = {value}" for name, value in settings.items()) + ".")
     return page
 
 
