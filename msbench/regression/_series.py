@@ -26,12 +26,25 @@ _FILLER = {
 
 @dataclass(frozen=True)
 class Roles:
-    """What each series does.
+    """What each series does in `har_design` and `midas_design`.
 
-    `drivers` enter as returns or, if they are levels, as means. By default they are all series
-    not under `volatility` or `good_bad`, which enter as realised volatility, whole or split into
-    rises and falls. `levels` are taken as they stand. The others are prices or returns, told
-    apart from their numbers unless `kind` and `units` say.
+    Parameters
+    ----------
+    targets : sequence of str
+        The series to explain.
+    drivers : sequence of str, optional
+        The series that enter by their return over a window or, if they are levels, by their mean.
+        By default these are all series that are not under `volatility` or `good_bad`.
+    levels : sequence of str, optional
+        The series to take as they stand, and not as prices or returns.
+    volatility : sequence of str, optional
+        The series that enter by the root of their summed squared changes over a window.
+    good_bad : sequence of str, optional
+        The series that enter in that way as two variables, one for rises and one for falls.
+    kind : {"prices", "returns", "log-returns", "gross-returns"}, optional
+        What the series that are not levels hold. By default their numbers tell.
+    units : {"percent", "decimal"}, optional
+        The units of returns. By default their size tells.
     """
 
     targets: Sequence[str]

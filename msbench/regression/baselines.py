@@ -1,22 +1,20 @@
 """Least squares and lasso on the flattened tensor, with the tensor model's interface."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from scipy import stats
+from scipy import special
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LassoCV
-from sklearn.model_selection import KFold
 
 from msbench._arrays import Floats
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
+from msbench.regression._lasso_kernels import lasso_path
 from msbench.regression.forecasts import forecast_table, tail_probability
 
 _FOLDS = 5
+_PENALTIES = np.geomspace(1, 1e-3, 30)  # as shares of the least that leaves no coefficient
 
 
 class TooFewRows(InputError):
@@ -24,9 +22,22 @@ class TooFewRows(InputError):
 
 
 class _Linear(BaseEstimator):
-    """One fixed regression per equation. `coef_` is (equation, 1, *shape)."""
+    """One fixed regression per equation."""
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Fit each equation on all rows.
+
+        Parameters
+        ----------
+        X : array of shape (rows, p1, p2) or (rows, p1, p2, p3), or a list of one per equation
+            The covariates.
+        y : array of shape (rows,) or (rows, equations)
+            The targets.
+
+        Returns
+        -------
+        self
+        """
         covariates = read_covariates(X)
         targets = read_targets(y, covariates)
         self._modes, self._equations = covariates.modes, targets.columns
@@ -41,7 +52,23 @@ class _Linear(BaseEstimator):
     def forecast(
         self, X: Any, y: Any = None, *, horizon: int = 1, level: float = 0.9
     ) -> xr.Dataset:
-        """Return `mean`, `lower` and `upper`. Without states, `y` and `horizon` tell nothing."""
+        """Forecast further rows, with intervals.
+
+        Parameters
+        ----------
+        X : array, or list of arrays
+            The rows' covariates, laid out as in `fit`.
+        y, horizon : optional
+            Ignored, since there are no states for them to tell. They let this model stand in for
+            `SwitchingTensorRegression`.
+        level : float, default 0.9
+            The probability of each central interval.
+
+        Returns
+        -------
+        xarray.Dataset
+            `mean`, `lower` and `upper`, each shaped (row, equation), in the units of the targets.
+        """
         covariates = read_covariates(X, self._modes)
         scaled = (covariates.values - self._centre[:, None]) * self._multiplier[:, None]
         mean = self._mean + (scaled @ self._slopes[..., None])[..., 0].T
@@ -60,12 +87,33 @@ class _Linear(BaseEstimator):
 
 
 class LeastSquares(_Linear):
-    """Ordinary least squares, with Student's t intervals."""
+    """Ordinary least squares on the flattened tensor, with Student's t intervals.
+
+    It needs two rows more than there are covariates.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (equations, 1, p1, p2[, p3])
+        The coefficients of the one state, in the units given.
+    labels_ : ndarray of shape (rows,)
+        Each row's state, which is always 0.
+    """
 
     def coef_interval(self, level: float = 0.9) -> Floats:
-        """Return the lower and upper confidence limits of `coef_`."""
+        """Return confidence limits of the coefficients.
+
+        Parameters
+        ----------
+        level : float, default 0.9
+            The probability of each central interval.
+
+        Returns
+        -------
+        ndarray of shape (2, equations, 1, p1, p2[, p3])
+            The lower and the upper limits.
+        """
         errors = np.sqrt(self._variance[:, None] * np.einsum("ecc->ec", self._inverse))
-        quantile = stats.t.isf(tail_probability(level), self._freedom)[:, None]
+        quantile = -special.stdtrit(self._freedom, tail_probability(level))[:, None]
         reach = (quantile * errors * self._multiplier).reshape(self.coef_.shape)
         return np.array([self.coef_ - reach, self.coef_ + reach])
 
@@ -86,27 +134,50 @@ class LeastSquares(_Linear):
 
     def _reach(self, scaled: Floats, tail: float) -> Floats:
         leverage = 1 / self._n_rows + ((scaled @ self._inverse) * scaled).sum(axis=2).T
-        return stats.t.isf(tail, self._freedom) * np.sqrt(self._variance * (1 + leverage))
+        return -special.stdtrit(self._freedom, tail) * np.sqrt(self._variance * (1 + leverage))
 
 
 class Lasso(_Linear):
-    """Lasso, with the penalty chosen on five blocks of consecutive rows.
+    """The lasso on the flattened and standardised tensor, with a cross-validated penalty.
 
-    Its intervals are normal, with the cross-validated error as their variance.
+    Thirty penalties, over a thousandfold range, are tried on five blocks of consecutive rows. The
+    forecast intervals are normal, with the cross-validated error as their variance.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (equations, 1, p1, p2[, p3])
+        The coefficients of the one state, in the units given.
+    labels_ : ndarray of shape (rows,)
+        Each row's state, which is always 0.
     """
 
     def _solve(self, covariates: Floats, targets: Floats) -> Floats:
         if targets.shape[1] < 2 * _FOLDS:
             raise TooFewRows(f"lasso needs {2 * _FOLDS} rows, and has {targets.shape[1]}.")
-        with warnings.catch_warnings():
-            # Nested lags are collinear, so the smallest penalties tried seldom converge.
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            fits = [
-                LassoCV(alphas=30, cv=KFold(_FOLDS)).fit(rows, target)
-                for rows, target in zip(covariates, targets, strict=True)
-            ]
-        self._variance = np.array([fit.mse_path_.mean(axis=1).min() for fit in fits])
-        return np.array([fit.coef_ for fit in fits])
+        slopes, variances = zip(*map(_cross_validate, covariates, targets), strict=True)
+        self._variance = np.array(variances)
+        return np.array(slopes)
 
     def _reach(self, scaled: Floats, tail: float) -> Floats:
-        return stats.norm.isf(tail) * np.sqrt(self._variance)
+        return -special.ndtri(tail) * np.sqrt(self._variance)
+
+
+def _cross_validate(rows: Floats, target: Floats) -> tuple[Floats, float]:
+    """Return the lasso's slopes at the best penalty, and its mean squared error out of sample."""
+    products, correlations = rows.T @ rows, target @ rows
+    penalties = np.abs(correlations).max() * _PENALTIES
+    errors = []
+    for held, outcomes in zip(
+        *(np.array_split(each, _FOLDS) for each in (rows, target)), strict=True
+    ):
+        # All rows sum to zero, so the held-out ones give the means of the others.
+        kept = len(rows) - len(held)
+        centre, mean = -held.sum(axis=0) / kept, -outcomes.sum() / kept
+        path = lasso_path(
+            products - held.T @ held - kept * np.outer(centre, centre),
+            correlations - outcomes @ held - kept * mean * centre,
+            penalties * kept / len(rows),
+        )
+        errors.append(((outcomes - mean - path @ (held - centre).T) ** 2).mean(axis=1))
+    scores = np.mean(errors, axis=0)
+    return lasso_path(products, correlations, penalties[[scores.argmin()]])[0], scores.min()

@@ -41,13 +41,32 @@ _HAR_LAGS = {"daily": _options.DAILY_LAGS, "weekly": 13, "fortnightly": 13, "mon
 
 @dataclass(frozen=True)
 class Design:
-    """Covariates and targets by origin. The last `horizon` rows of `y` are NaN: still to come."""
+    """Covariates and targets by origin, as `har_design` and `midas_design` return them.
+
+    Attributes
+    ----------
+    X : xarray.DataArray of shape (origins, variables, ...)
+        The covariates. Those of prices and returns are in percent.
+    y : DataFrame of shape (origins, targets)
+        Each target's change over the horizon: a log return in percent, or a change in level. The
+        last `horizon` rows are NaN, since they are still to come.
+    ends : DatetimeIndex
+        The date on which each row's change is complete.
+    horizon : int
+        The steps ahead.
+    step : str
+        What one row lasts, in words.
+    targets : dict
+        Each target's history, by name.
+    notes : list of str
+        Sentences on how the series were taken, and what was left out.
+    """
 
     X: xr.DataArray
-    y: pd.DataFrame  # each target's change over the horizon: a log return in percent, or in level
-    ends: pd.DatetimeIndex  # when that change is complete
+    y: pd.DataFrame
+    ends: pd.DatetimeIndex
     horizon: int
-    step: str  # what one row lasts, in words
+    step: str
     targets: dict[str, Series]
     notes: list[str]
 
@@ -67,7 +86,24 @@ def har_design(
     """Return (origin, variable, lag) covariates; lag h covers the last h dates up to the origin.
 
     Only dates that all series share are used, and the targets' own history is always included.
-    There are 44 lags of daily series unless `lags` says otherwise.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        Series of one frequency by date, as `read_series` returns them.
+    roles : Roles
+        Which series are targets and drivers, and how each is taken.
+    lags : int, optional
+        The number of lags. The default is 44 for daily series, 13 for weekly or fortnightly ones,
+        12 for monthly ones, and otherwise 4.
+    horizon : int, default 1
+        The steps over which a target changes. With 0, the other series' windows reach to the end
+        of the one step that is explained.
+
+    Returns
+    -------
+    Design
+        Covariates `X`, shaped (origin, variable, lag), and targets `y`, shaped (origin, target).
     """
     lags, horizon = checked(har_design, "lags", lags), checked(har_design, "horizon", horizon)
     roles = resolve_roles(frame, roles)
@@ -118,6 +154,26 @@ def midas_design(
     Week 1 of period 1 is the seven days that end at the origin. Each driver is summarised on its
     own calendar. Daily and weekly targets are sampled every `weeks` weeks, counting back from the
     last date; slower ones keep their dates.
+
+    Parameters
+    ----------
+    frame : DataFrame
+        Series by date, as `read_series` returns them. Drivers must be daily or weekly.
+    roles : Roles
+        Which series are targets and drivers, and how each is taken.
+    weeks : int, default 4
+        The number of weeks in a period.
+    lags : int, default 4
+        The number of periods.
+    horizon : int, default 1
+        The steps over which a target changes. With 0, the other series' windows reach to the end
+        of the one step that is explained.
+
+    Returns
+    -------
+    Design
+        Covariates `X`, shaped (origin, variable, week, period), and targets `y`, shaped (origin,
+        target).
     """
     weeks, lags = checked(midas_design, "weeks", weeks), checked(midas_design, "lags", lags)
     horizon = checked(midas_design, "horizon", horizon)

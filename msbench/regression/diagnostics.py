@@ -1,39 +1,68 @@
 """Rank-normalised split R-hat and bulk effective sample size (Vehtari et al. 2021).
 
-Both take draws shaped (chain, draw, ...), and give NaN for a quantity that never changes.
-ArviZ gives the same figures, but takes three times as long and has no R-hat for one chain.
+ArviZ gives the same figures, but is far slower and has no R-hat for one chain.
 """
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import fft, special, stats
+from scipy import fft, special
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Indices
+from msbench._jit import kernel
 from msbench.errors import InputError
 
 # Vehtari et al. advise 1.01 for a quantity. Ours bounds the largest of hundreds or thousands, and
 # means that all chains together are at most 5% wider than one alone.
 MAX_R_HAT = 1.05
 _MIN_EFFECTIVE_SIZE = 50
+_NUMBERS_AT_A_TIME = 50_000  # Blocks of this size stay in the cache.
 
 
-def _halves(draws: ArrayLike) -> Floats:
-    """Return each chain's two halves as chains of their own, shaped (..., chain, draw)."""
+def r_hat_and_ess(draws: ArrayLike) -> Floats:
+    """Return (2, ...) from draws shaped (chain, draw, ...); NaN for a quantity that never changes.
+
+    R-hat is how much wider all chains are together than each alone, and 1 when they agree. The
+    effective size is the number of independent draws that would locate the centre as precisely.
+    """
     values = np.asarray(draws, dtype=np.float64)
     if values.ndim < 2 or values.shape[1] < 4:
         raise InputError(f"need (chain, draw, ...) with at least 4 draws, got {values.shape}.")
     half = values.shape[1] // 2
-    halves = np.concatenate([values[:, :half], values[:, -half:]])
-    return np.ascontiguousarray(np.moveaxis(halves, (0, 1), (-2, -1)))
-
-
-def _normal_scores(chains: Floats) -> Floats:
-    count = chains.shape[-2] * chains.shape[-1]
-    ranks = stats.rankdata(chains.reshape(-1, count), axis=1)
+    count = 2 * len(values) * half
     # Ranks are whole or, where tied, halves: a table spares most of the normal quantiles.
-    scores = special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
-    return scores[(2 * ranks - 2).astype(np.intp)].reshape(chains.shape)
+    table = special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+    flat, found = values.reshape(*values.shape[:2], -1), []
+    for block in np.array_split(flat, range(0, flat.shape[2], -(-_NUMBERS_AT_A_TIME // count)), 2)[
+        1:
+    ]:
+        pooled = np.concatenate([block[:, :half], block[:, -half:]]).reshape(count, -1).T.copy()
+        order = pooled.argsort()
+        median = np.take_along_axis(pooled, order[:, count // 2 - 1 : count // 2 + 1], 1).mean(1)
+        folded = np.abs(pooled - median[:, None])
+        bulk, tails = (
+            _normal_scores(*pair, table).reshape(len(pooled), -1, half)
+            for pair in ((pooled, order), (folded, folded.argsort()))
+        )
+        found.append([np.fmax(_r_hat(bulk), _r_hat(tails)), _effective_size(bulk)])
+    return np.concatenate(found, axis=1).reshape(2, *values.shape[2:])
+
+
+@kernel
+def _normal_scores(values: Floats, order: Indices, table: Floats) -> Floats:
+    """Replace each row's values by the `table` entries of their ranks, averaged where tied."""
+    scores = np.empty(values.shape)
+    for i in range(len(values)):
+        first = 0
+        for last in range(values.shape[1]):
+            if (
+                last + 1 == values.shape[1]
+                or values[i, order[i, last + 1]] > values[i, order[i, last]]
+            ):
+                for tied in range(first, last + 1):
+                    scores[i, order[i, tied]] = table[first + last]
+                first = last + 1
+    return scores
 
 
 def _variances(chains: Floats) -> tuple[Floats, Floats]:
@@ -43,18 +72,13 @@ def _variances(chains: Floats) -> tuple[Floats, Floats]:
     return within, np.where(pooled > 0, pooled, np.nan)
 
 
-def r_hat(draws: ArrayLike) -> Floats:
-    """Return how much wider all chains are together than each alone; 1 when they agree."""
-    chains = _halves(draws)
-    folded = np.abs(chains - np.median(chains, axis=(-2, -1), keepdims=True))
-    variances = [_variances(_normal_scores(values)) for values in (chains, folded)]
+def _r_hat(chains: Floats) -> Floats:
+    within, pooled = _variances(chains)
     with np.errstate(divide="ignore"):
-        return np.sqrt(np.fmax(*(pooled / within for within, pooled in variances)))
+        return np.sqrt(pooled / within)
 
 
-def effective_size(draws: ArrayLike) -> Floats:
-    """Return the number of independent draws that would locate the centre as precisely."""
-    chains = _normal_scores(_halves(draws))
+def _effective_size(chains: Floats) -> Floats:
     n_chains, length = chains.shape[-2:]
     padded = fft.next_fast_len(2 * length, real=True)
     spectrum = fft.rfft(chains - chains.mean(axis=-1, keepdims=True), padded)
@@ -79,7 +103,7 @@ def diagnose(posterior: xr.Dataset) -> xr.Dataset:
     """Return every variable's "r_hat" and "ess", along a new dimension `statistic`."""
     table = xr.Dataset(coords=posterior.drop_vars(["chain", "draw"]).coords)
     for name, draws in posterior.items():
-        table[name] = ("statistic", *draws.dims[2:]), [r_hat(draws), effective_size(draws)]
+        table[name] = ("statistic", *draws.dims[2:]), r_hat_and_ess(draws)
     return table.assign_coords(statistic=["r_hat", "ess"])
 
 

@@ -44,37 +44,68 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
     """Regressions on a matrix or 3-way array per row, which switch together with a hidden state.
 
     In state k, equation l is `y = intercept[l, k] + sum(coef[l, k] * X) + normal noise`. Each
-    `coef[l, k]` is shrunk towards a tensor of low rank. Data are standardised inside, so units do
-    not matter, and every result is in the units given.
+    `coef[l, k]` is shrunk towards a tensor of low rank, and the posterior is sampled by Gibbs
+    sampling. Data are standardised inside, so units do not matter, and every result is in the units
+    given. Check `converged_` before you use a fit.
 
     Parameters
     ----------
-    n_states : 1 gives plain tensor regression.
-    rank : components in each coefficient tensor. Spare ones are shrunk away.
-    n_sweeps : Gibbs sweeps per chain, doubled until the chains agree. The first half is discarded.
-    max_sweeps : the limit on that doubling; by default, 16 times `n_sweeps`.
-    n_chains : chains from independent random starts.
-    n_draws : the most draws kept per chain, evenly spaced.
-    prior_variance : of one coefficient, on standardised data.
-    softness : the share of that variance which departs from low rank.
-    partial_scan : update a random part of the factors in each sweep.
-    n_jobs : threads that run the chains. The draws do not depend on it.
-    verbose : show progress, and log `notes_` as warnings.
+    n_states : int, default 2
+        The number of states, up to 20. One state gives plain tensor regression.
+    rank : int, default 3
+        The number of components in each coefficient tensor. Spare ones are shrunk away.
+    n_sweeps : int, default 1000
+        The sweeps of each chain, doubled until the chains agree. The first half is discarded.
+    max_sweeps : int, optional
+        The limit on that doubling. The default is 16 times `n_sweeps`.
+    n_chains : int, default 4
+        The number of chains, each from its own random start.
+    n_draws : int, default 500
+        The most draws kept from each chain, evenly spaced.
+    prior_variance : float, default 1.0
+        The prior variance of one coefficient, on standardised data.
+    softness : float, default 0.1
+        The share of that variance which departs from low rank.
+    partial_scan : bool, default True
+        Whether each sweep updates only a random part of the factors.
+    n_jobs : int, default 1
+        The number of threads that run the chains. The draws do not depend on it.
+    verbose : bool, default True
+        Whether to show progress and log `notes_` as warnings.
+    random_state : int or numpy.random.Generator, optional
+        The seed. It gives the same draws with the same processor type and libraries.
 
     Attributes
     ----------
-    coef_ : (equation, state, *shape) posterior mean. State 0 has the least residual variance in
-        the first equation.
-    intercept_, transition_ : (equation, state) and (state, next state) posterior means.
-    variance_ : (equation, state) posterior median.
-    labels_, state_proba_ : each row's likeliest state and probabilities, given all rows.
-    posterior_ : the draws, as an xarray Dataset that ArviZ reads.
-    diagnostics_ : the same variables' "r_hat" and "ess", along the dimension `statistic`.
-    converged_ : whether every R-hat is at most 1.05.
-    n_sweeps_ : the sweeps per chain that it took.
-    n_restarts_ : how often a chain that was stuck in a poorer fit was restarted from the best.
-    notes_ : sentences on anything that limits trust in the fit.
+    coef_ : ndarray of shape (equations, states, p1, p2[, p3])
+        The posterior mean coefficients. State 0 has the least residual variance in the first
+        equation.
+    intercept_ : ndarray of shape (equations, states)
+        The posterior mean intercepts.
+    variance_ : ndarray of shape (equations, states)
+        The posterior median residual variances.
+    transition_ : ndarray of shape (states, states)
+        The posterior mean probability of moving from the row's state to the column's.
+    state_proba_ : ndarray of shape (rows, states)
+        Each row's state probabilities, given all rows.
+    labels_ : ndarray of shape (rows,)
+        Each row's likeliest state.
+    posterior_ : xarray.Dataset
+        The draws of `coef`, `intercept`, `variance`, `transition` and `log_likelihood`, by `chain`
+        and `draw`, as ArviZ reads them.
+    diagnostics_ : xarray.Dataset
+        The same variables' "r_hat" and "ess" (bulk effective sample size), along `statistic`.
+    converged_ : bool
+        Whether every R-hat is at most 1.05.
+    n_sweeps_ : int
+        The sweeps of each chain that the fit took.
+    n_restarts_ : int
+        How often a chain that was stuck in a poorer fit was restarted from the best.
+    notes_ : list of str
+        Sentences on anything that limits trust in the fit.
 
+    Examples
+    --------
     >>> from msbench.data.tensors import simulate_regression
     >>> data = simulate_regression(np.random.default_rng(0), rows=300, size=4)
     >>> model = SwitchingTensorRegression(n_sweeps=400, random_state=0).fit(data.X, data.y)
@@ -112,10 +143,18 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Sample the posterior. Rows are in time order.
+        """Sample the posterior. Labels of xarray and pandas inputs carry over to the draws.
 
-        `X` is (rows, p1, p2) or (rows, p1, p2, p3), or a list of one such array per equation. `y`
-        is (rows,) or (rows, equations). Labels of xarray and pandas inputs carry over.
+        Parameters
+        ----------
+        X : array of shape (rows, p1, p2) or (rows, p1, p2, p3), or a list of one per equation
+            The covariates, in time order, with at most 4,096 in a row.
+        y : array of shape (rows,) or (rows, equations)
+            The targets. All equations share one chain of states.
+
+        Returns
+        -------
+        self
         """
         check_parameters(self)
         covariates = read_covariates(X)
@@ -173,9 +212,23 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
     ) -> xr.Dataset:
         """Forecast the rows that directly follow the fitted ones.
 
-        Row t's forecast uses `X[t]` and, to tell the state, the values of `y` up to row
-        `t - horizon`; NaN marks one that is not known. Without `y`, row t is t + 1 steps ahead.
-        Returns `mean`, `lower` and `upper` (row, equation), and `probability` (row, state).
+        Parameters
+        ----------
+        X : array, or list of arrays
+            The rows' covariates, laid out as in `fit`.
+        y : array of shape (rows,) or (rows, equations), optional
+            The rows' outcomes, with NaN where one is not known. They serve only to tell the state
+            of later rows. Without them, row t is forecast t + 1 steps ahead.
+        horizon : int, default 1
+            Row t's forecast uses the outcomes up to row `t - horizon`.
+        level : float, default 0.9
+            The probability of each central interval.
+
+        Returns
+        -------
+        xarray.Dataset
+            `mean`, `lower` and `upper`, each shaped (row, equation) and in the units of the
+            targets, and the states' `probability`, shaped (row, state).
         """
         check_is_fitted(self)
         horizon, tail = checked(type(self).forecast, "horizon", horizon), tail_probability(level)
@@ -216,7 +269,18 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         return table.assign_coords(state=np.arange(n_states))
 
     def predict(self, X: Any) -> Floats:
-        """Return the mean of `forecast(X)`, shaped like the fitted `y`."""
+        """Return the mean of `forecast(X)`.
+
+        Parameters
+        ----------
+        X : array, or list of arrays
+            The covariates of the rows that directly follow the fitted ones.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, equations)
+            The forecasts, shaped like the fitted targets.
+        """
         mean = self.forecast(X)["mean"].to_numpy()
         return mean[:, 0] if self._flat_target else mean
 

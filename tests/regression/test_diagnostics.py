@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from msbench.regression.diagnostics import effective_size, r_hat
+from msbench.regression.diagnostics import r_hat_and_ess
 
 az = pytest.importorskip("arviz")
 
 
-@pytest.mark.parametrize(("chains", "draws"), [(4, 500), (2, 101), (3, 20)])
+@pytest.mark.parametrize(("chains", "draws"), [(4, 500), (2, 101), (3, 20), (2, 8000)])
 @pytest.mark.parametrize("memory", [-0.4, 0, 0.9, 0.995])
 def test_diagnostics_match_arviz(memory, chains, draws):
     rng = np.random.default_rng(0)
@@ -16,10 +16,10 @@ def test_diagnostics_match_arviz(memory, chains, draws):
     values[0, :, 2] *= 4
     values[..., 3] = values[..., 3].round()
     theirs = az.convert_to_dataset(values)
-    np.testing.assert_allclose(r_hat(values), az.rhat(theirs)["x"], rtol=1e-6)
-    np.testing.assert_allclose(effective_size(values), az.ess(theirs)["x"], rtol=1e-6)
+    r_hat, ess = r_hat_and_ess(values)
+    np.testing.assert_allclose(r_hat, az.rhat(theirs)["x"], rtol=1e-6)
+    np.testing.assert_allclose(ess, az.ess(theirs)["x"], rtol=1e-6)
 
 
 def test_a_constant_has_no_diagnostics():
-    assert np.isnan(r_hat(np.ones((2, 10))))
-    assert np.isnan(effective_size(np.ones((2, 10))))
+    assert np.isnan(r_hat_and_ess(np.ones((2, 10)))).all()

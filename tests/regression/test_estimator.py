@@ -3,11 +3,13 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
+from sklearn.linear_model import LassoCV
 from threadpoolctl import threadpool_limits
 
 from msbench.data.tensors import simulate_regression
 from msbench.errors import InputError
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
+from msbench.regression._lasso_kernels import lasso_path
 from msbench.regression._rounds import rounds
 from msbench.regression.forecasts import mixture_quantile, state_weights
 from msbench.regression.prior import calibrated_prior
@@ -228,3 +230,29 @@ def test_lasso_finds_a_sparse_pattern_with_fewer_rows_than_cells():
     rng = np.random.default_rng(0)
     data = simulate_regression(rng, patterns="diagonal", rows=100, first_variance=0.1)
     assert np.mean((Lasso().fit(10 * data.X, data.y).coef_ * 10 - data.coef) ** 2) < 0.002
+
+
+@pytest.mark.parametrize("rows", [23, 90])
+def test_lasso_matches_coordinate_descent_on_nested_lags(rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 4, 8)).cumsum(axis=2)
+    y = 3 + X[:, 0, 5] - X[:, 0, 4] + X[:, 2, 0] + rng.normal(0, 0.5, rows)
+    flat = X.reshape(rows, -1) / X.std(axis=0).ravel()
+    theirs = LassoCV(alphas=30, cv=5, tol=1e-10, max_iter=10**6).fit(flat, y)
+    ours = Lasso().fit(X, y)
+    np.testing.assert_allclose((ours.coef_ * X.std(axis=0)).ravel(), theirs.coef_, atol=1e-6)
+    np.testing.assert_allclose(ours.forecast(X)["mean"][:, 0], theirs.predict(flat), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 316, 827, 1166, 1226])
+def test_the_lasso_path_is_optimal_with_ties_and_redundant_covariates(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(-1, 2, (rng.integers(4, 40), 20)).astype(float)
+    X[:, 0], X[:, 1], X[:, 2], X[:, 3] = 0, -X[:, 4], X[:, 5] + X[:, 6], (X[:, 7] + X[:, 8]) / 2
+    y = X[:, 3] + X[:, 4] + rng.integers(-1, 2, len(X)) * (seed % 2)
+    penalties = np.abs(y @ X).max() * np.geomspace(1, 1e-3, 30)
+    path = lasso_path(X.T @ X, y @ X, penalties)
+    slopes = (y - path @ X.T) @ X / penalties[:, None]
+    assert np.abs(slopes).max() < 1 + 1e-5
+    in_use = np.abs(path) > 1e-6
+    np.testing.assert_allclose(slopes[in_use], np.sign(path[in_use]), atol=1e-5)

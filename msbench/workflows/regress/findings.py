@@ -8,7 +8,7 @@ import xarray as xr
 
 from msbench._text import count
 from msbench.regression.covariates import Design
-from msbench.regression.diagnostics import effective_size, r_hat
+from msbench.regression.diagnostics import r_hat_and_ess
 from msbench.regression.estimator import SwitchingTensorRegression
 from msbench.regression.forecasts import tail_probability
 from msbench.regression.rolling import LEVEL
@@ -124,7 +124,8 @@ def _describe(draws: xr.DataArray) -> pd.DataFrame:
     tail = tail_probability(LEVEL)
     lower, upper = np.quantile(draws.to_numpy(), [tail, 1 - tail], axis=(0, 1))
     table = draws.mean(("chain", "draw")).to_dataframe("mean").reset_index()
-    others = {"lower": lower, "upper": upper, "r_hat": r_hat(draws), "ess": effective_size(draws)}
+    r_hat, ess = r_hat_and_ess(draws)
+    others = {"lower": lower, "upper": upper, "r_hat": r_hat, "ess": ess}
     return table.assign(**{name: values.ravel() for name, values in others.items()})
 
 
