@@ -1,7 +1,7 @@
 """Sphinx settings. Build the site with `sphinx-build -W docs site`."""
 
 from docutils import nodes
-from docutils.utils.math.latex2mathml import tex2mathml
+from latex2mathml.converter import convert
 
 import msbench
 
@@ -32,7 +32,8 @@ html_math_renderer = "mathml"  # Browsers draw it themselves, where MathJax need
 
 
 def write_mathml(translator, node):
-    translator.body.append(tex2mathml(node.astext(), as_block=isinstance(node, nodes.math_block)))
+    display = "block" if isinstance(node, nodes.math_block) else "inline"
+    translator.body.append(convert(node.astext(), display=display))
     raise nodes.SkipNode
 
 
