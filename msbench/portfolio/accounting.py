@@ -16,10 +16,25 @@ from msbench.portfolio.rules import Rules
 class Account:
     """One strategy's book. It starts in cash, and what is not invested earns the cash rate.
 
-    A trade happens at the close before the day, and costs `cost` for each unit of wealth bought
-    or sold. Between trades the weights drift with prices. An account that loses everything
-    returns -1 on that day and 0 ever after.
+    A trade happens at the close before the day. Between trades the weights drift with prices. An
+    account that loses everything returns -1 on that day and 0 ever after.
 
+    Parameters
+    ----------
+    n_assets : int
+        The number of assets.
+    cost : float
+        What is paid for each unit of wealth bought or sold, so 0.001 is ten basis points.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (assets,)
+        The holdings after the last day, as shares of wealth.
+    ruined : bool
+        Whether everything has been lost.
+
+    Examples
+    --------
     >>> net, turnover = Account(2, cost=0.01).trade([[0.5, 0.5]], [[0.1, 0.3]])
     >>> net.round(4).tolist(), turnover.tolist()
     ([0.188], [1.0])
@@ -37,10 +52,23 @@ class Account:
         trades: ArrayLike = True,
         cash: ArrayLike = 0.0,
     ) -> tuple[Floats, Floats]:
-        """Hold row t of `targets` over day t; return each day's net return and turnover.
+        """Hold each row of `targets` over its day.
 
-        `returns` are simple ones, days by assets, and a missing one counts as zero. On days where
-        `trades` is false the holdings are left alone. `cash` is each day's return on cash.
+        Parameters
+        ----------
+        targets : array of shape (days, assets)
+            The wanted shares of wealth.
+        returns : array of shape (days, assets)
+            Simple returns. A missing one counts as zero.
+        trades : bool or array of shape (days,)
+            Where it is false, the holdings are left alone.
+        cash : float or array of shape (days,)
+            Each day's return on cash.
+
+        Returns
+        -------
+        net, turnover : ndarray of shape (days,)
+            Each day's return net of costs, and the share of wealth that was traded.
         """
         gains = np.asarray(returns, dtype=np.float64)
         wanted = np.array(targets, dtype=np.float64, order="C")

@@ -18,18 +18,30 @@ YEAR = pd.Timedelta(days=365.25)
 
 @dataclass(frozen=True)
 class Rules:
-    """Lengths are in calendar time, so they mean the same for daily and monthly rows.
+    """The costs, the windows and the timing of a backtest.
 
-    warm_up_years : history before the first trade, and that an asset needs to be held.
-    refit_months : time between refits of the states and the portfolios.
-    window_years : the most history that one refit uses.
-    cost_bps : basis points paid on each unit bought or sold.
-    cash_percent : the yearly return on cash.
-    target_percent : the yearly mean asked of mean-variance portfolios; by default, the
-        equal-weight portfolio's past mean on the same days that the portfolio is estimated from.
-    delay : further rows between the close that gives a signal and the close that trades it.
-    hold : "constant-mix" restores the weights every day; "buy-and-hold" trades only at a refit
-        or when other weights are wanted.
+    Lengths are in calendar time, so they mean the same for daily and monthly rows.
+
+    Parameters
+    ----------
+    warm_up_years : float
+        The history before the first trade, which an asset also needs to be held.
+    refit_months : int
+        The time between refits of the states and the portfolios.
+    window_years : float
+        The most history that one refit uses.
+    cost_bps : float
+        The basis points paid on each unit bought or sold.
+    cash_percent : float
+        The yearly return on cash.
+    target_percent : float, optional
+        The yearly mean asked of mean-variance portfolios. The default is the equal-weight
+        portfolio's past mean, on the same days that the portfolio is estimated from.
+    delay : int
+        Further rows between the close that gives a signal and the close that trades it.
+    hold : {"constant-mix", "buy-and-hold"}
+        "constant-mix" restores the weights every day. "buy-and-hold" trades only at a refit, or
+        when other weights are wanted.
     """
 
     warm_up_years: Years = _options.WARM_UP_YEARS

@@ -29,15 +29,29 @@ _WILD_SIZE, _WILD_OVER_MEDIAN = 0.1, 25
 
 @dataclass(frozen=True)
 class Backtest:
-    """Frames have a row for each day traded, apart from `refits`.
+    """What `walk_forward` traded, forecast and earned.
 
-    net, turnover : a column for each strategy, at the prices as given.
-    net_corrected : the same orders, at prices with likely splits and bad ticks taken out.
-    forecasts : what was expected of the day beforehand (`state`, its `probability`, and the
-        market's variance by `states`, `ewma` and `constant`), and the `market` return that came.
-    refits : by the first day it traded, what each refit used and found.
-    positions : the wanted weights by date and strategy, at each refit and wherever they change.
-    outlook : each state's probability for the row after the last.
+    Attributes
+    ----------
+    net, turnover : DataFrame, dates traded by strategies
+        Simple returns net of costs, and the share of wealth traded, at the prices as given.
+    net_corrected : DataFrame, dates traded by strategies
+        The net returns of the same orders, at prices with likely splits and bad ticks taken out.
+    cash : Series, by date traded
+        The simple return on cash.
+    forecasts : DataFrame, by date traded
+        What was expected of the day beforehand (`state`, its `probability`, and the market's
+        variance by `states`, `ewma` and `constant`), and the `market` return that came.
+    refits : DataFrame
+        What each refit used and found, by the first day that it traded.
+    positions : DataFrame, dates and strategies by assets
+        The wanted weights at each refit, and wherever they change.
+    outlook : ndarray of shape (states,)
+        Each state's probability for the row after the last.
+    rules : Rules
+        The rules that were followed.
+    notes : list of str
+        What was noticed in the data and in the trading.
     """
 
     net: pd.DataFrame
@@ -143,16 +157,33 @@ def walk_forward(
     workers: Count | None = 1,
     verbose: bool = False,
 ) -> Backtest:
-    """Trade every strategy through uncleaned log returns, dates by assets, NaN where unknown.
+    """Trade every strategy through a history, deciding everything from the past.
 
     Dropping later rows changes no earlier row of `net`, `turnover`, `positions` or `refits`.
 
     Parameters
     ----------
-    find_states : given complete log returns, returns a fitted estimator with `labels_`.
-    weights : the market's weights by asset, in place of equal ones.
-    cash : the simple return on cash on each date of `returns`, in place of the rules' rate.
-    verbose : show progress.
+    returns : DataFrame, dates by assets
+        Uncleaned log returns, oldest first, with NaN where unknown.
+    find_states : callable
+        Given a DataFrame of complete log returns, it returns a fitted estimator with `labels_`.
+    rules : Rules, optional
+        The costs, the windows and the timing of trades.
+    weights : Series, by asset, optional
+        The market's weights, in place of equal ones.
+    cash : Series, by date, optional
+        The simple return on cash on each date of `returns`, in place of the rules' rate.
+    workers : int or None
+        Processes for the refits, or None for one on each core. With several, `find_states` must
+        keep nothing between calls, and its estimator must pickle. They are forks, so outside Linux,
+        or in a program that has other threads, the refits stay in this process.
+    verbose : bool
+        Whether to show progress.
+
+    Returns
+    -------
+    Backtest
+        The returns, orders and forecasts of every strategy.
     """
     rules, workers = rules or Rules(), checked(walk_forward, "workers", workers)
     dates = returns.index

@@ -26,6 +26,18 @@ _LEAST_OWN_VARIANCE = 1e-3
 def minimum_variance(covariance: ArrayLike) -> Floats:
     """Return the weights of least variance that sum to one.
 
+    Parameters
+    ----------
+    covariance : array of shape (assets, assets)
+        It must be positive definite.
+
+    Returns
+    -------
+    ndarray of shape (assets,)
+        The weights, which may be negative.
+
+    Examples
+    --------
     >>> minimum_variance([[1.0, 0.0], [0.0, 3.0]]).round(2).tolist()
     [0.75, 0.25]
     """
@@ -35,10 +47,25 @@ def minimum_variance(covariance: ArrayLike) -> Floats:
 
 
 def mean_variance(mean: ArrayLike, covariance: ArrayLike, target: float) -> Floats:
-    """Return the weights of least variance that sum to one and have the mean `target`.
+    """Return the weights of least variance that sum to one and have a given mean.
 
-    Where all means are equal, no weights can move the mean, and the target is ignored.
+    Parameters
+    ----------
+    mean : array of shape (assets,)
+        The expected returns.
+    covariance : array of shape (assets, assets)
+        It must be positive definite.
+    target : float
+        The portfolio's mean, in the same unit. Where all means are equal, no weights can move it,
+        and it is ignored.
 
+    Returns
+    -------
+    ndarray of shape (assets,)
+        The weights, which may be negative.
+
+    Examples
+    --------
     >>> mean_variance([0.0, 1.0], np.eye(2), target=1.5).round(2).tolist()
     [-0.5, 1.5]
     """
@@ -55,8 +82,25 @@ def mean_variance(mean: ArrayLike, covariance: ArrayLike, target: float) -> Floa
 
 
 def long_only(mean: ArrayLike, covariance: ArrayLike, target: float) -> Floats:
-    """As `mean_variance` without short sales; a target out of reach becomes the nearest in reach.
+    """Return the weights of `mean_variance` without short sales.
 
+    Parameters
+    ----------
+    mean : array of shape (assets,)
+        The expected returns.
+    covariance : array of shape (assets, assets)
+        It must be positive definite.
+    target : float
+        The portfolio's mean, in the same unit. One that is out of reach becomes the nearest in
+        reach.
+
+    Returns
+    -------
+    ndarray of shape (assets,)
+        The weights, which sum to one.
+
+    Examples
+    --------
     >>> long_only([0.0, 1.0], np.eye(2), target=1.5).round(2).tolist()
     [0.0, 1.0]
     """
@@ -101,13 +145,41 @@ class MeanAndCovariance(NamedTuple):
 
 
 def shrunk_moments(returns: Floats) -> MeanAndCovariance:
-    """Shrink means towards their average, and the covariance towards a one-factor model."""
+    """Shrink means towards their average, and the covariance towards a one-factor model.
+
+    Parameters
+    ----------
+    returns : ndarray of shape (days, assets)
+        Complete simple returns.
+
+    Returns
+    -------
+    mean : ndarray of shape (assets,)
+        The mean return of one day.
+    covariance : ndarray of shape (assets, assets)
+        The covariance of one day.
+    """
     average = np.full(returns.shape[1], returns.mean())
     return MeanAndCovariance(_shrunk_mean(returns, average), _shrunk_covariance(returns))
 
 
 def state_moments(returns: Floats, pooled: MeanAndCovariance) -> MeanAndCovariance:
-    """Estimate from one state's days, leaning on `pooled`, the estimate from all days."""
+    """Estimate moments from one state's days, leaning on the estimate from all days.
+
+    Parameters
+    ----------
+    returns : ndarray of shape (days, assets)
+        Complete simple returns of the state's days.
+    pooled : tuple
+        What `shrunk_moments` gave for all days.
+
+    Returns
+    -------
+    mean : ndarray of shape (assets,)
+        The mean return of one day.
+    covariance : ndarray of shape (assets, assets)
+        The covariance of one day.
+    """
     days = len(returns)
     if days < 3 or not np.ptp(returns, axis=0).any():
         return pooled

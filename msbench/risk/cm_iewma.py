@@ -22,10 +22,8 @@ from msbench.risk.forecaster import Forecaster
 Pair = Annotated[Sequence[Positive], Field(min_length=2, max_length=2)]
 
 _LADDER = list(pairwise([5, 10, 21, 63, 125, 250, 500, 1000]))
-_STEPS = (
-    15,
-    40,
-)  # Beyond each of these numbers of assets, the experts move one pair up the ladder.
+# Beyond each of these numbers of assets, the experts move one pair up the ladder.
+_STEPS = (15, 40)
 _FASTEST_DIAGONAL = 1.05
 _JITTER = 1e-8  # keeps an expert definite when it has fewer rows than assets
 
@@ -41,11 +39,18 @@ class _State(NamedTuple):
 
 
 class CMIEWMA(Forecaster):
-    """Several `IEWMA`s, mixed with the weights that did best on the last `window` rows.
+    """Several iterated EWMAs, mixed with the weights that did best on the latest rows.
 
-    `half_lives` holds a pair for each, of volatility and correlation, the fastest first. "auto"
-    takes the paper's: 5/10 to 125/250 for up to 15 assets, a step slower for up to 40, and two
-    steps slower beyond. An asset counts from its first move.
+    An asset counts from its first move.
+
+    Parameters
+    ----------
+    half_lives : sequence of pairs of float, or "auto"
+        Each expert's half-lives in rows, of volatility and of correlation, the fastest expert
+        first. "auto" takes the paper's: 5/10 to 125/250 for up to 15 assets, a step slower for up
+        to 40, and two steps slower beyond.
+    window : int
+        The rows on which the weights are chosen.
     """
 
     name = "cm-iewma"

@@ -32,10 +32,16 @@ class _State(NamedTuple):
 
 
 class DCC(Forecaster):
-    """DCC, fitted to the last `window` rows every `refit` rows, and filtered in between.
+    """Dynamic conditional correlation, refitted now and then and filtered in between.
 
-    Until row `refit`, it is fitted whenever the number of rows doubles. It keeps its window of
-    returns, so it cannot be saved.
+    It keeps its window of returns, so it cannot be saved.
+
+    Parameters
+    ----------
+    window : int
+        The most rows that a fit uses.
+    refit : int
+        The rows between fits. Until that row, it is fitted whenever the number of rows doubles.
     """
 
     name = "dcc"

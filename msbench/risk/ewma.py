@@ -22,8 +22,15 @@ class _Sums(NamedTuple):
 
 
 class EWMA(Forecaster):
-    """The average of past outer products, whose weights halve every `half_life` rows.
+    """An exponentially weighted average of past outer products.
 
+    Parameters
+    ----------
+    half_life : float
+        The rows over which a weight halves.
+
+    Examples
+    --------
     >>> EWMA(half_life=1).fit([[3.0], [0.0]]).covariance_.round(6)
     array([[3.]])
     """
@@ -52,7 +59,13 @@ class _IteratedSums(NamedTuple):
 
 
 class IEWMA(Forecaster):
-    """A fast average for each volatility, and a slow one for the scaled returns' correlations."""
+    """A fast average for each volatility, and a slow one for the scaled returns' correlations.
+
+    Parameters
+    ----------
+    volatility_half_life, correlation_half_life : float
+        The rows over which a weight halves in each of the two averages.
+    """
 
     name = "iewma"
 

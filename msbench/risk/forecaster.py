@@ -49,17 +49,19 @@ def as_returns(X: Any) -> Floats:
 
 
 class Forecaster(BaseEstimator):
-    """Base of the models that forecast the covariance of returns, whose mean is taken as zero.
+    """The base of the models that forecast the covariance of returns, whose mean is taken as zero.
 
-    Rows are simple returns, oldest first, and NaN is a gap. However the rows are split between
-    `fit` and `partial_fit`, the numbers are the same.
+    In every method, `X` is an array or a DataFrame of shape (rows, assets). It holds simple
+    returns, oldest first, and NaN is a gap. However the rows are split between `fit` and
+    `partial_fit`, the numbers are the same.
 
     Attributes
     ----------
-    covariance_ : the forecast for the next row, as an array.
-    n_rows_ : how many rows have been seen.
-    feature_names_in_ : the columns' names, if the first rows came as a DataFrame. Later
-        DataFrames are matched to them by name.
+    n_rows_ : int
+        How many rows have been seen.
+    feature_names_in_ : ndarray of shape (assets,)
+        The columns' names, if the first rows came as a DataFrame. Later DataFrames are matched to
+        them by name.
     """
 
     name: ClassVar[str]
@@ -74,7 +76,7 @@ class Forecaster(BaseEstimator):
         return super().__new__(cls)
 
     def fit(self, X: Any, y: None = None) -> Self:
-        """Start afresh, and learn from the rows of `X`."""
+        """Start afresh, and learn from the returns `X`, of shape (rows, assets)."""
         check_parameters(self)
         returns = as_returns(X)
         if not len(returns):
@@ -86,7 +88,7 @@ class Forecaster(BaseEstimator):
         return self
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Learn from the rows that follow those seen so far: one or many, as a table."""
+        """Learn from the rows that follow those seen so far. `X` has one or many, as a table."""
         if not hasattr(self, "n_rows_"):
             return self.fit(X)
         self._learn(self._following(X))
@@ -94,23 +96,35 @@ class Forecaster(BaseEstimator):
 
     @property
     def covariance_(self) -> Floats:
+        """The forecast for the next row, of shape (assets, assets)."""
         self._require_fitted()
         return self._forecast(1)
 
     @property
     def location_(self) -> Floats:
+        """The mean of the next row, which is zero for each asset."""
         self._require_fitted()
         return np.zeros(self.n_features_in_)
 
     def forecast(self, horizon: Annotated[int, Field(ge=1, le=10**9)] = 1) -> Floats:
-        """Return the covariance of the sum of the next `horizon` rows."""
+        """Return the (assets, assets) covariance of the sum of the next `horizon` rows."""
         self._require_fitted()
         return self._forecast(checked(Forecaster.forecast, "horizon", horizon))
 
     def forecasts(self, X: Any, horizons: Sequence[int] = (1,)) -> Iterator[Floats]:
-        """Learn from the rows of `X`, yielding the forecasts made just before each of them.
+        """Learn from further rows, yielding the forecasts made just before each of them.
 
-        They come in blocks, of shape (rows, horizons, assets, assets).
+        Parameters
+        ----------
+        X : array or DataFrame of shape (rows, assets)
+            The returns that follow those seen so far.
+        horizons : sequence of int
+            The numbers of rows that the forecasts cover.
+
+        Yields
+        ------
+        ndarray of shape (some rows, horizons, assets, assets)
+            The covariances for the next block of rows.
         """
         self._require_fitted()
         returns = self._following(X)
@@ -125,10 +139,22 @@ class Forecaster(BaseEstimator):
             yield block
 
     def portfolio_variances(self, X: Any, weights: Any, horizons: Sequence[int] = (1,)) -> Floats:
-        """Learn from the rows of `X`, and return a portfolio's forecast variance before each.
+        """Learn from further rows, and return a portfolio's forecast variance before each.
 
-        The result is rows by horizons. `weights` has one number per asset, or a row of them for
-        each row of `X`. A Series or DataFrame is matched to the assets by name.
+        Parameters
+        ----------
+        X : array or DataFrame of shape (rows, assets)
+            The returns that follow those seen so far.
+        weights : array, Series or DataFrame of shape (assets,) or (rows, assets)
+            The portfolio, fixed or row by row. A Series or DataFrame is matched to the assets by
+            name.
+        horizons : sequence of int
+            The numbers of rows that the forecasts cover.
+
+        Returns
+        -------
+        ndarray of shape (rows, horizons)
+            The variance of the portfolio's summed return over each horizon.
         """
         self._require_fitted()
         if isinstance(weights, pd.Series | pd.DataFrame):

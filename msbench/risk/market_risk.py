@@ -9,39 +9,15 @@ from msbench.risk.forecaster import Forecaster
 
 # Where the volatility models start, in the order of their features: the mean of what they learn on
 # daily stocks, funds, factors and coins.
+# fmt: off
 _ASSET_PRIOR = (
-    0.11,
-    0.38,
-    0.6,
-    0.44,
-    -0.1,
-    -0.06,
-    0.45,
-    0.22,
-    -0.05,
-    -0.32,
-    -0.36,
-    -0.11,
-    0.2,
-    -0.04,
+    0.11, 0.38, 0.6, 0.44, -0.1, -0.06, 0.45, 0.22, -0.05, -0.32, -0.36, -0.11, 0.2, -0.04,
 )
 _RESIDUAL_PRIOR = (0.14, 0.33, 0.57, 0.44, 0, 0, 0.58, 0.26, -0.06, -0.35, 0, 0, 0.16, 0)
 _FACTOR_PRIOR = (
-    -0.05,
-    0.38,
-    0.65,
-    0.39,
-    -0.12,
-    -0.07,
-    0.29,
-    0.22,
-    0,
-    -0.37,
-    -0.38,
-    -0.12,
-    0.07,
-    -0.06,
+    -0.05, 0.38, 0.65, 0.39, -0.12, -0.07, 0.29, 0.22, 0, -0.37, -0.38, -0.12, 0.07, -0.06,
 )
+# fmt: on
 _REST_PRIOR = (0.5, 0.1, 0, 0.4, 0, 0, 0, 0, 0, 0, 0, 0, 0.7, 0)
 _PRIOR_ROWS = 50
 _AFFINITY_PRIOR = (0.4, 5.0)  # a typical correlation between assets, and the rows it counts for
@@ -55,6 +31,8 @@ class MarketRisk(Forecaster):
     result by its own past errors. All of that is learnt row by row. The forecast is always positive
     definite, and reverts to the long run as the horizon grows.
 
+    Examples
+    --------
     >>> returns = np.random.default_rng(0).normal(0, 0.01, (300, 3))
     >>> model = MarketRisk().fit(returns)
     >>> np.sqrt(model.forecast(horizon=100).diagonal()).round(1)

@@ -17,7 +17,18 @@ FORECASTERS: dict[str, type[Forecaster]] = {
 
 
 def restore(arrays: Mapping[str, Any]) -> Forecaster:
-    """Rebuild a forecaster from its `to_arrays()`. It carries on as if it had never stopped."""
+    """Rebuild a forecaster, which carries on as if it had never stopped.
+
+    Parameters
+    ----------
+    arrays : mapping of str to ndarray
+        What its `to_arrays` returned, or the file that `numpy.savez` made of that, loaded.
+
+    Returns
+    -------
+    Forecaster
+        The fitted model.
+    """
     try:
         header = json.loads(str(arrays["forecaster"]))
         return FORECASTERS[header["method"]](**header["parameters"])._load(header, arrays)

@@ -23,9 +23,18 @@ _HALF_LIFE = 63  # rows
 
 
 class DailyScores(NamedTuple):
-    """One value for each scored row; NaN where the row has no asset to score.
+    """The scores of covariance forecasts, with one value for each scored row.
 
-    The likelihood is Gaussian, and per asset. Each portfolio has its return and forecast variance.
+    A row that has no asset to score has NaN.
+
+    Attributes
+    ----------
+    log_likelihood : ndarray of shape (rows,)
+        The Gaussian log likelihood of the row, in nats per asset.
+    minimum_variance_return, minimum_variance_forecast : ndarray of shape (rows,)
+        The return of the forecast's minimum-variance portfolio, and its forecast variance.
+    equal_weight_return, equal_weight_forecast : ndarray of shape (rows,)
+        The same for equal weights.
     """
 
     log_likelihood: Floats
@@ -50,10 +59,25 @@ def scored_assets(returns: Floats, warm_up: int) -> Mask:
 
 
 def walk(model: Any, X: Any, warm_up: Count = 500, refit: Count = 63) -> DailyScores:
-    """Fit `model` on the first `warm_up` rows, then forecast, score and learn each later one.
+    """Fit a model on the first rows, then forecast, score and learn each later one.
 
-    `model` is any estimator with `covariance_`, and is left fitted. One without `partial_fit` is
-    fitted afresh on all earlier rows, every `refit` rows. It sees no row before forecasting it.
+    The model sees no row before forecasting it.
+
+    Parameters
+    ----------
+    model : estimator
+        Anything with `fit` and `covariance_`. It is left fitted.
+    X : array or DataFrame of shape (rows, assets)
+        Simple returns, oldest first, with NaN for a gap.
+    warm_up : int
+        The rows before the first scored one.
+    refit : int
+        A model without `partial_fit` is fitted afresh on all earlier rows, every so many rows.
+
+    Returns
+    -------
+    DailyScores
+        The scores of the rows after the warm-up.
     """
     check_arguments(walk, {"warm_up": warm_up, "refit": refit})
     returns = as_returns(X)
@@ -120,10 +144,25 @@ def _covariance(model: Any) -> Any:
 
 
 def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
-    """Score covariance forecasts for the rows of `X` after `warm_up`, in order.
+    """Score covariance forecasts on the rows that they were made for.
 
-    `forecasts` yields a matrix for each row, or stacks of them. Each row is scored on its
-    `scored_assets`, over which the forecast must be symmetric and positive definite.
+    A row is scored on its known returns of assets that have moved on 21 earlier rows (half the
+    warm-up, if that is fewer), and on one of their last five. Over those, the forecast must be
+    symmetric and positive definite.
+
+    Parameters
+    ----------
+    forecasts : iterable of arrays of shape (assets, assets), or of stacks of them
+        A forecast for each row after the warm-up, in order.
+    X : array or DataFrame of shape (rows, assets)
+        Simple returns, oldest first, with NaN for a gap.
+    warm_up : int
+        The rows before the first scored one.
+
+    Returns
+    -------
+    DailyScores
+        The scores of the rows after the warm-up.
     """
     returns = as_returns(X)
     names = Names(X.index if isinstance(X, pd.DataFrame) else None)

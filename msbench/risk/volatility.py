@@ -25,8 +25,19 @@ _MOST_STEPS = 50
 
 
 class GJR(NamedTuple):
-    """Fitted parameters, each an array with one value per column.
+    """GJR-GARCH(1, 1) models of volatility, one for each column of returns.
 
+    Attributes
+    ----------
+    level : ndarray of shape (columns,)
+        The variance in the long run.
+    rise, fall : ndarray of shape (columns,)
+        The weight of the last squared return in the next variance, after a rise and after a fall.
+    memory : ndarray of shape (columns,)
+        The weight of the last variance.
+
+    Examples
+    --------
     >>> returns = np.random.default_rng(0).normal(0, 0.01, (500, 2))
     >>> model = GJR.fit(returns[:400])
     >>> past = model.filter(returns[:400])
@@ -42,10 +53,16 @@ class GJR(NamedTuple):
 
     @classmethod
     def fit(cls, returns: Floats, dof: float = np.inf) -> Self:
-        """Fit days by columns. `level` is the mean square, and the rest maximise the likelihood.
+        """Fit each column: `level` is its mean square, and the rest maximise the likelihood.
 
-        That is Gaussian, or Student's with `dof` degrees of freedom (over 2), which minds wild days
-        less. A column with nothing but zeros and gaps gets a level, and so a variance, of zero.
+        Parameters
+        ----------
+        returns : ndarray of shape (rows, columns)
+            Oldest first, with NaN for a gap. A column with nothing but zeros and gaps gets a level,
+            and so a variance, of zero.
+        dof : float
+            The degrees of freedom, over 2, of a Student-t likelihood, which minds wild days less.
+            The default is Gaussian.
         """
         series = np.ascontiguousarray(returns.T, dtype=np.float64)
         return cls(*_fit_columns(series, 1 / dof))
@@ -58,7 +75,17 @@ class GJR(NamedTuple):
     def filter(self, returns: Floats, start: Floats | None = None) -> Floats:
         """Return each row's variance as forecast from earlier rows, and then the next row's.
 
-        So there is one more row than in `returns`; pass it as `start` to carry on.
+        Parameters
+        ----------
+        returns : ndarray of shape (rows, columns)
+            Oldest first, with NaN for a gap.
+        start : ndarray of shape (columns,), optional
+            The first row's variances. The default is `level`.
+
+        Returns
+        -------
+        ndarray of shape (rows + 1, columns)
+            Pass the last row as `start` to carry on.
         """
         variances = np.empty((len(returns) + 1, len(self.level)))
         variances[0] = self.level if start is None else start
@@ -66,7 +93,7 @@ class GJR(NamedTuple):
         return variances
 
     def forecast(self, variance: Floats, horizon: int) -> Floats:
-        """Return the variance of the sum of `horizon` rows, given that of the first of them."""
+        """Return the variance of the sum of `horizon` rows, given the `variance` of the first."""
         lasting = (1 - self.persistence**horizon) / (1 - self.persistence)
         return horizon * self.level + (variance - self.level) * lasting
 

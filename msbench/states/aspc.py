@@ -33,28 +33,43 @@ _ALWAYS_FITS = 2**25
 class ASPC(StateEstimator):
     """Group the days whose returns are correlated across assets.
 
-    After Giada and Marsili (2001) and Yelibi and Gebbie (2019). Clusters of days merge while that
-    raises a one-factor likelihood. Correlating days removes each day's mean and scale, so ASPC
-    sees neither volatility nor the market factor, and it ignores the order of the days.
+    The method follows Giada and Marsili (2001) and Yelibi and Gebbie (2019). Clusters of days merge
+    while that raises a one-factor likelihood. Correlating days removes each day's mean and scale,
+    so ASPC sees neither volatility nor the market factor, and it ignores the order of the days.
 
     Parameters
     ----------
-    n_states : how many clusters to stop at; "auto" stops when no merge gains.
-    order : "best" merges the best pair overall. "random" merges a random cluster with its best
-        partner, as the published study did.
-    random_state : seeds the random order.
+    n_states : int or "auto"
+        The number of clusters to stop at. "auto" stops when no merge gains.
+    order : {"best", "random"}
+        "best" merges the best pair overall. "random" merges a random cluster with its best partner,
+        as the published study did.
+    random_state : int or Generator, optional
+        Seeds the random order.
 
     Attributes
     ----------
-    strengths_ : each state's g = r / (1 - r), where r is the mean correlation between its days;
-        0 for a single day.
-    log_likelihood_ : the Giada-Marsili likelihood of the states, per asset.
-    linkage_ : every merge, down to one cluster, in SciPy's form. The leaves are the days that
-        have a label, and a merge's height is its rank.
-    gains_ : each merge's change in likelihood; signed, and not monotone.
+    labels_ : ndarray of shape (days,)
+        Each day's state, from 0, the calmest. A stale day has -1.
+    n_states_ : int
+        The number of states found.
+    strengths_ : ndarray of shape (states,)
+        Each state's `g = r / (1 - r)`, where r is the mean correlation between its days. A state of
+        one day has 0.
+    log_likelihood_ : float
+        The Giada-Marsili likelihood of the states, per asset.
+    linkage_ : ndarray of shape (labelled days - 1, 4)
+        Every merge, down to one cluster, in SciPy's form. The leaves are the days that have a
+        label, and a merge's height is its rank.
+    gains_ : ndarray of shape (labelled days - 1,)
+        Each merge's change in likelihood, which is signed and not monotone.
+    assets_ : ndarray of shape (used assets,)
+        The positions of the columns that were used.
+    notes_ : list of str
+        What was left out or changed, and anything to doubt.
 
-    See `StateEstimator` for `labels_`, `n_states_` and `notes_`.
-
+    Examples
+    --------
     >>> rng = np.random.default_rng(0)
     >>> returns = np.repeat(rng.normal(size=(3, 50)), 20, axis=0) + rng.normal(size=(60, 50)) / 2
     >>> ASPC().fit(returns).n_states_

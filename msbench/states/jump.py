@@ -36,32 +36,60 @@ class _Fit:
 
 
 class JumpModel(StateEstimator):
-    """Jump model (Bemporad et al. 2018), plain or sparse (Nystrup, Kolm and Lindström 2021).
+    """The jump model (Bemporad et al. 2018), plain or sparse (Nystrup, Kolm and Lindström 2021).
 
-    Minimises half the weighted squared distance of each day's standardised features from its
+    It minimises half the weighted squared distance of each day's standardised features from its
     state's centre, plus `switch_penalty` for every switch.
 
     Parameters
     ----------
-    n_states : the most states to use; a high penalty may leave some empty.
-    switch_penalty : the price of a switch. "auto" is the fitted noise variance times the log
-        odds against a switch, which makes the cheapest path the most probable one.
-    features : "columns" takes the input as the features. "volatility" and "correlation" derive
-        them from returns; "auto" picks the view in which states persist.
-    sparse : weight the features by how well they separate the states.
-    max_features : with `sparse`, the square of the bound on the sum of the weights, which is about
-        the number of features kept. "auto" keeps those that separate states better than chance.
-    n_init : the number of starts.
-    max_iter : the most iterations of one start.
-    steady : take the clustering of volatility out first, to see states of means or correlation.
+    n_states : int
+        The most states to use. A high penalty may leave some empty.
+    switch_penalty : float or "auto"
+        The price of a switch. "auto" is the fitted noise variance times the log odds against a
+        switch, which makes the cheapest path the most probable one.
+    features : {"auto", "columns", "volatility", "correlation"}
+        "columns" takes the input as the features, while "volatility" and "correlation" derive them
+        from returns. "auto" picks the view in which states persist.
+    sparse : bool
+        Whether to weight the features by how well they separate the states.
+    max_features : float or "auto"
+        With `sparse`, the square of the bound on the sum of the weights, which is about the number
+        of features kept. "auto" keeps those that separate states better than chance.
+    n_init : int
+        The number of starts.
+    max_iter : int
+        The most iterations of one start.
+    steady : bool
+        Whether to take the clustering of volatility out first, to see states of means or
+        correlation.
+    random_state : int or Generator, optional
+        Seeds the starting points.
 
     Attributes
     ----------
-    features_ : the view that was used.
-    centres_ : states by standardised features.
-    weights_ : one per feature: all 1, or with `sparse` of unit length.
-    switch_penalty_, objective_ : the penalty used, and the least objective found with it.
-    n_iter_ : the iterations of the best start.
+    labels_ : ndarray of shape (days,)
+        Each day's state, from 0, the calmest. A stale day has -1.
+    n_states_ : int
+        The number of states found.
+    features_ : str
+        The view that was used.
+    centres_ : ndarray of shape (states, features)
+        Each state's mean of the standardised features.
+    weights_ : ndarray of shape (features,)
+        All ones, or with `sparse` a vector of unit length.
+    switch_penalty_ : float
+        The penalty that was used.
+    objective_ : float
+        The least objective found with it.
+    n_iter_ : int
+        The iterations of the best start.
+    converged_ : bool
+        False if the fit stopped at its iteration limit.
+    assets_ : ndarray of shape (used assets,)
+        The positions of the columns that were used.
+    notes_ : list of str
+        What was left out or changed, and anything to doubt.
 
     Examples
     --------

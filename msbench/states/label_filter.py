@@ -89,9 +89,17 @@ class LabelFilter(BaseEstimator):
     assets would make the second part far too sure of itself, so its weight is the one that best
     recovers the labels of held-out days.
 
-    After `fit`: `n_states_`, `transition_` (row: today, column: tomorrow) and
-    `cross_section_weight_`.
+    Attributes
+    ----------
+    n_states_ : int
+        One more than the highest label.
+    transition_ : ndarray of shape (states, states)
+        The probability of going from the row's state to the column's in one day.
+    cross_section_weight_ : float
+        The weight of the cross-section's log density, from 0 to 1.
 
+    Examples
+    --------
     >>> labels = np.repeat([0, 1, 0, 1], 50)
     >>> returns = np.random.default_rng(0).normal(size=(200, 8)) * (1 + 3 * labels[:, None])
     >>> LabelFilter().fit(returns, labels).filter_proba(returns)[-1].round(1).tolist()
@@ -99,7 +107,15 @@ class LabelFilter(BaseEstimator):
     """
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Learn from returns `X`, days by assets, and their labels; -1 leaves a day out."""
+        """Learn each state's density and the transitions from labelled days.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (days, assets)
+            Complete returns, oldest first.
+        y : array of shape (days,)
+            Each day's state, from 0. A label of -1 leaves the day out.
+        """
         returns, labels = _as_returns(X), np.asarray(y)
         if labels.shape != returns.shape[:1] or labels.dtype.kind not in "iu":
             raise InputError(f"the labels must be {len(returns)} integers, one for each day.")
@@ -125,11 +141,11 @@ class LabelFilter(BaseEstimator):
         return len(self.start_)
 
     def filter_proba(self, X: ArrayLike) -> Floats:
-        """Return state probabilities, days by states; row t uses rows up to t only."""
+        """Return (days, states) probabilities, each from the rows of `X` up to it."""
         return forward(self._density(X), self.transition_, self._position.expected)[0]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return state probabilities in hindsight: each row uses all of `X`."""
+        """Return state probabilities of shape (days, states) in hindsight, given all of `X`."""
         return smooth(self._density(X), self.transition_, self._position.expected)
 
     def after(self, X: ArrayLike) -> Self:
@@ -159,6 +175,7 @@ class LabelFilter(BaseEstimator):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Rebuild a fitted filter from the `arrays` that `to_arrays` returned."""
         model = cls()
         model.scales_, model.start_ = arrays["scales"], arrays["start"]
         model.transition_ = arrays["transition"]

@@ -61,43 +61,76 @@ class _Run:
 class ICC(StateEstimator):
     """Give each state a mean and a sparse inverse covariance (Procacci and Aste 2019).
 
-    From a starting path, ICC alternates two steps until the path stops changing: estimate each
-    state from its days, then take the path of least cost plus a penalty for each switch.
+    From a starting path, ICC alternates two steps until the path stops changing: it estimates each
+    state from its days, then takes the path of least cost plus a penalty for each switch.
 
     Parameters
     ----------
-    n_states : the number of states to look for. ICC cannot choose it; `MarketHMM` can.
-    switch_penalty : the price of a switch, in units of cost, which are free of the returns' units.
-        "auto" follows the path's own rate of switching and the noise in the costs.
-    init : "kmeans" starts from k-means on the means, sizes or co-movements of the days, whichever
-        persist. "random" draws each day's state, as the published study did. Or one label per row.
-    n_init : the number of starts, of which the likeliest is kept. "auto" is 3 for "kmeans", else 1.
-    max_iter : the most iterations of one start. With 0 the start itself is returned.
-    cost : "likelihood" is -2 log density; "mahalanobis" is the squared distance alone.
-    precision : "sparse" is TMFG-LoGo. "full" is the whole inverse, with the correlations damped in
-        a state that has fewer than twice as many days as assets.
-    covariance : "absolute" drops the sign of every entry, as the published study did.
-    heavy_tails : give less weight to days too large for normal noise, and use a Student-t
+    n_states : int
+        The number of states to look for. ICC cannot choose it; `MarketHMM` can.
+    switch_penalty : float or "auto"
+        The price of a switch, in units of cost, which are free of the returns' units. "auto"
+        follows the path's own rate of switching and the noise in the costs.
+    init : {"kmeans", "random"} or array of shape (days,)
+        "kmeans" starts from k-means on the means, sizes or co-movements of the days, whichever
+        persist. "random" draws each day's state, as the published study did. An array gives each
+        row's label.
+    n_init : int or "auto"
+        The number of starts, of which the likeliest is kept. "auto" is 3 for "kmeans", and
+        otherwise 1.
+    max_iter : int
+        The most iterations of one start. With 0 the start itself is returned.
+    cost : {"likelihood", "mahalanobis"}
+        "likelihood" is -2 log density, and "mahalanobis" is the squared distance alone.
+    precision : {"sparse", "full"}
+        "sparse" is TMFG-LoGo. "full" is the whole inverse, with the correlations damped in a state
+        that has fewer than twice as many days as assets.
+    covariance : {"signed", "absolute"}
+        "absolute" drops the sign of every entry, as the published study did.
+    heavy_tails : bool
+        Whether to give less weight to days too large for normal noise, and to use a Student-t
         likelihood where it fits better.
-    shrink : let the path first settle under estimates from which the sampling noise is shrunk
-        away, then add two days' worth of ridge. Without it a state so overfits its own days that
-        the path hardly leaves the start.
-    on_empty : when a state falls under six days, "drop" it, or "reshuffle" the path at random.
-    steady : take the clustering of volatility out first, to see states of means or correlation.
-        `means_` and `precisions_` then hold at long-run volatility.
-    random_state : seeds the starts and the reshuffles.
+    shrink : bool
+        Whether to let the path first settle under estimates from which the sampling noise is shrunk
+        away, and then to add two days' worth of ridge. Without it a state so overfits its own days
+        that the path hardly leaves the start.
+    on_empty : {"drop", "reshuffle"}
+        When a state falls under six days, it is dropped, or the path is reshuffled at random.
+    steady : bool
+        Whether to take the clustering of volatility out first, to see states of means or
+        correlation. `means_` and `precisions_` then hold at long-run volatility.
+    random_state : int or Generator, optional
+        Seeds the starts and the reshuffles.
 
     Attributes
     ----------
-    means_ : states by the assets in `assets_`.
-    precisions_ : each state's inverse covariance, as a SciPy sparse array or a dense one.
-    dof_ : the Student-t's degrees of freedom; infinite for the normal.
-    switch_penalty_ : the penalty of the last iteration.
-    objective_ : the path's cost on standardised returns, penalties included.
-    initial_labels_, n_iter_ : the start that was kept, and the iterations it took.
+    labels_ : ndarray of shape (days,)
+        Each day's state, from 0, the calmest. A stale day has -1.
+    n_states_ : int
+        The number of states found.
+    means_ : ndarray of shape (states, used assets)
+        Each state's mean returns, of the assets in `assets_`.
+    precisions_ : list of arrays of shape (used assets, used assets)
+        Each state's inverse covariance, as a SciPy sparse array or a dense one.
+    dof_ : float
+        The Student-t's degrees of freedom, which are infinite for the normal.
+    switch_penalty_ : float
+        The penalty of the last iteration.
+    objective_ : float
+        The path's cost on standardised returns, penalties included.
+    initial_labels_ : ndarray of shape (days,)
+        The start that was kept.
+    n_iter_ : int
+        The iterations that it took.
+    converged_ : bool
+        False if the fit stopped at its iteration limit.
+    assets_ : ndarray of shape (used assets,)
+        The positions of the columns that were used.
+    notes_ : list of str
+        What was left out or changed, and anything to doubt.
 
-    See `StateEstimator` for `labels_`, `n_states_`, `converged_` and `notes_`.
-
+    Examples
+    --------
     >>> returns = np.random.default_rng(0).normal(size=(300, 20))
     >>> returns[100:200] *= 3
     >>> ICC(n_states=2, random_state=0).fit(returns).labels_[[50, 150, 250]].tolist()

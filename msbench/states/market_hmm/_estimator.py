@@ -28,34 +28,54 @@ class MarketHMM(StateEstimator):
     """A Student-t hidden Markov model whose states differ in mean, volatility or correlation.
 
     Which of these, and with "auto" how many states, is decided from the data. States must explain
-    more than volatility clustering and drift do; otherwise the labels are levels of volatility.
-    `X` holds returns in any unit, days down the rows, oldest first; it may have more assets than
-    days.
+    more than volatility clustering and drift do; otherwise the labels are levels of volatility. In
+    every method, `X` holds returns in any unit, of shape (days, assets), oldest first. It may have
+    more assets than days.
 
     Parameters
     ----------
-    n_states : the number of states, or "auto", which may answer one. States that the data do not
-        support are kept as spares, more volatile than any seen, and `notes_` says so.
-    structure : what the states differ in: "volatility", "means", "correlation", or "auto".
-    max_states : the most that "auto" tries.
-    max_iter : the most EM iterations for each candidate.
-    random_state : seeds the starting points.
+    n_states : int or "auto"
+        The number of states. "auto" may answer one. States that the data do not support are kept as
+        spares, more volatile than any seen, and `notes_` says so.
+    structure : {"auto", "volatility", "means", "correlation"}
+        What the states differ in.
+    max_states : int
+        The most states that "auto" tries.
+    max_iter : int
+        The most EM iterations for each candidate.
+    random_state : int or Generator, optional
+        Seeds the starting points.
 
     Attributes
     ----------
-    labels_ : each day's most probable state in hindsight, from 0, the calmest; -1 if stale.
-    n_states_ : the number of states in the model.
-    structure_ : what they differ in: "market volatility", "volatility", "means", "correlation",
-        or "none".
-    discrete_ : whether discrete states explain the data better than clustering and drift alone.
-    levels_ : whether the labels are only levels of a volatility that moves continuously.
-    n_stress_levels_ : the number of levels that `filter_stress` tells apart.
-    transition_ : the probability of going from the row's state to the column's in one day.
-    expected_durations_ : each state's mean spell in days; infinite for a lone state.
-    evidence_ : for each number of states tried, nats in its favour over having no states.
-    dof_ : the degrees of freedom of the tails.
-    n_iter_ : the EM iterations of the chosen fit, after its start was picked.
-    assets_, converged_, notes_ : as for every state estimator.
+    labels_ : ndarray of shape (days,)
+        Each day's most probable state in hindsight, from 0, the calmest. A stale day has -1.
+    n_states_ : int
+        The number of states in the model.
+    structure_ : str
+        What they differ in: "market volatility", "volatility", "means", "correlation" or "none".
+    discrete_ : bool
+        Whether discrete states explain the data better than clustering and drift alone.
+    levels_ : bool
+        Whether the labels are only levels of a volatility that moves continuously.
+    n_stress_levels_ : int
+        The number of levels that `filter_stress` tells apart.
+    transition_ : ndarray of shape (states, states)
+        The probability of going from the row's state to the column's in one day.
+    expected_durations_ : ndarray of shape (states,)
+        Each state's mean spell in days, which is infinite for a lone state.
+    evidence_ : dict of int to float
+        For each number of states tried, the nats in its favour over having no states.
+    dof_ : float
+        The degrees of freedom of the tails.
+    n_iter_ : int
+        The EM iterations of the chosen fit, after its start was picked.
+    converged_ : bool
+        False if the fit stopped at its iteration limit.
+    assets_ : ndarray of shape (used assets,)
+        The positions of the columns that were used.
+    notes_ : list of str
+        What was left out or changed, and anything to doubt.
 
     Examples
     --------
@@ -119,38 +139,55 @@ class MarketHMM(StateEstimator):
         return self
 
     def filter_proba(self, X: ArrayLike) -> Floats:
-        """Return each day's state probabilities, given that day and those before it only.
+        """Return each day's state probabilities, given that day of `X` and those before it only.
 
         The parameters are those of `fit`, so for a test without look-ahead, fit on earlier days.
+
+        Returns
+        -------
+        ndarray of shape (days, states)
+            Each row sums to one.
         """
         check_is_fitted(self)
         return self._states.filtered(self._new_returns(X))
 
     def filter_stress(self, X: ArrayLike) -> Integers:
-        """Return each day's level of volatility from 0, calm, given the days up to it."""
+        """Return each day's level of volatility, given the days of `X` up to it.
+
+        Returns
+        -------
+        ndarray of shape (days,)
+            Levels from 0, calm, to below `n_stress_levels_`.
+        """
         check_is_fitted(self)
         return self._stress.filtered(self._new_returns(X)).argmax(axis=1)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        """Return each day's state probabilities in hindsight, given all of `X`."""
+        """Return state probabilities of shape (days, states) in hindsight, given all of `X`."""
         check_is_fitted(self)
         return self._states.smoothed(self._new_returns(X))
 
     def predict(self, X: ArrayLike) -> Integers:
-        """Return each day's most probable state in hindsight."""
+        """Return the most probable state of each day of `X` in hindsight, of shape (days,)."""
         return self.predict_proba(X).argmax(axis=1)
 
     def forecast_proba(self, X: ArrayLike) -> Floats:
-        """Return the state probabilities of the day after `X` ends."""
+        """Return the state probabilities, of shape (states,), of the day after `X` ends."""
         return self.filter_proba(X)[-1] @ self.transition_
 
     def forecast_covariance(self, X: ArrayLike) -> Floats:
-        """Return the covariance of the returns on the day after `X` ends, columns by columns."""
+        """Return the covariance, of shape (assets, assets), of the day after `X` ends."""
         later = self.after(X)
         return later._forecaster.covariance(later._states.position.expected)
 
     def covariance_path(self, X: ArrayLike, start: int = 0) -> Iterator[Floats]:
-        """Yield the covariance forecast for each row from `start` on, from the rows before it."""
+        """Yield the covariance forecast for each row of `X` from `start` on.
+
+        Yields
+        ------
+        ndarray of shape (assets, assets)
+            A row's forecast, made from the rows before it.
+        """
         returns, expected, stale = self._forecast_inputs(X)
         forecaster = self._forecaster.after(returns[:start], expected[:start], stale[:start])
         return forecaster.covariances(returns[start:], expected[start:], stale[start:])
@@ -177,7 +214,7 @@ class MarketHMM(StateEstimator):
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> Self:
-        """Rebuild a fitted model from what `to_arrays` returned, in this or an earlier version."""
+        """Rebuild a fitted model from the `arrays` that any version's `to_arrays` gave."""
         states, stress, forecaster, saved = unpack(arrays)
         self = cls(n_states=len(states.start))._set_parts(states, stress, forecaster)
         for name in _FINDINGS:
