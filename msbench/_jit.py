@@ -10,11 +10,12 @@ import inspect
 import logging
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
-from platformdirs import user_cache_path
+
+from msbench._cache import cache_root
 
 # Lets sums vectorise. Unlike full fastmath, it keeps NaN and infinity meaningful.
 _REORDER = {"reassoc", "contract", "nsz"}
@@ -71,22 +73,44 @@ class _Cache(FunctionCache):
             return self._load_overload(signature, context)
 
 
-class _CompileNotice(event.Listener):
-    """Explains the wait, once in a process. Loading from the cache is not a compile event."""
+class _OnFirstCompile(event.Listener):
+    """Acts once, when one of our kernels has to be compiled rather than loaded."""
 
-    said = False
+    def __init__(self, action: Callable[[], object]) -> None:
+        self._actions = [action]
 
     def on_start(self, started: event.Event) -> None:
-        module = str(started.data["dispatcher"].__module__)
-        if not self.said and module.startswith("msbench."):
-            self.said = True
-            logging.getLogger(__name__).info("Compiling kernels; later runs will reuse them.")
+        if self._actions and str(started.data["dispatcher"].__module__).startswith("msbench."):
+            self._actions.pop()()
 
     def on_end(self, _: event.Event) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+def _explain_the_wait() -> None:
+    logging.getLogger(__name__).info("Compiling kernels; later runs will reuse them.")
+
+
+event.register("numba:compile", _OnFirstCompile(_explain_the_wait))
+
+
+@contextmanager
+def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
+    """If the block has to compile, let a second process call `rehearsal` meanwhile.
+
+    Numba compiles on one core. The rehearsal caches the kernels that the block needs later.
+    """
+    code = f"from {rehearsal.__module__} import {rehearsal.__name__} as rehearse; rehearse()"
+
+    def start() -> None:
+        command, quiet = [sys.executable, "-P", "-c", code], subprocess.DEVNULL
+        with suppress(OSError):  # The block then compiles them itself.
+            helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+            ending.enter_context(helper)
+            ending.callback(helper.kill)
+
+    with ExitStack() as ending, event.install_listener("numba:compile", _OnFirstCompile(start)):
+        yield
 
 
 def _compile_alone(compile_signature: Callable[..., Any], folder: Path, signature: Any) -> Any:
@@ -116,8 +140,7 @@ def _cache_folder(module_name: str) -> Path | None:
     try:
         parts = [*sorted(_sources(module_name) | _sources(__name__)), *toolchain]
         key = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:20]
-        root = Path(os.environ.get("MSBENCH_CACHE") or user_cache_path("msbench"))
-        folder = root / "kernels" / key
+        folder = cache_root() / "kernels" / key
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
         os.utime(folder)

@@ -86,3 +86,22 @@ def test_only_caches_unused_for_a_month_are_pruned(start, tmp_path):
     assert printed(start(CALL)) == "5 0"
     assert set(kernels.iterdir()) == in_use | {recent, foreign}
     assert all(time.time() - folder.stat().st_mtime < 86_400 for folder in in_use)
+
+
+def test_a_second_process_compiles_ahead_only_when_the_first_has_to_compile(start, tmp_path):
+    (tmp_path / "ahead.py").write_text("from outer import shifted\ndef rehearse(): shifted(1)")
+    code = f"""
+import os, sys, psutil
+os.environ["PYTHONPATH"] = os.pathsep.join([os.getcwd(), *sys.path])
+from ahead import rehearse
+from msbench._jit import compiling_ahead
+from msbench._numerics.chains import viterbi
+
+with compiling_ahead(rehearse):
+    viterbi([[0.0]])
+    print(len(helpers := psutil.Process().children()), end=" ")
+    psutil.wait_procs(helpers, timeout=100)
+{CALL}
+"""
+    assert printed(start(code)) == "1 5 0"
+    assert printed(start(code)) == "0 5 0"

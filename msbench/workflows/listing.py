@@ -5,12 +5,12 @@ import json
 import pkgutil
 import textwrap
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import msbench
-from msbench.engine.datasets import generator_parameters
-from msbench.engine.resolve import algorithm_parameters
-from msbench.engine.task import Task
+from msbench._cache import remembered
+from msbench.engine.roster import FINGERPRINT
 from msbench.errors import unknown
 from msbench.tasks import TASKS
 
@@ -41,7 +41,11 @@ def _signature(parameters: Mapping[str, inspect.Parameter]) -> str:
     return f"({listed})" if listed else ""
 
 
-def _describe(task: Task) -> Iterator[str]:
+def _describe(task_name: str) -> Iterator[str]:
+    from msbench.engine.datasets import generator_parameters
+    from msbench.engine.resolve import algorithm_parameters
+
+    task = pkgutil.resolve_name(TASKS[task_name])
     yield f"\nGenerators of the {task.name} task"
     for name, generator in task.generators.items():
         summary = (inspect.getdoc(generator.make) or "").partition("\n")[0]
@@ -62,5 +66,7 @@ def listing(task: str | None = None) -> str:
     for name, path in shipped().items():
         lines.append(_entry(name, path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")))
     for name in [task] if task else TASKS:
-        lines += _describe(pkgutil.resolve_name(TASKS[name]))
+        # Reading a task's signatures imports all its libraries, which takes a second.
+        describe = partial("\n".join, _describe(name))
+        lines.append(remembered(f"tasks/{name}.txt", str(FINGERPRINT), describe))
     return "\n".join(lines)
