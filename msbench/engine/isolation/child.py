@@ -3,6 +3,7 @@
 It reports to its supervisor with (kind, value) messages, and sends each result at once.
 """
 
+import gc
 import logging
 import os
 import pickle
@@ -76,11 +77,15 @@ class _Server(logging.Handler):
         compiler_notes = logging.getLogger("msbench._jit")
         compiler_notes.addHandler(self)
         compiler_notes.setLevel(logging.INFO)
+        gc.disable()
         try:
             runner = Runner(self._connection.recv(), folder)
         except Exception as error:
             self._send("refused", str(error) if isinstance(error, InputError) else repr(error))
             return
+        # The libraries' objects last to the end, and a scan of them would count as a run's time.
+        gc.freeze()
+        gc.enable()
         self._send("ready", _processor())
         with self._stopwatch.installed():
             while self._connection.poll(_IDLE_SECONDS):
