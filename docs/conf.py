@@ -2,6 +2,7 @@
 
 from docutils import nodes
 from latex2mathml.converter import convert
+from sphinx.util.inspect import signature, stringify_signature
 
 import msbench
 
@@ -44,6 +45,17 @@ def skip_foreign(app, what, name, member, skip, options):
     return None if is_ours else True
 
 
+def constructor_signature(app, what, name, cls, options, shown, returns):
+    """Show the parameters of `__init__` where Sphinx took those of a catch-all `__new__`."""
+    if what != "class" or shown != "(*args, **kwargs)":
+        return None
+    if cls.__init__ is object.__init__:
+        return "", None
+    parameters = signature(cls.__init__, bound_method=True)
+    return stringify_signature(parameters, show_annotation=False), None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", constructor_signature)
     app.connect("autodoc-skip-member", skip_foreign)
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))

@@ -154,7 +154,7 @@ def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
     *paths : str, Path or DataFrame
         Files or folders of dated numbers, which may be negative.
     **options
-        The same `options` as for `read_history`.
+        As for `read_history`, from `start` to `timezone`.
 
     Returns
     -------

@@ -53,7 +53,7 @@ class DCC(Forecaster):
 
     @property
     def rates_(self) -> Floats:
-        """Engle's a and b: the weights of the last row's products and of the running ones."""
+        """Engle's a and b, the weights of the last row's products and of the running ones."""
         self._require_fitted()
         return self._state.rates.copy()
 

@@ -55,7 +55,7 @@ class Evaluation:
 
     @property
     def reference(self) -> str:
-        """What the other distances are compared with: GAP or, for boosting, the model itself."""
+        """What the other distances are compared with, which is GAP or else the boosted model."""
         return "Model" if self.model.method == "boosting" else "GAP"
 
     def curves(self) -> pd.DataFrame:
