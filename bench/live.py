@@ -14,7 +14,7 @@ STUDIES = {
 }
 MARKET = {
     "seeds": 3,
-    "data": {"generator": "factor", "days": 900, "dims": 30},
+    "data": {"generator": "factor", "days": 900, "dims": 100},
     "evaluation": {"mode": "live", "warm_up": 500, "refit": 100},
 }
 
