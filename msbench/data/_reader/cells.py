@@ -23,7 +23,8 @@ class Kind(IntEnum):
 
 
 _MISSING = (
-    r"[-\u2013\u2014.?]+|n\.?/?a\.?|n\.?d\.?|na[nt]|null|none|<na>|missing|[+-]?inf(inity)?|\\n"
+    "[-\u2013\u2014.?]+|"
+    r"n\.?/?a\.?|n\.?d\.?|na[nt]|null|none|<na>|missing|[+-]?inf(inity)?|\\n"
     r"|#(n/a.*|na|nv|[a-z/0]+[!?])"
 )
 _PLAIN = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE]([+-]?[0-9]{1,2}|-[0-9]{3}))?"
@@ -78,7 +79,7 @@ class Vocabulary:
 
     def __init__(self, cells: pd.Series) -> None:
         words = cells.str.strip(" \t\r\n\0")
-        foreign = ~words.str.isascii()
+        foreign = words.str.contains(r"[^\x00-\x7f]")
         words[foreign] = [_tidy(word) for word in words[foreign]]
         # Spreadsheets mark a cell as text with ="..." or a leading apostrophe.
         marked = words.str.startswith(('="', "'"))
