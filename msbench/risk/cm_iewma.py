@@ -25,6 +25,8 @@ _LADDER = list(pairwise([5, 10, 21, 63, 125, 250, 500, 1000]))
 # Beyond each of these numbers of assets, the experts move one pair up the ladder.
 _STEPS = (15, 40)
 _FASTEST_DIAGONAL = 1.05
+# The search for weights starts afresh this often, so they depend on no factors before its window.
+_RESTART = 64
 _JITTER = 1e-8  # keeps an expert definite when it has fewer rows than assets
 
 
@@ -102,13 +104,18 @@ def _advance(
     counts, squares, products, factors, _, errors, _ = state
     n = returns.shape[1]
     covariance = np.empty((n, n))
+    last_restart = (n_seen + len(returns) - 1) // _RESTART * _RESTART - n_seen
+    first_needed = 0 if len(horizons) else last_restart - len(errors)
     for t in range(len(returns)):
         for k in range(len(horizons)):
             _forecast(state, horizons[k], out[t, k])
         row = returns[t, ::-1].copy()
-        _record(state, (n_seen + t) % len(errors), row)
+        if t >= first_needed:
+            _record(state, (n_seen + t) % len(errors), row)
         for k in range(len(decays)):
             learn_iterated(counts[k], squares[k], products[k], decays[k], row)
+        if t < first_needed:
+            continue
         n_moved, first = 0, 0
         for i in range(n):
             n_moved += squares[-1, i] > 0
@@ -123,6 +130,8 @@ def _advance(
             root = factorise(covariance)
             if len(root):
                 invert_transposed(root, factors[k])
+        if (n_seen + t) % _RESTART == 0:
+            state.weights[:] = 1 / len(factors)
         _choose_weights(state.diagonals, errors, state.weights)
 
 
@@ -150,7 +159,7 @@ def _record(state: _State, slot: int, row: Floats) -> None:
 def _choose_weights(diagonals: Floats, errors: Floats, weights: Floats) -> None:
     """Maximise sum(log(weights @ diagonals)) - weights @ sum(errors) @ weights / 2 on the simplex.
 
-    Damped Newton steps run over the weights that are not zero, from the last row's answer.
+    Damped Newton steps run over the weights that are not zero, from the `weights` given.
     """
     n_experts, n_terms = diagonals.shape
     slope, curvature = np.empty(n_experts), np.empty((n_experts, n_experts))
