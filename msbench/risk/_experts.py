@@ -86,7 +86,7 @@ def mix(triangles: Floats, parts: Parts, weights: Floats, out: Floats) -> None:
         row[i] = (row[i] + weights[DIAGONAL] * deviations[DIAGONAL, i] ** 2) * (1 + _JITTER)
 
 
-@kernel
+@kernel(inline=True)
 def mix_some(
     triangles: Floats, parts: Parts, weights: Floats, assets: Indices, work: Floats
 ) -> Floats:

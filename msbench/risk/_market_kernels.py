@@ -1,4 +1,7 @@
-"""`MarketRisk`'s day: forecast, judge the forecast by the new row, then learn the row."""
+"""`MarketRisk`'s day: forecast, judge the forecast by the new row, then learn the row.
+
+Numba compiles a kernel again within each of its callers, so those in the middle are inlined.
+"""
 
 from typing import NamedTuple
 
@@ -148,7 +151,7 @@ def _parts(state: State, lasting: float) -> Parts:
     return Parts(deviations, levels, direction, market, reverted(state.factor, 0, lasting) + _IDLE)
 
 
-@kernel
+@kernel(inline=True)
 def _judge(state: State, parts: Parts, given: Floats, work: Floats) -> None:
     """Learn the corrections of scale, and now and then the weights, from the mixture's error."""
     assets = np.empty(len(given), np.intp)
@@ -192,7 +195,7 @@ def _judge(state: State, parts: Parts, given: Floats, work: Floats) -> None:
             state.tilt_loadings[assets[i]] = tilt[i] / length
 
 
-@kernel
+@kernel(inline=True)
 def _learn(state: State, parts: Parts, row: Floats) -> None:
     n, direction = len(row), parts.direction
     learn(state.assets, row)
