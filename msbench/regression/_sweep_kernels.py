@@ -100,7 +100,7 @@ def run_sweeps(
                 )
                 own = products[k, e % len(design)]
                 slope = draw_scales(rng, prior, own, target, variance, factors, margins, scales)
-                chosen = _choose(rng, rank if sweep < n_full else max(2, rank // 2), rank)
+                chosen = _choose(rng, rank if sweep < n_full else max(3, rank // 2), rank)
                 for m in _choose(rng, order if sweep < n_full else 2, order):
                     draw_mode(
                         rng,

@@ -101,28 +101,36 @@ def _effective_size(chains: Floats) -> Floats:
 
 def diagnose(posterior: xr.Dataset) -> xr.Dataset:
     """Return every variable's "r_hat" and "ess", along a new dimension `statistic`."""
-    table = xr.Dataset(coords=posterior.drop_vars(["chain", "draw"]).coords)
-    for name, draws in posterior.items():
-        table[name] = ("statistic", *draws.dims[2:]), r_hat_and_ess(draws)
-    return table.assign_coords(statistic=["r_hat", "ess"])
+    variables = {
+        name: (("statistic", *draws.dims[2:]), r_hat_and_ess(draws))
+        for name, draws in posterior.items()
+    }
+    coords = {
+        dim: index for dim, index in posterior.indexes.items() if dim not in ("chain", "draw")
+    }
+    return xr.Dataset(variables, coords | {"statistic": ["r_hat", "ess"]})
+
+
+def flatten(diagnostics: xr.Dataset) -> Floats:
+    """Return the R-hats and effective sizes of all quantities, as two rows."""
+    return np.hstack([values.to_numpy().reshape(2, -1) for values in diagnostics.values()])
 
 
 def convergence_notes(diagnostics: xr.Dataset) -> list[str]:
     """Say so if the chains disagree, or agree but hold few independent draws."""
-    r_hats, sizes = (diagnostics.sel(statistic=name, drop=True) for name in ("r_hat", "ess"))
-    name = max(r_hats, key=lambda name: float(r_hats[name].fillna(0).max()))
-    worst = r_hats[name][r_hats[name].fillna(0).argmax(...)] if r_hats[name].ndim else r_hats[name]
-    if worst > MAX_R_HAT:
-        above = sum(int((values > MAX_R_HAT).sum()) for values in r_hats.values())
-        count = sum(int(values.count()) for values in r_hats.values())
-        place = ", ".join(f"{dim} {worst[dim].item()}" for dim in r_hats[name].dims)
+    r_hats, sizes = flatten(diagnostics)
+    if above := int((r_hats > MAX_R_HAT).sum()):
+        table = diagnostics.sel(statistic="r_hat", drop=True).fillna(0)
+        name = max(table, key=lambda name: float(table[name].max()))
+        worst = table[name][table[name].argmax(...)] if table[name].ndim else table[name]
+        place = ", ".join(f"{dim} {worst[dim].item()}" for dim in table[name].dims)
         return [
-            f"The chains disagree: R-hat exceeds {MAX_R_HAT} for {above:,} of {count:,} "
-            f"quantities, and reaches {float(worst):.2f} for {name}{place and f' ({place})'}. "
-            "Do not rely on these estimates. Try more sweeps, or fewer states."
+            f"The chains disagree: R-hat exceeds {MAX_R_HAT} for {above:,} of "
+            f"{(~np.isnan(r_hats)).sum():,} quantities, and reaches {float(worst):.2f} for "
+            f"{name}{place and f' ({place})'}. Do not rely on these estimates. Try more sweeps, or "
+            "fewer states."
         ]
-    fewest = float(sizes.min().to_dataarray().min())
-    if fewest < _MIN_EFFECTIVE_SIZE:
+    if (fewest := np.nanmin(sizes)) < _MIN_EFFECTIVE_SIZE:
         return [
             f"Some quantities rest on as few as {fewest:.0f} effective draws, so their intervals "
             "are rough. More sweeps would sharpen them."

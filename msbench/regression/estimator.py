@@ -20,7 +20,7 @@ from msbench._text import count
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
 from msbench.regression._rounds import Round, rounds
-from msbench.regression.diagnostics import MAX_R_HAT, convergence_notes, diagnose
+from msbench.regression.diagnostics import MAX_R_HAT, convergence_notes, diagnose, flatten
 from msbench.regression.forecasts import (
     forecast_table,
     mixture_quantile,
@@ -187,8 +187,7 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
                 draws["log_likelihood"] -= len(targets) * np.log(y_spread).sum()
                 self.posterior_ = self._label(draws, targets.columns)
                 self.diagnostics_ = diagnose(self.posterior_)
-                worst = self.diagnostics_.sel(statistic="r_hat").max().to_dataarray().max()
-                self.converged_ = bool(worst <= MAX_R_HAT)
+                self.converged_ = bool(np.nanmax(flatten(self.diagnostics_)[0]) <= MAX_R_HAT)
                 if self.converged_:
                     break
 
@@ -230,8 +229,41 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
             `mean`, `lower` and `upper`, each shaped (row, equation) and in the units of the
             targets, and the states' `probability`, shaped (row, state).
         """
-        check_is_fitted(self)
         horizon, tail = checked(type(self).forecast, "horizon", horizon), tail_probability(level)
+        rows, weights, means = self._mixture(X, y, horizon)
+        shares = weights.reshape(len(rows), -1) / weights.shape[1]
+        spreads = np.sqrt(self._forecast_draws["variance"]).swapaxes(0, 1).reshape(len(means), -1)
+        lower, upper = (
+            np.column_stack(
+                [mixture_quantile(shares, *each, p) for each in zip(means, spreads, strict=True)]
+            )
+            for p in (tail, 1 - tail)
+        )
+        mean, equations = np.vecdot(means, shares).T, self.posterior_.get_index("equation")
+        table = forecast_table(rows, equations, mean=mean, lower=lower, upper=upper)
+        table["probability"] = ("row", "state"), weights.mean(axis=1)
+        return table.assign_coords(state=np.arange(self.n_states_))
+
+    def predict(self, X: Any) -> Floats:
+        """Return the mean of `forecast(X)`.
+
+        Parameters
+        ----------
+        X : array, or list of arrays
+            The covariates of the rows that directly follow the fitted ones.
+
+        Returns
+        -------
+        ndarray of shape (rows,) or (rows, equations)
+            The forecasts, shaped like the fitted targets.
+        """
+        rows, weights, means = self._mixture(X, None, 1)
+        mean = np.vecdot(means, weights.reshape(len(rows), -1)).T / weights.shape[1]
+        return mean[:, 0] if self._flat_target else mean
+
+    def _mixture(self, X: Any, y: Any, horizon: int) -> tuple[pd.Index, Floats, Floats]:
+        """Return the rows, weights (row, draw, state) and means (equation, row, draw and state)."""
+        check_is_fitted(self)
         covariates = read_covariates(X, self._modes)
         draws, equations = self._forecast_draws, self.posterior_.get_index("equation")
         n_rows, (n_draws, n_equations, n_states) = len(covariates.rows), draws["variance"].shape
@@ -251,38 +283,13 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         means = (covariates.values @ slopes).reshape(n_equations, n_rows, n_draws, n_states)
         means += draws["intercept"].transpose(1, 0, 2)[:, None]
         variances = draws["variance"].transpose(1, 0, 2)[:, None]
-        misfit = (known.T[..., None, None] - means) ** 2 / variances + np.log(variances)
-        densities = -np.nansum(misfit, axis=0) / 2
+        densities = np.zeros(means.shape[1:])
+        for outcomes, centres, variance in zip(known.T, means, variances, strict=True):
+            seen = ~np.isnan(outcomes)
+            errors = outcomes[seen, None, None] - centres[seen]
+            densities[seen] -= (errors**2 / variance + np.log(variance)) / 2
         weights = state_weights(draws["last_filtered"], draws["transition"], densities, horizon)
-
-        shares, parts = weights.reshape(n_rows, -1) / n_draws, means.reshape(*means.shape[:2], -1)
-        spreads = np.sqrt(variances).reshape(n_equations, -1)
-        lower, upper = (
-            np.column_stack(
-                [mixture_quantile(shares, parts[e], spreads[e], p) for e in range(n_equations)]
-            )
-            for p in (tail, 1 - tail)
-        )
-        mean = (shares * parts).sum(axis=2).T
-        table = forecast_table(covariates.rows, equations, mean=mean, lower=lower, upper=upper)
-        table["probability"] = ("row", "state"), weights.mean(axis=1)
-        return table.assign_coords(state=np.arange(n_states))
-
-    def predict(self, X: Any) -> Floats:
-        """Return the mean of `forecast(X)`.
-
-        Parameters
-        ----------
-        X : array, or list of arrays
-            The covariates of the rows that directly follow the fitted ones.
-
-        Returns
-        -------
-        ndarray of shape (rows,) or (rows, equations)
-            The forecasts, shaped like the fitted targets.
-        """
-        mean = self.forecast(X)["mean"].to_numpy()
-        return mean[:, 0] if self._flat_target else mean
+        return covariates.rows, weights, means.reshape(n_equations, n_rows, -1)
 
     def _sample(self, design: Floats, shape: tuple[int, ...]) -> Iterator[Round]:
         n_states, rank, n_sweeps = int(self.n_states), int(self.rank), int(self.n_sweeps)
@@ -311,11 +318,11 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
             "transition": ("state", "next_state"),
             "log_likelihood": (),
         }
-        posterior = xr.Dataset(coords=coords)
+        variables = {}
         for name, own_dims in layout.items():
             dims = ("chain", "draw", *own_dims)
-            posterior[name] = dims, draws[name].reshape([len(coords[dim]) for dim in dims])
-        return posterior
+            variables[name] = dims, draws[name].reshape([len(coords[dim]) for dim in dims])
+        return xr.Dataset(variables, coords)
 
     def _notes(self, x_multiplier: Floats) -> list[str]:
         notes = [

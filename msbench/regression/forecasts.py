@@ -1,12 +1,13 @@
 """The predictive distribution: a normal mixture over posterior draws and states."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
-from scipy.optimize.elementwise import find_root
 
-from msbench._arrays import Floats, Indices
+from msbench._arrays import Floats
+from msbench._jit import kernel
 from msbench._numerics.chains import forward_logs
 from msbench.errors import InputError
 
@@ -47,18 +48,30 @@ def state_weights(
     return weights
 
 
+@kernel(reorder=True)
 def mixture_quantile(weights: Floats, means: Floats, spreads: Floats, probability: float) -> Floats:
     """Return a quantile of each row's normal mixture; `weights` and `means` are (row, part)."""
-
-    def excess(score: Floats, rows: Indices) -> Floats:
-        value = centre[rows] + score * spread[rows]
-        below = special.ndtr((value[:, None] - means[rows]) / spreads)
-        return (weights[rows] * below).sum(axis=1) - probability
-
-    centre = (weights * means).sum(axis=1)
-    spread = np.sqrt((weights * ((means - centre[:, None]) ** 2 + spreads**2)).sum(axis=1))
-    # Cantelli's inequality brackets the quantile of any distribution.
-    odds = np.sqrt(probability / (1 - probability))
-    rows = np.arange(len(means))
-    root = find_root(excess, (-1 / odds, odds), args=(rows,), tolerances={"fatol": 1e-7})
-    return centre + root.x * spread
+    quantiles, odds, score = np.empty(len(means)), math.sqrt(probability / (1 - probability)), 0.0
+    for t in range(len(means)):
+        centre = variance = 0.0
+        for i in range(spreads.size):
+            centre += weights[t, i] * means[t, i]
+        for i in range(spreads.size):
+            gap = means[t, i] - centre
+            variance += weights[t, i] * (gap * gap + spreads[i] * spreads[i])
+        # Cantelli's inequality brackets the standard score of any distribution's quantile. Newton's
+        # steps start from the row before, and give way to bisection outside the bracket.
+        spread, low, high = math.sqrt(variance), -1 / odds, odds
+        for _ in range(100):
+            if not low < score < high:
+                score = (low + high) / 2
+            quantiles[t], excess, density = centre + score * spread, -probability, 0.0
+            for i in range(spreads.size):
+                z = (means[t, i] - quantiles[t]) / (spreads[i] * math.sqrt(2))
+                excess += weights[t, i] * math.erfc(z) / 2
+                density += weights[t, i] * math.exp(-z * z) / spreads[i]
+            if not abs(excess) > 1e-7:
+                break
+            low, high = (score, high) if excess < 0 else (low, score)
+            score -= excess * math.sqrt(2 * math.pi) / (density * spread)
+    return quantiles

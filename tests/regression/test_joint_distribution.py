@@ -134,7 +134,7 @@ SIZES = [(250, 8), pytest.param(1500, 15, marks=pytest.mark.long)]
 
 
 @pytest.mark.parametrize(("repeats", "sweeps"), SIZES)
-@pytest.mark.parametrize(("shape", "rank"), [((3, 2), 2), ((2, 2, 2), 2), ((2, 3, 2), 3)])
+@pytest.mark.parametrize(("shape", "rank"), [((3, 2), 2), ((2, 2, 2), 2), ((2, 3, 2), 4)])
 def test_sweeps_keep_the_joint_distribution(shape, rank, repeats, sweeps):
     assert largest_z(Chain, shape, rank, repeats, sweeps) < 4
 
