@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -18,10 +18,13 @@ from msbench._arrays import Floats, Indices, Integers
 from msbench._numerics.screen import Names, require_numbers, screen
 from msbench._parameters import Count, Seed, check_parameters, checked
 from msbench._progress import progress
+from msbench._threads import in_threads, one_blas_thread
 from msbench.errors import InputError
 from msbench.graphs.graph import AssetGraph
 
 FEWEST_DAYS = 10
+# With this many assets, a factorisation takes far longer than threads lose between calls.
+_BLAS_THREADS_PAY = 1000
 
 # Takes the residual of each iteration, to show progress.
 Report = Callable[[float], None]
@@ -130,7 +133,8 @@ class GraphEstimator(BaseEstimator):
             )
         self.n_features_in_ = returns.n_columns
         self.converged_, self.n_iter_, self.notes_ = True, 0, list(returns.notes)
-        with _convergence(getattr(self, "tol", None) if verbose else None) as report:
+        threads = one_blas_thread() if n_assets < _BLAS_THREADS_PAY else nullcontext()
+        with threads, _convergence(getattr(self, "tol", None) if verbose else None) as report:
             self.graph_ = self._learn(returns, report)
         self.labels_ = np.full(returns.n_columns, -1, dtype=np.int64)
         self.labels_[returns.columns] = self.graph_.components()
@@ -253,6 +257,7 @@ def edge_reliability(
     *,
     random_state: Seed = None,
     on_resample: Callable[[int], None] | None = None,
+    n_jobs: Count = 1,
 ) -> pd.DataFrame:
     """Return the edges of the graph of `X`, with their bootstrap `reliability`.
 
@@ -270,6 +275,8 @@ def edge_reliability(
         Seeds the resamples.
     on_resample : callable, optional
         Called with 1 after each refit, to show progress.
+    n_jobs : int, default 1
+        The threads for the refits, which pay from about 100 assets. Results do not depend on it.
 
     Returns
     -------
@@ -278,6 +285,7 @@ def edge_reliability(
         the refits that did not converge; if there are any, one warning says so.
     """
     n_resamples = checked(edge_reliability, "n_resamples", n_resamples)
+    n_jobs = checked(edge_reliability, "n_jobs", n_jobs)
     rng = np.random.default_rng(checked(edge_reliability, "random_state", random_state))
     fitted = clone(estimator).fit(X)
     graph, returns = fitted.graph_, pd.DataFrame(X).to_numpy(dtype=np.float64)
@@ -286,19 +294,21 @@ def edge_reliability(
         fitted.set_params(tail_index=fitted.tail_index_)
     first, second = np.flatnonzero(fitted.labels_ >= 0)[graph.pairs].T
 
+    def refitted(days: Integers) -> GraphEstimator:
+        try:
+            return clone(fitted).fit(returns[days])
+        except InputError as error:
+            raise InputError(f"a resample of the days cannot be fitted: {error}") from None
+
+    resamples = (rng.integers(len(returns), size=len(returns)) for _ in range(n_resamples))
     counts = np.zeros((returns.shape[1],) * 2)
     unconverged = 0
-    for _ in range(n_resamples):
-        days = rng.integers(len(returns), size=len(returns))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            try:
-                refit = clone(fitted).fit(returns[days])
-            except InputError as error:
-                raise InputError(f"a resample of the days cannot be fitted: {error}") from None
-        unconverged += not refit.converged_
-        counts[tuple(refit.graph_.assets.to_numpy()[refit.graph_.pairs].T)] += 1
-        if on_resample:
-            on_resample(1)
+    with one_blas_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for refit in in_threads(refitted, resamples, n_jobs):
+            unconverged += not refit.converged_
+            counts[tuple(refit.graph_.assets.to_numpy()[refit.graph_.pairs].T)] += 1
+            if on_resample:
+                on_resample(1)
     if unconverged:
         message = f"{unconverged} of {n_resamples} bootstrap fits did not converge."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -11,6 +11,7 @@ from scipy.spatial.distance import squareform
 
 from msbench._arrays import Floats, Indices
 from msbench.errors import InputError
+from msbench.graphs._planarity import keep_planar
 from msbench.graphs.estimator import GraphEstimator, Report, Returns
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.tmfg import tmfg_edges
@@ -72,23 +73,15 @@ class PMFG(GraphEstimator):
     """
 
     def _learn(self, returns: Returns, report: Report) -> AssetGraph:
-        import networkx as nx
-
         n_assets = len(returns.assets)
         if n_assets > PMFG_MOST_ASSETS:
             raise InputError(
                 f"PMFG is limited to {PMFG_MOST_ASSETS} assets, as its time grows with their cube, "
                 f"and there are {n_assets:,}. TMFG gives a similar planar graph at any size."
             )
-        network = nx.empty_graph(n_assets)
-        room = max(3 * n_assets - 6, 1)
-        for pair in _closest_first(returns.correlation).tolist():
-            network.add_edge(*pair)
-            if not nx.is_planar(network):
-                network.remove_edge(*pair)
-            elif (room := room - 1) == 0:
-                break
-        return AssetGraph.from_pairs(list(network.edges), returns.correlation, returns.assets)
+        pairs = _closest_first(returns.correlation)
+        kept = keep_planar(pairs, n_assets, max(3 * n_assets - 6, 1))
+        return AssetGraph.from_pairs(pairs[kept], returns.correlation, returns.assets)
 
 
 class TMFG(GraphEstimator):

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 
 from msbench._arrays import Floats, Indices, Integers
 from msbench.errors import InputError
+from msbench.graphs._communities import greedy_communities
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -23,7 +24,7 @@ Groups: TypeAlias = pd.Series | Mapping[Any, Hashable] | ArrayLike
 class AssetGraph:
     """An undirected, weighted graph over named assets.
 
-    Attributes
+    Parameters
     ----------
     assets : Index
         The assets' names.
@@ -103,15 +104,9 @@ class AssetGraph:
         Series
             Each asset's group, where 0 is the largest.
         """
-        import networkx as nx
-
-        network = nx.from_scipy_sparse_array(self._affinity(weighted))
-        found = nx.community.greedy_modularity_communities(
-            network, weight="weight", cutoff=count or 1, best_n=count
-        )
-        labels = np.empty(len(self.assets), dtype=np.int64)
-        for label, members in enumerate(found):
-            labels[list(members)] = label
+        if count is not None and count not in range(1, len(self.assets) + 1):
+            raise InputError(f"count = {count!r}: it should be from 1 to {len(self.assets)}.")
+        labels = greedy_communities(self._affinity(weighted).toarray(), count and int(count))
         return pd.Series(_largest_first(labels), index=self.assets, name="community")
 
     def modularity(self, groups: Groups | None = None, *, weighted: bool = True) -> float:

@@ -17,7 +17,7 @@ _COVERAGE = 0.95
 class Explanation:
     """One prediction as weighted training rows.
 
-    Attributes
+    Parameters
     ----------
     prediction : float or class
         The predicted value or class.

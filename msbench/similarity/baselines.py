@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._parameters import Count, Seed, check_parameters
+from msbench._threads import one_blas_thread
 from msbench.similarity._blocks import in_blocks
 from msbench.similarity.encoding import Columns, Problem, Target, TargetEncoder, as_frame
 from msbench.similarity.neighbours import Neighbours
@@ -153,6 +154,7 @@ class Xing(_Distance):
         self.problem = problem
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Learn from the table `X`, rows by features, and its targets `y`; return the estimator."""
         check_parameters(self)

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array, vstack
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
+from msbench._threads import in_threads
 from msbench.errors import InputError
-from msbench.similarity._blocks import BLOCK_ENTRIES, in_threads, positions
+from msbench.similarity._blocks import BLOCK_ENTRIES, positions
 from msbench.similarity._tree_kernels import Nodes
 from msbench.similarity.neighbours import Neighbours, every_entry
 from msbench.similarity.proximities import check_model

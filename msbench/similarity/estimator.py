@@ -18,8 +18,9 @@ from msbench._numerics.splits import validation_folds
 from msbench._options import Ensemble
 from msbench._parameters import Count, NonNegative, Seed, check_parameters
 from msbench._progress import progress
+from msbench._threads import in_threads, one_blas_thread
 from msbench.errors import InputError
-from msbench.similarity._blocks import in_threads, positions
+from msbench.similarity._blocks import positions
 from msbench.similarity.assessment import Explanation, assessed, errors, explained, likeliest
 from msbench.similarity.boosting import BoostingWeights
 from msbench.similarity.encoding import Problem, Target, TargetEncoder, as_days, as_frame
@@ -123,7 +124,8 @@ class ForestSimilarity(BaseEstimator):
             raise InputError("boosting has no weights for classes; use a forest or extra trees.")
         self.classes_, self.index_ = self.target_.classes, frame.index
         days = as_days(dates, len(frame))
-        self.encoder_ = TargetEncoder(frame, self.target_, rng, days, self.gap)
+        with one_blas_thread():
+            self.encoder_ = TargetEncoder(frame, self.target_, rng, days, self.gap)
         training = self._complete(self.encoder_.training)
         self._seed, targets = int(rng.integers(2**31)), self.target_.matrix
         with progress("Trees", self.n_estimators, show=self.verbose) as advance:

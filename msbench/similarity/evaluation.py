@@ -13,6 +13,7 @@ from msbench._arrays import Floats, Indices, Integers
 from msbench._numerics.resampling import Interval, percentile_ends
 from msbench._numerics.splits import validation_folds
 from msbench._progress import progress
+from msbench._threads import one_blas_thread
 from msbench.errors import InputError
 from msbench.similarity.assessment import errors
 from msbench.similarity.baselines import Euclidean, Gower, Xing
@@ -37,7 +38,7 @@ _FOR_A_FOLD = {"refit": False, "verbose": False}
 class Evaluation:
     """Results on held-out rows. Errors of classes are measured on their probabilities.
 
-    Attributes
+    Parameters
     ----------
     squared_errors : DataFrame
         A row for each held-out row, and a column for each (distance, k). The model's own
@@ -110,6 +111,7 @@ class Evaluation:
         draws = (ab - ma * mb) / np.sqrt(np.maximum((aa - ma**2) * (bb - mb**2), 1e-18))
         return Interval(float(np.corrcoef(a, b)[0, 1]), *percentile_ends(draws).tolist())
 
+    @one_blas_thread()
     def _resample(self, values: Floats) -> Floats:
         """Return the columns' means in each bootstrap sample."""
         groups = pd.DataFrame(values).groupby(self.held_out["group"].to_numpy())

@@ -16,7 +16,7 @@ from msbench.errors import InputError
 class Neighbours:
     """Each row's nearest training rows, the nearest first. The earlier row wins a tie.
 
-    Attributes
+    Parameters
     ----------
     rows : ndarray of int, shape (rows, k)
         Positions of training rows. A row with fewer than k neighbours is padded with -1.

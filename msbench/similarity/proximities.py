@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, vstack
 
 from msbench._arrays import Floats, Indices, Integers, Mask
+from msbench._threads import in_threads
 from msbench.errors import InputError, unknown
-from msbench.similarity._blocks import in_blocks, in_threads, positions
+from msbench.similarity._blocks import in_blocks, positions
 from msbench.similarity.neighbours import Neighbours
 
 Kind = Literal["gap", "breiman", "oob"]

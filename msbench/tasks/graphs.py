@@ -219,10 +219,9 @@ def _weight_error(graph: AssetGraph, truth: Floats) -> float:
 
 
 def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
-    # NetworkX is imported on first use, which would otherwise be timed.
     fit = partial(_fit, estimator)
     version = {StudentLaplacian: 3, CLR: 3, GLE: 4, NGL: 4, SGL: 4}.get(estimator, 2)
-    algorithm = Algorithm(fit, version, summary, estimator, fixed, requires=("networkx",))
+    algorithm = Algorithm(fit, version, summary, estimator, fixed)
     # Version 2 screens stale days and copied assets anew, and simulations have neither.
     return replace(algorithm, simulated_as=1) if version == 2 else algorithm
 

@@ -8,6 +8,7 @@ from scipy.cluster.hierarchy import cophenet
 
 from msbench.errors import InputError
 from msbench.graphs import MST, PMFG, TMFG, AverageMST, StudentLaplacian, edge_reliability
+from msbench.graphs._planarity import keep_planar
 from msbench.tasks.graphs import sectors
 
 
@@ -81,6 +82,7 @@ def test_reliability_is_the_share_of_resamples_with_the_edge():
     ]
     assert edges["reliability"].tolist() == pytest.approx(expected)
     assert edges["reliability"].min() < 1
+    assert edge_reliability(MST(), frame, 20, random_state=5, n_jobs=3).equals(edges)
 
 
 def test_edges_within_groups_are_more_reliable_than_those_between():
@@ -89,3 +91,16 @@ def test_edges_within_groups_are_more_reliable_than_those_between():
     within = sample.truth.groups[edges["source"]] == sample.truth.groups[edges["target"]]
     assert edges["reliability"][within].min() == 1
     assert edges["reliability"][~within].median() < 1
+
+
+@pytest.mark.parametrize("n_vertices", [5, 6, 8, 11, 16, 22])
+def test_planar_filtering_matches_networkx(n_vertices):
+    every = np.column_stack(np.triu_indices(n_vertices, 1))
+    for rng in map(np.random.default_rng, range(1 + 400 // len(every))):
+        pairs, network, expected = rng.permutation(every), nx.Graph(), []
+        for pair in pairs.tolist():
+            network.add_edge(*pair)
+            expected.append(nx.is_planar(network))
+            if not expected[-1]:
+                network.remove_edge(*pair)
+        assert keep_planar(pairs, n_vertices, len(pairs)).tolist() == expected

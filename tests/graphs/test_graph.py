@@ -166,6 +166,20 @@ def test_bootstrap_fits_cut_short_are_counted():
     assert "3 of 3 bootstrap fits" in str(caught[-1].message)
 
 
+@pytest.mark.parametrize("count", [None, 1, 2, 5])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_communities_match_networkx(weighted, count):
+    for rng in map(np.random.default_rng, range(12)):
+        weights = rng.random((30, 30)) * (rng.random((30, 30)) < rng.choice([0.04, 0.15, 0.6]))
+        graph = AssetGraph.from_matrix(weights)
+        network = nx.from_scipy_sparse_array(graph.adjacency(weighted=weighted))
+        expected = nx.community.greedy_modularity_communities(
+            network, "weight", cutoff=count or 1, best_n=count
+        )
+        found = graph.communities(count, weighted=weighted)
+        assert [set(part.index) for _, part in found.groupby(found)] == expected
+
+
 @pytest.mark.parametrize("weighted", [True, False])
 def test_modularity_matches_networkx(weighted):
     graph = GLE().fit(RETURNS).graph_

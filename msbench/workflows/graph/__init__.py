@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -36,6 +37,8 @@ _FILES, _GRAPHML = ("edges.csv", "nodes.csv"), "graph.graphml"
 _STATE_FILES = ("state_edges.csv", "state_nodes.csv", "state_summary.csv")
 _FEWEST_STATE_DAYS = 20
 _MOST_STATES = 12
+# Smaller fits spend their time in Python, where threads wait for each other.
+_THREADED_ASSETS = 100
 
 
 def graph(
@@ -119,9 +122,15 @@ def graph(
         notes += model.notes_
         edges = model.graph_.edges()
         if bootstrap:
+            n_jobs = cpu_count() if returns.shape[1] >= _THREADED_ASSETS else 1
             with progress("Resamples", bootstrap, show=verbose) as advance:
                 edges = edge_reliability(
-                    estimator, returns, bootstrap, random_state=seed, on_resample=advance
+                    estimator,
+                    returns,
+                    bootstrap,
+                    random_state=seed,
+                    on_resample=advance,
+                    n_jobs=n_jobs,
                 )
             if unconverged := edges.attrs["unconverged"]:
                 notes.append(f"{unconverged} of {bootstrap} bootstrap fits did not converge.")

@@ -14,12 +14,14 @@ from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.spatial.distance import cdist
 
 from msbench._arrays import Floats
+from msbench._threads import one_blas_thread
 from msbench.graphs.graph import AssetGraph
 
 _NEIGHBOURS = 4
 _STEPS = 120
 
 
+@one_blas_thread()
 def place(graph: AssetGraph, gap: tuple[float, float]) -> pd.DataFrame:
     """Return `x` and `y` from 0 to 1: linked assets close, but `gap` apart where there is room."""
     distances = _hops(graph)
@@ -61,6 +63,8 @@ def _spread(points: Floats, gap: Floats) -> Floats:
         apart = cdist(points / gap, points / gap).clip(1e-9)
         push = np.maximum(1 - apart, 0) / apart
         np.fill_diagonal(push, 0)
+        if not push.any():
+            break
         points = (points + 0.4 * (push.sum(axis=1, keepdims=True) * points - push @ points)).clip(
             0, 1
         )
