@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -106,13 +107,15 @@ def gower(numbers: Floats, codes: Integers, old_numbers: Floats, old_codes: Inte
             value, old = numbers[i, feature], old_numbers[feature]
             for j in range(len(totals)):
                 gap = abs(value - old[j])
-                totals[j] += min(gap, 1.0) if gap == gap else 0.0
-                shared[j] += gap == gap
+                capped = 1.0 if gap > 1 else gap
+                totals[j] += capped if gap == gap else 0.0
+                shared[j] += 1.0 if gap == gap else 0.0
         for feature in range(len(old_codes)):
             code, others = codes[i, feature], old_codes[feature]
-            for j in range(len(totals) if code != -1 else 0):
-                totals[j] += (others[j] != -1) & (others[j] != code)
-                shared[j] += others[j] != -1
+            for j in range(len(totals)):
+                both = 1.0 if (others[j] != -1) & (code != -1) else 0.0
+                totals[j] += both if others[j] != code else 0.0
+                shared[j] += both
         for j in range(len(totals)):
             totals[j] = totals[j] / shared[j] if shared[j] else 1.0
     return distances
@@ -198,10 +201,13 @@ def learn_metric(similar: Floats, dissimilar: Floats, max_iter: int) -> tuple[Fl
 
     factor = np.eye(len(scatter)) / np.sqrt(len(scatter))
     for _ in range(max_iter):
-        lengths = np.sqrt(((pairs @ factor) ** 2).sum(axis=1) + 1e-12)
-        gradient = (pairs.T / lengths) @ pairs / len(pairs)
-        # The objective is concave in A, so this bounds what any other metric could add.
-        if np.linalg.eigvalsh(gradient)[-1] < (1 + 2e-4) * lengths.mean():
+        mapped = pairs @ factor
+        lengths = np.sqrt(np.vecdot(mapped, mapped) + 1e-12)
+        scaled = np.multiply(pairs, (lengths * len(pairs))[:, None] ** -0.5, out=mapped)
+        gradient = scaled.T @ scaled
+        # The objective is concave in A, so the gradient's top eigenvalue bounds what any other
+        # metric could add. It is below the bar if what is left has a Cholesky factor.
+        if not lapack.dpotrf((1 + 2e-4) * lengths.mean() * np.eye(len(scatter)) - gradient)[1]:
             return whiten @ factor, True
         # It is convex in L, so moving to the unit gradient never lowers it.
         factor = gradient @ factor

@@ -43,7 +43,9 @@ class SharedLeaves:
         self._offsets, self._n_nodes = np.cumsum([0, *sizes[:-1]]), sum(sizes)
         self._leaves, self._draws = self._apply(X), np.ascontiguousarray(draws)
         self._left_out = self._draws == 0
-        self.undefined_ = ~self._left_out.any(axis=1)
+        self._times_left_out = self._left_out.sum(axis=1)
+        self.undefined_ = self._times_left_out == 0
+        self._references: dict[Kind, Floats] = {}
 
     def matrix(self, X: ArrayLike | None = None, kind: Kind = "gap") -> csr_array:
         """Return the proximities.
@@ -106,7 +108,6 @@ class SharedLeaves:
         members = self._gap_members if kind == "gap" else self._members(kind)
         leaves = self._leaves if X is None else self._apply(X)
         trees = self._left_out if training and kind != "breiman" else np.ones(leaves.shape, bool)
-        times_left_out = self._left_out.sum(axis=1)
 
         def block_of(at: Indices) -> csr_array:
             used = trees[at]
@@ -117,7 +118,7 @@ class SharedLeaves:
             elif training:
                 block.data /= self._left_out_together(at.repeat(lengths), block.indices)
             else:
-                block.data /= times_left_out[block.indices]
+                block.data /= self._times_left_out[block.indices]
             if training and kind != "gap":
                 block.data[block.indices == at.repeat(lengths)] = 0
                 block.eliminate_zeros()
@@ -146,8 +147,10 @@ class SharedLeaves:
             Zero is typical, and above 10 is unusual.
         """
         classes = self.targets_.argmax(axis=1)
-        reference = self._remoteness(None, classes, classes, kind)
-        own, raw = classes, reference
+        if kind not in self._references:
+            self._references[kind] = self._remoteness(None, classes, classes, kind)
+        own = classes
+        raw = reference = self._references[kind]
         if X is not None:
             own = self._outputs(X).argmax(axis=1)
             raw = self._remoteness(X, own, classes, kind)
@@ -163,7 +166,7 @@ class SharedLeaves:
         """Return the training rows' out-of-bag predictions, shaped like `targets_`, or NaN."""
         sums = self._indicators(self._leaves, self._left_out) @ (self._gap_members @ self.targets_)
         with np.errstate(invalid="ignore"):
-            return sums / self._left_out.sum(axis=1, keepdims=True)
+            return sums / self._times_left_out[:, None]
 
     def _outputs(self, X: ArrayLike) -> Floats:
         return self.forest.outputs(X)
