@@ -33,7 +33,6 @@ ACCENT = PALETTE[0]
 _CALM_TO_STRESSED = ("#3b83bd", "#6fbfa8", "#e9c046", "#ee8a3a", "#c8372d", "#6d1a45")
 _STATE_STEPS = {1: [0], 2: [0, 4], 3: [0, 2, 4], 4: [0, 1, 3, 4], 5: range(5), 6: range(6)}
 
-VEGA_LITE = alt.SCHEMA_VERSION.rsplit(".", 1)[0]
 _FIGURE_WIDTH = 720
 # Vega looks text up in plain JavaScript objects, which all have these keys already.
 _INHERITED_KEYS = frozenset({
@@ -188,7 +187,8 @@ def save(chart: alt.TopLevelMixin, path: str | Path) -> Path:
     _check_engine()
     path = Path(path)
     spec = specification(standalone(chart))
-    options: dict[str, Any] = {"vl_version": VEGA_LITE, "allowed_base_urls": []}
+    # vl-convert draws with its newest Vega-Lite, as it may not have the one that Altair names.
+    options: dict[str, Any] = {"allowed_base_urls": []}
     match path.suffix.lower():
         case ".png":
             content = vl_convert.vegalite_to_png(spec, scale=2, **options)
