@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 5 * * 1" # A new release of a dependency can break a floor with no change of ours.
 
 permissions:
   contents: read
@@ -23,9 +25,20 @@ jobs:
         run: git show-ref --verify --quiet refs/heads/main || git branch main
       - run: bash .ci/run
 
+  floors:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install uv
+      - run: python .ci/floors.py
+
   benchmarks:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
         with:
@@ -35,8 +48,5 @@ jobs:
           python-version: "3.11"
       - run: pip install asv virtualenv
       - name: Fail on a loss of speed, memory or accuracy
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}
-        run: |
-          git branch main "$BASE"
-          bench/compare main HEAD
+        # HEAD is the pull request merged into its base, so its first parent is that base.
+        run: bench/compare HEAD^ HEAD

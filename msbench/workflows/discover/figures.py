@@ -72,7 +72,7 @@ def asset_profile(
     """Return each asset's yearly figures in each state, and its correlation with the market."""
     figures = _yearly(returns, spans, states, periods_per_year)
     figures["market_correlation"] = returns.groupby(states).apply(_correlation_with, market)
-    stacked = {name: figure.T.stack() for name, figure in figures.items()}
+    stacked = {name: figure.T.stack(future_stack=True) for name, figure in figures.items()}
     return pd.DataFrame(stacked).rename_axis(["asset", "state"]).reset_index()
 
 
