@@ -51,7 +51,8 @@ NOT_RUN = {
     "sphinx-build": ".ci/run builds the site",
     "pytest": "it would run these tests again",
     "asv": "it takes up to half an hour, and writes to the home folder",
-    "bench/compare": "it builds two commits and takes up to an hour",
+    "bench/compare": "it builds two commits; tests/bench runs it on a toy project",
+    "bench/history": "the same",
 }
 # What looks like one of our names in prose, and is not.
 OTHERS_OPTIONS = {"--lifetime"}  # of a Dask worker
@@ -260,10 +261,9 @@ def check_command(words, whole):
             assert (ROOT / path.partition("::")[0]).exists(), path
     elif program == "asv":
         import_module("asv.commands").make_argparser()[0].parse_args(arguments)
-    elif program == "bench/compare":
-        assert os.access(ROOT / program, os.X_OK)
-        assert len(arguments) in (2, 3)
-        subprocess.run(["bash", "-n", ROOT / program], check=True)
+    elif program.startswith("bench/"):
+        usage = subprocess.check_output([ROOT / program, "--help"], text=True)
+        assert all(option in usage for option in options_in(arguments))
     elif program == "sphinx-build":
         options = import_module("sphinx.cmd.build").get_parser().parse_args(arguments)
         assert (ROOT / options.sourcedir / "conf.py").exists()
