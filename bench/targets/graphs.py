@@ -1,4 +1,4 @@
-"""The Student-t Laplacian on real stocks, against its eigendecompositions and the plain ADMM."""
+"""Graphs of real stocks, and the Student-t fit against its eigendecompositions and plain ADMM."""
 
 import time
 from unittest import mock
@@ -6,7 +6,7 @@ from unittest import mock
 import numpy as np
 
 from msbench.data.returns import read_returns
-from msbench.graphs import StudentLaplacian, _admm
+from msbench.graphs import GLE, NGL, PMFG, SGL, StudentLaplacian, _admm
 
 from ..common import best_seconds, one_thread, ratio, real_data
 from ..plain_admm import plain_admm
@@ -86,5 +86,26 @@ class Stocks470:
     def peakmem_fit(self):
         """Target: 1 GB, for the whole process."""
         self._fit()
+
+    track_seconds.unit = "seconds"
+
+
+class OtherMethods470:
+    params = ["gle", "ngl", "sgl", "sgl in 5 parts", "pmfg of 150"]
+    param_names = ["method"]
+    timeout = 600
+
+    def setup(self, method):
+        one_thread()
+        models = GLE(), NGL(), SGL(), SGL(5), PMFG()
+        self.model = models[self.params.index(method)]
+        returns = read_returns(real_data("sp500/close.csv.gz")).dropna(axis=1)
+        self.returns = returns.iloc[:, :150] if isinstance(self.model, PMFG) else returns
+        self.model.fit(returns.iloc[:, :20])
+
+    def track_seconds(self, method):
+        seconds = best_seconds(lambda: self.model.fit(self.returns), repeat=1)[0]
+        assert self.model.converged_
+        return seconds
 
     track_seconds.unit = "seconds"

@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import leaves_list
 from scipy.linalg import eigh
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from msbench._arrays import Floats
@@ -35,10 +36,12 @@ def place(graph: AssetGraph, gap: tuple[float, float]) -> pd.DataFrame:
     )
 
     stiffness = np.divide(1, squares, out=np.zeros_like(squares), where=squares > 0)
+    strength, totals = stiffness * distances, stiffness.sum(axis=1, keepdims=True)
+    push = np.empty_like(strength)
     for _ in range(_STEPS):  # stress majorisation (Gansner, Koren and North 2004)
-        push = stiffness * distances / cdist(points, points).clip(1e-9)
-        moved = (stiffness - push) @ points + push.sum(axis=1, keepdims=True) * points
-        points = (points + 3 * moved / stiffness.sum(axis=1, keepdims=True)) / 4
+        np.divide(strength, cdist(points, points, out=push).clip(1e-9, out=push), out=push)
+        moved = stiffness @ points - push @ points + push.sum(axis=1, keepdims=True) * points
+        points = (points + 3 * moved / totals) / 4
 
     points = points[:, ::-1] - points.min(axis=0)[::-1]
     points /= points.max(axis=0).clip(1e-9)
@@ -60,14 +63,18 @@ def _hops(graph: AssetGraph) -> Floats:
 def _spread(points: Floats, gap: Floats) -> Floats:
     """Push apart the points that are nearer than an ellipse of these half-axes."""
     for _ in range(_STEPS):
-        apart = cdist(points / gap, points / gap).clip(1e-9)
-        push = np.maximum(1 - apart, 0) / apart
-        np.fill_diagonal(push, 0)
-        if not push.any():
+        one, other = KDTree(points / gap).query_pairs(1, output_type="ndarray").T
+        if not len(one):
             break
-        points = (points + 0.4 * (push.sum(axis=1, keepdims=True) * points - push @ points)).clip(
-            0, 1
+        between = points[one] - points[other]
+        push = (
+            0.4
+            * between
+            * (1 / np.linalg.norm(between / gap, axis=1, keepdims=True).clip(1e-9) - 1)
         )
+        np.add.at(points, one, push)
+        np.add.at(points, other, -push)
+        points = points.clip(0, 1)
     return points
 
 
