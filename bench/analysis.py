@@ -6,7 +6,7 @@ import numpy as np
 
 from msbench import analysis
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 from .made_up import dated_cube, study
 
@@ -32,7 +32,7 @@ class Statistics(Benchmark):
     def time_compare(self):
         analysis.compare(self.cube, self.cube)
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_leaderboard_memory(self):
         return allocated(self.time_leaderboard)
 

@@ -10,7 +10,7 @@ import pandas as pd
 from msbench.data.bonds import simulate_bonds
 from msbench.data.markets import factor
 
-from .common import peak_bytes, unit
+from .common import measured_in, peak_bytes
 from .harness import Benchmark, run_command
 
 STUDY = """
@@ -78,7 +78,7 @@ class Discover(Benchmark):
     def time_first_run(self):
         run_command(self.arguments, MSBENCH_CACHE=str(Path.cwd()))
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_memory(self):
         run_command(self.arguments)  # may compile
         return peak_bytes(self.arguments)

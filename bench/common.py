@@ -39,7 +39,7 @@ def real_data(name):
     return Path(os.environ["MSBENCH_SHARED"]) / "data" / name
 
 
-def unit(name):
+def measured_in(name):
     """Give a `track_` benchmark its unit."""
 
     def label(benchmark):

@@ -125,7 +125,12 @@ def main():
     parser.add_argument("new", type=commit, help="its benchmarks are run on both commits")
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for names")
     given = parser.parse_args()
-    return report(compare(given.base, given.new, matching(given.pattern)))
+    pairs = compare(given.base, given.new, matching(given.pattern))
+    status = report(pairs)
+    if not given.pattern and {pair.verdict for pair in pairs.values()} == {"new"}:
+        print("Nothing was compared: the base runs no benchmark at all.")
+        return 2
+    return status
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from msbench.engine.runner import Runner
 from msbench.engine.scoring import Outcome
 from msbench.engine.writer import Writer, prepare
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 from .trivial import trivial_study
 
@@ -37,7 +37,7 @@ class Cube(Benchmark):
     def time_plan_and_grow(self):
         prepare(msbench.plan(trivial_study(2 * RUNS), self.out))
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_write_memory(self):
         return allocated(self.time_write)
 

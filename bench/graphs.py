@@ -7,7 +7,7 @@ import numpy as np
 from msbench.graphs import MST, PMFG, TMFG, StudentLaplacian, edge_reliability
 from msbench.tasks.graphs import TASK, laplacian, sectors
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 
 SETTINGS = {"ngl": {"alpha": 0.1}, "sgl": {"beta": 300.0}}
@@ -35,7 +35,7 @@ class Laplacians(Benchmark):
     def time_fit(self, method):
         fit(method, self.sample)
 
-    @unit("relative error")
+    @measured_in("relative error")
     def track_weight_error(self, method):
         return TASK.score(fit(method, self.sample), self.sample, 0)["weight_error"]
 
@@ -58,11 +58,11 @@ class Filtered(Benchmark):
 
 
 class Student(Benchmark):
-    @unit("bytes")
+    @measured_in("bytes")
     def track_memory(self):
         return allocated(lambda: StudentLaplacian().fit(sector_returns(80)))
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_one_minus_ari(self):
         """Faint sectors, where a worse cut shows."""
         scores = []

@@ -12,7 +12,7 @@ from msbench.states import ASPC, ICC, aspc, icc
 from msbench.states._base import prepare
 from msbench.states.icc._model import CostModel, CostOptions
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 
 METHODS = {
@@ -86,7 +86,7 @@ class Fit(Benchmark):
     def time_fit(self, algorithm):
         METHODS[algorithm](3).fit(self.returns)
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_memory(self, algorithm):
         return allocated(lambda: self.time_fit(algorithm))
 
@@ -100,7 +100,7 @@ class AccuracyOnMeans(Benchmark):
     params = list(METHODS)
     param_names = ["algorithm"]
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_one_minus_ari(self, algorithm):
         simulations = [published_market(seed, states=3, dims=100, ics=0.5) for seed in range(12)]
         return _one_minus_ari(METHODS[algorithm](3), simulations)
@@ -110,7 +110,7 @@ class AccuracyOnCovariances(Benchmark):
     params = ["factor", "rotation"]
     param_names = ["generator"]
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_icc_one_minus_ari(self, generator):
         make = getattr(markets, generator)
         simulations = [make(np.random.default_rng(seed)) for seed in range(6)]

@@ -3,7 +3,7 @@
 import msbench
 from msbench.engine.runner import Runner
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark
 
 # A method with its own filter, one that is given a filter, and a risk forecast from states.
@@ -41,6 +41,6 @@ class Accuracy(Benchmark):
     param_names = ["study"]
     setup = Run.setup
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_one_minus_ari(self, study):
         return 1 - sum(scores(self.runner, seed)["ari"] for seed in range(3)) / 3

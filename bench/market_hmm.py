@@ -8,7 +8,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.states import MarketHMM
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 
 _MARKETS = {
@@ -50,7 +50,7 @@ class Fit(Benchmark):
     def time_filter(self, generator):
         self.model.filter_proba(self.returns)
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_memory(self, generator):
         return allocated(lambda: self.model.fit(self.returns))
 
@@ -75,7 +75,7 @@ class Accuracy(Benchmark):
     params = list(_MARKETS)
     param_names = ["generator"]
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_one_minus_ari(self, generator):
         model = MarketHMM(random_state=0)
         drawn = [_simulate(generator, seed, days=600) for seed in range(2)]

@@ -6,7 +6,7 @@ from msbench.data import markets
 from msbench.states import JumpModel
 from msbench.tasks.states import TASK
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark
 
 
@@ -51,7 +51,7 @@ class Accuracy(Benchmark):
     params = (["jump", "sparse-jump", "kmeans", "gmm"], ["factor", "nystrup"])
     param_names = ["algorithm", "generator"]
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_one_minus_ari(self, algorithm, generator):
         method, scores = TASK.algorithms[algorithm], []
         for seed in range(4):

@@ -11,7 +11,7 @@ from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, stack_design
 from msbench.tasks.regression import TASK
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 
 
@@ -54,7 +54,7 @@ class Estimator(Benchmark):
     def time_fit(self):
         self.model.fit(self.data.X, self.data.y)
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_memory(self):
         return allocated(self.time_fit)
 
@@ -84,10 +84,10 @@ class Accuracy(Benchmark):
         fit = algorithm.fit(sample.observed, rng, n_sweeps=800, n_chains=1, **algorithm.fixed)
         self.scores = TASK.score(fit, sample, 1.0)
 
-    @unit("mean squared error")
+    @measured_in("mean squared error")
     def track_coefficient_mse(self):
         return self.scores["coef_mse"]
 
-    @unit("1 - ARI")
+    @measured_in("1 - ARI")
     def track_one_minus_ari(self):
         return 1 - self.scores["ari"]

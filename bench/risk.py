@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from msbench.data.markets import clustered
 from msbench.risk import FORECASTERS, GJR, walk
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 
 
@@ -30,11 +30,11 @@ class Walk(Benchmark):
     def time_walk(self, method):
         self.walk(method)
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_memory(self, method):
         return allocated(lambda: self.walk(method))
 
-    @unit("nats")
+    @measured_in("nats")
     def track_loss_to_hindsight(self, method):
         """The daily log-likelihood lost to a forecaster that has seen the scored days."""
         scored = self.returns[500:]

@@ -8,7 +8,7 @@ from msbench.data.bonds import simulate_bonds
 from msbench.similarity import ForestSimilarity, Gower
 from msbench.tasks.similarity import TASK
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark, allocated
 
 
@@ -28,7 +28,7 @@ class Forest(Benchmark):
     def time_fit(self):
         forest()
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_top_20_memory(self):
         return allocated(lambda: fitted_forest().neighbours(k=20))
 

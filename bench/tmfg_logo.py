@@ -8,7 +8,7 @@ from msbench.data import markets
 from msbench.graphs.logo_precision import logo
 from msbench.graphs.tmfg import tmfg_edges
 
-from .common import unit
+from .common import measured_in
 from .harness import Benchmark
 
 
@@ -31,7 +31,7 @@ class TmfgLogo(Benchmark):
     def time_logo(self, dims):
         logo(self.covariance)
 
-    @unit("share")
+    @measured_in("share")
     def track_weight_left_out(self, dims):
         """The share of the 3p - 6 largest weights' sum that the graph does not reach."""
         edges = tmfg_edges(self.weights)

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import xarray as xr
 
-from ..common import best_seconds, unit
+from ..common import best_seconds, measured_in
 from ..trivial import trivial_study
 
 WORKERS = 2
@@ -64,19 +64,19 @@ class TrivialRuns:
             "timed": measure(trivial_study(1_000_000, timeout=60)),
         }
 
-    @unit("ms")
+    @measured_in("ms")
     def track_wall_time_per_run(self, measured):
         return measured["large"]["wall"] / 1000
 
-    @unit("ms")
+    @measured_in("ms")
     def track_wall_time_per_run_with_timeout(self, measured):
         return measured["timed"]["wall"] / 1000
 
-    @unit("ratio")
+    @measured_in("ratio")
     def track_cost_of_ten_times_the_runs(self, measured):
         return measured["large"]["wall"] / measured["small"]["wall"]
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_client_memory(self, measured):
         return measured["large"]["client"]
 
@@ -88,31 +88,31 @@ class Published:
         measure("published", seeds=1)  # compiles
         return measure("published")
 
-    @unit("seconds")
+    @measured_in("seconds")
     def track_wall_time(self, measured):
         return measured["wall"]
 
-    @unit("ratio")
+    @measured_in("ratio")
     def track_wall_time_over_work_per_worker(self, measured):
         return measured["wall"] / (measured["busy"] / WORKERS)
 
-    @unit("bytes")
+    @measured_in("bytes")
     def track_worker_memory(self, measured):
         return measured["worker"]
 
 
-@unit("seconds")
+@measured_in("seconds")
 def track_first_result_of_ten_million():
     return measure(trivial_study(10_000_000), until_first_result=True)["wall"]
 
 
-@unit("seconds")
+@measured_in("seconds")
 def track_help():
     command = [sys.executable, "-m", "msbench", "--help"]
     return best_seconds(lambda: subprocess.run(command, check=True, capture_output=True))[0]
 
 
-@unit("seconds")
+@measured_in("seconds")
 def track_dry_run_of_a_million_cells():
     """The target is five seconds, from launch to exit."""
     axes = {"dims": range(10, 110), "days": range(500, 600), "separation": range(1, 101)}

@@ -131,6 +131,14 @@ def test_compare(toy, changes, status, summary):
 
 
 @pytest.mark.long
+def test_a_base_that_does_not_build_is_no_pass(toy):
+    broken = toy.commit({"pyproject.toml": PROJECT + "["})
+    toy.write({"pyproject.toml": PROJECT})
+    done = toy.run("bench/compare", broken, change(toy))
+    assert (done.returncode, "Nothing was compared" in done.stdout) == (2, True), done.stdout
+
+
+@pytest.mark.long
 def test_history_sees_losses_pile_up_until_they_are_accepted(toy):
     statuses = []
     for error, options in [(0.1, []), (0.107, []), (0.114, []), (0.114, ["--accept=error"])]:
