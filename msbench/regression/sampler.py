@@ -104,11 +104,15 @@ class Chain:
 
     def blank_draws(self, count: int) -> Draws:
         now, n_rows = self.regressions, len(self.path)
-        kept = now.coef, now.intercept, now.variance, self.transition, self.transition[0], 0
         return Draws(
-            *(np.zeros((count, *np.shape(values))) for values in kept),
-            np.zeros((count, n_rows), dtype=np.int8),
-            np.zeros((2, n_rows)),
+            coef=np.zeros((count, *now.coef.shape)),
+            intercept=np.zeros((count, *now.intercept.shape)),
+            variance=np.zeros((count, *now.variance.shape)),
+            transition=np.zeros((count, *self.transition.shape)),
+            last_filtered=np.zeros((count, len(self.transition))),
+            log_likelihood=np.zeros(count),
+            path=np.zeros((count, n_rows), dtype=np.int8),
+            row_moments=np.zeros((2, n_rows)),
         )
 
 
