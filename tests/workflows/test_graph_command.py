@@ -7,7 +7,6 @@ from scipy.spatial.distance import pdist, squareform
 from msbench.graphs import StudentLaplacian
 from msbench.tasks.graphs import TASK, sectors
 from msbench.workflows.graph.correlations import Correlations
-from msbench.workflows.graph.graphml import write_graphml
 from msbench.workflows.graph.layout import place
 from tests.browser import LAPTOP, PHONE, check_page, open_page
 
@@ -209,13 +208,3 @@ def test_graphml_stays_valid_with_control_characters_and_missing_groups(cli, fol
     nodes = nx.read_graphml("out/graph.graphml").nodes
     assert nodes["D"]["group"].endswith("green")
     assert nodes["H"] == {"component": 0}
-
-
-def test_graphml_reads_back_as_the_tables(tmp_path):
-    names = ['A & "B"', "<é>\t'\n"]
-    nodes = pd.DataFrame({"asset": names, "component": [0, 1], "group": ["]]>", "7"]})
-    edges = pd.DataFrame({"source": names[:1], "target": names[1:], "weight": [-1e-7 / 3]})
-    write_graphml(nodes, edges.assign(correlation=np.nan), tmp_path / "g.graphml")
-    network = nx.read_graphml(tmp_path / "g.graphml")
-    assert dict(network.nodes) == nodes.set_index("asset").to_dict("index")
-    assert list(network.edges(data=True)) == [(*names, {"weight": -1e-7 / 3})]

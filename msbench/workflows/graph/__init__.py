@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
@@ -28,7 +29,6 @@ from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.graph.correlations import Correlations
 from msbench.workflows.graph.findings import GraphFindings, StateGraph
-from msbench.workflows.graph.graphml import write_graphml
 from msbench.workflows.graph.page import graph_page
 
 logger = logging.getLogger(__name__)
@@ -155,7 +155,7 @@ def graph(
         notes=history.notes + cleaned.notes + notes,
         left_out=list(history.returns.columns.difference(returns.columns, sort=False)),
     )
-    save_graphml = partial(write_graphml, found.nodes, found.edges)
+    save_graphml = partial(nx.write_graphml_xml, _network(found))
     output.write(graph_page(found), _tables(found), {_GRAPHML: save_graphml})
     return found
 
@@ -247,3 +247,16 @@ def _tables(found: GraphFindings) -> dict[str, pd.DataFrame]:
         by_state = found.state_edges, found.state_nodes, found.state_summary
         tables.update(zip(_STATE_FILES, by_state, strict=True))
     return tables
+
+
+def _network(found: GraphFindings) -> nx.Graph:
+    """Return both tables as one graph, without the control characters that XML forbids."""
+    edges, nodes = (
+        table.replace(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", regex=True)
+        for table in (found.edges, found.nodes)
+    )
+    network = nx.Graph()
+    for asset, row in nodes.set_index("asset").iterrows():
+        network.add_node(asset, **row.dropna().to_dict())
+    network.update(nx.from_pandas_edgelist(edges, edge_attr=True))
+    return network
