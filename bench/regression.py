@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from msbench.data.tensors import simulate_regression
-from msbench.regression import Roles, SwitchingTensorRegression, har_design, midas_design
+from msbench.regression import Lasso, Roles, SwitchingTensorRegression, har_design, midas_design
 from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, stack_design
 from msbench.tasks.regression import TASK
@@ -60,6 +60,16 @@ class Estimator(Benchmark):
 
     def time_forecast(self):
         self.model.forecast(self.data.next_X, self.data.next_y)
+
+
+class Baselines(Benchmark):
+    def setup(self):
+        rng = np.random.default_rng(0)
+        self.X = rng.normal(size=(1000, 10, 20)).cumsum(axis=2)  # nested lags, as in `har_design`
+        self.y = self.X[:, 0, 0] + rng.normal(0, 5, 1000)
+
+    def time_lasso(self):
+        Lasso().fit(self.X, self.y)
 
 
 class Covariates(Benchmark):

@@ -105,8 +105,8 @@ def sample_backwards(rng: Rng, filtered: Floats, transition: Floats, path: Integ
         state += last >= 0
     path[-1] = state
     for back in range(1, n_rows):
-        t = np.uint64(n_rows - 1 - back)
-        state = path[t] = choices[np.uint64(state), t]
+        row = np.uint64(n_rows - 1 - back)
+        state = path[row] = choices[np.uint64(state), row]
 
 
 @kernel

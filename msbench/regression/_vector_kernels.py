@@ -21,7 +21,7 @@ _ROWS_AT_A_TIME = 32
 _VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
 
 
-class _Strip(types.Type):  # type: ignore[misc]
+class _Strip(types.Type):
     """Neighbouring entries of a row."""
 
 
