@@ -69,7 +69,7 @@ class Compiled(Benchmark):
 
 class Discover(Benchmark):
     warmup_time = 0
-    repeat = 1
+    repeat = min_run_count = 1
 
     def setup(self):
         self.arguments = with_inputs("discover")

@@ -1,6 +1,7 @@
 """Compare two commits side by side. Exit 1 if NEW is worse, and 2 if it cannot be measured."""
 
 import argparse
+import itertools
 import math
 import statistics
 import subprocess
@@ -59,12 +60,13 @@ class Pair:
         return "worse" if self.ratio > limit else "better" if self.ratio < 1 / limit else "same"
 
 
-def one_pass(base, new, selection, measure):
-    """Return both commits' readings of NEW's benchmarks."""
-    after, before = measure([new, base], new, selection)
+def one_pass(base, new, selection, number, measure):
+    """Return both commits' readings of NEW's benchmarks. The commits take turns to go first."""
+    found = measure([base, new] if number % 2 else [new, base], new, selection, number > 0)
+    before, after = found[base], found[new]
     # One new import stops a whole module on the base, whose own copy still runs what is unchanged.
     if lost := [name for name in after if measured(after[name]) and not measured(before.get(name))]:
-        (own,) = measure([base], base, exactly(lost))
+        own = measure([base], base, exactly(lost), number > 0)[base]
         before |= {name: each for name, each in own.items() if each.version == after[name].version}
     return before, after
 
@@ -72,17 +74,16 @@ def one_pass(base, new, selection, measure):
 def compare(base, new, selection, measure=measuring.measure):
     """Return a `Pair` for each benchmark, timing suspects again until one is worse or none is."""
     pairs = defaultdict(Pair)
-    while selection:
-        before, after = one_pass(base, new, selection, measure)
+    for number in itertools.count():
+        before, after = one_pass(base, new, selection, number, measure)
         asked = [name for name in pairs if exactly([name])[0] in selection]
         for name in asked or after:
             pairs[name].base.append(before.get(name))
             pairs[name].new.append(after.get(name))
-        if any(each.verdict == "worse" and each.new[0].timed for each in pairs.values()):
-            break
         suspects = [name for name, pair in pairs.items() if pair.verdict == "suspect"]
+        if not suspects or any(p.verdict == "worse" and p.new[0].timed for p in pairs.values()):
+            return dict(pairs)
         selection = exactly(sorted(suspects, key=lambda name: -pairs[name].ratio)[:AT_ONCE])
-    return dict(pairs)
 
 
 HEADINGS = {

@@ -43,7 +43,7 @@ def exactly(names):
     return [f"^{re.escape(name)}$" for name in names]
 
 
-def run(commits, suite, selection, results):
+def run(commits, suite, selection, results, *options):
     """Run the selected benchmarks of the commit `suite` on each commit, into `results`."""
     with tempfile.TemporaryDirectory() as folder:
         git("archive", "--output", f"{folder}/bench.tar", suite, "bench")
@@ -55,6 +55,7 @@ def run(commits, suite, selection, results):
             f"HASHFILE:{folder}/commits",
             "--launch-method=forkserver",
             "--show-stderr",
+            *options,
             *(f"--bench={pattern}" for pattern in selection),
             check=False,  # Failures are in the results.
             benchmark_dir=f"{folder}/bench",
@@ -68,18 +69,24 @@ def read(results, commit, selection):
     readings = {}
     for path in Path(results).glob(f"*/{commit[:8]}-*.json"):
         benchmarks = json.loads(Path(results, "benchmarks.json").read_text())
-        for key, (values, params, version, *_) in json.loads(path.read_text())["results"].items():
-            kind = benchmarks[key]
-            cases = itertools.product(*params)
-            for case, value in zip(cases, values or itertools.repeat(None), strict=False):
+        content = json.loads(path.read_text())
+        for key, row in content["results"].items():
+            result = dict(zip(content["result_columns"], row, strict=False))
+            timed, unit = benchmarks[key]["type"] == "time", benchmarks[key]["unit"]
+            columns = (result.get(name) or itertools.repeat(None) for name in ("result", "samples"))
+            cases = itertools.product(*result["params"])
+            for case, value, samples in zip(cases, *columns, strict=False):
                 name = f"{key}({', '.join(case)})" if case else key
                 if any(re.search(pattern, name) for pattern in selection):
-                    readings[name] = Reading(value, kind["type"] == "time", kind["unit"], version)
+                    # Noise only adds time, so the fastest sample is the truest.
+                    best = min(samples) if samples else value
+                    readings[name] = Reading(best, timed, unit, result["version"])
     return readings
 
 
-def measure(commits, suite, selection):
-    """Return the readings of each commit, in order."""
+def measure(commits, suite, selection, thorough=False):
+    """Return each commit's readings. A `thorough` timing takes samples for a whole second."""
+    sampling = ["--attribute=repeat=(1,1000,1.0)"] if thorough else []
     with tempfile.TemporaryDirectory() as results:
-        run(commits, suite, selection, results)
-        return [read(results, commit, selection) for commit in commits]
+        run(commits, suite, selection, results, "--record-samples", *sampling)
+        return {commit: read(results, commit, selection) for commit in commits}

@@ -17,11 +17,11 @@ class Machine:
     def __init__(self, noise=lambda: 1.0, **commits):
         self.commits, self.noise, self.passes = commits, noise, []
 
-    def __call__(self, commits, suite, selection):
+    def __call__(self, commits, suite, selection, thorough):
         chosen = re.compile("|".join(selection))
         names = [name for name in self.commits[suite] if chosen.search(name)]
         self.passes.append(names)
-        return [{name: self.reading(commit, suite, name) for name in names} for commit in commits]
+        return {at: {name: self.reading(at, suite, name) for name in names} for at in commits}
 
     def reading(self, commit, suite, name):
         value, timed = self.commits[commit].get(name), "time_" in name
@@ -80,8 +80,9 @@ def test_measuring_nothing_is_no_pass():
 
 def test_a_suspect_that_is_not_measured_again_fails_and_ends_the_passes():
     class Breaking(Machine):
-        def __call__(self, commits, suite, selection):
-            return [{}, {}] if self.passes else super().__call__(commits, suite, selection)
+        def __call__(self, commits, suite, selection, thorough):
+            found = super().__call__(commits, suite, selection, thorough)
+            return {commit: {} for commit in commits} if thorough else found
 
     assert Breaking(base={"time_a": 1.0}, new={"time_a": 2.0}).verdicts() == {"time_a": "failed"}
 
