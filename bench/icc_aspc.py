@@ -1,16 +1,12 @@
-"""ICC, ASPC and the kernels under them. Compilation is timed in targets/icc_aspc.py."""
+"""ICC and ASPC: time, memory and accuracy. Compilation is timed in targets/icc_aspc.py."""
 
 from functools import cache
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
-from msbench._numerics.agreement import adjusted_rand
-from msbench._numerics.chains import viterbi
-from msbench._numerics.screen import Names
 from msbench.data import markets
 from msbench.states import ASPC, ICC, aspc, icc
-from msbench.states._base import prepare
-from msbench.states.icc._model import CostModel, CostOptions
 
 from .common import measured_in
 from .harness import Benchmark, allocated
@@ -26,43 +22,6 @@ METHODS = {
 @cache
 def published_market(seed=0, **cell):
     return markets.noh(np.random.default_rng(seed), mixing="linear", **cell)
-
-
-class Paths(Benchmark):
-    params = [2, 8]
-    param_names = ["states"]
-
-    def setup(self, states):
-        rng = np.random.default_rng(0)
-        self.costs, self.paths = (
-            rng.random((200_000, states)),
-            rng.integers(states, size=(2, 200_000)),
-        )
-
-    def time_viterbi(self, states):
-        viterbi(self.costs, 1)
-
-    def time_adjusted_rand(self, states):
-        adjusted_rand(*self.paths)
-
-
-class Steps(Benchmark):
-    params = ["600x750", "6000x100"]
-    param_names = ["days by assets"]
-
-    def setup(self, shape):
-        days, dims = map(int, shape.split("x"))
-        self.market = published_market(days=days, dims=dims)
-        self.prepared = prepare(self.market.returns, 2, Names())
-
-    def time_prepare(self, shape):
-        prepare(self.market.returns, 2, Names())
-
-    def time_state_costs(self, shape):
-        options = CostOptions(
-            likelihood=True, sparse=True, absolute=False, heavy_tails=True, ridge=True
-        )
-        CostModel(self.prepared, 2, options).estimate(self.market.path)
 
 
 class Merging(Benchmark):
@@ -92,7 +51,7 @@ class Fit(Benchmark):
 
 
 def _one_minus_ari(model, simulations):
-    scores = [adjusted_rand(model.fit(s.returns).labels_, s.path) for s in simulations]
+    scores = [adjusted_rand_score(model.fit(s.returns).labels_, s.path) for s in simulations]
     return 1 - float(np.mean(scores))
 
 

@@ -3,8 +3,8 @@
 from functools import cache
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
-from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.states import MarketHMM
 
@@ -79,4 +79,6 @@ class Accuracy(Benchmark):
     def track_one_minus_ari(self, generator):
         model = MarketHMM(random_state=0)
         drawn = [_simulate(generator, seed, days=600) for seed in range(2)]
-        return 1 - np.mean([adjusted_rand(m.path, model.fit_predict(m.returns)) for m in drawn])
+        return 1 - np.mean(
+            [adjusted_rand_score(m.path, model.fit_predict(m.returns)) for m in drawn]
+        )

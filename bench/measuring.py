@@ -21,7 +21,7 @@ def git(*arguments):
     return subprocess.check_output(["git", *arguments], text=True).strip()
 
 
-def asv(*arguments, check=True, **settings):
+def asv(*arguments, check=True, stdout=None, **settings):
     """Run asv with `settings` in place of those in asv.conf.json."""
     config = json.loads(Path("asv.conf.json").read_text()) | settings
     # asv reads paths from where its configuration is.
@@ -29,9 +29,8 @@ def asv(*arguments, check=True, **settings):
         file.write(json.dumps(config, default=str))
         file.flush()
         sys.stdout.flush()
-        subprocess.run(
-            [sys.executable, "-m", "asv", *arguments, "--config", file.name], check=check
-        )
+        command = [sys.executable, "-m", "asv", *arguments, "--config", file.name]
+        subprocess.run(command, check=check, stdout=stdout)
 
 
 def matching(pattern):
@@ -49,7 +48,7 @@ def run(commits, suite, selection, results, *options):
         git("archive", "--output", f"{folder}/bench.tar", suite, "bench")
         subprocess.run(["tar", "-xf", "bench.tar"], cwd=folder, check=True)
         Path(folder, "commits").write_text("\n".join(dict.fromkeys(commits)))
-        asv("machine", "--yes")
+        asv("machine", "--yes", stdout=subprocess.DEVNULL)
         asv(
             "run",
             f"HASHFILE:{folder}/commits",

@@ -1,8 +1,8 @@
 """Portfolio weights, accounting, and the filter that is built from labels."""
 
 import numpy as np
+from sklearn.metrics import adjusted_rand_score
 
-from msbench._numerics.agreement import adjusted_rand
 from msbench.data.markets import factor, rotation
 from msbench.portfolio.accounting import Account
 from msbench.portfolio.strategies import StatePortfolios
@@ -39,4 +39,4 @@ class LabelFilterError(Benchmark):
         drawn = make(np.random.default_rng(0), dims=100, days=2000)
         model = LabelFilter().fit(drawn.returns[:1000], drawn.path[:1000])
         found = model.filter_proba(drawn.returns)[1000:].argmax(axis=1)
-        return 1 - adjusted_rand(drawn.path[1000:], found)
+        return 1 - adjusted_rand_score(drawn.path[1000:], found)
