@@ -16,7 +16,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _SET_PARENT_DEATH_SIGNAL, _TRIM_THRESHOLD, _MMAP_THRESHOLD = 1, -1, -3  # from C's headers
 _function: Callable[[Any], Any]  # In a fork, what it calls; inherited, so it need not pickle.
 
@@ -44,9 +45,7 @@ def forked_map(
         try:
             yield pool.map(_call, items)
         except BrokenProcessPool:
-            raise ChildProcessError(
-                "a worker process died, perhaps for lack of memory; try fewer workers."
-            ) from None
+            raise ChildProcessError("a worker process died, perhaps for lack of memory.") from None
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -133,7 +133,7 @@ class StateEstimator(ClusterMixin, BaseEstimator):
             # scikit-learn's checks take as long as a filter, and here they would find nothing.
             if reset and values is X:
                 self.n_features_in_ = X.shape[1]
-                vars(self).pop("feature_names_in_", None)
+                self.__dict__.pop("feature_names_in_", None)
             fitted = getattr(self, "n_features_in_", 0), [*getattr(self, "feature_names_in_", [])]
             if fitted == (X.shape[1], [] if values is X else X.columns.tolist()):
                 return np.ascontiguousarray(values), names

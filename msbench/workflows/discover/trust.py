@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Integers
+from msbench._forks import forked_map
 from msbench._numerics.agreement import adjusted_rand
 from msbench._options import STATE_METHOD
 from msbench._progress import progress
@@ -18,6 +19,8 @@ _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 _MOST_STATES_COMPARED = 10
 # Below this adjusted Rand index, two labellings tell different stories.
 _WEAK_AGREEMENT = 0.5
+# With fewer returns than this, the checks take little longer than starting workers would.
+_WORTH_FORKING = 100_000
 
 
 @dataclass(frozen=True)
@@ -69,8 +72,22 @@ def assess(
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
     trials = _trials(method, int(labels.max()) + 1, returns, getattr(estimator, "levels_", False))
-    evidence, supported, rows = {}, None, []
-    with progress("Checks", len(trials) + 1, show=verbose) as advance:
+    evidence, supported = {}, None
+    rows: list[tuple[Any, ...]] = []
+
+    def attempt(trial: int) -> Integers | InputError:
+        *_, other, data = trials[trial]
+        try:
+            return np.asarray(other(data).labels_)
+        except InputError as error:
+            return error
+
+    # Other methods may be users' code, or may each take all the memory that is free.
+    workers = None if method.name == STATE_METHOD and returns.size > _WORTH_FORKING else 1
+    with (
+        forked_map(attempt, range(len(trials)), workers) as results,
+        progress("Checks", len(trials) + 1, show=verbose) as advance,
+    ):
         try:
             judged = (method.name, method.states) == (STATE_METHOD, "auto")
             judge = estimator if judged else Method(seed=method.seed)(returns)
@@ -78,11 +95,9 @@ def assess(
         except InputError as error:
             notes.append(f"Could not weigh the evidence for states: {error}")
         advance(1)
-        for changed, to, other, data in trials:
-            try:
-                theirs = np.asarray(other(data).labels_)
-            except InputError as error:
-                notes.append(f"Could not compare with {to}: {error}")
+        for (changed, to, *_), theirs in zip(trials, results, strict=True):
+            if isinstance(theirs, InputError):
+                notes.append(f"Could not compare with {to}: {theirs}")
             else:
                 both = (labels >= 0) & (theirs >= 0)
                 ours, theirs = labels[both], theirs[both]
