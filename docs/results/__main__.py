@@ -16,7 +16,7 @@ from pathlib import Path
 
 from msbench.errors import InputError
 
-from . import real, simulated
+from . import backtests, real, risks, simulated
 from .workspace import NoRealData, Workspace
 
 DOCS = Path(__file__).parents[1]
@@ -24,10 +24,10 @@ FIGURE = "accuracy"
 TABLES: dict[str, Callable[[Workspace], str]] = {
     make.__name__.replace("_", "-"): make
     for make in (
-        *(real.risk_gains, real.risk_portfolios, real.risk_horizons, real.risk_books),
+        *(risks.risk_gains, risks.risk_portfolios, risks.risk_horizons, risks.risk_books),
         *(simulated.states_live, real.states_real),
-        *(real.backtest_books, real.backtest_methods, real.backtest_hindsight),
-        real.backtest_overlay,
+        *(backtests.backtest_books, backtests.backtest_methods, backtests.backtest_hindsight),
+        backtests.backtest_overlay,
         *(simulated.states_defaults, simulated.states_steady, simulated.states_verdicts),
         *(simulated.published_distance, simulated.published_icc, simulated.published_aspc),
         simulated.penalty,

@@ -7,6 +7,11 @@ import pandas as pd
 
 from .workspace import Workspace
 
+BOOKS = {
+    "US stocks and bonds": "panels/stocks_bonds_returns.csv.gz",
+    "S&P 500 stocks": "sp500/long.csv.gz",
+    "Ten industries": "industries/daily_percent.csv.gz",
+}
 _ROWS = 4000
 _CURRENCIES = ["USD", "JPY", "GBP", "SEK", "NOK", "AUD", "CAD", "NZD", "PLN", "HUF", "ZAR", "KRW"]
 

@@ -13,6 +13,8 @@ from msbench.analysis.tables import escaped, ruled
 from msbench.errors import InputError
 from msbench.workflows.listing import shipped
 
+SEED = 1000  # of the commands; the scenarios give their own
+
 
 class NoRealData(Exception):
     """A table needs the real data, and there is none."""
@@ -20,7 +22,7 @@ class NoRealData(Exception):
 
 @dataclass(frozen=True)
 class Workspace:
-    """Cubes go in the working folder. `seeds` caps each scenario's count, for a trial."""
+    """Cubes go in the working folder. `seeds` replaces each scenario's count, for a trial."""
 
     data: Path | None = None
     seeds: int | None = None
@@ -33,7 +35,7 @@ class Workspace:
 
     def run(self, name: str, **tables: Any) -> xr.Dataset:
         """Run or resume a shipped scenario, with `tables` in place of its own."""
-        scenario = scenario_tables(name) | tables
+        scenario = scenario_tables(name) | tables if tables else name
         out = f"{'-'.join([name, *tables])}.zarr"
         cube = msbench.run(scenario, out=out, seeds=self.seeds, workers=self.workers)
         if not cube.msbench.failures().empty:
