@@ -62,7 +62,8 @@ class Columns:
 
     def constant(self) -> Mask:
         """Mark the columns that vary by rounding at most."""
-        return self.scale <= 1e-11 * np.maximum(np.median(self.scale), np.abs(self.mean))
+        middle = np.sort(self.scale)[len(self.scale) // 2]
+        return self.scale <= 1e-11 * np.maximum(middle, np.abs(self.mean))
 
     def originals(self, returns: Floats) -> Indices:
         """Return the first column that each one copies, or else its own position."""

@@ -60,12 +60,15 @@ def _likelihood(size: float, total: float) -> float:
 
 
 @kernel(inline=True)
-def _likelihood_at_most(size: float, total: float) -> float:
-    """Bound it without logs, as log y lies between 2 (y - 1) / (y + 1) and (y - 1 / y) / 2."""
-    own, rest = max(total, size), size * size - max(total, size)
-    excess = own - size
-    bound = excess * ((size * size - size + rest) / (4 * size * rest) - 1 / (own + size))
-    return bound + 1e-9 if rest > 0 else np.inf
+def _falls_short(size: float, total: float, needed: float) -> bool:
+    """Whether a bound on the likelihood, which takes no log and no division, is below `needed`.
+
+    For y of 1 or more, log y lies between 2 (y - 1) / (y + 1) and (y - 1 / y) / 2.
+    """
+    own = max(total, size)
+    rest = size * size - own
+    bound = (own - size) * ((size * size - size + rest) * (own + size) - 4 * size * rest)
+    return rest > 0 and bound < (needed - 1e-9) * 4 * size * rest * (own + size)
 
 
 @kernel
@@ -97,7 +100,7 @@ def _best_partner(cross: Singles, clusters: Clusters, a: int, since: int) -> tup
         if born[b] >= since and b != a:
             shared = cross[a, b] if sizes[a] > 1 else cross[b, a]
             total = sums[a] + sums[b] + 2 * np.float64(shared)
-            if _likelihood_at_most(sizes[a] + sizes[b], total) - likelihoods[b] < best:
+            if _falls_short(sizes[a] + sizes[b], total, best + likelihoods[b]):
                 continue
             gain = _likelihood(sizes[a] + sizes[b], total) - likelihoods[b]
             if gain > best or (gain == best and b < partner):

@@ -114,8 +114,8 @@ class ASPC(StateEstimator):
         self.linkage_, tops = link(merges, n_merges)
         self.log_likelihood_ = float(self.gains_[:n_merges].sum())
 
-        nodes, path = np.unique(tops, return_inverse=True)
-        nodes = nodes[self._set_labels(prepared, path, nodes.size)]
+        nodes = np.flatnonzero(np.bincount(tops))
+        nodes = nodes[self._set_labels(prepared, nodes.searchsorted(tops), nodes.size)]
         sizes, sums = merges[nodes[nodes >= n_days] - n_days, 3:].T
         correlations = np.minimum((sums - sizes) / (sizes**2 - sizes), 1 - CLOSEST)
         self.strengths_ = np.zeros(nodes.size)
