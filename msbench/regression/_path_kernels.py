@@ -16,7 +16,7 @@ from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
-_PANEL = 32  # rows of a cross product that are multiplied out at a time
+_PANEL = 40  # rows of a cross product that are multiplied out at a time
 
 
 @kernel(reorder=True)

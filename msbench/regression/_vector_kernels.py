@@ -17,7 +17,7 @@ from msbench._jit import kernel
 
 _INTERPRETED = bool(config.DISABLE_JIT)
 _LANES = 16
-_ROWS_AT_A_TIME = 32
+_ROWS_AT_A_TIME = 64
 _VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
 
 
@@ -93,10 +93,11 @@ def add_rows(
         stop = min(top + _ROWS_AT_A_TIME, rows.size)
         for left in range(0, width, _LANES):
             count = width - left
-            # Four sums at a time share their loads. Past the end, the last one stands in.
-            for i in range(0, places.size, 4):
-                p, q = np.uint64(i), np.uint64(min(i + 1, last))
-                r, s = np.uint64(min(i + 2, last)), np.uint64(min(i + 3, last))
+            # Five sums at a time share their loads. Past the end, the last one stands in.
+            for i in range(0, places.size, 5):
+                o, p, q = np.uint64(i), np.uint64(min(i + 1, last)), np.uint64(min(i + 2, last))
+                r, s = np.uint64(min(i + 3, last)), np.uint64(min(i + 4, last))
+                v = _load(sums, places[o], left, count)
                 w, x = _load(sums, places[p], left, count), _load(sums, places[q], left, count)
                 y, z = _load(sums, places[r], left, count), _load(sums, places[s], left, count)
                 for a in range(np.uint64(top), np.uint64(stop)):
@@ -104,10 +105,12 @@ def add_rows(
                         strip = _load(matrix, rows[a], left, _LANES)
                     else:
                         strip = _load(matrix, rows[a], left, count)
+                    v = _multiply_add(weights[o, a], strip, v)
                     w = _multiply_add(weights[p, a], strip, w)
                     x = _multiply_add(weights[q, a], strip, x)
                     y = _multiply_add(weights[r, a], strip, y)
                     z = _multiply_add(weights[s, a], strip, z)
+                _store(sums, places[o], left, count, v)
                 _store(sums, places[p], left, count, w)
                 _store(sums, places[q], left, count, x)
                 _store(sums, places[r], left, count, y)
