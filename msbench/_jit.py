@@ -23,9 +23,10 @@ from typing import Any
 import numba
 import numpy as np
 from filelock import FileLock
-from llvmlite.binding import get_host_cpu_features
+from llvmlite.binding import Linkage, get_host_cpu_features
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -71,6 +72,26 @@ class _Cache(FunctionCache):
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
+
+
+def _bind_own_callees(library: Any) -> None:
+    """Make a kernel call its own copies of other kernels, not whichever the process loaded first.
+
+    Each copy is optimised again and may round differently, so a seed's results would otherwise
+    differ between the run that compiles and later ones.
+    """
+    defined = [each for each in library._final_module.functions if not each.is_declaration]
+    if any(each.name.startswith("_ZN7msbench") for each in defined):
+        library._finalized = True
+        library._get_module_for_linking()  # Numba keeps this, for callers to share callees.
+        library._finalized = False
+        for each in defined:
+            if each.linkage == Linkage.linkonce_odr and each.name.startswith("_ZN"):
+                each.linkage = Linkage.internal
+    super(JITCodeLibrary, library)._finalize_final_module()
+
+
+JITCodeLibrary._finalize_final_module = _bind_own_callees
 
 
 class _OnFirstCompile(event.Listener):

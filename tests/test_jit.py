@@ -105,3 +105,15 @@ with compiling_ahead(rehearse):
 """
     assert printed(start(code)) == "1 5 0"
     assert printed(start(code)) == "0 5 0"
+
+
+@pytest.mark.long
+def test_a_seed_gives_the_same_draws_in_the_run_that_compiles_and_in_later_ones(start):
+    code = """
+import numpy as np
+from msbench.regression import SwitchingTensorRegression
+X = np.random.default_rng(0).normal(size=(300, 3, 10))
+model = SwitchingTensorRegression(n_sweeps=50, max_sweeps=50, verbose=False, random_state=0)
+print(model.fit(X, X[:, 0, 0] * X[:, 1, 1]).coef_.tolist())
+"""
+    assert printed(start(code)) == printed(start(code)) != ""
