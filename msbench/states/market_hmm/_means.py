@@ -47,7 +47,9 @@ class _Space:
     def __init__(self, panel: Panel, fit: Fit) -> None:
         n_days, n_assets = panel.days.shape
         means = fit.weights @ panel.days / fit.totals[:, None]
-        residuals = panel.days - fit.probabilities.T @ means
+        # Large arrays are reused, since the system takes long to hand over fresh ones.
+        residuals = fit.probabilities.T @ -means
+        residuals += panel.days
         guess = panel.factors.axes[:, : panel.factors.rank + 2]
         factors = find_factors(residuals, fit.weights.sum(axis=0), guess, n_iter=1)
         self.scale = factors.scale
@@ -56,9 +58,9 @@ class _Space:
             factors.variances[: factors.rank],
         )
         self.days = np.divide(panel.days, factors.scale, out=residuals)
-        if factors.rank:
-            self.days -= self.days @ self.axes * (1 - self.variances**-0.5) @ self.axes.T
-        self.squares = self.days**2
+        common = self.days @ self.axes * (1 - self.variances**-0.5) @ self.axes.T
+        self.days -= common
+        self.squares = np.square(self.days, out=common)
         self.norms = squared_norms(self.days)
         # What the change of coordinates takes from the marginal likelihood.
         factor_cost = np.sum(self.variances - 1) - spike_evidence(self.variances, n_assets / n_days)
