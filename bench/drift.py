@@ -29,7 +29,9 @@ def record(head, selection, results, machine):
             (results / machine).mkdir(parents=True, exist_ok=True)
             (results / machine / path.name).write_text(json.dumps(content))
             (results / machine / "machine.json").write_text(json.dumps(hardware | {"version": 1}))
-            (results / "benchmarks.json").write_text(Path(fresh, "benchmarks.json").read_text())
+            listed = json.loads(Path(fresh, "benchmarks.json").read_text())
+            quick = {name: each for name, each in listed.items() if not name.startswith("targets.")}
+            (results / "benchmarks.json").write_text(json.dumps(quick))
         return measuring.read(fresh, head, selection)
 
 
@@ -55,13 +57,15 @@ def main():
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for names")
     parser.add_argument("--machine", default="local", help="the name to record results under")
     parser.add_argument("--accept", default="", help="move the anchors of these names to HEAD")
+    parser.add_argument("--commit-url", default="#", help="what the site puts before a hash")
     given = parser.parse_args()
     head, folder = git("rev-parse", "HEAD"), given.folder.resolve()
 
     readings = record(head, matching(given.pattern), folder / "results", given.machine)
     if not readings:
         return report({})
-    asv("publish", results_dir=folder / "results", html_dir=folder / "html")
+    links = {"project_url": "../", "show_commit_url": given.commit_url}
+    asv("publish", results_dir=folder / "results", html_dir=folder / "html", **links)
 
     file, ancestors = folder / "anchors.json", set(git("rev-list", "HEAD").split())
     stored = json.loads(file.read_text()) if file.exists() else {}

@@ -30,6 +30,16 @@ class Paths(Benchmark):
         adjusted_rand(*self.paths)
 
 
+class Preparing(Benchmark):
+    """Too large for the processor's shared cache, where other programs would sway it."""
+
+    def setup(self):
+        self.returns = published_market(days=12_000, dims=750).returns
+
+    def time_prepare(self):
+        prepare(self.returns, 2, Names())
+
+
 class Steps(Benchmark):
     params = ["600x750", "6000x100"]
     param_names = ["days by assets"]
@@ -38,9 +48,6 @@ class Steps(Benchmark):
         days, dims = map(int, shape.split("x"))
         self.market = published_market(days=days, dims=dims)
         self.prepared = prepare(self.market.returns, 2, Names())
-
-    def time_prepare(self, shape):
-        prepare(self.market.returns, 2, Names())
 
     def time_state_costs(self, shape):
         options = CostOptions(

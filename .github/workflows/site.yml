@@ -39,7 +39,9 @@ jobs:
         continue-on-error: true # Drift is published first, and fails the run in its own job.
         env:
           ACCEPT: ${{ inputs.accept }}
-        run: bench/history .asv/history --machine github --accept="$ACCEPT"
+        run: >
+          bench/history .asv/history --machine github --accept="$ACCEPT"
+          --commit-url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/commit/"
       - run: mv .asv/history/html site/benchmarks
       - uses: actions/upload-artifact@v4
         with:
