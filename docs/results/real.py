@@ -93,7 +93,7 @@ def _by_target(scores: pd.DataFrame, cells: pd.Series) -> str:
 
 
 def regression_errors(space: Workspace) -> str:
-    scores = _regression_scores(space).query("method != 'no change'")
+    scores = _regression_scores(space)
     stars = np.where(scores["p_value"] < 0.05, "*", "")
     return _by_target(scores, scores["mse_ratio"].map("{:.3f}".format) + stars)
 
