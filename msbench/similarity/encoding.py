@@ -136,7 +136,7 @@ def _numbers(column: pd.Series) -> Floats | None:
         column = column.infer_objects()
     held = pd.api.types.infer_dtype(column, skipna=True)
     if held in ("date", "datetime", "datetime64"):
-        column = days_since_1970(column if column.dtype.kind == "M" else pd.to_datetime(column))
+        column = days_since_1970(pd.to_datetime(column, cache=False))
     elif held == "timedelta64":
         column = column / pd.Timedelta(days=1)
     elif held not in ("integer", "floating", "mixed-integer-float", "decimal", "boolean"):

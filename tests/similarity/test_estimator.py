@@ -231,3 +231,10 @@ def test_progress_is_shown_only_when_asked(monkeypatch, capfd):
     assert not capfd.readouterr().err
     small(method="boosting", verbose=True).fit(X, Y).assess()
     assert "Held-out errors: 5 of 5" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("dtype", ["date32[pyarrow]", "timestamp[us][pyarrow]", object])
+def test_dates_count_alike_however_they_are_held(dtype):
+    dates = pd.Series(pd.date_range("2020-01-01", periods=12)).mask(lambda s: s.index == 3)
+    plain, held = dates.to_frame(), dates.astype(dtype).to_frame()
+    assert_array_equal(Gower().fit(held).distances(held), Gower().fit(plain).distances(plain))
