@@ -9,11 +9,14 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
@@ -34,7 +37,7 @@ def forked_map(
     """
     may_fork = sys.platform == "linux" and threading.active_count() == 1
     may_fork = may_fork and not multiprocessing.current_process().daemon
-    n_forks = min(workers or len(os.sched_getaffinity(0)), len(items)) if may_fork else 0
+    n_forks = min(workers or cpu_count(), len(items)) if may_fork else 0
     with threadpool_limits(1):
         if n_forks < 2:
             yield map(function, items)
@@ -42,19 +45,32 @@ def forked_map(
         pool = ProcessPoolExecutor(
             n_forks, multiprocessing.get_context("fork"), _start, (function,)
         )
+        others = set(multiprocessing.active_children())
+        waiting: deque[Future[Result]] = deque()
         try:
-            yield pool.map(_call, items)
+            waiting.extend(pool.submit(_call, item) for item in items)
+            yield _in_turn(waiting)
         except BrokenProcessPool:
             raise ChildProcessError("a worker process died, perhaps for lack of memory.") from None
         finally:
-            pool.shutdown(cancel_futures=True)
+            # After an error or an interrupt, nobody should wait for the calls that are left.
+            while wait(waiting, timeout=0.05).not_done:
+                for worker in set(multiprocessing.active_children()) - others:
+                    with suppress(ProcessLookupError):
+                        os.kill(worker.pid, signal.SIGUSR1)  # type: ignore[arg-type]
+            pool.shutdown()
+
+
+def _in_turn(waiting: deque[Future[Result]]) -> Iterator[Result]:
+    while waiting:
+        yield waiting[0].result()
+        waiting.popleft()
 
 
 def _start(function: Callable[[Any], Any]) -> None:
     global _function
     _function, libc = function, ctypes.CDLL(None)
-    # The parent answers an interrupt. A worker that ended amid a result would leave it waiting.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers an interrupt.
     libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if hasattr(libc, "mallopt"):  # glibc would give arrays back, only to fault them in again.
         libc.mallopt(_TRIM_THRESHOLD, 2**28)
@@ -62,4 +78,9 @@ def _start(function: Callable[[Any], Any]) -> None:
 
 
 def _call(item: Any) -> Any:
-    return _function(item)
+    """A worker can be ended only within a call: amid a result, it would leave the pool waiting."""
+    signal.signal(signal.SIGUSR1, signal.SIG_DFL)
+    try:
+        return _function(item)
+    finally:
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 from threadpoolctl import threadpool_info
@@ -39,6 +40,17 @@ def test_an_error_comes_in_its_turn_and_ends_the_workers(may_fork):
         with pytest.raises(InputError, match="two"):
             next(results)
     assert set(multiprocessing.active_children()) <= before
+
+
+def test_an_interrupt_ends_the_calls_that_are_running_and_starts_no_more(may_fork, tmp_path):
+    def slow_but_for_the_first(number):
+        time.sleep(20 * bool(number))
+        (tmp_path / str(number)).touch()
+
+    with suppress(KeyboardInterrupt), forked_map(slow_but_for_the_first, range(6), 2) as results:
+        next(results)
+        raise KeyboardInterrupt
+    assert [file.name for file in tmp_path.iterdir()] == ["0"]
 
 
 def test_a_worker_that_is_killed_is_reported(may_fork):
