@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -13,6 +14,8 @@ Result = TypeVar("Result")
 
 # Looking for the libraries takes longer than a small fit.
 _libraries = cache(ThreadpoolController)
+# The limit is the whole process's, so the first thread to enter sets it and the last lifts it.
+_limit, _holders, _counting = ExitStack(), 0, Lock()
 
 
 @contextmanager
@@ -20,8 +23,18 @@ def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread. NumPy's and SciPy's pools spin in each other's way between calls."""
     import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be found.
 
-    with _libraries().limit(limits=1, user_api="blas"):
+    global _holders
+    with _counting:
+        if not _holders:
+            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        _holders += 1
+    try:
         yield
+    finally:
+        with _counting:
+            _holders -= 1
+            if not _holders:
+                _limit.close()
 
 
 def in_threads(
@@ -31,10 +44,13 @@ def in_threads(
     if n_jobs == 1:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(n_jobs) as pool:
-        started: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(n_jobs)
+    started: deque[Future[Result]] = deque()
+    try:
         for item in items:
             started.append(pool.submit(work, item))
             if len(started) > 2 * n_jobs:
                 yield started.popleft().result()
         yield from (each.result() for each in started)
+    finally:
+        pool.shutdown(cancel_futures=True)

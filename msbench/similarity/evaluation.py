@@ -185,7 +185,9 @@ def evaluate(
     splits = _usable_folds(target, rng, days, model.gap)
     splits = splits[: 1 if n_trials else -(-max_rows // len(splits[0][1]))]
     squares, held_out = [], []
-    with progress("Held-out folds", len(splits), show=verbose) as advance:
+    # Tuning shows its own bar, and two would overwrite each other.
+    shown = verbose and not (n_trials and model.verbose)
+    with progress("Held-out folds", len(splits), show=shown) as advance:
         for known, rest in splits:
             rest = np.sort(rng.permutation(rest)[:max_rows])
             training = (
