@@ -29,7 +29,17 @@ _STATISTICS = {
 
 
 def as_cube(selection: xr.Dataset) -> xr.Dataset:
-    """Return a selection with `seed` and `algorithm` as dimensions, even if they were scalars."""
+    """Return a selection that is `laid_out`, with its axes named as results name them."""
+    cube = laid_out(selection)
+    if "date" in cube.coords and not cube["date"].size:
+        raise InputError("this selection holds no dates.")
+    if "date" in cube.coords and not cube["date"].ndim:
+        raise InputError("one date gives no statistics; select a slice of dates.")
+    return cube.rename({d: axis_name(d) for d in cube.dims if d in _STATISTICS})
+
+
+def laid_out(selection: xr.Dataset) -> xr.Dataset:
+    """Return a selection with `seed` first and `algorithm` last, even if they were scalars."""
     if "status" not in selection:
         raise InputError(
             "this dataset has no `status`, so its failures cannot be counted. "
@@ -37,24 +47,18 @@ def as_cube(selection: xr.Dataset) -> xr.Dataset:
         )
     # Plain xarray opens a cube of format 1 as it is.
     cube = selection if "seeds_vary" in selection.coords else migrate(selection)
-    cube = cube.rename({d: axis_name(d) for d in cube.dims if d in _STATISTICS})
     for dim, stand_in in (("seed", 0), ("algorithm", "algorithm")):
         if dim not in cube.dims:
             cube = cube.expand_dims(dim if dim in cube.coords else {dim: [stand_in]})
     if not cube["status"].size:
         raise InputError("this selection holds no runs.")
-    if "date" in cube.coords and not cube["date"].size:
-        raise InputError("this selection holds no dates.")
     for dim, index in cube.indexes.items():
         if dim in cube["status"].dims and index.has_duplicates:
             raise InputError(
                 f"this dataset has {dim}={index[index.duplicated()][0]} twice, so its runs would "
                 "count twice. Join cubes with msbench.merge, which keeps each run once."
             )
-    cube = cube.transpose("seed", ..., "algorithm")
-    if "date" in cube.coords and not cube["date"].ndim:
-        raise InputError("one date gives no statistics; select a slice of dates.")
-    return cube
+    return cube.transpose("seed", *axes(cube), ..., "algorithm")
 
 
 def in_memory(cube: xr.Dataset, *metrics: str | None) -> xr.Dataset:

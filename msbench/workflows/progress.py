@@ -26,18 +26,21 @@ class Progress:
 
     @classmethod
     def _read(cls, reader: Reader) -> Self:
-        root: Any = reader.root
-        labels = root["algorithm"][...].ravel().tolist()
-        status, dims = root["status"][...], root["status"].metadata.dimension_names
-        runs = np.moveaxis(status, dims.index("algorithm"), 0) if "algorithm" in dims else [status]
+        cube: Any = reader.root
+        if not _is_laid_out(cube):
+            from msbench.analysis.runs import laid_out
+            from msbench.cube.opening import dataset
+
+            cube = laid_out(dataset(reader))
+        labels, status = (np.asarray(cube[name]) for name in ("algorithm", "status"))
         counts = {
-            label: [int((own == code).sum()) for code in Status]
-            for label, own in zip(labels, runs, strict=True)
+            str(label): [int((status[..., at] == code).sum()) for code in Status]
+            for at, label in enumerate(labels)
         }
         failed = any(own[code] for own in counts.values() for code in FAILURES)
         # A run that is ok has a reason when a user's metric failed on it.
-        unscored = "reason" in root and root["reason"][...][status == Status.OK].any()
-        return cls(Attributes.read(root.attrs).name, counts, bool(failed or unscored))
+        unscored = "reason" in cube and (np.asarray(cube["reason"])[status == Status.OK] > 0).any()
+        return cls(Attributes.read(cube.attrs).name, counts, bool(failed or unscored))
 
     def __str__(self) -> str:
         totals = np.sum(list(self.counts.values()), axis=0)
@@ -48,3 +51,13 @@ class Progress:
         rows = [[label, *map(str, own)] for label, own in self.counts.items()]
         table = aligned([header, *rows], left=1)
         return f"{self.name}: {done:,} of {asked:,} runs done ({share}%)\n\n{table}"
+
+
+def _is_laid_out(root: Any) -> bool:
+    """Tell a cube as a study writes it from a selection that xarray saved in another shape."""
+    if not all(name in root for name in ("algorithm", "status", "reason")):
+        return False
+    dims, others = (root[name].metadata.dimension_names for name in ("status", "reason"))
+    if not dims or dims != others or dims[-1] != "algorithm" or not root["status"].size:
+        return False
+    return len(set(root["algorithm"][...])) == root["algorithm"].size

@@ -95,7 +95,7 @@ def describe_scores(cube: xr.Dataset) -> str:
 def describe_failures(cube: xr.Dataset, how_to_replay: Callable[..., str]) -> str:
     """Group failures by cause, each with `how_to_replay(source, algorithm, run)` of its first."""
     source = Attributes.read(cube.attrs).source
-    causes = runs.causes(cube)
+    causes = runs.causes(runs.laid_out(cube))
     lines = []
     for cause in causes.head(_MOST_CAUSES).itertuples():
         lines.append(f"{cause.algorithm}: {cause.runs:,} {cause.status}: {cause.message}")

@@ -223,6 +223,26 @@ def test_a_saved_selection_that_lacks_an_axis_is_not_resumed(cube, axis):
         msbench.plan(scenario(), "part.zarr")
 
 
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize(
+    ("select", "said"),
+    [
+        (lambda cube: cube.transpose("algorithm", ...), "oracle: 12 failed"),
+        (lambda cube: cube.sel(algorithm="oracle"), "oracle: 12 failed"),
+        (lambda cube: cube.sel(seed=1), "--algorithm oracle --seed 1 size=4"),
+        (lambda cube: cube.sel(seed=1, size=4, spread=2, algorithm="oracle"), "oracle: 1 failed"),
+        (lambda cube: cube[["error"]], "has no `status`"),
+        (lambda cube: cube.isel(algorithm=[]), "holds no runs"),
+        (lambda cube: cube.isel(algorithm=[0, 0]), "twice"),
+    ],
+)
+def test_status_of_a_saved_selection(cube, cli, select, said):
+    cube["status"].loc[{"algorithm": "oracle"}] = Status.FAILED
+    select(cube).drop_encoding().to_zarr("part.zarr")
+    answer = cli("status", "part.zarr")
+    assert said in answer.out + answer.err
+
+
 def test_the_current_folder_is_no_place_for_a_cube():
     with pytest.raises(msbench.InputError, match="current folder"):
         msbench.plan(scenario(), ".")
