@@ -17,13 +17,15 @@ from msbench.tasks import TASKS
 _INDENT = 24
 
 
-def shipped() -> dict[str, Path]:
+def _scenario_folder() -> Path:
     package = Path(msbench.__file__).parent
     # Inside the package in a wheel; beside it in a checkout.
-    folder = (
-        package / "scenarios" if (package / "scenarios").is_dir() else package.parent / "scenarios"
-    )
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    inside = package / "scenarios"
+    return inside if inside.is_dir() else package.parent / "scenarios"
+
+
+def shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_scenario_folder().glob("*.toml"))}
 
 
 def _entry(name: str, *paragraphs: str) -> str:
@@ -62,7 +64,7 @@ def _describe(task_name: str) -> Iterator[str]:
 def listing(task: str | None = None) -> str:
     if task is not None and task not in TASKS:
         raise unknown("task", task, TASKS)
-    lines = ["Scenarios"]
+    lines = [f"Scenarios, whose files are in {_scenario_folder()}"]
     for name, path in shipped().items():
         lines.append(_entry(name, path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")))
     for name in [task] if task else TASKS:

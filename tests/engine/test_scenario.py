@@ -128,3 +128,4 @@ def test_list_names_scenarios_and_parameters(cli):
     listed = cli("list").out
     for word in ("quickstart", "noh", "mixing=", "aspc-published", "switch_penalty=", "student"):
         assert word in listed
+    assert str(shipped()["quickstart"].parent) in listed
