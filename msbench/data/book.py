@@ -345,10 +345,10 @@ def _on_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> list[str]:
     notes: list[str] = []
     if (spans > 1).any():
         gaps = pd.DataFrame(np.maximum(spans - 1, 0), columns=returns.columns)
-        notes.append(
-            f"Gaps in prices: {tally(gaps)}. The return after a gap is measured from the last "
-            "known price."
-        )
+        note = f"Gaps in prices: {tally(gaps)}."
+        if padded[:, (spans > 1).any(axis=0)].any():
+            note += " A price that stands still for days counts as a gap."
+        notes.append(f"{note} The return after a gap is measured from the last known price.")
     known = returns.notna().to_numpy()
     assets = padded.sum(axis=0) >= _NO_HOLIDAY
     assets[assets] = (pd.DataFrame(padded[:, assets]).rolling(_NO_HOLIDAY).min() == 1).any()

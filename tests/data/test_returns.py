@@ -229,6 +229,13 @@ def test_gaps_duplicates_and_negative_prices_are_named(save):
         assert phrase in notes
 
 
+def test_a_gap_that_is_only_a_standing_price_is_explained(prices, save):
+    prices.iloc[70:72, 1] = np.nan
+    assert "stands still" not in " ".join(read_history(save(prices)).notes)
+    prices.iloc[50:55, 0] = prices.iloc[49, 0]
+    assert "stands still for days counts as a gap" in " ".join(read_history(save(prices)).notes)
+
+
 def test_splits_and_late_listings_are_named_but_kept(prices, save, caplog):
     prices.iloc[80:, 1] /= 2
     prices.iloc[:30, 2] = np.nan
