@@ -31,6 +31,7 @@ def test_every_table_of_the_page_is_one_that_the_command_computes():
     page = (DOCS / "results.md").read_text("utf-8")
     marked = MARKED.findall(page)
     assert [name for name, _ in marked] == list(TABLES)
+    assert all("\n|" in table for _, table in marked)
     assert "\n|" not in MARKED.sub("", page)
 
 
