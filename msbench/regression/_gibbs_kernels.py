@@ -138,6 +138,8 @@ def _stretch(
     The prior density of log u is u^shape exp(-pressure u) (u + rest)^coupling.
     """
     gain, loss = dot(part, slope), dot(part, pull) / 2
+    if loss < 0:  # Only rounding is left in an emptied state, and it would reward any growth.
+        gain = loss = 0.0
     level = coupling * math.log(1 + rest) - pressure - rng.standard_exponential()
     low = -_WINDOW * rng.random()
     high = low + _WINDOW

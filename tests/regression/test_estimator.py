@@ -188,6 +188,17 @@ def test_a_state_without_rows_is_named():
     assert any("State 1 holds only" in note for note in model.notes_)
 
 
+@pytest.mark.parametrize("noise", [0.3, 1e-3, 0])
+def test_states_that_lose_all_their_rows_leave_the_fit_whole(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2, 3, 3))
+    y = X[:, 0, 0, 0] + noise * rng.normal(size=200)
+    model = SwitchingTensorRegression(3, n_sweeps=400, max_sweeps=400, random_state=0).fit(X, y)
+    assert np.isfinite(model.coef_).all()
+    fullest = model.state_proba_.sum(axis=0).argmax()
+    assert model.coef_[0, fullest, 0, 0, 0] == pytest.approx(1, abs=0.1)
+
+
 def with_nan(values, *at):
     values = values.copy()
     values[at] = np.nan
