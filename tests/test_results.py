@@ -38,7 +38,7 @@ def test_every_table_of_the_page_is_one_that_the_command_computes():
 def test_a_table_is_rewritten_from_its_scenario(run, tmp_path):
     changed = run("penalty", "--seeds", "1")
     assert list(changed) == ["penalty"]
-    scores = msbench.open(tmp_path / "penalty.zarr")["ari"].sel(algorithm="icc").squeeze("seed")
+    scores = msbench.open(tmp_path / "penalty.zarr")["ari"].sel(algorithm="icc", seed=1000)
     [row] = (line for line in changed["penalty"].splitlines() if line.startswith("| icc "))
     shown = pd.to_numeric([cell.strip(" *") for cell in row.split("|")[2:-1]])
     np.testing.assert_allclose(shown, scores, atol=0.005)

@@ -89,7 +89,8 @@ def _regression_scores(space: Workspace) -> pd.DataFrame:
 def _by_target(scores: pd.DataFrame, cells: pd.Series) -> str:
     cells = cells + np.where(scores["converged"], "", "\N{DAGGER}")
     table = scores.assign(cell=cells).pivot(index="Target", columns="method", values="cell")
-    return markdown(table.loc[scores["Target"].unique(), scores["method"].unique()])
+    note = "" if scores["converged"].all() else "\n\N{DAGGER} The chains disagree.\n"
+    return markdown(table.loc[scores["Target"].unique(), scores["method"].unique()]) + note
 
 
 def regression_errors(space: Workspace) -> str:

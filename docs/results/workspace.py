@@ -13,7 +13,7 @@ from msbench.analysis.tables import escaped, ruled
 from msbench.errors import InputError
 from msbench.workflows.listing import shipped
 
-SEED = 1000  # of the commands; the scenarios give their own
+SEED = 1000  # No method was developed on the seeds from here on.
 
 
 class NoRealData(Exception):
@@ -35,7 +35,10 @@ class Workspace:
 
     def run(self, name: str, **tables: Any) -> xr.Dataset:
         """Run or resume a shipped scenario, with `tables` in place of its own."""
-        scenario = scenario_tables(name) | tables if tables else name
+        scenario = scenario_tables(name) | tables
+        # The replicas have nothing to tune, so the cube of `msbench run published` serves as it is.
+        if isinstance(scenario["seeds"], int) and name != "published":
+            scenario["seeds"] = {"start": SEED, "count": scenario["seeds"]}
         out = f"{'-'.join([name, *tables])}.zarr"
         cube = msbench.run(scenario, out=out, seeds=self.seeds, workers=self.workers)
         if not cube.msbench.failures().empty:
