@@ -30,6 +30,8 @@ def draw_gig(rng: Rng, order: float, a: float, b: float) -> float:
     b = max(b, 1e-200)
     root = math.sqrt(order * order + a * b)
     mode = (order + root) / a if order >= 0 else b / (root - order)
+    if not root < 1e12:  # Rounding would swamp so narrow a density, and every draw be rejected.
+        return mode
     rising, falling = a * mode / 2, b / (2 * mode)
     left = right = min(1.3 / math.sqrt(rising + falling), 1.0)
     while _drop(right, rising, falling) < 0.5:

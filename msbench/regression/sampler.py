@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
+from msbench.errors import InputError
 from msbench.regression._sweep_kernels import Draws, Regressions, run_sweeps
 from msbench.regression.prior import Prior
 
@@ -98,6 +99,11 @@ class Chain:
             slots,
             draws,
         )
+        if not np.isfinite(self.regressions.coef).all():
+            raise InputError(
+                "the sampler ran out of precision, as it can when one value dwarfs the others or "
+                "a state is fitted exactly. Check the targets for outliers, or use fewer states."
+            )
         self.n_sweeps += len(slots)
         if self.n_sweeps % _SWEEPS_BETWEEN_RECOUNTS < len(slots):
             self.recount()

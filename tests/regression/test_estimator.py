@@ -199,6 +199,17 @@ def test_states_that_lose_all_their_rows_leave_the_fit_whole(noise):
     assert model.coef_[0, fullest, 0, 0, 0] == pytest.approx(1, abs=0.1)
 
 
+def test_a_chain_that_breaks_down_says_so():
+    rng = np.random.default_rng(0)
+    design = stack_design(rng.normal(size=(1, 40, 4)), rng.normal(size=(40, 1)))
+    chain = Chain(
+        design, (2, 2), np.arange(40) % 2, 2, 2, calibrated_prior(2, 2, 1, 0.1), True, rng
+    )
+    chain.regressions.factors[:] = np.nan
+    with pytest.raises(InputError, match="precision"):
+        chain.sweep()
+
+
 def with_nan(values, *at):
     values = values.copy()
     values[at] = np.nan
