@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-
 from msbench._terminal import printable, unfiltered_stderr
 
 _SECONDS_BETWEEN_LINES = 15
@@ -16,6 +13,9 @@ _SECONDS_BETWEEN_LINES = 15
 @contextmanager
 def progress(what: str, total: int, *, show: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each further count of finished steps."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
     what = printable(what)
     console = Console(file=unfiltered_stderr(), stderr=True, quiet=not show)
     live = show and (console.is_terminal or console.is_jupyter)

@@ -10,6 +10,8 @@ import pytest
 from msbench._cache import remembered
 from tests.workflows.prices import market, prices_of, save
 
+CUBE = Path(__file__).parent / "engine/format-1-states.zip"
+
 
 def imported_by(*arguments, **environment):
     done = subprocess.run(
@@ -23,9 +25,14 @@ def imported_by(*arguments, **environment):
 
 
 def test_status_needs_only_zarr():
-    modules, text = imported_by("status", Path(__file__).parent / "engine/format-1-states.zip")
+    modules, text = imported_by("status", CUBE)
     assert "runs done (100%)" in text
     assert modules & {"zarr", "xarray", "dask", "numba", "scipy"} == {"zarr"}
+
+
+def test_a_report_needs_no_cluster_and_no_scipy_stats(tmp_path):
+    modules, _ = imported_by("report", CUBE, "--out", tmp_path / "report.html")
+    assert modules & {"altair", "distributed", "numba", "scipy.stats"} == {"altair"}
 
 
 def test_discover_without_a_page_needs_no_charts_and_no_cubes(tmp_path):

@@ -135,15 +135,30 @@ def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None =
     n = places.isel(algorithm=0, drop=True).count("seed")
     n = n.where(n > 0)
     markets = n.count() ** 2 / (1 / n).sum(min_count=1)  # fewer than n.sum() if cells are uneven
-    spread = (
-        scipy.stats.studentized_range.ppf(level, k, np.inf) * (k * (k + 1) / 12 / markets) ** 0.5
-    )
+    spread = normal_range_quantile(level, k) * (k * (k + 1) / 12 / markets) ** 0.5
     spread = spread.where((scored.counted.independent | n.isnull()).all())
     result = xr.Dataset(
         {"mean_rank": grid_mean(places, pooled), "critical_difference": spread, "n": n.sum()}
     )
     counts = runs.counts(cube, pooled).sel(algorithm=labels)
     return result.merge(counts).assign_attrs(metric=scored.name, level=level)
+
+
+def normal_range_quantile(level: float, k: int) -> float:
+    """Return a quantile of the range of `k` standard normals. Importing scipy.stats for it would
+    add a sixth to the time of a report.
+
+    >>> round(normal_range_quantile(0.95, 2), 4)
+    2.7718
+    """
+    least = np.linspace(-10, 10, 401)
+    weights = k * np.exp(-(least**2) / 2) / np.exp(-(least**2) / 2).sum()
+    low, high = 0.0, 20.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        within = scipy.special.ndtr(least + middle) - scipy.special.ndtr(least)
+        low, high = (middle, high) if weights @ within ** (k - 1) < level else (low, middle)
+    return high
 
 
 def _ranks_by(cube: xr.Dataset, metric: str, level: float, pooled: list[str]) -> xr.Dataset:

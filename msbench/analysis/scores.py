@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from math import prod
 from typing import Literal, get_args
 
 import numpy as np
-import scipy
+import pandas as pd
 import xarray as xr
 
+from msbench._arrays import Floats
 from msbench._numerics.resampling import block_swings
 from msbench.analysis import runs
 from msbench.analysis.estimates import (
@@ -162,11 +163,18 @@ def has_one_scale(cube: xr.Dataset, metric: str) -> bool:
     return bounds.width > 0 or bool(is_free and f"daily_{metric}" in dated)
 
 
+def _places(losses: Floats) -> Floats:
+    """Rank along the last axis, with ties sharing their places; a NaN spoils its row."""
+    rows = pd.DataFrame(losses.reshape(prod(losses.shape[:-1]), losses.shape[-1]))
+    places = rows.rank(axis=1).to_numpy().reshape(losses.shape)
+    return np.where(np.isnan(losses).any(axis=-1, keepdims=True), np.nan, places)
+
+
 def as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
     """Return each run's rank on its market, if all the labels have a result; failures last."""
     loss = -scored.sign * scored.values
     loss = loss.where(~(runs.has_failed(cube) & loss.notnull()), np.inf).sel(algorithm=labels)
-    places = along(["algorithm"], partial(scipy.stats.rankdata, axis=-1), loss) if labels else loss
+    places = along(["algorithm"], _places, loss) if labels else loss
     places = places.reindex_like(scored.values)
     counted = Evidence(places, scored.counted.independent)
     finished, last = places.where(scored.finished.notnull()), float(len(labels))

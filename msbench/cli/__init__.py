@@ -84,11 +84,18 @@ def build_app() -> Typer:
     return app
 
 
-def _collect_garbage_rarely() -> None:
+def _spare_the_garbage_collector() -> None:
     """The libraries' half a million objects last until exit. Python would scan them again and
     again while importing and exiting, for a third of a short command's time.
     """
-    gc.set_threshold(100_000)
+
+    def freeze_if_importing(phase: str, _: object) -> None:
+        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+        if phase == "start" and "<frozen importlib._bootstrap>" in callers:
+            gc.freeze()
+
+    gc.set_threshold(20_000)
+    gc.callbacks.append(freeze_if_importing)
     atexit.register(gc.freeze)
 
 
@@ -96,7 +103,7 @@ def _collect_garbage_rarely() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exits 0 on success, 1 when some runs or fits failed, and 2 on bad input."""
     if arguments is None:  # The process is ours.
-        _collect_garbage_rarely()
+        _spare_the_garbage_collector()
     notes = logging.getLogger("msbench")
     notes.addHandler(handler := logging.StreamHandler(sys.stderr))
     notes.setLevel(logging.INFO)

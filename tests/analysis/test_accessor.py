@@ -4,9 +4,11 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
+from scipy.stats import studentized_range
 
 from bench.made_up import PUBLISHED_GRID, cube_of, spoil, study
 from msbench.analysis.published import published_tables
+from msbench.analysis.ranking import normal_range_quantile
 from msbench.cube.status import Status
 from msbench.errors import InputError
 
@@ -111,6 +113,13 @@ def test_failures_are_listed_with_their_first_run():
     assert cube.msbench.failures().values.tolist() == [
         ["b", "failed", 12, "seed=0, dims=200, mixing=ansatz", "singular"]
     ]
+
+
+@pytest.mark.parametrize("k", [2, 3, 10, 500])
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.999])
+def test_the_range_of_normals_is_scipys(level, k):
+    expected = studentized_range.ppf(level, k, np.inf)
+    assert normal_range_quantile(level, k) == pytest.approx(expected, rel=1e-7)
 
 
 def test_the_critical_difference_is_nemenyis():

@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from msbench.engine.plugins.source import read_source
-from msbench.engine.roster import vet
 from msbench.engine.study import Code, digest
 
 # Every worker has these. The fingerprint holds the versions of those that can differ.
@@ -94,6 +93,8 @@ def is_from_an_index(distribution: metadata.Distribution) -> bool:
 
 def vet_libraries(code: Code) -> None:
     """Refuse this worker if it has other versions. It may lack a library that no run imports."""
+    from msbench.engine.roster import vet  # Importing it hashes all our source.
+
     for name, version in code.libraries.items():
         with suppress(metadata.PackageNotFoundError):
             vet({name: version}, {name: metadata.version(name)})
