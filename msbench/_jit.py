@@ -121,7 +121,8 @@ def compiling_ahead(rehearsal: Callable[[], object]) -> Iterator[None]:
 
     Numba compiles on one core. The rehearsal caches the kernels that the block needs later.
     """
-    code = f"from {rehearsal.__module__} import {rehearsal.__name__} as rehearse; rehearse()"
+    name = f"{rehearsal.__module__}:{rehearsal.__name__}"
+    code = f"import gc, pkgutil; gc.disable(); pkgutil.resolve_name({name!r})()"
 
     def start() -> None:
         command, quiet = [sys.executable, "-P", "-c", code], subprocess.DEVNULL

@@ -69,7 +69,9 @@ class Columns:
         """Return the first column that each one copies, or else its own position."""
         with np.errstate(invalid="ignore", divide="ignore"):
             keys = np.abs(self.projection) / self.scale / np.sqrt(len(returns))
-        return _originals(returns, self.mean, self.scale, keys, np.argsort(keys))
+        originals = np.arange(len(keys))
+        _link_copies(returns, self.mean, self.scale, keys, np.argsort(keys), originals)
+        return originals
 
 
 @lru_cache(maxsize=4)
@@ -151,7 +153,9 @@ def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
     With one or two prices it must be the fifth day running. In `hindsight` such a run is marked
     from its first day; otherwise row t depends on rows up to t only.
     """
-    return _stale_rows(np.ascontiguousarray(returns), hindsight)
+    stale, run = np.zeros(len(returns), dtype=bool), np.zeros(len(returns), dtype=np.intp)
+    _mark_stale(np.ascontiguousarray(returns), hindsight, stale, run)
+    return stale
 
 
 def require_numbers(frame: pd.DataFrame) -> None:
@@ -234,11 +238,10 @@ def _column_sums(returns: Floats, probe: Floats) -> Floats:
 
 
 @kernel
-def _originals(
-    returns: Floats, mean: Floats, scale: Floats, keys: Floats, order: Indices
-) -> Indices:
+def _link_copies(
+    returns: Floats, mean: Floats, scale: Floats, keys: Floats, order: Indices, originals: Indices
+) -> None:
     """Compare the columns whose `keys`, sorted by `order`, are as close as those of copies are."""
-    originals = np.arange(len(order))
     # Standardised columns are sqrt(2 (1 - correlation)) apart, and their keys are no further.
     reach = np.sqrt(2 * _COPY_TOLERANCE)
     for rank in range(len(order)):
@@ -249,7 +252,6 @@ def _originals(
             for sign in (1.0, -1.0):
                 if first < originals[later] and _is_copy(returns, mean, scale, first, later, sign):
                     originals[later] = first
-    return originals
 
 
 @kernel
@@ -270,9 +272,8 @@ def _is_copy(returns: Floats, mean: Floats, scale: Floats, i: int, j: int, sign:
 
 
 @kernel
-def _stale_rows(returns: Floats, hindsight: bool) -> Mask:
+def _mark_stale(returns: Floats, hindsight: bool, stale: Mask, run: Indices) -> None:
     n_days, n_assets = returns.shape
-    stale, run = np.zeros(n_days, dtype=np.bool_), np.zeros(n_days, dtype=np.int64)
     for t in range(n_days):
         known = moved = 0
         for i in range(n_assets):
@@ -290,4 +291,3 @@ def _stale_rows(returns: Floats, hindsight: bool) -> Mask:
         for t in range(1, n_days):
             if run[t]:
                 stale[t] |= stale[t - 1]
-    return stale

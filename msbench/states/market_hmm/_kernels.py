@@ -77,12 +77,15 @@ def estimate_transition(counts: Floats, spell: float, lasting: float) -> tuple[F
     With probability `lasting` a state's spells last around `spell` days; otherwise any length.
     """
     n_states = len(counts)
-    transition, cost = np.ones((n_states, n_states)), 0.0
+    transition, cost = np.empty((n_states, n_states)), 0.0
     if n_states == 1:
+        transition[0, 0] = 1.0
         return transition, cost
     for j in range(n_states):
-        stays = counts[j, j]
-        leaves = max(counts[j].sum() - stays, 0.0)
+        stays, total = counts[j, j], 0.0
+        for k in range(n_states):
+            total += counts[j, k]
+        leaves = max(total - stays, 0.0)
         sticky = log(lasting) + log_beta(spell + stays, 1 + leaves) - log_beta(spell, 1.0)
         free = log1p(-lasting) + log_beta(1 + stays, 1 + leaves)
         marginal = np.logaddexp(sticky, free)
