@@ -33,9 +33,9 @@ def r_hat_and_ess(draws: ArrayLike) -> Floats:
     # Ranks are whole or, where tied, halves: a table spares most of the normal quantiles.
     table = special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
     flat, found = values.reshape(*values.shape[:2], -1), []
-    for block in np.array_split(flat, range(0, flat.shape[2], -(-_NUMBERS_AT_A_TIME // count)), 2)[
-        1:
-    ]:
+    width = -(-_NUMBERS_AT_A_TIME // count)
+    for first in range(0, flat.shape[2], width):
+        block = flat[:, :, first : first + width]
         pooled = np.concatenate([block[:, :half], block[:, -half:]]).reshape(count, -1).T.copy()
         order = pooled.argsort()
         median = np.take_along_axis(pooled, order[:, count // 2 - 1 : count // 2 + 1], 1).mean(1)

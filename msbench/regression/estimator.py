@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from msbench import _options
 from msbench._arrays import Floats
 from msbench._parameters import Count, Positive, Seed, check_parameters, checked
 from msbench._text import count
+from msbench._threads import one_blas_thread
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
 from msbench.regression._rounds import Round, rounds
@@ -176,7 +176,7 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         self._n_sources = len(covariates.values)
         y_spread = 1 / y_multiplier[:, None]
         # Threads within BLAS change how products round, and a chain turns that into other draws.
-        with threadpool_limits(1):
+        with one_blas_thread():
             for latest in self._sample(stack_design(x_scaled, y_scaled), covariates.shape):
                 draws = latest.draws
                 self.state_proba_ = _relabel(draws)

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 from joblib import cpu_count
 from sklearn.base import clone
-from threadpoolctl import threadpool_limits
 
 from msbench import _options
 from msbench._parameters import Count, Whole, check_arguments, check_parameters, checked
 from msbench._progress import progress
 from msbench._text import count
+from msbench._threads import one_blas_thread
 from msbench.data.returns import read_series
 from msbench.data.tables import Source
 from msbench.errors import InputError, argument
@@ -118,7 +118,7 @@ def regress(
     n_origins = _count_origins(design, model.n_states)
 
     # The matrices are small, so more threads only wait for each other.
-    with threadpool_limits(1):
+    with one_blas_thread():
         forecast = latest_forecast(model, design)
         rolling, notes = _test(model, design, n_origins, refits)
     tables = summarise(model, design, forecast)
