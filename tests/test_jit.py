@@ -88,23 +88,36 @@ def test_only_caches_unused_for_a_month_are_pruned(start, tmp_path):
     assert all(time.time() - folder.stat().st_mtime < 86_400 for folder in in_use)
 
 
-def test_a_second_process_compiles_ahead_only_when_the_first_has_to_compile(start, tmp_path):
-    (tmp_path / "ahead.py").write_text("from outer import shifted\ndef rehearse(): shifted(1)")
-    code = f"""
-import os, sys, psutil
-os.environ["PYTHONPATH"] = os.pathsep.join([os.getcwd(), *sys.path])
-from ahead import rehearse
-from msbench._jit import compiling_ahead
-from msbench._numerics.chains import viterbi
+@pytest.mark.parametrize("constant", ["{}", "(0, {})", "np.array([0, {}])"])
+def test_an_edit_to_an_imported_constant_is_compiled_in(start, tmp_path, constant):
+    use = "STEP" if constant == "{}" else "STEP[1]"
+    (tmp_path / "inner.py").write_text("from steps import STEP" + INNER.format(factor=use))
+    for step, expected in {2: "5 1", 3: "10 1"}.items():
+        (tmp_path / "steps.py").write_text(f"import numpy as np\nSTEP = {constant.format(step)}")
+        assert printed(start(CALL)) == expected
+    assert printed(start(CALL)) == "10 0"
 
-with compiling_ahead(rehearse):
-    viterbi([[0.0]])
-    print(len(helpers := psutil.Process().children()), end=" ")
-    psutil.wait_procs(helpers, timeout=100)
-{CALL}
+
+def test_kernels_change_nothing_in_numba_for_other_code(start):
+    code = """
+import inspect, sys, numba
+
+numba.njit(lambda x: x + 1)(1)
+modules = [module for name, module in sys.modules.items() if name.startswith("numba.core")]
+classes = [each for module in modules for each in vars(module).values() if inspect.isclass(each)]
+
+def behaviour():
+    functions = {(owner, name, value) for owner in modules + classes
+                 for name, value in vars(owner).items() if inspect.isfunction(value)}
+    settings = {name: repr(value) for name, value in vars(numba.config).items() if name.isupper()}
+    listeners = sum(map(len, numba.core.event._registered.values()))
+    return functions, settings, listeners
+
+before = behaviour()
+from outer import shifted
+print(shifted(1), behaviour() == before)
 """
-    assert printed(start(code)) == "1 5 0"
-    assert printed(start(code)) == "0 5 0"
+    assert printed(start(code)) == "5 True"
 
 
 @pytest.mark.long

@@ -1,13 +1,11 @@
 """The states of a user's own market: found afresh, or followed with a saved model."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from msbench import _options
-from msbench._jit import compiling_ahead
 from msbench._parameters import Auto
 from msbench.data.book import Book
 from msbench.data.tables import Source
@@ -20,7 +18,6 @@ from msbench.workflows._output import Output, PathName
 from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.labelling import apply_model, fit_model
 from msbench.workflows.discover.saved_model import SavedModel
-from msbench.workflows.discover.trust import rehearse_other_methods
 
 if TYPE_CHECKING:
     from msbench.report.page import Page
@@ -87,10 +84,9 @@ def discover(
     if model is None:
         find_states = Method(method, states, _with_structure(method, structure, params), seed)
         output = Output("discover", out, (*_FILES, MODEL_FILE), inputs)
-        with compiling_ahead(rehearse_other_methods) if checks else nullcontext():
-            book = read_prices(paths, reading)
-            held = _held(weights, book.returns.columns, book.notes, reading)
-            found, fitted = fit_model(book, source, find_states, held, checks, verbose)
+        book = read_prices(paths, reading)
+        held = _held(weights, book.returns.columns, book.notes, reading)
+        found, fitted = fit_model(book, source, find_states, held, checks, verbose)
         others = {MODEL_FILE: fitted.save}
     else:
         if method or states or structure or params:

@@ -109,13 +109,6 @@ def assess(
     return Trust(evidence, supported, agreement)
 
 
-def rehearse_other_methods() -> None:
-    """Fit them to noise, for their kernels to be compiled."""
-    returns = pd.DataFrame(np.random.default_rng(0).normal(scale=0.01, size=(300, 12)))
-    for name in ("jump", "icc"):
-        Method(name, 2)(returns)
-
-
 def _end_alike(ours: Integers, theirs: Integers) -> bool:
     """Tell whether the last states are the same one, whatever their numbers.
 
