@@ -27,7 +27,7 @@ def states_real(space: Workspace) -> str:
         }
         columns[name] = {
             "Years": f"{found.days.index[0].year} to {found.days.index[-1].year}",
-            "Finds": found.portrait.structure,
+            "Finds": found.summary.structure,
             "Yearly volatility by state": ", ".join(
                 f"{v:.0%}" for v in found.profile["volatility"]
             ),

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.portfolio.statistics import qlike
 from msbench.risk import MarketRisk
+from msbench.risk.scores import qlike
 from msbench.workflows.risk import risk
 
 from .panels import risk_panels

@@ -74,21 +74,6 @@ def worst_drawdowns(returns: Floats, length: int, firsts: Indices) -> Floats:
     return lowest - 1
 
 
-def ewma_variance(returns: Floats, start: float, decay: float = 0.94) -> Floats:
-    """Return the forecast of the next day's variance made at the end of each day.
-
-    >>> ewma_variance(np.array([2.0, 0.0]), start=1.0, decay=0.5).tolist()
-    [2.5, 1.25]
-    """
-    squares = pd.Series(np.append(start, np.square(returns)))
-    return squares.ewm(alpha=1 - decay, adjust=False).mean().to_numpy()[1:]
-
-
-def qlike(variance: Floats, returns: Floats) -> Floats:
-    """Return each day's QLIKE loss, whose expectation is least for the true variance."""
-    return np.log(variance) + np.square(returns) / variance
-
-
 def _sharpe(mean: Floats, mean_square: Floats) -> Floats:
     """Return the ratio per period; zero for a strategy that never leaves cash."""
     deviation = np.sqrt(np.maximum(mean_square - mean**2, 0.0))

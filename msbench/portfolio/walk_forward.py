@@ -18,8 +18,8 @@ from msbench.data.cleaning import clean, corrected, stale_days
 from msbench.errors import Caution, InputError, argument
 from msbench.portfolio.accounting import Ledger
 from msbench.portfolio.rules import YEAR, Rules
-from msbench.portfolio.statistics import ewma_variance
 from msbench.portfolio.strategies import StatePortfolios
+from msbench.risk.ewma import ewma_variance
 from msbench.states.label_filter import FindStates
 from msbench.states.live import LiveFilter, signal_returns, training_returns
 

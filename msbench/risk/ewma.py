@@ -9,6 +9,7 @@ the horizon.
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
@@ -178,3 +179,13 @@ def _advance_iterated(
         for k in range(len(horizons)):
             forecast_iterated(weights, squares, products, horizons[k], out[t, k])
         learn_iterated(weights, squares, products, decays, returns[t])
+
+
+def ewma_variance(returns: Floats, start: float, decay: float = 0.94) -> Floats:
+    """Return the forecast of the next day's variance made at the end of each day.
+
+    >>> ewma_variance(np.array([2.0, 0.0]), start=1.0, decay=0.5).tolist()
+    [2.5, 1.25]
+    """
+    squares = pd.Series(np.append(start, np.square(returns)))
+    return squares.ewm(alpha=1 - decay, adjust=False).mean().to_numpy()[1:]

@@ -222,3 +222,8 @@ def _score(forecasts: Floats, returns: Floats, scored: Mask, scores: Floats) -> 
         scores[t, 2] = 1 / dot(ones, ones, n)
         scores[t, 1] = dot(ones, row, n) * scores[t, 2]
     return -1
+
+
+def qlike(variance: Floats, returns: Floats) -> Floats:
+    """Return each day's QLIKE loss, whose expectation is least for the true variance."""
+    return np.log(variance) + np.square(returns) / variance

@@ -5,12 +5,12 @@ import pytest
 from msbench._numerics.resampling import circular_blocks, percentile_ends, simultaneous_ends
 from msbench.portfolio.statistics import (
     drawdown,
-    ewma_variance,
     performance,
-    qlike,
     resampled_performance,
     worst_drawdowns,
 )
+from msbench.risk.ewma import ewma_variance
+from msbench.risk.scores import qlike
 
 
 def test_performance_by_hand():

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from msbench.states.figures import spells
 from msbench.tasks.states import TASK
 from msbench.workflows.discover import discover
-from msbench.workflows.discover.figures import spells
 from tests.browser import LAPTOP, PHONE, check_page
 from tests.workflows.prices import load, market, prices_of, save
 

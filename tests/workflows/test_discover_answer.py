@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from msbench.states.descriptions import describe
 from msbench.workflows.discover import discover
-from msbench.workflows.discover.words import describe
 from tests.workflows.prices import load, market, prices_of, save
 
 RETURNS, TRUTH = market()

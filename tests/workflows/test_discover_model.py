@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from msbench.errors import InputError
+from msbench.states.figures import spells
 from msbench.workflows.discover import discover
-from msbench.workflows.discover.figures import spells
-from msbench.workflows.discover.saved_model import SavedModel
+from msbench.workflows.discover.saved_model import StatesModel
 from tests.workflows.prices import load, market, prices_of, save
 
 STORED = Path(__file__).parent / "stored_models"
@@ -86,7 +86,7 @@ def test_a_daily_run_shows_the_figures_of_the_fit(apply, model, tmp_path):
 
 
 def test_new_rows_carry_on_as_one_pass_would(apply, model):
-    saved = SavedModel.load(model)
+    saved = StatesModel.load(model)
     one_pass = saved.filters.states.restarted().filter_proba(np.log1p(RETURNS[:305]))[300:]
     table = apply(PRICES[300:306], model).table
     assert np.allclose(table["probability"], one_pass.max(axis=1), atol=2e-6)
@@ -168,7 +168,7 @@ def test_newer_damaged_and_pickled_files_are_refused(tmp_path):
     ]:
         np.savez(path, **arrays | change)
         with pytest.raises(InputError, match=cause):
-            SavedModel.load(path)
+            StatesModel.load(path)
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(InputError, match="damaged"):
-        SavedModel.load(path)
+        StatesModel.load(path)

@@ -9,9 +9,8 @@ from scipy.special import ndtri
 from msbench.data.frequency import periods_per_year
 from msbench.engine.task import AT_LEAST_ZERO, SHARE, Metric, Sample
 from msbench.errors import InputError
-from msbench.portfolio.statistics import qlike
 from msbench.risk.breaches import christoffersen_p, kupiec_p
-from msbench.risk.scores import DailyScores
+from msbench.risk.scores import DailyScores, qlike
 
 _TAIL = 0.01
 _SIMULATED_YEAR = 252

@@ -11,9 +11,10 @@ import pandas as pd
 from msbench._numerics.resampling import mean_difference, percentile_ends, simultaneous_ends
 from msbench.data.book import Book
 from msbench.portfolio.rules import rows_per_year
-from msbench.portfolio.statistics import performance, qlike, resampled_performance, sharpe_ratios
+from msbench.portfolio.statistics import performance, resampled_performance, sharpe_ratios
 from msbench.portfolio.strategies import BASELINES, BOOK
 from msbench.portfolio.walk_forward import Backtest
+from msbench.risk.scores import qlike
 from msbench.workflows._answer import answer
 from msbench.workflows.backtest.verdict import verdict
 

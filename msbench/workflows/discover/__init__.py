@@ -17,7 +17,7 @@ from msbench.workflows._inputs import check_units, file_names, read_prices, said
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.labelling import apply_model, fit_model
-from msbench.workflows.discover.saved_model import SavedModel
+from msbench.workflows.discover.saved_model import StatesModel
 
 if TYPE_CHECKING:
     from msbench.report.page import Page
@@ -95,7 +95,7 @@ def discover(
                 f"{argument('states')}, {argument('structure')} or {argument('params')}."
             )
         model = model_path(model)
-        saved = SavedModel.load(model)
+        saved = StatesModel.load(model)
         output = Output("discover", out, _FILES, (*inputs, model))
         reading["calendar"] = reading.get("calendar") or saved.calendar
         book = _new_rows(paths, reading, saved)
@@ -108,7 +108,7 @@ def discover(
     return found
 
 
-def _new_rows(paths: Sequence[Source], reading: dict[str, Any], saved: SavedModel) -> Book:
+def _new_rows(paths: Sequence[Source], reading: dict[str, Any], saved: StatesModel) -> Book:
     """Read the rows for a saved model. Only a lone row of prices needs the saved ones."""
     try:
         return read_prices(paths, reading, causal=True, continued=True)

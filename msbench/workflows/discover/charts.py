@@ -8,7 +8,7 @@ import pandas as pd
 
 from msbench.report import style
 from msbench.report.style import MAX_POINTS, buckets, date_axis, thinned
-from msbench.workflows.discover.figures import spells
+from msbench.states.figures import spells
 
 MAX_NAMED = 10
 

@@ -11,10 +11,10 @@ from msbench._arrays import Floats
 from msbench._text import count, day, some
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
+from msbench.states.figures import spells
+from msbench.states.summary import STRUCTURES, StateSummary
 from msbench.workflows._answer import answer
-from msbench.workflows.discover.figures import spells
-from msbench.workflows.discover.portrait import STRUCTURES, Portrait
-from msbench.workflows.discover.saved_model import SavedModel
+from msbench.workflows.discover.saved_model import StatesModel
 from msbench.workflows.discover.trust import Trust
 
 _MOST_SHOWN = 12
@@ -58,12 +58,12 @@ class Discovery:
     days: pd.DataFrame
     probabilities: pd.DataFrame
     transition: Floats
-    portrait: Portrait
+    summary: StateSummary
     notes: list[str]
     trust: Trust | None = None
     sought_more: bool = False
     discrete: bool | None = None
-    saved: SavedModel | None = None
+    saved: StatesModel | None = None
 
     @property
     def states(self) -> pd.Series:
@@ -76,15 +76,15 @@ class Discovery:
     @property
     def n_used(self) -> int:
         """How many states had days in the fit. Any others are spares, and come last."""
-        return int(np.count_nonzero(self.portrait.usual_spells))
+        return int(np.count_nonzero(self.summary.usual_spells))
 
     @property
     def profile(self) -> pd.DataFrame:
-        return self.portrait.profile
+        return self.summary.profile
 
     @property
     def by_asset(self) -> pd.DataFrame:
-        return self.portrait.by_asset
+        return self.summary.by_asset
 
     @property
     def market_name(self) -> str:
@@ -122,12 +122,12 @@ class Discovery:
 
     def headline(self) -> list[str]:
         """Return the answer, what it lacks, and how far to trust it."""
-        trust, portrait = self.trust, self.portrait
-        doubts = trust.sentences(portrait.noun) if trust else []
+        trust, summary = self.trust, self.summary
+        doubts = trust.sentences(summary.noun) if trust else []
         if self.n_used == 1 and not self.states.any():
             why = "the data give no evidence of more" if self.sought_more else "no more were sought"
             why = "the saved model has no more" if self.saved else why
-            stress = self._on_stress() if len(portrait.stress_volatility) > 1 else []
+            stress = self._on_stress() if len(summary.stress_volatility) > 1 else []
             return [f"One state: {why}.", *stress, *self._on_coverage(), *doubts]
         said = [
             *self._on_latest(),
@@ -138,7 +138,7 @@ class Discovery:
             *doubts,
         ]
         refuted = self.discrete is False or (not self.discrete and trust and trust.supported == 1)
-        if refuted and not portrait.levels:
+        if refuted and not summary.levels:
             why = "the data give no evidence of more than one state"
             return [f"These states may be noise, or volatility that clusters: {why}.", *said]
         return said
@@ -146,20 +146,20 @@ class Discovery:
     def _on_latest(self) -> list[str]:
         row, spell = row_name(self.periods_per_year), self.spell
         state, probability = spell["state"], self.table["probability"].iloc[-1]
-        usual = round(self.portrait.usual_spells[state])
+        usual = round(self.summary.usual_spells[state])
         usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
         if not self.saved and (self.states == state).sum() == spell["length"]:
             usually = "has not occurred before"
         sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
         return [
-            f"Latest, on {day(spell['end'])}: {self.portrait.names[state]}, with probability "
+            f"Latest, on {day(spell['end'])}: {self.summary.names[state]}, with probability "
             f"{sure}.",
             f"It has lasted {'at least ' * (not spell['whole'])}{count(spell['length'], row)}, "
             f"since {day(spell['start'])}, and {usually}.",
         ]
 
     def _on_stress(self) -> list[str]:
-        level, volatility = self.days["stress"].iloc[-1], self.portrait.stress_volatility
+        level, volatility = self.days["stress"].iloc[-1], self.summary.stress_volatility
         if pd.isna(level) or not len(volatility):
             return []
         if len(volatility) == 1 and not level:
@@ -172,8 +172,8 @@ class Discovery:
         return [f"{said}."]
 
     def _on_structure(self) -> list[str]:
-        structure = self.portrait.structure
-        if self.portrait.levels:
+        structure = self.summary.structure
+        if self.summary.levels:
             return [
                 "Structure: no discrete states. Volatility clusters, and the labels are only "
                 "levels of volatility."
@@ -205,7 +205,7 @@ class Discovery:
         return said
 
     def caveat(self) -> str:
-        noun = self.portrait.noun
+        noun = self.summary.noun
         if self.saved is None:
             return (
                 f"These are hindsight labels: each date's {noun} also uses the dates after it. "
@@ -213,7 +213,7 @@ class Discovery:
             )
         fitted_to = self.saved.fitted_to
         seen = ", so it had seen some of them" if self.states.index[0] <= fitted_to else ""
-        whose = "these rows'" if self.saved.portrait.profile.empty else "its own"
+        whose = "these rows'" if self.saved.summary.profile.empty else "its own"
         return (
             f"Each date's {noun} uses returns up to that date only. The saved model was fitted up "
             f"to {day(fitted_to)}{seen}. The figures by {noun} are {whose}."
@@ -221,7 +221,7 @@ class Discovery:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the answer as plain data, as `--json` prints it."""
-        spell, portrait, trust = self.spell, self.portrait, self.trust
+        spell, summary, trust = self.spell, self.summary, self.trust
         last_dates = self.book.last_dates
         return answer(
             "discover",
@@ -230,12 +230,12 @@ class Discovery:
             last_dates=last_dates.reindex(last_dates.index.union(self.assets, sort=False)),
             notes=self.notes,
             state=spell["state"],
-            description=portrait.names[spell["state"]],
+            description=summary.names[spell["state"]],
             probabilities=self.probabilities.iloc[-1].to_numpy(),
             since=spell["start"],
             stress=self.days["stress"].iloc[-1],
-            stress_volatility=portrait.stress_volatility,
-            structure=portrait.structure,
+            stress_volatility=summary.stress_volatility,
+            structure=summary.structure,
             discrete=self.discrete,
             refits_agree=not trust.on_today() if trust and len(trust.refits) else None,
             lacking=self.lacking.index,
@@ -244,7 +244,7 @@ class Discovery:
         )
 
     def __str__(self) -> str:
-        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.portrait.noun).reset_index()
+        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.summary.noun).reset_index()
         percent = dict.fromkeys(("share", "yearly_mean", "volatility"), "{:.1%}".format)
         table = (
             shown.drop(columns="description")
@@ -253,6 +253,6 @@ class Discovery:
         )
         if hidden := len(self.profile) - len(shown):
             table += f"\nand {count(hidden, 'more state')}"
-        legend = "\n".join(self.portrait.legend) if self.n_used > 1 else ""
+        legend = "\n".join(self.summary.legend) if self.n_used > 1 else ""
         blocks = ["\n".join(self.headline()), table, legend, self.caveat()]
         return "\n\n".join(filter(None, blocks))

@@ -19,14 +19,14 @@ from msbench.data.cleaning import (
 )
 from msbench.data.frequency import periods_per_year
 from msbench.errors import Caution, InputError, argument
+from msbench.states.figures import market_return, spells
+from msbench.states.filters import Filters, portfolio
 from msbench.states.label_filter import filter_of
+from msbench.states.summary import LEVELS, STRUCTURES, StateSummary, structure_of
 from msbench.tasks.states.method import Method
 from msbench.workflows._inputs import said
-from msbench.workflows.discover.figures import market_return, spells
-from msbench.workflows.discover.filters import Filters, portfolio
 from msbench.workflows.discover.findings import Discovery
-from msbench.workflows.discover.portrait import LEVELS, STRUCTURES, Portrait, structure_of
-from msbench.workflows.discover.saved_model import SavedModel, Spell
+from msbench.workflows.discover.saved_model import Spell, StatesModel
 from msbench.workflows.discover.trust import assess
 
 _OF_VOLATILITY = (LEVELS, "market volatility", "volatility", "none")
@@ -34,7 +34,7 @@ _OF_VOLATILITY = (LEVELS, "market volatility", "volatility", "none")
 
 def fit_model(
     book: Book, source: str, method: Method, weights: pd.Series | None, checks: bool, verbose: bool
-) -> tuple[Discovery, SavedModel]:
+) -> tuple[Discovery, StatesModel]:
     cleaned = clean(book)
     notes, signals, assets = said(cleaned.notes), cleaned.bounded, cleaned.bounded.columns
     if weights is not None and len(others := weights.index.difference(assets, sort=False)):
@@ -62,7 +62,7 @@ def fit_model(
     days = days.assign(market=market_return(returns, weights))
     pace, transition = periods_per_year(dates), filters.states.transition_
     spans = book.spans.loc[days.index, filters.columns]
-    portrait = Portrait.of(estimator, days, returns, spans, pace, len(transition))
+    summary = StateSummary.of(estimator, days, returns, spans, pace, len(transition))
     found = Discovery(
         source=source,
         method=str(method),
@@ -73,17 +73,17 @@ def fit_model(
         days=days,
         probabilities=probabilities.reindex(days.index, method="bfill"),
         transition=transition,
-        portrait=portrait,
+        summary=summary,
         notes=book.notes + notes,
         trust=trust,
         sought_more=method.states != 1,
         discrete=estimator.discrete_ if method.name == STATE_METHOD else None,
     )
     state, start, _, length = spells(found.states).iloc[-1]
-    return found, SavedModel(
+    return found, StatesModel(
         str(method),
         filters.after(signals),
-        portrait,
+        summary,
         usual_moves(cleaned.bounded),
         pace,
         signals.index[-1],
@@ -109,7 +109,9 @@ def _fit_filters(
     return estimator, Filters(filter_of(estimator, signals[assets]), stress, assets, weights)
 
 
-def apply_model(book: Book, source: str, saved: SavedModel, weights: pd.Series | None) -> Discovery:
+def apply_model(
+    book: Book, source: str, saved: StatesModel, weights: pd.Series | None
+) -> Discovery:
     notes = saved.check(book.returns, book.periods_per_year)
     filters = _reweighted(saved.filters, weights, notes)
     given = book.returns.reindex(columns=filters.columns)
@@ -142,9 +144,9 @@ def apply_model(book: Book, source: str, saved: SavedModel, weights: pd.Series |
             "market": market_return(returns, filters.weights),
         }
     )
-    portrait = saved.portrait
-    if portrait.profile.empty:
-        portrait = _stand_in(saved, days, returns, book.spans.reindex_like(returns), notes)
+    summary = saved.summary
+    if summary.profile.empty:
+        summary = _stand_in(saved, days, returns, book.spans.reindex_like(returns), notes)
     return Discovery(
         source=source,
         method=f"a saved {saved.method} model",
@@ -155,10 +157,10 @@ def apply_model(book: Book, source: str, saved: SavedModel, weights: pd.Series |
         days=days,
         probabilities=probabilities,
         transition=filters.states.transition_,
-        portrait=portrait,
+        summary=summary,
         notes=book.notes + said(notes),
         discrete=None
-        if saved.portrait.profile.empty
+        if saved.summary.profile.empty
         else getattr(filters.states, "discrete_", None),
         saved=saved,
     )
@@ -178,7 +180,7 @@ def _reweighted(filters: Filters, weights: pd.Series | None, notes: list[str]) -
 
 
 def _follow(
-    filters: Filters, returns: pd.DataFrame, saved: SavedModel
+    filters: Filters, returns: pd.DataFrame, saved: StatesModel
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the state probabilities and the stress; row t uses rows up to t only."""
     signals = returns.copy()
@@ -186,7 +188,7 @@ def _follow(
     # Rounding hides that a matrix product's last bits vary with its size.
     filtered = filters.states.filter_proba(filters.for_states(signals)).round(9)
     probabilities = pd.DataFrame(filtered, signals.index)
-    if filters.stress is None and saved.portrait.structure in _OF_VOLATILITY:
+    if filters.stress is None and saved.summary.structure in _OF_VOLATILITY:
         return probabilities, probabilities.idxmax(axis=1)
     if filters.stress is None:  # Only in version 1.
         return probabilities, pd.Series(pd.NA, signals.index, "Int64")
@@ -194,21 +196,21 @@ def _follow(
 
 
 def _stand_in(
-    saved: SavedModel,
+    saved: StatesModel,
     days: pd.DataFrame,
     returns: pd.DataFrame,
     spans: pd.DataFrame,
     notes: list[str],
-) -> Portrait:
+) -> StateSummary:
     """Return these rows' figures for a model that saved none, with no mean of under a year."""
     notes.append(
         "The model is of version 1, which holds no figures of its states. Those shown are of these "
         "rows, with no mean or Sharpe ratio from less than a year; a new fit saves its own."
     )
-    usual, pace = saved.portrait.usual_spells, saved.periods_per_year
-    portrait = Portrait.of(None, days.assign(stress=0), returns, spans, pace, len(usual))
-    profile, by_asset = portrait.profile, portrait.by_asset
+    usual, pace = saved.summary.usual_spells, saved.periods_per_year
+    summary = StateSummary.of(None, days.assign(stress=0), returns, spans, pace, len(usual))
+    profile, by_asset = summary.profile, summary.by_asset
     brief = profile.index[profile["days"] < pace]
     profile.loc[brief, ["mean", "sharpe"]] = np.nan
     by_asset.loc[by_asset["state"].isin(brief), ["mean", "sharpe"]] = np.nan
-    return replace(saved.portrait, profile=profile, by_asset=by_asset)
+    return replace(saved.summary, profile=profile, by_asset=by_asset)

@@ -8,11 +8,11 @@ from msbench.data.frequency import row_name
 from msbench.errors import Caution
 from msbench.report import style
 from msbench.report.page import Page, titled
+from msbench.states.figures import spells
+from msbench.states.summary import STRUCTURES
 from msbench.workflows.discover import charts
 from msbench.workflows.discover.charts import MAX_NAMED, Key
-from msbench.workflows.discover.figures import spells
 from msbench.workflows.discover.findings import Discovery
-from msbench.workflows.discover.portrait import STRUCTURES
 from msbench.workflows.discover.trust import Trust
 
 _RECENT_ROWS = 250
@@ -33,7 +33,7 @@ _FORMATS = {
 def discover_page(found: Discovery) -> Page:
     dates, key = found.states.index, _state_key(found)
     page = Page(
-        "Levels of volatility" if found.portrait.levels else "Market states",
+        "Levels of volatility" if found.summary.levels else "Market states",
         f"{found.source}: {count(len(found.assets), 'asset')}, {dates[0].date()} to "
         f"{dates[-1].date()}, by {found.method}",
     )
@@ -51,33 +51,33 @@ def discover_page(found: Discovery) -> Page:
 
 def _state_key(found: Discovery) -> Key:
     """Colour the states in the order of what they differ in."""
-    portrait, profile = found.portrait, found.profile.reindex(range(found.n_states))
-    if portrait.structure in STRUCTURES:
-        figure = "mean" if portrait.structure == "means" else "correlation"
+    summary, profile = found.summary, found.profile.reindex(range(found.n_states))
+    if summary.structure in STRUCTURES:
+        figure = "mean" if summary.structure == "means" else "correlation"
         colours = style.ramp(_STRUCTURE_RAMP, found.n_states)
     else:
         figure, colours = "volatility", style.state_colours(found.n_states)
     if profile[figure].notna().all():
         colours = [colours[rank] for rank in profile[figure].argsort().argsort()]
-    return Key(portrait.labels, colours)
+    return Key(summary.labels, colours)
 
 
 def _show_history(page: Page, found: Discovery, key: Key) -> None:
     days, row, whose = found.days, row_name(found.periods_per_year), found.market_name
-    market, stress, noun = days["market"], days["stress"], found.portrait.noun
+    market, stress, noun = days["market"], days["stress"], found.summary.noun
     page.section("History")
     shading = charts.shading(found.states, key)
-    kind = "Levels of volatility" if found.portrait.levels else "States"
+    kind = "Levels of volatility" if found.summary.levels else "States"
     what = "the equal-weight average of" if found.weights is None else "your weights times"
     page.chart(
         shading + charts.cumulative(market),
         f"{kind}{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} the "
         "returns as given.",
     )
-    if found.portrait.structure in STRUCTURES:
-        page.notes(found.portrait.legend)
+    if found.summary.structure in STRUCTURES:
+        page.notes(found.summary.legend)
     if stress.notna().all() and stress.ne(found.states).any():
-        levels = range(max(stress.max() + 1, len(found.portrait.stress_volatility)))
+        levels = range(max(stress.max() + 1, len(found.summary.stress_volatility)))
         names = [f"Stress {level}" + " (calm)" * (not level) for level in levels]
         page.chart(
             charts.shading(stress, Key(names, style.state_colours(len(names))))
@@ -110,7 +110,7 @@ def _show_history(page: Page, found: Discovery, key: Key) -> None:
 
 
 def _describe_states(page: Page, found: Discovery, key: Key) -> None:
-    row, noun = row_name(found.periods_per_year), found.portrait.noun
+    row, noun = row_name(found.periods_per_year), found.summary.noun
     names = dict(enumerate(key.names))
     colours = dict(zip(key.names, key.colours, strict=True))
 
@@ -120,7 +120,7 @@ def _describe_states(page: Page, found: Discovery, key: Key) -> None:
         return table.rename(columns=headings)
 
     page.section(f"The {noun}s")
-    own = found.saved and not found.saved.portrait.profile.empty
+    own = found.saved and not found.saved.summary.profile.empty
     page.table(
         named(found.profile.drop(columns="description").reset_index()),
         f"{'From the fit of the saved model. ' if own else ''}Mean, volatility and Sharpe ratio "
@@ -130,7 +130,7 @@ def _describe_states(page: Page, found: Discovery, key: Key) -> None:
         colours=colours,
     )
     if found.n_used > 1:
-        page.notes(found.portrait.legend)
+        page.notes(found.summary.legend)
     if "strength" in found.profile:
         page.text(
             "The strength g says how alike ASPC finds a state's days. Singo's study doubts states "

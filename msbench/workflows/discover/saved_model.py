@@ -14,13 +14,13 @@ from msbench._text import count, day, some
 from msbench.data.cleaning import bound_causally, usual_moves
 from msbench.data.frequency import longest_step, row_name
 from msbench.errors import Caution, InputError
+from msbench.states.figures import ASSET_FIGURES
+from msbench.states.filters import Filters
 from msbench.states.label_filter import LabelFilter
+from msbench.states.summary import StateSummary, structure_of
 from msbench.workflows import _archive
 from msbench.workflows._archive import Arrays
 from msbench.workflows._output import PathName
-from msbench.workflows.discover.figures import ASSET_FIGURES
-from msbench.workflows.discover.filters import Filters
-from msbench.workflows.discover.portrait import Portrait, structure_of
 
 _LEAST_COVERAGE = 0.8
 
@@ -48,16 +48,16 @@ class _Header(_archive.Header):
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class StatesModel:
     """Filters as they stood when the fit ended, and what it found. It holds no returns.
 
     `usual` is how far each asset then strayed from the market, by which later moves are bounded.
-    `closes` are the prices on that date. The portrait of a version 1 file has no figures.
+    `closes` are the prices on that date. The summary of a version 1 file has no figures.
     """
 
     method: str
     filters: Filters
-    portrait: Portrait
+    summary: StateSummary
     usual: Floats
     periods_per_year: int
     fitted_to: pd.Timestamp
@@ -67,16 +67,16 @@ class SavedModel:
     units: str | None = None
 
     def save(self, path: PathName) -> None:
-        filters, portrait = self.filters, self.portrait
+        filters, summary = self.filters, self.summary
         header = _Header(
             **_archive.stamp("discover"),
             method=self.method,
             filter="labels" if isinstance(filters.states, LabelFilter) else "market-hmm",
             assets=list(filters.assets),
             periods_per_year=self.periods_per_year,
-            usual_spells=portrait.usual_spells.tolist(),
+            usual_spells=summary.usual_spells.tolist(),
             fitted_to=self.fitted_to.date(),
-            structure=portrait.structure,
+            structure=summary.structure,
             calendar=self.calendar,
             units=self.units,
             weights=None if filters.weights is None else filters.weights.to_dict(),
@@ -86,10 +86,10 @@ class SavedModel:
         groups = {
             "filter": filters.states.to_arrays(),
             "stress": filters.stress.to_arrays() if filters.stress else {},
-            "summary": _columns(portrait.profile.reset_index()),
-            "by_asset": _columns(portrait.by_asset),
+            "summary": _columns(summary.profile.reset_index()),
+            "by_asset": _columns(summary.by_asset),
         }
-        stress = portrait.stress_volatility
+        stress = summary.stress_volatility
         _archive.save(path, header, groups, usual_moves=self.usual, stress_volatility=stress)
 
     @classmethod
@@ -109,9 +109,9 @@ class SavedModel:
             None if header.weights is None else pd.Series(header.weights),
         )
         if header.version == 1:
-            filters, portrait, usual = _from_version_1(header, arrays, filters)
+            filters, summary, usual = _from_version_1(header, arrays, filters)
         else:
-            portrait, usual = _portrait(header, arrays), arrays["usual_moves"]
+            summary, usual = _summary(header, arrays), arrays["usual_moves"]
         row = pd.DataFrame([usual], columns=header.assets)
         trial = filters.states.filter_proba(filters.for_states(row))
         if trial.shape[1] != len(header.usual_spells) or not np.isfinite(trial).all():
@@ -119,7 +119,7 @@ class SavedModel:
         return cls(
             header.method,
             filters,
-            portrait,
+            summary,
             usual,
             header.periods_per_year,
             pd.Timestamp(header.fitted_to),
@@ -181,11 +181,11 @@ def _columns(table: pd.DataFrame) -> Arrays:
     return {name: np.array(column.tolist()) for name, column in table.items()}
 
 
-def _portrait(header: _Header, arrays: Arrays) -> Portrait:
+def _summary(header: _Header, arrays: Arrays) -> StateSummary:
     profile = pd.DataFrame(_archive.group(arrays, "summary")).set_index("state")
     if not {"volatility", "description"} <= set(profile):
         raise ValueError("the summary lacks columns")
-    return Portrait(
+    return StateSummary(
         header.structure,
         profile,
         pd.DataFrame(_archive.group(arrays, "by_asset"))[["asset", "state", *ASSET_FIGURES]],
@@ -196,9 +196,9 @@ def _portrait(header: _Header, arrays: Arrays) -> Portrait:
 
 def _from_version_1(
     header: _Header, arrays: Arrays, filters: Filters
-) -> tuple[Filters, Portrait, Floats]:
+) -> tuple[Filters, StateSummary, Floats]:
     """Version 1 held the fit's last returns, in place of what the filter had learnt from them."""
     lead_in = pd.DataFrame(arrays["lead_in_returns"], columns=header.assets)
     blank, spells = pd.DataFrame(), np.array(header.usual_spells)
-    portrait = Portrait(structure_of(filters.states), blank, blank, spells, np.empty(0))
-    return filters.after(bound_causally(lead_in)), portrait, usual_moves(lead_in)
+    summary = StateSummary(structure_of(filters.states), blank, blank, spells, np.empty(0))
+    return filters.after(bound_causally(lead_in)), summary, usual_moves(lead_in)

@@ -16,13 +16,13 @@ from msbench.data.weights import WeightSource, read_weights
 from msbench.errors import InputError, NoTradingDay, argument, unknown
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.methods import FORECASTERS
+from msbench.risk.monitor import WARM_UP, Monitor
 from msbench.risk.tails import Errors
 from msbench.workflows._archive import MODEL_FILE, model_path
 from msbench.workflows._inputs import check_units, file_names, read_prices, said
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.risk.findings import RiskFindings, cautions
-from msbench.workflows.risk.monitor import WARM_UP, Monitor
-from msbench.workflows.risk.saved_model import SavedModel
+from msbench.workflows.risk.saved_model import RiskModel
 
 if TYPE_CHECKING:
     from msbench.report.page import Page
@@ -80,9 +80,9 @@ def risk(
             f"{argument('model')} carries on from a saved model, so it takes no "
             f"{argument('method')} or {argument('params')}."
         )
-    start = SavedModel.load(model_path(model)) if model else _forecaster(method, params or {})
+    start = RiskModel.load(model_path(model)) if model else _forecaster(method, params or {})
     output = Output("risk", out, (*_FILES, MODEL_FILE), (*paths, weights))
-    if isinstance(start, SavedModel):
+    if isinstance(start, RiskModel):
         notes, saved, earned = _carry_on(start, paths, reading, weights, horizons, verbose)
     else:
         notes, saved, earned = _from_the_start(start, paths, reading, weights, horizons, verbose)
@@ -123,7 +123,7 @@ def _from_the_start(
     weights: WeightSource | None,
     horizons: list[int],
     verbose: bool,
-) -> tuple[list[str], SavedModel, pd.Series]:
+) -> tuple[list[str], RiskModel, pd.Series]:
     book = read_prices(paths, reading, causal=True)
     # In a long file, the order of the assets can depend on where the file ends.
     assets = book.returns.columns.sort_values()
@@ -135,18 +135,18 @@ def _from_the_start(
     earned = monitor.follow(returns[WARM_UP:], spans[WARM_UP:], book.pace[WARM_UP:], verbose)
     last_dates, closes = book.last_dates[assets], book.closes.reindex(assets)
     end, moved = returns.index[-1], book.moved[assets]
-    saved = SavedModel(monitor, pace, end, last_dates, closes, book.units, book.calendar, moved)
+    saved = RiskModel(monitor, pace, end, last_dates, closes, book.units, book.calendar, moved)
     return book.notes, saved, earned
 
 
 def _carry_on(
-    saved: SavedModel,
+    saved: RiskModel,
     paths: Sequence[Source],
     reading: Mapping[str, Any],
     weights: WeightSource | None,
     horizons: list[int],
     verbose: bool,
-) -> tuple[list[str], SavedModel, pd.Series]:
+) -> tuple[list[str], RiskModel, pd.Series]:
     monitor, assets = saved.monitor, saved.monitor.assets
     if set(horizons) - set(monitor.horizons):
         raise InputError(

@@ -13,10 +13,10 @@ from msbench.data.book import with_dates
 from msbench.data.frequency import row_name
 from msbench.errors import Caution, InputError
 from msbench.risk.breaches import christoffersen_p, kupiec_p
+from msbench.risk.monitor import AVERAGE, MODEL, Monitor
 from msbench.risk.tails import VAR_TAIL
 from msbench.workflows._answer import answer
-from msbench.workflows.risk.monitor import AVERAGE, MODEL, Monitor
-from msbench.workflows.risk.saved_model import SavedModel
+from msbench.workflows.risk.saved_model import RiskModel
 
 _FEW_MOVES = 21
 # With fewer rows a record holds about one breach, and with fewer windows too few blocks.
@@ -72,7 +72,7 @@ class RiskFindings:
     """
 
     source: str
-    saved: SavedModel
+    saved: RiskModel
     horizons: list[int]
     earned: pd.Series
     doubts: list[str]

@@ -8,8 +8,8 @@ from msbench.errors import Caution
 from msbench.report import style
 from msbench.report.page import Page
 from msbench.report.style import date_axis, thinned
+from msbench.risk.monitor import AVERAGE, MODEL
 from msbench.workflows.risk.findings import RiskFindings
-from msbench.workflows.risk.monitor import AVERAGE, MODEL
 
 _BARS = 15
 _FIGURES = {

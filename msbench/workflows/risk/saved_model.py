@@ -13,10 +13,10 @@ from msbench.data.book import Book
 from msbench.data.frequency import longest_step, row_name
 from msbench.errors import Caution, InputError, argument
 from msbench.risk.methods import restore
+from msbench.risk.monitor import AVERAGE, MODEL, Monitor
 from msbench.risk.tails import Errors
 from msbench.workflows import _archive
 from msbench.workflows._output import PathName
-from msbench.workflows.risk.monitor import AVERAGE, MODEL, Monitor
 
 _LONGEST_HOLIDAY = 2  # weekdays
 _DIVIDEND = 0.05  # of the price; few are larger
@@ -36,7 +36,7 @@ class _Header(_archive.Header):
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class RiskModel:
     """A monitor, and how its book ended: each asset's last price, but no row of returns."""
 
     monitor: Monitor

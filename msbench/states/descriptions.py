@@ -6,7 +6,7 @@ from scipy.special import ndtri
 
 from msbench._arrays import Floats, Indices, Mask
 from msbench._text import listed
-from msbench.workflows.discover.figures import standardised
+from msbench.states.figures import standardised
 
 _FEWEST_ROWS = 20
 # The chance of naming any asset or pair by luck. It is small as the states were fitted to differ.

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from msbench.states.figures import market_return
 from msbench.states.label_filter import StateFilter
-from msbench.workflows.discover.figures import market_return
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from msbench._arrays import Floats, Integers, Mask
 from msbench._progress import progress
 from msbench._text import count
 from msbench.errors import InputError
-from msbench.portfolio.statistics import ewma_variance, qlike
+from msbench.risk.ewma import ewma_variance
 from msbench.risk.forecaster import Forecaster
+from msbench.risk.scores import qlike
 from msbench.risk.tails import Errors
 
 WARM_UP = 42  # rows; a forecaster's first guesses would spoil its record

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
-from msbench.workflows.discover.figures import asset_profile, market_profile
-from msbench.workflows.discover.words import against_usual, describe, loudness
+from msbench.states.descriptions import against_usual, describe, loudness
+from msbench.states.figures import asset_profile, market_profile
 
 LEVELS = "levels of volatility"
 STRUCTURES = ("means", "correlation")
@@ -16,7 +16,7 @@ _MOST_DESCRIBED = 10
 
 
 @dataclass(frozen=True)
-class Portrait:
+class StateSummary:
     """The tables of summary.csv and assets.csv, and what the states differ in.
 
     `structure` is `LEVELS`, MarketHMM's `structure_`, or None where the method does not say.
