@@ -43,7 +43,7 @@ class Names:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnStats:
     """Each column's mean, standard deviation and extremes, from one pass over complete returns."""
 
     mean: Floats
@@ -91,7 +91,7 @@ class Screened:
     returns: Floats
     days: Indices
     assets: Indices
-    columns: Columns
+    columns: ColumnStats
     notes: list[str]
 
 
@@ -105,7 +105,7 @@ def screen(returns: Floats, names: Names, *, features: bool = False) -> Screened
     >>> screen(np.column_stack([returns, -2 * returns[:, 0]]), Names()).notes
     ['Left out 1 duplicated column: column 2 (same as column 0).']
     """
-    columns = Columns.of(returns)
+    columns = ColumnStats.of(returns)
     if not np.isfinite(columns.scale).all():
         require_finite(returns, names)
         raise InputError("the values are too large to be returns: their squares overflow.")
@@ -143,7 +143,7 @@ def leave_out(start: Screened, names: Names, *, features: bool) -> Screened:
             )
             returns, days = returns[~stale], days[~stale]
         if returns.size:
-            columns = Columns.of(returns)
+            columns = ColumnStats.of(returns)
     return Screened(returns, days, assets, columns, notes)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Integers, Mask
-from msbench._numerics.screen import Columns, stale_rows
+from msbench._numerics.screen import ColumnStats, stale_rows
 from msbench._text import count, day, some, stretches, tally
-from msbench.data._calendar import compounded, rows_since
-from msbench.data._faults import Moves, middle
 from msbench.data.book import COARSE, CONSTANT, LONG_GAP, Book, with_dates
+from msbench.data.book.calendar import compounded, rows_since
+from msbench.data.book.faults import Moves, middle
 from msbench.errors import Caution, InputError, argument
 
 # An asset with prices on fewer of the rows than this would be mostly made up.
@@ -88,7 +88,7 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     if faults.suspects.any() and not repair:
         bounded = complete(faults.replace(whole, faults.bounded))
     values = np.ascontiguousarray(bounded)
-    copies = Columns.of(values).originals(values) != np.arange(given.shape[1])
+    copies = ColumnStats.of(values).originals(values) != np.arange(given.shape[1])
     if copies.any():
         notes.append(f"A multiple of another asset: {some(given.columns[copies])}.")
     return Cleaned(given, filled_in, bounded, notes)

@@ -86,6 +86,16 @@ def longest_step(usual_days: ArrayLike) -> Floats:
     return np.maximum(14, np.multiply(1.5, usual_days))
 
 
+def is_holiday_gap(earlier: pd.Timestamp, later: pd.Timestamp, periods_per_year: int) -> bool:
+    """Tell whether two dates can be consecutive rows, with at most holidays between them.
+
+    >>> before_easter = pd.Timestamp("2024-03-28")
+    >>> [is_holiday_gap(before_easter, pd.Timestamp(2024, 4, day), 252) for day in (2, 15)]
+    [True, False]
+    """
+    return bool((later - earlier).days <= longest_step(365 / periods_per_year))
+
+
 def follows_hole(dates: pd.DatetimeIndex) -> Mask:
     """Mark each date that has rows missing before it.
 

@@ -10,12 +10,12 @@ import pandas as pd
 from msbench._options import CashUnits, DateOrder, ReadOptions
 from msbench._parameters import checked
 from msbench._text import some, stretches
-from msbench.data._joining import date_range
 from msbench.data._reader.fields import names_rate
 from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.sources import read_panels
 from msbench.data.frequency import Frequency, frequency_of, longest_step
+from msbench.data.returns.joining import date_range
 from msbench.errors import Caution, InputError, argument
 
 logger = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from msbench._parameters import check_arguments
 from msbench._text import count
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.files import Source, path_of
-from msbench.data._reader.table import Table, open_table, with_all_doubts
+from msbench.data._reader.table import RawTable, open_table, with_all_doubts
 
 # A column with less than this share of numbers or dates is text.
 _TYPED_SHARE = 0.9
@@ -75,7 +75,7 @@ def _read(path: Source, text: bool | Collection[str], settings: ReadOptions) -> 
     return frame
 
 
-def _dates(source: Table, column: int) -> pd.DatetimeIndex:
+def _dates(source: RawTable, column: int) -> pd.DatetimeIndex:
     """In a column that looks ahead, as maturities do, 76 is 2076."""
     dates, year = source.dates(column), pd.Timestamp.today().year
     if _AHEAD.search(source.names[column]):
@@ -87,7 +87,7 @@ def _dates(source: Table, column: int) -> pd.DatetimeIndex:
     return source.dates(column, int(min(year, typical)) - 20)
 
 
-def _column(source: Table, column: int, verbatim: bool) -> pd.Series:
+def _column(source: RawTable, column: int, verbatim: bool) -> pd.Series:
     kind = Kind.TEXT if verbatim else source.kind(column, _TYPED_SHARE)
     words = source.text(column)
     if kind == Kind.MISSING:

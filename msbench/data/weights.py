@@ -15,7 +15,7 @@ from msbench._text import asset_key, count, some
 from msbench.data._reader.blocks import TOTAL
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.files import Source
-from msbench.data._reader.table import Table, open_table
+from msbench.data._reader.table import RawTable, open_table
 from msbench.errors import InputError, unknown
 
 logger = logging.getLogger(__name__)
@@ -93,7 +93,7 @@ def read_weights(
     return held.reindex(index, fill_value=0.0).rename("weight")
 
 
-def _row_per_asset(table: Table, known: Mapping[str, list[str]]) -> Table:
+def _row_per_asset(table: RawTable, known: Mapping[str, list[str]]) -> RawTable:
     """Take back the names that are assets: the table has no header, or a column for each asset."""
     named = np.array([asset_key(name) in known for name in table.names])
     numeric = np.array([table.kind(j) == Kind.NUMBER for j in range(len(named))])
@@ -110,7 +110,7 @@ def _row_per_asset(table: Table, known: Mapping[str, list[str]]) -> Table:
     return replace(table, names=["asset", "weight"], codes=codes, lines=lines)
 
 
-def _find_columns(table: Table, known: Mapping[str, list[str]]) -> tuple[int, int]:
+def _find_columns(table: RawTable, known: Mapping[str, list[str]]) -> tuple[int, int]:
     """Return the column that names most assets, and the column of weights."""
     every = range(len(table.names))
     named = [j for j in every if re.search("(?i)weight|allocation", table.names[j])]
@@ -133,7 +133,9 @@ def _find_columns(table: Table, known: Mapping[str, list[str]]) -> tuple[int, in
     return who, columns[0]
 
 
-def _without_totals(table: Table, who: int, column: int, known: Mapping[str, list[str]]) -> Table:
+def _without_totals(
+    table: RawTable, who: int, column: int, known: Mapping[str, list[str]]
+) -> RawTable:
     words, values = table.text(who), table.numbers(column)
     is_total = np.array(
         [asset_key(word) not in known and bool(TOTAL.fullmatch(word)) for word in words]
@@ -143,7 +145,7 @@ def _without_totals(table: Table, who: int, column: int, known: Mapping[str, lis
     return table.rows(~is_total)
 
 
-def _match(table: Table, row: int, word: str, known: Mapping[str, list[str]]) -> str | None:
+def _match(table: RawTable, row: int, word: str, known: Mapping[str, list[str]]) -> str | None:
     """Return the asset that a row names, or None for cash."""
     alike = known.get(asset_key(word), [])
     if word in alike or len(alike) == 1:
@@ -154,7 +156,7 @@ def _match(table: Table, row: int, word: str, known: Mapping[str, list[str]]) ->
     raise InputError(f"{table.path}, row {table.lines[row]}: {error}")
 
 
-def _signed(table: Table, who: int, column: int) -> Floats:
+def _signed(table: RawTable, who: int, column: int) -> Floats:
     """Return the weights, negative where a column says that the position is short."""
     values = table.numbers(column)
     if np.isnan(values).any():
@@ -170,7 +172,7 @@ def _signed(table: Table, who: int, column: int) -> Floats:
     return values
 
 
-def _in_percent(table: Table, column: int, weights: Floats) -> bool:
+def _in_percent(table: RawTable, column: int, weights: Floats) -> bool:
     """Go by % signs, then by the header, then by what the weights add up to."""
     signs = table.vocabulary.percent[table.codes[:, column]]
     if signs.any():

@@ -13,7 +13,7 @@ from msbench._arrays import Floats, Indices, Integers
 from msbench._jit import kernel
 from msbench._numerics.chains import calmest_first
 from msbench._numerics.screen import (
-    Columns,
+    ColumnStats,
     Names,
     Screened,
     leave_out,
@@ -173,7 +173,7 @@ def prepare(returns: Floats, n_states: int, names: Names, *, features: bool = Fa
     variance, suspect = _day_variances(kept.returns, kept.columns)
     if suspect:
         shrunk = _shrink_outliers(kept.returns, kept.days, kept.assets, names, kept.notes)
-        kept = replace(kept, returns=shrunk, columns=Columns.of(shrunk))
+        kept = replace(kept, returns=shrunk, columns=ColumnStats.of(shrunk))
         kept = leave_out(kept, names, features=features)
         _require_enough(kept, n_rows, n_states)
         variance = _day_variances(kept.returns, kept.columns)[0]
@@ -210,7 +210,7 @@ def _largest_ordinary(sizes: Floats) -> Floats:
     return np.partition(sizes, rank, axis=0)[rank]
 
 
-def _day_variances(returns: Floats, columns: Columns) -> tuple[Floats, bool]:
+def _day_variances(returns: Floats, columns: ColumnStats) -> tuple[Floats, bool]:
     """Return each day's variance, and whether anything stands out enough for a robust look."""
     peak = np.maximum(columns.high - columns.mean, columns.mean - columns.low)
     (plain, sizes), near_peak = day_sums(

@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from msbench._arrays import Floats, Indices
 from msbench._numerics.agreement import adjusted_rand
 from msbench._parameters import Count, declared
-from msbench.data.graph_markets import Assets, Days, GraphMarket, laplacian_market, sector_market
 from msbench.data.labels import read_groups
+from msbench.data.markets.graphs import Assets, Days, GraphMarket, laplacian_market, sector_market
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
     AT_LEAST_ZERO,

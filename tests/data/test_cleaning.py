@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from msbench.data._faults import _usual_size
+from msbench.data.book.faults import _usual_size
 from msbench.data.cleaning import (
     bound_causally,
     clean,

@@ -9,6 +9,7 @@ from scipy.linalg import expm, logm
 from msbench.data import markets
 from msbench.data._normals import normal_days
 from msbench.data.market_model import MarkovChain
+from msbench.data.markets import resampling
 from msbench.errors import InputError
 
 SIMULATORS = [markets.noh, markets.factor, markets.rotation, markets.nystrup, markets.hardy]
@@ -194,7 +195,7 @@ def test_the_ceiling_weighs_every_path_by_its_true_density(simulate):
 def test_resampling_repeats_no_day_until_its_pool_is_used_up():
     pools = [np.arange(50), np.arange(100, 110)]
     path = rng().permutation([0] * 40 + [1] * 30)
-    days = markets.draw_days(pools, path, rng())
+    days = resampling.draw_days(pools, path, rng())
     assert np.unique(days[path == 0]).size == 40
     assert days[path == 0].max() < 50
     assert np.bincount(days[path == 1] - 100).tolist() == [3] * 10
@@ -202,15 +203,15 @@ def test_resampling_repeats_no_day_until_its_pool_is_used_up():
 
 def test_a_day_is_not_pooled_by_its_own_return():
     returns = rng().normal(size=(60, 3))
-    before = markets.trailing_volatility(returns)
+    before = resampling.trailing_volatility(returns)
     returns[40] *= 10
-    after = markets.trailing_volatility(returns)
+    after = resampling.trailing_volatility(returns)
     np.testing.assert_array_equal(before[:41], after[:41])
     assert after[41] > before[41]
 
 
 def test_the_stand_in_history_has_clustered_volatility_and_heavy_tails():
-    market = markets.stand_in_history(10_000, 20, 2, rng()).mean(axis=1)
+    market = resampling.stand_in_history(10_000, 20, 2, rng()).mean(axis=1)
     assert market.std() == pytest.approx(0.009, rel=0.15)
     assert stats.kurtosis(market) > 1.5
     assert np.corrcoef(np.abs(market[:-10]), np.abs(market[10:]))[0, 1] > 0.1

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from msbench._numerics.screen import Columns, Names, screen, stale_rows
+from msbench._numerics.screen import ColumnStats, Names, screen, stale_rows
 from msbench.data.cleaning import clean
 from msbench.graphs import MST
 from msbench.states import JumpModel
@@ -39,7 +39,7 @@ def test_copies_match_the_matrix_of_correlations(n_days):
     returns = np.ascontiguousarray((returns + 5) * rng.choice([-100, -1, 0.01, 1], 200))
     expected = (np.abs(np.corrcoef(returns.T)) > 1 - 1e-10).argmax(axis=0)
     assert 40 < np.unique(expected).size < 200
-    assert Columns.of(returns).originals(returns).tolist() == expected.tolist()
+    assert ColumnStats.of(returns).originals(returns).tolist() == expected.tolist()
 
 
 def test_cleaning_states_and_graphs_agree():

@@ -8,6 +8,7 @@ import pytest
 
 from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
+from msbench.data.markets import resampling
 from msbench.errors import InputError
 from msbench.states import MarketHMM
 
@@ -56,7 +57,7 @@ def test_finds_states_beneath_clustering(parameters, structure):
         lambda: simulate(differ="none", dims=10, days=1500, noise_reaction=0.0).returns,
         lambda: simulate(differ="none", dims=1).returns,
         lambda: simulate("drifting", differ="rotation", states=1).returns,
-        lambda: markets.stand_in_history(500, 30, 2, np.random.default_rng(0)),
+        lambda: resampling.stand_in_history(500, 30, 2, np.random.default_rng(0)),
     ],
     ids=["garch", "market only", "one series", "drifting groups", "stochastic volatility"],
 )

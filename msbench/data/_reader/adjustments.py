@@ -9,11 +9,11 @@ from msbench._arrays import Floats, Integers
 from msbench._text import some
 from msbench.data._reader.bars import in_step, is_adjusted, positive_logs
 from msbench.data._reader.fields import FACTOR_POWERS, Field, field_of, squash
-from msbench.data._reader.table import Table
+from msbench.data._reader.table import RawTable
 
 
 def adjusted(
-    table: Table, prices: Floats, others: list[int], dates: pd.DatetimeIndex, assets: Integers
+    table: RawTable, prices: Floats, others: list[int], dates: pd.DatetimeIndex, assets: Integers
 ) -> Floats:
     """Return each row's price, adjusted by the columns `others`. `assets` tell whose it is."""
     rows = np.lexsort((dates, assets))

@@ -18,14 +18,14 @@ from msbench.data._reader.fields import (
     split_field,
     squash,
 )
-from msbench.data._reader.table import Doubt, Table
+from msbench.data._reader.table import Doubt, RawTable
 from msbench.errors import InputError, argument
 
 _MARKS = " ._:/|-(),'"
 
 
 @dataclass
-class Choice:
+class ColumnChoice:
     """The columns of values and of volumes by asset, and the name of the field read."""
 
     values: dict[str, int]
@@ -34,14 +34,14 @@ class Choice:
 
 
 def choose_columns(
-    table: Table,
+    table: RawTable,
     numeric: list[int],
     label: str,
     chosen: str | None,
     find_bars: Callable[[], list[Bars]],
     keep_extras: bool,
     is_long: bool,
-) -> Choice:
+) -> ColumnChoice:
     """Choose among the `numeric` columns. The numbers decide where the names do not."""
     keep_extras &= not is_long
     names = {j: table.names[j] for j in numeric}
@@ -72,7 +72,7 @@ def choose_columns(
     elif best is None and len(closes) > 1 and not is_long:
         rest = [names[j] for j in names if j not in closes]
         table.note(f"read the closes of bars, not {some(rest)}")
-        return Choice({names[j]: j for j in closes})
+        return ColumnChoice({names[j]: j for j in closes})
     elif best is None and len(closes) == len(bars) == 1:
         best, are_fields = closes[0], True
     if best is not None:
@@ -81,7 +81,7 @@ def choose_columns(
         if extras and not keep_extras:
             table.note(f"read {names[best]!r}, not {some(extras)}")
         values = {name: best} | (extras if keep_extras else {})
-        return Choice(values, {name: volumes[0]} if volumes else {}, table.names[best])
+        return ColumnChoice(values, {name: volumes[0]} if volumes else {}, table.names[best])
 
     if not keep_extras:
         volumes += [j for j in names if re.search(r"(?i)(\b|_)volume(\b|_)", names[j])]
@@ -94,13 +94,13 @@ def choose_columns(
         ((column, header),) = names.items()
         name = label if is_generic(header) else header
         read = header if name == label or is_long else ""
-        return Choice({name: column}, {name: volumes[0]} if volumes else {}, read)
+        return ColumnChoice({name: column}, {name: volumes[0]} if volumes else {}, read)
     if volumes and not keep_extras:
         table.note(f"left out {some(table.names[j] for j in volumes)}")
-    return Choice({name: j for j, name in names.items()})
+    return ColumnChoice({name: j for j, name in names.items()})
 
 
-def which_column(table: Table, names: list[str]) -> Doubt:
+def which_column(table: RawTable, names: list[str]) -> Doubt:
     return Doubt(
         f"{table.path} has no column that is plainly the closing price; name the one to read "
         f"with {argument('value_column')}: {some(names)}.",
@@ -108,14 +108,14 @@ def which_column(table: Table, names: list[str]) -> Doubt:
     )
 
 
-def _describes(table: Table, column: int, prices: int, or_still: bool = True) -> bool:
+def _describes(table: RawTable, column: int, prices: int, or_still: bool = True) -> bool:
     """Tell whether a column follows some prices at another level, or rests as a factor does."""
     other, own = (positive_logs(table.numbers(j)) for j in (column, prices))
     follows = in_step(np.diff(other), np.diff(own)) and (np.abs(other - own) > 0.01).mean() > 0.2
     return follows or (or_still and 0.9 < (np.diff(other) == 0).mean() < 1)
 
 
-def _unknown_fields(table: Table, names: dict[int, str]) -> dict[int, tuple[Field, str]]:
+def _unknown_fields(table: RawTable, names: dict[int, str]) -> dict[int, tuple[Field, str]]:
     """Split names such as `A - x`, `A - y`, `B - x`, `B - y`, if an asset's columns move as one."""
     parts = {j: re.split(" - |[_:|]", name, maxsplit=1) for j, name in names.items()}
     if not all(len(each) == 2 for each in parts.values()):
@@ -146,8 +146,8 @@ def _fields_and_assets(names: dict[int, str]) -> dict[int, tuple[Field, str]]:
 
 
 def _choose_for_each_asset(
-    table: Table, names: dict[int, str], pairs: dict[int, tuple[Field, str]], chosen: str | None
-) -> Choice:
+    table: RawTable, names: dict[int, str], pairs: dict[int, tuple[Field, str]], chosen: str | None
+) -> ColumnChoice:
     words = {
         j: re.sub(rf"(?<![^\W_]){re.escape(asset)}(?![^\W_])", "", names[j], count=1).strip(_MARKS)
         for j, (_, asset) in pairs.items()
@@ -169,4 +169,4 @@ def _choose_for_each_asset(
         table.note(f"left out {some(priceless)}")
     volumes = {asset: j for j, (field, asset) in pairs.items() if field == Field.VOLUME}
     read = some(dict.fromkeys(words[j] for j in values.values() if j in words))
-    return Choice(values, volumes, read)
+    return ColumnChoice(values, volumes, read)

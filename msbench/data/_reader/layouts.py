@@ -12,12 +12,12 @@ from msbench._options import ReadOptions
 from msbench._text import count, fold, some
 from msbench.data._reader.adjustments import adjusted
 from msbench.data._reader.bars import Bars, find_bars
-from msbench.data._reader.calendar import counts_rows, dated_rows
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.columns import choose_columns, which_column
+from msbench.data._reader.dates import counts_rows, dated_rows
 from msbench.data._reader.fields import ASSET_NAMES, Field, field_of, names_dates, squash
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
-from msbench.data._reader.table import Table
+from msbench.data._reader.table import RawTable
 from msbench.errors import Caution, InputError, argument
 
 _NINES = [-99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, -999999]
@@ -43,7 +43,7 @@ class DatedValues:
         return all(re.search(pattern, name.lower()) for name in names)
 
 
-def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool) -> DatedValues:
+def to_panel(table: RawTable, label: str, settings: ReadOptions, keep_extras: bool) -> DatedValues:
     """Arrange a table. `label` names an asset that the table does not.
 
     With `keep_extras`, columns beside one asset's bars are series too.
@@ -78,7 +78,7 @@ def to_panel(table: Table, label: str, settings: ReadOptions, keep_extras: bool)
     return DatedValues(table.path.name, frame, volume, choice.field, bool(percent), table.notes)
 
 
-def _without_codes(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     """Blank the numbers that stand for a missing value."""
     values = frame.to_numpy()
     low, uses = np.unique(values[values < -1], return_counts=True)
@@ -91,7 +91,7 @@ def _without_codes(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
     return frame.mask(frame.isin(codes))
 
 
-def _find_assets(table: Table, columns: list[int], dates: pd.DatetimeIndex) -> int | None:
+def _find_assets(table: RawTable, columns: list[int], dates: pd.DatetimeIndex) -> int | None:
     """Return the column that names each row's asset, if the table is long."""
     days = pd.factorize(dates)[0].astype(np.int64)
     repeats = len(days) > 1.5 * (days.max() + 1)
@@ -107,7 +107,7 @@ def _find_assets(table: Table, columns: list[int], dates: pd.DatetimeIndex) -> i
     return min(candidates)[-1] if candidates else None
 
 
-def _holds_codes(table: Table, column: int) -> bool:
+def _holds_codes(table: RawTable, column: int) -> bool:
     """Tell whether a column holds long whole numbers that recur, as securities' numbers do."""
     distinct = pd.unique(table.codes[:, column])
     if names_dates(table.names[column]) or not 1 < len(distinct) <= len(table.codes) / 3:
@@ -115,7 +115,9 @@ def _holds_codes(table: Table, column: int) -> bool:
     return bool(table.vocabulary.words.take(distinct).str.fullmatch("[0-9]{4,}").all())
 
 
-def _bars(table: Table, numeric: list[int], dates: pd.DatetimeIndex, who: int | None) -> list[Bars]:
+def _bars(
+    table: RawTable, numeric: list[int], dates: pd.DatetimeIndex, who: int | None
+) -> list[Bars]:
     """Return the bars among the `numeric` columns; in a long table, of its commonest asset."""
     if len(numeric) > _MOST_BAR_COLUMNS:
         return []
@@ -130,7 +132,7 @@ def _bars(table: Table, numeric: list[int], dates: pd.DatetimeIndex, who: int | 
 
 
 def _arrange(
-    table: Table, columns: dict[str, Floats], dates: pd.DatetimeIndex, who: int | None
+    table: RawTable, columns: dict[str, Floats], dates: pd.DatetimeIndex, who: int | None
 ) -> pd.DataFrame:
     notes = table.notes
     numbers = np.column_stack(list(columns.values()))

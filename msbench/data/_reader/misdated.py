@@ -7,14 +7,14 @@ import pandas as pd
 
 from msbench._text import count
 from msbench.data._reader.cells import Kind
-from msbench.data._reader.table import Doubt, Table
+from msbench.data._reader.table import Doubt, RawTable
 from msbench.errors import Caution, InputError, argument
 
 _CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
 
 
 def local_dates(
-    table: Table, column: int, stamps: pd.DatetimeIndex, zone: str | None
+    table: RawTable, column: int, stamps: pd.DatetimeIndex, zone: str | None
 ) -> pd.DatetimeIndex:
     """Put each bar on its exchange's date. East of Greenwich, midnight is the day before in UTC."""
     positions, distinct = pd.factorize(table.codes[:, column])
@@ -60,7 +60,7 @@ def local_dates(
     return dates.where(~early, dates + pd.Timedelta(days=1))
 
 
-def unswapped(table: Table, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
+def unswapped(table: RawTable, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
     """Undo a spreadsheet's reading of 01/02 in the wrong order; it had to leave 13/02 alone."""
     could = dates.day <= 12
     parts = {"year": dates.year, "month": np.where(could, dates.day, 1), "day": dates.month}

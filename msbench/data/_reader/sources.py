@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from msbench._options import ReadOptions
-from msbench.data._reader.calendar import side_by_side
+from msbench.data._reader.dates import side_by_side
 from msbench.data._reader.files import Source, path_of
 from msbench.data._reader.layouts import DatedValues, to_panel
 from msbench.data._reader.table import open_table

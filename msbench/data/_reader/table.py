@@ -49,7 +49,7 @@ def with_all_doubts(read: Callable[[ReadOptions], _Read], settings: ReadOptions)
 
 
 @dataclass
-class Table:
+class RawTable:
     """`codes`, `header` and `skipped` are positions in `vocabulary`; `lines` number the rows."""
 
     path: Path
@@ -72,7 +72,7 @@ class Table:
     def note(self, text: str, kind: type[str] = str) -> None:
         self.notes.append(kind(f"{self.path.name}: {text}."))
 
-    def rows(self, kept: Mask) -> "Table":
+    def rows(self, kept: Mask) -> "RawTable":
         return replace(self, codes=self.codes[kept], lines=self.lines[kept])
 
     def kinds(self, column: int) -> NDArray[np.int8]:
@@ -177,7 +177,7 @@ def _evident_mark(point: Floats, comma: Floats) -> DecimalMark | None:
     return None if not lead else "point" if lead > 0 else "comma"
 
 
-def open_table(source: Source, settings: ReadOptions) -> Table:
+def open_table(source: Source, settings: ReadOptions) -> RawTable:
     """Return the table that the settings name or number; by default, the first sizeable one."""
     path, choice = path_of(source), settings.table
     grids = read_grids(source, settings.encoding)
@@ -203,7 +203,7 @@ def open_table(source: Source, settings: ReadOptions) -> Table:
     return table
 
 
-def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
+def _cut_out(path: Path, grid: Grid, block: Block) -> RawTable:
     codes, names = grid.codes[block.rows], block.names
     header = grid.codes[block.header[0]] if block.header else np.zeros(len(names), np.int32)
     used = grid.vocabulary.kinds[codes] != Kind.BLANK
@@ -228,7 +228,7 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> Table:
         name = names[column] or f"column {position}"
         seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    table = Table(
+    table = RawTable(
         path,
         distinct,
         header[columns],

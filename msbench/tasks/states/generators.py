@@ -14,7 +14,7 @@ from msbench.cube.attributes import SeedsVary
 from msbench.data import markets
 from msbench.data.labels import reference_states
 from msbench.data.market_model import MarkovChain, Simulation
-from msbench.data.markets import NohChain
+from msbench.data.markets import NohChain, resampling
 from msbench.data.returns import read_series
 from msbench.engine.task import Evaluation, Generator, Sample
 from msbench.errors import InputError, unknown
@@ -77,14 +77,14 @@ def resampled(
         raise InputError("pool_column needs `pool_by`, the file that has that column.")
     if path is None:
         refuse_without("path", reading | {"pool_by": pool_by})
-        history = markets.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
-        levels = markets.trailing_volatility(history)
+        history = resampling.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
+        levels = resampling.trailing_volatility(history)
     else:
         source = Source.of(path, reading)
         history = np.ascontiguousarray(sample_assets(source, clean_returns(source), dims, rng))
         levels = _levels(source, pool_by and Source.of(pool_by, {}), pool_column)
     true_path = MarkovChain.sticky(states, stay).draw(days, rng)
-    rows = markets.draw_days(markets.pools_by_level(levels, states), true_path, rng)
+    rows = resampling.draw_days(resampling.pools_by_level(levels, states), true_path, rng)
     return Sample(StatesInput(history[rows], states), TrueStates(true_path))
 
 
@@ -120,7 +120,7 @@ def _levels(source: Source, pool_by: Source | None, column: str | None) -> Float
     """Return the level of each day of `source`: the latest value, unless that is long past."""
     returns = clean_returns(source)
     if pool_by is None:
-        return markets.trailing_volatility(returns.to_numpy())
+        return resampling.trailing_volatility(returns.to_numpy())
     order, encoding = map(source.reading.get, ("date_order", "encoding"))
     table = read_series(pool_by.path, date_order=order, encoding=encoding)
     if column is None and table.shape[1] > 1:

@@ -10,7 +10,7 @@ from msbench._text import count, some
 from msbench.data._reader.cells import Kind, date_parts
 from msbench.data._reader.fields import names_dates, squash
 from msbench.data._reader.misdated import local_dates, unswapped
-from msbench.data._reader.table import Table, is_sorted
+from msbench.data._reader.table import RawTable, is_sorted
 from msbench.errors import Caution, InputError, argument
 
 _DAY = 86_400
@@ -18,8 +18,8 @@ _LARGEST = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 31, "wee
 
 
 def dated_rows(
-    table: Table, chosen: str | None, timezone: str | None
-) -> tuple[Table, int, pd.DatetimeIndex]:
+    table: RawTable, chosen: str | None, timezone: str | None
+) -> tuple[RawTable, int, pd.DatetimeIndex]:
     """Return the rows that have a date, the position of the date column, and the dates."""
     found = _find_dates(table, chosen)
     # Names such as dec1 or Mar25 pass for dates, so a first column of dates goes before them.
@@ -45,13 +45,13 @@ def dated_rows(
     return table, when, unswapped(table, local_dates(table, when, stamps, timezone))
 
 
-def side_by_side(table: Table) -> list[Table]:
+def side_by_side(table: RawTable) -> list[RawTable]:
     """Split a table in which each series has its own column of dates, as terminals export."""
     kinds = [table.kind(j) for j in range(len(table.names))]
     starts = [j for j, kind in enumerate(kinds) if kind == Kind.DATE]
     if len(starts) < 2 or starts[0] > 0:
         return [table]
-    parts: list[Table] = []
+    parts: list[RawTable] = []
     for start, stop in zip(starts, [*starts[1:], len(kinds)], strict=True):
         rows = (table.vocabulary.kinds[table.codes[:, start:stop]] > Kind.MISSING).any(axis=1)
         codes = table.codes[rows, start:stop]
@@ -62,7 +62,7 @@ def side_by_side(table: Table) -> list[Table]:
     return parts
 
 
-def counts_rows(table: Table, column: int) -> bool:
+def counts_rows(table: RawTable, column: int) -> bool:
     """Tell whether a column numbers the rows, or holds a part of the date. DAY is also a stock."""
     name = squash(table.names[column])
     if name not in _LARGEST and not re.fullmatch(r"(column|unnamed)\d+|index|row|no|nr|id|", name):
@@ -73,7 +73,7 @@ def counts_rows(table: Table, column: int) -> bool:
     return bool(fits and (numbers % 1 == 0).all())
 
 
-def _transposed(table: Table) -> Table:
+def _transposed(table: RawTable) -> RawTable:
     """Turn a table with a row for each asset and a column for each date."""
     dated = [j for j, name in enumerate(table.names) if date_parts(name)]
     words = table.vocabulary.words.drop_duplicates()
@@ -83,7 +83,7 @@ def _transposed(table: Table) -> Table:
     return replace(table, names=names, codes=codes, lines=np.array(dated) + 1)
 
 
-def _find_dates(table: Table, chosen: str | None) -> tuple[int, pd.DatetimeIndex] | None:
+def _find_dates(table: RawTable, chosen: str | None) -> tuple[int, pd.DatetimeIndex] | None:
     """Return the column and its dates, with the time of day if they are Unix times."""
     every = range(len(table.names))
     named = [j for j in every if names_dates(table.names[j])]
@@ -102,7 +102,7 @@ def _find_dates(table: Table, chosen: str | None) -> tuple[int, pd.DatetimeIndex
     return None
 
 
-def _dates_in_parts(table: Table) -> pd.DatetimeIndex | None:
+def _dates_in_parts(table: RawTable) -> pd.DatetimeIndex | None:
     """Read columns for the year, the month and perhaps the day."""
     parts = {
         squash(name): table.vocabulary.point[table.codes[:, j]]
@@ -115,7 +115,7 @@ def _dates_in_parts(table: Table) -> pd.DatetimeIndex | None:
     return (dates if "day" in parts else dates + pd.offsets.MonthEnd(0)).as_unit("us")
 
 
-def _numbered_dates(table: Table, column: int, named: bool) -> pd.DatetimeIndex | None:
+def _numbered_dates(table: RawTable, column: int, named: bool) -> pd.DatetimeIndex | None:
     """Read 20200131, 202001, Unix times, Excel's days, and under a date's name also years."""
     numbers = pd.Series(table.vocabulary.point[table.codes[:, column]])
     low, high = numbers.min(), numbers.max()

@@ -43,7 +43,7 @@ def gamma_spells(
     return states[np.searchsorted(lengths.cumsum(), np.arange(days), side="right")]
 
 
-class Layout(NamedTuple):
+class FactorStructure(NamedTuple):
     """A factor model for each state, at long-run volatility.
 
     The factors' shocks are `mixing[k]` times independent ones, so its rows have unit length.
@@ -126,7 +126,7 @@ def _unit_rows(matrices: Floats) -> Floats:
 class ClusteredModel(TrueModel):
     """A layout, and what it needs to give each day's density: the deviations and the drift."""
 
-    layout: Layout
+    layout: FactorStructure
     dof: float
     factor_deviations: Floats  # days by factors
     noise: Floats  # days by assets

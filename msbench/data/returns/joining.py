@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _LEAD = 64
 
 
-class Parts(NamedTuple):
+class Readings(NamedTuple):
     """What was read from `source`, as `read_as` says. `returns` are log returns."""
 
     source: str
@@ -36,7 +36,7 @@ class Parts(NamedTuple):
 
 
 def joined_book(
-    parts: Parts,
+    parts: Readings,
     settings: ReadOptions,
     book_of: Callable[..., Book],
     keep_sparse_start: bool,

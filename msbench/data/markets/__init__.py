@@ -3,30 +3,24 @@
 >>> market = factor(np.random.default_rng(0), states=3, dims=20, days=250)
 >>> market.returns.shape, market.path.shape, market.ceiling().shape
 ((250, 20), (250,), (250,))
-
-The last functions make markets of real days, put in the order of a simulated chain.
 """
 
 from functools import cache
-from itertools import accumulate
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
-from msbench._arrays import Floats, Indices, Integers
+from msbench._arrays import Floats
 from msbench._parameters import Count, Finite, Fraction, NonNegative, Positive
-from msbench.data.clustered_model import Garch, Layout, gamma_spells
 from msbench.data.market_model import MarketModel, MarkovChain, Simulation
+from msbench.data.markets.clustered_model import FactorStructure, Garch, gamma_spells
 from msbench.errors import InputError
 
 Dof = Annotated[float, Field(gt=2, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 UpToThree = Annotated[int, Field(ge=1, le=3)]
 Mixing = Literal["ansatz", "linear"]
-_TRAILING_DAYS = 20
-_SMALLEST_POOL = 20
 
 
 class NohChain(NamedTuple):
@@ -385,9 +379,9 @@ def clustered(
     """
     chain = MarkovChain.sticky(1 if differ == "none" else states, stay)
     if differ == "flip":
-        layout = Layout.flip(chain.n_states, dims, correlation)
+        layout = FactorStructure.flip(chain.n_states, dims, correlation)
     else:
-        layout = Layout.stocks(chain.n_states, dims, rng)
+        layout = FactorStructure.stocks(chain.n_states, dims, rng)
     if differ == "rotation":
         layout = layout.with_groups(groups, group_volatility, rng)
     if differ == "means":
@@ -432,68 +426,9 @@ def drifting(
     """
     chain = MarkovChain.sticky(states, stay)
     if differ == "flip":
-        layout = Layout.flip(states, dims, 0.4)
+        layout = FactorStructure.flip(states, dims, 0.4)
     else:
-        layout = Layout.stocks(states, dims, rng).with_groups(5, 0.005, rng)
+        layout = FactorStructure.stocks(states, dims, rng).with_groups(5, 0.005, rng)
     path = gamma_spells(states, 1 / (1 - stay), regularity, days, rng)
     garch = Garch(0.02, 0.10, 0.91), Garch(0.05, 0.0, 0.92)
     return layout.simulate(chain, path, 8.0, *garch, rng, drift, half_life)
-
-
-def trailing_volatility(returns: Floats) -> Floats:
-    """Return the size of the average return over the 20 days before each day; NaN at first."""
-    squares = pd.Series(returns.mean(axis=1) ** 2)
-    return np.sqrt(squares.rolling(_TRAILING_DAYS).mean().shift().to_numpy())
-
-
-def pools_by_level(levels: Floats, n_states: int) -> list[Indices]:
-    """Split the days that have a level into equal bands, and keep every other one.
-
-    Two states get the lowest and highest thirds; three, the first, third and last fifths.
-
-    >>> [(pool.min().item(), pool.max().item()) for pool in pools_by_level(np.arange(90.0), 2)]
-    [(0, 29), (60, 89)]
-    """
-    known = np.flatnonzero(~np.isnan(levels))
-    n_bands = 2 * n_states - 1
-    if known.size < n_bands * _SMALLEST_POOL:
-        raise InputError(
-            f"{n_states} pools need {n_bands * _SMALLEST_POOL} days that have both returns and a "
-            f"level to pool by, but there are {known.size}."
-        )
-    ranked = known[np.argsort(levels[known], kind="stable")]
-    pools = np.array_split(ranked, n_bands)[::2]
-    if (np.diff([np.median(levels[pool]) for pool in pools]) == 0).any():
-        raise InputError(f"the series to pool by takes too few values to tell {n_states} pools.")
-    return pools
-
-
-def draw_days(pools: list[Indices], path: Integers, rng: np.random.Generator) -> Indices:
-    """Return a day of its state's pool for each step.
-
-    None comes twice until its pool is used up, since repeats give their state away.
-    """
-    days = np.empty(len(path), dtype=np.intp)
-    for state, pool in enumerate(pools):
-        wanted = np.count_nonzero(path == state)
-        days[path == state] = rng.permutation(np.resize(rng.permutation(pool), wanted))
-    return days
-
-
-def stand_in_history(days: int, dims: int, n_states: int, rng: np.random.Generator) -> Floats:
-    """Simulate a history long enough to pool, for users with no prices at hand.
-
-    Volatility wanders without states and rises after falls, and each asset has its own size and
-    its own heavy tails.
-    """
-    length = (2 * n_states - 1) * max(days, _SMALLEST_POOL) + _TRAILING_DAYS
-    news, other = rng.standard_normal((2, length))
-    persistence, leverage, spread = 0.98, -0.6, 0.45
-    shocks = leverage * news + np.sqrt(1 - leverage**2) * other
-    steps = [rng.standard_normal(), *np.sqrt(1 - persistence**2) * shocks[:-1]]
-    level = np.array(list(accumulate(steps, lambda past, step: persistence * past + step)))
-    volatility = np.exp(spread * level)[:, None]
-    market = 0.007 * volatility * news[:, None] * rng.normal(1, 0.3, dims)
-    sectors = 0.004 * rng.standard_normal((length, 10))[:, np.arange(dims) % 10]
-    own = 0.008 * rng.lognormal(0, 0.3, dims) * rng.standard_t(4, (length, dims))
-    return market + volatility**0.4 * (sectors + own)

@@ -10,8 +10,15 @@ import pandas as pd
 from msbench._options import ReadOptions, Units
 from msbench._parameters import check_arguments
 from msbench._text import count, some
-from msbench.data._joining import (
-    Parts,
+from msbench.data._reader.files import Source
+from msbench.data._reader.layouts import DatedValues
+from msbench.data._reader.quantities import looks_like, recognise, units_of
+from msbench.data._reader.sources import read_panels
+from msbench.data._reader.table import with_all_doubts
+from msbench.data.book import Book, with_dates
+from msbench.data.frequency import frequency_of
+from msbench.data.returns.joining import (
+    Readings,
     align_periods,
     between,
     cells,
@@ -20,13 +27,6 @@ from msbench.data._joining import (
     join,
     joined_book,
 )
-from msbench.data._reader.files import Source
-from msbench.data._reader.layouts import DatedValues
-from msbench.data._reader.quantities import looks_like, recognise, units_of
-from msbench.data._reader.sources import read_panels
-from msbench.data._reader.table import with_all_doubts
-from msbench.data.book import Book, with_dates
-from msbench.data.frequency import frequency_of
 from msbench.errors import Caution, InputError, argument
 
 logger = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ def read_history(
     return joined_book(parts, settings, book_of, keep_sparse_start or causal, continued, closes)
 
 
-def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOptions) -> Parts:
+def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOptions) -> Readings:
     panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
@@ -143,7 +143,9 @@ def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOp
         )
 
     notes = [note for panel in panels for note in panel.notes]
-    return Parts(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units, notes)
+    return Readings(
+        source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units, notes
+    )
 
 
 def read_series(*paths: Source, **options: Any) -> pd.DataFrame:

@@ -11,8 +11,14 @@ import pandas as pd
 from msbench._arrays import Integers, Mask
 from msbench._text import count, day, largest_moves, match_name, some, stretches, tally
 from msbench.data import frequency
-from msbench.data._calendar import Rhythm, compounded, days_off, rows_since, trading_days
-from msbench.data._faults import Faults, Moves, too_coarse, unit_changes
+from msbench.data.book.calendar import (
+    TradingCalendar,
+    compounded,
+    days_off,
+    rows_since,
+    trading_days,
+)
+from msbench.data.book.faults import Faults, Moves, too_coarse, unit_changes
 from msbench.errors import Caution, InputError, NoTradingDay, argument
 
 # A gap of more rows than this is long: the return over it says nothing of its own day.
@@ -144,17 +150,17 @@ class Book:
             values -= changes
         del changes
 
-        rhythm = Rhythm.of(values, _dates(returns.index), not causal, continued, moved)
-        weekend = days_off(rhythm)
+        schedule = TradingCalendar.of(values, _dates(returns.index), not causal, continued, moved)
+        weekend = days_off(schedule)
         coarse = too_coarse(values[~weekend])
         if coarse.any():
             notes.append(Caution(f"{COARSE}: {some(returns.columns[coarse])}."))
         quoted, still = (~np.isnan(values)).sum(axis=1), (values == 0).sum(axis=1)
         # A coarse price that stands still is a real quote, but only hindsight can tell.
-        padded = rhythm.carried & (causal | ~coarse) | rhythm.resting & (values == 0)
+        padded = schedule.carried & (causal | ~coarse) | schedule.resting & (values == 0)
         values[padded] = np.nan
         if calendar is None:
-            trading = trading_days(values, rhythm)
+            trading = trading_days(values, schedule)
         else:
             calendar = match_name(calendar, list(returns.columns), "asset for the calendar")
             trading = ~np.isnan(values[:, returns.columns.get_loc(calendar)])
@@ -176,15 +182,15 @@ class Book:
             compounded(values, rows), returns.index[rows], returns.columns, copy=False
         )
         del values
-        spans = _spans(frame, (padded | rhythm.resting)[rows], first_prices)[wanted[rows]]
+        spans = _spans(frame, (padded | schedule.resting)[rows], first_prices)[wanted[rows]]
         frame = frame[wanted[rows]]
-        notes += _on_gaps(frame, (padded & ~rhythm.resting)[trading & wanted], spans)
+        notes += _on_gaps(frame, (padded & ~schedule.resting)[trading & wanted], spans)
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
         notes += faults.named(frame, repair)
         last_dates = _last_marked(priced)
         if continued and first_prices is not None:
             last_dates = last_dates.fillna(first_prices)
-        resting = pd.DataFrame(rhythm.resting[trading & wanted], frame.index, frame.columns)
+        resting = pd.DataFrame(schedule.resting[trading & wanted], frame.index, frame.columns)
         if len(lacking := _lacking(last_dates, resting)):
             named = with_dates(lacking)
             notes.append(Caution(f"No price on {day(frame.index[-1])}; the last ones: {named}."))
@@ -235,12 +241,12 @@ def unpadded(path: pd.Series, notes: list[str]) -> pd.Series:
     if (changes := unit_changes(values)).any():
         named = largest_moves(path.diff().to_frame(), changes != 0)
         notes.append(Caution(f"{_NEW_UNIT}: {named}."))
-    rhythm = Rhythm.of(values - changes, _dates(path.index), hindsight=True)
-    quoted = ~(rhythm.carried | rhythm.resting | np.isnan(values))[:, 0]
+    schedule = TradingCalendar.of(values - changes, _dates(path.index), hindsight=True)
+    quoted = ~(schedule.carried | schedule.resting | np.isnan(values))[:, 0]
     if not quoted.any():
         return path
     first, last = np.flatnonzero(quoted)[[0, -1]]
-    kept = ~rhythm.resting[:, 0]
+    kept = ~schedule.resting[:, 0]
     before = np.append(0, np.flatnonzero(kept[:first]))[-1]
     kept[:first], kept[before], kept[last + 1 :] = False, True, False
     if not kept.all():

@@ -23,7 +23,7 @@ _LONGEST_CLOSURE = 10
 _SLOW_ROWS = 3
 
 
-class Rhythm(NamedTuple):
+class TradingCalendar(NamedTuple):
     """How assets trade, as masks of dates by assets."""
 
     live: Mask  # a price is to be expected about now
@@ -41,7 +41,7 @@ class Rhythm(NamedTuple):
         hindsight: bool,
         continued: bool = False,
         moved: pd.DataFrame | None = None,
-    ) -> "Rhythm":
+    ) -> "TradingCalendar":
         """Read log returns. If they are `continued`, every asset traded just before them.
 
         `moved` tells more closely how they did, as `Book.moved` does.
@@ -64,21 +64,21 @@ class Rhythm(NamedTuple):
             if alike < asset:
                 masks[:, asset] = masks[:, alike]
             else:
-                masks[:, asset] = _rhythm(moves, still, repeats, days, weekdays, hindsight)
-        rhythm = cls(*masks.transpose(0, 2, 1)[:, len(values) - n_rows :])
+                masks[:, asset] = _asset_calendar(moves, still, repeats, days, weekdays, hindsight)
+        schedule = cls(*masks.transpose(0, 2, 1)[:, len(values) - n_rows :])
         # In a special session, a price that stands still is a quote like the others.
-        rhythm.resting[rhythm.extra.sum(axis=1) > rhythm.resting.sum(axis=1)] = False
-        return rhythm
+        schedule.resting[schedule.extra.sum(axis=1) > schedule.resting.sum(axis=1)] = False
+        return schedule
 
 
-def _rhythm(
+def _asset_calendar(
     moved: Mask, still: Mask, repeats: Mask, days: Integers, weekdays: Integers, hindsight: bool
-) -> Rhythm:
+) -> TradingCalendar:
     moves = np.flatnonzero(moved)
     if not len(moves):
         # Hindsight can tell cash, whose price never moves, from an asset that is yet to list.
         never = np.zeros_like(moved)
-        return Rhythm(never, never, never, never, never, never if hindsight else still)
+        return TradingCalendar(never, never, never, never, never, never if hindsight else still)
     so_far = moved.cumsum()
     latest = np.maximum(so_far - 1, 0)
     # Hindsight knows an asset's habits from the first row, and otherwise they must be seen first.
@@ -111,7 +111,9 @@ def _rhythm(
     else:
         counted = idle.cumsum()
         carried = (so_far == 0) | (counted - counted[moves][latest] >= _PADDING_RUN)
-    return Rhythm(live, slow, weekender, resting, extra, still & (carried | slow) & ~steady)
+    return TradingCalendar(
+        live, slow, weekender, resting, extra, still & (carried | slow) & ~steady
+    )
 
 
 def _repeats(moves: Floats) -> Mask:
@@ -140,24 +142,24 @@ def _trading_weekdays(weekdays: Integers) -> Integers:
     return once | twice
 
 
-def days_off(rhythm: Rhythm) -> Mask:
+def days_off(schedule: TradingCalendar) -> Mask:
     """Mark the weekend: the dates on which at least half of the assets that have one rest."""
-    resting = (rhythm.resting & rhythm.weekender).sum(axis=1)
-    return (resting > 0) & (2 * resting >= rhythm.weekender.sum(axis=1))
+    resting = (schedule.resting & schedule.weekender).sum(axis=1)
+    return (resting > 0) & (2 * resting >= schedule.weekender.sum(axis=1))
 
 
-def trading_days(values: Floats, rhythm: Rhythm) -> Mask:
+def trading_days(values: Floats, schedule: TradingCalendar) -> Mask:
     """Mark the dates on which the assets that set the pace trade. Padding is NaN in `values`.
 
     Those are the slow assets if they are half of the book, or else the ones that have a weekend:
     a coin never closes, so it says nothing of holidays. Half of them must have a price.
     """
     known = ~np.isnan(values)
-    slow, brisk = rhythm.live & rhythm.slow, rhythm.live & ~rhythm.slow
-    closing = brisk & rhythm.weekender
+    slow, brisk = schedule.live & schedule.slow, schedule.live & ~schedule.slow
+    closing = brisk & schedule.weekender
     voters = np.where(closing.any(axis=1, keepdims=True), closing, brisk)
     quorum = 2 * (voters & known).sum(axis=1) >= voters.sum(axis=1)
-    trading = quorum & ~days_off(rhythm)
+    trading = quorum & ~days_off(schedule)
     trading &= ~stale_rows(np.where(voters, values, np.nan), hindsight=False)
     # Cash alone makes no trading day.
     trading &= voters.any(axis=1) | (np.abs(values) > 0).any(axis=1)
