@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from msbench.errors import unknown
 
-_MOST_NAMED = 4
 _PUNCTUATION = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
@@ -53,26 +52,15 @@ def count(number: int, noun: str) -> str:
 
 
 def some(items: Iterable[object], limit: int = 6) -> str:
-    """List the first few items, and count the rest.
+    """List the first few items in words, and count the rest.
 
-    >>> some("abcd", 2)
-    'a, b and 2 more'
+    >>> some("abc"), some("abcd", 2), some("a"), some("")
+    ('a, b and c', 'a, b and 2 more', 'a', '')
     """
     names = [str(item) for item in items]
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + rest
-
-
-def listed(items: Sequence[str] | pd.Index) -> str:
-    """Return a list in words.
-
-    >>> listed(["a", "b", "c"]), listed("abcdefg")
-    ('a, b and c', 'a, b, c and 4 others')
-    """
-    names = list(items)
-    if len(names) > _MOST_NAMED:
-        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1:,} others"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if len(names) > limit:
+        names[limit:] = [f"{len(names) - limit:,} more"]
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 def number(value: float) -> str:
@@ -132,7 +120,7 @@ def stretches(index: pd.Index, mask: ArrayLike) -> str:
     """List the unbroken runs of marked rows.
 
     >>> stretches(pd.RangeIndex(5), [True, True, True, False, True])
-    'row 0 to row 2, row 4'
+    'row 0 to row 2 and row 4'
     """
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
     return some((" to ".join(dict.fromkeys(map(day, index[[a, b - 1]]))) for a, b in edges), 4)
@@ -142,7 +130,7 @@ def tally(mask: pd.DataFrame) -> str:
     """List the assets with marked cells, and how many, most first.
 
     >>> tally(pd.DataFrame({"A": [True, False], "B": True, "C": False}))
-    'B (2), A (1)'
+    'B (2) and A (1)'
     """
     sizes = mask.sum().sort_values(ascending=False, kind="stable")
     return some(f"{name} ({size})" for name, size in sizes.items() if size)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from msbench._text import count, duration, listed, number, span
+from msbench._text import count, duration, number, some, span
 from msbench.analysis import ranking, runs, sweeps
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.estimates import FEW_SEEDS
@@ -38,7 +38,7 @@ def cautions(view: CubeView) -> list[str]:
         notes.append(f"{totals['pending']:,} of {planned:,} runs are still pending.")
     if failed := totals[runs.FAILURE_NAMES].sum():
         labels = view.counts.index[view.counts[runs.FAILURE_NAMES].any(axis=1)]
-        note = f"{failed:,} of {planned:,} runs failed, timed out or crashed, in {listed(labels)}."
+        note = f"{failed:,} of {planned:,} runs failed, timed out or crashed, in {some(labels)}."
         if view.metric:
             penalty = view.board.attrs["failure_counts_as"]
             value = "" if np.isnan(penalty) else f"{number(penalty)}, which is "
@@ -46,15 +46,15 @@ def cautions(view: CubeView) -> list[str]:
         notes.append(note)
     if view.metric:
         if unranked := [label for label in view.contenders if label not in view.ranked.index]:
-            notes.append(f"Not ranked, for lack of results in some cells: {listed(unranked)}.")
+            notes.append(f"Not ranked, for lack of results in some cells: {some(unranked)}.")
         cells = int(np.prod([view.cube.sizes[axis] for axis in view.axes]))
         if empty := [name for name in view.datasets if name not in view.boards]:
-            notes.append(f"No run has a value of {view.metric} on {listed(empty)}.")
+            notes.append(f"No run has a value of {view.metric} on {some(empty)}.")
             cells -= cells * len(empty) // len(view.datasets)
         if 0 < (used := view.board.attrs["cells"]) < cells:
             notes.append(f"The leaderboard covers the {used:,} of {cells:,} cells that most have.")
     if len(view.processors) > 1:
-        notes.append(f"Times pool {len(view.processors)} processors: {listed(view.processors)}.")
+        notes.append(f"Times pool {len(view.processors)} processors: {some(view.processors)}.")
     return notes
 
 
@@ -64,7 +64,7 @@ def _leader(view: CubeView) -> str:
     if len(view.ranked) == 1:
         subject = f"{label} has"
     else:
-        subject = f"{label} leads, with" if len(tied) == 1 else f"{listed(tied)} tie, with"
+        subject = f"{label} leads, with" if len(tied) == 1 else f"{some(tied)} tie, with"
     if view.gains is not None and label != view.baseline:
         gain = _with_interval(view.gains.loc[label], "difference")
         return f"{subject} a gain over {view.baseline} of {gain} in {in_sentence(view.title)}."
@@ -91,7 +91,7 @@ def _rivals(view: CubeView) -> str:
             return "One seed gives no intervals and no tests: run more before trusting this."
         if view.by_rank and view.has_days:
             return "Ranks on shared days have no interval; each data set has its own below."
-        where = f" in {listed(view.shared)}" if len(view.shared) < len(view.boards) else ""
+        where = f" in {some(view.shared)}" if len(view.shared) < len(view.boards) else ""
         return (
             f"Every seed has the same data{where}, so this has no interval and no test: "
             "the order may differ on other data."
@@ -100,12 +100,12 @@ def _rivals(view: CubeView) -> str:
         return ""
     if "in_set" in rivals and rivals["in_set"].notna().all():
         members = view.ranked.index[view.ranked["in_set"]]
-        held = f"only {members[0]}" if len(members) == 1 else listed(members)
+        held = f"only {members[0]}" if len(members) == 1 else some(members)
         return f"The {SET_LEVEL:.0%} model confidence set holds {held}."
     if not (beaten := ranking.clearly_behind(rivals)).all():
         is_early = view.ranked["n"].iloc[0] < FEW_SEEDS * view.board.attrs["cells"]
         subject = "So few seeds" if is_early else "These runs"
-        return f"{subject} cannot tell it apart from {listed(rivals.index[~beaten])}."
+        return f"{subject} cannot tell it apart from {some(rivals.index[~beaten])}."
     others = "every other algorithm; next is " if len(rivals) > 1 else ""
     return f"It is clearly ahead of {others}{rivals.index[0]}, at {number(rivals['mean'].iloc[0])}."
 
@@ -121,7 +121,7 @@ def _by_dataset(view: CubeView) -> str:
         for name, board in view.boards.items()
         if ranking.clearly_behind(board, len(view.boards))[leader]
     ]
-    return f"{text} It is clearly behind {listed(upsets)}." if upsets else text
+    return f"{text} It is clearly behind {some(upsets)}." if upsets else text
 
 
 def _where(view: CubeView) -> str:
@@ -134,7 +134,7 @@ def _where(view: CubeView) -> str:
     (first, most), *rest = clear["winner"].value_counts().items()
     wins = [f"{first} is the clear winner in {most:,}", *(f"{a} in {n:,}" for a, n in rest)]
     among = " among the algorithms in the figures" * (len(view.shown) < len(view.contenders))
-    text = f"Of {len(cells):,} cells, {listed(wins)}{among}."
+    text = f"Of {len(cells):,} cells, {some(wins)}{among}."
     if not (upsets := clear[clear["winner"] != leader]).empty:
         upset = upsets.loc[upsets["margin"].idxmax()]
         cell = runs.describe({a: upset[a] for a in [*view.panel_axes, view.x_axis]})

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from msbench._text import count, duration, listed, number
+from msbench._text import count, duration, number, some
 from msbench.analysis import means, published, runs, timing
 from msbench.report import over_time, standings
 from msbench.report._columns import INTERVAL, spans, with_counts, with_intervals
@@ -47,7 +47,7 @@ def _subtitle(view: CubeView) -> str:
 
 def _averaged(view: CubeView, kept: list[Any]) -> str:
     rest = [axis for axis in view.varying_axes if axis not in kept]
-    return f" Averaged over {listed(rest)}." if rest else ""
+    return f" Averaged over {some(rest)}." if rest else ""
 
 
 def _accuracy(page: Page, view: CubeView, charts: Charts) -> None:
@@ -203,7 +203,7 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
     caption = "Mean adjusted Rand index."
     if improved := distance.index[~distance["replica"]].tolist():
         caption += (
-            f" Not a replica of the published method, and so meant to differ: {listed(improved)}."
+            f" Not a replica of the published method, and so meant to differ: {some(improved)}."
         )
     table = with_counts(distance[list(titles)].rename(columns=titles), distance)
     page.table(table.rename_axis("Algorithm"), caption, formats=formats, colours=view.colours)

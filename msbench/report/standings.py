@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from msbench._text import duration, listed, number, span
+from msbench._text import duration, number, some, span
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.estimates import FEW_SEEDS
@@ -73,7 +73,7 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     caption += " Cells weigh equally. The gap is paired, on the markets that both ran"
     caption += ", and p is corrected for every pair." if view.is_tested else "."
     if view.yardsticks:
-        caption += f" Told the truth, and so not ranked: {listed(view.yardsticks)}."
+        caption += f" Told the truth, and so not ranked: {some(view.yardsticks)}."
     page.section("Leaderboard")
     if method := _method(view):
         page.text(method)

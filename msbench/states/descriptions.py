@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from msbench._arrays import Floats, Indices, Mask
-from msbench._text import listed
+from msbench._text import some
 from msbench.states.figures import standardised
 
 _FEWEST_ROWS = 20
@@ -120,7 +120,7 @@ def _pair_phrase(ours: pd.Index, theirs: pd.Index, correlation: float, elsewhere
     if len(ours) == len(theirs) == 1:
         return f"{ours[0]} and {theirs[0]} move {degree}{alone} ({correlation:+.2f})"
     verb = "moves" if len(ours) == 1 else "move"
-    return f"{listed(ours)} {verb} {degree}{towards} {listed(theirs)} ({correlation:+.2f})"
+    return f"{some(ours)} {verb} {degree}{towards} {some(theirs)} ({correlation:+.2f})"
 
 
 def _on_means(names: pd.Index, scores: Floats, inside: Mask) -> str:
@@ -131,5 +131,5 @@ def _on_means(names: pd.Index, scores: Floats, inside: Mask) -> str:
     for sign, how in ((1, "better"), (-1, "worse")):
         order = np.argsort(-sign * gain)
         if len(named := names[order[sign * gain[order] > _bar(len(names), inside)]]):
-            phrases.append(f"{listed(named)} {'does' if len(named) == 1 else 'do'} {how}")
+            phrases.append(f"{some(named)} {'does' if len(named) == 1 else 'do'} {how}")
     return " while ".join(phrases)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from msbench import analysis
-from msbench._text import aligned, duration, listed, number
+from msbench._text import aligned, duration, number, some
 from msbench.analysis import Comparison
 from msbench.cube.opening import load_if_small
 
@@ -35,10 +35,10 @@ def describe(comparison: Comparison) -> str:
 
     losses = comparison.losses.drop_duplicates(["algorithm", "measure"])
     named = [f"{row.algorithm} ({row.measure})" for row in losses.itertuples()]
-    verdict = f"Significant loss: {listed(named)}." if named else "No significant loss."
+    verdict = f"Significant loss: {some(named)}." if named else "No significant loss."
     untested = changes[(changes["verdict"] == "not tested") & (changes["measure"] != "seconds")]
     if len(untested):
-        verdict += f" Changed, but not tested: {listed(untested['algorithm'].unique().tolist())}."
+        verdict += f" Changed, but not tested: {some(untested['algorithm'].unique().tolist())}."
     return "\n".join([*lines, "", *comparison.notes, verdict])
 
 

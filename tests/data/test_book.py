@@ -87,7 +87,7 @@ def test_padding_reads_as_blanks_do():
     padded = book_of(blank.ffill().bfill())
     assert padded.returns.equals(book_of(blank).returns)
     assert padded.lacking.to_dict() == {"S1": blank.index[99]}
-    assert "count as missing: S1 (44), S0 (40), S2 (20)" in padded.warnings[0]
+    assert "count as missing: S1 (44), S0 (40) and S2 (20)" in padded.warnings[0]
 
 
 @pytest.mark.parametrize("causal", [False, True])

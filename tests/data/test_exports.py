@@ -173,7 +173,7 @@ def test_prices_beside_a_volume_are_one_assets():
 
 def test_unknown_fields_that_move_as_one_are_not_assets(prices):
     frame = pd.concat([prices.add_suffix(" - Kurs1"), 70 * prices.add_suffix(" - Wert")], axis=1)
-    with pytest.raises(InputError, match="value_column: Kurs1, Wert"):
+    with pytest.raises(InputError, match="value_column: Kurs1 and Wert"):
         read_returns(frame)
     check(read_returns(frame, value_column="kurs1"), log_returns(prices))
     quotes = pd.concat([prices.add_suffix("_USD"), 1.001 * prices.add_suffix("_USDT")], axis=1)

@@ -37,15 +37,18 @@ def test_assets_without_a_group_are_named(read, caplog):
     with caplog.at_level(logging.INFO, "msbench"):
         groups = read("asset,one,two\nAAPL,x,1\nNA,y,\n0700,y,2\n", "Two")
     assert groups.dropna().to_dict() == {"AAPL": "1", "0700": "2"}
-    assert "no group to 2 assets: BRK.B, NA" in caplog.text
+    assert "no group to 2 assets: BRK.B and NA" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("name,sector\nApple,Tech\nTencent,Tech\n", "match no asset.*Apple, Tencent.*AAPL, BRK.B"),
-        ("asset,sector\nAAPL,Tech\nAAPL,Retail\n", "puts AAPL in several groups: Retail, Tech"),
-        ("asset,one,two\nAAPL,x,y\n", "one, two. Name one with group_column"),
+        (
+            "name,sector\nApple,Tech\nTencent,Tech\n",
+            "match no asset.*Apple and Tencent.*AAPL, BRK.B",
+        ),
+        ("asset,sector\nAAPL,Tech\nAAPL,Retail\n", "puts AAPL in several groups: Retail and Tech"),
+        ("asset,one,two\nAAPL,x,y\n", "one and two. Name one with group_column"),
         ("asset\nAAPL\n0700\n", "has one column"),
     ],
 )

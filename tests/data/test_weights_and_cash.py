@@ -75,7 +75,7 @@ def test_weights_are_not_rescaled(text, held, save):
     ("text", "cause"),
     [
         ("asset,weight\nSPY,0.5\nSPX,0.5", "row 3: unknown asset 'SPX'; did you mean 'SPY'"),
-        ("asset,weight\nSPY,0.5\nspy,0.5", r"repeats SPY \(rows 2, 3\)"),
+        ("asset,weight\nSPY,0.5\nspy,0.5", r"repeats SPY \(rows 2 and 3\)"),
         ("asset,weight\nSPY,3\nNA,2", "percent or fractions"),
         ("asset,weight\nSPY,60\nNA,0.4", "percent or fractions"),
         ("asset,weight (%)\nSPY,0.6\nNA,0.4", "percent or fractions"),

@@ -81,8 +81,8 @@ def test_constant_and_duplicated_columns_are_named_and_left_out(fit, returns):
     model = fit(returns.assign(idle=0.0, cash=cash, copy=returns.S3, percent=100 * returns.S3))
     np.testing.assert_array_equal(model.labels_, fit(returns).labels_)
     assert model.assets_.tolist() == list(range(40))
-    assert "2 constant columns: idle, cash" in model.notes_[0]
-    assert "copy (same as S3), percent (same as S3)" in model.notes_[1]
+    assert "2 constant columns: idle and cash" in model.notes_[0]
+    assert "copy (same as S3) and percent (same as S3)" in model.notes_[1]
 
 
 def test_float32_far_from_zero_gives_the_float64_result(fit, returns):

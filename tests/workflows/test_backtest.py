@@ -87,7 +87,7 @@ def test_bad_prices_are_named_and_the_profit_is_shown_both_ways(faulty_run):
     notes = " ".join(outcome.notes)
     for named in (
         f"alert(1)> {split_day.date()}",
-        "A1, FLAT",
+        "A1 and FLAT",
         "6 stale days",
         "real: 2021-07-14",
         "A2 (",

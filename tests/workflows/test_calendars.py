@@ -98,7 +98,7 @@ def test_assets_padded_after_their_end_are_named_and_take_no_state(run):
 
 def test_a_graph_says_which_assets_it_lacks(cli, tmp_path):
     options = ("--out", tmp_path, "--method", "mst", "--bootstrap", 0)
-    assert "explain: SA, SB, SC." in cli("graph", BOOKS / "padded_delisted.csv", *options).out
+    assert "explain: SA, SB and SC." in cli("graph", BOOKS / "padded_delisted.csv", *options).out
 
 
 def test_padding_before_a_listing_and_over_weekends_takes_no_state(run):

@@ -36,7 +36,7 @@ def folder(tmp_path, monkeypatch):
 def test_the_files_hold_the_estimators_graph_and_names_stay_text(cli, folder):
     ran = cli("graph", "prices.csv", "--out", "out", "--components", 2, "--groups", "groups.csv")
     assert ran.code == 0
-    assert "2 components (sizes 4, 4)" in ran.out
+    assert "2 components (sizes 4 and 4)" in ran.out
     assert "adjusted Rand index of 1.00" in ran.out
 
     returns = np.log(pd.read_csv("prices.csv", index_col=0)).diff().dropna()
@@ -155,7 +155,7 @@ def test_a_fit_that_does_not_converge_says_so_everywhere(cli, folder):
 def test_weights_that_the_degrees_dictate_are_not_passed_off_as_findings(cli, folder):
     assert "fixed degrees" not in cli("graph", "prices.csv", "--out", "out").out
     pd.read_csv("prices.csv", usecols=["date", "D", "G", "H"]).to_csv("prices.csv", index=False)
-    assert "say nothing about D, G, H" in cli("graph", "prices.csv", "--out", "out").out
+    assert "say nothing about D, G and H" in cli("graph", "prices.csv", "--out", "out").out
     assert pd.read_csv("out/edges.csv")["weight"].tolist() == pytest.approx([0.5] * 3, abs=1e-5)
     assert "fixed degrees" not in cli("graph", "prices.csv", "--out", "out", "--method", "gle").out
 

@@ -208,7 +208,7 @@ def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):
     [
         (slice(330, None), {}, "Give the rows between them"),
         (slice(200), {}, "the model has seen rows up to"),
-        (slice(299, None), {"horizon": 5}, "horizons 1, 21 only"),
+        (slice(299, None), {"horizon": 5}, "horizons 1 and 21 only"),
         (slice(299, None), {"method": "ewma"}, "takes no method"),
         (slice(299, None), {"weights": {"A9": 1}}, "A9"),
     ],

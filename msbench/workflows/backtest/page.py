@@ -4,7 +4,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from msbench._text import listed
+from msbench._text import some
 from msbench.data.frequency import row_name
 from msbench.errors import Caution
 from msbench.portfolio.statistics import drawdown, wealth
@@ -38,7 +38,7 @@ def backtest_page(found: BacktestFindings, methods: list[str]) -> Page:
     page = Page(
         "Would states have helped?",
         f"{found.source}: traded from {dates[0].date()} to {dates[-1].date()}, "
-        f"on states by {listed(methods)}",
+        f"on states by {some(methods)}",
     )
     page.lead(*found.verdict())
     _describe_returns(page, found)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from msbench._text import count, listed, some
+from msbench._text import count, some
 from msbench.data.frequency import row_name
 from msbench.errors import argument
 
@@ -33,7 +33,7 @@ def verdict(found: "BacktestFindings") -> list[str]:
         how = "better" if high < 0 else "worse" if low > 0 else "neither clearly better nor worse"
         forecasters.setdefault(how, []).append(method)
     for how, methods in forecasters.items():
-        whose = f"The states of {listed(methods)}" if len(found.results) > 1 else "States"
+        whose = f"The states of {some(methods)}" if len(found.results) > 1 else "States"
         said.append(
             f"{whose} forecast the next {row}'s volatility {how} than an exponentially weighted "
             "average."

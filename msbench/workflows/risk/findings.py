@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._numerics.resampling import mean_difference
-from msbench._text import aligned, count, day, listed, some
+from msbench._text import aligned, count, day, some
 from msbench.data.book import with_dates
 from msbench.data.frequency import row_name
 from msbench.errors import Caution, InputError
@@ -185,7 +185,7 @@ class RiskFindings:
             f"{figures['var_99']:.2%} over the {self.span(horizon)}"
             for horizon, figures in self.figures.iterrows()
         ]
-        said = [f"{first} a year{rank}.", f"The 99% value at risk is {listed(losses)}."]
+        said = [f"{first} a year{rank}.", f"The 99% value at risk is {some(losses)}."]
         if len(self.contributions) > 1:
             largest = self.contributions.iloc[0]
             said[-1] += (
