@@ -1,5 +1,4 @@
 import os
-import warnings
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -34,12 +33,3 @@ def cli(capsys):
         return SimpleNamespace(code=stopped.value.code, out=out, err=err)
 
     return run
-
-
-@pytest.fixture
-def may_fork(monkeypatch):
-    """Let `forked_map` fork, whatever idle threads earlier tests have left."""
-    monkeypatch.setattr("threading.active_count", lambda: 1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-        yield

@@ -16,9 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from msbench._arrays import Floats, Indices, Integers
 from msbench._numerics.screen import Names, require_numbers, screen
+from msbench._parallel import in_threads, one_blas_thread
 from msbench._parameters import Count, Seed, check_parameters, checked
 from msbench._progress import progress
-from msbench._threads import in_threads, one_blas_thread
 from msbench.errors import InputError
 from msbench.graphs.graph import AssetGraph
 

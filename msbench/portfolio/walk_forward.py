@@ -1,16 +1,15 @@
 """Trades on states day by day, deciding everything from the past."""
 
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from msbench._arrays import Floats
-from msbench._forks import forked_map
 from msbench._numerics.splits import Fold, walk_forward_folds
+from msbench._parallel import in_processes
 from msbench._parameters import Count, checked
 from msbench._progress import progress
 from msbench._text import count, some, stretches, tally
@@ -175,8 +174,7 @@ def walk_forward(
         The simple return on cash on each date of `returns`, in place of the rules' rate.
     workers : int or None
         Processes for the refits, or None for one on each core. With several, `find_states` must
-        keep nothing between calls, and its estimator must pickle. They are forks, so outside Linux,
-        or in a program that has other threads, the refits stay in this process.
+        keep nothing between calls, and both it and its estimator must pickle.
     verbose : bool
         Whether to show progress.
 
@@ -206,27 +204,21 @@ def walk_forward(
             return error
         return refit.orders(returns, signals, fold.test, rules.delay)
 
-    # The first refit loads the kernels, once for all workers.
-    with threadpool_limits(1):
-        first = attempt(folds[0])
-    if isinstance(first, InputError):
-        raise InputError(
-            f"in the warm-up, which ends on {dates[folds[0].train][-1].date()} "
-            f"(see {argument('warm_up_years')}, {argument('window_years')} and "
-            f"{argument('start')}): {first}"
-        ) from first
-    refit = first.refit
-    with (
-        forked_map(attempt, folds[1:], workers) as later,
-        progress("Refits", len(folds), show=verbose) as advance,
-    ):
-        for (_, rows), orders in zip(folds, chain([first], later), strict=True):
-            if isinstance(orders, InputError):
-                failures[dates[rows.start].date()] = str(orders)
-                orders = refit.orders(returns, signals, rows, rules.delay)
-            else:
+    attempts = in_processes(attempt, folds, workers)
+    with closing(attempts), progress("Refits", len(folds), show=verbose) as advance:
+        for (train, rows), orders in zip(folds, attempts, strict=True):
+            if not isinstance(orders, InputError):
                 refit = orders.refit
                 refits[dates[rows.start]] = _describe(refit)
+            elif not refits:
+                raise InputError(
+                    f"in the warm-up, which ends on {dates[train][-1].date()} "
+                    f"(see {argument('warm_up_years')}, {argument('window_years')} and "
+                    f"{argument('start')}): {orders}"
+                ) from orders
+            else:
+                failures[dates[rows.start].date()] = str(orders)
+                orders = refit.orders(returns, signals, rows, rules.delay)
             as_given.trade(rows, refit.assets, orders.wanted)
             as_corrected.trade(rows, refit.assets, orders.wanted)
             held[rows, returns.columns.get_indexer(refit.assets)] = True

@@ -14,9 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from msbench import _options
 from msbench._arrays import Floats
+from msbench._parallel import one_blas_thread
 from msbench._parameters import Count, Positive, Seed, check_parameters, checked
 from msbench._text import count
-from msbench._threads import one_blas_thread
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
 from msbench.regression._rounds import Round, rounds

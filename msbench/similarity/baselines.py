@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
+from msbench._parallel import one_blas_thread
 from msbench._parameters import Count, Seed, check_parameters
-from msbench._threads import one_blas_thread
 from msbench.similarity._blocks import in_blocks
 from msbench.similarity.encoding import Columns, Problem, Target, TargetEncoder, as_frame
 from msbench.similarity.neighbours import Neighbours

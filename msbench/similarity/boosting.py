@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
-from msbench._threads import in_threads
+from msbench._parallel import in_threads
 from msbench.errors import InputError
 from msbench.similarity._blocks import BLOCK_ENTRIES, positions
 from msbench.similarity._tree_kernels import Nodes

@@ -16,9 +16,9 @@ from msbench import _options
 from msbench._arrays import Floats, Indices
 from msbench._numerics.splits import validation_folds
 from msbench._options import Ensemble
+from msbench._parallel import in_threads, one_blas_thread
 from msbench._parameters import Count, NonNegative, Seed, check_parameters
 from msbench._progress import progress
-from msbench._threads import in_threads, one_blas_thread
 from msbench.errors import InputError
 from msbench.similarity._blocks import positions
 from msbench.similarity.assessment import Explanation, assessed, errors, explained, likeliest

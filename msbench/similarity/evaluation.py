@@ -12,8 +12,8 @@ from sklearn.base import clone
 from msbench._arrays import Floats, Indices, Integers
 from msbench._numerics.resampling import Interval, percentile_ends
 from msbench._numerics.splits import validation_folds
+from msbench._parallel import one_blas_thread
 from msbench._progress import progress
-from msbench._threads import one_blas_thread
 from msbench.errors import InputError
 from msbench.similarity.assessment import errors
 from msbench.similarity.baselines import Euclidean, Gower, Xing

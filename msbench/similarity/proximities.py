@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, vstack
 
 from msbench._arrays import Floats, Indices, Integers, Mask
-from msbench._threads import in_threads
+from msbench._parallel import in_threads
 from msbench.errors import InputError, unknown
 from msbench.similarity._blocks import in_blocks, positions
 from msbench.similarity.neighbours import Neighbours

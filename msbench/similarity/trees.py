@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from msbench._arrays import Floats
-from msbench._threads import in_threads
+from msbench._parallel import in_threads
 from msbench.similarity._tree_kernels import Nodes, descend, grow
 
 

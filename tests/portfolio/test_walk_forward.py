@@ -103,7 +103,9 @@ def test_a_failed_refit_leaves_the_one_before_in_force():
     assert "2 refits failed" in result.notes[-1]
 
 
-def test_workers_change_no_bit_even_when_a_refit_fails(may_fork):
+def test_workers_change_no_bit_even_when_a_refit_fails(monkeypatch):
+    monkeypatch.setattr("msbench._parallel._SECONDS_WORTH_PROCESSES", 0)
+
     def find_states(past):
         if 330 < len(past) < 360:
             raise InputError("not now")

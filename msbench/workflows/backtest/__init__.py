@@ -112,15 +112,15 @@ def backtest(
     results, experiments = {}, {}
     for name, find_states in methods.items():
         try:
-            # Users' code may keep state between fits, or hold what a fork must not share.
-            forks = 1 if ":" in name else workers
+            # Users' code may keep state between fits.
+            processes = 1 if ":" in name else workers
             results[name] = walk_forward(
                 returns,
                 find_states,
                 rules,
                 weights=held,
                 cash=rates,
-                workers=forks,
+                workers=processes,
                 verbose=verbose,
             )
             if hindsight:

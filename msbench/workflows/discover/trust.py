@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 
 from msbench._arrays import Integers
-from msbench._forks import forked_map
 from msbench._numerics.agreement import adjusted_rand
 from msbench._options import STATE_METHOD
+from msbench._parallel import in_threads, one_blas_thread
 from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.tasks.states.method import Method
@@ -19,8 +20,8 @@ _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 _MOST_STATES_COMPARED = 10
 # Below this adjusted Rand index, two labellings tell different stories.
 _WEAK_AGREEMENT = 0.5
-# With fewer returns than this, the checks take little longer than starting workers would.
-_WORTH_FORKING = 100_000
+# With fewer returns than this, a fit's NumPy calls are too small for threads to share the GIL.
+_WORTH_THREADS = 100_000
 
 
 @dataclass(frozen=True)
@@ -83,11 +84,9 @@ def assess(
             return error
 
     # Other methods may be users' code, or may each take all the memory that is free.
-    workers = None if method.name == STATE_METHOD and returns.size > _WORTH_FORKING else 1
-    with (
-        forked_map(attempt, range(len(trials)), workers) as results,
-        progress("Checks", len(trials) + 1, show=verbose) as advance,
-    ):
+    n_jobs = cpu_count() if method.name == STATE_METHOD and returns.size > _WORTH_THREADS else 1
+    results = in_threads(attempt, range(len(trials)), n_jobs)
+    with one_blas_thread(), progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
             judged = (method.name, method.states) == (STATE_METHOD, "auto")
             judge = estimator if judged else Method(seed=method.seed)(returns)

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from msbench._arrays import Floats
-from msbench._threads import one_blas_thread
+from msbench._parallel import one_blas_thread
 from msbench.graphs.graph import AssetGraph
 
 _NEIGHBOURS = 4

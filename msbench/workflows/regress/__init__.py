@@ -9,10 +9,10 @@ from joblib import cpu_count
 from sklearn.base import clone
 
 from msbench import _options
+from msbench._parallel import one_blas_thread
 from msbench._parameters import Count, Whole, check_arguments, check_parameters, checked
 from msbench._progress import progress
 from msbench._text import count
-from msbench._threads import one_blas_thread
 from msbench.data.returns import read_series
 from msbench.data.tables import Source
 from msbench.errors import InputError, argument
