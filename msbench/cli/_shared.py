@@ -37,7 +37,6 @@ Params = Annotated[
         "--param", metavar="NAME=VALUE", help="A parameter, as shown by `msbench list`. Repeatable."
     ),
 ]
-Report = Annotated[bool, Option(help="Write report.html.")]
 Weights = Annotated[
     Path | None,
     Option(metavar="FILE", help="A table with the columns asset and weight. [default: equal]"),
@@ -48,7 +47,7 @@ RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random 
 def given(arguments: dict[str, Any], **parsed: Any) -> dict[str, Any]:
     """Return a command's `locals()` as keywords for its workflow, without those left unset."""
     keywords = arguments | {"params": parse_params(arguments["params"])} | parsed
-    keywords |= keywords.pop("reading", {})
+    keywords |= keywords.pop("shared", {})
     return {name: value for name, value in keywords.items() if value is not None}
 
 
@@ -103,11 +102,13 @@ _BOOK = {
 }
 
 
-def _declare(command: Callable[..., Any], options: dict[str, Any], default: Any) -> None:
-    """Add options to the signature that Typer reads, in place of any `**reading`."""
+def _declare(command: Callable[..., Any], options: dict[str, Any], **defaults: Any) -> None:
+    """Add options to the signature that Typer reads, in place of any `**shared`."""
     own = inspect.signature(command, eval_str=True).parameters
-    parameters = [parameter for name, parameter in own.items() if name != "reading"] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+    parameters = [parameter for name, parameter in own.items() if name != "shared"] + [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=kind
+        )
         for name, kind in options.items()
     ]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -115,10 +116,10 @@ def _declare(command: Callable[..., Any], options: dict[str, Any], default: Any)
 
 
 def _adding(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Return a decorator that declares these options in place of a command's `**reading`."""
+    """Return a decorator that declares these options in place of a command's `**shared`."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        _declare(command, options, None)
+        _declare(command, options)
         return command
 
     return decorate
@@ -126,6 +127,7 @@ def _adding(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable
 
 _WARNED = 3
 _SCHEDULED = {
+    "report": Annotated[bool, Option(help="Write report.html.")],
     "as_json": Annotated[bool, Option("--json", help="Print the answer as one JSON object.")],
     "strict": Annotated[
         bool, Option("--strict", help=f"Exit {_WARNED} if there are warnings about the data.")
@@ -149,7 +151,7 @@ def scheduled(command: Callable[..., Any]) -> Callable[..., None]:
             print(*(f"- {warning}" for warning in warnings), sep="\n", file=sys.stderr)
             raise Exit(_WARNED)
 
-    _declare(run, _SCHEDULED, False)
+    _declare(run, _SCHEDULED, report=True, as_json=False, strict=False)
     return run
 
 

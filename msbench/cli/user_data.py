@@ -12,7 +12,6 @@ from msbench.cli._shared import (
     Params,
     Prices,
     RandomSeed,
-    Report,
     States,
     Weights,
     given,
@@ -69,8 +68,7 @@ def discover(
         Path | None, Option(metavar="FILE", help="Apply an earlier run's model.npz, or folder.")
     ] = None,
     weights: Weights = None,
-    report: Report = True,
-    **reading: Any,
+    **shared: Any,
 ) -> Any:
     """Find the states in your prices: which one we are in, and how sure that is."""
     options = given(locals(), states=parse_states(states))
@@ -103,8 +101,7 @@ def risk(
         Path | None,
         Option(metavar="FILE", help="Carry on from an earlier run's model.npz, or folder."),
     ] = None,
-    report: Report = True,
-    **reading: Any,
+    **shared: Any,
 ) -> Any:
     """Forecast your book's volatility, value at risk and expected shortfall."""
     options = given(locals())
@@ -162,8 +159,7 @@ def backtest(
     workers: Annotated[
         int | None, Option(min=1, help="Processes for the refits. [default: one per core]")
     ] = None,
-    report: Report = True,
-    **reading: Any,
+    **shared: Any,
 ) -> Any:
     """Would trading on states have helped? A walk-forward test, with costs."""
     options = given(locals(), states=parse_states(states))
@@ -204,7 +200,7 @@ def graph(
     ] = 0,
     params: Params = None,
     seed: RandomSeed = _options.SEED,
-    **reading: Any,
+    **shared: Any,
 ) -> None:
     """Find which of your assets move together, overall and in each state."""
     options = given(locals())
@@ -259,7 +255,7 @@ def regress(
     ] = _options.REFITS,
     params: Params = None,
     seed: RandomSeed = _options.SEED,
-    **reading: Any,
+    **shared: Any,
 ) -> None:
     """Find what predicts a series in each state, forecast it, and test that out of sample.
 
@@ -315,7 +311,7 @@ def similar(
         int, Option(min=0, max=400, metavar="N", help="Settings to try by cross-validation.")
     ] = 0,
     seed: RandomSeed = _options.SEED,
-    **reading: Any,
+    **shared: Any,
 ) -> None:
     """Learn which rows of a table are alike, and how far to trust each prediction."""
     options = given(locals())

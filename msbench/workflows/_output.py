@@ -3,7 +3,7 @@
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from msbench.data.tables import write_csv
 from msbench.errors import InputError, argument, local_path
+from msbench.workflows._findings import Files, Findings
 
 if TYPE_CHECKING:
     from msbench.report.page import Page
@@ -58,21 +59,18 @@ class Output:
             )
         self._earlier_files()
 
-    def write(
-        self,
-        page: "Page | None",
-        tables: Mapping[str, pd.DataFrame],
-        others: Mapping[str, Callable[[Path], None]] | None = None,
-    ) -> None:
-        """Write the page, if any, the tables as CSV, and `others` by their own functions.
+    def publish(self, found: Findings, report: bool) -> None:
+        """Write the findings' files, and their page if `report`."""
+        self.write(found.page() if report else None, found.files())
 
-        All are written to one side first, so a failure leaves the earlier run whole.
-        """
-        savers: dict[str, Callable[[Path], object]] = {
-            **{name: partial(write_csv, table) for name, table in tables.items()},
-            **(others or {}),
-            **({} if page is None else {_PAGE: page.write}),
+    def write(self, page: "Page | None", files: Files, others: Files | None = None) -> None:
+        """Write to a staging folder first, so that a failure leaves the earlier run whole."""
+        savers = {
+            name: partial(write_csv, content) if isinstance(content, pd.DataFrame) else content
+            for name, content in {**files, **(others or {})}.items()
         }
+        if page is not None:
+            savers[_PAGE] = page.write
         self._folder.mkdir(parents=True, exist_ok=True)
         stage = self._folder / _STAGE
         with FileLock(self._folder / _LOCK):

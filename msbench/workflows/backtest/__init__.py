@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from typing import Any
 
 from msbench import _options
 from msbench._parameters import Auto
@@ -17,18 +15,9 @@ from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
 from msbench.tasks.states.method import Method
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.backtest.findings import BacktestFindings
-
-if TYPE_CHECKING:
-    from msbench.report.page import Page
+from msbench.workflows.backtest.findings import FILES, BacktestFindings
 
 logger = logging.getLogger(__name__)
-
-_FILES = (
-    *("daily.csv", "daily_corrected.csv", "signals.csv", "positions.csv", "refits.csv"),
-    *("summary.csv", "comparisons.csv", "effects.csv"),
-)
-_HINDSIGHT = "hindsight.csv"
 
 
 def backtest(
@@ -96,7 +85,7 @@ def backtest(
         raise InputError(f"give {argument('cash')} or {argument('cash_percent')}, but not both.")
     if cash is None and cash_units is not None:
         raise InputError(f"{argument('cash_units')} describes {argument('cash')}; give that too.")
-    output = Output("backtest", out, (*_FILES, _HINDSIGHT), (*paths, weights, cash))
+    output = Output("backtest", out, FILES, (*paths, weights, cash))
     book = read_prices(paths, reading, causal=True)
     returns, notes, encoding = book.returns, list(book.notes), reading.get("encoding")
     held = None
@@ -130,8 +119,17 @@ def backtest(
     for note in _notes({name: result.notes for name, result in results.items()}):
         logger.info(note)
         notes.append(note)
-    found = BacktestFindings(file_names(paths), book, rates, results, experiments, notes, seed)
-    output.write(_page(found, list(map(str, methods.values()))) if report else None, _tables(found))
+    found = BacktestFindings(
+        book,
+        rates,
+        list(map(str, methods.values())),
+        results,
+        experiments,
+        seed,
+        source=file_names(paths),
+        notes=notes,
+    )
+    output.publish(found, report)
     return found
 
 
@@ -171,33 +169,3 @@ def _notes(by_method: Mapping[str, list[str]]) -> list[str]:
         for note in notes
     )
     return list(dict.fromkeys(said))
-
-
-def _page(found: BacktestFindings, methods: list[str]) -> "Page":
-    from msbench.workflows.backtest.page import backtest_page  # slow to import
-
-    return backtest_page(found, methods)
-
-
-def _tables(found: BacktestFindings) -> dict[str, pd.DataFrame]:
-    signals = [
-        found.label(name, each) for each in found.results for name in ("state", "probability")
-    ]
-    tables = (
-        *found.net.values(),
-        found.forecasts[signals],
-        found.positions,
-        found.refits,
-        found.summary,
-        found.comparisons,
-        found.effects,
-    )
-    named = dict(zip(_FILES, tables, strict=True))
-    if found.hindsight:
-        named[_HINDSIGHT] = found.joined(
-            found.hindsight, lambda name: name.endswith(("_looks_ahead", "_causal"))
-        )
-    return {
-        name: table.round(dict.fromkeys(table.select_dtypes("float"), 12))
-        for name, table in named.items()
-    }

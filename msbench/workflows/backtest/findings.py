@@ -15,9 +15,13 @@ from msbench.portfolio.statistics import performance, resampled_performance, sha
 from msbench.portfolio.strategies import BASELINES, BOOK
 from msbench.portfolio.walk_forward import Backtest
 from msbench.risk.scores import qlike
-from msbench.workflows._answer import answer
+from msbench.workflows._findings import Files, Findings
 from msbench.workflows.backtest.verdict import verdict
 
+FILES = (
+    *("daily.csv", "daily_corrected.csv", "signals.csv", "positions.csv", "refits.csv"),
+    *("summary.csv", "comparisons.csv", "effects.csv", "hindsight.csv"),
+)
 # With fewer rows, a block bootstrap has too few blocks to draw from.
 _FEWEST_ROWS = 30
 _NOTICEABLE_PROFIT = 0.001
@@ -33,7 +37,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BacktestFindings:
+class BacktestFindings(Findings):
     """What `backtest` found. With several methods, `long_only` is named like `long_only[icc]`.
 
     Attributes
@@ -46,17 +50,15 @@ class BacktestFindings:
         Each method's walk forward.
     hindsight : mapping of DataFrame
         Each method's net returns in the 70/30 experiment, if that was asked for.
-    notes : list of str
-        Everything that was done to the data or noticed in it.
     """
 
-    source: str
+    command = "backtest"
     book: Book
     cash: pd.Series
+    methods: list[str]
     results: Mapping[str, Backtest]
     hindsight: Mapping[str, pd.DataFrame]
-    notes: list[str]
-    seed: int = 0
+    seed: int
 
     @property
     def result(self) -> Backtest:
@@ -250,29 +252,41 @@ class BacktestFindings:
         columns = ["looks_ahead", "causal", "no_states"]
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("strategy")
 
-    def verdict(self) -> list[str]:
+    def headline(self) -> list[str]:
         """Return the answer as a list of sentences."""
         return verdict(self)
+
+    verdict = headline
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the object that `--json` prints."""
+    def json_keys(self) -> dict[str, Any]:
         dates = self.result.net.index
-        return answer(
-            "backtest",
-            as_of=dates[-1],
-            headline=self.verdict(),
-            last_dates=self.book.last_dates,
-            notes=self.notes,
-            traded_from=dates[0],
-            probabilities={method: each.outlook for method, each in self.results.items()},
-            summary=self.shown_summary,
-            effects=self.effects,
-        )
+        return {
+            "date": dates[-1],
+            "last_dates": self.book.last_dates,
+            "traded_from": dates[0],
+            "probabilities": {method: each.outlook for method, each in self.results.items()},
+            "summary": self.shown_summary,
+            "effects": self.effects,
+        }
 
-    def __str__(self) -> str:
+    def files(self) -> Files:
+        signals = [
+            self.label(name, each) for each in self.results for name in ("state", "probability")
+        ]
+        tables = [*self.net.values(), self.forecasts[signals], self.positions, self.refits]
+        tables += [self.summary, self.comparisons, self.effects]
+        if self.hindsight:
+            own = ("_looks_ahead", "_causal")
+            tables.append(self.joined(self.hindsight, lambda name: name.endswith(own)))
+        return {
+            name: table.round(dict.fromkeys(table.select_dtypes("float"), 12))
+            for name, table in zip(FILES, tables, strict=False)
+        }
+
+    def details(self) -> list[str]:
         short = {
             "yearly_return": "return",
             "max_drawdown": "drawdown",
@@ -283,7 +297,6 @@ class BacktestFindings:
         percent = ("return", "volatility", "drawdown", "return_corrected")
         dates = self.result.net.index
         blocks = [
-            "\n".join(self.verdict()),
             f"Net of costs and per year, {dates[0].date()} to {dates[-1].date()}:\n"
             + _text(table, dict.fromkeys(percent, "{:.1%}".format)),
         ]
@@ -292,7 +305,7 @@ class BacktestFindings:
                 "Sharpe ratios in the published 70/30 experiment. The first column looks ahead, "
                 "and could not have been earned:\n" + _text(self.hindsight_scores, {})
             )
-        return "\n\n".join(blocks)
+        return blocks
 
 
 def _text(table: pd.DataFrame, formatters: dict[str, object]) -> str:

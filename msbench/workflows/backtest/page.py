@@ -6,7 +6,6 @@ import pandas as pd
 
 from msbench._text import some
 from msbench.data.frequency import row_name
-from msbench.errors import Caution
 from msbench.portfolio.statistics import drawdown, wealth
 from msbench.report import style
 from msbench.report.page import Page, titled
@@ -32,15 +31,15 @@ _COLUMNS = {
 _INTERVAL = {"low": "95% from", "high": "To"}
 
 
-def backtest_page(found: BacktestFindings, methods: list[str]) -> Page:
+def build_page(found: BacktestFindings) -> Page:
     result = found.result
     dates = result.net.index
     page = Page(
         "Would states have helped?",
         f"{found.source}: traded from {dates[0].date()} to {dates[-1].date()}, "
-        f"on states by {some(methods)}",
+        f"on states by {some(found.methods)}",
     )
-    page.lead(*found.verdict())
+    page.lead(*found.headline())
     _describe_returns(page, found)
     _describe_differences(page, found)
     _describe_forecasts(page, found)
@@ -147,7 +146,7 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
     rules = found.result.rules
     target = "past mean" if rules.target_percent is None else f"{rules.target_percent:g}%"
     cash = (1 + found.result.cash).prod() ** (found.pace / len(found.result.cash)) - 1
-    page.section("Rules and data")
+    page.section("Rules")
     page.facts(
         {
             "Warm-up, years": f"{rules.warm_up_years:g}",
@@ -166,8 +165,6 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
         "Short sales pay no borrowing fee. If the file holds only assets that survived to its "
         "end, every strategy looks better than it would have been."
     )
-    page.notes([note for note in found.notes if isinstance(note, Caution)], warning=True)
-    page.notes(note for note in found.notes if not isinstance(note, Caution))
     refits = titled(found.refits)
     page.table(refits.rename_axis("Traded from"), folded="What each refit used and found")
 
