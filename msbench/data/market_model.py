@@ -160,11 +160,6 @@ class MarketModel(TrueModel):
     def simulate(self, days: int, rng: np.random.Generator) -> "Simulation":
         """Draw `days` rows with the NumPy generator `rng`, and return them as a `Simulation`."""
         path = self.chain.draw(days, rng)
-        if self.loadings is None and self.dof is None:
-            # Only here is drawing the whole cost, and worth loading Numba for.
-            from msbench.data._normals import normal_days
-
-            return Simulation(normal_days(rng, self.means, self.noise, path), path, self)
         returns = rng.standard_normal((days, self.means.shape[1]))
         returns *= self.noise[path]
         if self.loadings is not None:

@@ -7,7 +7,6 @@ from scipy import stats
 from scipy.linalg import expm, logm
 
 from msbench.data import markets
-from msbench.data._normals import normal_days
 from msbench.data.market_model import MarkovChain
 from msbench.data.markets import resampling
 from msbench.errors import InputError
@@ -217,16 +216,3 @@ def test_the_stand_in_history_has_clustered_volatility_and_heavy_tails():
     assert np.corrcoef(np.abs(market[:-10]), np.abs(market[10:]))[0, 1] > 0.1
     assert np.corrcoef(market[:-1], np.abs(market[1:]))[0, 1] < -0.02
     assert abs(np.corrcoef(market[:-1], market[1:])[0, 1]) < 0.03
-
-
-@pytest.mark.parametrize("source", [np.random.PCG64, np.random.MT19937])
-def test_compiled_normals_are_numpys_own_and_leave_the_stream_where_it_would_be(source):
-    means, scales = np.random.default_rng(0).normal(size=(2, 3, 500))
-    path = np.arange(600) % 3
-    ours, numpys = np.random.Generator(source(1)), np.random.Generator(source(1))
-    normals = numpys.standard_normal((600, 500))
-    assert normals.min() < -3.7  # The tails have their own sampler.
-    assert normals.max() > 3.7
-    expected = normals * scales[path] + means[path]
-    np.testing.assert_array_equal(normal_days(ours, means, scales, path), expected)
-    assert ours.random() == numpys.random()
