@@ -1,22 +1,17 @@
 """Commands import only what they use, since imports are most of a short command's time."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
-from msbench._cache import remembered
 from tests.workflows.prices import market, prices_of, save
 
 CUBE = Path(__file__).parent / "engine/format-1-states.zip"
 
 
-def imported_by(*arguments, **environment):
+def imported_by(*arguments):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "msbench", *map(str, arguments)],
-        env=os.environ | environment,
         capture_output=True,
         text=True,
         check=True,
@@ -41,19 +36,3 @@ def test_discover_without_a_page_needs_no_charts_and_no_cubes(tmp_path):
         "discover", path, "--no-checks", "--no-report", "--out", tmp_path / "o"
     )
     assert modules & {"numba", "altair", "xarray", "zarr", "dask"} == {"numba"}
-
-
-def test_a_second_list_says_the_same_without_importing_the_methods(tmp_path):
-    first, second = (imported_by("list", "risk", MSBENCH_CACHE=str(tmp_path)) for _ in range(2))
-    assert "market-risk" in first[1]
-    assert first[1] == second[1]
-    assert ("sklearn" in first[0], "sklearn" in second[0]) == (True, False)
-
-
-@pytest.mark.parametrize(("cache", "again"), [("cache", "one\ntwo"), ("file/cache", "three")])
-def test_a_text_is_remembered_until_its_key_changes(tmp_path, monkeypatch, cache, again):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("MSBENCH_CACHE", str(tmp_path / cache))
-    assert remembered("name", "key", lambda: "one\ntwo") == "one\ntwo"
-    assert remembered("name", "key", lambda: "three") == again
-    assert remembered("name", "other", lambda: "four") == "four"

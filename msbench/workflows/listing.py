@@ -5,12 +5,9 @@ import json
 import pkgutil
 import textwrap
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 
 import msbench
-from msbench._cache import remembered
-from msbench.engine.roster import FINGERPRINT
 from msbench.errors import unknown
 from msbench.tasks import TASKS
 
@@ -68,7 +65,5 @@ def listing(task: str | None = None) -> str:
     for name, path in shipped().items():
         lines.append(_entry(name, path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")))
     for name in [task] if task else TASKS:
-        # Reading a task's signatures imports all its libraries, which takes a second.
-        describe = partial("\n".join, _describe(name))
-        lines.append(remembered(f"tasks/{name}.txt", str(FINGERPRINT), describe))
+        lines.extend(_describe(name))
     return "\n".join(lines)
