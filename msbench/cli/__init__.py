@@ -84,26 +84,14 @@ def build_app() -> Typer:
     return app
 
 
-def _spare_the_garbage_collector() -> None:
-    """The libraries' half a million objects last until exit. Python would scan them again and
-    again while importing and exiting, for a third of a short command's time.
-    """
-
-    def freeze_if_importing(phase: str, _: object) -> None:
-        callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
-        if phase == "start" and "<frozen importlib._bootstrap>" in callers:
-            gc.freeze()
-
-    gc.set_threshold(20_000)
-    gc.callbacks.append(freeze_if_importing)
-    atexit.register(gc.freeze)
-
-
 @plain_output()
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exits 0 on success, 1 when some runs or fits failed, and 2 on bad input."""
     if arguments is None:  # The process is ours.
-        _spare_the_garbage_collector()
+        # The libraries' half a million objects last until exit. Scanning them while importing and
+        # exiting would take a third of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     notes = logging.getLogger("msbench")
     notes.addHandler(handler := logging.StreamHandler(sys.stderr))
     notes.setLevel(logging.INFO)
