@@ -26,8 +26,7 @@ from filelock import FileLock
 from llvmlite.binding import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted
-
-from msbench._cache import cache_root
+from platformdirs import user_cache_path
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Lets sums vectorise. Unlike full fastmath, it keeps NaN and infinity meaningful.
@@ -102,7 +101,8 @@ def _cache_folder(module_name: str) -> Path | None:
     toolchain = [numba.__version__, np.__version__, sys.version, get_host_cpu_features().flatten()]
     try:
         parts = [*sorted(_ingredients(module_name)), repr([toolchain, _OPTIONS, _REORDER]).encode()]
-        folder = cache_root() / "kernels" / hashlib.sha256(b"\0".join(parts)).hexdigest()[:20]
+        root = Path(os.environ.get("MSBENCH_CACHE") or user_cache_path("msbench"))
+        folder = root / "kernels" / hashlib.sha256(b"\0".join(parts)).hexdigest()[:20]
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
         os.utime(folder)
