@@ -43,8 +43,11 @@ CASES = {
         "discover prices.csv --model fit/model.npz --json --no-report --out out",
         needs="discover prices.csv --out fit",
     ),
+    "`risk`": Case("risk prices.csv --out out"),
     "`graph`": Case("graph prices.csv --out out"),
     "`backtest`": Case("backtest prices.csv --out out"),
+    "`run quickstart`": Case("run quickstart --out out"),
+    "`table`": Case("table quickstart.zarr", needs=_QUICKSTART),
     "`report`": Case("report quickstart.zarr --out report.html", needs=_QUICKSTART),
     "`status`": Case("status quickstart.zarr", needs=_QUICKSTART),
     "`list`": Case("list"),
@@ -53,6 +56,8 @@ CASES = {
         f"similar lqd.csv --target 'YTM (%)' --id CUSIP --features '{_FEATURES}' --out out",
         rehearsal="similar bonds.csv --target ytm --out out",
     ),
+    "`discover`, 500 assets": Case("discover wide.csv --out out", _DISCOVER),
+    "`backtest`, 500 assets": Case("backtest wide.csv --out out", "backtest prices.csv --out out"),
     "`regress`, 30 series": Case(_REGRESS.replace("three", "prices"), rehearsal=_REGRESS),
     "`graph --method gle`, 500 assets": Case(
         _GRAPH.format("wide", "gle"), _GRAPH.format("prices", "gle")
@@ -80,7 +85,7 @@ class Side:
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
         environment["PYTHONPATH"] = str(self.source)
         environment["MSBENCH_CACHE"] = str(self.folder / ("cold" if cold else "cache"))
-        words = [sys.executable, "-m", "msbench", *self._offered(shlex.split(command))]
+        words = [sys.executable, "-m", "msbench", *shlex.split(command)]
         started = time.perf_counter()
         done = subprocess.run(words, cwd=self.folder, env=environment, capture_output=True)
         seconds = time.perf_counter() - started
@@ -90,11 +95,6 @@ class Side:
             if not (self.folder / "out" / "report.html").exists():
                 sys.exit(done.stderr.decode())
         return seconds
-
-    def _offered(self, words):
-        """Leave out the flags for output that a commit does not have."""
-        code = "".join(file.read_text() for file in self.source.glob("msbench/cli/*.py"))
-        return [word for word in words if "--json" in code or word not in ("--json", "--no-report")]
 
 
 def write_inputs(ours):
