@@ -64,28 +64,28 @@ def block_freedom(days: Floats) -> Floats:
     return 1.5 * (block_count(days) - 1)
 
 
-def block_swings(series: Floats) -> Floats:
+def block_residuals(series: Floats) -> Floats:
     """Return how far the block around each day moves a series' mean. NaN days are passed over.
 
     Their squares sum to the variance of the mean over all circular block resamples. They are linear
-    in the series, so the swings of a difference or an average of series are those of its parts.
+    in the series, so the residuals of a difference or an average of series are those of its parts.
     """
     known = np.isfinite(series)
     days = int(known.sum())
-    swings = np.full(len(series), np.nan)
+    residuals = np.full(len(series), np.nan)
     if days > 1:
         length = int(days / block_count(days))
         means = _block_means(series[known] - series[known].mean(), length)
-        swings[known] = np.roll(means, length // 2) * np.sqrt(length / (days - length) / days)
-    return swings
+        residuals[known] = np.roll(means, length // 2) * np.sqrt(length / (days - length) / days)
+    return residuals
 
 
-def resampled_errors(swings: Floats, rng: np.random.Generator, n_resamples: int) -> Floats:
-    """Return each column's error of the mean in circular block resamples, given its swings."""
-    days = len(swings)
+def resampled_errors(residuals: Floats, rng: np.random.Generator, n_resamples: int) -> Floats:
+    """Return each column's error of the mean in circular block resamples, given its residuals."""
+    days = len(residuals)
     blocks = round(float(block_count(days)))
-    drawn = (swings[rng.integers(days, size=n_resamples)] for _ in range(blocks))
-    return sum(drawn, np.zeros((n_resamples, swings.shape[1]))) * np.sqrt(days / max(blocks, 1))
+    drawn = (residuals[rng.integers(days, size=n_resamples)] for _ in range(blocks))
+    return sum(drawn, np.zeros((n_resamples, residuals.shape[1]))) * np.sqrt(days / max(blocks, 1))
 
 
 def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:

@@ -213,7 +213,7 @@ def _accuracy(
         gain = (first.sign * rows["change"]).where(rows["change"].abs() > floor, 0)
         return rows.assign(gain=gain)
 
-    testable = xr.DataArray(change.independent | (change.swings is not None))
+    testable = xr.DataArray(change.independent | (change.residuals is not None))
     whole = [table(testable, runs.axes(old))]
     if not testable.all() and len(untested := table(~testable, runs.axes_within_dataset(old))):
         whole.append(untested)
@@ -291,7 +291,7 @@ def _rows(
     """Return the test of a paired change, for each algorithm and each cell that is not pooled."""
     change, test = evidence.values, paired_test(evidence, pooled, level).compute()
     enough = change.notnull().any(pooled).sum("seed").compute() >= _FEW_SEEDS
-    are_markets = evidence.swings is None and (evidence.independent | change.isnull()).all()
+    are_markets = evidence.residuals is None and (evidence.independent | change.isnull()).all()
     if pooled and are_markets and not enough.all():
         # A few seeds leave the test almost no degrees of freedom, so each market is then a unit.
         markets = change.stack(market=["seed", *pooled], create_index=False)

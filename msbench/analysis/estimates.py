@@ -45,19 +45,21 @@ class Bounds(NamedTuple):
 class Evidence:
     """A value for each run, with what can tell how far their mean may be from the truth.
 
-    `independent` marks the cells in which each seed is new data. `swings` has `date` in place of
-    `seed`: the `block_swings` of each cell's daily values.
+    `independent` marks the cells in which each seed is new data. `residuals` has `date` in place of
+    `seed`: the `block_residuals` of each cell's daily values.
     """
 
     values: xr.DataArray
     independent: xr.DataArray | bool = True
-    swings: xr.DataArray | None = None
+    residuals: xr.DataArray | None = None
 
     def linear(self, function: Callable[..., xr.DataArray], *others: "Evidence") -> Self:
         """Apply a selection, or a linear function of these values and those of others."""
         parts: list[Evidence] = [self, *others]
-        swings = None if self.swings is None else function(*(part.swings for part in parts))
-        return replace(self, values=function(*(part.values for part in parts)), swings=swings)
+        residuals = (
+            None if self.residuals is None else function(*(part.residuals for part in parts))
+        )
+        return replace(self, values=function(*(part.values for part in parts)), residuals=residuals)
 
     def where(self, mask: xr.DataArray) -> Self:
         return replace(self, values=self.values.where(mask))
@@ -119,12 +121,12 @@ def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
         "cells": cells,
     }
     measured = evidence.independent & (n > 0) & stretch.notnull()
-    if evidence.swings is not None:
+    if evidence.residuals is not None:
         # Seeds that are many and independent already hold all that the days' luck adds.
-        swings = evidence.swings.where((n > 0) & ~(evidence.independent & (n >= FEW_SEEDS)))
-        days = swings.count("date")
+        residuals = evidence.residuals.where((n > 0) & ~(evidence.independent & (n >= FEW_SEEDS)))
+        days = residuals.count("date")
         measured = measured | (days > 0)
-        parts["by_day"] = swings.fillna(0).sum(pooled) / _positive(cells)
+        parts["by_day"] = residuals.fillna(0).sum(pooled) / _positive(cells)
         fewest = days.where(days > 0, np.inf).min(pooled)
         parts["day_freedom"] = elementwise(block_freedom, fewest)
     return xr.Dataset(parts | {"measurable": (measured | (n == 0)).all(pooled) & (cells > 0)})

@@ -70,7 +70,7 @@ def leaderboard(
     board.insert(5, "gap_low", gaps["low"])
     board.insert(6, "gap_high", gaps["high"])
     board.insert(7, "p_adjusted", holm(gaps["p"].to_numpy(), pairs))
-    if evidence.swings is not None and ranked:
+    if evidence.residuals is not None and ranked:
         board.insert(8, "p_set", set_p(evidence.of(ranked), axes, scored.sign))
         board.insert(9, "in_set", in_set(board["p_set"], SET_LEVEL))
     board.attrs = {

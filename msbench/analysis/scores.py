@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from msbench._arrays import Floats
-from msbench._numerics.resampling import block_swings
+from msbench._numerics.resampling import block_residuals
 from msbench.analysis import runs
 from msbench.analysis.estimates import (
     Bounds,
@@ -102,8 +102,8 @@ def scores(
     # An algorithm that never reports this metric is not scored on its failures alone.
     reports = raw.notnull().any(markets) | ~(status == Status.OK).any(markets)
     values = finished.where(~(lost & reports), penalty)
-    swings = None if daily is None else _swings(daily.where(finished.notnull()))
-    counted = Evidence(values, runs.independent(cube, name), swings)
+    residuals = None if daily is None else _block_residuals(daily.where(finished.notnull()))
+    counted = Evidence(values, runs.independent(cube, name), residuals)
     return Scores(name, sign, counted, finished, penalty, bounds)
 
 
@@ -124,10 +124,10 @@ def _worse_than_any(
     return sign * (worst - (best - worst).where(best > worst, np.maximum(abs(worst), 1)))
 
 
-def _swings(daily: xr.DataArray) -> xr.DataArray:
-    swings = along(["date"], block_swings, mean_over(daily, ["seed"]), vectorize=True)
+def _block_residuals(daily: xr.DataArray) -> xr.DataArray:
+    residuals = along(["date"], block_residuals, mean_over(daily, ["seed"]), vectorize=True)
     # What a failure counts as does not vary from day to day.
-    return swings.fillna(0).where(swings.notnull().any("algorithm"))
+    return residuals.fillna(0).where(residuals.notnull().any("algorithm"))
 
 
 def ranking_scores(cube: xr.Dataset, metric: str | None, failed: Failed = "worst") -> Scores:

@@ -1,4 +1,4 @@
-"""Forecasts of volatility and covariance. Names load on first use, since states need only GJR."""
+"""Forecasts of volatility and covariance. Names load on first use, as states need only GARCH."""
 
 import lazy_loader
 

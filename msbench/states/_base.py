@@ -24,7 +24,8 @@ from msbench._numerics.screen import (
 from msbench._parameters import check_parameters
 from msbench._text import count, some
 from msbench.errors import InputError
-from msbench.states.clustering import steady
+from msbench.notes import Note
+from msbench.risk.factor_garch import steady
 
 # A value or a day is wild when it is this many times the largest ordinary one.
 _WILD = 3.0
@@ -45,7 +46,7 @@ class Prepared:
     mean: Floats
     scale: Floats
     variance: Floats
-    notes: list[str]
+    notes: list[Note]
 
     def standardised(self) -> Floats:
         """Return a copy in which every asset has mean 0 and standard deviation 1."""
@@ -81,15 +82,16 @@ class StateEstimator(ClusterMixin, BaseEstimator):
     n_states_ : the number of states found.
     assets_ : the positions of the columns that were used.
     converged_ : False when the fit stopped at its iteration limit, which `notes_` then says too.
-    notes_ : sentences on what was left out or changed, and on anything to doubt.
+    notes_ : what was left out or changed, and anything to doubt. A fit does not log them, since
+        studies and backtests make thousands of fits.
     """
 
     labels_: Integers
     n_states_: int
     assets_: Indices
     converged_: bool
-    notes_: list[str]
-    steady: bool = False  # a parameter of the methods that have no model of clustering
+    notes_: list[Note]
+    steady: bool = False  # a parameter of the subclasses that do not model volatility clustering
 
     def _prepare(self, X: ArrayLike, n_states: int | str, *, features: bool = False) -> Prepared:
         """Check the parameters and clean `X`. With `features`, it may wander like prices."""
@@ -117,8 +119,8 @@ class StateEstimator(ClusterMixin, BaseEstimator):
     def _set_convergence(self, converged: bool, n_iter: int) -> None:
         self.converged_, self.n_iter_ = converged, n_iter
         if not converged:
-            changing = f"the path was still changing after {count(n_iter, 'iteration')}"
-            self.notes_.append(f"Not converged: {changing}.")
+            text = f"Not converged: the path was still changing after {count(n_iter, 'iteration')}."
+            self.notes_.append(Note("not-converged", "warning", text))
 
     def _as_matrix(self, X: Any, *, reset: bool) -> tuple[Floats, Names]:
         if isinstance(X, pd.Series):
@@ -162,7 +164,7 @@ def days_needed(n_states: int, n_assets: int) -> int:
 
 
 def prepare(returns: Floats, n_states: int, names: Names, *, features: bool = False) -> Prepared:
-    """Refuse what cannot be fitted, leave out what says nothing, and shrink lone wild values.
+    """Refuse unusable input, drop stale days and redundant columns, and shrink outliers.
 
     With `features`, columns that wander like prices are accepted.
     """
@@ -201,7 +203,7 @@ def _require_days(n_days: int, n_rows: int, n_assets: int, n_states: int) -> Non
 
 
 def _n_lone(n_days: int) -> int:
-    """How many extremes are too few to be a state. A bad price spoils two returns."""
+    """Return how many extreme days count as outliers: at least two, as a bad price spoils two."""
     return 1 if n_days < 40 else max(2, n_days // 100)
 
 
@@ -211,7 +213,10 @@ def _largest_ordinary(sizes: Floats) -> Floats:
 
 
 def _day_variances(returns: Floats, columns: ColumnStats) -> tuple[Floats, bool]:
-    """Return each day's variance, and whether anything stands out enough for a robust look."""
+    """Return each day's variance, and whether there may be outliers.
+
+    This cheap test spares most fits the medians of `_shrink_outliers`.
+    """
     peak = np.maximum(columns.high - columns.mean, columns.mean - columns.low)
     (plain, sizes), near_peak = day_sums(
         returns, columns.mean, columns.scale**-2, (peak / _WILD) ** 2
@@ -222,7 +227,7 @@ def _day_variances(returns: Floats, columns: ColumnStats) -> tuple[Floats, bool]
 
 
 def _shrink_outliers(
-    returns: Floats, days: Indices, assets: Indices, names: Names, notes: list[str]
+    returns: Floats, days: Indices, assets: Indices, names: Names, notes: list[Note]
 ) -> Floats:
     """Shrink wild values, then wild days, to the largest ordinary size."""
     centre = np.median(returns, axis=0)
@@ -232,7 +237,7 @@ def _shrink_outliers(
     ordinary = np.where(ordinary > 0, ordinary, np.abs(deviations).max(axis=0))
     sizes = np.abs(deviations) / ordinary
 
-    # On a day when most assets jump, one more jump is no bad tick.
+    # A day on which most assets jump is a market event, so its limit rises with the median move.
     allowed = np.ones(len(returns))
     rows = np.flatnonzero(sizes.max(axis=1) > _WILD)
     allowed[rows] = np.maximum(1, np.median(sizes[rows], axis=1))
@@ -248,16 +253,17 @@ def _shrink_outliers(
     tamed[wild] = centre + (tamed[wild] - centre) / day_excess[wild, None]
 
     if wild.size:
-        listed = some([names.row(days[t]) for t in wild[np.argsort(-day_excess[wild])]])
-        notes.append(f"Shrank {count(wild.size, 'wild day')} to an ordinary size: {listed}.")
+        worst = some([names.row(days[t]) for t in wild[np.argsort(-day_excess[wild])]])
+        text = f"Shrank {count(wild.size, 'wild day')} to an ordinary size: {worst}."
+        notes.append(Note("wild-days", "info", text))
     ticks = [
         f"{names.column(assets[columns[tick]])} at {names.row(days[rows[tick]])}"
         for tick in np.argsort(-excess)
         if rows[tick] not in wild
     ]
     if ticks:
-        wild_returns = count(len(ticks), "wild return")
-        notes.append(f"Shrank {wild_returns} to an ordinary size: {some(ticks)}.")
+        text = f"Shrank {count(len(ticks), 'wild return')} to an ordinary size: {some(ticks)}."
+        notes.append(Note("wild-returns", "info", text))
     return tamed
 
 

@@ -13,6 +13,7 @@ from msbench._arrays import Floats, Singles
 from msbench._numerics.linalg import mirror
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError
+from msbench.notes import Note
 from msbench.states._aspc_kernels import (
     CLOSEST,
     Clusters,
@@ -26,7 +27,7 @@ from msbench.states._base import StateEstimator
 # What Singo's study ran, given the true number of states.
 PUBLISHED: dict[str, Any] = {"order": "random"}
 
-# Asking the system for its free memory takes longer than a fit that needs this little.
+# Fits that need fewer bytes skip the check of free memory, which would take longer than they do.
 _ALWAYS_FITS = 2**25
 
 
@@ -65,7 +66,7 @@ class ASPC(StateEstimator):
         Each merge's change in likelihood, which is signed and not monotone.
     assets_ : ndarray of shape (used assets,)
         The positions of the columns that were used.
-    notes_ : list of str
+    notes_ : list of Note
         What was left out or changed, and anything to doubt.
 
     Examples
@@ -124,21 +125,18 @@ class ASPC(StateEstimator):
         return self
 
     def _note_weak_evidence(self, cross: Singles, n_assets: int) -> None:
-        """Merging finds clusters in pure noise too, so say when that is all there is."""
+        """Warn if the days look like pure noise, in which merging finds clusters too."""
         if n_assets < 5:
-            self.notes_.append(
-                f"A correlation across {n_assets} assets says little, so these states are doubtful."
-            )
+            text = f"Correlations across {n_assets} assets say little, so the states are doubtful."
+            self.notes_.append(Note("few-assets", "warning", text))
             return
         n_days = len(cross)
         squares = np.vecdot(cross, cross).sum(dtype=np.float64) - cross.trace()
         # Between independent days this is 1, with a standard deviation of about 2 / n_days.
         likeness = squares / (n_days**2 - n_days) * (n_assets - 1)
         if likeness < 1 + 6 / n_days:
-            self.notes_.append(
-                "The days are no more alike than independent noise would be: "
-                "there is no evidence of more than one state."
-            )
+            text = "The days are no more alike than noise, so the states may be chance."
+            self.notes_.append(Note("weak-evidence", "warning", text))
 
 
 def _single_days(n_days: int) -> Clusters:

@@ -14,12 +14,19 @@ from msbench._arrays import Floats
 from msbench._jit import kernel
 from msbench._numerics.linalg import principal_components
 from msbench.errors import InputError
+from msbench.notes import Note
 
 View = Literal["columns", "volatility", "correlation"]
 
 _HALF_LIFE = 3.0  # days; of the neighbours that persistence is measured against
 _BLOCK = 25  # days; alternate blocks find a direction and test it
 _FACTORS_RANGE = (16, 32)
+_NO_PERSISTENCE = Note(
+    "weak-evidence",
+    "warning",
+    "Means, volatility and correlation show no sign of lasting states, so those found may be "
+    "chance. MarketHMM with n_states='auto' tests whether there are any.",
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Features:
     view: View
     values: Floats
     components: Floats
-    notes: list[str]
+    notes: list[Note]
 
 
 def choose_features(standardised: Floats, n_states: int, view: View | Literal["auto"]) -> Features:
@@ -53,10 +60,7 @@ def choose_features(standardised: Floats, n_states: int, view: View | Literal["a
         by_chance = best < chance
         view = next(name for name in views if by_chance or strengths[name] >= best / 2)
         if by_chance and n_states > 1:
-            notes.append(
-                "Means, volatility and correlation show no sign of lasting states, so those found "
-                "may be chance. MarketHMM with n_states='auto' tests whether there are any."
-            )
+            notes.append(_NO_PERSISTENCE)
     if view == "columns":
         return Features(view, standardised, components, notes)
     values = views[view]

@@ -15,6 +15,7 @@ from msbench._numerics.chains import path_cost
 from msbench._numerics.kmeans import descend, random_centres, recentre
 from msbench._parameters import Auto, Count, NonNegative, Seed
 from msbench.errors import InputError
+from msbench.notes import Note
 from msbench.states._base import StateEstimator
 from msbench.states.features import View, choose_features, moving_average
 
@@ -26,7 +27,7 @@ _ROUNDS_WITH_RESTARTS = 3
 
 
 @dataclass(frozen=True)
-class _Fit:
+class _Segmentation:
     weights: Floats
     penalty: float
     path: Labels
@@ -88,7 +89,7 @@ class JumpModel(StateEstimator):
         False if the fit stopped at its iteration limit.
     assets_ : ndarray of shape (used assets,)
         The positions of the columns that were used.
-    notes_ : list of str
+    notes_ : list of Note
         What was left out or changed, and anything to doubt.
 
     Examples
@@ -150,12 +151,11 @@ class JumpModel(StateEstimator):
         self.objective_ = best.objective
         self._set_convergence(best.converged, best.n_iter)
         if self.n_states_ < self.n_states:
-            self.notes_.append(
-                f"Used {self.n_states_} of {self.n_states} states: more are not worth the switches."
-            )
+            text = f"Used {self.n_states_} of {self.n_states} states: switching costs too much."
+            self.notes_.append(Note("fewer-states", "info", text))
         return self
 
-    def _search(self, values: Floats, penalty: float, rng: np.random.Generator) -> _Fit:
+    def _search(self, values: Floats, penalty: float, rng: np.random.Generator) -> _Segmentation:
         """Fit, then update the weights and penalty from the path, until a path repeats."""
         weights = np.full(values.shape[1], values.shape[1] ** -0.5 if self.sparse else 1.0)
         averages = moving_average(values, half_life=3)
@@ -168,7 +168,9 @@ class JumpModel(StateEstimator):
                 pools = islice(cycle([_weighted(averages, weights), weighted]), self.n_init)
                 starts += [random_centres(pool, self.n_states, rng) for pool in pools]
             descents = [descend(weighted, start, float(penalty), self.max_iter) for start in starts]
-            best = _Fit(weights, penalty, *min(descents, key=lambda descent: descent.objective))
+            best = _Segmentation(
+                weights, penalty, *min(descents, key=lambda descent: descent.objective)
+            )
             nothing_to_update = not self.sparse and self.switch_penalty != "auto"
             repeated = any(np.array_equal(best.path, path) for path in paths)
             if nothing_to_update or repeated or not np.ptp(best.path):

@@ -28,7 +28,7 @@ _FOLDS = 3
 _DAYS_PER_BLOCK = 5
 
 
-class _Densities(NamedTuple):
+class _FactorStudents(NamedTuple):
     """A Student-t for each state, whose scale matrix is a few factors plus spherical noise."""
 
     means: Floats  # states, columns
@@ -131,7 +131,7 @@ class LabelFilter(BaseEstimator):
 
         parts = self._split(returns)
         self.market_, self.cross_section_ = (
-            _Densities.estimate(part, labels, n_states) for part in parts
+            _FactorStudents.estimate(part, labels, n_states) for part in parts
         )
         self.cross_section_weight_ = self._best_weight(parts, labels)
         return self
@@ -181,7 +181,7 @@ class LabelFilter(BaseEstimator):
         model.transition_ = arrays["transition"]
         model.cross_section_weight_ = float(arrays["cross_section_weight"])
         model.market_, model.cross_section_ = (
-            _Densities(*(arrays[f"{part}_{name}"] for name in _Densities._fields))
+            _FactorStudents(*(arrays[f"{part}_{name}"] for name in _FactorStudents._fields))
             for part in ("market", "cross")
         )
         states = model.n_states_
@@ -226,7 +226,7 @@ class LabelFilter(BaseEstimator):
         for fold in range(_FOLDS):
             test = folds == fold
             for log_density, part in zip(held_out, parts, strict=True):
-                densities = _Densities.estimate(part[~test], labels[~test], self.n_states_)
+                densities = _FactorStudents.estimate(part[~test], labels[~test], self.n_states_)
                 log_density[test] = densities.log_density(part[test])
 
         def recovery(weight: float) -> float:

@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 import msbench
 from bench.made_up import cube_of, dated_cube, spoil
 from msbench import analysis
-from msbench._numerics.resampling import block_freedom, block_swings
+from msbench._numerics.resampling import block_freedom, block_residuals
 from msbench.analysis import compare
 from msbench.errors import InputError
 from msbench.report.conclusion import cautions, conclusion
@@ -88,7 +88,7 @@ def history(rng, *shape):
 def test_a_test_over_days_is_the_same_however_often_it_is_repeated():
     daily = history(np.random.default_rng(1002), 1, 2, 600)
     gaps = daily[0, 1] - daily[0, 0]
-    t = abs(gaps.mean()) / np.linalg.norm(block_swings(gaps))
+    t = abs(gaps.mean()) / np.linalg.norm(block_residuals(gaps))
     for seeds in (1, 2, 12):
         board = dated_cube(daily.repeat(seeds, axis=0), ["a", "b"]).msbench.leaderboard()
         assert board["p_adjusted"].iloc[1] == pytest.approx(2 * stats.t.sf(t, block_freedom(600)))

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from msbench._numerics.resampling import (
     block_bootstrap_means,
     block_freedom,
-    block_swings,
+    block_residuals,
     confidence_set_p,
     diebold_mariano_p,
     mean_difference,
@@ -53,14 +53,14 @@ def test_diebold_mariano_matches_a_sum_over_all_pairs_of_days(horizon, lags):
 def test_swings_give_the_variance_over_all_blocks_and_pass_over_gaps(days, length):
     series = np.random.default_rng(days).normal(size=days)
     blocks = [np.mean(np.roll(series, -first)[:length]) for first in range(days)]
-    swings = block_swings(np.insert(series, [0, 1, days], np.nan))
-    assert np.nansum(swings**2) == pytest.approx(np.var(blocks) * length / (days - length))
-    assert np.isnan(swings).sum() == 3
+    residuals = block_residuals(np.insert(series, [0, 1, days], np.nan))
+    assert np.nansum(residuals**2) == pytest.approx(np.var(blocks) * length / (days - length))
+    assert np.isnan(residuals).sum() == 3
 
 
 def set_p(losses, freedom, n_resamples):
-    swings = np.column_stack([block_swings(column) for column in losses.T])
-    errors = resampled_errors(swings, np.random.default_rng(0), n_resamples)
+    residuals = np.column_stack([block_residuals(column) for column in losses.T])
+    errors = resampled_errors(residuals, np.random.default_rng(0), n_resamples)
     return confidence_set_p(losses.mean(axis=0), errors, freedom)
 
 

@@ -11,6 +11,7 @@ from msbench.data.markets import noh
 from msbench.errors import InputError
 from msbench.states import ASPC
 from tests.states import naive_icc_aspc as naive
+from tests.states.notes import note
 
 
 def small_market(seed, signal, n_days=30):
@@ -104,7 +105,7 @@ def test_finds_the_number_of_clear_states():
 
 def test_says_when_the_days_are_only_noise():
     returns = np.random.default_rng(0).standard_t(5, size=(400, 50))
-    assert "no evidence of more than one state" in ASPC(2).fit(returns).notes_[-1]
+    assert note(ASPC(2).fit(returns), "weak-evidence").severity == "warning"
 
 
 def test_a_day_on_which_all_assets_move_alike_correlates_with_nothing():
@@ -119,7 +120,7 @@ def test_too_few_assets_are_named():
     returns = small_market(0, 1)
     with pytest.raises(InputError, match="at least 2 distinct assets"):
         ASPC().fit(returns[:, :1])
-    assert "doubtful" in ASPC(2).fit(returns[:, :2]).notes_[-1]
+    assert note(ASPC(2).fit(returns[:, :2]), "few-assets").severity == "warning"
 
 
 def test_refuses_a_matrix_that_cannot_fit_in_memory(monkeypatch):

@@ -15,6 +15,7 @@ from msbench.states._base import prepare
 from msbench.states.icc import PUBLISHED
 from msbench.states.icc._model import CostModel, CostOptions
 from tests.states import naive_icc_aspc as naive
+from tests.states.notes import note
 
 TEXTBOOK = {"heavy_tails": False, "shrink": False}
 VARIANTS = list(product(["likelihood", "mahalanobis"], ["sparse", "full"], ["signed", "absolute"]))
@@ -146,7 +147,7 @@ def test_a_higher_penalty_means_fewer_switches():
     models = [ICC(2, penalty, random_state=0).fit(returns) for penalty in (0, 15, 1e9)]
     switches = [np.count_nonzero(np.diff(model.labels_)) for model in models]
     assert switches[0] > switches[1] > switches[2] == 0
-    assert "Found one state, not 2" in models[2].notes_[-1]
+    assert "1 of 2" in note(models[2], "fewer-states")
 
 
 def test_reshuffling_never_settles_on_an_empty_state():
@@ -161,7 +162,7 @@ def test_heavy_tailed_noise_is_one_state(seed):
     returns = rng.normal(size=(600, 50)) / np.sqrt(rng.chisquare(4, size=(600, 1)))
     model = ICC(2, random_state=0).fit(returns)
     assert model.n_states_ == 1
-    assert "Found one state" in model.notes_[-1]
+    assert note(model, "fewer-states").severity == "info"
 
 
 @pytest.mark.parametrize("max_iter", [0, 1, 2])
@@ -169,7 +170,7 @@ def test_the_iteration_limit_is_reported(max_iter):
     returns, _ = correlated_market()
     model = ICC(2, 0, init="random", max_iter=max_iter, random_state=0).fit(returns)
     assert (model.n_iter_, model.converged_) == (max_iter, False)
-    assert "Not converged" in model.notes_[-1]
+    assert note(model, "not-converged").severity == "warning"
     assert np.array_equal(model.labels_, model.initial_labels_) == (max_iter == 0)
 
 

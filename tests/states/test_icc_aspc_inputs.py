@@ -9,6 +9,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench.data.markets import factor, noh
 from msbench.errors import InputError
 from msbench.states import ASPC, ICC
+from tests.states.notes import note
 
 
 @pytest.fixture(params=[ICC, ASPC])
@@ -47,7 +48,7 @@ def test_a_wild_day_is_named_and_the_others_keep_their_states(fit, returns, size
     returns.loc["2020-06-01"] = size
     model = fit(returns)
     assert np.mean(model.labels_ == expected) >= 0.99
-    assert "1 wild day to an ordinary size: 2020-06-01" in " ".join(model.notes_)
+    assert "2020-06-01" in note(model, "wild-days")
 
 
 @pytest.mark.parametrize("size", [np.log(10), 1e9])
@@ -57,7 +58,7 @@ def test_a_bad_tick_is_named_and_the_other_days_keep_their_states(fit, returns, 
     before = returns.copy()
     model = fit(returns)
     assert np.mean(model.labels_ == expected) >= 0.99
-    assert "S7 at 2020-06-01" in " ".join(model.notes_)
+    assert "S7 at 2020-06-01" in note(model, "wild-returns")
     pd.testing.assert_frame_equal(returns, before)
 
 

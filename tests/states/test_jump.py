@@ -7,6 +7,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.errors import InputError
 from msbench.states import JumpModel
+from tests.states.notes import note
 
 
 def features(seed, **params):
@@ -86,7 +87,7 @@ def test_the_chosen_penalty_follows_the_length_of_spells():
 def test_a_prohibitive_penalty_leaves_one_state_and_says_so():
     model = JumpModel(3, switch_penalty=1e6, random_state=0).fit(features(0)[0])
     assert (model.n_states_, len(model.centres_)) == (1, 1)
-    assert "Used 1 of 3 states" in model.notes_[-1]
+    assert "1 of 3" in note(model, "fewer-states")
 
 
 def test_own_features_may_wander_like_prices():

@@ -14,6 +14,7 @@ from msbench.data import markets
 from msbench.errors import InputError
 from msbench.states import MarketHMM
 from msbench.tasks.states import TASK
+from tests.states.notes import note
 
 
 def simulate(generator, seed=1000, **parameters):
@@ -120,7 +121,7 @@ def test_noise_has_one_state_and_says_so(draw):
     returns = draw(np.random.default_rng(1000))
     model = fit(returns)
     assert (model.n_states_, model.structure_) == (1, "none")
-    assert "There is no evidence of more than one state." in model.notes_
+    assert note(model, "one-state").severity == "info"
     assert max(model.evidence_.values()) == 0
     assert (model.filter_proba(returns) == 1).all()
 
@@ -130,7 +131,7 @@ def test_a_spare_state_has_no_days_until_stress_comes():
     returns[600:] *= 3
     model = fit(returns[:600], 2)
     assert (model.n_states_, model.labels_.max()) == (2, 0)
-    assert "Only 1 of the 2 states have days." in model.notes_
+    assert "1 of the 2" in note(model, "fewer-states")
     assert model.filter_proba(returns)[620:, 1].mean() > 0.9
     assert np.diag(model.forecast_covariance(returns)).min() > 2 * returns[:600].var()
 
@@ -249,7 +250,7 @@ def test_a_wild_day_or_tick_takes_no_state(market, model, columns):
     shocked = fit(returns)
     assert shocked.n_states_ == 2
     assert np.mean(shocked.labels_ == model.labels_) > 0.98
-    assert any("row 200" in note for note in shocked.notes_)
+    assert "row 200" in note(shocked, "wild-returns" if columns == 3 else "wild-days")
 
 
 def test_stale_days_are_left_out(market, model):
@@ -306,7 +307,7 @@ def test_bad_input_is_named(market, model):
 def test_the_iteration_limit_is_reported(market, model):
     stopped = fit(market.returns, 2, max_iter=1)
     assert (model.converged_, stopped.converged_) == (True, False)
-    assert "had not converged" in stopped.notes_[-1]
+    assert note(stopped, "not-converged").severity == "warning"
 
 
 @parametrize_with_checks([MarketHMM(random_state=0)])

@@ -11,6 +11,7 @@ from msbench.data import markets
 from msbench.data.markets import resampling
 from msbench.errors import InputError
 from msbench.states import MarketHMM
+from tests.states.notes import note
 
 
 def simulate(generator="clustered", seed=0, **parameters):
@@ -66,7 +67,7 @@ def test_clustering_and_drift_give_levels_and_say_so(draw):
     model = fit(returns)
     assert (model.discrete_, model.levels_, model.structure_) == (False, True, "market volatility")
     assert max(model.evidence_.values()) == 0
-    assert any("levels of volatility" in note for note in model.notes_)
+    assert note(model, "volatility-levels").severity == "info"
     assert np.array_equal(model.filter_stress(returns), model.filter_proba(returns).argmax(axis=1))
 
 

@@ -10,12 +10,12 @@ from msbench._numerics.chains import forward, forward_backward
 from msbench._numerics.student_t import squared_distances
 from msbench.data import markets
 from msbench.data.market_model import MarkovChain
+from msbench.risk.factor_garch import FactorGarch
 from msbench.risk.volatility import GJR
-from msbench.states.clustering import FactorGarch
 from msbench.states.market_hmm import _kernels as kernels
 from msbench.states.market_hmm._correlation import GroupCorrelation, OwnFactors
 from msbench.states.market_hmm._drift import _lead
-from msbench.states.market_hmm._em import advance
+from msbench.states.market_hmm._em import em_step
 from msbench.states.market_hmm._means import Means, _Space, shrink
 from msbench.states.market_hmm._panel import Panel, find_factors, spike_evidence, spike_strengths
 from msbench.states.market_hmm._volatility import Volatility
@@ -152,8 +152,8 @@ def test_the_final_densities_are_those_that_were_fitted(build):
     family = build(panel, rng)
     start = panel.start(np.eye(2)[market.path].T)
     step = _Space(panel, start).step if isinstance(family, Means) else family._step
-    fit = advance(step, advance(step, start))
-    last = advance(step, fit)
+    fit = em_step(step, em_step(step, start))
+    last = em_step(step, fit)
     fitted = kernels.densities(*step(fit)[:3], last.dof).relative.T
     emission = family.emission(last)
     final = emission.density(emission.volatility.steadied(panel.standardised)[0])

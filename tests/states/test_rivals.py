@@ -21,6 +21,7 @@ from msbench.states.rivals import (
     MixtureRival,
     rolling_correlations,
 )
+from tests.states.notes import note
 
 METHODS = {
     "jump": JumpModel,
@@ -96,7 +97,7 @@ def test_one_wild_day_or_tick_takes_no_state(fit, returns, columns):
     returns[123, columns] = np.log(0.4)
     model = fit(returns)
     assert np.mean(model.labels_ == before) > 0.97
-    assert "row 123" in " ".join(model.notes_)
+    assert "row 123" in note(model, "wild-returns" if columns == 3 else "wild-days")
 
 
 def test_stale_days_and_idle_columns_are_left_out(fit, returns):
@@ -148,7 +149,7 @@ def test_one_state_can_be_asked_for(fit, returns):
 
 def test_a_market_with_no_states_is_called_doubtful(fit):
     noise = markets.factor(np.random.default_rng(0), states=1, dims=20).returns
-    assert any("no sign of lasting states" in note for note in fit(noise).notes_)
+    assert note(fit(noise), "weak-evidence").severity == "warning"
 
 
 @parametrize_with_checks([method(n_init=2) for method in METHODS.values()])

@@ -13,6 +13,7 @@ from msbench._numerics.kmeans import descend, random_centres
 from msbench._parameters import Auto, Count, NonNegative, Seed, Whole
 from msbench.errors import InputError
 from msbench.graphs.logo_precision import LoGoFactors
+from msbench.notes import Note
 from msbench.states._base import Prepared, StateEstimator
 from msbench.states.features import choose_features, smoothed
 from msbench.states.icc._model import CostModel, CostOptions, Estimate, choose_penalty
@@ -126,7 +127,7 @@ class ICC(StateEstimator):
         False if the fit stopped at its iteration limit.
     assets_ : ndarray of shape (used assets,)
         The positions of the columns that were used.
-    notes_ : list of str
+    notes_ : list of Note
         What was left out or changed, and anything to doubt.
 
     Examples
@@ -286,8 +287,8 @@ class ICC(StateEstimator):
         self.objective_ = run.cost + run.penalty * np.count_nonzero(np.diff(run.path))
         self._set_convergence(run.converged, run.n_iter)
         if self.n_states_ < self.n_states:
-            found = "one state" if self.n_states_ == 1 else f"{self.n_states_} states"
-            self.notes_.append(f"Found {found}, not {self.n_states}: the others kept too few days.")
+            text = f"Used {self.n_states_} of {self.n_states} states: the rest kept too few days."
+            self.notes_.append(Note("fewer-states", "info", text))
 
 
 def _given_start(init: ArrayLike, prepared: Prepared, n_states: int) -> Labels:

@@ -35,7 +35,7 @@ class CostOptions:
 
 
 @dataclass(frozen=True)
-class State:
+class StateModel:
     """One state's model, in standardised units, and every day's squared distance from it."""
 
     mean: Floats
@@ -46,7 +46,7 @@ class State:
 
 @dataclass(frozen=True)
 class Estimate:
-    states: list[State]
+    states: list[StateModel]
     costs: Floats  # days by states
     dof: float
 
@@ -64,7 +64,7 @@ class CostModel:
         self._square_noise = _square_noise(by_day, weights) if options.ridge else 2.0
         self._scatters = Scatters(by_day, weights, n_states)
         self._graph = ScatterTMFG(n_assets)
-        self._latest: dict[int, tuple[bool, State]] = {}
+        self._latest: dict[int, tuple[bool, StateModel]] = {}
 
     def estimate(self, path: Labels, *, shrunken: bool = False) -> Estimate:
         """Fit the states of `path`, which are numbered from 0 and have several days each."""
@@ -81,7 +81,7 @@ class CostModel:
             costs += [state.log_determinant for state in states]
         return Estimate(states, costs, dof)
 
-    def _fit_state(self, scatter: Scatter, shrunken: bool) -> State:
+    def _fit_state(self, scatter: Scatter, shrunken: bool) -> StateModel:
         n_days, n_assets = scatter.n_days, scatter.mean.size
         divisor = scatter.mass * (1 - 1 / n_days)
         variances = scatter.diagonal / divisor * (1 + _ROUNDING) + _ROUNDING**2
@@ -136,18 +136,18 @@ class CostModel:
         significant = mean_square / noise > 1.02 + 5 / n_assets
         return _share_of_signal(noise, mean_square) if significant else 0.0
 
-    def _invert(self, mean: Floats, cliques: Labels, blocks: Floats) -> State:
+    def _invert(self, mean: Floats, cliques: Labels, blocks: Floats) -> StateModel:
         if self._options.sparse:
             least = _ROUNDING * blocks[:, 3, 3]
             logo = LoGoFactors.fit(cliques, blocks)
             if not self._options.absolute:
                 np.maximum(logo.residuals, least, out=logo.residuals)
             distances = logo_distances(self._by_asset, mean, cliques, logo.slopes, logo.residuals)
-            return State(mean, logo, np.log(np.abs(logo.residuals)).sum(), distances)
+            return StateModel(mean, logo, np.log(np.abs(logo.residuals)).sum(), distances)
         precision = np.linalg.inv(blocks[0])
         deviations = self._by_asset - mean[:, None]
         distances = np.einsum("it,it->t", precision @ deviations, deviations)
-        return State(mean, precision, np.linalg.slogdet(blocks[0])[1], distances)
+        return StateModel(mean, precision, np.linalg.slogdet(blocks[0])[1], distances)
 
 
 def _share_of_signal(noise: float, observed: float) -> float:

@@ -37,7 +37,7 @@ PRIOR_DAYS = 1.0
 MEAN_PRIOR_DAYS = 50.0
 # A factor towers over the next if it has this many times its variance beyond noise. A towering
 # market is shared by the states, or its errors drown their own factors.
-TOWERING = 1.5
+DOMINANCE = 1.5
 # Factors may explain at most this share of an asset, or they would collapse onto it.
 MOST_EXPLAINED = 0.95
 # The shares of the assets that are guessed to respond to mean states at first.
@@ -55,9 +55,10 @@ MOST_AXES = 32
 MOST_FACTORS = 20
 MOST_GROUPS = 6
 
-# EM stops when a step gains less than this many nats a day. Each start first gets HEAT steps.
+# EM stops when a step gains less than this many nats a day.
 TOLERANCE = 5e-5
-HEAT = 4
+# Each start gets this many steps, and only the best continues.
+TRIAL_STEPS = 4
 # Starts are cut from features averaged over this many days either side.
 FAST, SLOW = 7, 31
 

@@ -7,16 +7,16 @@ import numpy as np
 
 from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes, orthonormaliser
-from msbench.states.clustering import FactorGarch
+from msbench.risk.factor_garch import FactorGarch
 from msbench.states.market_hmm._constants import MOST_FACTORS, PRIOR_DAYS, SLOW
 from msbench.states.market_hmm._em import (
     Distances,
     Fit,
-    bands,
-    certain,
-    climb,
+    best_of_starts,
     clusters,
-    race,
+    cut_at_quantiles,
+    one_hot,
+    run_em,
     smooth,
     split,
     splits,
@@ -44,7 +44,7 @@ class GroupCorrelation:
         self.pooled += 1e-6 * np.trace(self.pooled) * np.eye(len(self.pooled))
         by_group = self.groups.T.copy()
         self.products = (by_group[:, None] * by_group).reshape(self.pooled.size, -1)
-        self.one = climb(self._step, Fit.start(np.ones((1, len(self.groups)))), max_iter)
+        self.one = run_em(self._step, Fit.start(np.ones((1, len(self.groups)))), max_iter)
 
         signs = np.tanh(self.groups / np.sqrt(np.diag(self.pooled)))
         rows, columns = np.triu_indices(len(self.pooled), 1)
@@ -54,15 +54,15 @@ class GroupCorrelation:
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
         starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
-        return race(self._step, starts, self.max_iter)
+        return best_of_starts(self._step, starts, self.max_iter)
 
     def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
         """Cut along the correlations that vary most; they are few enough to need no luck."""
         even = np.arange(1, n_states) / n_states
         for shape in self.shapes.T[:2]:
-            yield bands(shape, even)
+            yield cut_at_quantiles(shape, even)
         first = self.shapes[:, 0]
-        yield certain(np.searchsorted(first.min() + even * np.ptp(first), first), n_states)
+        yield one_hot(np.searchsorted(first.min() + even * np.ptp(first), first), n_states)
         if fewer is not None:
             for state in np.unique(fewer.labels):
                 centred = self.shapes - self.shapes[fewer.labels == state].mean(axis=0)
@@ -101,7 +101,7 @@ class GroupCorrelation:
         return Emission(none, none, axes, gains, log_dets, size, fit.dof, self.volatility)
 
 
-class _States(NamedTuple):
+class _StateFactors(NamedTuple):
     """Each state's axes as rows, the days' scores on them, and the variances along them."""
 
     axes: Floats
@@ -109,8 +109,8 @@ class _States(NamedTuple):
     variances: Floats
 
 
-class _Parameters(NamedTuple):
-    states: _States  # with the variances that new days would have
+class _FactorParameters(NamedTuple):
+    states: _StateFactors  # with the variances that new days would have
     noise: float
     optimism: float  # of the left-out likelihood, over the marginal one
 
@@ -139,11 +139,11 @@ class OwnFactors:
         room = min((self.days.shape[1] - n_shared) // 2, len(self.basis))
         self.n_axes = min(max(factors.rank - n_shared + 2, 6), MOST_FACTORS, room)
         self.shapes = self._slow_shapes()
-        self.one = climb(self._step, panel.start(np.ones((1, len(self.days)))), max_iter)
+        self.one = run_em(self._step, panel.start(np.ones((1, len(self.days)))), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
         starts = map(self.panel.start, self._guesses(n_states, fewer))
-        return race(self._step, starts, self.max_iter, left_out=True)
+        return best_of_starts(self._step, starts, self.max_iter, left_out=True)
 
     def gain(self, fit: Fit) -> float:
         """Return a lower bound on the log Bayes factor, with the factors integrated out."""
@@ -197,14 +197,14 @@ class OwnFactors:
 
         rest = self.lengths - explained
         noise = fit.pooled_variance(rest, self.dims)
-        parameters = _Parameters(states._replace(variances=variances), noise, optimism)
+        parameters = _FactorParameters(states._replace(variances=variances), noise, optimism)
         return Distances(rest / noise, self._log_dets(parameters), self.dims, parameters)
 
-    def _log_dets(self, parameters: _Parameters) -> Floats:
+    def _log_dets(self, parameters: _FactorParameters) -> Floats:
         factors = np.log(parameters.states.variances).sum(axis=1)
         return factors + self.dims * np.log(parameters.noise)
 
-    def _turn(self, states: _States, weights: Floats, noise: float) -> _States:
+    def _turn(self, states: _StateFactors, weights: Floats, noise: float) -> _StateFactors:
         """Turn each state's axes by one power iteration; the variances are those of its days."""
         n_days, n_assets = self.days.shape
         images = (states.scores * weights).reshape(-1, n_days) @ self.days
@@ -230,8 +230,8 @@ class OwnFactors:
         )
 
 
-def _principal(bases: Floats, scores: Floats, weights: Floats, count: int) -> _States:
+def _principal(bases: Floats, scores: Floats, weights: Floats, count: int) -> _StateFactors:
     """Return each state's leading axes among the rows of `bases`, on which days have `scores`."""
     variances, turn = np.linalg.eigh(scores * weights @ scores.mT)
     turn = turn.mT[:, -count:].copy()
-    return _States(turn @ bases, turn @ scores, variances[:, -count:])
+    return _StateFactors(turn @ bases, turn @ scores, variances[:, -count:])

@@ -16,9 +16,9 @@ from msbench._arrays import Floats, Indices, Mask
 from msbench._numerics.chains import forward_backward
 from msbench._numerics.kmeans import descend, spread_centres
 from msbench._numerics.student_t import HEAVIEST
-from msbench.states.clustering import FITTING_DOF
+from msbench.risk.factor_garch import FITTING_DOF
 from msbench.states.market_hmm import _kernels as kernels
-from msbench.states.market_hmm._constants import HEAT, LASTING, PRIOR_DAYS, SPELL, TOLERANCE
+from msbench.states.market_hmm._constants import LASTING, PRIOR_DAYS, SPELL, TOLERANCE, TRIAL_STEPS
 
 _NORMAL_DOF = 1e4
 
@@ -118,7 +118,7 @@ class Fit:
 Step = Callable[[Fit], Distances]
 
 
-def advance(step: Step, fit: Fit) -> Fit:
+def em_step(step: Step, fit: Fit) -> Fit:
     """Estimate the states from `fit`, then the days' probabilities from the states."""
     squared, log_dets, dims, parameters = step(fit)
     transition, cost = kernels.estimate_transition(fit.counts, SPELL, LASTING)
@@ -141,7 +141,7 @@ def _halfway(old: Fit, new: Fit) -> Fit:
     return replace(new, **{name: (getattr(old, name) + getattr(new, name)) / 2 for name in parts})
 
 
-def climb(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit:
+def run_em(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit:
     """Advance until the likelihood stops rising.
 
     Where each day is `left_out` of its own state's estimate, full steps can swap the states back
@@ -150,7 +150,7 @@ def climb(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit
     tolerance = TOLERANCE * max(fit.n_days, 1000) * (4 if left_out else 1)
     best, idle = -np.inf, 0
     for n_iter in range(1, max_iter + 1):
-        new = advance(step, fit)
+        new = em_step(step, fit)
         fit = _halfway(fit, new) if left_out and fit.parameters is not None else new
         idle = 0 if fit.log_likelihood > best + tolerance else idle + 1
         best = max(best, fit.log_likelihood)
@@ -159,11 +159,15 @@ def climb(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit
     return replace(fit, n_iter=max_iter)
 
 
-def race(step: Step, starts: Iterable[Fit], max_iter: int, *, left_out: bool = False) -> Fit:
+def best_of_starts(
+    step: Step, starts: Iterable[Fit], max_iter: int, *, left_out: bool = False
+) -> Fit:
     """Run each start for a few iterations, and the likeliest to the end."""
-    heats = (climb(step, start, min(HEAT, max_iter), left_out=left_out) for start in starts)
-    leader = max(heats, key=lambda fit: fit.log_likelihood)
-    return leader if leader.converged else climb(step, leader, max_iter, left_out=left_out)
+    trials = (
+        run_em(step, start, min(TRIAL_STEPS, max_iter), left_out=left_out) for start in starts
+    )
+    leader = max(trials, key=lambda fit: fit.log_likelihood)
+    return leader if leader.converged else run_em(step, leader, max_iter, left_out=left_out)
 
 
 def one_student(squared: Floats, dims: int) -> Fit:
@@ -173,7 +177,7 @@ def one_student(squared: Floats, dims: int) -> Fit:
         variance = fit.pooled_variance(squared, dims)
         return Distances(squared[None] / variance, np.log([variance]) * dims, dims, None)
 
-    return climb(step, Fit.start(np.ones((1, len(squared)))), max_iter=20)
+    return run_em(step, Fit.start(np.ones((1, len(squared)))), max_iter=20)
 
 
 def smooth(values: Floats, width: int) -> Floats:
@@ -189,17 +193,17 @@ def clusters(points: Floats, n_states: int, rng: np.random.Generator, tries: int
         descend(points, spread_centres(points, int(draws[0] * len(points)), draws[1:]), 0.0, 6)
         for draws in rng.random((tries, n_states))
     ]
-    return certain(min(results, key=lambda result: result.objective).path, n_states)
+    return one_hot(min(results, key=lambda result: result.objective).path, n_states)
 
 
-def certain(labels: Indices, n_states: int) -> Floats:
+def one_hot(labels: Indices, n_states: int) -> Floats:
     """Return the probabilities that leave no doubt of these labels."""
     return (labels == np.arange(n_states)[:, None]).astype(np.float64)
 
 
-def bands(level: Floats, shares: Floats) -> Floats:
+def cut_at_quantiles(level: Floats, shares: Floats) -> Floats:
     """Cut the days into states at these quantiles of `level`."""
-    return certain((level > np.quantile(level, shares)[:, None]).sum(axis=0), len(shares) + 1)
+    return one_hot((level > np.quantile(level, shares)[:, None]).sum(axis=0), len(shares) + 1)
 
 
 def split(fit: Fit, state: int, leaving: Mask) -> Floats:

@@ -13,6 +13,7 @@ from msbench._numerics.screen import require_finite
 from msbench._options import Structure
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError, argument
+from msbench.notes import Note
 from msbench.states._base import Prepared, StateEstimator, days_needed
 from msbench.states.market_hmm._filter import Filter, standardise
 from msbench.states.market_hmm._forecast import Forecaster
@@ -74,7 +75,7 @@ class MarketHMM(StateEstimator):
         False if the fit stopped at its iteration limit.
     assets_ : ndarray of shape (used assets,)
         The positions of the columns that were used.
-    notes_ : list of str
+    notes_ : list of Note
         What was left out or changed, and anything to doubt.
 
     Examples
@@ -135,7 +136,7 @@ class MarketHMM(StateEstimator):
         self.evidence_, self.discrete_ = choice.evidence, max(choice.evidence.values()) > 0
         self.levels_ = "volatility" in self.structure_ and not self.discrete_
         self.n_iter_, self.converged_ = fit.n_iter, fit.converged
-        self.notes_ += self._doubts(most, asked)
+        self.notes_ += self._verdict_notes(most, asked)
         return self
 
     def filter_proba(self, X: ArrayLike) -> Floats:
@@ -251,26 +252,24 @@ class MarketHMM(StateEstimator):
         returns[:, prepared.assets] = prepared.returns
         return returns
 
-    def _doubts(self, most: int, asked: bool) -> list[str]:
-        doubts, kind = [], "levels" if self.levels_ else "states"
-        n_used = int(self.labels_.max()) + 1
+    def _verdict_notes(self, most: int, asked: bool) -> Iterator[Note]:
+        kind, n_used = "levels" if self.levels_ else "states", int(self.labels_.max()) + 1
         if self.structure_ == "none" and (most > 1 or not asked):
-            doubts.append("There is no evidence of more than one state.")
+            yield Note("one-state", "info", "There is no evidence of more than one state.")
         elif self.levels_:
-            doubts.append(
-                "The labels are levels of volatility: there is no evidence of discrete states."
-            )
+            text = "The labels are levels of volatility: there is no evidence of discrete states."
+            yield Note("volatility-levels", "info", text)
         elif most > 1 and not self.discrete_:
-            doubts.append(
-                "The evidence for these states is weak: a market with none scores as well."
-            )
+            text = "The evidence for these states is weak: a market with none scores as well."
+            yield Note("weak-evidence", "warning", text)
         if n_used < self.n_states_:
-            doubts.append(f"Only {n_used} of the {self.n_states_} {kind} have days.")
+            text = f"Only {n_used} of the {self.n_states_} {kind} have days."
+            yield Note("fewer-states", "info", text)
         elif not asked and self.n_states_ == most > 1:
-            doubts.append(f"No more than {most} {kind} were tried.")
+            yield Note("max-states", "info", f"No more than {most} {kind} were tried.")
         if not self.converged_:
-            doubts.append(f"The fit had not converged after max_iter={self.max_iter} iterations.")
-        return doubts
+            text = f"The fit had not converged after max_iter={self.max_iter} iterations."
+            yield Note("not-converged", "warning", text)
 
 
 def _calmest_first(states: States, prepared: Prepared) -> Filter:

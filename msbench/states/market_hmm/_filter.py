@@ -8,8 +8,8 @@ import numpy as np
 from msbench._arrays import Floats, Indices
 from msbench._numerics.chains import forward, smooth
 from msbench._numerics.student_t import squared_distances
+from msbench.risk.factor_garch import FactorGarch
 from msbench.states._running import Position
-from msbench.states.clustering import FactorGarch
 from msbench.states.market_hmm._constants import JUMP, SPARE_STAY, SPARE_VARIANCE
 from msbench.states.market_hmm._kernels import clip_rows, densities
 

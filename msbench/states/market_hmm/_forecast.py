@@ -11,8 +11,8 @@ from scipy.special import expit
 from msbench._arrays import Floats, Mask
 from msbench._numerics.linalg import leading_axes
 from msbench._numerics.student_t import day_weights
+from msbench.risk.factor_garch import FITTING_DOF, fit_garch
 from msbench.risk.volatility import GJR
-from msbench.states.clustering import FITTING_DOF, fit_garch
 from msbench.states.market_hmm._constants import (
     BORROWED_DAYS,
     HALF_LIFE,

@@ -12,17 +12,17 @@ from msbench._numerics.linalg import leading_axes
 from msbench.states.market_hmm._constants import (
     DISTINCT_DOUBT,
     FAST,
-    HEAT,
     SPARSE_SHARES,
     STATE_COST,
+    TRIAL_STEPS,
     UNMISTAKABLE,
 )
 from msbench.states.market_hmm._em import (
     Distances,
     Fit,
-    climb,
+    best_of_starts,
     clusters,
-    race,
+    run_em,
     smooth,
     split,
     splits,
@@ -33,7 +33,7 @@ from msbench.states.market_hmm._panel import Panel, find_factors, spike_evidence
 _BLOCK = 3  # days pooled when looking for drifts
 
 
-class _Parameters(NamedTuple):
+class _MeanParameters(NamedTuple):
     space: "_Space"
     means: Floats
     response: Floats
@@ -88,7 +88,7 @@ class _Space:
 
         squared, n_assets = self.norms + shifts, self.days.shape[1]
         noise = fit.pooled_variance(squared, n_assets)
-        parameters = _Parameters(self, means, response, noise, gain - shrunk.log_evidence)
+        parameters = _MeanParameters(self, means, response, noise, gain - shrunk.log_evidence)
         log_dets = np.full(fit.n_states, n_assets * np.log(noise))
         return Distances(squared / noise, log_dets, n_assets, parameters)
 
@@ -116,13 +116,13 @@ class _Sketch:
         self.average = panel.days.mean(axis=1) * np.sqrt(panel.day_weights)
         views = scores, smooth(points, FAST)
         self.views = [view * np.sqrt(np.minimum(panel.day_weights, 1))[:, None] for view in views]
-        self.fits = {1: climb(self._step, panel.start(np.ones((1, n_days))), max_iter)}
+        self.fits = {1: run_em(self._step, panel.start(np.ones((1, n_days))), max_iter)}
         self.distinct: dict[int, bool] = {}
 
     def fit(self, n_states: int) -> Fit:
         if n_states not in self.fits:
             starts = map(self.panel.start, self._guesses(n_states))
-            self.fits[n_states] = race(self._step, starts, self.max_iter)
+            self.fits[n_states] = best_of_starts(self._step, starts, self.max_iter)
         return self.fits[n_states]
 
     def is_distinct(self, n_states: int) -> bool:
@@ -177,7 +177,7 @@ class Means:
         self.one = self._refine(self.sketch.fit(1), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        fits = (self._refine(start, HEAT) for start in self._starts(n_states, fewer))
+        fits = (self._refine(start, TRIAL_STEPS) for start in self._starts(n_states, fewer))
         return self._refine(max(fits, key=_marginal), self.max_iter)
 
     def gain(self, fit: Fit) -> float:
@@ -193,7 +193,7 @@ class Means:
 
     def _refine(self, fit: Fit, max_iter: int) -> Fit:
         step = _Space(self.panel, fit).step
-        return climb(step, fit.restarted(), min(max_iter, self.max_iter), left_out=True)
+        return run_em(step, fit.restarted(), min(max_iter, self.max_iter), left_out=True)
 
     def _starts(self, n_states: int, fewer: Fit | None) -> Iterator[Fit]:
         yield self.sketch.fit(n_states)

@@ -8,14 +8,14 @@ import numpy as np
 
 from msbench._arrays import Floats, Mask
 from msbench._numerics.linalg import leading_axes
-from msbench.states.clustering import FactorGarch, towards_groups
+from msbench.risk.factor_garch import FactorGarch, towards_groups
 from msbench.states.market_hmm._constants import (
+    DOMINANCE,
     FAST,
     GROUP_EIGENVALUE,
     MOST_AXES,
     MOST_EXPLAINED,
     MOST_GROUPS,
-    TOWERING,
 )
 from msbench.states.market_hmm._em import Fit, one_student
 from msbench.states.market_hmm._filter import Emission
@@ -41,13 +41,13 @@ class Factors:
         return bool(self._gaps()[:1].any())
 
     @property
-    def n_towering(self) -> int:
+    def n_dominant(self) -> int:
         """The most factors that all tower over the rest."""
         return int(np.max(np.flatnonzero(self._gaps()) + 1, initial=0))
 
     def _gaps(self) -> Mask:
         excess = self.variances[: self.rank + 1] - 1
-        return excess[:-1] > TOWERING * excess[1:]
+        return excess[:-1] > DOMINANCE * excess[1:]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from msbench.errors import InputError
+from msbench.risk.factor_garch import FactorGarch
 from msbench.risk.volatility import GJR
 from msbench.states._running import Position
-from msbench.states.clustering import FactorGarch
 from msbench.states.market_hmm._filter import Emission, Filter
 from msbench.states.market_hmm._forecast import Forecaster
 

@@ -89,7 +89,7 @@ class States(NamedTuple):
     fit: Fit
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     """`states` give the labels. They are `stress` itself where they differ in volatility."""
 
     states: States
@@ -120,7 +120,7 @@ class Search:
         is_needed = clustering > max(self.volatility.gain / 2, STATE_COST)
         self.clusters = own > STATE_COST or (is_needed and self.volatility.evidence <= 0)
 
-    def choose(self, structure: Structure, most_levels: int) -> Choice:
+    def choose(self, structure: Structure, most_levels: int) -> Selection:
         """Return the best states; if they were asked for, `most` of them where the data allow."""
         asked = self.asked
         candidates = self._candidates(structure) if self.most > 1 else []
@@ -148,7 +148,7 @@ class Search:
         is_volatility = isinstance(states.family, Volatility) and states.fit.n_states > 1
         stress = states if is_volatility else self._levels(most_levels)
         best = best or max(candidates, key=lambda candidate: candidate.evidence, default=None)
-        return Choice(states, stress, best.evidences() if best else {1: 0.0})
+        return Selection(states, stress, best.evidences() if best else {1: 0.0})
 
     def _volatility_states(self, own: float) -> tuple[Candidate, float]:
         """Judge them against GJR and stochastic volatility; return the better one's gain too.
@@ -202,8 +202,8 @@ class Search:
             yield (own := Fits(OwnFactors(panel, self.max_iter, self.rng)))
             # Sectors that never change hide a change beside them, unless all states share them.
             is_open = own.gain(2) <= 0 and self.volatility.evidence <= 0
-            if is_open and own.family.n_shared < panel.factors.n_towering < n_assets - 1:
-                yield Fits(OwnFactors(panel, self.max_iter, self.rng, panel.factors.n_towering))
+            if is_open and own.family.n_shared < panel.factors.n_dominant < n_assets - 1:
+                yield Fits(OwnFactors(panel, self.max_iter, self.rng, panel.factors.n_dominant))
 
     def _judged(self, fits: Fits[Pattern]) -> Candidate:
         """Pick the count, and find its lead over one state and over a drift."""

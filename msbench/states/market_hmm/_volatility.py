@@ -9,15 +9,15 @@ from scipy.linalg import expm
 
 from msbench._arrays import Floats
 from msbench._numerics.chains import forward
-from msbench.states.clustering import fit_garch
+from msbench.risk.factor_garch import fit_garch
 from msbench.states.market_hmm._constants import FAST, MEAN_PRIOR_DAYS, SLOW
 from msbench.states.market_hmm._em import (
     Distances,
     Fit,
-    bands,
-    climb,
+    best_of_starts,
+    cut_at_quantiles,
     one_student,
-    race,
+    run_em,
     smooth,
     split,
 )
@@ -29,7 +29,7 @@ _GRID = np.linspace(-2.5, 2.5, 11)  # deviations of a stochastic log variance
 _NORMAL = np.exp(-(_GRID**2) / 2)
 
 
-class _Parameters(NamedTuple):
+class _VolatilityParameters(NamedTuple):
     mean: Floats
     market: Floats
     rest: Floats
@@ -62,11 +62,11 @@ class Volatility:
         self.size = np.log(self.market**2 / np.mean(self.market**2) + 0.1)
         if whole:
             self.size += 2 * np.log(self.rest / self.rest.mean() + 0.01)
-        self.one = climb(self._step, Fit.start(np.ones((1, len(self.market)))), max_iter)
+        self.one = run_em(self._step, Fit.start(np.ones((1, len(self.market)))), max_iter)
 
     def fit(self, n_states: int, fewer: Fit | None) -> Fit:
         starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
-        return race(self._step, starts, self.max_iter)
+        return best_of_starts(self._step, starts, self.max_iter)
 
     def gain(self, fit: Fit) -> float:
         """Return the log-likelihood over that of one state, with the chain integrated out."""
@@ -112,11 +112,11 @@ class Volatility:
     def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
         fast, slow = smooth(self.size, FAST), smooth(self.size, SLOW)
         even = np.arange(1, n_states) / n_states
-        yield bands(fast, even)
-        yield bands(slow, even)
+        yield cut_at_quantiles(fast, even)
+        yield cut_at_quantiles(slow, even)
         if fewer is None:  # one state may be rare
-            yield bands(fast, 1 - (1 - even) ** 3)
-            yield bands(slow, even**3)
+            yield cut_at_quantiles(fast, 1 - (1 - even) ** 3)
+            yield cut_at_quantiles(slow, even**3)
             return
         for state in np.unique(fewer.labels):
             yield split(fewer, state, fast > np.quantile(fast[fewer.labels == state], 0.7))
@@ -132,7 +132,7 @@ class Volatility:
             rest = fit.variances(self.rest, self.dims - 1)
             squared += self.rest / rest[:, None]
             log_dets += (self.dims - 1) * np.log(rest)
-        return Distances(squared, log_dets, self.dims, _Parameters(mean, market, rest))
+        return Distances(squared, log_dets, self.dims, _VolatilityParameters(mean, market, rest))
 
     def emission(self, fit: Fit) -> Emission:
         mean, market, rest = fit.parameters

@@ -16,15 +16,15 @@ from msbench._jit import kernel
 from msbench._numerics.linalg import principal_components
 from msbench.risk.volatility import GJR, next_variance
 
-# Tails of the likelihood that variances are fitted by; a normal one would chase single days.
+# Degrees of freedom of the likelihood that fits variances. A normal one overreacts to outliers.
 FITTING_DOF = 8.0
-# More columns than this share one fit, which keeps its cost below that of the search for states.
+# Beyond this many columns, all share one set of GJR weights, which bounds the cost of a fit.
 _MOST_FITTED = 16
 _MOST_FACTORS = 10
 
 
 def fit_garch(series: Floats) -> GJR:
-    """Fit each column. Among many, all take the median reaction of an even sample."""
+    """Fit each column. Many columns share the median weights of an evenly spaced sample."""
     n_columns = series.shape[1]
     if n_columns <= _MOST_FITTED:
         return GJR.fit(series, FITTING_DOF)
@@ -35,9 +35,9 @@ def fit_garch(series: Floats) -> GJR:
 
 
 def towards_groups(axes: Floats) -> Floats:
-    """Turn orthonormal columns so that each rests on a group of assets of its own.
+    """Rotate orthonormal columns so that each loads on its own group of assets.
 
-    It serves as varimax does, with no iteration (Damle, Minden and Ying 2019).
+    The result is like varimax's, but needs no iteration (Damle, Minden and Ying 2019).
 
     >>> mixed = np.array([[1, 1], [1, 1], [1, -1], [1, -1]]) / 2
     >>> np.abs(towards_groups(mixed)).round(1).tolist()
@@ -85,9 +85,10 @@ class FactorGarch:
     def steadied(
         self, days: Floats, variances: Floats | None = None, skipped: Mask | None = None
     ) -> tuple[Floats, Floats]:
-        """Return the days at long-run volatility, each by earlier ones, and the next variances.
+        """Rescale each day to long-run volatility, using only earlier days.
 
-        Give those as `variances` to carry on. Days that are `skipped` leave them as they are.
+        Also return the next day's variances, which can be passed as `variances` to carry on.
+        Days that are `skipped` do not update them.
         """
         running = (self.garch[0] if variances is None else variances).copy()
         if not self.garch[1:3].any():
@@ -100,7 +101,8 @@ def steady(centred: Floats) -> Floats:
     """Return centred returns with the clustering of their volatility taken out.
 
     The factors are the principal components before the widest gap between the leading ones. A
-    lone factor is the market's, which would drown all else, so it is cut to the size of the others.
+    single factor is the market, whose variance would hide all else, so it is scaled down to that of
+    the smallest component computed.
     """
     scale = centred.std(axis=0)
     standardised = centred / scale
