@@ -16,7 +16,7 @@ from msbench.cube.damage import Damaged
 from msbench.cube.growth import swap_in
 from msbench.cube.layout import EVERYTHING, Layout, as_seeds
 from msbench.cube.lookups import Table, checksum, stored_table, table
-from msbench.cube.migration import migrate
+from msbench.cube.migration import migrate, with_equivalent_versions
 from msbench.cube.opening import dataset, stored_paths
 from msbench.cube.reader import Reader
 from msbench.cube.status import BOOKKEEPING, LOOKUPS, Status
@@ -91,7 +91,7 @@ class Contents:
         layout = Layout(
             seeds=as_seeds(cube["seed"].to_numpy()),
             axes=axes,
-            identity=identity.replace(**kept),
+            identity=with_equivalent_versions(identity.replace(**kept)),
             metrics={name: _plain(cube[name].attrs) for name in metrics},
             steps=0 if paths is None else paths.sizes["step"],
             daily={name: _plain(cube[name].attrs) for name in identity.daily},

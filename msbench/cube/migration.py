@@ -1,6 +1,8 @@
-"""Brings an opened cube of format 1 up to format 2, in memory. Growth then stores it so.
+"""Reads the cubes of earlier releases in today's terms.
 
-Format 1 did not record bounds or what seeds vary, so these tables say what they were.
+`migrate` brings an opened cube of format 1 up to format 2 in memory, and growth then stores it so.
+Format 1 did not record bounds or what seeds vary, so tables here say what they were.
+`with_equivalent_versions` lets an old cube keep the runs that today's code would repeat exactly.
 """
 
 from typing import Any
@@ -8,7 +10,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from msbench.cube.attributes import FORMAT, Attributes, DataIdentity, SeedsVary
+from msbench.cube.attributes import (
+    FORMAT,
+    AlgorithmIdentity,
+    Attributes,
+    DataIdentity,
+    Identity,
+    SeedsVary,
+)
 from msbench.cube.lookups import checksum, stored_table
 from msbench.cube.status import LOOKUPS
 
@@ -32,13 +41,48 @@ _DECLARED: list[tuple[dict[str, float], str]] = [
 ]
 _TOLD_THE_TRUTH = ("ceiling", "lasso-true-states")
 
+# By task, the generators and algorithms whose versions 1 and 2 agree on the built-in simulations.
+# Version 2 changed only how files are read, and how stale days and copied assets are screened.
+_VERSIONS_1_AND_2_AGREE = {
+    "states": "noh icc aspc icc-published aspc-published jump sparse-jump kmeans gmm hmm",
+    "graphs": "mst average-mst pmfg tmfg",
+}
+# In 0.2.0, the version of the risk task's `states` was the sum of those of all state methods. They
+# were 2, apart from these.
+_SUMMED_VERSION = 23
+_SUMMANDS = {"market-hmm": 3, "correlation-kmeans": 1}
+
+
+def with_equivalent_versions(identity: Identity) -> Identity:
+    """Give each built-in of a stored identity the latest version that has the same results."""
+    agree = _VERSIONS_1_AND_2_AGREE.get(identity.task, "").split()
+    data = identity.data
+    # Version 1 dates from format 1, whose cubes have `data` and no `datasets`.
+    is_simulated = not identity.datasets and data.seeds_vary == "data" and ":" not in data.generator
+    if data.version == 1 and data.generator in agree and not _reads_files(data):
+        identity = identity.replace(data=data.replace(version=2))
+
+    def renewed(algorithm: AlgorithmIdentity) -> AlgorithmIdentity:
+        if algorithm.version == 1 and algorithm.method in agree and is_simulated:
+            return algorithm.replace(version=2)
+        if (algorithm.method, algorithm.version) == ("states", _SUMMED_VERSION):
+            of = algorithm.params.get("of", "market-hmm")
+            params = algorithm.params | {"of": f"{of} (version {_SUMMANDS.get(of, 2)})"}
+            return algorithm.replace(version=1, params=params)
+        return algorithm
+
+    return identity.replace(algorithms={k: renewed(v) for k, v in identity.algorithms.items()})
+
+
+def _reads_files(data: DataIdentity) -> bool:
+    return bool(data.files) or "'file " in repr(data.params)
+
 
 def _seeds_vary(task: str, data: DataIdentity, axes: Any) -> SeedsVary:
     if (task, data.generator) == ("states", "file"):
         return "nothing" if data.params.get("dims") is None and "dims" not in axes else "sample"
-    reads_files = bool(data.files) or "'file " in repr(data.params)
     # `noh` only fits the parameters of its simulation to a file.
-    if data.generator in ("file", "bundled") or (reads_files and data.generator != "noh"):
+    if data.generator in ("file", "bundled") or (_reads_files(data) and data.generator != "noh"):
         return "sample"
     return "data"
 
@@ -71,7 +115,8 @@ def migrate(cube: xr.Dataset) -> xr.Dataset:
             output_dtypes=[np.int32],
             keep_attrs=False,
         )
-        # Where xarray has joined in another cube's algorithms, spoil the hash of their messages.
+        # Where xarray has joined in another cube's algorithms, their codes index that cube's
+        # messages. A wrong checksum makes `lookups.table` refuse them.
         own = [*identity.algorithms, *(each.entry for each in identity.algorithms.values())]
         if (
             "algorithm" in cube.coords

@@ -4,7 +4,6 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -105,15 +104,11 @@ class _Entry:
         # Under [data], a plug-in keeps the markets that cubes of format 1 hold.
         if self._code.is_plugin and not self._label:
             defaults = {}
-        code, leaves = self._code, list[Any]()
-        map_leaves(leaves.append, [given, [axis[0] for axis in grid.values()], points])
-        if not code.is_plugin and not any(isinstance(leaf, File) for leaf in leaves):
-            code = replace(code, format_1_version=self._generator.simulated_as)
         return [
             DataVariant(
                 label=self._label + suffix,
                 entry=self._label,
-                code=code,
+                code=self._code,
                 fixed=given | swept,
                 grid=grid,
                 swept=canonical(by_name(swept)),

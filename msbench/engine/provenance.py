@@ -27,6 +27,7 @@ from msbench.engine.study import (
     DataVariant,
     File,
     Study,
+    Variant,
     as_written,
     by_content,
     canonical,
@@ -74,19 +75,22 @@ def _data_identity(data: DataVariant) -> DataIdentity:
     )
 
 
+def _algorithm_identity(variant: Variant, task: Task) -> AlgorithmIdentity:
+    built_in = task.algorithms.get(variant.code.name)
+    params = as_written(by_content(variant.params))
+    return AlgorithmIdentity(
+        method=variant.code.name,
+        version=variant.code.version,
+        params=built_in.recorded(params) if built_in else params,
+        entry=variant.entry,
+        sees_truth=bool(built_in and built_in.sees_truth),
+        swept=canonical(variant.swept),
+    )
+
+
 def layout_of(study: Study) -> Layout:
     task: Task = pkgutil.resolve_name(study.task_address)
-    algorithms = {
-        variant.label: AlgorithmIdentity(
-            method=variant.code.name,
-            version=variant.code.version,
-            params=as_written(by_content(variant.params)),
-            entry=variant.entry,
-            sees_truth=getattr(task.algorithms.get(variant.code.name), "sees_truth", False),
-            swept=canonical(variant.swept),
-        )
-        for variant in study.variants
-    }
+    algorithms = {variant.label: _algorithm_identity(variant, task) for variant in study.variants}
     identity = Identity(
         task=study.task,
         algorithms=algorithms,
@@ -105,7 +109,7 @@ def layout_of(study: Study) -> Layout:
 
 
 def with_todays_hashes(stored: Layout, study: Study) -> Layout:
-    """Format 1 knew code by another hash or version. Where its results stand, replace that."""
+    """Format 1 hashed plug-ins differently. Give those that are unchanged today's hash."""
 
     def renewed(records: dict[str, Any], parts: Sequence[Any]) -> dict[str, Any]:
         # Of two entries that name one class, only one may have been told its count.

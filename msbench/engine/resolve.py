@@ -189,8 +189,6 @@ def _variants(
     given, files = dict(table.params), dict[str, Any]()
     if isinstance(method, str) and ":" not in method:
         code, typed = _find_built_in(method, task)
-        if all(not data.code.is_plugin and data.seeds_vary == "data" for data in datasets):
-            code = replace(code, format_1_version=task.algorithms[method].simulated_as)
         if ":" in str(given.get(wraps := task.algorithms[method].wraps)):
             plugin = Settings(given.pop(wraps), task.name, (), folder)
             code, typed = plugin.code, partial(_with_files, typed, plugin)

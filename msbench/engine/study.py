@@ -58,7 +58,7 @@ class Code:
 
     `origin` loads a plug-in, with the help of its `project`. `libraries` has the versions of those
     that it uses, and `packages` the hash of each installed one that is part of its identity.
-    `format_1_version` is what cubes of that format knew the very same code by.
+    `format_1_version` is the hash that cubes of that format recorded for the same plug-in.
     """
 
     name: str
@@ -67,7 +67,7 @@ class Code:
     project: Project | None = field(default=None, compare=False)
     libraries: dict[str, str] = field(default_factory=dict, compare=False)
     packages: dict[str, str] = field(default_factory=dict, compare=False)
-    format_1_version: int | str | None = None
+    format_1_version: str | None = None
 
     @property
     def is_plugin(self) -> bool:

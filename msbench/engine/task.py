@@ -59,7 +59,6 @@ class Generator:
     `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
     does. A parameter enters the random stream only where it differs from its default, so a new one
     changes no market. `keyed` lists those that always enter it, as cube format 1 had them.
-    `simulated_as` is an earlier version that made the same markets, unless it read a file.
     """
 
     make: Callable[..., Sample]
@@ -67,7 +66,6 @@ class Generator:
     check: Callable[[Mapping[str, Any]], None] | None = None
     seeds_vary: SeedsVary | Callable[[Mapping[str, Any]], SeedsVary] = "data"
     keyed: Collection[str] = ()
-    simulated_as: int | None = None
 
 
 @dataclass(frozen=True)
@@ -79,8 +77,8 @@ class Algorithm:
     scenario set, and nothing else. With `sees_truth` it gets the whole Sample for `observed`.
     `requires` names optional modules, which are imported before the clock starts. Where the
     parameter named by `wraps` is the address of a plug-in, the run is that plug-in's, and
-    `Task.call_plugin` gets this algorithm's parameters. `simulated_as` is an earlier version that
-    gave the same results on built-in simulations, so that such cubes can still grow.
+    `Task.call_plugin` gets this algorithm's parameters. `recorded(params)` returns the parameters
+    as the cube records them, which is how a wrapper adds the version of the built-in that it runs.
     """
 
     fit: Callable[..., Any]
@@ -91,7 +89,7 @@ class Algorithm:
     sees_truth: bool = False
     requires: tuple[str, ...] = ()
     wraps: str = ""
-    simulated_as: int | None = None
+    recorded: Callable[[dict[str, Any]], dict[str, Any]] = dict
 
     def check_installed(self, name: str) -> None:
         for module in self.requires:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial, wraps
 from pathlib import Path
 from typing import Any
@@ -218,12 +218,8 @@ def _weight_error(graph: AssetGraph, truth: Floats) -> float:
     return float(np.linalg.norm(found - wanted) / np.linalg.norm(wanted))
 
 
-def _algorithm(estimator: type, summary: str, **fixed: Any) -> Algorithm:
-    fit = partial(_fit, estimator)
-    version = {StudentLaplacian: 3, CLR: 3, GLE: 4, NGL: 4, SGL: 4}.get(estimator, 2)
-    algorithm = Algorithm(fit, version, summary, estimator, fixed)
-    # Version 2 screens stale days and copied assets anew, and simulations have neither.
-    return replace(algorithm, simulated_as=1) if version == 2 else algorithm
+def _algorithm(estimator: type, version: int, summary: str, **fixed: Any) -> Algorithm:
+    return Algorithm(partial(_fit, estimator), version, summary, estimator, fixed)
 
 
 TASK = Task(
@@ -240,18 +236,18 @@ TASK = Task(
         ),
     },
     algorithms={
-        "student": _algorithm(StudentLaplacian, "Student-t Laplacian of fixed degrees"),
+        "student": _algorithm(StudentLaplacian, 3, "Student-t Laplacian of fixed degrees"),
         "gaussian": _algorithm(
-            StudentLaplacian, "Gaussian Laplacian of fixed degrees", tail_index="gaussian"
+            StudentLaplacian, 3, "Gaussian Laplacian of fixed degrees", tail_index="gaussian"
         ),
-        "gle": _algorithm(GLE, "Gaussian Laplacian of free degrees"),
-        "ngl": _algorithm(NGL, "Gaussian Laplacian with a concave penalty on edges"),
-        "clr": _algorithm(CLR, "Nearest-neighbour graph cut into components"),
-        "sgl": _algorithm(SGL, "Gaussian Laplacian with a constrained spectrum"),
-        "mst": _algorithm(MST, "Minimum spanning tree"),
-        "average-mst": _algorithm(AverageMST, "Average-linkage spanning tree"),
-        "pmfg": _algorithm(PMFG, "Planar maximally filtered graph"),
-        "tmfg": _algorithm(TMFG, "Triangulated maximally filtered graph"),
+        "gle": _algorithm(GLE, 4, "Gaussian Laplacian of free degrees"),
+        "ngl": _algorithm(NGL, 4, "Gaussian Laplacian with a concave penalty on edges"),
+        "clr": _algorithm(CLR, 3, "Nearest-neighbour graph cut into components"),
+        "sgl": _algorithm(SGL, 4, "Gaussian Laplacian with a constrained spectrum"),
+        "mst": _algorithm(MST, 2, "Minimum spanning tree"),
+        "average-mst": _algorithm(AverageMST, 2, "Average-linkage spanning tree"),
+        "pmfg": _algorithm(PMFG, 2, "Planar maximally filtered graph"),
+        "tmfg": _algorithm(TMFG, 2, "Triangulated maximally filtered graph"),
     },
     metrics={
         "weight_error": Metric("Relative error of the edge weights", "lower", bounds=AT_LEAST_ZERO),

@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,9 @@ import pytest
 import xarray as xr
 
 import msbench
-from msbench.cube.attributes import Attributes
+from msbench.cube.attributes import Attributes, Identity
+from msbench.cube.migration import with_equivalent_versions
+from msbench.tasks.states import TASK as STATES
 from tests.engine.support import scenario, with_datasets
 
 STORED = Path(__file__).with_name("format-1.zarr")
@@ -69,11 +72,30 @@ def test_format_1_keeps_the_runs_of_built_ins_whose_results_stand():
         assert msbench.replay(study, **run)["ari"] == pytest.approx(stored["ari"].sel(run).item())
 
 
-def test_a_generator_that_reads_a_file_cannot_pass_for_its_released_version(cli):
-    cli("simulate", "--out", "prices.csv")
-    for data, released in (({}, 1), ({"path": "prices.csv"}, None)):
-        study = {"seeds": 1, "data": {"generator": "noh"} | data, "algorithms": {"icc": {}}}
-        assert msbench.plan(study).study.datasets[0].code.format_1_version == released
+@pytest.mark.parametrize(
+    ("data", "method", "versions"),
+    [
+        ({"generator": "noh"}, "icc", (2, 2)),
+        ({"generator": "noh", "params": {"path": "file 0a1b"}}, "icc", (1, 2)),
+        ({"generator": "file", "seeds_vary": "nothing"}, "icc", (1, 1)),
+        ({"generator": "mine.py:market"}, "icc", (1, 1)),
+        ({"generator": "factor"}, "market-hmm", (1, 1)),
+        ({"generator": "factor"}, "ceiling", (1, 1)),
+    ],
+)
+def test_version_1_counts_as_2_only_where_their_results_agree(data, method, versions):
+    algorithm = {"method": method, "version": 1, "params": {}, "entry": "a"}
+    stored = Identity(task="states", data=data | {"version": 1}, algorithms={"a": algorithm})
+    renewed = with_equivalent_versions(stored)
+    assert (renewed.data.version, renewed.algorithms["a"].version) == versions
+
+
+def test_a_cube_refuses_an_algorithm_that_has_since_changed(monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("format-1-states.zip"), "study.zarr")
+    study = {"seeds": 1, "data": {"generator": "factor", "days": 200, "dims": 10}}
+    monkeypatch.setitem(STATES.algorithms, "icc", replace(STATES.algorithms["icc"], version=3))
+    with pytest.raises(msbench.InputError, match=r"icc changed \(2 to 3\)"):
+        msbench.plan(study | {"algorithms": {"icc": {}}}, out="study.zarr")
 
 
 def test_attributes_are_written_back_as_they_were_read():

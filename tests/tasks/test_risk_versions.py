@@ -1,9 +1,14 @@
 """When one of these moves, raise the algorithm's version, so that no cube mixes old and new."""
 
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 
 import msbench
 from msbench.tasks.risk import ALGORITHMS
+from msbench.tasks.states import TASK as STATES
 
 PINNED = {
     "market-risk": (1, 4.113654),
@@ -11,7 +16,7 @@ PINNED = {
     "iewma": (1, 4.119516),
     "cm-iewma": (1, 4.118920),
     "dcc": (1, 4.115748),
-    "states": (None, 4.080399),  # Its version follows those of the states task.
+    "states": (1, 4.080399),
 }
 
 
@@ -25,5 +30,32 @@ def test_results_are_those_of_the_version(name):
         "algorithms": {name: {"params": {"of": "icc"} if name == "states" else {}}},
     }
     version, likelihood = PINNED[name]
-    assert version in (None, ALGORITHMS[name].version)
+    assert version == ALGORITHMS[name].version
     assert msbench.replay(scenario, name)["log_likelihood"] == pytest.approx(likelihood, abs=1e-5)
+
+
+def test_a_released_run_of_states_depends_only_on_the_method_that_it_used(monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("format-2-risk.zip"), "study.zarr")
+
+    def plan(*methods):
+        study = {
+            "task": "risk",
+            "seeds": 1,
+            "data": {"generator": "clustered", "days": 300, "dims": 4},
+            "evaluation": {"warm_up": 270},
+            "algorithms": {"states": {"sweep": {"of": list(methods)}}},
+        }
+        return msbench.plan(study, out="study.zarr")
+
+    def raise_version(name):
+        algorithm = STATES.algorithms[name]
+        newer = replace(algorithm, version=algorithm.version + 1)
+        monkeypatch.setitem(STATES.algorithms, name, newer)
+
+    monkeypatch.setitem(STATES.algorithms, "another", STATES.algorithms["jump"])
+    raise_version("gmm")
+    assert plan("icc", "correlation-kmeans").n_todo == 0
+    assert plan("icc", "jump").n_todo == 1
+    raise_version("icc")
+    with pytest.raises(msbench.InputError, match=r"icc \(version 2\).*icc \(version 3\)"):
+        plan("icc", "correlation-kmeans")

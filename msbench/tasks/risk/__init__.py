@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
+from msbench._options import STATE_METHOD
 from msbench._parameters import Count
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import Algorithm, Evaluation, Generator, Sample, Task
@@ -61,6 +62,13 @@ def _forecaster(name: str, version: int, summary: str) -> Algorithm:
     return Algorithm(partial(_build, FORECASTERS[name]), version, summary, FORECASTERS[name])
 
 
+def _with_version(params: dict[str, Any]) -> dict[str, Any]:
+    """Record the state method's version with its name, so that only its own runs depend on it."""
+    of = params.get("of", STATE_METHOD)
+    names = [of] if of in STATES.algorithms else STATES.algorithms  # A placeholder may be any.
+    return params | {"of": f"{of} (version {sum(STATES.algorithms[n].version for n in names)})"}
+
+
 class _Refitted:
     """A user's `function(returns)`, as an estimator."""
 
@@ -104,10 +112,7 @@ ALGORITHMS = {
     "cm-iewma": _forecaster("cm-iewma", 1, "Five IEWMAs, mixed by their recent likelihood"),
     "dcc": _forecaster("dcc", 1, "Dynamic correlations on GJR-GARCH, shrunk nonlinearly"),
     "states": Algorithm(
-        of_states,
-        sum(each.version for each in STATES.algorithms.values()),  # so it rises with any of them
-        "The forecast of a method of states",
-        wraps="of",
+        of_states, 1, "The forecast of a method of states", wraps="of", recorded=_with_version
     ),
 }
 

@@ -93,9 +93,6 @@ ALGORITHMS = {
     "ceiling": Algorithm(_ceiling, 1, "Decoding with the true parameters", sees_truth=True),
 }
 
-# Version 2 screens stale days and copied assets anew, and simulations have neither.
-ALGORITHMS |= {k: replace(v, simulated_as=1) for k, v in ALGORITHMS.items() if v.version == 2}
-
 TASK = Task(
     name="states",
     generators=GENERATORS,

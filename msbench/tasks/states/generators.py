@@ -180,9 +180,7 @@ def _file_varies(params: Mapping[str, Any]) -> SeedsVary:
 
 
 GENERATORS = {
-    "noh": _generator(
-        with_parameters(noh, declared(markets.noh), READING), 2, keyed=KEYED["noh"], simulated_as=1
-    ),
+    "noh": _generator(with_parameters(noh, declared(markets.noh), READING), 2, keyed=KEYED["noh"]),
     "factor": _generator(_sampling(markets.factor), 1, keyed=KEYED["factor"]),
     "rotation": _generator(_sampling(markets.rotation), 1, keyed=KEYED["rotation"]),
     "nystrup": _generator(_sampling(markets.nystrup), 1, keyed=KEYED["nystrup"]),
