@@ -1,8 +1,8 @@
-"""English for notes to the user, text tables, and the comparison of names that users typed."""
+"""English for notes to the user, and the comparison of names that users typed."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -90,26 +90,6 @@ def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.3g} ms"
     return f"{seconds:.3g} s" if seconds < 999.5 else f"{seconds:,.0f} s"
-
-
-def padded(
-    rows: Sequence[Sequence[str]], right: Sequence[bool], narrowest: int = 0
-) -> list[list[str]]:
-    """Pad each cell to its column's width; `right` marks the columns that align to the right."""
-    widths = [max(narrowest, *map(len, column)) for column in zip(*rows, strict=True)]
-    formats = [f"{'>' if r else '<'}{width}" for r, width in zip(right, widths, strict=True)]
-    return [list(map(format, row, formats)) for row in rows]
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Lay text out in columns; the first `left` align to the left, and the rest to the right.
-
-    >>> print(aligned([["a", "10"], ["bc", "2"]], left=1))
-    a   10
-    bc   2
-    """
-    right = [at >= left for at in range(len(rows[0]))]
-    return "\n".join("  ".join(row).rstrip() for row in padded(rows, right))
 
 
 def day(label: object) -> str:

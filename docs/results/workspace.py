@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import msbench
-from msbench.analysis.tables import escaped, ruled
+from msbench._tables import columns_of, marked_up
 from msbench.errors import InputError
 from msbench.workflows.listing import shipped
 
@@ -53,16 +53,8 @@ def scenario_tables(name: str) -> dict[str, Any]:
 def markdown(table: pd.DataFrame, formats: str | dict[str, str] = "") -> str:
     """Return a table with its index. `formats` are those of all its columns, or of some by name."""
     formats = dict.fromkeys(table, formats) if isinstance(formats, str) else formats
-    rows = table.reset_index()
-    cells = [
-        [
-            format(cell, formats.get(name, "")) if pd.notna(cell) else ""
-            for name, cell in row.items()
-        ]
-        for row in rows.to_dict("records")
-    ]
-    lines = [[escaped(str(text), "markdown") for text in line] for line in [rows.columns, *cells]]
-    return ruled(lines, [name in table for name in rows], "markdown")
+    columns = columns_of(table, formats, floats=str, index=True, missing="", all_numeric=True)
+    return marked_up(columns, "markdown")
 
 
 def with_interval(mean: pd.Series, low: pd.Series, high: pd.Series, form: str) -> pd.Series:

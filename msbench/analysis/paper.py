@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench._tables import Column, Markup, escaped, marked_up
 from msbench.analysis import runs
 from msbench.analysis.ranking import common_cells
 from msbench.analysis.runs import Names
 from msbench.analysis.scores import Scores, pooled_scores, scores
-from msbench.analysis.tables import TableFormat, escaped, format_table, ruled
+from msbench.analysis.tables import TableFormat, check_form, format_table
 from msbench.errors import InputError, argument, unknown
 
 _MOST_CELLS = 20_000
@@ -135,6 +136,7 @@ def typeset(
     intervals: bool = True,
     digits: int = 3,
 ) -> str:
+    check_form(form)
     if bold not in ("best", None):
         raise InputError(f"bold must be 'best' or None; got {bold!r}.")
     if not 0 < digits < 16:
@@ -154,7 +156,7 @@ def typeset(
         ]
         return format_table(pd.DataFrame(numbers, columns=[*table.rows, *header]), form)
 
-    lines = [[escaped(text, form) for text in (*table.rows, *titles)]]
+    lines = []
     for row, line in found.items():
         names = [escaped(text, form) for text in row]
         means = [_mean(line.get(title), form, bool(bold), digits) for title in titles]
@@ -166,7 +168,11 @@ def typeset(
             lines.append(
                 [*names, *(" ".join(both).strip() for both in zip(means, spans, strict=True))]
             )
-    text = ruled(lines, [False] * len(table.rows) + [True] * len(titles), form)
+    columns = [
+        Column(escaped(title, form), [line[at] for line in lines], at >= len(table.rows))
+        for at, title in enumerate([*table.rows, *titles])
+    ]
+    text = marked_up(columns, form, escape=False)
     marks = {mark for cell in records if pd.notna(cell["mean"]) for mark in _marks(cell)}
     notes = [escaped(f"{mark} {note}", form) for mark, note in _NOTES.items() if mark in marks]
     return text + "".join(f"\n{note}\n" for note in notes)
@@ -181,7 +187,7 @@ def _marks(cell: dict[Any, Any]) -> str:
     return _FAILED * cell["has_failures"] + _PARTIAL * cell["is_partial"]
 
 
-def _mean(cell: dict[str, Any] | None, form: TableFormat, bold: bool, digits: int) -> str:
+def _mean(cell: dict[str, Any] | None, form: Markup, bold: bool, digits: int) -> str:
     if cell is None or pd.isna(cell["mean"]):
         return ""
     text = _number(cell["mean"], cell["size"], form, digits)
@@ -190,14 +196,14 @@ def _mean(cell: dict[str, Any] | None, form: TableFormat, bold: bool, digits: in
     return text + escaped(_marks(cell), form)
 
 
-def _span(cell: dict[str, Any] | None, form: TableFormat, digits: int) -> str:
+def _span(cell: dict[str, Any] | None, form: Markup, digits: int) -> str:
     if cell is None or pd.isna(cell["low"]):
         return ""
     ends = ", ".join(_number(cell[end], cell["size"], form, digits) for end in ("low", "high"))
     return rf"{{\scriptsize [{ends}]}}" if form == "latex" else f"[{ends}]"
 
 
-def _number(value: float, size: float, form: TableFormat, digits: int) -> str:
+def _number(value: float, size: float, form: Markup, digits: int) -> str:
     """Return a number with the decimals that suit those of its `size`, so that rivals line up."""
     before_point = int(np.floor(np.log10(size))) + 1 if size > 0 else 0
     decimals = digits if before_point == 1 else max(digits - before_point, 0)

@@ -12,11 +12,9 @@
 `msbench.report.style` has the colours, and says how to keep users' text safe inside a chart.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.resources import files
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,10 +23,8 @@ import jinja2
 import pandas as pd
 
 from msbench import __version__
+from msbench._tables import Format, cell_text, columns_of
 from msbench.report.style import specification
-
-Format = str | Callable[[Any], str]
-_LONG_TEXT = 40
 
 
 class Page:
@@ -57,7 +53,7 @@ class Page:
 
     def facts(self, facts: Mapping[str, object]) -> Self:
         """Add a row of tiles, each a short value under its name."""
-        return self._add("facts", facts={name: _cell(value) for name, value in facts.items()})
+        return self._add("facts", facts={name: cell_text(value) for name, value in facts.items()})
 
     def notes(self, notes: Iterable[str], *, warning: bool = False) -> Self:
         """Add a list of sentences, in an amber box if `warning`. An empty list adds nothing."""
@@ -83,19 +79,11 @@ class Page:
         `colours` maps values of the first column shown to a swatch beside them. With `folded`,
         the table is hidden behind that line until clicked. Rows past `max_rows` are only counted.
         """
-        if index is None:
-            index = frame.index.name is not None or frame.index.dtype.kind not in "iu"
-        shown = frame.head(max_rows)
-        if index:
-            names = [name or "" for name in frame.index.names]
-            shown = shown.reset_index(names=names, allow_duplicates=True)
-        columns = [
-            _column(name, values, (formats or {}).get(name)) for name, values in shown.items()
-        ]
-        firsts = shown.iloc[:, 0] if columns else []
+        columns = columns_of(frame.head(max_rows), formats, index=index)
         if len(frame) > max_rows:
             caption = f"{caption} The first {max_rows:,} of {len(frame):,} rows.".strip()
-        swatches = [(colours or {}).get(value) for value in firsts]
+        colour_of = {cell_text(value): colour for value, colour in (colours or {}).items()}
+        swatches = [colour_of.get(cell) for cell in columns[0].cells] if columns else []
         return self._add(
             "table", columns=columns, swatches=swatches, caption=caption, folded=folded
         )
@@ -142,32 +130,6 @@ class Page:
 def titled(frame: pd.DataFrame) -> pd.DataFrame:
     """Return a table whose column names read as titles: mean_spell becomes Mean spell."""
     return frame.rename(columns=lambda name: name.replace("_", " ").capitalize())
-
-
-def _column(name: Any, values: pd.Series, form: Format | None) -> dict[str, Any]:
-    cells = [_cell(value, form) for value in values]
-    if values.dtype.kind in "iuf":
-        style = "number"
-    else:
-        style = "prose" if any(len(cell) > _LONG_TEXT for cell in cells) else "word"
-    title = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
-    return {"title": title, "cells": cells, "style": style}
-
-
-def _cell(value: Any, form: Format | None = None) -> str:
-    if pd.isna(value) is True:
-        return "\N{EN DASH}"
-    if form is not None:
-        return format(value, form) if isinstance(form, str) else form(value)
-    if pd.api.types.is_bool(value):
-        return "yes" if value else "no"
-    if isinstance(value, Integral):
-        return f"{value:,}" if abs(int(value)) >= 10_000 else str(value)  # years take no comma
-    if isinstance(value, Real):
-        return f"{value:,.0f}" if 999.5 <= abs(float(value)) < 1e15 else f"{value:.3g}"
-    if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
-    return str(value)
 
 
 @cache

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from msbench import analysis
-from msbench._text import aligned, duration, number, some
+from msbench._tables import text_table
+from msbench._text import duration, number, some
 from msbench.analysis import Comparison
 from msbench.cube.opening import load_if_small
 
@@ -28,8 +29,7 @@ def describe(comparison: Comparison) -> str:
     cells = pd.concat([changes[is_cell & is_loss], changes[is_cell & ~is_loss]])
     kept = cells.groupby("algorithm").head(_MOST_CELLS).index
     shown = changes[~is_cell | changes.index.isin(kept)]
-    rows = [_HEADER, *map(_row, shown.itertuples())]
-    lines = [aligned(rows, left=len(_HEADER))]
+    lines = [text_table(pd.DataFrame(map(_row, shown.itertuples()), columns=_HEADER))]
     if len(shown) < len(changes):
         lines.append(f"{len(changes) - len(shown):,} more single cells changed.")
 

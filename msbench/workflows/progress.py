@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from msbench._text import aligned
+from msbench._tables import text_table
 from msbench.cube.attributes import Attributes
 from msbench.cube.reader import Reader, read_whole
 from msbench.cube.status import FAILURES, Status
@@ -47,9 +48,9 @@ class Progress:
         asked = totals.sum() - totals[Status.SKIPPED]
         done = asked - totals[Status.PENDING]
         share = done * 100 // asked if asked else 100
-        header = ["algorithm", *(f" {code.name.lower()}" for code in Status)]
-        rows = [[label, *map(str, own)] for label, own in self.counts.items()]
-        table = aligned([header, *rows], left=1)
+        names = [code.name.lower() for code in Status]
+        counts = pd.DataFrame.from_dict(self.counts, orient="index", columns=names)
+        table = text_table(counts.rename_axis("algorithm"))
         return f"{self.name}: {done:,} of {asked:,} runs done ({share}%)\n\n{table}"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench._text import aligned
+from msbench._tables import text_table
 from msbench.analysis import runs
 from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
@@ -57,13 +57,6 @@ def _mean_and_sd(cube: xr.Dataset, metric: str, over: list[Any], style: str = ""
     return pd.Series(text, index=means.index)
 
 
-def _aligned(table: pd.DataFrame) -> str:
-    """Lay a table out with its index as ordinary, left-aligned columns."""
-    flat = table.rename(columns=lambda name: f" {name}").reset_index()
-    rows = [[str(cell) for cell in row] for row in [flat.columns, *flat.to_numpy(dtype=object)]]
-    return aligned(rows, left=table.index.nlevels)
-
-
 def describe_scores(cube: xr.Dataset) -> str:
     """Return mean (sd) of the headline metric and of time, with the runs behind them."""
     ok = cube["status"] == Status.OK
@@ -80,12 +73,13 @@ def describe_scores(cube: xr.Dataset) -> str:
     )
     counts = _counts(cube)
     counts = counts.loc[:, counts.any() | (counts.columns == "ok")]
-    parts = [f"Mean (sd) of the runs that finished\n{_aligned(table.join(counts))}"]
+    overall = text_table(table.join(counts), all_numeric=True)
+    parts = [f"Mean (sd) of the runs that finished\n{overall}"]
     n_cells = ok.size // ok.sizes["seed"] // ok.sizes["algorithm"]
     if scored and 1 < n_cells <= _MOST_CELLS and ok.sizes["algorithm"] <= _MOST_COLUMNS:
-        by_cell = _mean_and_sd(cube, headline, ["seed"])
-        by_cell = by_cell.unstack("algorithm")[table.index]
-        parts.insert(0, f"{cube[headline].attrs['long_name']}: mean (sd)\n{_aligned(by_cell)}")
+        cells = _mean_and_sd(cube, headline, ["seed"]).unstack("algorithm")[table.index]
+        by_cell = text_table(cells, all_numeric=True)
+        parts.insert(0, f"{cube[headline].attrs['long_name']}: mean (sd)\n{by_cell}")
     shared = (cube[name].notnull() & ~runs.independent(cube, name) for name in names)
     if ok.sizes["seed"] > 1 and any(values.any() for values in shared):
         parts.append("Seeds that share their data are no further evidence, so they give no sd.")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._numerics.resampling import mean_difference, percentile_ends, simultaneous_ends
+from msbench._tables import text_table
 from msbench.data.book import Book
 from msbench.portfolio.rules import rows_per_year
 from msbench.portfolio.statistics import performance, resampled_performance, sharpe_ratios
@@ -298,15 +299,12 @@ class BacktestFindings(Findings):
         dates = self.result.net.index
         blocks = [
             f"Net of costs and per year, {dates[0].date()} to {dates[-1].date()}:\n"
-            + _text(table, dict.fromkeys(percent, "{:.1%}".format)),
+            + text_table(table, dict.fromkeys(percent, ".1%"), floats=".2f"),
         ]
         if self.hindsight:
             blocks.append(
                 "Sharpe ratios in the published 70/30 experiment. The first column looks ahead, "
-                "and could not have been earned:\n" + _text(self.hindsight_scores, {})
+                "and could not have been earned:\n"
+                + text_table(self.hindsight_scores, floats=".2f")
             )
         return blocks
-
-
-def _text(table: pd.DataFrame, formatters: dict[str, object]) -> str:
-    return table.to_string(formatters=formatters, float_format="{:.2f}".format, index_names=False)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
+from msbench._tables import text_table
 from msbench._text import count, day, some
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
@@ -245,12 +246,9 @@ class Discovery:
 
     def __str__(self) -> str:
         shown = self.profile.head(_MOST_SHOWN).rename_axis(self.summary.noun).reset_index()
-        percent = dict.fromkeys(("share", "yearly_mean", "volatility"), "{:.1%}".format)
-        table = (
-            shown.drop(columns="description")
-            .rename(columns={"mean": "yearly_mean"})
-            .to_string(index=False, formatters=percent, float_format="{:.2f}".format, na_rep="-")
-        )
+        shown = shown.drop(columns="description").rename(columns={"mean": "yearly_mean"})
+        percent = dict.fromkeys(("share", "yearly_mean", "volatility"), ".1%")
+        table = text_table(shown, percent, floats=".2f")
         if hidden := len(self.profile) - len(shown):
             table += f"\nand {count(hidden, 'more state')}"
         legend = "\n".join(self.summary.legend) if self.n_used > 1 else ""

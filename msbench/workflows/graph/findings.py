@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from msbench._numerics.agreement import adjusted_rand
+from msbench._tables import text_table
 from msbench._text import count, some
 from msbench.errors import argument
 from msbench.graphs import AssetGraph, GraphEstimator, StudentLaplacian
@@ -192,7 +193,7 @@ class GraphFindings:
 
     def __str__(self) -> str:
         closest = self.edges.sort_values("correlation", key=abs, ascending=False, kind="stable")
-        table = closest.head(5).to_string(index=False, float_format="%.3f")
+        table = text_table(closest.head(5), floats=".3f", index=False)
         return "\n".join([*self.headline(), *self.doubts(), "", "The closest links:", table])
 
     def _contrast(self, state: StateGraph) -> str:

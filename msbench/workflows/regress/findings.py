@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench._tables import text_table
 from msbench._text import count
 from msbench.regression.covariates import Design
 from msbench.regression.diagnostics import r_hat_and_ess
@@ -90,9 +91,9 @@ class RegressionFindings:
         return {0: f"same {step}", 1: f"one {step}"}.get(horizon, count(horizon, step))
 
     def __str__(self) -> str:
-        formats = {name: f"{{:{form}}}".format for name, (_, form) in SCORES.items()}
+        formats = {name: form for name, (_, form) in SCORES.items()}
         scores = self.tables["scores"][["target", *SCORES]]
-        table = scores.to_string(index=False, formatters=formats, na_rep="-")
+        table = text_table(scores, formats, index=False)
         return "\n".join([*self.conclusions(), "", table])
 
 

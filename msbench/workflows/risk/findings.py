@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from msbench._numerics.resampling import mean_difference
-from msbench._text import aligned, count, day, some
+from msbench._tables import text_table
+from msbench._text import count, day, some
 from msbench.data.book import with_dates
 from msbench.data.frequency import row_name
 from msbench.errors import Caution, InputError
@@ -227,9 +228,8 @@ class RiskFindings:
         )
 
     def __str__(self) -> str:
-        rows = [["Horizon", "Yearly volatility", "99% value at risk", "97.5% expected shortfall"]]
-        rows += [
-            [count(horizon, self.row), f"{volatility:.1%}", f"{var:.2%}", f"{shortfall:.2%}"]
-            for horizon, volatility, var, shortfall in self.figures.itertuples()
-        ]
-        return "\n".join([*self.headline(), "", aligned(rows, left=1)])
+        formats = {"Yearly volatility": ".1%", "99% value at risk": ".2%"}
+        formats["97.5% expected shortfall"] = ".2%"
+        table = self.figures.set_axis(list(formats), axis=1).rename_axis("Horizon")
+        table = table.rename(index=lambda horizon: count(horizon, self.row))
+        return "\n".join([*self.headline(), "", text_table(table, formats)])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from msbench._tables import text_table
 from msbench._text import count, some
 from msbench.similarity import Evaluation, Explanation, ForestSimilarity
 
@@ -110,10 +111,7 @@ class SimilarityFindings:
         lines = self.conclusions()
         if len(self.shown):
             first = self.shown[:_MOST_PRINTED].loc[:, :"confidence_score"].dropna(axis=1, how="all")
-            lines += [
-                "",
-                first.reset_index().to_string(index=False, float_format="%.4g", na_rep="-"),
-            ]
+            lines += ["", text_table(first.reset_index(), floats=".4g")]
         if len(self.shown) > _MOST_PRINTED:
             lines.append(f"... and {count(len(self.shown) - _MOST_PRINTED, 'more row')}.")
         return "\n".join(lines)
