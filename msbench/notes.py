@@ -1,15 +1,16 @@
 """What msbench did to a user's data or noticed in it, and how that reaches the user."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Literal, Self
+from functools import wraps
+from typing import Any, Literal, Self, TypeVar, cast
 
 Severity = Literal["info", "warning"]
+_Maker = TypeVar("_Maker", bound=Callable[..., Any])
 
 _LEVELS = {"info": logging.INFO, "warning": logging.WARNING}
-_collectors: ContextVar[tuple[list["Note"], ...]] = ContextVar("collectors", default=())
 
 logger = logging.getLogger(__name__)
 
@@ -43,12 +44,17 @@ class Note(str):
         return str(self)
 
 
+def _log(note: Note) -> None:
+    logger.log(_LEVELS[note.severity], note.text, extra={"code": note.code})
+
+
+_listener: ContextVar[Callable[[Note], None]] = ContextVar("listener", default=_log)
+
+
 def tell(*notes: Note) -> None:
     """Log notes at their severity, and add them to every open `collecting` block."""
     for note in notes:
-        logger.log(_LEVELS[note.severity], note.text, extra={"code": note.code})
-        for collected in _collectors.get():
-            collected.append(note)
+        _listener.get()(note)
 
 
 def inform(code: str, text: str) -> None:
@@ -60,8 +66,11 @@ def warn(code: str, text: str) -> None:
 
 
 @contextmanager
-def collecting() -> Iterator[list[Note]]:
+def collecting(*, quiet: bool = False) -> Iterator[list[Note]]:
     """Yield a list that gains each note told within the block.
+
+    With `quiet`, the notes go no further: neither to the log nor to an enclosing block. That is
+    for work that is repeated or tentative, such as the refits of a backtest.
 
     >>> with collecting() as notes:
     ...     inform("sorted", "Sorted the rows by date.")
@@ -69,8 +78,42 @@ def collecting() -> Iterator[list[Note]]:
     ('sorted', 'info', 'Sorted the rows by date.')
     """
     collected: list[Note] = []
-    token = _collectors.set((*_collectors.get(), collected))
+    outer = _listener.get()
+
+    def collect(note: Note) -> None:
+        collected.append(note)
+        if not quiet:
+            outer(note)
+
+    token = _listener.set(collect)
     try:
         yield collected
     finally:
-        _collectors.reset(token)
+        _listener.reset(token)
+
+
+@contextmanager
+def deferring(account: list[Note] | None = None) -> Iterator[list[Note]]:
+    """Hold back the block's notes. If it succeeds, tell each once, and add them to `account`.
+
+    The block may edit the list that is yielded, as to put a summary first.
+    """
+    with collecting(quiet=True) as held:
+        yield held
+    held[:] = dict.fromkeys(held)
+    tell(*held)
+    if account is not None:
+        account += held
+
+
+def keeps_notes(make: _Maker) -> _Maker:
+    """Decorate a function, so that the notes that it tells join its result's list of `notes`."""
+
+    @wraps(make)
+    def keeping(*args: Any, **kwargs: Any) -> Any:
+        with collecting() as told:
+            result = make(*args, **kwargs)
+        result.notes.extend(told)
+        return result
+
+    return cast(_Maker, keeping)

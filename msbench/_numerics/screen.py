@@ -17,6 +17,7 @@ from msbench._arrays import Floats, Indices, Mask
 from msbench._jit import kernel
 from msbench._text import count, some
 from msbench.errors import InputError
+from msbench.notes import Note
 
 # One or two prices stand still by chance, but not for this many days running.
 STALE_RUN = 5
@@ -86,13 +87,14 @@ class Screened:
     """What is left of the input's rows (`days`) and columns (`assets`), which may be nothing.
 
     `returns` may be the caller's array: never edit it. `columns` describes it, unless it is empty.
+    The `notes` are not yet told, since one command may fit many times.
     """
 
     returns: Floats
     days: Indices
     assets: Indices
     columns: ColumnStats
-    notes: list[str]
+    notes: list[Note]
 
 
 def screen(returns: Floats, names: Names, *, features: bool = False) -> Screened:
@@ -122,13 +124,15 @@ def leave_out(start: Screened, names: Names, *, features: bool) -> Screened:
     while returns.size:
         if (idle := columns.constant()).any():
             listed = some(map(names.column, assets[idle]))
-            notes.append(f"Left out {count(idle.sum(), 'constant column')}: {listed}.")
+            text = f"Left out {count(idle.sum(), 'constant column')}: {listed}."
+            notes.append(Note("constant-columns", "info", text))
         elif (idle := (originals := assets[columns.originals(returns)]) != assets).any():
             listed = some(
                 f"{names.column(copy)} (same as {names.column(original)})"
                 for copy, original in zip(assets[idle], originals[idle], strict=True)
             )
-            notes.append(f"Left out {count(idle.sum(), 'duplicated column')}: {listed}.")
+            text = f"Left out {count(idle.sum(), 'duplicated column')}: {listed}."
+            notes.append(Note("duplicated-columns", "info", text))
         if idle.any():
             returns, assets = returns.compress(~idle, axis=1), assets[~idle]
         else:
@@ -137,10 +141,8 @@ def leave_out(start: Screened, names: Names, *, features: bool) -> Screened:
                 stale &= ~returns.any(axis=1)
             if not stale.any():
                 break
-            notes.append(
-                f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
-                f"{_spells(days[stale], names)}."
-            )
+            text = f"Left out {count(stale.sum(), 'stale day')} on which prices did not move"
+            notes.append(Note("stale-days", "info", f"{text}: {_spells(days[stale], names)}."))
             returns, days = returns[~stale], days[~stale]
         if returns.size:
             columns = ColumnStats.of(returns)

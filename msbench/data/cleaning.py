@@ -15,7 +15,8 @@ from msbench._text import count, day, some, stretches, tally
 from msbench.data.book import COARSE, CONSTANT, LONG_GAP, Book, with_dates
 from msbench.data.book.calendar import compounded, rows_since
 from msbench.data.book.faults import Moves, middle
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
+from msbench.notes import Note, inform, keeps_notes, warn
 
 # An asset with prices on fewer of the rows than this would be mostly made up.
 _LEAST_COVERAGE = 0.6
@@ -36,16 +37,17 @@ class Cleaned:
         much of the book is closed would be mostly made up, so it is compounded into the next.
     bounded : DataFrame
         The same with suspected bad ticks smoothed and suspected splits capped. Fit on these.
-    notes : list of str
+    notes : list of Note
         What was done.
     """
 
     given: pd.DataFrame
     returns: pd.DataFrame
     bounded: pd.DataFrame
-    notes: list[str]
+    notes: list[Note]
 
 
+@keeps_notes
 def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     """Fill the gaps of a book, leaving out assets and dates where too much would be made up.
 
@@ -63,21 +65,21 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
         The returns as given, with gaps filled, and with suspects bounded too.
     """
     book = returns if isinstance(returns, Book) else Book.of(returns, repair=repair)
-    notes = [] if book is returns else list(book.notes)
     whole, faults = book.returns, book.faults
     if repair:
         whole = faults.replace(whole, faults.repaired)
-    given = _well_covered(_moving(whole, book.coarse, notes), book, notes)
+    given = _well_covered(_moving(whole, book.coarse), book)
     spans = book.spans[given.columns].to_numpy()
     thin = thin_rows(given, book)
     if thin.any():
-        notes.append(
+        inform(
+            "thin-rows",
             f"For fits, {count(thin.sum(), 'date')} on which much of the book has no price count "
-            f"with the next: {stretches(given.index, thin)}."
+            f"with the next: {stretches(given.index, thin)}.",
         )
     if (gaps := given[~thin].isna()).any(axis=None):
         filled = count(gaps.sum().sum(), "missing return")
-        notes.append(f"For fits, filled {filled} from the market's move: {tally(gaps)}.")
+        inform("filled-gaps", f"For fits, filled {filled} from the market's move: {tally(gaps)}.")
 
     def complete(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame[given.columns]
@@ -90,8 +92,8 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     values = np.ascontiguousarray(bounded)
     copies = ColumnStats.of(values).originals(values) != np.arange(given.shape[1])
     if copies.any():
-        notes.append(f"A multiple of another asset: {some(given.columns[copies])}.")
-    return Cleaned(given, filled_in, bounded, notes)
+        inform("copied-assets", f"A multiple of another asset: {some(given.columns[copies])}.")
+    return Cleaned(given, filled_in, bounded, notes=[])
 
 
 def thin_rows(returns: pd.DataFrame, book: Book) -> Mask:
@@ -265,20 +267,21 @@ def _moves(frame: pd.DataFrame) -> pd.Series:
     return pd.Series((spread > 1e-12) & moving, frame.columns)
 
 
-def _moving(frame: pd.DataFrame, coarse: pd.Index, notes: list[str]) -> pd.DataFrame:
+def _moving(frame: pd.DataFrame, coarse: pd.Index) -> pd.DataFrame:
     if len(coarse) == frame.shape[1]:
         raise InputError(
             f"{COARSE.lower()}: {some(coarse)}. A fit would find only flat, up and down; give "
             "prices with more decimals, or a row a week."
         )
     if len(coarse):
-        notes.append(Caution(f"Left out as too coarse: {some(coarse)}."))
+        warn("left-out-coarse", f"Left out as too coarse: {some(coarse)}.")
     frame = frame.drop(columns=coarse)
     moving = _moves(frame)
     if not moving.any():
         raise InputError(CONSTANT)
     if not moving.all():
-        notes.append(f"Left out as constant, or nearly so: {some(frame.columns[~moving])}.")
+        constant = some(frame.columns[~moving])
+        inform("left-out-constant", f"Left out as constant, or nearly so: {constant}.")
     return frame.loc[:, moving]
 
 
@@ -296,7 +299,7 @@ def _last_row(first: Integers, last: Integers, n_rows: int) -> int:
     return half if half - most > n_rows // 5 else most
 
 
-def _well_covered(frame: pd.DataFrame, book: Book, notes: list[str]) -> pd.DataFrame:
+def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
     """Keep the span that most assets cover, and the assets that cover it."""
     known = frame.notna().to_numpy()
     first, last = known.argmax(axis=0), len(known) - 1 - known[::-1].argmax(axis=0)
@@ -312,32 +315,30 @@ def _well_covered(frame: pd.DataFrame, book: Book, notes: list[str]) -> pd.DataF
     start = starts[np.argmax(assets**2 * (end - starts + 1))]
     listed = first <= min(start + slack, end)
     if start:
-        notes.append(
+        inform(
+            "thin-start",
             f"Left out {count(start, 'row')} before {day(frame.index[start])}, where too few of "
-            "the assets have prices."
+            "the assets have prices.",
         )
     if later := len(known) - 1 - end:
         weekend = book.resting.iloc[end + 1 :].any(axis=1).all()
-        notes.append(
-            (str if weekend else Caution)(
-                f"Left out {count(later, 'row')} after {day(frame.index[end])}, where only these "
-                f"have prices: {some(frame.columns[last > end])}."
-            )
+        (inform if weekend else warn)(
+            "thin-end",
+            f"Left out {count(later, 'row')} after {day(frame.index[end])}, where only these "
+            f"have prices: {some(frame.columns[last > end])}.",
         )
     span, kept = slice(start, end + 1), listed & trading & dense
     thin = known[span][:, kept].mean(axis=1) < 0.5
     patchy = ~dense | kept & (known[span][~thin].mean(axis=0) < _LEAST_COVERAGE)
     hint = f" {argument('calendar')} puts the book on the dates of one of them."
-    for left_out, why, rows, advice in (
-        (dense & ~listed, "listed late", first, ""),
-        (dense & listed & ~trading, "ending early", last, ""),
-        (patchy, "with prices on too few dates, starting", first, hint),
+    for code, left_out, why, rows, advice in (
+        ("left-out-late", dense & ~listed, "listed late", first, ""),
+        ("left-out-early", dense & listed & ~trading, "ending early", last, ""),
+        ("left-out-patchy", patchy, "with prices on too few dates, starting", first, hint),
     ):
         if left_out.any():
             named = with_dates(pd.Series(frame.index[rows], frame.columns)[left_out])
-            notes.append(
-                Caution(f"Left out {count(left_out.sum(), 'asset')} {why}: {named}.{advice}")
-            )
+            warn(code, f"Left out {count(left_out.sum(), 'asset')} {why}: {named}.{advice}")
     if not (kept & ~patchy).any():
         raise InputError("the assets have too few dates in common; give files with one calendar.")
     return frame.iloc[span].loc[:, kept & ~patchy]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from msbench._arrays import Floats, Integers, Mask
 from msbench._text import count
 from msbench.errors import argument
+from msbench.notes import inform
 
 _RECENT = 250
 _TRADING_DAYS = 252
@@ -107,7 +108,7 @@ def follows_hole(dates: pd.DatetimeIndex) -> Mask:
     return np.append(False, steps > longest_step(usual))
 
 
-def drop_sparse_start(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def drop_sparse_start(frame: pd.DataFrame) -> pd.DataFrame:
     """Drop a sparser beginning, whose monthly moves would pass for wild days."""
     steps = pd.Series(_steps(frame.index))
     usual = steps.iloc[-_RECENT:].median()
@@ -116,9 +117,10 @@ def drop_sparse_start(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if not len(stretches) or stretches[-1] > len(frame) - 30:
         return frame
     kept = frame.iloc[stretches[-1] + 2 :]
-    notes.append(
+    inform(
+        "sparse-start",
         f"Left out {count(len(frame) - len(kept), 'row')} before {kept.index[0].date()}, where "
-        f"the dates are further apart; {argument('start')} keeps them."
+        f"the dates are further apart; {argument('start')} keeps them.",
     )
     return kept
 

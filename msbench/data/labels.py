@@ -1,6 +1,5 @@
 """Users' tables of labels: each asset's group, such as a sector, or each date's state."""
 
-import logging
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,8 +12,7 @@ from msbench._text import asset_key, count, fold, some
 from msbench.data.frequency import frequency_of
 from msbench.data.tables import Source, read_table, source_name
 from msbench.errors import InputError, argument, unknown
-
-logger = logging.getLogger(__name__)
+from msbench.notes import inform
 
 _GROUP_WORDS = ("group", "sector", "industry", "category", "class")
 
@@ -55,7 +53,8 @@ def read_groups(
     if groups.isna().all():
         raise InputError(f"{source}: column {group_column!r} gives no asset a group.")
     if len(lacking := names[groups.isna()]):
-        logger.info(f"{source} gives no group to {count(len(lacking), 'asset')}: {some(lacking)}.")
+        named = f"{count(len(lacking), 'asset')}: {some(lacking)}"
+        inform("no-group", f"{source} gives no group to {named}.")
     return groups
 
 

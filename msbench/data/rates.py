@@ -1,6 +1,5 @@
 """A user's series of interest rates, as what cash earns between the dates of a book."""
 
-import logging
 import re
 from typing import get_args
 
@@ -16,9 +15,8 @@ from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.sources import read_panels
 from msbench.data.frequency import Frequency, frequency_of, longest_step
 from msbench.data.returns.joining import date_range
-from msbench.errors import Caution, InputError, argument
-
-logger = logging.getLogger(__name__)
+from msbench.errors import InputError, argument
+from msbench.notes import Note, deferring, warn
 
 _YEAR = pd.Timedelta(days=365.25)
 # A reading is likely if it puts the series' high yearly rates between these.
@@ -30,7 +28,7 @@ def read_cash(
     dates: pd.DatetimeIndex,
     *,
     units: CashUnits | None = None,
-    notes: list[str] | None = None,
+    notes: list[Note] | None = None,
     encoding: str | None = None,
     date_order: DateOrder | None = None,
 ) -> pd.Series:
@@ -47,7 +45,7 @@ def read_cash(
         The dates of the prices.
     units : str, optional
         "yearly-percent", "yearly-decimal", "period-percent" or "period-decimal".
-    notes : list of str, optional
+    notes : list of Note, optional
         A list to which an account of what was read is added. That is logged too.
     encoding, date_order
         As for `read_table`.
@@ -58,13 +56,27 @@ def read_cash(
         The simple return of cash since the date before, and 0 on the first.
     """
     settings = ReadOptions(encoding=encoding, date_order=date_order)
-    panel, *others = read_panels((source,), settings, keep_extras=False, small_numbers=True)
-    quotes = _rate_column(panel, others)
+    with deferring(notes) as said:
+        panel, *others = read_panels((source,), settings, keep_extras=False, small_numbers=True)
+        quotes = _rate_column(panel, others)
+        units = checked(read_cash, "units", units) or _units(panel, quotes)
+        earned, yearly = _accrued(quotes, units, dates, panel.source)
+        summary = (
+            f"Read {panel.source} ({quotes.name}) as cash in {units}, {date_range(quotes)}: "
+            f"{yearly:.2%} a year on average."
+        )
+        said.insert(0, Note("read-cash", "info", summary))
+    return earned.rename("cash")
+
+
+def _accrued(
+    quotes: pd.Series, units: CashUnits, dates: pd.DatetimeIndex, source: str
+) -> tuple[pd.Series, float]:
+    """Return the simple return of cash up to each date, and the quotes' average yearly rate."""
     frequency = frequency_of(quotes.index)
-    units = checked(read_cash, "units", units) or _units(panel, quotes, frequency)
     values = quotes / 100 if units.endswith("percent") else quotes
     if (values <= -1).any():
-        raise InputError(f"{panel.source}: as {units}, cash loses all on {values.idxmin().date()}.")
+        raise InputError(f"{source}: as {units}, cash loses all on {values.idxmin().date()}.")
     growth, is_yearly = np.log1p(values), units.startswith("yearly")
     if frequency.period in "MQY" and (quotes.index.day == 1).all():
         # A month's average or return is often dated on its first day, when it is not yet known.
@@ -75,7 +87,7 @@ def read_cash(
     patience = pd.Timedelta(days=float(longest_step(365.25 / frequency.periods_per_year)))
     if rates.index[0] > dates[0] + patience:
         raise InputError(
-            f"{panel.source} starts on {quotes.index[0].date()}, and the prices on "
+            f"{source} starts on {quotes.index[0].date()}, and the prices on "
             f"{dates[0].date()}; give earlier rates, or a later {argument('start')}."
         )
     earned = rates.reindex(previous, method="ffill") * ((dates - previous) / _YEAR)
@@ -86,22 +98,13 @@ def read_cash(
         earned = _compounded(growth, frequency, dates).mask(stale).fillna(earned)
     earned.iloc[0] = 0.0
 
-    said = [
-        f"Read {panel.source} ({quotes.name}) as cash in {units}, {date_range(quotes)}: "
-        f"{np.expm1(rates.mean()):.2%} a year on average.",
-        *panel.notes,
-    ]
     if stale.any():
         when = stretches(dates, stale)
-        said.append(Caution(f"{panel.source} has no recent rate for {when}; the last one holds."))
+        warn("stale-rate", f"{source} has no recent rate for {when}; the last one holds.")
     if earned.isna().any():
         when = stretches(dates, earned.isna())
-        said.append(Caution(f"{panel.source} has no rate yet for {when}; cash earns nothing."))
-    for note in said:
-        logger.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
-    if notes is not None:
-        notes += said
-    return np.expm1(earned.fillna(0)).rename("cash")
+        warn("no-rate", f"{source} has no rate yet for {when}; cash earns nothing.")
+    return np.expm1(earned.fillna(0)), np.expm1(rates.mean())
 
 
 def _compounded(growth: pd.Series, frequency: Frequency, dates: pd.DatetimeIndex) -> pd.Series:
@@ -127,10 +130,10 @@ def _rate_column(panel: DatedValues, others: list[DatedValues]) -> pd.Series:
     return frame[columns[0]].dropna()
 
 
-def _units(panel: DatedValues, quotes: pd.Series, frequency: Frequency) -> CashUnits:
+def _units(panel: DatedValues, quotes: pd.Series) -> CashUnits:
     """Return the one reading that the names allow and that gives a likely rate."""
     label = f"{quotes.name} {panel.field}".lower()
-    high, per_year = quotes.abs().quantile(0.95), frequency.periods_per_year
+    high, per_year = quotes.abs().quantile(0.95), frequency_of(quotes.index).periods_per_year
     sizes = (high / 100, high, high * per_year / 100, high * per_year)
     yearly = dict(zip(get_args(CashUnits), sizes, strict=True))
     likely = [units for units, rate in yearly.items() if _LOWEST <= rate <= _HIGHEST]

@@ -1,6 +1,5 @@
 """Tables in and out: the one reader of users' files, and CSV that is safe in a spreadsheet."""
 
-import logging
 import re
 from collections.abc import Collection
 from functools import partial
@@ -11,10 +10,10 @@ import pandas as pd
 
 from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._parameters import check_arguments
-from msbench._text import count
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.files import Source, path_of
 from msbench.data._reader.table import RawTable, open_table, with_all_doubts
+from msbench.notes import deferring
 
 # A column with less than this share of numbers or dates is text.
 _TYPED_SHARE = 0.9
@@ -60,19 +59,17 @@ def read_table(
     """
     options = {"table": table, "date_order": date_order, "decimal": decimal, "encoding": encoding}
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    return with_all_doubts(partial(_read, path, text), settings)
+    with deferring():
+        return with_all_doubts(partial(_read, path, text), settings)
 
 
 def _read(path: Source, text: bool | Collection[str], settings: ReadOptions) -> pd.DataFrame:
     source = open_table(path, settings)
     every = range(len(source.names))
     verbatim = every if text is True else [source.find(name) for name in text or ()]
-    frame = pd.DataFrame(
+    return pd.DataFrame(
         {name: _column(source, j, j in verbatim) for j, name in enumerate(source.names)}
     )
-    for note in source.notes:
-        logging.getLogger(__name__).info(note)
-    return frame
 
 
 def _dates(source: RawTable, column: int) -> pd.DatetimeIndex:
@@ -94,9 +91,7 @@ def _column(source: RawTable, column: int, verbatim: bool) -> pd.Series:
         return pd.Series(np.nan, index=words.index)
     if kind == Kind.DATE:
         dates = _dates(source, column)
-        if len(strays := np.flatnonzero(dates.isna() & (source.kinds(column) > Kind.MISSING))):
-            cells, example = count(len(strays), "cell"), source.cell(strays[0], column)
-            source.note(f"{cells} with no date read as missing, such as {example}")
+        source.note_strays(column, dates.isna() & (source.kinds(column) > Kind.MISSING), "date")
         return pd.Series(dates)
     # Leading zeros, or more digits than a float holds, mark an identifier.
     if kind == Kind.NUMBER and not words.str.fullmatch("0[0-9]+|[0-9]{16,}").any():

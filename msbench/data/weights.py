@@ -1,6 +1,5 @@
 """A user's portfolio weights, from a file, a frame or a mapping."""
 
-import logging
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,8 +16,7 @@ from msbench.data._reader.cells import Kind
 from msbench.data._reader.files import Source
 from msbench.data._reader.table import RawTable, open_table
 from msbench.errors import InputError, unknown
-
-logger = logging.getLogger(__name__)
+from msbench.notes import Note, deferring
 
 WeightSource: TypeAlias = Source | Mapping[Any, float]
 _AMOUNT = re.compile("(?i)shares|quantity|qty|units|market.?value|price")
@@ -29,7 +27,7 @@ def read_weights(
     source: WeightSource | None,
     assets: Iterable[str],
     *,
-    notes: list[str] | None = None,
+    notes: list[Note] | None = None,
     encoding: str | None = None,
 ) -> pd.Series:
     """Read a portfolio's weights. They are not rescaled, so what they leave is cash.
@@ -40,7 +38,7 @@ def read_weights(
         A table with the columns `asset` and `weight`, or weights by asset. None gives equal ones.
     assets : iterable of str
         The assets that may be held.
-    notes : list of str, optional
+    notes : list of Note, optional
         A list to which an account of what was read is added. That is logged too.
     encoding : str, optional
         The text's encoding, in place of the one detected.
@@ -60,7 +58,14 @@ def read_weights(
         return pd.Series(1 / len(index), index, name="weight")
     if isinstance(source, Mapping | pd.Series):
         source = pd.Series(source).rename("weight").rename_axis("asset")
-    table = open_table(source, ReadOptions(encoding=encoding))
+    with deferring(notes) as said:
+        held, summary = _held(open_table(source, ReadOptions(encoding=encoding)), index)
+        said.insert(0, Note("read-weights", "info", summary))
+    return held.reindex(index, fill_value=0.0).rename("weight")
+
+
+def _held(table: RawTable, index: pd.Index) -> tuple[pd.Series, str]:
+    """Return the weights that a table gives, as fractions, and a sentence that sums them up."""
     known: dict[str, list[str]] = {}
     for name in index:
         known.setdefault(asset_key(name), []).append(name)
@@ -81,16 +86,11 @@ def read_weights(
     held = given[given.index.notna()] / (100 if in_percent else 1)
     if not held.any():
         raise InputError(f"{table.path} gives no asset a weight.")
-    summary = (
+    return held, (
         f"Read the weights of {count(len(held), 'asset')} from {table.path.name}, in "
         f"{'percent' if in_percent else 'fractions'}: {held[held > 0].sum():.1%} long, "
         f"{held[held < 0].abs().sum():.1%} short and {round(1 - held.sum(), 3) + 0:.1%} in cash."
     )
-    for note in (said := [summary, *table.notes]):
-        logger.info(note)
-    if notes is not None:
-        notes += said
-    return held.reindex(index, fill_value=0.0).rename("weight")
 
 
 def _row_per_asset(table: RawTable, known: Mapping[str, list[str]]) -> RawTable:

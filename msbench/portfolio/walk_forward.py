@@ -15,6 +15,7 @@ from msbench._progress import progress
 from msbench._text import count, some, stretches, tally
 from msbench.data.cleaning import clean, corrected, stale_days
 from msbench.errors import Caution, InputError, argument
+from msbench.notes import collecting
 from msbench.portfolio.accounting import Ledger
 from msbench.portfolio.rules import YEAR, Rules
 from msbench.portfolio.strategies import StatePortfolios
@@ -326,10 +327,12 @@ def hindsight_experiment(
     on all days. Those that end in `_causal` forecast it from a fit on the first 70%. So that only
     the states differ, both use the assets that cover the whole sample.
     """
-    whole = clean(returns).bounded
+    with collecting(quiet=True):
+        whole = clean(returns).bounded
     returns = returns.loc[whole.index[0] : whole.index[-1], whole.columns]
     test = slice(round(_TRAINING_SHARE * len(returns)), None)
-    training = clean(returns.iloc[: test.start - rules.delay]).bounded
+    with collecting(quiet=True):
+        training = clean(returns.iloc[: test.start - rules.delay]).bounded
     refit = Refit.fit(training, find_states, rules, weights)
     forecast = refit.forecast(returns, signal_returns(returns), test, rules.delay)
     expected = forecast["state"].to_numpy()

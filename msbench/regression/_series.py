@@ -1,7 +1,7 @@
 """Dated series of mixed kinds: their roles, one calendar, and scales that can be regressed."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Literal
@@ -11,10 +11,10 @@ import pandas as pd
 
 from msbench._options import Quantity, Units
 from msbench._text import fold, match_name, some
-from msbench.data.book import unpadded
 from msbench.data.frequency import frequency_of, row_name
-from msbench.data.returns import kind_of_series, units_of_series
+from msbench.data.returns.conversion import described, kind_of_series, log_path
 from msbench.errors import InputError, argument
+from msbench.notes import inform
 
 Form = Literal["price", "return", "level"]
 # Words in the name of a file or a column that do not say which series it holds.
@@ -113,35 +113,27 @@ class Series:
     form: Form
 
 
-def prepare_series(
-    frame: pd.DataFrame,
-    notes: list[str],
-    levels: Collection[str] = (),
-    kind: Quantity | None = None,
-    units: Units | None = None,
-) -> dict[str, Series]:
-    """Return each column's path, and add notes on how they were read.
-
-    Columns not among `levels` are all of the `kind` given, or are each told from their numbers.
-    """
+def prepare_series(frame: pd.DataFrame, roles: Roles) -> dict[str, Series]:
+    """Return the path of each series that has a role, and note how they were taken."""
+    used = dict.fromkeys([*roles.targets, *roles.drivers, *roles.volatility, *roles.good_bad])
     series: dict[str, Series] = {}
     readings: dict[str, list[str]] = {}
-    for name, column in frame.items():
+    for name, column in frame[list(used)].sort_index().tz_localize(None).items():
         values = _known_values(name, column)
-        looks = "levels" if name in levels else kind or kind_of_series(values)
-        if looks == "levels":
-            series[name], reading = Series(values, "level"), "levels"
-        elif looks == "prices":
-            path = unpadded(np.log(_positive(name, values, notes)), notes)
-            series[name] = Series(100 * path, "price")
-            reading = "prices, entering as log returns in percent"
+        kind = "levels" if name in roles.levels else roles.kind or kind_of_series(values)
+        if kind == "levels":
+            series[name], reading = Series(values, "level"), kind
+        elif kind == "prices" and (values > 0).sum() < 2:
+            raise InputError(
+                f"{name} is not positive, so it is no price; pass {argument('levels', [name])}."
+            )
         else:
-            unit = units or ("decimal" if looks == "gross-returns" else units_of_series(values))
-            path = unpadded(_log_returns(name, values, looks, unit).cumsum(), notes)
-            series[name] = Series(100 * path, "return")
-            reading = f"{looks.replace('-', ' ')} in {unit}{'s' * (unit == 'decimal')}"
+            path, units = log_path(values, kind, roles.units)
+            series[name] = Series(100 * path, "return" if units else "price")
+            reading = f"{described(kind, units)}, entering as log returns in percent"
         readings.setdefault(reading, []).append(name)
-    notes[:0] = [f"Taken as {reading}: {some(names, 12)}." for reading, names in readings.items()]
+    for reading, names in readings.items():
+        inform("series-taken-as", f"Taken as {reading}: {some(names, 12)}.")
     return series
 
 
@@ -156,35 +148,6 @@ def _known_values(name: str, column: pd.Series) -> pd.Series:
     return values
 
 
-def _positive(name: str, prices: pd.Series, notes: list[str]) -> pd.Series:
-    impossible = prices[prices <= 0]
-    if len(prices) - len(impossible) < 2:
-        raise InputError(
-            f"{name} is not positive, so it is no price; pass {argument('levels', [name])}."
-        )
-    if len(impossible):
-        which = some((f"{value:g} on {day.date()}" for day, value in impossible.items()), 3)
-        notes.append(
-            f"{name} is zero or negative ({which}), where no return exists. It counts as missing "
-            f"there, and the next return spans the gap; {argument('levels', [name])} keeps it "
-            "as it stands."
-        )
-    return prices[prices > 0]
-
-
-def _log_returns(name: str, values: pd.Series, kind: str, unit: Units) -> pd.Series:
-    decimals = values / 100 if unit == "percent" else values
-    if kind == "log-returns":
-        return decimals
-    simple = decimals - 1 if kind == "gross-returns" else decimals
-    if (ruin := simple <= -1).any():
-        raise InputError(
-            f"{name} looks like returns, but loses 100% or more on {ruin.idxmax().date()}. "
-            f"Correct that value or, if these are not returns, pass {argument('levels', [name])}."
-        )
-    return np.log1p(simple)
-
-
 def is_fast(dates: pd.DatetimeIndex) -> bool:
     return frequency_of(dates).periods_per_year >= 52
 
@@ -197,7 +160,7 @@ def step_name(dates: pd.DatetimeIndex) -> str:
     return row_name(frequency_of(dates).periods_per_year)
 
 
-def shared_span(series: dict[str, Series], notes: list[str]) -> tuple[pd.Timestamp, pd.Timestamp]:
+def shared_span(series: dict[str, Series]) -> tuple[pd.Timestamp, pd.Timestamp]:
     firsts = pd.Series({name: each.path.index[0] for name, each in series.items()})
     lasts = pd.Series({name: each.path.index[-1] for name, each in series.items()})
     starts = f"{firsts.idxmax()} starts on {firsts.max().date()}"
@@ -206,16 +169,14 @@ def shared_span(series: dict[str, Series], notes: list[str]) -> tuple[pd.Timesta
         raise InputError(f"the series do not overlap: {ends}, and {starts}.")
     limits = [starts] * (firsts.nunique() > 1) + [ends] * (lasts.nunique() > 1)
     if limits:
-        notes.append(f"Only the span that all series cover is used: {', and '.join(limits)}.")
+        why = ", and ".join(limits)
+        inform("shared-span", f"Only the span that all series cover is used: {why}.")
     return firsts.max(), lasts.min()
 
 
 def shared_calendar(
-    series: dict[str, Series],
-    notes: list[str],
-    span: tuple[pd.Timestamp, pd.Timestamp] | None = None,
+    series: dict[str, Series], first: pd.Timestamp, last: pd.Timestamp
 ) -> pd.DatetimeIndex:
-    first, last = span or shared_span(series, notes)
     own = {name: each.path[first:last].index for name, each in series.items()}
     shared = reduce(pd.Index.intersection, own.values())
     every = reduce(pd.Index.union, own.values())
@@ -226,9 +187,10 @@ def shared_calendar(
     if lost := len(every) - len(shared):
         lacking = {name: len(every) - len(dates) for name, dates in own.items()}
         worst = sorted(filter(lacking.get, lacking), key=lambda name: -lacking[name])
-        notes.append(
+        inform(
+            "shared-calendar",
             f"Calendars differ: {lost:,} of {len(every):,} dates ({lost / len(every):.1%}) are "
             f"left out because a series lacks them ({some(f'{n} {lacking[n]:,}' for n in worst)}). "
-            "Returns span those dates."
+            "Returns span those dates.",
         )
     return shared

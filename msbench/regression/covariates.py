@@ -19,6 +19,7 @@ from msbench._parameters import Count, Whole, checked
 from msbench._text import count, some
 from msbench.data.frequency import follows_hole, frequency_of
 from msbench.errors import InputError, argument
+from msbench.notes import Note, inform, keeps_notes
 from msbench.regression._inputs import MAX_CELLS
 from msbench.regression._series import (
     Roles,
@@ -58,7 +59,7 @@ class Design:
         What one row lasts, in words.
     targets : dict
         Each target's history, by name.
-    notes : list of str
+    notes : list of Note
         Sentences on how the series were taken, and what was left out.
     """
 
@@ -68,7 +69,7 @@ class Design:
     horizon: int
     step: str
     targets: dict[str, Series]
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def steps(self) -> int:
@@ -76,6 +77,7 @@ class Design:
         return max(self.horizon, 1)
 
 
+@keeps_notes
 def har_design(
     frame: pd.DataFrame,
     roles: Roles,
@@ -108,7 +110,7 @@ def har_design(
     lags, horizon = checked(har_design, "lags", lags), checked(har_design, "horizon", horizon)
     roles = resolve_roles(frame, roles)
     roles = replace(roles, drivers=list(dict.fromkeys([*roles.targets, *roles.drivers])))
-    series, notes = _prepare(frame, roles)
+    series = prepare_series(frame, roles)
     frequencies = {frequency_of(each.path.index).name: name for name, each in series.items()}
     if len(frequencies) > 1:
         which = ", ".join(f"{name} is {frequency}" for frequency, name in frequencies.items())
@@ -116,7 +118,7 @@ def har_design(
             f"the series differ in frequency: {which}. Use {argument('layout', 'midas')} for a "
             "slow target on daily or weekly drivers, or leave the odd series out."
         )
-    calendar = shared_calendar(series, notes)
+    calendar = shared_calendar(series, *shared_span(series))
     lags = lags or _HAR_LAGS.get(frequency_of(calendar).name, 4)
     variables = _variables(series, roles, lags)
     if len(calendar) <= lags + max(horizon, 1):
@@ -137,10 +139,11 @@ def har_design(
     targets = {name: aligned[name] for name in roles.targets}
     origins, step = calendar[lags:], step_name(calendar)
     if horizon == 0:
-        values = _same_step(values, variables, roles, step, notes)
-    return _design(values, labels, origins, targets, horizon, step, notes)
+        values = _same_step(values, variables, roles, step)
+    return _design(values, labels, origins, targets, horizon, step)
 
 
+@keeps_notes
 def midas_design(
     frame: pd.DataFrame,
     roles: Roles,
@@ -178,7 +181,7 @@ def midas_design(
     weeks, lags = checked(midas_design, "weeks", weeks), checked(midas_design, "lags", lags)
     horizon = checked(midas_design, "horizon", horizon)
     by_default, roles = not roles.drivers, resolve_roles(frame, roles)
-    series, notes = _prepare(frame, roles)
+    series = prepare_series(frame, roles)
     slow = [name for name, each in series.items() if not is_fast(each.path.index)]
     if by_default:
         own = [name for name in roles.targets if name in slow]
@@ -195,12 +198,13 @@ def midas_design(
     if not all(opens_weeks(each.path.index) for each in targets.values()):
         for name in [name for name, each in drivers.items() if opens_weeks(each.path.index)]:
             drivers[name] = replace(drivers[name], path=drivers[name].path.shift(6, freq="D"))
-            notes.append(
+            inform(
+                "week-start-dates",
                 f"{name} is dated at the start of each week, as vendors date a week's close, so "
-                "each value counts as known six days later."
+                "each value counts as known six days later.",
             )
-    first, last = shared_span(drivers | targets, notes)
-    origins = shared_calendar(targets, notes, (first, last))
+    first, last = shared_span(drivers | targets)
+    origins = shared_calendar(targets, first, last)
     step = step_name(origins)
     if is_fast(origins):
         grid = pd.date_range(origins[-1], first, freq=f"-{7 * weeks}D")
@@ -227,15 +231,8 @@ def midas_design(
         "period": np.arange(1, lags + 1),
     }
     if horizon == 0:
-        values = _same_step(values, variables, roles, step, notes)
-    return _design(values, labels, origins, targets, horizon, step, notes)
-
-
-def _prepare(frame: pd.DataFrame, roles: Roles) -> tuple[dict[str, Series], list[str]]:
-    used = dict.fromkeys([*roles.targets, *roles.drivers, *roles.volatility, *roles.good_bad])
-    chosen = frame[list(used)].sort_index().tz_localize(None)
-    notes: list[str] = []
-    return prepare_series(chosen, notes, roles.levels, roles.kind, roles.units), notes
+        values = _same_step(values, variables, roles, step)
+    return _design(values, labels, origins, targets, horizon, step)
 
 
 def _variables(
@@ -277,11 +274,7 @@ def _summarise(path: pd.Series, how: Statistic, starts: Dates, stops: Dates) -> 
 
 
 def _same_step(
-    values: Floats,
-    variables: dict[str, tuple[str, Statistic]],
-    roles: Roles,
-    step: str,
-    notes: list[str],
+    values: Floats, variables: dict[str, tuple[str, Statistic]], roles: Roles, step: str
 ) -> Floats:
     """Give each row the next row's windows, except of the targets. That leaves one row fewer."""
     moved = [name not in roles.targets for name, _ in variables.values()]
@@ -290,9 +283,10 @@ def _same_step(
             f"{argument('horizon', 0)} explains a target by other series in the same {step}, "
             f"but there are none. Name one with {argument('drivers')}."
         )
-    notes.append(
+    inform(
+        "same-step",
         f"The drivers' windows include the {step} that is explained. The targets' own windows "
-        "end before it."
+        "end before it.",
     )
     shifted = values[:-1].copy()
     shifted[:, moved] = values[1:, moved]
@@ -306,7 +300,6 @@ def _design(
     targets: dict[str, Series],
     horizon: int,
     step: str,
-    notes: list[str],
 ) -> Design:
     """Add the targets, and drop the rows that a hole in the data touches."""
     origins, steps, rows = origins.rename("origin"), max(horizon, 1), slice(len(values))
@@ -320,11 +313,12 @@ def _design(
         raise InputError("no row is free of gaps: some series lacks values for weeks at a time.")
     if not kept.all():
         dropped = origins[~kept]
-        notes.append(
+        inform(
+            "rows-across-gaps",
             f"Left out {count(len(dropped), 'row')}, between {dropped[0].date()} and "
-            f"{dropped[-1].date()}, whose lags or target reach across a gap in the data."
+            f"{dropped[-1].date()}, whose lags or target reach across a gap in the data.",
         )
     X = xr.DataArray(values[kept], {"origin": origins[kept], **labels}, ("origin", *labels))
     y = changes[kept].copy()
     y.iloc[len(y) - horizon :] = np.nan
-    return Design(X, y, pd.DatetimeIndex(ends[kept], name="date"), horizon, step, targets, notes)
+    return Design(X, y, pd.DatetimeIndex(ends[kept], name="date"), horizon, step, targets, [])

@@ -11,6 +11,7 @@ from msbench._text import day
 from msbench.data.cleaning import bound_causally, clean, stale_days, usable_assets
 from msbench.data.frequency import drop_sparse_start
 from msbench.errors import InputError
+from msbench.notes import collecting
 from msbench.states.label_filter import filter_of
 
 # Room for single precision, whose last bits vary with the size of a matrix product.
@@ -19,11 +20,12 @@ _SAME = 1e-5
 
 def training_returns(past: pd.DataFrame, recent: int) -> pd.DataFrame:
     """Return complete log returns to fit on, of the assets that traded in the `recent` rows."""
-    window = drop_sparse_start(past, [])
-    assets = usable_assets(window.iloc[-recent:])
-    if assets.empty:
-        raise InputError("no asset has prices that move from its start to its end.")
-    return clean(window[assets]).bounded
+    with collecting(quiet=True):  # each refit would repeat the notes
+        window = drop_sparse_start(past)
+        assets = usable_assets(window.iloc[-recent:])
+        if assets.empty:
+            raise InputError("no asset has prices that move from its start to its end.")
+        return clean(window[assets]).bounded
 
 
 def signal_returns(returns: pd.DataFrame) -> pd.DataFrame:

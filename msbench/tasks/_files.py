@@ -1,7 +1,6 @@
 """Users' files behind the generators of every task. Each process reads a file once."""
 
 import inspect
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,8 +21,6 @@ READING = declared(ReadOptions) | {
     name: declared(read_history)[name].replace(default=None, annotation=kind | None)
     for name, kind in (("calendar", str), ("repair", bool))
 }
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,10 +58,7 @@ def with_parameters(make: Callable[..., Sample], *others: Mapping[str, inspect.P
 @lru_cache(maxsize=4)
 def clean_returns(source: Source) -> pd.DataFrame:
     """Return complete log returns for fits, made with hindsight."""
-    cleaned = clean(read_history(source.path, **source.reading))
-    for note in cleaned.notes:
-        logger.info(note)
-    return cleaned.bounded
+    return clean(read_history(source.path, **source.reading)).bounded
 
 
 def sample_assets(

@@ -7,6 +7,7 @@ from msbench.data.book import Book
 from msbench.data.cleaning import clean
 from msbench.errors import InputError
 from tests.data.calendars import log_returns, random_book, walk
+from tests.data.noted import by_code
 
 DAYS = pd.date_range("2021-01-04", periods=200)
 WEEKDAYS = DAYS[DAYS.day_of_week < 5]
@@ -87,7 +88,7 @@ def test_padding_reads_as_blanks_do():
     padded = book_of(blank.ffill().bfill())
     assert padded.returns.equals(book_of(blank).returns)
     assert padded.lacking.to_dict() == {"S1": blank.index[99]}
-    assert "count as missing: S1 (44), S0 (40) and S2 (20)" in padded.warnings[0]
+    assert "S1 (44), S0 (40) and S2 (20)" in by_code(padded.warnings)["padded-prices"]
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -117,7 +118,7 @@ def test_a_change_of_unit_is_corrected_unasked(factor):
     changed.iloc[70:90] *= factor
     book = book_of(changed)
     assert_allclose(book.returns, log_returns(prices), atol=1e-12)
-    assert "change of unit" in book.warnings[0]
+    assert book.warnings[0].code == "unit-change"
 
 
 def test_the_last_day_of_a_collapse_is_no_change_of_unit():

@@ -13,6 +13,7 @@ from msbench.data.cleaning import (
     usable_assets,
 )
 from msbench.data.returns import read_history
+from tests.data.noted import by_code
 
 
 def market(assets=40, days=400, seed=0):
@@ -38,7 +39,7 @@ def test_splits_are_named_and_bounded_and_repaired_only_on_request(ratio, assets
     cleaned = clean(returns)
     assert cleaned.returns.equals(returns)
     assert clean_causally(returns).equals(returns)
-    assert f"S0 {returns.index[200]:%F}" in cleaned.notes[0]
+    assert f"S0 {returns.index[200]:%F}" in by_code(cleaned.notes)["suspected-splits"]
     assert (cleaned.bounded != returns).sum().sum() == 1
     assert abs(cleaned.bounded.iloc[200, 0]) < 0.08
     assert abs(bound_causally(returns).iloc[200, 0]) < 0.16
@@ -65,7 +66,7 @@ def test_a_day_wrong_for_a_dozen_assets():
     returns.iloc[201, :12] -= errors
     cleaned = clean(returns)
     assert (cleaned.bounded != returns).iloc[200:202, :12].all(axis=None)
-    assert f"{returns.index[200]:%F} (12 assets)" in cleaned.notes[0]
+    assert f"{returns.index[200]:%F} (12 assets)" in by_code(cleaned.notes)["bad-tick-days"]
 
 
 def test_real_crashes_survive():
@@ -84,7 +85,7 @@ def test_stale_days_are_left_out(assets):
     returns.iloc[100:200] = 0
     cleaned = clean(returns)
     assert cleaned.returns.index.equals(returns.index.delete(slice(100, 200)))
-    assert "100 stale days" in cleaned.notes[0]
+    assert " 100 " in by_code(cleaned.notes)["stale-days"]
 
 
 def test_one_unchanged_price_is_not_a_stale_day():
@@ -99,9 +100,12 @@ def test_unusable_assets_are_left_out_and_gaps_filled():
     cleaned = clean(returns)
     assert list(cleaned.returns) == list(usable_assets(returns)) == [*returns.columns[2:10], "twin"]
     assert cleaned.returns.notna().all(axis=None)
-    notes = " ".join(cleaned.notes)
-    for phrase in ("so: flat", "late: S0", "early: S1", "S2 (1)", "another asset: twin"):
-        assert phrase in notes
+    notes = by_code(cleaned.notes)
+    assert "flat" in notes["left-out-constant"]
+    assert "S0" in notes["left-out-late"]
+    assert "S1" in notes["left-out-early"]
+    assert "S2 (1)" in notes["gaps"]
+    assert "twin" in notes["copied-assets"]
 
 
 def test_one_long_history_does_not_crowd_out_the_rest():

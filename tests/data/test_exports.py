@@ -12,10 +12,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from msbench.data._reader.bars import find_bars
-from msbench.data.returns import kind_of_series, read_history, read_returns, read_series
+from msbench.data.returns import read_history, read_returns, read_series
+from msbench.data.returns.conversion import kind_of_series
 from msbench.data.tables import read_table
-from msbench.errors import Caution, InputError
+from msbench.errors import InputError
 from msbench.workflows import _inputs
+from tests.data.noted import by_code
 
 EXPORTS = Path(__file__).with_name("exports")
 
@@ -121,7 +123,7 @@ def test_a_yield_is_no_price(cli, tmp_path):
 def test_other_names_of_rates(prices):
     with pytest.raises(InputError, match="yield"):
         read_returns((prices["A"] / 10).rename("IRX"))
-    assert "as prices, which" in read_history((prices["A"] / 10).rename("TEDRATE")).warnings[0]
+    assert "rate-as-price" in by_code(read_history((prices["A"] / 10).rename("TEDRATE")).warnings)
 
 
 def test_one_row_with_a_loss_holds_returns():
@@ -380,8 +382,9 @@ def test_one_message_names_every_option_needed(tmp_path):
 def test_doubtful_cells_and_rows_are_warnings(tmp_path):
     rows = [f"2020-01-{day},{'oops' if day == 15 else day}" for day in (13, 14, 15, 16, 17)]
     (tmp_path / "p.csv").write_text("\n".join(["date,A", *rows, "2020-01-17,18"]))
-    warnings = [n for n in read_history(tmp_path / "p.csv").notes if isinstance(n, Caution)]
-    assert all(words in " ".join(warnings) for words in ("'oops'", "duplicate date"))
+    warnings = by_code(read_history(tmp_path / "p.csv").warnings)
+    assert "'oops'" in warnings["unreadable-cells"]
+    assert "2020-01-17" in warnings["conflicting-values"]
 
 
 def test_spaces_between_columns(tmp_path):

@@ -37,7 +37,8 @@ def test_assets_without_a_group_are_named(read, caplog):
     with caplog.at_level(logging.INFO, "msbench"):
         groups = read("asset,one,two\nAAPL,x,1\nNA,y,\n0700,y,2\n", "Two")
     assert groups.dropna().to_dict() == {"AAPL": "1", "0700": "2"}
-    assert "no group to 2 assets: BRK.B and NA" in caplog.text
+    assert [record.code for record in caplog.records] == ["no-group"]
+    assert "BRK.B and NA" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from msbench.data._reader import files, grids
 from msbench.data.returns import read_history, read_returns, read_series
 from msbench.errors import InputError
+from tests.data.noted import by_code, logged_warnings
 
 # Each file holds closes of 1000, 1010 and 990 on 13, 14 and 15 January 2020.
 VENDORS = {
@@ -157,7 +158,7 @@ def test_french_library(save):
     history = read_history(path)
     assert_allclose(np.expm1(history.returns), [[0.02, np.nan], [-0.03, 0.04], [0.05, -0.06]])
     assert (history.periods_per_year, str(history.returns.index[0].date())) == (12, "1926-07-31")
-    assert " table picks another" in history.notes[1]
+    assert "several-tables" in by_code(history.notes)
     assert_allclose(np.expm1(read_returns(path, table=2)["Food"]), [-0.07, 0.09])
 
 
@@ -224,9 +225,10 @@ def test_gaps_duplicates_and_negative_prices_are_named(save):
         )
     )
     assert_allclose(np.exp(history.returns["A"]), [1.2, np.nan, 1.25])
-    notes = " ".join(history.notes)
-    for phrase in ("A 2020-01-14", "1 duplicate date (2020-01-15)", "Gaps in prices: A (1)"):
-        assert phrase in notes
+    notes = by_code(history.notes)
+    assert "A 2020-01-14" in notes["impossible-prices"]
+    assert "(2020-01-15)" in notes["conflicting-values"]
+    assert "A (1)" in notes["gaps"]
 
 
 def test_a_gap_that_is_only_a_standing_price_is_explained(prices, save):
@@ -241,7 +243,8 @@ def test_splits_and_late_listings_are_named_but_kept(prices, save, caplog):
     prices.iloc[:30, 2] = np.nan
     check(read_returns(save(prices)), prices)
     assert f"LOW {prices.index[80]:%F}" in caplog.text
-    assert f"Listed late: NA ({prices.index[31]:%F})" in caplog.text
+    assert f"NA ({prices.index[31]:%F})" in caplog.text
+    assert logged_warnings(caplog) == ["suspected-splits", "listed-late"]
 
 
 @pytest.mark.parametrize(("step", "per_year"), [("D", 365), ("B", 252), ("W", 52), ("MS", 12)])
@@ -380,4 +383,5 @@ def test_real_files(name, shape, last, shared):
 def test_one_missing_month_is_named(tmp_path):
     months = pd.date_range("2020-01", periods=12, freq="ME", name="date").delete(5)
     pd.Series(100.0 + np.arange(11), months, name="A").to_csv(tmp_path / "monthly.csv")
-    assert "No rows from 2020-05-31 to 2020-07-31." in read_history(tmp_path / "monthly.csv").notes
+    notes = by_code(read_history(tmp_path / "monthly.csv").warnings)
+    assert "2020-05-31 to 2020-07-31" in notes["missing-rows"]

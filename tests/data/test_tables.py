@@ -58,7 +58,6 @@ def test_text_only_table_and_verbatim_columns(tmp_path):
 
 
 def test_a_stray_word_among_numbers_is_named(tmp_path, caplog):
-    caplog.set_level("INFO", "msbench")
     rows = [f"b{i},{'about 3' if i == 5 else i}" for i in range(30)]
     (tmp_path / "t.csv").write_text("\n".join(["name,size", *rows]))
     assert read_table(tmp_path / "t.csv")["size"].isna().sum() == 1

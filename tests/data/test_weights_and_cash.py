@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from msbench.data.rates import read_cash
 from msbench.data.weights import read_weights
-from msbench.errors import Caution, InputError
+from msbench.errors import InputError
 
 ASSETS = ["SPY", "BRK.B", "005930", "NA"]
 HELD = [0.875, -0.25, 0.375, 0]
@@ -146,10 +146,10 @@ def test_rates_that_do_not_cover_the_dates():
         read_cash(RATE[50:], DAYS)
     notes = []
     assert read_cash(RATE[2:], DAYS, notes=notes).iloc[2] == 0
-    assert "no rate yet" in notes[-1]
+    assert notes[-1].code == "no-rate"
     early = read_cash(RATE[:100], DAYS, notes=notes)
     assert early[:101].equals(read_cash(RATE, DAYS)[:101])
-    assert isinstance(notes[-1], Caution)
+    assert (notes[-1].code, notes[-1].severity) == ("stale-rate", "warning")
 
 
 def test_doubtful_rates_name_their_readings():

@@ -51,7 +51,8 @@ def test_cleaning_states_and_graphs_agree():
     cleaned, states, graph = clean(returns), JumpModel().fit(returns), MST().fit(returns)
     assert cleaned.returns.index.equals(returns.index[states.labels_ >= 0])
     assert np.flatnonzero(states.labels_ < 0).tolist() == list(range(50, 60))
-    assert cleaned.notes[-1] == "A multiple of another asset: 20."
+    assert cleaned.notes[-1].code == "copied-assets"
+    assert "20" in cleaned.notes[-1]
     assert states.assets_.tolist() == graph.graph_.assets.tolist() == [*range(20), 21]
     assert states.notes_[:2] == graph.notes_
 

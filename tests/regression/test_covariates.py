@@ -115,7 +115,7 @@ def test_padding_and_a_change_of_unit_change_no_covariate(frame):
 def test_a_negative_price_is_named_and_bridged(frame):
     frame.loc["2019-04-22", "oil"] = -36.98
     design = har_design(frame, Roles("oil"))
-    assert any("-36.98 on 2019-04-22" in note for note in design.notes)
+    assert any(n.code == "impossible-prices" and "2019-04-22" in n for n in design.notes)
     change = 100 * np.log(frame["oil"]["2019-04-23"] / frame["oil"]["2019-04-19"])
     assert design.y.loc["2019-04-19", "oil"] == pytest.approx(change)
     assert np.isfinite(design.X).all()
@@ -134,7 +134,7 @@ def test_no_row_reaches_across_a_long_gap(frame, build):
     design = build(frame, ROLES)
     assert design.X.sel(variable="stock return").max() < 100
     assert design.y["stock"].max() < 100
-    assert "gap in the data" in design.notes[-1]
+    assert design.notes[-1].code == "rows-across-gaps"
 
 
 @pytest.mark.parametrize(

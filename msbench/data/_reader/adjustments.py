@@ -10,6 +10,7 @@ from msbench._text import some
 from msbench.data._reader.bars import in_step, is_adjusted, positive_logs
 from msbench.data._reader.fields import FACTOR_POWERS, Field, field_of, squash
 from msbench.data._reader.table import RawTable
+from msbench.notes import collecting
 
 
 def adjusted(
@@ -28,17 +29,20 @@ def adjusted(
         factor = pd.Series(positive_logs(table.numbers(j)[rows])).groupby(assets).ffill()
         factor = factor.groupby(assets).bfill().fillna(0).to_numpy()
         prices[rows] *= np.exp(FACTOR_POWERS[squash(table.names[j])] * factor)
-        table.note(f"adjusted the prices by {table.names[j]}")
+        table.note("adjusted-prices", "info", f"adjusted the prices by {table.names[j]}")
     own = np.where(follows, np.diff(logs, prepend=np.nan), np.nan)
     lenient = replace(table, small_numbers=True)
     for j in [] if factors else others:
-        name, given = table.names[j], lenient.numbers(j)[rows]
+        with collecting(quiet=True):  # stray text matters only in a column that is read
+            name, given = table.names[j], lenient.numbers(j)[rows]
         if field_of(name) is None and is_adjusted(positive_logs(given), logs):
-            table.note(f"took {name!r} for the adjusted price")
+            table.note("adjusted-prices", "info", f"took {name!r} for the adjusted price")
             return table.numbers(j)
         if field_of(name) != Field.VOLUME and (splits := _splits(own, given)).any():
             lines = some(table.lines[rows[splits != 0]])
-            table.note(f"took out the splits that {name!r} shows (row {lines})")
+            table.note(
+                "adjusted-prices", "info", f"took out the splits that {name!r} shows (row {lines})"
+            )
             prices[rows] *= np.exp(pd.Series(splits).groupby(assets).cumsum().to_numpy())
             break
     return prices

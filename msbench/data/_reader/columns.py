@@ -70,17 +70,13 @@ def choose_columns(
     if chosen:
         best = table.find(chosen)
     elif best is None and len(closes) > 1 and not is_long:
-        rest = [names[j] for j in names if j not in closes]
-        table.note(f"read the closes of bars, not {some(rest)}")
         return ColumnChoice({names[j]: j for j in closes})
     elif best is None and len(closes) == len(bars) == 1:
         best, are_fields = closes[0], True
     if best is not None:
         name = label if are_fields or is_generic(table.names[best]) else table.names[best]
-        extras = {} if chosen else {names[j]: j for j in names if j not in described}
-        if extras and not keep_extras:
-            table.note(f"read {names[best]!r}, not {some(extras)}")
-        values = {name: best} | (extras if keep_extras else {})
+        extras = {names[j]: j for j in names if j not in described}
+        values = {name: best} | (extras if keep_extras and not chosen else {})
         return ColumnChoice(values, {name: volumes[0]} if volumes else {}, table.names[best])
 
     if not keep_extras:
@@ -95,8 +91,6 @@ def choose_columns(
         name = label if is_generic(header) else header
         read = header if name == label or is_long else ""
         return ColumnChoice({name: column}, {name: volumes[0]} if volumes else {}, read)
-    if volumes and not keep_extras:
-        table.note(f"left out {some(table.names[j] for j in volumes)}")
     return ColumnChoice({name: j for j, name in names.items()})
 
 
@@ -156,7 +150,12 @@ def _choose_for_each_asset(
         readable = [j for j in pairs if squash(words[j]) == squash(chosen)] or [table.find(chosen)]
     else:
         readable = [j for j in pairs if pairs[j][0] <= Field.RAW]
-        readable += [j for j in names if j not in pairs and field_of(names[j]) is None]
+        # Where no asset has two columns, `Total Return` beside `Real Return` is one more asset.
+        one_each = len({asset for _, asset in pairs.values()}) == len(pairs)
+        for j in (j for j in names if j not in pairs):
+            own = field_of(names[j])
+            if own is None or (one_each and (own <= Field.RAW or could_be_ticker(names[j]))):
+                readable.append(j)
     if not readable:
         raise which_column(table, list(dict.fromkeys(words.values())))
     columns: dict[str, list[tuple[bool, Field, int]]] = {}
@@ -164,9 +163,6 @@ def _choose_for_each_asset(
         field, asset = pairs.get(j, (Field.PRICE, table.names[j]))
         columns.setdefault(asset, []).append((table.kind(j) == Kind.MISSING, field, j))
     values = {asset: min(options)[-1] for asset, options in columns.items()}
-    priceless = [names[j] for j, (_, asset) in pairs.items() if asset not in values]
-    if priceless and not chosen:
-        table.note(f"left out {some(priceless)}")
     volumes = {asset: j for j, (field, asset) in pairs.items() if field == Field.VOLUME}
     read = some(dict.fromkeys(words[j] for j in values.values() if j in words))
     return ColumnChoice(values, volumes, read)

@@ -11,7 +11,7 @@ from msbench.data._reader.cells import Kind, date_parts
 from msbench.data._reader.fields import names_dates, squash
 from msbench.data._reader.misdated import local_dates, unswapped
 from msbench.data._reader.table import RawTable, is_sorted
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
 
 _DAY = 86_400
 _LARGEST = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 31, "weekday": 7}
@@ -40,7 +40,7 @@ def dated_rows(
                 f"like the others; correct it, or check {argument('date_order')}."
             )
         rows, lines = count(undated.sum(), "row"), some(table.lines[undated])
-        table.note(f"skipped {rows} with no date (row {lines})", Caution)
+        table.note("undated-rows", "warning", f"skipped {rows} with no date (row {lines})")
         table, stamps = table.rows(~undated), stamps[~undated]
     return table, when, unswapped(table, local_dates(table, when, stamps, timezone))
 
@@ -57,8 +57,8 @@ def side_by_side(table: RawTable) -> list[RawTable]:
         codes = table.codes[rows, start:stop]
         if Kind.NUMBER not in kinds[start:stop] or len(pd.unique(codes[:, 0])) < 0.9 * len(codes):
             return [table]
-        names, notes = table.names[start:stop], [] if parts else table.notes
-        parts.append(replace(table, names=names, codes=codes, lines=table.lines[rows], notes=notes))
+        names = table.names[start:stop]
+        parts.append(replace(table, names=names, codes=codes, lines=table.lines[rows]))
     return parts
 
 

@@ -180,7 +180,7 @@ def _refuse_swallowed_rows(path: Path, grid: Grid, delimiter: str) -> None:
 
 def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
     memory = 300_000_000 + 30 * unpacked
-    # -P keeps this folder's calendar.py from hiding Python's.
+    # -P keeps the script's folder off the path, where our modules could hide Python's.
     command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py")), str(memory)]
     done = subprocess.run(command, input=data, capture_output=True, check=False)
     if done.returncode or done.stdout.startswith(b'"Cell limit'):

@@ -1,7 +1,7 @@
 """From a table in any layout (wide, long, or one asset's bars) to dates by assets."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,10 +15,18 @@ from msbench.data._reader.bars import Bars, find_bars
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.columns import choose_columns, which_column
 from msbench.data._reader.dates import counts_rows, dated_rows
-from msbench.data._reader.fields import ASSET_NAMES, Field, field_of, names_dates, squash
+from msbench.data._reader.fields import (
+    ASSET_NAMES,
+    Field,
+    field_of,
+    names_dates,
+    split_field,
+    squash,
+)
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import RawTable
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
+from msbench.notes import collecting, inform, warn
 
 _NINES = [-99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, -999999]
 _CRSP_CODES = [-9.99, -44, -55, -66, -77, -88, -99]
@@ -32,10 +40,9 @@ class DatedValues:
 
     source: str
     values: pd.DataFrame
-    volume: pd.DataFrame | None
-    field: str
-    percent_signs: bool
-    notes: list[str]
+    volume: pd.DataFrame | None = None
+    field: str = ""
+    percent_signs: bool = False
 
     def is_named(self, pattern: str) -> bool:
         """Tell whether the field read, or else every column, has a name like this."""
@@ -57,12 +64,16 @@ def to_panel(table: RawTable, label: str, settings: ReadOptions, keep_extras: bo
     if all(table.kind(j) == Kind.MISSING for j in numeric):
         raise InputError(f"{table.path} has dates but no column of numbers.")
     if who is None and (text := [table.names[j] for j in sorted({*others} - {*numeric})]):
-        table.note(f"left out columns without numbers: {some(text)}")
+        table.note("text-columns", "info", f"left out columns without numbers: {some(text)}")
 
     bars, is_long = partial(_bars, table, numeric, dates, who), who is not None
     choice = choose_columns(table, numeric, label, value_column, bars, keep_extras, is_long)
     if is_long and len(choice.values) > 1:
         raise which_column(table, [table.names[j] for j in numeric])
+    read = {*choice.values.values(), *choice.volumes.values()}
+    if unread := [table.names[j] for j in numeric if j not in read]:
+        # The note names no file, so that a folder of like files gives it once.
+        inform("unread-columns", f"Not read as series: {some(sorted(unread, key=_is_routine))}.")
     values = {name: table.numbers(j) for name, j in choice.values.items()}
     name, column = next(iter(choice.values.items()))
     if field_of(choice.field) == Field.RAW:  # CRSP's minus sign marks a quote midpoint
@@ -73,9 +84,15 @@ def to_panel(table: RawTable, label: str, settings: ReadOptions, keep_extras: bo
         values[name] = adjusted(table, values[name], beside, dates, assets)
     frame = _without_codes(_arrange(table, values, dates, who), table)
     volumes = {name: table.numbers(j) for name, j in choice.volumes.items()}
-    volume = _arrange(replace(table, notes=[]), volumes, dates, who) if volumes else None
+    with collecting(quiet=True):  # the prices have the same repeats
+        volume = _arrange(table, volumes, dates, who) if volumes else None
     percent = table.vocabulary.percent[table.codes[:, list(choice.values.values())]].any()
-    return DatedValues(table.path.name, frame, volume, choice.field, bool(percent), table.notes)
+    return DatedValues(table.path.name, frame, volume, choice.field, bool(percent))
+
+
+def _is_routine(name: str) -> bool:
+    """Tell whether a column is one that users expect to go unread, such as an opening price."""
+    return field_of(name) == Field.OTHER or split_field(name) is not None
 
 
 def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
@@ -87,7 +104,7 @@ def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     is_crsp = np.isin(low, _CRSP_CODES) & ((worst == 0) | (uses > 2) & (low < worst))
     if not len(codes := low[is_crsp | np.isin(low, _NINES)]):
         return frame
-    table.note(f"read {some(f'{c:g}' for c in codes)} as missing")
+    table.note("missing-value-codes", "info", f"read {some(f'{c:g}' for c in codes)} as missing")
     return frame.mask(frame.isin(codes))
 
 
@@ -125,8 +142,8 @@ def _bars(
     if who is not None:
         assets = table.codes[rows, who]
         rows = rows[assets == np.bincount(assets).argmax()]
-    quiet = replace(table, notes=[])
-    numbers = {j: quiet.numbers(j)[rows[-_BAR_ROWS:]] for j in numeric}
+    with collecting(quiet=True):
+        numbers = {j: table.numbers(j)[rows[-_BAR_ROWS:]] for j in numeric}
     no_close = [j for j in numeric if field_of(table.names[j]) == Field.OTHER]
     return find_bars(numbers, no_close, one_asset=who is not None)
 
@@ -134,24 +151,23 @@ def _bars(
 def _arrange(
     table: RawTable, columns: dict[str, Floats], dates: pd.DatetimeIndex, who: int | None
 ) -> pd.DataFrame:
-    notes = table.notes
     numbers = np.column_stack(list(columns.values()))
     if who is None:
         frame = pd.DataFrame(numbers, index=dates, columns=list(columns))
-        return merge_repeats(frame, str(table.path.name), notes).sort_index()
+        return merge_repeats(frame, table.path.name).sort_index()
     check_size(table.path, len(pd.unique(table.codes[:, who])), MAX_COLUMNS, "assets")
-    assets = _one_spelling(table.text(who).astype(str), dates, notes)
+    assets = _one_spelling(table.text(who).astype(str), dates)
     if (nameless := (assets == "").to_numpy()).any():
         raise InputError(
             f"{table.path}: row {table.lines[nameless.argmax()]} has no {table.names[who]}."
         )
     index = pd.MultiIndex.from_arrays([dates, assets])
     check_size(table.path, int(np.prod(index.levshape)), MAX_CELLS, "dates times assets")
-    long = merge_repeats(pd.DataFrame(numbers, index=index), table.path.name, notes)
+    long = merge_repeats(pd.DataFrame(numbers, index=index), table.path.name)
     return long[0].unstack().rename_axis(index=None, columns=None).sort_index()
 
 
-def _one_spelling(assets: pd.Series, dates: pd.DatetimeIndex, notes: list[str]) -> pd.Series:
+def _one_spelling(assets: pd.Series, dates: pd.DatetimeIndex) -> pd.Series:
     """Join `AAPL` and `aapl`, unless they share a date: `BCpC` and `BCPC` are two securities."""
     spellings: dict[str, list[str]] = {}
     for name in assets.value_counts().index:
@@ -159,11 +175,11 @@ def _one_spelling(assets: pd.Series, dates: pd.DatetimeIndex, notes: list[str]) 
     for usual, *others in spellings.values():
         if others and dates[assets.isin([usual, *others])].is_unique:
             assets = assets.mask(assets.isin(others), usual)
-            notes.append(f"Read {some(map(repr, others))} as {usual!r}.")
+            inform("asset-spellings", f"Read {some(map(repr, others))} as {usual!r}.")
     return assets
 
 
-def merge_repeats(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
+def merge_repeats(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     """Leave one row for each date, or for each date and asset: the last known values."""
     repeated = frame.index.duplicated(keep=False)
     if not repeated.any():
@@ -179,10 +195,14 @@ def merge_repeats(frame: pd.DataFrame, source: str, notes: list[str]) -> pd.Data
             f"name their column with {argument('asset_column')}; if times of day, "
             "keep one row a day."
         )
-    for same, which in ((True, differ.index[doubled & ~differ]), (False, differ.index[differ])):
-        if len(which):
-            days = which.get_level_values(0).unique().strftime("%Y-%m-%d")
-            outcome = "equal values; kept once" if same else "different values; kept the last"
-            note = f"{source}: {count(len(days), 'duplicate date')} ({some(days)}) with {outcome}."
-            notes.append(note if same else Caution(note))
+    if (same := doubled & ~differ).any():
+        inform("duplicate-dates", f"{source}: {_dates_of(same)} with equal values; kept once.")
+    if differ.any():
+        dates = _dates_of(differ)
+        warn("conflicting-values", f"{source}: {dates} with different values; kept the last.")
     return merged
+
+
+def _dates_of(repeats: pd.Series) -> str:
+    days = repeats.index[repeats].get_level_values(0).unique().strftime("%Y-%m-%d")
+    return f"{count(len(days), 'duplicate date')} ({some(days)})"

@@ -8,7 +8,7 @@ import pandas as pd
 from msbench._text import count
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.table import Doubt, RawTable
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
 
 _CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
 
@@ -54,8 +54,10 @@ def local_dates(
         )
     if early.any():
         table.note(
+            "time-zone",
+            "info",
             f"moved {count(early.sum(), 'row')} such as {stamps[early][0]} to the next day, which "
-            f"it was in the exchange's time zone; {argument('timezone')} names the zone instead"
+            f"it was in the exchange's time zone; {argument('timezone')} names the zone instead",
         )
     return dates.where(~early, dates + pd.Timedelta(days=1))
 
@@ -76,9 +78,10 @@ def unswapped(table: RawTable, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
         return dates
     row = int(np.argmax(swapped != dates))
     table.note(
+        "swapped-dates",
+        "warning",
         "the order of the rows or their weekdays show that day and month were swapped in "
         f"{count((swapped != dates).sum(), 'row')}; read {dates[row].date()} in row "
         f"{table.lines[row]} as {swapped[row].date()}, and so on",
-        Caution,
     )
     return swapped

@@ -11,7 +11,8 @@ from msbench.data._reader.fields import Field, field_of, names_rate
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.table import Doubt
 from msbench.data.frequency import frequency_of
-from msbench.errors import Caution, argument
+from msbench.errors import argument
+from msbench.notes import inform, warn
 
 # Yearly volatility if the numbers were decimals. Few assets pass the first; none the second.
 _SURELY_DECIMAL, _SURELY_PERCENT = 1.6, 2.5
@@ -94,7 +95,7 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         low = panel.values.columns[(looks == "prices") & (panel.values.median() < _HIGHEST_RATE)]
         if rates := some(name for name in low if _MAYBE_RATE.search(name)):
             doubt = f"Read {rates} as prices, which a rate of interest or a spread is not"
-            panel.notes.append(Caution(f"{doubt}; {argument('kind', 'prices')} confirms it."))
+            warn("rate-as-price", f"{doubt}; {argument('kind', 'prices')} confirms it.")
         odd = looks.isin(["returns", "signed levels", "volumes", "rates"])
     else:
         odd = looks.isin(["prices", "volumes", "rates"]) & (panel.values.median() >= 2)
@@ -103,7 +104,7 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
     if odd.any() and not odd.all():
         named = some(f"{name} ({like})" for name, like in looks[odd].items())
         note = f"{panel.source}: left out what does not look like {winner}: {named}."
-        panel.notes.append(note if (looks[odd] == "volumes").all() else Caution(note))
+        (inform if (looks[odd] == "volumes").all() else warn)("mixed-quantities", note)
         panel.values = panel.values.loc[:, ~odd]
     is_log = panel.is_named("(?<![a-z])log(?![a-z])|logret|logarithm")
     return "log-returns" if winner == "returns" and is_log else winner

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -19,7 +19,8 @@ from msbench.data._reader.cells import Kind, Vocabulary, read_date
 from msbench.data._reader.fields import names_dates
 from msbench.data._reader.files import Source, path_of, read_grids
 from msbench.data._reader.grids import Grid
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
+from msbench.notes import Note, Severity, inform, tell
 
 _Read = TypeVar("_Read")
 
@@ -63,14 +64,13 @@ class RawTable:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     small_numbers: bool = False  # weights and rates are no thousands, so 1,234 is not in doubt
-    notes: list[str] = field(default_factory=list)
 
     def find(self, name: str) -> int:
         """Return the position of the column that the user named."""
         return self.names.index(match_name(name, self.names, f"column of {self.path.name}"))
 
-    def note(self, text: str, kind: type[str] = str) -> None:
-        self.notes.append(kind(f"{self.path.name}: {text}."))
+    def note(self, code: str, severity: Severity, text: str) -> None:
+        tell(Note(code, severity, f"{self.path.name}: {text}."))
 
     def rows(self, kept: Mask) -> "RawTable":
         return replace(self, codes=self.codes[kept], lines=self.lines[kept])
@@ -96,6 +96,7 @@ class RawTable:
 
     def numbers(self, column: int) -> Floats:
         """Return a column's numbers. Other cells become NaN, and text among them is noted."""
+        self.note_strays(column, self.kinds(column) > Kind.NUMBER, "number")
         codes = self.codes[:, column]
         point, comma = self.vocabulary.point[codes], self.vocabulary.comma[codes]
         if self.small_numbers:
@@ -120,10 +121,13 @@ class RawTable:
                 f"{self.path}: {self.cell(int(clashes.argmax()), column)} is not written with a "
                 f"decimal {mark}; write all numbers alike, or correct {argument('decimal')}."
             )
-        if len(strays := np.flatnonzero(self.kinds(column) > Kind.NUMBER)):
-            cells, example = count(len(strays), "cell"), self.cell(strays[0], column)
-            self.note(f"{cells} with no number read as missing, such as {example}", Caution)
         return values
+
+    def note_strays(self, column: int, strays: Mask, expected: str) -> None:
+        if strays.any():
+            cells, example = count(strays.sum(), "cell"), self.cell(int(strays.argmax()), column)
+            text = f"{cells} with no {expected} read as missing, such as {example}"
+            self.note("unreadable-cells", "warning", text)
 
     @cached_property
     def _mark_elsewhere(self) -> DecimalMark | None:
@@ -196,9 +200,10 @@ def open_table(source: Source, settings: ReadOptions) -> RawTable:
     table.date_order, table.decimal = settings.date_order, settings.decimal
     if choice is None and len(found) > 1:
         others = [f"{i + 1} ({title})" for i, title in enumerate(titles) if i != chosen]
-        table.notes.append(
+        inform(
+            "several-tables",
             f"{path.name} holds {len(found)} tables; read {titles[chosen]!r}. "
-            f"{argument('table')} picks another: {some(others, 8)}."
+            f"{argument('table')} picks another: {some(others, 8)}.",
         )
     return table
 
@@ -240,5 +245,5 @@ def _cut_out(path: Path, grid: Grid, block: Block) -> RawTable:
     )
     if len(block.skipped):
         rows, lines = count(len(block.skipped), "row"), some(block.skipped + 1)
-        table.note(f"skipped {rows} of notes, totals or headings (row {lines})")
+        table.note("skipped-rows", "info", f"skipped {rows} of notes or totals (row {lines})")
     return table

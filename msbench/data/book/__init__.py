@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Integers, Mask
+from msbench._arrays import Floats, Integers, Mask
 from msbench._text import count, day, largest_moves, match_name, some, stretches, tally
 from msbench.data import frequency
 from msbench.data.book.calendar import (
@@ -18,17 +18,17 @@ from msbench.data.book.calendar import (
     rows_since,
     trading_days,
 )
+from msbench.data.book.continuation import earlier_moves, latest_moves, with_same_assets
 from msbench.data.book.faults import Faults, Moves, too_coarse, unit_changes
-from msbench.errors import Caution, InputError, NoTradingDay, argument
+from msbench.errors import InputError, NoTradingDay, argument
+from msbench.notes import Note, inform, keeps_notes, warn
 
 # A gap of more rows than this is long: the return over it says nothing of its own day.
 LONG_GAP = 5
 # Not even the Lunar New Year closes a market for this many weekdays.
 _NO_HOLIDAY = 10
-_HABIT = 64  # dates; enough to tell each asset's days off
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
-_NEW_UNIT = "Corrected a hundredfold or larger change of unit"
 _PADDING = "Prices that are only carried on count as missing"
 
 
@@ -51,7 +51,7 @@ class Book:
         Traded volumes, if the files had any.
     periods_per_year : int
         The rows in a year.
-    notes : list of str
+    notes : list of Note
         Everything that was done to the data or noticed in it; `warnings` is a part of these.
     calendar : str or None
         The asset whose dates were asked for.
@@ -69,7 +69,7 @@ class Book:
     resting: pd.DataFrame
     last_dates: pd.Series
     volume: pd.DataFrame | None
-    notes: list[str]
+    notes: list[Note]
     calendar: str | None
     coarse: pd.Index = field(repr=False)
     faults: Faults = field(repr=False)
@@ -78,6 +78,7 @@ class Book:
     moved: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
 
     @classmethod
+    @keeps_notes
     def of(
         cls,
         returns: pd.DataFrame,
@@ -90,7 +91,7 @@ class Book:
         start: pd.Timestamp | None = None,
         first_prices: pd.Series | None = None,
         volume: pd.DataFrame | None = None,
-        notes: Iterable[str] = (),
+        notes: Iterable[Note] = (),
     ) -> Self:
         """Put log returns on one calendar, correct changes of unit, and name the suspects.
 
@@ -117,7 +118,7 @@ class Book:
             returns, so a gap in them is a return that is lost. By default, all came as prices.
         volume : DataFrame, optional
             Traded volumes, dates by assets.
-        notes : iterable of str
+        notes : iterable of Note
             What was said of the data so far.
 
         Returns
@@ -134,27 +135,16 @@ class Book:
         """
         if returns.empty:
             raise InputError("there are no returns.")
-        notes = list(notes)
         if moved is not None:
-            if moved.columns.isin(returns.columns).any():
-                returns = returns.reindex(columns=returns.columns.union(moved.columns, sort=False))
-            moved = moved.reindex(columns=returns.columns)
+            returns, moved = with_same_assets(returns, moved)
         wanted = np.ones(len(returns), bool) if start is None else returns.index >= start
-        values = returns.to_numpy(float)
-        values = np.where(np.isfinite(values), values, np.nan)
-        changes = unit_changes(values)
-        if (changed := (changes != 0) & wanted[:, None]).any():
-            named = largest_moves(returns, changed)
-            notes.append(Caution(f"{_NEW_UNIT}: {named}."))
-        if changes.any():
-            values -= changes
-        del changes
-
-        schedule = TradingCalendar.of(values, _dates(returns.index), not causal, continued, moved)
+        earlier = earlier_moves(_dates(returns.index)[0], returns.shape[1], moved, continued)
+        values = _in_one_unit(returns, wanted)
+        schedule = TradingCalendar.of(values, _dates(returns.index), not causal, earlier)
         weekend = days_off(schedule)
         coarse = too_coarse(values[~weekend])
         if coarse.any():
-            notes.append(Caution(f"{COARSE}: {some(returns.columns[coarse])}."))
+            warn("coarse-prices", f"{COARSE}: {some(returns.columns[coarse])}.")
         quoted, still = (~np.isnan(values)).sum(axis=1), (values == 0).sum(axis=1)
         # A coarse price that stands still is a real quote, but only hindsight can tell.
         padded = schedule.carried & (causal | ~coarse) | schedule.resting & (values == 0)
@@ -165,17 +155,15 @@ class Book:
             calendar = match_name(calendar, list(returns.columns), "asset for the calendar")
             trading = ~np.isnan(values[:, returns.columns.get_loc(calendar)])
             if not continued:
-                wanted &= (begun := _begun(returns[calendar], trading, first_prices, notes))
+                wanted &= (begun := _begun(returns[calendar], trading, first_prices))
                 values[~begun] = np.nan
         if not (trading & wanted).any():
             refusal = NoTradingDay(CONSTANT)
             refusal.weekend = bool(calendar or weekend[wanted].all())
             raise refusal
         stale = ~trading & ~weekend & (still > 0) & (10 * still >= 9 * quoted)
-        priced = pd.DataFrame(~np.isnan(values) & ~stale[:, None], returns.index, returns.columns)
-        notes += _on_dropped_rows(
-            priced[wanted], trading[wanted], stale[wanted], weekend[wanted], calendar
-        )
+        priced = pd.DataFrame(~np.isnan(values) & ~stale[:, None], *returns.axes)
+        _note_dropped(priced[wanted], trading[wanted], stale[wanted], weekend[wanted], calendar)
 
         rows = np.flatnonzero(trading)
         frame = pd.DataFrame(
@@ -184,30 +172,29 @@ class Book:
         del values
         spans = _spans(frame, (padded | schedule.resting)[rows], first_prices)[wanted[rows]]
         frame = frame[wanted[rows]]
-        notes += _on_gaps(frame, (padded & ~schedule.resting)[trading & wanted], spans)
+        _note_gaps(frame, (padded & ~schedule.resting)[trading & wanted], spans)
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
-        notes += faults.named(frame, repair)
+        faults.tell(frame, repair)
         last_dates = _last_marked(priced)
         if continued and first_prices is not None:
             last_dates = last_dates.fillna(first_prices)
-        resting = pd.DataFrame(schedule.resting[trading & wanted], frame.index, frame.columns)
-        if len(lacking := _lacking(last_dates, resting)):
-            named = with_dates(lacking)
-            notes.append(Caution(f"No price on {day(frame.index[-1])}; the last ones: {named}."))
+        resting = pd.DataFrame(schedule.resting[trading & wanted], *frame.axes)
+        if named := with_dates(_lacking(last_dates, resting)):
+            warn("no-last-price", f"No price on {day(frame.index[-1])}; the last ones: {named}.")
         if repair:
             frame = faults.replace(frame, faults.repaired)
             faults = faults._replace(bounded=faults.repaired)
         return cls(
             frame,
-            pd.DataFrame(spans, frame.index, frame.columns),
+            pd.DataFrame(spans, *frame.axes),
             resting,
             last_dates,
             None if volume is None else volume.reindex_like(frame),
-            notes,
+            list(notes),
             calendar,
             returns.columns[coarse],
             faults,
-            moved=_latest_moves(returns[: rows[-1] + 1], moved),
+            moved=latest_moves(returns.set_axis(_dates(returns.index))[: rows[-1] + 1], moved),
         )
 
     @cached_property
@@ -231,17 +218,15 @@ class Book:
         return _lacking(self.last_dates.mask(self.last_dates > date, seen), self.resting.loc[:date])
 
     @property
-    def warnings(self) -> list[str]:
-        return [note for note in self.notes if isinstance(note, Caution)]
+    def warnings(self) -> list[Note]:
+        return [note for note in self.notes if note.severity == "warning"]
 
 
-def unpadded(path: pd.Series, notes: list[str]) -> pd.Series:
+def unpadded(path: pd.Series) -> pd.Series:
     """Return one asset's log prices without its changes of unit, nor padded ends and weekends."""
-    values = path.diff().to_numpy()[:, None]
-    if (changes := unit_changes(values)).any():
-        named = largest_moves(path.diff().to_frame(), changes != 0)
-        notes.append(Caution(f"{_NEW_UNIT}: {named}."))
-    schedule = TradingCalendar.of(values - changes, _dates(path.index), hindsight=True)
+    steps = path.diff()
+    values = _in_one_unit(steps.to_frame(), np.ones(len(path), bool))
+    schedule = TradingCalendar.of(values, _dates(path.index), hindsight=True, earlier=None)
     quoted = ~(schedule.carried | schedule.resting | np.isnan(values))[:, 0]
     if not quoted.any():
         return path
@@ -250,27 +235,30 @@ def unpadded(path: pd.Series, notes: list[str]) -> pd.Series:
     before = np.append(0, np.flatnonzero(kept[:first]))[-1]
     kept[:first], kept[before], kept[last + 1 :] = False, True, False
     if not kept.all():
-        named = f"{path.name} ({(~kept).sum()})"
-        notes.append(Caution(f"{_PADDING}: {named}."))
-    return (path - changes[:, 0].cumsum())[kept]
+        warn("padded-prices", f"{_PADDING}: {path.name} ({(~kept).sum()}).")
+    return (path - (steps - values[:, 0]).fillna(0).cumsum())[kept]
 
 
 def with_dates(dates: pd.Series) -> str:
     """List assets, each with its date.
 
     >>> with_dates(pd.Series({"A": pd.Timestamp("2020-01-31"), "B": pd.NaT}))
-    'A (2020-01-31), B'
+    'A (2020-01-31) and B'
     """
     return some(
         str(name) if pd.isna(date) else f"{name} ({day(date)})" for name, date in dates.items()
     )
 
 
-def _latest_moves(returns: pd.DataFrame, before: pd.DataFrame | None) -> pd.DataFrame:
-    moved = np.sign(returns[-_HABIT:].abs()).set_axis(_dates(returns.index)[-_HABIT:])
-    if before is None:
-        return moved
-    return pd.concat([before[before.index < moved.index[0]], moved])[-_HABIT:]
+def _in_one_unit(returns: pd.DataFrame, wanted: Mask) -> Floats:
+    """Return a copy of the values without changes of unit, naming those in the `wanted` rows."""
+    values = returns.to_numpy(float)
+    values = np.where(np.isfinite(values), values, np.nan)
+    changes = unit_changes(values)
+    if named := largest_moves(returns, (changes != 0) & wanted[:, None]):
+        warn("unit-change", f"Corrected a hundredfold or larger change of unit: {named}.")
+    values -= changes
+    return values
 
 
 def _last_marked(marks: pd.DataFrame) -> pd.Series:
@@ -294,9 +282,7 @@ def _dates(index: pd.Index) -> pd.DatetimeIndex:
     return pd.bdate_range("1700", periods=len(index))
 
 
-def _begun(
-    returns: pd.Series, trading: Mask, first_prices: pd.Series | None, notes: list[str]
-) -> Mask:
+def _begun(returns: pd.Series, trading: Mask, first_prices: pd.Series | None) -> Mask:
     """Mark the rows after an asset's first price. Those before it are on no calendar of its."""
     name, own = returns.name, returns.index[trading]
     if len(own) < 2:
@@ -308,61 +294,60 @@ def _begun(
     else:
         first = own[0] - (own[1] - own[0])
     if (earlier := returns.index <= first).any():
-        notes.append(
-            f"Left out {count(earlier.sum(), 'row')} before {name} starts, on {day(first)}."
-        )
+        rows = count(earlier.sum(), "row")
+        inform("before-calendar", f"Left out {rows} before {name} starts, on {day(first)}.")
     return ~earlier
 
 
-def _on_dropped_rows(
+def _note_dropped(
     priced: pd.DataFrame, trading: Mask, stale: Mask, weekend: Mask, calendar: str | None
-) -> list[str]:
-    notes: list[str] = []
+) -> None:
+    """Account for the dates that are not on the calendar."""
     dates, last = priced.index, np.flatnonzero(trading)[-1]
     if stale.any():
         # Vendors repeat prices over a holiday, but a feed that stops is a fault.
-        open_days = stale[~weekend]
-        stopped = open_days[-1] or (pd.Series(open_days).rolling(_NO_HOLIDAY).min() == 1).any()
-        notes.append(
-            (Caution if stopped else str)(
-                f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
-                f"{stretches(dates, stale)}."
-            )
+        stopped = stale[~weekend][-1] or _outlasts_holidays(stale[~weekend, None]).any()
+        (warn if stopped else inform)(
+            "stale-days",
+            f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
+            f"{stretches(dates, stale)}.",
         )
     if (closed := ~trading & ~stale)[:last].any():
         why = f"{calendar} has no price" if calendar else "the market is closed"
-        notes.append(
+        advice = "" if calendar else f" {argument('calendar')} picks an asset's own dates instead."
+        inform(
+            "one-calendar",
             f"One calendar: left out {count(closed[:last].sum(), 'date')} on which {why}. Moves "
-            "on them count on the next date that is kept."
-            + ("" if calendar else f" {argument('calendar')} picks an asset's own dates instead.")
+            f"on them count on the next date that is kept.{advice}",
         )
     if (later := priced.iloc[last + 1 :]).any(axis=None):
-        notes.append(
-            (str if calendar or weekend[last + 1 :].all() else Caution)(
-                f"The calendar ends on {day(dates[last])}, so the later prices of "
-                f"{some(later.columns[later.any()])} do not count yet."
-            )
+        (inform if calendar or weekend[last + 1 :].all() else warn)(
+            "after-calendar",
+            f"The calendar ends on {day(dates[last])}, so the later prices of "
+            f"{some(later.columns[later.any()])} do not count yet.",
         )
-    return notes
 
 
-def _on_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> list[str]:
+def _note_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> None:
     """Name the assets that miss dates, or whose price is carried on for longer than a holiday."""
-    notes: list[str] = []
     if (spans > 1).any():
         gaps = pd.DataFrame(np.maximum(spans - 1, 0), columns=returns.columns)
         note = f"Gaps in prices: {tally(gaps)}."
         if padded[:, (spans > 1).any(axis=0)].any():
             note += " A price that stands still for days counts as a gap."
-        notes.append(f"{note} The return after a gap is measured from the last known price.")
+        inform("gaps", f"{note} The return after a gap is measured from the last known price.")
     known = returns.notna().to_numpy()
-    assets = padded.sum(axis=0) >= _NO_HOLIDAY
-    assets[assets] = (pd.DataFrame(padded[:, assets]).rolling(_NO_HOLIDAY).min() == 1).any()
-    assets = (assets | padded[-1] & ~known[-1]) & known.any(axis=0)
+    assets = (_outlasts_holidays(padded) | padded[-1] & ~known[-1]) & known.any(axis=0)
     if assets.any():
         named = tally(pd.DataFrame(padded & assets, columns=returns.columns))
-        notes.append(Caution(f"{_PADDING}: {named}."))
-    return notes
+        warn("padded-prices", f"{_PADDING}: {named}.")
+
+
+def _outlasts_holidays(idle: Mask) -> Mask:
+    """Mark the columns that are idle on more trading days running than a holiday explains."""
+    run = _NO_HOLIDAY
+    so_far = np.pad(idle, ((1, 0), (0, 0))).cumsum(axis=0, dtype=np.int32)
+    return (so_far[run:] - so_far[:-run] == run).any(axis=0)
 
 
 def _spans(returns: pd.DataFrame, idle: Mask, first_prices: pd.Series | None) -> Integers:

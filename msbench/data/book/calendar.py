@@ -4,7 +4,7 @@ Everything is read from the rows on which each asset moves. Without `hindsight`,
 rows up to t only.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -35,24 +35,12 @@ class TradingCalendar(NamedTuple):
 
     @classmethod
     def of(
-        cls,
-        values: Floats,
-        dates: pd.DatetimeIndex,
-        hindsight: bool,
-        continued: bool = False,
-        moved: pd.DataFrame | None = None,
-    ) -> "TradingCalendar":
-        """Read log returns. If they are `continued`, every asset traded just before them.
-
-        `moved` tells more closely how they did, as `Book.moved` does.
-        """
+        cls, values: Floats, dates: pd.DatetimeIndex, hindsight: bool, earlier: pd.DataFrame | None
+    ) -> Self:
+        """Read log returns. Any `earlier` ones only show how the assets traded before them."""
         n_rows = len(values)
-        if moved is not None and len(moved := moved[moved.index < dates[0]]):
-            sizes = np.arange(1.0, len(moved) + 1)[:, None]  # equal moves would pass for a rate
-            dates, values = moved.index.append(dates), np.vstack([moved * sizes, values])
-        elif continued:
-            dates = dates.insert(0, dates[0] - pd.offsets.BDay())
-            values = np.vstack([np.ones(values.shape[1]), values])
+        if earlier is not None:
+            dates, values = earlier.index.append(dates), np.vstack([earlier, values])
         days = dates.to_numpy("datetime64[D]").astype(np.int64)
         weekdays = (1 << dates.day_of_week.to_numpy()).astype(np.uint8)
         masks = np.zeros((len(cls._fields), *values.T.shape), bool)

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from msbench._arrays import Floats, Indices, Mask
 from msbench._jit import kernel
 from msbench._text import day, largest_moves, some
-from msbench.errors import Caution, argument
+from msbench.errors import argument
+from msbench.notes import inform, warn
 
 _WINDOW, _FEWEST_MOVES = 60, 10
 _FIRST_SCALE, _LOG_OF_NO_MOVE = 0.02, np.log(1e-12)
@@ -143,27 +144,22 @@ class Faults(NamedTuple):
         values[self.suspects] = suspects
         return pd.DataFrame(values, returns.index, returns.columns, copy=False)
 
-    def named(self, returns: pd.DataFrame, repair: bool) -> list[str]:
-        """Return a sentence on each kind of suspect."""
+    def tell(self, returns: pd.DataFrame, repair: bool) -> None:
+        """Name the suspects of each kind, and the large falls that are not suspected."""
         crowded = self.ticks.sum(axis=1) >= 5
         days = (
             f"{day(returns.index[row])} ({self.ticks[row].sum()} assets)"
             for row in np.flatnonzero(crowded)
         )
-        found = {
-            "Possible splits or spin-offs": largest_moves(returns, self.splits),
-            "Possible bad ticks, undone the next day": largest_moves(
-                returns, self.ticks & ~crowded[:, None]
-            ),
-            "Days of many bad ticks, undone the next day": some(days),
-        }
         done = "Repaired" if repair else f"Kept as given; {argument('repair', True)} takes them out"
-        notes: list[str] = [
-            Caution(f"{kind}: {which}. {done}.") for kind, which in found.items() if which
-        ]
-        if self.crashes.any():
-            notes.append(f"Large falls taken as real: {largest_moves(returns, self.crashes)}.")
-        return notes
+        if which := largest_moves(returns, self.splits):
+            warn("suspected-splits", f"Possible splits or spin-offs: {which}. {done}.")
+        if which := largest_moves(returns, self.ticks & ~crowded[:, None]):
+            warn("bad-ticks", f"Possible bad ticks, undone the next day: {which}. {done}.")
+        if which := some(days):
+            warn("bad-tick-days", f"Days of many bad ticks, undone the next day: {which}. {done}.")
+        if which := largest_moves(returns, self.crashes):
+            inform("large-falls", f"Large falls taken as real: {which}.")
 
 
 def _capped(returns: Floats, market: Floats, room: Floats) -> Floats:

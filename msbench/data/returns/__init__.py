@@ -1,8 +1,8 @@
 """Users' price and return files, as log returns by date and asset."""
 
-import logging
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,29 +12,39 @@ from msbench._parameters import check_arguments
 from msbench._text import count, some
 from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
-from msbench.data._reader.quantities import looks_like, recognise, units_of
+from msbench.data._reader.quantities import recognise
 from msbench.data._reader.sources import read_panels
 from msbench.data._reader.table import with_all_doubts
 from msbench.data.book import Book, with_dates
-from msbench.data.frequency import frequency_of
+from msbench.data.book.continuation import after_closes
+from msbench.data.frequency import drop_sparse_start, follows_hole, frequency_of
+from msbench.data.returns.conversion import described, log_prices, log_returns
 from msbench.data.returns.joining import (
-    Readings,
     align_periods,
     between,
-    cells,
     date_range,
     drop_empty,
     join,
-    joined_book,
+    period,
 )
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
+from msbench.notes import Note, collecting, deferring, inform, warn
 
-logger = logging.getLogger(__name__)
-
-# A series with more zero or negative values than this is a rate or a spread, and no price.
-_MOST_IMPOSSIBLE_PRICES = 3
+# Rows before the period asked for, which give its first returns and show each asset's week.
+_LEAD = 64
 # This many returns may well all be gains, and then they look like prices.
 _GAINS_RUNNING = 5
+
+
+class _Quantities(NamedTuple):
+    """The tables of `source` by what they hold. `returns` are log returns."""
+
+    source: str
+    read_as: str
+    prices: list[pd.DataFrame]
+    returns: list[pd.DataFrame]
+    volumes: list[pd.DataFrame]
+    units: Units | None
 
 
 def read_returns(*paths: Source, **options: Any) -> pd.DataFrame:
@@ -57,7 +67,7 @@ def read_returns(*paths: Source, **options: Any) -> pd.DataFrame:
     returns = read_history(*paths, **options).returns
     starts = returns.notna().idxmax()
     if len(late := starts[starts != returns.index[0]]):
-        logger.warning(f"Listed late: {with_dates(late)}.")
+        warn("listed-late", f"Listed late: {with_dates(late)}.")
     return returns
 
 
@@ -98,14 +108,45 @@ def read_history(
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
     after_returns = closes is not None and closes.isna().all()
-    parts = with_all_doubts(partial(_read_parts, paths, after_returns), settings)
-    book_of = partial(
-        Book.of, calendar=calendar, causal=causal, continued=continued, moved=moved, repair=repair
-    )
-    return joined_book(parts, settings, book_of, keep_sparse_start or causal, continued, closes)
+    with deferring() as notes:
+        read = with_all_doubts(partial(_quantities, paths, after_returns), settings)
+        start = None if settings.start is None else period("start", settings.start).start_time
+        prices, returns = pd.DataFrame(index=pd.DatetimeIndex([])), read.returns
+        if read.prices:
+            prices = between(join(read.prices), settings, read.source, lead=_LEAD)
+            prices = prices if closes is None else after_closes(closes, prices)
+            returns = [_price_returns(prices, start), *returns]
+        frame = between(join(returns), settings, read.source, lead=_LEAD)
+        # Among a model's few new rows, an asset with no return is late rather than unknown.
+        wanted = drop_empty(frame.loc[start:], read.source, keep_assets=continued)
+        if start is None and not (keep_sparse_start or causal):
+            frame = wanted = drop_sparse_start(wanted)
+        dates, priced = wanted.index, prices > 0
+        if len(holes := np.flatnonzero(follows_hole(dates))):
+            spans = (f"{dates[i - 1].date()} to {dates[i].date()}" for i in holes)
+            warn("missing-rows", f"No rows from {some(spans, 3)}.")
+        book = Book.of(
+            drop_empty(frame[wanted.columns], read.source, keep_assets=True),
+            calendar=calendar,
+            causal=causal,
+            continued=continued,
+            moved=moved,
+            repair=repair,
+            start=start,
+            first_prices=priced.idxmax().where(priced.any()),
+            volume=_volume(read.volumes, wanted),
+        )
+        frame = book.returns
+        size = f"{count(len(frame), 'return')} of {count(frame.shape[1], 'asset')}"
+        summary = f"Read {read.source} as {frequency_of(dates).name} {read.read_as}: {size}"
+        notes.insert(0, Note("read-returns", "info", f"{summary}, {date_range(frame)}."))
+    last_prices = prices.where(priced).loc[: frame.index[-1]].ffill().tail(1).max()
+    return replace(book, notes=notes, closes=last_prices, units=read.units)
 
 
-def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOptions) -> Readings:
+def _quantities(
+    paths: tuple[Source, ...], after_returns: bool, settings: ReadOptions
+) -> _Quantities:
     panels = read_panels(paths, settings, keep_extras=False)
     align_periods(panels)
     prices, returns, volumes, read = [], [], [], []
@@ -114,7 +155,7 @@ def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOp
         expected = after_returns and len(panel.values) <= _GAINS_RUNNING
         kind = settings.kind or recognise(panel, has_units=expected or settings.units is not None)
         if kind == "labels":
-            panel.notes.append(f"Left out {panel.source}, which holds labels.")
+            inform("labels-file", f"Left out {panel.source}, which holds labels.")
             continue
         if kind == "volumes":
             volumes.append(panel.values)
@@ -123,12 +164,10 @@ def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOp
             volumes.append(panel.volume)
         if kind == "prices":
             prices.append(panel.values)
-            name = "prices"
         else:
-            units = settings.units or ("decimal" if kind == "gross-returns" else units_of(panel))
-            returns.append(_log_returns(panel, kind, units))
-            name = "simple returns" if kind == "returns" else kind.replace("-", " ")
-            name += " in percent" if units == "percent" else " in decimals"
+            values, units = log_returns(panel, kind, settings.units)
+            returns.append(values)
+        name = described(kind, None if kind == "prices" else units)
         read.append(f"{name} ({panel.field})" if panel.field else name)
     source = _source(panels)
     if not read:
@@ -141,11 +180,24 @@ def _read_parts(paths: tuple[Source, ...], after_returns: bool, settings: ReadOp
             f"{argument('units')} is for returns, but {source} seems to hold prices; drop "
             f"{argument('units')}, or pass {argument('kind', 'returns')}."
         )
+    return _Quantities(source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units)
 
-    notes = [note for panel in panels for note in panel.notes]
-    return Readings(
-        source, " and ".join(dict.fromkeys(read)), prices, returns, volumes, units, notes
-    )
+
+def _price_returns(prices: pd.DataFrame, start: pd.Timestamp | None) -> pd.DataFrame:
+    """Return each log return since the last known price, and name the faults from `start` on."""
+    logs = log_prices(prices, start)
+    if closed := int(prices.loc[start:].isna().all(axis=1).sum()):
+        dates = count(closed, "date")
+        inform("empty-dates", f"Skipped {dates} with no price at all, such as holidays.")
+    return (logs - logs.ffill().shift()).iloc[1:]
+
+
+def _volume(volumes: list[pd.DataFrame], returns: pd.DataFrame) -> pd.DataFrame | None:
+    if not volumes:
+        return None
+    with collecting(quiet=True):  # overlaps matter only in the prices
+        volume = join(volumes).reindex_like(returns)
+    return volume if (volume > 0).any(axis=None) else None
 
 
 def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
@@ -164,50 +216,16 @@ def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
         Oldest first, with NaN where a series has no value.
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
-    panels = with_all_doubts(partial(read_panels, paths, keep_extras=True), settings)
-    if len({frequency_of(panel.values.index).name for panel in panels}) == 1:
-        align_periods(panels)
-    notes = [note for panel in panels for note in panel.notes]
-    source = _source(panels)
-    frame = between(join([panel.values for panel in panels], notes), settings, source)
-    frame = drop_empty(frame, source, notes)
-    size = f"{frame.shape[1]} series on {count(len(frame), 'date')}"
-    logger.info(f"Read {source}: {size}, {date_range(frame)}.")
-    for note in notes:
-        logger.info(note)
+    with deferring() as notes:
+        panels = with_all_doubts(partial(read_panels, paths, keep_extras=True), settings)
+        if len({frequency_of(panel.values.index).name for panel in panels}) == 1:
+            align_periods(panels)
+        source, frame = _source(panels), join([panel.values for panel in panels])
+        frame = drop_empty(between(frame, settings, source), source)
+        size = f"{frame.shape[1]} series on {count(len(frame), 'date')}"
+        notes.insert(0, Note("read-series", "info", f"Read {source}: {size}, {date_range(frame)}."))
     return frame
-
-
-def kind_of_series(values: pd.Series) -> str:
-    """Tell from its numbers whether a series is "levels", or which `Quantity` it is."""
-    looks = looks_like(values)
-    if looks == "gross-returns" or (looks == "returns" and (values < 0).any()):
-        return looks
-    is_level = looks == "rates" or (values <= 0).sum() > _MOST_IMPOSSIBLE_PRICES
-    return "levels" if is_level else "prices"
-
-
-def units_of_series(returns: pd.Series) -> Units:
-    """Tell from their name and size whether dated returns are in percent."""
-    name = str(returns.name)
-    return units_of(DatedValues(name, returns.to_frame(name), None, "", False, []))
 
 
 def _source(panels: list[DatedValues]) -> str:
     return some(dict.fromkeys(panel.source for panel in panels), 3)
-
-
-def _log_returns(panel: DatedValues, kind: str, units: Units) -> pd.DataFrame:
-    values = panel.values / 100 if units == "percent" else panel.values
-    if kind == "log-returns":
-        return values
-    simple = values - 1 if kind == "gross-returns" else values
-    if (ruin := simple <= -1).any(axis=None):
-        if ruin.sum().sum() > max(2, 0.01 * simple.count().sum()):
-            raise InputError(
-                f"{panel.source}: read as {kind} in {units}, it has many losses of 100% or more "
-                f"({cells(ruin)}). Check {argument('kind')} and {argument('units')}; "
-                "divide basis points by 100 first."
-            )
-        panel.notes.append(Caution(f"Losses of 100% or more read as missing: {cells(ruin)}."))
-    return np.log1p(simple.mask(ruin))

@@ -36,7 +36,7 @@ def fit_model(
     book: Book, source: str, method: Method, weights: pd.Series | None, checks: bool, verbose: bool
 ) -> tuple[Discovery, StatesModel]:
     cleaned = clean(book)
-    notes, signals, assets = said(cleaned.notes), cleaned.bounded, cleaned.bounded.columns
+    notes, signals, assets = list(cleaned.notes), cleaned.bounded, cleaned.bounded.columns
     if weights is not None and len(others := weights.index.difference(assets, sort=False)):
         notes += said(
             [Caution(f"Held but not fitted, so they count only where priced: {some(others)}.")]

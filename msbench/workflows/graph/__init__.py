@@ -106,8 +106,6 @@ def graph(
     history = read_prices(paths, reading)
     cleaned = clean(history)
     returns = cleaned.bounded
-    for note in cleaned.notes:
-        logger.info(note)
     labels = (
         None
         if groups is None

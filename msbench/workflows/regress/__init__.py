@@ -113,8 +113,6 @@ def regress(
     sizes = {name: size for name, size in (("lags", lags), ("weeks", weeks)) if size is not None}
     build = har_design if layout == "har" else midas_design
     design = build(read_series(*paths, **reading), roles, horizon=horizon, **sizes)
-    for note in design.notes:
-        logger.info(note)
     n_origins = _count_origins(design, model.n_states)
 
     # The matrices are small, so more threads only wait for each other.
