@@ -15,7 +15,7 @@ from msbench.risk.forecaster import Forecaster
 from msbench.risk.scores import qlike
 from msbench.risk.tails import Errors
 
-WARM_UP = 42  # rows; a forecaster's first guesses would spoil its record
+WARM_UP = 42  # rows that are learnt but not scored, as the first forecasts are poor
 GONE = 63  # rows without a price, after which an asset adds nothing to the history
 MODEL, AVERAGE = "model", "average"
 _CHUNK = 250
@@ -115,7 +115,7 @@ class Monitor:
         return pd.Series(earned, returns.index)[at_risk]
 
     def _trading(self, returns: Floats) -> Mask:
-        """Mark the assets that were trading before each row, and count the rows in."""
+        """Mark the assets that were trading before each row, and update `moves` and `waits`."""
         moves = np.vstack([self.moves, np.abs(returns) > 0]).cumsum(axis=0)
         rows = np.arange(len(returns) + 1)[:, None]
         priced_at = np.vstack([-self.waits, np.where(np.isnan(returns), -self.waits, rows[1:])])
@@ -125,9 +125,9 @@ class Monitor:
 
     def _score(self, earned: Floats, variances: Floats, pace: pd.Series) -> None:
         first = self.average_variance or variances[0, 0]
-        # A book that stands still for long would take the average to zero.
         average = np.append(first, ewma_variance(earned, first))
         self.average_variance = float(average[-1])
+        # The floor keeps the average above zero when the book's value stands still for long.
         average = np.maximum(average[:-1], 1e-4 * variances[:, 0])
         forecasts = {MODEL: variances, AVERAGE: np.outer(average, self.horizons)}
 

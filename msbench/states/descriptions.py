@@ -1,4 +1,4 @@
-"""Says in words how each state differs from the others, where its figures differ beyond chance."""
+"""Describes in words how each state differs from the others, where chance cannot explain it."""
 
 import numpy as np
 import pandas as pd
@@ -9,13 +9,13 @@ from msbench._text import some
 from msbench.states.figures import standardised
 
 _FEWEST_ROWS = 20
-# The chance of naming any asset or pair by luck. It is small as the states were fitted to differ.
+# The family-wise error rate of the tests. It is strict because the states were fitted to differ.
 _FALSE_ALARMS = 1e-4
-# Differences that a reader would notice: a ratio of volatilities, and a correlation.
-_LOUDER, _NOTICEABLE = 1.25, 0.15
+# The smallest differences worth a mention: a ratio of volatilities, and a change of correlation.
+_VOLATILITY_RATIO, _NOTICEABLE = 1.25, 0.15
 # Assets that correlate by this much in both sets of days are spoken of as one group.
 _ALIKE = 0.6
-# A change of sign in this share of the pairs says more than the mean change does.
+# If this share of the pairs change sign, that is described in place of the mean change.
 _COMMON = 0.1
 
 
@@ -35,26 +35,33 @@ def describe(returns: pd.DataFrame, states: pd.Series) -> pd.Series:
 def against_usual(volatility: pd.Series, states: pd.Series) -> pd.Series:
     """Return for each state a clause that compares its volatility with the median day's."""
     ratio = volatility / states.map(volatility).median()
-    how = np.select([ratio > _LOUDER, ratio < 1 / _LOUDER], ["above", "below"], "near")
+    how = np.select(
+        [ratio > _VOLATILITY_RATIO, ratio < 1 / _VOLATILITY_RATIO], ["above", "below"], "near"
+    )
     return ("volatility is " + pd.Series(how, ratio.index) + " its usual level").where(
         ratio.notna(), ""
     )
 
 
-def loudness(volatility: pd.Series) -> pd.Series:
+def extremes(volatility: pd.Series) -> pd.Series:
     """Name the calmest and the most volatile state, if they differ much.
 
-    >>> loudness(pd.Series([0.1, 0.2, 0.3])).tolist(), loudness(pd.Series([0.1, 0.11])).tolist()
+    >>> extremes(pd.Series([0.1, 0.2, 0.3])).tolist(), extremes(pd.Series([0.1, 0.11])).tolist()
     (['calmest', '', 'most volatile'], ['', ''])
     """
     words = pd.Series("", volatility.index, dtype=object)
-    if volatility.max() > _LOUDER * volatility.min():
+    if volatility.max() > _VOLATILITY_RATIO * volatility.min():
         words[volatility.idxmin()], words[volatility.idxmax()] = "calmest", "most volatile"
     return words
 
 
-def _bar(tries: int, inside: Mask) -> float:
-    """Return the difference between two sets of days, in deviations, that chance would not give."""
+def _named(assets: pd.Index) -> str:
+    """List up to four assets, or else three and a count, as summary.csv has little room."""
+    return some(assets if len(assets) <= 4 else [*assets[:3], f"{len(assets) - 3:,} others"])
+
+
+def _threshold(tries: int, inside: Mask) -> float:
+    """Return the least significant difference of mean scores, by Bonferroni's bound on `tries`."""
     return -ndtri(_FALSE_ALARMS / (2 * tries)) * np.sqrt(1 / inside.sum() + 1 / (~inside).sum())
 
 
@@ -72,11 +79,11 @@ def _on_pairs(returns: pd.DataFrame, scores: Floats, inside: Mask) -> str:
     n_pairs = n_assets * (n_assets - 1) // 2
     shared = change.sum() / (2 * n_pairs)
     size = np.abs(change)
-    size[size < max(_NOTICEABLE, _bar(n_pairs, inside))] = 0
+    size[size < max(_NOTICEABLE, _threshold(n_pairs, inside))] = 0
     flips = (size > 0) & (here * elsewhere < -(_NOTICEABLE**2))
     if flips.mean() > _COMMON:
         size *= flips
-    elif abs(shared) > max(_NOTICEABLE, _bar(1, inside)) and n_assets > 2:
+    elif abs(shared) > max(_NOTICEABLE, _threshold(1, inside)) and n_assets > 2:
         return f"assets move {'more' if shared > 0 else 'less'} alike"
     if not size.any():
         return ""
@@ -120,7 +127,7 @@ def _pair_phrase(ours: pd.Index, theirs: pd.Index, correlation: float, elsewhere
     if len(ours) == len(theirs) == 1:
         return f"{ours[0]} and {theirs[0]} move {degree}{alone} ({correlation:+.2f})"
     verb = "moves" if len(ours) == 1 else "move"
-    return f"{some(ours)} {verb} {degree}{towards} {some(theirs)} ({correlation:+.2f})"
+    return f"{_named(ours)} {verb} {degree}{towards} {_named(theirs)} ({correlation:+.2f})"
 
 
 def _on_means(names: pd.Index, scores: Floats, inside: Mask) -> str:
@@ -130,6 +137,6 @@ def _on_means(names: pd.Index, scores: Floats, inside: Mask) -> str:
     phrases = []
     for sign, how in ((1, "better"), (-1, "worse")):
         order = np.argsort(-sign * gain)
-        if len(named := names[order[sign * gain[order] > _bar(len(names), inside)]]):
-            phrases.append(f"{some(named)} {'does' if len(named) == 1 else 'do'} {how}")
+        if len(named := names[order[sign * gain[order] > _threshold(len(names), inside)]]):
+            phrases.append(f"{_named(named)} {'does' if len(named) == 1 else 'do'} {how}")
     return " while ".join(phrases)

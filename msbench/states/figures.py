@@ -5,7 +5,7 @@ import pandas as pd
 
 from msbench._arrays import Floats
 
-# The figures of fewer rows than this would give those rows' returns away.
+# A saved model holds these figures, and from fewer rows they would reveal the returns.
 _FEWEST_ROWS = 3
 ASSET_FIGURES = ("mean", "volatility", "sharpe", "market_correlation")
 
@@ -28,18 +28,8 @@ def spells(states: pd.Series) -> pd.DataFrame:
     )
 
 
-def mean_spells(states: pd.Series) -> pd.Series:
-    """Return the mean length of each state's finished spells; NaN if none has finished.
-
-    >>> mean_spells(pd.Series([0, 0, 0, 1, 0, 2])).tolist()
-    [2.0, 1.0, nan]
-    """
-    stretches = spells(states)
-    return stretches["length"].iloc[:-1].reindex(stretches.index).groupby(stretches["state"]).mean()
-
-
 def market_return(returns: pd.DataFrame, weights: pd.Series | None) -> pd.Series:
-    """Return what the weights earn, or equal ones. An asset with no price is held at its last."""
+    """Return the portfolio's return, by default at equal weights. A missing return counts as 0."""
     if weights is None:
         return returns.fillna(0.0).mean(axis=1)
     return returns.reindex(columns=weights.index).fillna(0.0) @ weights
@@ -50,12 +40,14 @@ def market_profile(
 ) -> pd.DataFrame:
     """Return, by state, the market's yearly figures and the mean correlation between assets."""
     figures = _yearly(market.to_frame(0), market.notna().to_frame(0), states, periods_per_year)
-    lengths = spells(states).groupby("state")["length"]
+    stretches = spells(states)
+    lengths = stretches.groupby("state")["length"]
     profile = {
         "days": lengths.sum(),
         "share": lengths.sum() / len(states),
         "spells": lengths.size(),
-        "mean_spell": mean_spells(states),
+        # The last spell is left out, as it has not finished.
+        "mean_spell": stretches[:-1].groupby("state")["length"].mean(),
         **{name: figure[0] for name, figure in figures.items()},
         "correlation": returns.groupby(states).apply(_mean_correlation),
     }
@@ -79,7 +71,7 @@ def asset_profile(
 def _yearly(
     returns: pd.DataFrame, spans: pd.DataFrame, states: pd.Series, periods_per_year: int
 ) -> dict[str, pd.DataFrame]:
-    """A return that covers several rows has the mean and the variance of as many."""
+    """Annualise by state. A return that spans n rows counts as n rows of mean and of variance."""
     known, rows = returns.groupby(states).count(), spans.groupby(states).sum()
     drift = returns.groupby(states).sum() / rows.where(known >= _FEWEST_ROWS)
     squares = np.square(returns - spans * drift.loc[states].to_numpy()).groupby(states).sum()
@@ -96,7 +88,7 @@ def standardised(values: Floats) -> Floats:
 
 
 def _mean_correlation(returns: pd.DataFrame) -> float:
-    """The square of each day's sum gives the mean over all pairs, with no matrix."""
+    """Average over all pairs with no matrix: a day's squared sum holds every pair's product."""
     scores = standardised(returns.to_numpy())
     known = (~np.isnan(scores)).sum(axis=1)
     if not (pairs := known @ (known - 1)):

@@ -12,10 +12,12 @@ from msbench.states.label_filter import StateFilter
 
 @dataclass(frozen=True)
 class Filters:
-    """`stress` reads the market's return. It is None where the `states` are levels or states of
-    volatility themselves; given `weights`, they then read that return in place of the `assets`.
+    """A filter of states, and a MarketHMM that reads the level of stress from the market's return.
 
-    The methods take log returns that are complete for `assets`, beside any others that are held.
+    `stress` is None where the states are themselves of volatility. With `weights`, those states are
+    then read from the portfolio's return, and not from the `assets`.
+
+    The methods take log returns, with no gaps in `assets`. Other held assets may have gaps.
     """
 
     states: StateFilter
@@ -36,11 +38,6 @@ class Filters:
 
     def for_stress(self, returns: pd.DataFrame) -> pd.DataFrame:
         return portfolio(returns, self.weights)
-
-    def stress_levels(self, returns: pd.DataFrame) -> pd.Series:
-        """Return each row's level of volatility, from that row and earlier ones."""
-        levels = self.stress.filter_stress(self.for_stress(returns))
-        return pd.Series(levels, returns.index)
 
     def after(self, returns: pd.DataFrame) -> Self:
         """Return the filters as they stand once they have read these rows."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats
-from msbench.states.descriptions import against_usual, describe, loudness
+from msbench.states.descriptions import against_usual, describe, extremes
 from msbench.states.figures import asset_profile, market_profile
 
 LEVELS = "levels of volatility"
@@ -46,16 +46,16 @@ class StateSummary:
         profile = market_profile(returns, market, states, periods_per_year)
         if hasattr(estimator, "strengths_"):
             profile["strength"] = estimator.strengths_[profile.index]
-        extremes = loudness(profile["volatility"])
-        unnamed = (extremes == "") & (structure != LEVELS)
+        remarks = extremes(profile["volatility"])
+        unnamed = (remarks == "") & (structure != LEVELS)
         clauses = against_usual(profile["volatility"], states).where(unnamed, "")
         if structure != LEVELS and len(profile) <= _MOST_DESCRIBED:
             clauses = clauses.where((moves := describe(returns, states)) == "", moves)
         profile["description"] = [
-            ", where ".join(filter(None, [_label(structure, state, extremes[state]), clause]))
+            ", where ".join(filter(None, [_label(structure, state, remarks[state]), clause]))
             for state, clause in clauses.items()
         ]
-        # A state in its first spell gets the length so far, as zero stands for no days at all.
+        # A state still in its first spell gets that spell's length, since zero marks a spare.
         usual = profile["mean_spell"].fillna(profile["days"]).reindex(range(n_states), fill_value=0)
         by_stress = market.groupby(days["stress"]).std() * np.sqrt(periods_per_year)
         return cls(
@@ -77,9 +77,9 @@ class StateSummary:
     @property
     def labels(self) -> list[str]:
         """Each state's name, short enough for a legend."""
-        extremes = loudness(self.profile["volatility"])
+        remarks = extremes(self.profile["volatility"])
         return [
-            _label(self.structure, state, extremes.get(state, "") if usual else "spare")
+            _label(self.structure, state, remarks.get(state, "") if usual else "spare")
             for state, usual in enumerate(self.usual_spells)
         ]
 

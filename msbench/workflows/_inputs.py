@@ -1,16 +1,16 @@
 """The files of prices that a command is given."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+import pandas as pd
 
 from msbench._text import some
 from msbench.data.book import Book
 from msbench.data.returns import read_history
 from msbench.data.tables import Source, source_name
-from msbench.errors import Caution, InputError, argument
-
-logger = logging.getLogger(__name__)
+from msbench.data.weights import WeightSource, read_weights
+from msbench.errors import InputError, argument
 
 MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
 
@@ -34,20 +34,12 @@ def read_prices(
     return book
 
 
-def check_units(book: Book, earlier: str | None, reading: Mapping[str, Any]) -> None:
-    """Refuse new returns that seem to be in other units than a saved model's were."""
-    if reading.get("units") is None and len({book.units, earlier} - {None}) > 1:
-        raise InputError(
-            f"the model's returns were read as {earlier}, but these look like {book.units}; "
-            f"say which they are with {argument('units')}."
-        )
-
-
-def said(notes: list[str]) -> list[str]:
-    """Log notes, and return them."""
-    for note in notes:
-        logger.log(logging.WARNING if isinstance(note, Caution) else logging.INFO, note)
-    return notes
+def read_held(
+    weights: WeightSource | None, assets: pd.Index, reading: Mapping[str, Any]
+) -> pd.Series | None:
+    """Read the user's weights, if there are any, in the encoding of the prices."""
+    encoding = reading.get("encoding")
+    return None if weights is None else read_weights(weights, assets, encoding=encoding)
 
 
 def file_names(paths: Iterable[Source]) -> str:

@@ -33,6 +33,11 @@ def faulty_prices():
     return prices
 
 
+def noted(found):
+    """Return the text of a command's notes, by code."""
+    return {note.code: note.text for note in found.notes}
+
+
 def save(frame, path):
     frame.to_csv(path)
     return path

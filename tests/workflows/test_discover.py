@@ -1,3 +1,6 @@
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -25,8 +28,12 @@ def clean_run(tmp_path_factory):
 def run(cli, tmp_path):
     def run(frame, *options):
         path, out = save(frame, tmp_path / "prices.csv"), tmp_path / "out"
-        result = cli("discover", path, "--out", out, "--no-checks", *options)
-        result.states = load(out / "states.csv")["state"] if result.code == 0 else None
+        result = cli("discover", path, "--out", out, "--no-checks", "--json", *options)
+        if result.code == 0:
+            result.states = load(out / "states.csv")["state"]
+            result.answer = answer = json.loads(result.out)
+            codes = answer["codes"]["warnings"] + answer["codes"]["notes"]
+            result.noted = dict(zip(codes, answer["warnings"] + answer["notes"], strict=True))
         return result
 
     return run
@@ -44,16 +51,18 @@ def test_it_finds_the_states_and_says_where_we_are(clean_run):
     assert table["probability"].between(0.5, 1).all()
     history = spells(table["state"])
     lasted, usual = history["length"].iloc[-1], history[:-1].query("state == 0")["length"].mean()
-    assert "State 0 (calmest), with probability" in found.headline()[0]
-    assert f"lasted {lasted} days" in str(found)
-    assert f"usually lasts {usual:.0f} days" in str(found)
-    assert "hindsight labels" in str(found)
+    answer = found.to_dict()
+    assert (answer["state"], answer["description"]) == (0, "State 0 (calmest)")
+    assert answer["since"] == f"{history['start'].iloc[-1]:%F}"
+    assert answer["description"] in answer["headline"][0]
+    assert re.findall(r"(\d+) days", answer["headline"][1]) == [str(lasted), f"{usual:.0f}"]
+    assert "hindsight" in str(found)
 
 
 def test_a_first_spell_has_no_usual_length(tmp_path):
     path = save(prices_of(market(days=85)[0]), tmp_path / "prices.csv")
     found = discover(path, out=tmp_path, checks=False)
-    assert found.headline()[1].endswith("and has not occurred before.")
+    assert re.findall(r"(\d+) days", found.headline()[1]) == [str(found.spell["length"])]
     assert found.profile["mean_spell"].isna().tolist() == [False, True]
 
 
@@ -123,15 +132,15 @@ def test_a_wild_day_and_a_bad_tick_are_named_and_take_no_state(run, clean_run):
     prices.iloc[200, 3] *= 10
     result = run(prices)
     assert agreement(result.states, clean_run[0].states) > 0.98
-    assert f"{returns.index[120].date()}" in result.err
-    assert f"A3 {prices.index[200].date()}" in result.err
+    assert f"{returns.index[120].date()}" in result.noted["wild-days"]
+    assert f"A3 {prices.index[200].date()}" in result.noted["bad-ticks"]
 
 
 def test_stale_days_are_named_and_left_out(run):
     returns = RETURNS.copy()
     returns.iloc[100:200] = 0.0
     result = run(prices_of(returns))
-    assert "100 stale days" in result.err
+    assert "100" in result.noted["stale-days"]
     assert result.states.index.equals(returns.index.delete(slice(100, 200)))
     assert agreement(result.states, TRUTH) > 0.96
 
@@ -141,8 +150,9 @@ def test_constant_and_duplicated_columns_and_a_missing_return(run, clean_run):
     returns.iloc[30, 2] = np.nan
     result = run(returns)
     assert agreement(result.states, clean_run[0].states) > 0.99
-    for named in ("FLAT", "TWIN", "1 missing return"):
-        assert named in result.err
+    for code, name in {"left-out-constant": "FLAT", "copied-assets": "TWIN"}.items():
+        assert name in result.noted[code]
+    assert "A2 (1)" in result.noted["filled-gaps"]
 
 
 def test_heavy_tailed_noise_has_one_state_whatever_is_asked(run):
@@ -150,10 +160,11 @@ def test_heavy_tailed_noise_has_one_state_whatever_is_asked(run):
     noise = 0.01 * rng.normal(size=RETURNS.shape) / np.sqrt(rng.chisquare(4, (400, 1)) / 4)
     prices = prices_of(RETURNS * 0 + noise)
     result = run(prices)
-    assert result.out.startswith("One state: the data give no evidence of more.")
+    assert (len(result.answer["states"]), result.answer["discrete"]) == (1, False)
+    assert "no evidence" in result.answer["headline"][0]
     assert not result.states.any()
     for options in (["--states", 3], ["--method", "aspc"]):
-        assert "no evidence of more" in run(prices, "--checks", *options).out.splitlines()[0]
+        assert "no evidence" in run(prices, "--checks", *options).answer["headline"][0]
 
 
 @pytest.mark.parametrize(("days", "assets"), [(250, 750), (400, 1), (400, 2)])
@@ -170,7 +181,7 @@ def test_single_precision_far_from_zero(cli, tmp_path, clean_run):
 
 def test_an_unfinished_fit_is_said_to_be(run):
     result = run(prices_of(RETURNS), "--method", "icc", "--states", 4, "--param", "max_iter=1")
-    assert "converge" in result.err
+    assert "not-converged" in result.answer["codes"]["warnings"]
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,12 @@ def test_a_change_of_sign_is_put_in_words():
     assert described(pair)[1] == f"stocks and bonds move together ({correlation:+.2f})"
 
 
+def test_a_description_names_four_assets_at_most():
+    returns = noise("ABCDEFGHIJKL")
+    returns[list("ABCDEF")] += np.outer(HALVES, np.linspace(0.9, 0.5, 6))
+    assert re.fullmatch(r"\w, \w, \w and 3 others do better", describe(returns / 100, HALVES)[1])
+
+
 def test_a_shared_change_and_a_change_of_means_are_put_in_words():
     returns = noise("ABCDEF")
     crisis = returns.add(noise("m", 1)["m"] * HALVES, axis=0)
@@ -85,7 +91,7 @@ def test_a_held_asset_that_lists_late_still_counts(tmp_path):
     weights = {"A0": 0.5, "A1": 0.5}
     found = discover(prices, out=tmp_path, weights=weights, checks=False, report=False)
     assert found.days["market"].iloc[-1] == pytest.approx(RETURNS.iloc[-1, :2].mean())
-    assert any("Held but not fitted" in each for each in found.to_dict()["warnings"])
+    assert "not-fitted" in found.to_dict()["codes"]["warnings"]
 
 
 def test_json_is_one_documented_object_and_strict_exits_on_warnings(cli, tmp_path):
@@ -114,7 +120,7 @@ def test_json_is_one_documented_object_and_strict_exits_on_warnings(cli, tmp_pat
     path = save(prices, tmp_path / "p.csv")
     lenient, strict = (cli("discover", path, *options, *more) for more in ([], ["--strict"]))
     assert (lenient.code, strict.code) == (0, 3)
-    assert "Possible splits" in json.loads(strict.out)["warnings"][0]
+    assert json.loads(strict.out)["codes"]["warnings"] == ["suspected-splits"]
 
 
 def test_the_headline_says_when_refits_disagree_about_today(tmp_path):
@@ -127,7 +133,7 @@ def test_the_headline_says_when_refits_disagree_about_today(tmp_path):
     for fickle in (False, True):
         options = {"method": f"{plugin}:split", "params": {"fickle": fickle}, "report": False}
         found = discover(RETURNS, out=tmp_path / "out", **options)
-        assert ("Refits disagree about this date: 2 of 4" in str(found)) == fickle
+        assert ("2 of 4" in str(found)) == fickle
         assert found.to_dict()["refits_agree"] == (not fickle)
 
 
@@ -172,15 +178,19 @@ def test_structure_pins_what_the_states_differ_in(cli, tmp_path):
     path, out = save(returns.rename_axis("date"), tmp_path / "r.csv"), tmp_path / "out"
 
     def run(*options):
-        result = cli("discover", path, "--out", out, "--no-checks", "--no-report", *options)
+        result = cli(
+            "discover", path, "--out", out, "--no-checks", "--no-report", "--json", *options
+        )
         return result, load(out / "states.csv")
 
     result, table = run("--structure", "correlation")
-    assert "where stocks and bonds move together" in result.out.splitlines()[0]
+    answer = json.loads(result.out)
+    assert answer["structure"] == "correlation"
+    assert "stocks and bonds move together" in answer["description"]
     assert ((table["state"] == table["state"].iloc[-1]) == together).mean() > 0.95
     assert ((table["stress"] == table["stress"].max()) == stressed).mean() > 0.95
     result, table = run("--structure", "volatility")
-    assert "differ in correlation" not in result.out
+    assert "volatility" in json.loads(result.out)["structure"]
     assert stressed[table["state"] == table["state"].max()].mean() > 0.9
     assert "is for market-hmm" in run("--structure", "means", "--method", "icc")[0].err
 

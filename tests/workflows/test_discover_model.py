@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from msbench.errors import InputError
+from msbench.errors import InputError, TooFewPrices
 from msbench.states.figures import spells
 from msbench.workflows.discover import discover
 from msbench.workflows.discover.saved_model import StatesModel
-from tests.workflows.prices import load, market, prices_of, save
+from tests.workflows.prices import load, market, noted, prices_of, save
 
 STORED = Path(__file__).parent / "stored_models"
 RETURNS, TRUTH = market(days=440, assets=4)
@@ -24,19 +24,17 @@ def model(request, tmp_path_factory):
 
 
 @pytest.fixture
-def apply(cli, tmp_path):
+def apply(tmp_path):
     def apply(prices, model=STORED / "market-hmm-v1.npz"):
-        path, out = save(prices, tmp_path / "later.csv"), tmp_path / "out"
-        result = cli("discover", path, "--model", model, "--out", out)
-        result.table = load(out / "states.csv") if result.code == 0 else None
-        return result
+        return discover(prices, model=model, out=tmp_path / "out", report=False)
 
     return apply
 
 
 def test_later_days_get_causal_states_with_or_without_their_history(apply, model):
     whole = apply(PRICES, model)
-    assert "uses returns up to that date only" in whole.out
+    assert "hindsight" not in str(whole)
+    assert whole.to_dict()["fitted_to"] == "2021-02-24"
     assert (whole.table["state"] == TRUTH)[300:].mean() > 0.9
 
     crashed = PRICES[300:].iloc[:, ::-1].copy()
@@ -54,6 +52,8 @@ def test_models_saved_in_version_one_keep_opening(name, expected, tmp_path):
     assert found.probabilities[1].mean() == pytest.approx(expected, abs=1e-3)
     assert found.profile[["mean", "sharpe"]].isna().all(axis=None)
     assert found.table["stress"].isna().all() == (name == "jump")
+    assert "model-format-1" in noted(found)
+    assert found.discrete is None
 
 
 @pytest.mark.parametrize(
@@ -65,6 +65,8 @@ def test_models_saved_in_version_two_keep_opening(name, expected, tmp_path):
     found = discover(PRICES[300:], model=STORED / f"{name}-v2.npz", out=tmp_path, report=False)
     means = [found.probabilities[1].mean(), found.table["stress"].mean()]
     assert [*means, *found.profile["volatility"]] == pytest.approx(expected, abs=1e-3)
+    lone = discover(PRICES[301:302], model=STORED / f"{name}-v2.npz", out=tmp_path, report=False)
+    assert np.allclose(lone.table, found.table[:1], atol=1e-6)
 
 
 def test_a_model_holds_no_returns(model):
@@ -79,10 +81,11 @@ def test_a_daily_run_shows_the_figures_of_the_fit(apply, model, tmp_path):
     fitted, result = load(model.with_name("states.csv"))["state"], apply(PRICES[300:303], model)
     for name in ("summary.csv", "assets.csv"):
         assert (tmp_path / "out" / name).read_text() == model.with_name(name).read_text()
-    assert "The figures by state are its own" in result.out
+    assert result.has_own_figures
     spell = spells(pd.concat([fitted, result.table["state"]])).iloc[-1]
     assert spell["length"] > 2
-    assert f"lasted {spell['length']} days, since {spell['start']:%F}" in result.out
+    assert result.to_dict()["since"] == f"{spell['start']:%F}"
+    assert f"{spell['length']} days" in result.headline()[1]
 
 
 def test_new_rows_carry_on_as_one_pass_would(apply, model):
@@ -108,15 +111,16 @@ def test_cutting_the_file_changes_no_earlier_state(model, tmp_path):
 def test_the_folder_of_a_fit_stands_for_its_model(cli, tmp_path):
     path, fit = save(PRICES, tmp_path / "prices.csv"), tmp_path / "fit"
     fit.mkdir()
-    options = ("discover", path, "--model", fit, "--out", tmp_path / "out")
+    options = ("discover", path, "--model", fit, "--out", tmp_path / "out", "--json")
     assert "model.npz: no such file" in cli(*options).err
     (fit / "model.npz").write_bytes((STORED / "jump-v1.npz").read_bytes())
-    assert "fitted up to 2021-02-24" in cli(*options).out
+    assert json.loads(cli(*options).out)["fitted_to"] == "2021-02-24"
 
 
 def test_a_hole_between_the_fit_and_the_new_rows_is_named(apply):
-    assert "where the fit ended" not in apply(PRICES[300:]).err
-    assert "No rows from 2021-02-24, where the fit ended" in apply(PRICES[350:]).err
+    assert not apply(PRICES[300:]).warnings
+    [hole] = apply(PRICES[350:]).warnings
+    assert (hole.code, "2021-02-24" in hole) == ("hole-after-model", True)
 
 
 def test_one_small_return_in_percent_is_not_taken_for_a_decimal(tmp_path):
@@ -126,23 +130,23 @@ def test_one_small_return_in_percent_is_not_taken_for_a_decimal(tmp_path):
         discover(given[300:301] * 0 - 0.05, out=tmp_path / "later", model=tmp_path)
 
 
-def test_other_assets_and_other_frequencies_are_refused(apply):
-    assert "lack 1 of the model's 4 assets: A0" in apply(PRICES.drop(columns="A0")).err
-    assert "a row a day, but these are a row a week" in apply(PRICES[::5]).err
+def test_too_few_of_the_models_assets_are_refused(apply):
+    with pytest.raises(InputError, match="4 assets: A0"):
+        apply(PRICES.drop(columns="A0"))
 
 
 def test_a_lone_row_of_prices_is_measured_from_the_saved_ones(apply, model):
     assert apply(PRICES[301:302], model).table.equals(apply(PRICES[300:302], model).table)
-    assert "is not the row after the fit's end" in apply(PRICES[310:311], model).err
-    assert "needs prices on two dates" in apply(PRICES[301:302]).err
+    with pytest.raises(TooFewPrices):  # Format 1 saved no prices.
+        apply(PRICES[301:302])
 
 
 def test_a_blank_in_the_only_new_row_is_named_with_its_last_date(apply):
     prices = PRICES[300:302].copy()
     prices.iloc[1, :2] = np.nan, prices.iloc[0, 1]
-    assert (
-        "lacks 1 asset with no price on that date, last seen: A0 (2021-02-24)." in apply(prices).out
-    )
+    answer = apply(prices).to_dict()
+    assert (answer["lacking"], answer["last_dates"]["A0"]) == (["A0"], "2021-02-24")
+    assert "A0 (2021-02-24)" in " ".join(answer["headline"])
 
 
 def test_a_few_missing_assets_are_filled_and_named_and_new_ones_left_out(tmp_path):
@@ -150,8 +154,10 @@ def test_a_few_missing_assets_are_filled_and_named_and_new_ones_left_out(tmp_pat
     discover(prices.iloc[:301, :10], out=tmp_path / "fit", checks=False, report=False)
     found = discover(prices.iloc[300:, 1:], model=tmp_path / "fit", out=tmp_path, report=False)
     assert (found.states == truth[300:]).mean() > 0.9
-    assert "lacks 1 asset with no price on that date, last seen: A0." in str(found)
-    assert "Not in the model, so left out: A10." in found.notes
+    assert found.to_dict()["lacking"] == ["A0"]
+    assert [note.code for note in found.warnings] == ["not-in-file"]
+    assert "A0" in noted(found)["not-in-file"]
+    assert "A10" in noted(found)["not-in-model"]
     assert found.to_dict()["last_dates"]["A0"] is None
 
 

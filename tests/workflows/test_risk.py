@@ -11,7 +11,7 @@ from msbench.errors import InputError
 from msbench.risk.tails import Errors
 from msbench.workflows.risk import risk
 from tests.browser import LAPTOP, PHONE, check_page
-from tests.workflows.prices import faulty_prices, load, market, prices_of, save
+from tests.workflows.prices import faulty_prices, load, market, noted, prices_of, save
 
 RETURNS = market(days=400, assets=4)[0]
 PRICES = prices_of(RETURNS)
@@ -165,18 +165,18 @@ def test_a_crash_whose_price_came_late_is_not_lost(tmp_path, overlap):
     later = run(tmp_path, prices[100 - overlap :], model=tmp_path)
     whole = run(tmp_path / "whole", gapped, method="ewma")
     pd.testing.assert_frame_equal(later.figures, whole.figures, rtol=1e-9, atol=0)
-    assert any("came too late" in note for note in later.notes) == bool(overlap)
+    assert ("late-prices" in noted(later)) == bool(overlap)
 
 
 def test_a_correction_to_a_price_that_was_learnt_is_named(tmp_path):
     def warnings(prices):
-        return " ".join(run(tmp_path / "out", prices, model=tmp_path).to_dict()["warnings"])
+        return {note.code: note for note in run(tmp_path / "out", prices, model=tmp_path).warnings}
 
     run(tmp_path, PRICES[:100], method="ewma")
     corrected = PRICES[98:101] * [1, 1.02, 1, 1]
-    assert "not those that the model learnt: A1 (+2.0%)" in warnings(corrected[:2])
-    assert warnings(corrected) == warnings(PRICES[:100]) == ""
-    assert "A0 (+100.0%)" in warnings(2 * PRICES[98:101])
+    assert "A1 (+2.0%)" in warnings(corrected[:2])["restated-prices"]
+    assert warnings(corrected) == warnings(PRICES[:100]) == {}
+    assert "A0 (+100.0%)" in warnings(2 * PRICES[98:101])["restated-prices"]
 
 
 def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
@@ -185,11 +185,15 @@ def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
     rows = [[100.0, 50.0, 20.0], [97.0, 49.5, 20.1]]
     prices = pd.DataFrame(rows, pd.to_datetime(["2020-07-29", "2020-07-30"]), ["A0", "A1", "A2"])
     found = run(tmp_path, prices, model=stored)
-    assert found.monitor.weights.tolist() == [0.8, 0.5, -0.4]
+    weights = [0.8, 0.5, -0.4]
+    assert found.monitor.weights.tolist() == weights
     assert len(found.monitor.record) == 109
     assert found.history.iloc[0].tolist() == pytest.approx([0.11852, 0.0182598, -0.031], 1e-4)
     assert found.figures.loc[1].tolist() == pytest.approx([0.202307, 0.0423854, 0.0358164], 1e-4)
     assert found.figures.loc[21].tolist() == pytest.approx([0.196198, 0.143575, 0.150165], 1e-4)
+    later = run(tmp_path, prices[:1].set_axis(pd.to_datetime(["2020-07-31"])), model=tmp_path)
+    assert len(later.monitor.record) == 110
+    assert later.history["return"].item() == pytest.approx((prices.iloc[0] / rows[1] - 1) @ weights)
 
 
 def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):
@@ -201,6 +205,14 @@ def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):
     before = table(tmp_path / "risk.csv")
     doubled = run(tmp_path, PRICES[["A0"]][-5:], model=tmp_path, weights={"A0": 2.0})
     assert doubled.figures.to_numpy() == pytest.approx(2 * before.to_numpy())
+    assert "weights-changed" in noted(doubled)
+
+
+@pytest.mark.parametrize(("weights", "severity"), [(None, "warning"), ({"A0": 1}, "info")])
+def test_a_new_asset_is_a_warning_if_equal_weights_would_hold_it(tmp_path, weights, severity):
+    run(tmp_path, PRICES.iloc[:100, :3], method="ewma", weights=weights)
+    notes = run(tmp_path, PRICES[99:102], model=tmp_path).notes
+    assert [note.severity for note in notes if note.code == "not-in-model"] == [severity]
 
 
 @pytest.mark.parametrize(
@@ -228,8 +240,10 @@ def test_a_held_asset_with_no_recent_price_stays_in_the_risk(tmp_path, cli):
     answer, last = json.loads(result.out), f"{PRICES.index[-101]:%F}"
     assert result.code == 3
     assert answer["last_dates"]["A1"] == last
-    assert f"last known risk: A1 ({last})" in " ".join(answer["headline"])
-    assert "never moved: FLAT" in " ".join(answer["warnings"])
+    warnings = dict(zip(answer["codes"]["warnings"], answer["warnings"], strict=True))
+    assert f"A1 ({last})" in warnings["held-unpriced"]
+    assert "FLAT" in warnings["held-riskless"]
+    assert warnings["held-unpriced"] in answer["headline"]
     shares = {row["asset"]: row["share"] for row in answer["contributions"]}
     assert (shares["A1"] > 0.3, shares["FLAT"]) == (True, 0)
     assert [row["horizon"] for row in answer["risk"]] == [5]
@@ -252,10 +266,12 @@ def test_what_cannot_be_done_is_named(cli, tmp_path, rows, options, cause):
 def test_the_shortest_history_and_monthly_rows(tmp_path):
     shortest = run(tmp_path, PRICES[:43], report=True)
     assert shortest.history.empty
-    assert "too short" in str(shortest)
+    assert (shortest.to_dict()["percentile"], shortest.to_dict()["breaches"]) == (None, [])
     assert len(run(tmp_path, PRICES[42:50], model=tmp_path).history) == 7
     months = PRICES.set_axis(pd.date_range("1990", periods=len(PRICES), freq="ME"))
-    assert "over the next month." in str(run(tmp_path, months))
+    monthly = run(tmp_path, months)
+    assert monthly.figures.index.tolist() == [1]
+    assert "1 month" in str(monthly)
 
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])

@@ -14,6 +14,7 @@ from msbench._parameters import Auto, Count, Whole, checked, declared
 from msbench.engine.plugins import contained, find_plugin
 from msbench.engine.task import NotApplicable
 from msbench.errors import InputError, argument
+from msbench.notes import Note
 from msbench.tasks._methods import check_method, describe_method, refuse_params
 from msbench.tasks.states import TASK, StatesInput
 from msbench.tasks.states.live import on_frames
@@ -60,7 +61,9 @@ class Method:
             fitted.filter_proba = lambda rows: _reordered(self._guarded(own, rows), order)
         fitted.converged_ = converged = getattr(result, "converged_", None)
         stopped = f"{self.name} did not converge: it stopped at its iteration limit."
-        fitted.notes_ = [] if converged is None or converged else [stopped]
+        fitted.notes_ = (
+            [] if converged is None or converged else [Note("not-converged", "warning", stopped)]
+        )
         return fitted
 
     def _guarded(self, users_code: Callable[..., Any], *arguments: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msbench.report import style
-from msbench.report.style import MAX_POINTS, buckets, date_axis, thinned
+from msbench.report.style import MAX_POINTS, buckets, date_axis, dated_chart, thinned
 from msbench.states.figures import spells
 
 MAX_NAMED = 10
@@ -30,7 +30,7 @@ def shading(states: pd.Series, key: Key) -> alt.Chart:
     if len(stretches) > MAX_POINTS:
         commonest = states.groupby(buckets(states)).transform(lambda part: part.mode().iloc[0])
         stretches = spells(commonest)
-    # A return belongs to the time since the close before it.
+    # Each spell is shaded from the close before its first return.
     stretches["from"] = stretches["end"].shift(fill_value=states.index[0])
     stretches["state"] = np.array(key.names)[stretches["state"]]
     return (
@@ -48,42 +48,21 @@ def shading(states: pd.Series, key: Key) -> alt.Chart:
 def cumulative(market: pd.Series) -> alt.Chart:
     grown = (1 + market).cumprod()
     scale = style.tight_scale(log=0 < 5 * grown.min() < grown.max())
-    return _line(thinned(grown, "last"), "Growth of 1", ",.4~r", scale).properties(height=280)
+    chart = dated_chart(thinned(grown, "last"), "Growth of 1", ",.4~r", scale)
+    return chart.mark_line(color=style.INK, strokeWidth=1.2).properties(height=280)
 
 
 def series(values: pd.Series, title: str, number_format: str) -> alt.Chart:
-    points = thinned(values, "mean").round(3)
-    return _line(points, title, number_format, alt.Scale()).properties(height=120)
-
-
-def _line(points: pd.Series, title: str, number_format: str, scale: alt.Scale) -> alt.Chart:
-    axis = alt.Axis(format=number_format, minExtent=44, tickCount=5)
-    return (
-        alt.Chart(pd.DataFrame({"date": points.index, "value": points.to_numpy()}))
-        .mark_line(color=style.INK, strokeWidth=1.2)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title=title, scale=scale, axis=axis),
-            tooltip=["date:T", alt.Tooltip("value:Q", title=title, format=number_format)],
-        )
-    )
+    chart = dated_chart(thinned(values, "mean").round(3), title, number_format)
+    return chart.mark_line(color=style.INK, strokeWidth=1.2).properties(height=120)
 
 
 def moves(market: pd.Series) -> alt.Chart:
     """Draw the lowest and highest return of each bucket, so that no crash is thinned away."""
     groups = market.groupby(buckets(market))
     extremes = market[market.index.isin([*groups.idxmin(), *groups.idxmax()])].round(5)
-    return (
-        alt.Chart(pd.DataFrame({"date": extremes.index, "value": extremes.to_numpy()}))
-        .mark_rule(color=style.INK)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title="Return", axis=alt.Axis(format="~%", minExtent=44)),
-            y2=alt.datum(0),
-            tooltip=["date:T", alt.Tooltip("value:Q", title="return", format=".2%")],
-        )
-        .properties(height=160)
-    )
+    chart = dated_chart(extremes, "Return", ".2~%").encode(y2=alt.datum(0))
+    return chart.mark_rule(color=style.INK).properties(height=160)
 
 
 def histogram(market: pd.Series, states: pd.Series, key: Key) -> alt.Chart:

@@ -13,16 +13,18 @@ from msbench._text import count, day, some
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
 from msbench.states.figures import spells
-from msbench.states.summary import STRUCTURES, StateSummary
-from msbench.workflows._answer import answer
+from msbench.states.summary import STRUCTURES
+from msbench.workflows._archive import MODEL_FILE
+from msbench.workflows._findings import Files, Findings
 from msbench.workflows.discover.saved_model import StatesModel
 from msbench.workflows.discover.trust import Trust
 
+TABLES = ("states.csv", "probabilities.csv", "summary.csv", "assets.csv", "transitions.csv")
 _MOST_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Discovery:
+class Discovery(Findings):
     """What `discover` found. The states use hindsight unless a saved model was applied.
 
     Attributes
@@ -46,29 +48,45 @@ class Discovery:
         DataFrame with a row for each refit.
     saved : object or None
         The saved model, if one was applied.
-    notes : list of str
+    notes : list of Note
         Everything that was done to the data or noticed in it.
     """
 
-    source: str
-    method: str
+    command = "discover"
     book: Book
-    assets: pd.Index
-    weights: pd.Series | None
-    periods_per_year: int
+    # The model that gave the states: the new fit's, or `saved` with any new weights.
+    model: StatesModel
     days: pd.DataFrame
     probabilities: pd.DataFrame
-    transition: Floats
-    summary: StateSummary
-    notes: list[str]
-    trust: Trust | None = None
-    sought_more: bool = False
-    discrete: bool | None = None
-    saved: StatesModel | None = None
+    trust: Trust | None
+    sought_more: bool
+    saved: StatesModel | None
 
     @property
     def states(self) -> pd.Series:
         return self.days["state"]
+
+    @property
+    def assets(self) -> pd.Index:
+        return self.model.filters.columns
+
+    @property
+    def transition(self) -> Floats:
+        return self.model.filters.states.transition_
+
+    @property
+    def discrete(self) -> bool | None:
+        verdict = getattr(self.model.filters.states, "discrete_", None)
+        return verdict if self.has_own_figures else None
+
+    @property
+    def has_own_figures(self) -> bool:
+        """Whether the figures by state are the fit's. A model of format 1 saved none."""
+        return self.saved is None or not self.saved.summary.profile.empty
+
+    @property
+    def row(self) -> str:
+        return row_name(self.model.periods_per_year)
 
     @property
     def n_states(self) -> int:
@@ -77,19 +95,19 @@ class Discovery:
     @property
     def n_used(self) -> int:
         """How many states had days in the fit. Any others are spares, and come last."""
-        return int(np.count_nonzero(self.summary.usual_spells))
+        return int(np.count_nonzero(self.model.summary.usual_spells))
 
     @property
     def profile(self) -> pd.DataFrame:
-        return self.summary.profile
+        return self.model.summary.profile
 
     @property
     def by_asset(self) -> pd.DataFrame:
-        return self.summary.by_asset
+        return self.model.summary.by_asset
 
     @property
     def market_name(self) -> str:
-        return "market" if self.weights is None else "portfolio"
+        return "market" if self.model.filters.weights is None else "portfolio"
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -100,10 +118,11 @@ class Discovery:
 
     @cached_property
     def spell(self) -> pd.Series:
-        """The `state`, `start` and `length` of the latest spell, and whether it is `whole`."""
+        """The latest spell's `state`, `start` and `length`. It is `whole` if its start is known."""
         stretches = spells(self.states)
         spell = stretches.iloc[-1].copy()
         spell["whole"] = len(stretches) > 1
+        # The spell may have begun during a saved model's fit, before these rows.
         saved = self.saved
         if saved and saved.last_spell and saved.leads_into(self.states.index):
             later, before = self.states[self.states.index > saved.fitted_to], saved.last_spell
@@ -123,7 +142,7 @@ class Discovery:
 
     def headline(self) -> list[str]:
         """Return the answer, what it lacks, and how far to trust it."""
-        trust, summary = self.trust, self.summary
+        trust, summary = self.trust, self.model.summary
         doubts = trust.sentences(summary.noun) if trust else []
         if self.n_used == 1 and not self.states.any():
             why = "the data give no evidence of more" if self.sought_more else "no more were sought"
@@ -145,22 +164,22 @@ class Discovery:
         return said
 
     def _on_latest(self) -> list[str]:
-        row, spell = row_name(self.periods_per_year), self.spell
+        row, spell = self.row, self.spell
         state, probability = spell["state"], self.table["probability"].iloc[-1]
-        usual = round(self.summary.usual_spells[state])
+        usual = round(self.model.summary.usual_spells[state])
         usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
         if not self.saved and (self.states == state).sum() == spell["length"]:
             usually = "has not occurred before"
         sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
         return [
-            f"Latest, on {day(spell['end'])}: {self.summary.names[state]}, with probability "
+            f"Latest, on {day(spell['end'])}: {self.model.summary.names[state]}, with probability "
             f"{sure}.",
             f"It has lasted {'at least ' * (not spell['whole'])}{count(spell['length'], row)}, "
             f"since {day(spell['start'])}, and {usually}.",
         ]
 
     def _on_stress(self) -> list[str]:
-        level, volatility = self.days["stress"].iloc[-1], self.summary.stress_volatility
+        level, volatility = self.days["stress"].iloc[-1], self.model.summary.stress_volatility
         if pd.isna(level) or not len(volatility):
             return []
         if len(volatility) == 1 and not level:
@@ -173,8 +192,8 @@ class Discovery:
         return [f"{said}."]
 
     def _on_structure(self) -> list[str]:
-        structure = self.summary.structure
-        if self.summary.levels:
+        structure = self.model.summary.structure
+        if self.model.summary.levels:
             return [
                 "Structure: no discrete states. Volatility clusters, and the labels are only "
                 "levels of volatility."
@@ -206,7 +225,7 @@ class Discovery:
         return said
 
     def caveat(self) -> str:
-        noun = self.summary.noun
+        noun = self.model.summary.noun
         if self.saved is None:
             return (
                 f"These are hindsight labels: each date's {noun} also uses the dates after it. "
@@ -214,43 +233,45 @@ class Discovery:
             )
         fitted_to = self.saved.fitted_to
         seen = ", so it had seen some of them" if self.states.index[0] <= fitted_to else ""
-        whose = "these rows'" if self.saved.summary.profile.empty else "its own"
+        whose = "its own" if self.has_own_figures else "these rows'"
         return (
             f"Each date's {noun} uses returns up to that date only. The saved model was fitted up "
             f"to {day(fitted_to)}{seen}. The figures by {noun} are {whose}."
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the answer as plain data, as `--json` prints it."""
-        spell, summary, trust = self.spell, self.summary, self.trust
+    def json_keys(self) -> dict[str, Any]:
+        spell, summary, trust = self.spell, self.model.summary, self.trust
         last_dates = self.book.last_dates
-        return answer(
-            "discover",
-            as_of=spell["end"],
-            headline=self.headline(),
-            last_dates=last_dates.reindex(last_dates.index.union(self.assets, sort=False)),
-            notes=self.notes,
-            state=spell["state"],
-            description=summary.names[spell["state"]],
-            probabilities=self.probabilities.iloc[-1].to_numpy(),
-            since=spell["start"],
-            stress=self.days["stress"].iloc[-1],
-            stress_volatility=summary.stress_volatility,
-            structure=summary.structure,
-            discrete=self.discrete,
-            refits_agree=not trust.on_today() if trust and len(trust.refits) else None,
-            lacking=self.lacking.index,
-            states=self.profile,
-            fitted_to=self.saved.fitted_to if self.saved else spell["end"],
-        )
+        return {
+            "date": spell["end"],
+            "state": spell["state"],
+            "description": summary.names[spell["state"]],
+            "probabilities": self.probabilities.iloc[-1].to_numpy(),
+            "since": spell["start"],
+            "stress": self.days["stress"].iloc[-1],
+            "stress_volatility": summary.stress_volatility,
+            "structure": summary.structure,
+            "discrete": self.discrete,
+            "refits_agree": not trust.on_today() if trust and len(trust.refits) else None,
+            "lacking": self.lacking.index,
+            "states": self.profile,
+            "fitted_to": self.saved.fitted_to if self.saved else spell["end"],
+            "last_dates": last_dates.reindex(last_dates.index.union(self.assets, sort=False)),
+        }
 
-    def __str__(self) -> str:
-        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.summary.noun).reset_index()
+    def files(self) -> Files:
+        transitions = pd.DataFrame(self.transition).add_prefix("to_").rename_axis("from")
+        probabilities = self.probabilities.add_prefix("state_").rename_axis("date")
+        tables = (self.table, probabilities, self.profile, self.by_asset, transitions)
+        model = {} if self.saved else {MODEL_FILE: self.model.save}
+        return {name: table.round(6) for name, table in zip(TABLES, tables, strict=True)} | model
+
+    def details(self) -> list[str]:
+        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.model.summary.noun).reset_index()
         shown = shown.drop(columns="description").rename(columns={"mean": "yearly_mean"})
         percent = dict.fromkeys(("share", "yearly_mean", "volatility"), ".1%")
         table = text_table(shown, percent, floats=".2f")
         if hidden := len(self.profile) - len(shown):
             table += f"\nand {count(hidden, 'more state')}"
-        legend = "\n".join(self.summary.legend) if self.n_used > 1 else ""
-        blocks = ["\n".join(self.headline()), table, legend, self.caveat()]
-        return "\n\n".join(filter(None, blocks))
+        legend = "\n".join(self.model.summary.legend) if self.n_used > 1 else ""
+        return [table, legend, self.caveat()]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._options import STATE_METHOD
-from msbench._text import some, stretches
+from msbench._text import count, some, stretches
 from msbench.data.book import LONG_GAP, Book
 from msbench.data.cleaning import (
     bound_causally,
@@ -18,36 +18,37 @@ from msbench.data.cleaning import (
     without_rows,
 )
 from msbench.data.frequency import periods_per_year
-from msbench.errors import Caution, InputError, argument
+from msbench.errors import InputError, argument
+from msbench.notes import inform, tell, warn
 from msbench.states.figures import market_return, spells
 from msbench.states.filters import Filters, portfolio
 from msbench.states.label_filter import filter_of
 from msbench.states.summary import LEVELS, STRUCTURES, StateSummary, structure_of
 from msbench.tasks.states.method import Method
-from msbench.workflows._inputs import said
-from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.saved_model import Spell, StatesModel
-from msbench.workflows.discover.trust import assess
+from msbench.workflows.discover.trust import Trust, assess
 
 _OF_VOLATILITY = (LEVELS, "market volatility", "volatility", "none")
+# The share of a saved model's assets that new rows may lack.
+_MOST_MISSING = 0.2
 
 
 def fit_model(
-    book: Book, source: str, method: Method, weights: pd.Series | None, checks: bool, verbose: bool
-) -> tuple[Discovery, StatesModel]:
+    book: Book, method: Method, weights: pd.Series | None, checks: bool, verbose: bool
+) -> tuple[StatesModel, pd.DataFrame, pd.DataFrame, Trust | None]:
+    """Return the model, then `days`, `probabilities` and `trust` as in `Discovery`."""
     cleaned = clean(book)
-    notes, signals, assets = list(cleaned.notes), cleaned.bounded, cleaned.bounded.columns
+    signals, assets = cleaned.bounded, cleaned.bounded.columns
+    if weights is not None:
+        weights = weights[weights != 0]
     if weights is not None and len(others := weights.index.difference(assets, sort=False)):
-        notes += said(
-            [Caution(f"Held but not fitted, so they count only where priced: {some(others)}.")]
-        )
+        warn("not-fitted", f"Held but not fitted, so they count only where priced: {some(others)}.")
         beside = book.returns.loc[cleaned.given.index, others]
         signals = signals.join(without_rows(beside, ~beside.index.isin(signals.index)))
     estimator, filters = _fit_filters(method, signals, assets, weights)
     fitted = filters.for_states(signals)
-    doubts = list(getattr(estimator, "notes_", []))
-    trust = assess(method, estimator, fitted, doubts, verbose) if checks else None
-    notes += said(doubts)
+    tell(*getattr(estimator, "notes_", []))
+    trust = assess(method, estimator, fitted, verbose) if checks else None
 
     labels = pd.Series(estimator.labels_, signals.index)
     stress = (
@@ -60,38 +61,22 @@ def fit_model(
     days = days.reindex(dates, method="bfill").query("state >= 0")
     returns = np.expm1(book.returns.loc[days.index, filters.columns])
     days = days.assign(market=market_return(returns, weights))
-    pace, transition = periods_per_year(dates), filters.states.transition_
-    spans = book.spans.loc[days.index, filters.columns]
-    summary = StateSummary.of(estimator, days, returns, spans, pace, len(transition))
-    found = Discovery(
-        source=source,
-        method=str(method),
-        book=book,
-        assets=filters.columns,
-        weights=weights,
-        periods_per_year=pace,
-        days=days,
-        probabilities=probabilities.reindex(days.index, method="bfill"),
-        transition=transition,
-        summary=summary,
-        notes=book.notes + notes,
-        trust=trust,
-        sought_more=method.states != 1,
-        discrete=estimator.discrete_ if method.name == STATE_METHOD else None,
-    )
-    state, start, _, length = spells(found.states).iloc[-1]
-    return found, StatesModel(
+    pace, n_states = periods_per_year(dates), len(filters.states.transition_)
+    spans, end = book.spans.loc[days.index, filters.columns], signals.index[-1]
+    state, start, _, length = spells(days["state"]).iloc[-1]
+    model = StatesModel(
         str(method),
         filters.after(signals),
-        summary,
+        StateSummary.of(estimator, days, returns, spans, pace, n_states),
         usual_moves(cleaned.bounded),
-        pace,
-        signals.index[-1],
-        book.closes.reindex(filters.columns)[book.last_dates == signals.index[-1]].dropna(),
-        book.calendar,
         Spell(state=state, start=start.date(), length=length),
-        book.units,
+        periods_per_year=pace,
+        fitted_to=end,
+        closes=book.closes.reindex(filters.columns).where(book.last_dates == end),
+        units=book.units,
+        calendar=book.calendar,
     )
+    return model, days, probabilities.reindex(days.index, method="bfill"), trust
 
 
 def _fit_filters(
@@ -104,27 +89,29 @@ def _fit_filters(
     if method.name != STATE_METHOD or method.states == 1 or set(sought) & set(STRUCTURES):
         stress = Method(params={"structure": "volatility"}, seed=method.seed)(market)
     elif weights is not None:
-        # With no structure to speak of, the volatility that matters is the portfolio's.
+        # The states are only of volatility, so they are fitted again on the portfolio's return.
         estimator = method(market)
     return estimator, Filters(filter_of(estimator, signals[assets]), stress, assets, weights)
 
 
 def apply_model(
-    book: Book, source: str, saved: StatesModel, weights: pd.Series | None
-) -> Discovery:
-    notes = saved.check(book.returns, book.periods_per_year)
-    filters = _reweighted(saved.filters, weights, notes)
+    book: Book, saved: StatesModel, weights: pd.Series | None
+) -> tuple[StatesModel, pd.DataFrame, pd.DataFrame]:
+    """Return the model with any new weights, then `days` and `probabilities` as in `Discovery`."""
+    _check_coverage(saved.filters.assets, book)
+    saved.note_new_assets(book, "info")
+    filters = saved.filters if weights is None else _reweighted(saved.filters, weights)
     given = book.returns.reindex(columns=filters.columns)
     thin = thin_rows(given[filters.assets], book)
-    # Until most of the model's assets have listed, there is nothing to compound.
+    # Thin rows are compounded into the next, but not all the years before most assets listed.
     start = max(thin.argmin() - LONG_GAP, 0)
     rows = without_rows(given[start:], thin[start:])
     if rows.empty or (stale := stale_days(rows[filters.assets])).all():
         raise InputError("too few of the model's assets have prices that move in these rows.")
     if stale.any():
-        notes.append(
-            f"Left out as stale, since prices did not move: {stretches(rows.index, stale)}."
-        )
+        named = stretches(rows.index, stale)
+        inform("stale-days", f"Left out as stale, since prices did not move: {named}.")
+    # Rows that the fit saw are filtered afresh. Later ones carry on from the end of the fit.
     rows, old = rows[~stale], rows.index[~stale] <= saved.fitted_to
     parts = [
         _follow(each, part, saved)
@@ -146,36 +133,30 @@ def apply_model(
     )
     summary = saved.summary
     if summary.profile.empty:
-        summary = _stand_in(saved, days, returns, book.spans.reindex_like(returns), notes)
-    return Discovery(
-        source=source,
-        method=f"a saved {saved.method} model",
-        book=book,
-        assets=filters.columns,
-        weights=filters.weights,
-        periods_per_year=saved.periods_per_year,
-        days=days,
-        probabilities=probabilities,
-        transition=filters.states.transition_,
-        summary=summary,
-        notes=book.notes + said(notes),
-        discrete=None
-        if saved.summary.profile.empty
-        else getattr(filters.states, "discrete_", None),
-        saved=saved,
-    )
+        summary = _summary_of_new_rows(saved, days, returns, book.spans.reindex_like(returns))
+    return replace(saved, filters=filters, summary=summary), days, probabilities
 
 
-def _reweighted(filters: Filters, weights: pd.Series | None, notes: list[str]) -> Filters:
-    if weights is None:
-        return filters
+def _check_coverage(assets: pd.Index, book: Book) -> None:
+    missing = assets.difference(book.returns.columns, sort=False)
+    if len(missing) / len(assets) > _MOST_MISSING:
+        raise InputError(
+            f"the prices lack {len(missing):,} of the model's {count(len(assets), 'asset')}: "
+            f"{some(missing)}. Fit a new model, or give the assets their earlier names."
+        )
+    if len(missing):
+        warn("not-in-file", f"Not in the file, so filled from the market's move: {some(missing)}.")
+
+
+def _reweighted(filters: Filters, weights: pd.Series) -> Filters:
     if filters.weights is None:
         raise InputError(
             f"the model was fitted without {argument('weights')}, so its stress and figures are "
             "not your portfolio's. Fit a new one with them."
         )
+    weights = weights[weights != 0]
     if weights.to_dict() != filters.weights.to_dict():
-        notes.append("The weights have changed. The levels and their figures are still the fit's.")
+        inform("weights-changed", "The weights have changed. The figures are still the fit's.")
     return replace(filters, weights=weights)
 
 
@@ -184,28 +165,26 @@ def _follow(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """Return the state probabilities and the stress; row t uses rows up to t only."""
     signals = returns.copy()
-    signals[filters.assets] = bound_causally(returns[filters.assets], saved.usual)
-    # Rounding hides that a matrix product's last bits vary with its size.
+    signals[filters.assets] = bound_causally(returns[filters.assets], saved.usual_moves)
+    # A matrix product's last bits vary with its size. Rounded, later rows change no earlier one.
     filtered = filters.states.filter_proba(filters.for_states(signals)).round(9)
     probabilities = pd.DataFrame(filtered, signals.index)
     if filters.stress is None and saved.summary.structure in _OF_VOLATILITY:
         return probabilities, probabilities.idxmax(axis=1)
-    if filters.stress is None:  # Only in version 1.
+    if filters.stress is None:  # A model of format 1 has no filter of stress.
         return probabilities, pd.Series(pd.NA, signals.index, "Int64")
-    return probabilities, filters.stress_levels(signals)
+    levels = filters.stress.filter_stress(filters.for_stress(signals))
+    return probabilities, pd.Series(levels, signals.index)
 
 
-def _stand_in(
-    saved: StatesModel,
-    days: pd.DataFrame,
-    returns: pd.DataFrame,
-    spans: pd.DataFrame,
-    notes: list[str],
+def _summary_of_new_rows(
+    saved: StatesModel, days: pd.DataFrame, returns: pd.DataFrame, spans: pd.DataFrame
 ) -> StateSummary:
     """Return these rows' figures for a model that saved none, with no mean of under a year."""
-    notes.append(
+    inform(
+        "model-format-1",
         "The model is of version 1, which holds no figures of its states. Those shown are of these "
-        "rows, with no mean or Sharpe ratio from less than a year; a new fit saves its own."
+        "rows, with no mean or Sharpe ratio from less than a year; a new fit saves its own.",
     )
     usual, pace = saved.summary.usual_spells, saved.periods_per_year
     summary = StateSummary.of(None, days.assign(stress=0), returns, spans, pace, len(usual))

@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 
 from msbench._text import count
-from msbench.data.frequency import row_name
-from msbench.errors import Caution
 from msbench.report import style
 from msbench.report.page import Page, titled
 from msbench.states.figures import spells
@@ -16,7 +14,7 @@ from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.trust import Trust
 
 _RECENT_ROWS = 250
-# Other colours than those of stress, as a change of structure is neither calm nor dire.
+# States of structure get other colours than stress does, so that none of them looks like a crisis.
 _STRUCTURE_RAMP = ("#2a9d78", "#9aa5b1", "#7a3fb0")
 _FORMATS = {
     "Share": ".1%",
@@ -30,12 +28,13 @@ _FORMATS = {
 }
 
 
-def discover_page(found: Discovery) -> Page:
+def build_page(found: Discovery) -> Page:
     dates, key = found.states.index, _state_key(found)
+    method = f"a saved {found.saved.method} model" if found.saved else found.model.method
     page = Page(
-        "Levels of volatility" if found.summary.levels else "Market states",
+        "Levels of volatility" if found.model.summary.levels else "Market states",
         f"{found.source}: {count(len(found.assets), 'asset')}, {dates[0].date()} to "
-        f"{dates[-1].date()}, by {found.method}",
+        f"{dates[-1].date()}, by {method}",
     )
     page.lead(*found.headline())
     page.text(found.caveat())
@@ -43,15 +42,12 @@ def discover_page(found: Discovery) -> Page:
     _describe_states(page, found, key)
     if found.trust is not None:
         _describe_trust(page, found.trust)
-    page.section("What was read and changed")
-    page.notes([note for note in found.notes if isinstance(note, Caution)], warning=True)
-    page.notes([note for note in found.notes if not isinstance(note, Caution)])
     return page
 
 
 def _state_key(found: Discovery) -> Key:
     """Colour the states in the order of what they differ in."""
-    summary, profile = found.summary, found.profile.reindex(range(found.n_states))
+    summary, profile = found.model.summary, found.profile.reindex(range(found.n_states))
     if summary.structure in STRUCTURES:
         figure = "mean" if summary.structure == "means" else "correlation"
         colours = style.ramp(_STRUCTURE_RAMP, found.n_states)
@@ -63,21 +59,25 @@ def _state_key(found: Discovery) -> Key:
 
 
 def _show_history(page: Page, found: Discovery, key: Key) -> None:
-    days, row, whose = found.days, row_name(found.periods_per_year), found.market_name
-    market, stress, noun = days["market"], days["stress"], found.summary.noun
+    days, row, whose = found.days, found.row, found.market_name
+    market, stress, noun = days["market"], days["stress"], found.model.summary.noun
     page.section("History")
     shading = charts.shading(found.states, key)
-    kind = "Levels of volatility" if found.summary.levels else "States"
-    what = "the equal-weight average of" if found.weights is None else "your weights times"
+    kind = "Levels of volatility" if found.model.summary.levels else "States"
+    what = (
+        "the equal-weight average of"
+        if found.model.filters.weights is None
+        else "your weights times"
+    )
     page.chart(
         shading + charts.cumulative(market),
         f"{kind}{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} the "
         "returns as given.",
     )
-    if found.summary.structure in STRUCTURES:
-        page.notes(found.summary.legend)
+    if found.model.summary.structure in STRUCTURES:
+        page.notes(found.model.summary.legend)
     if stress.notna().all() and stress.ne(found.states).any():
-        levels = range(max(stress.max() + 1, len(found.summary.stress_volatility)))
+        levels = range(max(stress.max() + 1, len(found.model.summary.stress_volatility)))
         names = [f"Stress {level}" + " (calm)" * (not level) for level in levels]
         page.chart(
             charts.shading(stress, Key(names, style.state_colours(len(names))))
@@ -110,7 +110,7 @@ def _show_history(page: Page, found: Discovery, key: Key) -> None:
 
 
 def _describe_states(page: Page, found: Discovery, key: Key) -> None:
-    row, noun = row_name(found.periods_per_year), found.summary.noun
+    row, noun = found.row, found.model.summary.noun
     names = dict(enumerate(key.names))
     colours = dict(zip(key.names, key.colours, strict=True))
 
@@ -120,7 +120,7 @@ def _describe_states(page: Page, found: Discovery, key: Key) -> None:
         return table.rename(columns=headings)
 
     page.section(f"The {noun}s")
-    own = found.saved and not found.saved.summary.profile.empty
+    own = found.saved and found.has_own_figures
     page.table(
         named(found.profile.drop(columns="description").reset_index()),
         f"{'From the fit of the saved model. ' if own else ''}Mean, volatility and Sharpe ratio "
@@ -130,7 +130,7 @@ def _describe_states(page: Page, found: Discovery, key: Key) -> None:
         colours=colours,
     )
     if found.n_used > 1:
-        page.notes(found.summary.legend)
+        page.notes(found.model.summary.legend)
     if "strength" in found.profile:
         page.text(
             "The strength g says how alike ASPC finds a state's days. Singo's study doubts states "

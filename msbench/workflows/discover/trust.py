@@ -13,12 +13,13 @@ from msbench._options import STATE_METHOD
 from msbench._parallel import in_threads, one_blas_thread
 from msbench._progress import progress
 from msbench.errors import InputError
+from msbench.notes import inform
 from msbench.tasks.states.method import Method
 
 _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 # Only ASPC finds more states than this; other methods would take long to fail at it.
 _MOST_STATES_COMPARED = 10
-# Below this adjusted Rand index, two labellings tell different stories.
+# Below this adjusted Rand index, the headline warns against relying on the states.
 _WEAK_AGREEMENT = 0.5
 # With fewer returns than this, a fit's NumPy calls are too small for threads to share the GIL.
 _WORTH_THREADS = 100_000
@@ -26,9 +27,13 @@ _WORTH_THREADS = 100_000
 
 @dataclass(frozen=True)
 class Trust:
-    """`evidence` is MarketHMM's, in nats, for each number of states over none. It chooses
-    `supported` states, which is one where it finds none, or only levels of volatility.
-    `agreement` has a row for each refit with something changed.
+    """The evidence for the states, and how far refits agree with them.
+
+    Attributes
+    ----------
+    evidence : MarketHMM's score for each number of states over none, in nats.
+    supported : the number that MarketHMM chooses; 1 if it finds none, or only volatility levels.
+    agreement : a row for each refit with one thing changed.
     """
 
     evidence: dict[int, float]
@@ -67,36 +72,34 @@ class Trust:
         return said
 
 
-def assess(
-    method: Method, estimator: Any, returns: pd.DataFrame, notes: list[str], verbose: bool
-) -> Trust:
+def assess(method: Method, estimator: Any, returns: pd.DataFrame, verbose: bool) -> Trust:
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
     trials = _trials(method, int(labels.max()) + 1, returns, getattr(estimator, "levels_", False))
     evidence, supported = {}, None
     rows: list[tuple[Any, ...]] = []
 
-    def attempt(trial: int) -> Integers | InputError:
-        *_, other, data = trials[trial]
+    def attempt(trial: tuple[str, str, Method, pd.DataFrame]) -> Integers | InputError:
+        *_, other, data = trial
         try:
             return np.asarray(other(data).labels_)
         except InputError as error:
             return error
 
-    # Other methods may be users' code, or may each take all the memory that is free.
+    # Only MarketHMM runs in threads: a plug-in may not be safe in them, and ASPC needs the memory.
     n_jobs = cpu_count() if method.name == STATE_METHOD and returns.size > _WORTH_THREADS else 1
-    results = in_threads(attempt, range(len(trials)), n_jobs)
+    results = in_threads(attempt, trials, n_jobs)
     with one_blas_thread(), progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
             judged = (method.name, method.states) == (STATE_METHOD, "auto")
             judge = estimator if judged else Method(seed=method.seed)(returns)
             evidence, supported = judge.evidence_, judge.n_states_ if judge.discrete_ else 1
         except InputError as error:
-            notes.append(f"Could not weigh the evidence for states: {error}")
+            inform("check-failed", f"Could not weigh the evidence for states: {error}")
         advance(1)
         for (changed, to, *_), theirs in zip(trials, results, strict=True):
             if isinstance(theirs, InputError):
-                notes.append(f"Could not compare with {to}: {theirs}")
+                inform("check-failed", f"Could not compare with {to}: {theirs}")
             else:
                 both = (labels >= 0) & (theirs >= 0)
                 ours, theirs = labels[both], theirs[both]
@@ -130,14 +133,13 @@ def _trials(
     if n_states == 1:
         return []
 
-    def seeded(seed: int) -> Method:
-        return Method(method.name, method.states, method.params, seed)
-
-    seeds = (method.seed + 1, method.seed + 2)
-    trials = [("seeds", f"seed {seed}", seeded(seed), returns) for seed in seeds]
+    trials = [
+        ("seeds", f"seed {seed}", Method(method.name, method.states, method.params, seed), returns)
+        for seed in (method.seed + 1, method.seed + 2)
+    ]
     if returns.shape[1] >= 4:
         halves = np.array_split(np.random.default_rng(method.seed).permutation(returns.shape[1]), 2)
-        # Levels are compared with levels, even where some of the assets have states of their own.
+        # A half might have states of its own, which cannot be compared with levels of volatility.
         pinned = {"structure": "volatility"} if levels and method.name == STATE_METHOD else {}
         alike = Method(method.name, method.states, method.params | pinned, method.seed)
         for name, half in zip(("a random half", "the other half"), halves, strict=True):

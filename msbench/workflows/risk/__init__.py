@@ -1,33 +1,27 @@
 """A book's risk today, and how such forecasts have held in the past."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from msbench import _options
 from msbench._parameters import check_arguments, checked
-from msbench._text import some
+from msbench._text import day, some
 from msbench.data.tables import Source
-from msbench.data.weights import WeightSource, read_weights
+from msbench.data.weights import WeightSource
 from msbench.errors import InputError, NoTradingDay, argument, unknown
+from msbench.notes import Note, collecting, inform, tell
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.methods import FORECASTERS
 from msbench.risk.monitor import WARM_UP, Monitor
 from msbench.risk.tails import Errors
 from msbench.workflows._archive import MODEL_FILE, model_path
-from msbench.workflows._inputs import check_units, file_names, read_prices, said
+from msbench.workflows._inputs import file_names, read_held, read_prices
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.risk.findings import RiskFindings, cautions
+from msbench.workflows.risk.findings import TABLES, RiskFindings, warn_of_assets
 from msbench.workflows.risk.saved_model import RiskModel
-
-if TYPE_CHECKING:
-    from msbench.report.page import Page
-
-_FILES = ("risk.csv", "history.csv", "covariance.csv", "contributions.csv")
 
 
 def risk(
@@ -81,33 +75,29 @@ def risk(
             f"{argument('method')} or {argument('params')}."
         )
     start = RiskModel.load(model_path(model)) if model else _forecaster(method, params or {})
-    output = Output("risk", out, (*_FILES, MODEL_FILE), (*paths, weights))
-    if isinstance(start, RiskModel):
-        notes, saved, earned = _carry_on(start, paths, reading, weights, horizons, verbose)
-    else:
-        notes, saved, earned = _from_the_start(start, paths, reading, weights, horizons, verbose)
-
-    monitor = saved.monitor
-    doubts = cautions(monitor, saved.last_dates)
-    notes += said(doubts)
-    if not monitor.forecaster.saveable:
-        notes += said([f"No model is saved, as {monitor.forecaster.name} refits on past returns."])
+    output = Output("risk", out, (*TABLES, MODEL_FILE), (*paths, weights))
+    with collecting() as notes:
+        if isinstance(start, RiskModel):
+            saved, earned = _carry_on(start, paths, reading, weights, horizons, verbose)
+        else:
+            saved, earned = _from_the_start(start, paths, reading, weights, horizons, verbose)
+        with collecting() as doubts:
+            warn_of_assets(saved.monitor, saved.last_dates)
+        if not (forecaster := saved.monitor.forecaster).saveable:
+            inform("not-saved", f"No model is saved, as {forecaster.name} refits on past returns.")
+    history = Path(out).expanduser() / "history.csv"
+    in_place = model and history.is_file() and history.parent.samefile(model_path(model).parent)
     found = RiskFindings(
-        file_names(paths), saved, horizons or monitor.horizons, earned, doubts, notes
+        saved,
+        horizons or saved.monitor.horizons,
+        earned,
+        doubts,
+        earlier_history=history if in_place else None,
+        source=file_names(paths),
+        notes=notes,
     )
-    tables = (found.figures, found.history, found.covariance, found.contributions)
-    others: dict[str, Any] = {MODEL_FILE: saved.save} if monitor.forecaster.saveable else {}
-    earlier = Path(out).expanduser() / "history.csv"
-    if model and earlier.is_file() and earlier.parent.samefile(model_path(model).parent):
-        others[earlier.name] = partial(_extend, earlier, found.history)
-    output.write(_page(found) if report else None, dict(zip(_FILES, tables, strict=True)), others)
+    output.publish(found, report)
     return found
-
-
-def _extend(earlier: Path, history: pd.DataFrame, path: Path) -> None:
-    """Keep the rows of a model's own folder, whose returns are stored nowhere else."""
-    path.write_bytes(earlier.read_bytes())
-    history.to_csv(path, mode="a", header=False, lineterminator="\n")
 
 
 def _forecaster(name: str | None, params: Mapping[str, Any]) -> Forecaster:
@@ -123,20 +113,27 @@ def _from_the_start(
     weights: WeightSource | None,
     horizons: list[int],
     verbose: bool,
-) -> tuple[list[str], RiskModel, pd.Series]:
+) -> tuple[RiskModel, pd.Series]:
     book = read_prices(paths, reading, causal=True)
     # In a long file, the order of the assets can depend on where the file ends.
     assets = book.returns.columns.sort_values()
     returns, spans = book.returns[assets], book.spans[assets]
     pace = int(book.pace.iloc[-1])
     month = max(min(round(pace / 12), _options.RISK_HORIZON), 1)
-    held = _held(weights, assets, book.notes, reading)
+    held = read_held(weights, assets, reading)
     monitor = Monitor.start(forecaster, returns, spans, held, horizons or [month])
     earned = monitor.follow(returns[WARM_UP:], spans[WARM_UP:], book.pace[WARM_UP:], verbose)
-    last_dates, closes = book.last_dates[assets], book.closes.reindex(assets)
-    end, moved = returns.index[-1], book.moved[assets]
-    saved = RiskModel(monitor, pace, end, last_dates, closes, book.units, book.calendar, moved)
-    return book.notes, saved, earned
+    saved = RiskModel(
+        monitor,
+        book.last_dates[assets],
+        book.moved[assets],
+        periods_per_year=pace,
+        fitted_to=returns.index[-1],
+        closes=book.closes.reindex(assets),
+        units=book.units,
+        calendar=book.calendar,
+    )
+    return saved, earned
 
 
 def _carry_on(
@@ -146,55 +143,31 @@ def _carry_on(
     weights: WeightSource | None,
     horizons: list[int],
     verbose: bool,
-) -> tuple[list[str], RiskModel, pd.Series]:
-    monitor, assets = saved.monitor, saved.monitor.assets
+) -> tuple[RiskModel, pd.Series]:
+    monitor = saved.monitor
     if set(horizons) - set(monitor.horizons):
         raise InputError(
             f"the model has a record of errors at the horizons {some(monitor.horizons, 20)} only. "
             f"For another {argument('horizon')}, run on the whole history."
         )
-    reading = {**reading, "calendar": reading.get("calendar") or saved.calendar}
-    reading |= {"closes": saved.closes.rename(saved.fitted_to), "moved": saved.moved}
-    book = None
-    try:
-        book = read_prices(paths, reading, causal=True, continued=True)
-        check_units(book, saved.units, reading)
-        notes = book.notes + said(saved.check(book, told=bool(reading.get("kind"))))
-    except NoTradingDay as closed:
-        notes = said([saved.waiting(closed.weekend)])
-    if (held := _held(weights, assets, notes, reading)) is not None:
-        if monitor.weights is None or not held.equals(monitor.weights):
-            notes += said(
-                ["The weights have changed. The record and its tails are the earlier weights'."]
+    if (held := read_held(weights, monitor.assets, reading)) is not None:
+        if not held.equals(monitor.weights):
+            inform(
+                "weights-changed",
+                "The weights have changed. The record and its tails are the earlier weights'.",
             )
         monitor.weights = held
-    if book is None:
-        return notes, saved, pd.Series(index=pd.DatetimeIndex([]), dtype=float)
-
-    returns, spans, doubts = saved.new_rows(book)
-    pace = pd.Series(saved.periods_per_year, returns.index)
-    earned = monitor.follow(returns, spans, pace, verbose)
-    priced = returns.notna().any()
-    later = replace(
-        saved,
-        fitted_to=book.returns.index[-1],
-        last_dates=saved.last_dates.mask(priced, book.last_dates),
-        closes=saved.closes.mask(priced, book.closes),
-        units=book.units,
-        moved=book.moved[assets],
-    )
-    return notes + said(doubts), later, earned
-
-
-def _held(
-    weights: WeightSource | None, assets: pd.Index, notes: list[str], reading: Mapping[str, Any]
-) -> pd.Series | None:
-    if weights is None:
-        return None
-    return read_weights(weights, assets, notes=notes, encoding=reading.get("encoding"))
-
-
-def _page(found: RiskFindings) -> "Page":
-    from msbench.workflows.risk.page import risk_page  # slow to import
-
-    return risk_page(found)
+    try:
+        book = saved.read_next(paths, {**reading, "moved": saved.moved}, from_closes=True)
+    except NoTradingDay as closed:
+        # A price that is skipped counts in the next return, but a return that is skipped is lost.
+        again = " Give these returns again with the next trading day's." if saved.units else ""
+        text = (
+            "No new row is a trading day, as too few assets have a price that moved, so the "
+            f"figures are still those after {day(saved.fitted_to)}.{again}"
+        )
+        tell(Note("no-trading-day", "info" if closed.weekend and not again else "warning", text))
+        return saved, pd.Series(index=pd.DatetimeIndex([]), dtype=float)
+    # With equal weights, a run on the whole history would hold the new assets.
+    saved.note_new_assets(book, "warning" if monitor.weights is None else "info")
+    return saved.after(book, verbose)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,44 +13,46 @@ from msbench._tables import text_table
 from msbench._text import count, day, some
 from msbench.data.book import with_dates
 from msbench.data.frequency import row_name
-from msbench.errors import Caution, InputError
+from msbench.errors import InputError
+from msbench.notes import Note, warn
 from msbench.risk.breaches import christoffersen_p, kupiec_p
 from msbench.risk.monitor import AVERAGE, MODEL, Monitor
 from msbench.risk.tails import VAR_TAIL
-from msbench.workflows._answer import answer
+from msbench.workflows._archive import MODEL_FILE
+from msbench.workflows._findings import Files, Findings
 from msbench.workflows.risk.saved_model import RiskModel
 
+TABLES = ("risk.csv", "history.csv", "covariance.csv", "contributions.csv")
+FIGURE_FORMATS = {
+    "Yearly volatility": ".1%",
+    "99% value at risk": ".2%",
+    "97.5% expected shortfall": ".2%",
+}
 _FEW_MOVES = 21
-# With fewer rows a record holds about one breach, and with fewer windows too few blocks.
+# A shorter record expects under one breach, and fewer windows are too few for a block bootstrap.
 _FEWEST_ROWS, _FEWEST_WINDOWS = 100, 30
 _SIGNIFICANT = 0.05
 
 
-def cautions(monitor: Monitor, last_dates: pd.Series) -> list[str]:
+def warn_of_assets(monitor: Monitor, last_dates: pd.Series) -> None:
     """Name the assets whose risk is not measured as well as the others'."""
     held = monitor.held != 0
     moves, waits = (pd.Series(each, monitor.assets) for each in (monitor.moves, monitor.waits))
     if not moves[held].any():
         raise InputError("no asset that is held has prices that move, so there is no risk to find.")
-    lists = {
-        "Held with no price on the last date, so at their last known risk": with_dates(
-            last_dates[held & (moves > 0) & (waits > 0)].sort_values(ascending=False)
-        ),
-        "Held, and counted as riskless, since their prices have never moved": some(
-            moves.index[held & (moves == 0)]
-        ),
-        f"Held with under {_FEW_MOVES} returns, so their risk is little more than a guess": some(
-            moves.index[held & moves.between(1, _FEW_MOVES - 1)]
-        ),
-        "Left out of the equal weights, as their prices have ended or never move": with_dates(
-            last_dates[~held & (monitor.weights is None)]
-        ),
-    }
-    return [Caution(f"{kind}: {names}.") for kind, names in lists.items() if names]
+    unpriced = last_dates[held & (moves > 0) & (waits > 0)]
+    if dates := with_dates(unpriced.sort_values(ascending=False)):
+        warn("held-unpriced", f"Held with no latest price, so at their last known risk: {dates}.")
+    if names := some(moves.index[held & (moves == 0)]):
+        warn("held-riskless", f"Held, and counted as riskless, as they have never moved: {names}.")
+    if names := some(moves.index[held & moves.between(1, _FEW_MOVES - 1)]):
+        warn("held-new", f"Held with under {_FEW_MOVES} returns, so at a guessed risk: {names}.")
+    if dates := with_dates(last_dates[~held & (monitor.weights is None)]):
+        warn("not-held", f"Left out of the equal weights, as prices ended or never move: {dates}.")
 
 
 @dataclass(frozen=True)
-class RiskFindings:
+class RiskFindings(Findings):
     """What `risk` found. Losses are positive fractions of capital, and volatilities are yearly.
 
     Attributes
@@ -68,16 +71,16 @@ class RiskFindings:
         The model's mean QLIKE loss less that average's. Below zero is better.
     earned : Series, by date
         The book's return on this run's rows.
-    notes, doubts : list of str
+    notes, doubts : list of Note
         Everything that was done or noticed, and the part of it that qualifies the answer.
     """
 
-    source: str
+    command = "risk"
     saved: RiskModel
     horizons: list[int]
     earned: pd.Series
-    doubts: list[str]
-    notes: list[str]
+    doubts: list[Note]
+    earlier_history: Path | None
 
     @property
     def monitor(self) -> Monitor:
@@ -129,7 +132,7 @@ class RiskFindings:
 
     @property
     def history(self) -> pd.DataFrame:
-        """This run's rows. Rounding hides last bits, which vary with the assets listed later."""
+        """This run's rows. They are rounded, as later listings change the sums' last bits."""
         record = self.monitor.record.reindex(self.earned.index, columns=["volatility", "model_var"])
         table = record.rename(columns={"model_var": "var_99"}).assign(**{"return": self.earned})
         return table.round(10).rename_axis("date")
@@ -170,8 +173,12 @@ class RiskFindings:
         table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "low", "high"])
         return table.rename_axis("horizon")
 
-    def span(self, horizon: int) -> str:
-        return f"next {self.row}" if horizon == 1 else f"next {count(horizon, self.row)}"
+    @property
+    def shown_figures(self) -> pd.DataFrame:
+        return self.with_named_horizons(self.figures.set_axis(list(FIGURE_FORMATS), axis=1))
+
+    def with_named_horizons(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.rename(index=lambda rows: count(rows, self.row)).rename_axis("Horizon")
 
     def headline(self) -> list[str]:
         """Return the answer as a list of sentences."""
@@ -183,8 +190,8 @@ class RiskFindings:
         )
         rank = f", higher than on {self.percentile:.0%} of past {self.row}s" if self.judged else ""
         losses = [
-            f"{figures['var_99']:.2%} over the {self.span(horizon)}"
-            for horizon, figures in self.figures.iterrows()
+            f"{loss:.2%} over the next {self.row if horizon == 1 else count(horizon, self.row)}"
+            for horizon, loss in self.figures["var_99"].items()
         ]
         said = [f"{first} a year{rank}.", f"The 99% value at risk is {some(losses)}."]
         if len(self.contributions) > 1:
@@ -211,25 +218,28 @@ class RiskFindings:
             )
         return said + " Breaches came in clusters." * bool(ours["christoffersen_p"] < _SIGNIFICANT)
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the object that `--json` prints."""
-        return answer(
-            "risk",
-            as_of=self.saved.fitted_to,
-            headline=self.headline(),
-            last_dates=self.saved.last_dates,
-            notes=self.notes,
-            method=self.monitor.forecaster.name,
-            risk=self.figures,
-            percentile=self.percentile,
-            contributions=self.contributions,
-            breaches=self.breaches,
-            extra_loss=self.extra_loss,
-        )
+    def json_keys(self) -> dict[str, Any]:
+        return {
+            "date": self.saved.fitted_to,
+            "method": self.monitor.forecaster.name,
+            "risk": self.figures,
+            "percentile": self.percentile,
+            "contributions": self.contributions,
+            "breaches": self.breaches,
+            "extra_loss": self.extra_loss,
+            "last_dates": self.saved.last_dates,
+        }
 
-    def __str__(self) -> str:
-        formats = {"Yearly volatility": ".1%", "99% value at risk": ".2%"}
-        formats["97.5% expected shortfall"] = ".2%"
-        table = self.figures.set_axis(list(formats), axis=1).rename_axis("Horizon")
-        table = table.rename(index=lambda horizon: count(horizon, self.row))
-        return "\n".join([*self.headline(), "", text_table(table, formats)])
+    def files(self) -> Files:
+        history = self._extend_history if self.earlier_history else self.history
+        tables = (self.figures, history, self.covariance, self.contributions)
+        model = {MODEL_FILE: self.saved.save} if self.monitor.forecaster.saveable else {}
+        return dict(zip(TABLES, tables, strict=True)) | model
+
+    def _extend_history(self, path: Path) -> None:
+        """Keep the rows in the model's own folder, whose returns are stored nowhere else."""
+        path.write_bytes(self.earlier_history.read_bytes() if self.earlier_history else b"")
+        self.history.to_csv(path, mode="a", header=False, lineterminator="\n")
+
+    def details(self) -> list[str]:
+        return [text_table(self.shown_figures, FIGURE_FORMATS)]

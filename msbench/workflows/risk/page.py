@@ -4,19 +4,15 @@ import altair as alt
 import pandas as pd
 
 from msbench._text import count, day
-from msbench.errors import Caution
 from msbench.report import style
 from msbench.report.page import Page
-from msbench.report.style import date_axis, thinned
+from msbench.report.style import dated_chart, thinned
 from msbench.risk.monitor import AVERAGE, MODEL
-from msbench.workflows.risk.findings import RiskFindings
+from msbench.workflows.risk.findings import FIGURE_FORMATS, RiskFindings
 
 _BARS = 15
-_FIGURES = {
-    "volatility": ("Yearly volatility", ".1%"),
-    "var_99": ("99% value at risk", ".2%"),
-    "es_975": ("97.5% expected shortfall", ".2%"),
-}
+# The title and the format of each column that a table shows.
+_Columns = dict[str, tuple[str, str]]
 _PARTS = {
     "weight": ("Weight", ".2%"),
     "share": ("Share of risk", ".1%"),
@@ -31,20 +27,17 @@ _BREACHES = {
     "christoffersen_p": ("Clusters, p", ".3f"),
 }
 _LOSSES = {"estimate": ("Extra loss", "+.3f"), "low": ("95% from", "+.3f"), "high": ("To", "+.3f")}
-_AVERAGE = "Average"
-_PERCENT = alt.Axis(format="~%")
 
 
-def risk_page(found: RiskFindings) -> Page:
+def build_page(found: RiskFindings) -> Page:
     method = found.monitor.forecaster.name
     held = count(len(found.contributions), "asset")
     page = Page("The book's risk", f"{found.source}: {held} held, forecast by {method}")
     page.lead(*found.headline())
 
     page.section("Today")
-    figures = found.figures.rename(index=lambda rows: count(rows, found.row))
     caption = "Losses are fractions of capital, with the weights held as they are."
-    _table(page, figures.rename_axis("Horizon"), _FIGURES, caption)
+    page.table(found.shown_figures, caption, formats=FIGURE_FORMATS)
     if len(found.monitor.record):
         caption = f"The volatility forecast for each next {found.row}. The dashed line is today's."
         page.chart(_volatility(found), caption)
@@ -56,11 +49,9 @@ def risk_page(found: RiskFindings) -> Page:
         _table(page, parts.rename_axis("Asset"), _PARTS, folded="Every asset")
 
     if found.judged:
-        _describe_record(page, found, {MODEL: method, AVERAGE: _AVERAGE})
+        _describe_record(page, found, {MODEL: method, AVERAGE: "Average"})
 
-    page.section("Data and method")
-    page.notes([note for note in found.notes if isinstance(note, Caution)], warning=True)
-    page.notes(note for note in found.notes if not isinstance(note, Caution))
+    page.section("Method")
     page.text(
         "Each forecast uses earlier rows only, and the returns as given. Value at risk and "
         "expected shortfall are the forecast deviation times the tails of past errors: returns "
@@ -89,7 +80,7 @@ def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> 
     if len(losses := found.extra_loss):
         _table(
             page,
-            losses.rename(index=lambda rows: count(rows, found.row)).rename_axis("Horizon"),
+            found.with_named_horizons(losses),
             _LOSSES,
             f"The mean QLIKE loss of {names[MODEL]}'s volatility forecasts, less the exponential "
             "average's, with intervals from a block bootstrap. Below zero is better.",
@@ -97,27 +88,14 @@ def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> 
 
 
 def _table(
-    page: Page,
-    table: pd.DataFrame,
-    columns: dict[str, tuple[str, str]],
-    caption: str = "",
-    folded: str = "",
+    page: Page, table: pd.DataFrame, columns: _Columns, caption: str = "", folded: str = ""
 ) -> None:
     titled = table[list(columns)].rename(columns={k: title for k, (title, _) in columns.items()})
     page.table(titled, caption, formats=dict(columns.values()), folded=folded)
 
 
 def _line(values: pd.Series, title: str) -> alt.Chart:
-    frame = values.round(5).rename("value").rename_axis("date").reset_index()
-    return (
-        alt.Chart(frame)
-        .mark_line(strokeWidth=1.1)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title=title, axis=_PERCENT),
-            tooltip=["date:T", alt.Tooltip("value:Q", title=title, format=".2%")],
-        )
-    )
+    return dated_chart(values.round(5), title, ".2~%").mark_line(strokeWidth=1.1)
 
 
 def _volatility(found: RiskFindings) -> alt.TopLevelMixin:
