@@ -110,12 +110,8 @@ class Store:
 
     def scatter(self, columns: Mapping[str, Any], index: tuple[Indices, ...]) -> None:
         """Write one value for each run to each variable, in the order given."""
-        chunks = list(_by_chunk(self["status"], index))
         for name, values in columns.items():
-            for region, members, within in chunks:
-                block = self[name][region]
-                block[within] = values[members]
-                self[name][region] = block
+            self[name].vindex[index] = values
 
     def scatter_rows(self, name: str, index: tuple[Indices, ...], rows: list[Row | None]) -> None:
         """Replace the row at each index, unless None is given for it."""
