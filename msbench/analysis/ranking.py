@@ -145,8 +145,10 @@ def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None =
 
 
 def normal_range_quantile(level: float, k: int) -> float:
-    """Return a quantile of the range of `k` standard normals. Importing scipy.stats for it would
-    add a sixth to the time of a report.
+    """Return a quantile of the range of `k` standard normals, by quadrature and bisection.
+
+    This is `scipy.stats.studentized_range.ppf(level, k, inf)`, whose import would add a quarter
+    to the time of a small report.
 
     >>> round(normal_range_quantile(0.95, 2), 4)
     2.7718

@@ -63,7 +63,7 @@ class Generator:
 
     make: Callable[..., Sample]
     version: int
-    check: Callable[[Mapping[str, Any]], None] | None = None
+    check: Callable[[Mapping[str, Any]], object] | None = None
     seeds_vary: SeedsVary | Callable[[Mapping[str, Any]], SeedsVary] = "data"
     keyed: Collection[str] = ()
 

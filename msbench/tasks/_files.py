@@ -1,7 +1,6 @@
 """Users' files behind the generators of every task. Each process reads a file once."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +13,6 @@ from msbench._options import ReadOptions
 from msbench._parameters import declared
 from msbench.data.cleaning import clean, usable_assets
 from msbench.data.returns import read_history
-from msbench.engine.task import Sample
 from msbench.errors import InputError
 
 READING = declared(ReadOptions) | {
@@ -24,7 +22,7 @@ READING = declared(ReadOptions) | {
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     """A file and how to read it, as a cache key that an edit to the file changes."""
 
     path: Path
@@ -32,7 +30,7 @@ class Source:
     stamp: tuple[int, int]
 
     @classmethod
-    def of(cls, path: Path, params: Mapping[str, Any]) -> "Source":
+    def of(cls, path: Path, params: Mapping[str, Any]) -> "DataFile":
         """Take the reader's options from among `params`."""
         options = tuple((name, params[name]) for name in READING if params.get(name) is not None)
         status = Path(path).stat()
@@ -43,26 +41,14 @@ class Source:
         return dict(self.options)
 
 
-def with_parameters(make: Callable[..., Sample], *others: Mapping[str, inspect.Parameter]) -> Any:
-    """Declare that the `**keywords` of `make` stand for `others`, so that scenarios are checked."""
-    own = inspect.signature(make).parameters.values()
-    parameters = {each.name: each for each in own if each.kind != each.VAR_KEYWORD}
-    for group in others:
-        for name, each in group.items():
-            parameters.setdefault(name, each.replace(kind=each.KEYWORD_ONLY))
-    make.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    make.__annotations__ = {name: each.annotation for name, each in parameters.items()}
-    return make
-
-
 @lru_cache(maxsize=4)
-def clean_returns(source: Source) -> pd.DataFrame:
+def clean_returns(source: DataFile) -> pd.DataFrame:
     """Return complete log returns for fits, made with hindsight."""
     return clean(read_history(source.path, **source.reading)).bounded
 
 
 def sample_assets(
-    source: Source, returns: pd.DataFrame, dims: int | None, rng: np.random.Generator
+    source: DataFile, returns: pd.DataFrame, dims: int | None, rng: np.random.Generator
 ) -> pd.DataFrame:
     available = returns.shape[1]
     if dims is not None and dims > available:
@@ -71,7 +57,7 @@ def sample_assets(
 
 
 @lru_cache(maxsize=4)
-def _causal_returns(source: Source) -> pd.DataFrame:
+def _causal_returns(source: DataFile) -> pd.DataFrame:
     if source.reading.get("repair"):
         raise InputError("repair looks at later rows, so a live study cannot use it.")
     # In a long file, the order of the assets can depend on where the file ends.
@@ -79,7 +65,7 @@ def _causal_returns(source: Source) -> pd.DataFrame:
 
 
 def live_returns(
-    source: Source, dims: int | None, warm_up: int, rng: np.random.Generator
+    source: DataFile, dims: int | None, warm_up: int, rng: np.random.Generator
 ) -> pd.DataFrame:
     """Return log returns with their gaps, of all assets or a sample of those in the warm-up."""
     returns = _causal_returns(source)

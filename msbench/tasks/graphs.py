@@ -1,9 +1,9 @@
 """The `graphs` task: given a market's returns, find which assets move together."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ from msbench.graphs.baselines import CLR, GLE, NGL, SGL
 from msbench.graphs.filtered import MST, PMFG, PMFG_MOST_ASSETS, TMFG, AverageMST
 from msbench.graphs.graph import AssetGraph
 from msbench.graphs.student import StudentLaplacian
-from msbench.tasks._files import READING, Source, clean_returns, with_parameters
+from msbench.tasks._files import READING, DataFile, clean_returns
+from msbench.tasks._generators import sampling, trial, with_parameters
 from msbench.tasks._keyed import KEYED
 
 MAX_RETURNS = 30_000_000
@@ -57,17 +58,12 @@ class TrueGraph:
     groups: NDArray[np.integer] | None = None
 
 
-def _sampling(simulate: Callable[..., GraphMarket]) -> Callable[..., Sample]:
-    @wraps(simulate)
-    def make(rng: np.random.Generator, **params: Any) -> Sample:
-        made = simulate(rng, **params)
-        market = GraphInput(made.returns, int(made.components.max()) + 1)
-        return Sample(market, TrueGraph(made.weights, made.components))
-
-    return make
+def _simulated(made: GraphMarket, params: Mapping[str, Any]) -> Sample:
+    market = GraphInput(made.returns, int(made.components.max()) + 1)
+    return Sample(market, TrueGraph(made.weights, made.components))
 
 
-laplacian, sectors = _sampling(laplacian_market), _sampling(sector_market)
+laplacian, sectors = sampling(laplacian_market, _simulated), sampling(sector_market, _simulated)
 
 
 def file(
@@ -84,7 +80,9 @@ def file(
     """Real prices. Each seed samples `assets` and a run of `days`; `groups` labels the assets."""
     if groups is None and group_column is not None:
         raise InputError("group_column needs `groups`, the file that has that column.")
-    returns, codes = _read(Source.of(path, reading), groups and Source.of(groups, {}), group_column)
+    returns, codes = _read(
+        DataFile.of(path, reading), groups and DataFile.of(groups, {}), group_column
+    )
     n_days, n_assets = returns.shape
     for name, wanted, available in (("assets", assets, n_assets), ("days", days, n_days)):
         if (wanted or 0) > available:
@@ -100,7 +98,7 @@ def file(
 
 @lru_cache(maxsize=4)
 def _read(
-    prices: Source, groups: Source | None, column: str | None
+    prices: DataFile, groups: DataFile | None, column: str | None
 ) -> tuple[Floats, Indices | None]:
     returns = clean_returns(prices)
     if groups is None:
@@ -125,7 +123,7 @@ def _check(params: Mapping[str, Any]) -> None:
 
 
 def _check_file(params: Mapping[str, Any]) -> None:
-    market = file(np.random.default_rng(0), **params).observed
+    market = trial(file, params).observed
     days, assets = market.returns.shape
     _check({"assets": assets, "days": days, "components": market.n_components})
 
@@ -188,7 +186,7 @@ def _as_graph(result: Any, n_assets: int) -> AssetGraph:
     return AssetGraph.from_matrix(weights)
 
 
-def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
+def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
     """Score a fitted estimator, an `AssetGraph` or a matrix of weights against the truth."""
     truth, graph = sample.truth, _as_graph(result, sample.observed.returns.shape[1])
     components = graph.components().to_numpy()
@@ -207,7 +205,7 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, float]:
         scores["binary_modularity"] = graph.modularity(groups, weighted=False)
         if groups is not None:
             scores["ari"] = adjusted_rand(groups[groups >= 0], components[groups >= 0])
-    return {name: float(value) for name, value in scores.items()}
+    return scores
 
 
 def _weight_error(graph: AssetGraph, truth: Floats) -> float:

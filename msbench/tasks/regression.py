@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -26,13 +25,14 @@ from msbench.engine.task import (
 from msbench.errors import InputError
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
 from msbench.regression.baselines import TooFewRows
+from msbench.tasks._generators import sampling
 from msbench.tasks._keyed import KEYED
 
 _LEVEL = 0.9
 
 
 @dataclass(frozen=True)
-class Problem:
+class RegressionInput:
     """What an algorithm is given: X (row, *shape), y (row, equation) and the number of states."""
 
     X: Floats
@@ -62,9 +62,7 @@ class RegressionAnswer:
     r_hat: float = np.nan
 
 
-@wraps(simulate_regression)
-def generate(rng: np.random.Generator, **params: Any) -> Sample:
-    data = simulate_regression(rng, **params)
+def _simulated(data: Any, params: Mapping[str, Any]) -> Sample:
     truth = RegressionTruth(data.coef, data.labels, data.next_X, data.next_y)
     return _sample(data.X, data.y, data.coef.shape[1], truth)
 
@@ -76,10 +74,10 @@ def _check(params: Mapping[str, Any]) -> None:
 
 def _sample(X: Floats, y: Floats, n_states: int, truth: RegressionTruth) -> Sample:
     # Copies, since a view's base would hand the algorithm the rows it has to forecast.
-    return Sample(Problem(X.copy(), y.copy(), n_states), truth)
+    return Sample(RegressionInput(X.copy(), y.copy(), n_states), truth)
 
 
-def _tensor(problem: Problem, rng: np.random.Generator, **params: Any) -> RegressionAnswer:
+def _tensor(problem: RegressionInput, rng: np.random.Generator, **params: Any) -> RegressionAnswer:
     model = SwitchingTensorRegression(problem.n_states, random_state=rng).set_params(**params)
     model.fit(problem.X, problem.y)
     limits = [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2]
@@ -100,12 +98,12 @@ def _fitted(model: Any, X: Floats, y: Floats) -> Any:
         raise NotApplicable(str(error)) from None
 
 
-def _least_squares(problem: Problem, rng: np.random.Generator) -> RegressionAnswer:
+def _least_squares(problem: RegressionInput, rng: np.random.Generator) -> RegressionAnswer:
     model = _fitted(LeastSquares(), problem.X, problem.y)
     return RegressionAnswer(model.coef_, model.labels_, model.forecast, model.coef_interval(_LEVEL))
 
 
-def _lasso(problem: Problem, rng: np.random.Generator) -> RegressionAnswer:
+def _lasso(problem: RegressionInput, rng: np.random.Generator) -> RegressionAnswer:
     model = _fitted(Lasso(), problem.X, problem.y)
     return RegressionAnswer(model.coef_, model.labels_, model.forecast)
 
@@ -120,7 +118,7 @@ def _lasso_on_true_states(sample: Sample, rng: np.random.Generator) -> Regressio
 
 
 def call_plugin(
-    plugin: Any, problem: Problem, rng: np.random.Generator, params: Mapping[str, Any]
+    plugin: Any, problem: RegressionInput, rng: np.random.Generator, params: Mapping[str, Any]
 ) -> RegressionAnswer:
     """Run `f(X, y, n_states, rng, **params)`, or a scikit-learn regressor on flattened rows."""
     n_equations, shape = problem.y.shape[1], problem.X.shape[1:]
@@ -182,7 +180,7 @@ def _check_labels(labels: Integers, n_rows: int, coef: Floats | None) -> None:
         raise InputError(f"labels must be {n_rows} integers from 0 to {n_states - 1}.")
 
 
-def score(fit: RegressionAnswer, sample: Sample, seconds: float) -> dict[str, float]:
+def score(fit: RegressionAnswer, sample: Sample, seconds: float) -> dict[str, Any]:
     """Score against the truth. A true state is compared with the state that holds most of it."""
     truth = sample.truth
     _check_labels(fit.labels, len(sample.observed.y), fit.coef)
@@ -205,7 +203,7 @@ def score(fit: RegressionAnswer, sample: Sample, seconds: float) -> dict[str, fl
         scores["forecast_mse"] = np.mean((np.asarray(ahead["mean"]) - truth.next_y) ** 2)
         if "lower" in ahead:
             scores["forecast_coverage"] = _coverage(truth.next_y, ahead["lower"], ahead["upper"])
-    return {name: float(value) for name, value in scores.items()}
+    return scores
 
 
 def _coverage(values: Floats, lower: Any, upper: Any) -> float:
@@ -214,7 +212,11 @@ def _coverage(values: Floats, lower: Any, upper: Any) -> float:
 
 TASK = Task(
     name="regression",
-    generators={"tensor": Generator(generate, version=1, check=_check, keyed=KEYED["tensor"])},
+    generators={
+        "tensor": Generator(
+            sampling(simulate_regression, _simulated), 1, _check, keyed=KEYED["tensor"]
+        )
+    },
     algorithms={
         "switching-tensor": Algorithm(
             _tensor,

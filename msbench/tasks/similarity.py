@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -37,7 +37,8 @@ from msbench.similarity.evaluation import KS, outputs, squared_errors, weighted_
 from msbench.similarity.neighbours import vote
 from msbench.similarity.proximities import Kind
 from msbench.similarity.screening import ColumnRoles, assign_roles, screen_features
-from msbench.tasks._files import Source
+from msbench.tasks._files import DataFile
+from msbench.tasks._generators import trial
 from msbench.tasks._keyed import KEYED
 
 _TEST_SHARE = 0.2
@@ -69,7 +70,7 @@ class SimilarityTruth:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Prediction:
     predicted: Floats
     nearest: Integers | None = None
     k: float = np.nan
@@ -118,7 +119,7 @@ def file(
 ) -> Sample:
     """Your own table; each seed holds out a random fifth, or the latest fifth if it is dated."""
     reading = {"table": table, "date_order": date_order, "decimal": decimal, "encoding": encoding}
-    source = Source.of(path, reading)
+    source = DataFile.of(path, reading)
     frame, roles = _read(source, target, features, date_column)
     days = as_days(frame[roles.date] if roles.date else None, len(frame))
     order = rng.permutation(len(frame)) if days is None else np.argsort(days, kind="stable")
@@ -131,15 +132,11 @@ def file(
 
 @lru_cache(maxsize=2)
 def _read(
-    source: Source, target: str, features: str, date_column: str | None
+    source: DataFile, target: str, features: str, date_column: str | None
 ) -> tuple[pd.DataFrame, ColumnRoles]:
     frame = read_table(source.path, **source.reading)
     roles = assign_roles(frame, target, features, date=date_column)
     return frame.dropna(subset=roles.target), roles
-
-
-def _check_file(params: Mapping[str, Any]) -> None:
-    file(np.random.default_rng(0), **params)
 
 
 def _training_rows(order: Integers, days: Floats | None) -> Integers:
@@ -184,14 +181,14 @@ def _best_k(fit: Callable[[Split], Any], split: Split, kind: Kind) -> int:
 
 def _by_neighbours(
     fit: Callable[[Split], Any], split: Split, k: int | str, kind: Kind = "gap"
-) -> Answer:
+) -> Prediction:
     if isinstance(k, str):
         k = _best_k(fit, split, kind)
     model = fit(split)
     rows, weights = weighted_neighbours(model, split.new, max(k, _NEAREST), kind)
     scored = isinstance(model, ForestSimilarity) and kind == "gap"
     confidence = model.assess(split.new)["confidence_score"].to_numpy() if scored else None
-    return Answer(vote(rows[:, :k], weights[:, :k], split.targets), rows, k, confidence)
+    return Prediction(vote(rows[:, :k], weights[:, :k], split.targets), rows, k, confidence)
 
 
 def _forest(
@@ -205,7 +202,7 @@ def _forest(
     max_features: Share = 0.5,
     min_samples_leaf: Count = 3,
     max_depth: Count | None = None,
-) -> Answer:
+) -> Prediction:
     def fit(part: Split) -> ForestSimilarity:
         settings = trees, n_estimators, max_features, min_samples_leaf, max_depth, part.problem
         return ForestSimilarity(*settings, random_state=rng).fit(part.X, part.y, part.days)
@@ -215,31 +212,31 @@ def _forest(
 
 def _boosting(
     split: Split, rng: np.random.Generator, *, n_estimators: Count = 200, max_depth: Count = 4
-) -> Answer:
+) -> Prediction:
     if split.problem == "classification":
         raise NotApplicable("boosting has no weights for classes")
     model = ForestSimilarity(
         "boosting", n_estimators, max_depth=max_depth, problem="regression", random_state=rng
     ).fit(split.X, split.y, split.days)
-    return Answer(outputs(model, split.new, 1), model.neighbours(split.new, _NEAREST).rows)
+    return Prediction(outputs(model, split.new, 1), model.neighbours(split.new, _NEAREST).rows)
 
 
-def _euclidean(split: Split, rng: np.random.Generator, *, k: Count | Auto = "auto") -> Answer:
+def _euclidean(split: Split, rng: np.random.Generator, *, k: Count | Auto = "auto") -> Prediction:
     return _by_neighbours(lambda part: Euclidean().fit(part.X), split, k)
 
 
-def _gower(split: Split, rng: np.random.Generator, *, k: Count | Auto = "auto") -> Answer:
+def _gower(split: Split, rng: np.random.Generator, *, k: Count | Auto = "auto") -> Prediction:
     return _by_neighbours(lambda part: Gower().fit(part.X), split, k)
 
 
-def _xing(split: Split, rng: np.random.Generator, *, k: Count | Auto = "auto") -> Answer:
+def _xing(split: Split, rng: np.random.Generator, *, k: Count | Auto = "auto") -> Prediction:
     model = Xing(problem=split.problem, random_state=rng)
     return _by_neighbours(lambda part: model.fit(part.X, part.y), split, k)
 
 
 def call_plugin(
     plugin: Any, split: Split, rng: np.random.Generator, params: Mapping[str, Any]
-) -> Answer:
+) -> Prediction:
     """Run `f(X, y, new, rng, **params)` for distances, or an estimator on encoded features."""
     if is_estimator(plugin):
         encoder = TargetEncoder(
@@ -248,11 +245,11 @@ def call_plugin(
         model = build_estimator(plugin, rng, params).fit(np.nan_to_num(encoder.training), split.y)
         new = np.nan_to_num(encoder.transform(split.new))
         if split.problem == "regression":
-            return Answer(np.reshape(model.predict(new), (-1, 1)))
+            return Prediction(np.reshape(model.predict(new), (-1, 1)))
         one_hot = np.eye(split.targets.shape[1])
         if hasattr(model, "predict_proba"):
-            return Answer(model.predict_proba(new) @ one_hot[model.classes_])
-        return Answer(one_hot[model.predict(new)])
+            return Prediction(model.predict_proba(new) @ one_hot[model.classes_])
+        return Prediction(one_hot[model.predict(new)])
 
     class Distance:
         def __init__(self, part: Split) -> None:
@@ -278,7 +275,7 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
     return _split(X, Target(value[1], len(X)), np.arange(len(X)))
 
 
-def score(answer: Answer, sample: Sample, seconds: float) -> dict[str, float]:
+def score(answer: Prediction, sample: Sample, seconds: float) -> dict[str, Any]:
     truth, predicted = sample.truth, answer.predicted
     if predicted.shape != truth.targets.shape or not np.isfinite(predicted).all():
         raise InputError(f"predictions must be finite, one for each of {len(truth.targets)} rows.")
@@ -294,7 +291,7 @@ def score(answer: Answer, sample: Sample, seconds: float) -> dict[str, float]:
         scores["neighbour_gap"] = gaps[nearest >= 0].mean()
     if answer.confidence_score is not None and np.ptp(answer.confidence_score) * np.ptp(misses) > 0:
         scores["confidence_correlation"] = spearmanr(answer.confidence_score, misses).statistic
-    return {name: float(value) for name, value in scores.items()}
+    return scores
 
 
 TASK = Task(
@@ -303,7 +300,11 @@ TASK = Task(
         "bonds": Generator(bonds, version=1, keyed=KEYED["bonds"]),
         "bundled": Generator(bundled, version=1, seeds_vary="sample", keyed=KEYED["bundled"]),
         "file": Generator(
-            file, version=2, check=_check_file, seeds_vary="sample", keyed=KEYED["similarity file"]
+            file,
+            version=2,
+            check=partial(trial, file),
+            seeds_vary="sample",
+            keyed=KEYED["similarity file"],
         ),
     },
     algorithms={

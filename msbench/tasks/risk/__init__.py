@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +16,8 @@ from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import Algorithm, Evaluation, Generator, Sample, Task
 from msbench.risk.methods import FORECASTERS
 from msbench.risk.scores import DailyScores, score_forecasts, walk
-from msbench.tasks._files import READING, Source, live_returns, with_parameters
+from msbench.tasks._files import READING, DataFile, live_returns
+from msbench.tasks._generators import sampling, trial, with_parameters
 from msbench.tasks.risk.scores import DAILY, METRICS, score
 from msbench.tasks.risk.state_forecasts import StateForecasts, of_plugin, of_states
 from msbench.tasks.states import TASK as STATES
@@ -31,26 +32,17 @@ def file(
     **reading: Any,
 ) -> Sample:
     """Real prices, as given. Each seed samples `dims` assets."""
-    returns = live_returns(Source.of(path, reading), dims, evaluation.warm_up, rng)
+    returns = live_returns(DataFile.of(path, reading), dims, evaluation.warm_up, rng)
     return Sample(np.expm1(returns.to_numpy()), dates=returns.index.to_numpy())
 
 
-def _check_file(params: Mapping[str, Any]) -> None:
-    file(np.random.default_rng(0), **params)
-
-
-def _without_states(generator: Generator) -> Generator:
-    @wraps(generator.make)
-    def make(rng: np.random.Generator, **params: Any) -> Sample:
-        return Sample(generator.make(rng, **params).observed.returns)
-
-    return replace(generator, make=make)
+def _returns_alone(sample: Sample, params: Mapping[str, Any]) -> Sample:
+    return Sample(sample.observed.returns, dates=sample.dates)
 
 
 def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
     """Wrap what a generator of the `states` task may return; any path of states is dropped."""
-    sample = STATES.as_sample(value, {"states": 1})
-    return Sample(sample.observed.returns, dates=sample.dates)
+    return _returns_alone(STATES.as_sample(value, {"states": 1}), params)
 
 
 # An algorithm is handed no returns. It builds a model, to which `evaluate` feeds the past.
@@ -99,11 +91,13 @@ def evaluate(
     return walk(model, returns, evaluation.warm_up, evaluation.refit)
 
 
-GENERATORS = {name: _without_states(each) for name, each in STATES.generators.items()} | {
-    "file": Generator(
-        with_parameters(file, READING), 1, _check_file, STATES.generators["file"].seeds_vary
-    )
+GENERATORS = {
+    name: replace(each, make=sampling(each.make, _returns_alone))
+    for name, each in STATES.generators.items()
 }
+GENERATORS["file"] = Generator(
+    with_parameters(file, READING), 1, partial(trial, file), GENERATORS["file"].seeds_vary
+)
 
 ALGORITHMS = {
     "market-risk": _forecaster("market-risk", 1, "Our forecaster, for any number of assets"),

@@ -9,7 +9,7 @@ import numpy as np
 from msbench._arrays import Floats, Integers
 from msbench.engine.task import Sample
 from msbench.errors import InputError
-from msbench.tasks.states.market import label_path
+from msbench.tasks.states.market import below_length, label_path
 
 _NO_EXTRAS: Mapping[str, Any] = {}
 
@@ -45,21 +45,14 @@ def read_answer(result: Any, sample: Sample) -> Answer:
     if proba is not None:
         proba = _probabilities(proba, len(returns), first)
     elif hasattr(estimator := getattr(result, "estimator", result), "predict_proba"):
-        # It did not offer them, so its labels stand even if it cannot give them.
+        # Probabilities are optional, so a failure to give them does not fail the run.
         with suppress(Exception):
             proba = _probabilities(estimator.predict_proba(returns), len(returns), first)
     if first:
-        # The scores count on labels that are below the number of days.
-        labels, returns = _below_length(labels[first:]), returns[first:]
-        truth = None if truth is None else _below_length(truth[first:])
+        labels, returns = below_length(labels[first:]), returns[first:]
+        truth = None if truth is None else below_length(truth[first:])
         truth = truth if truth is not None and truth.max() >= 0 else None
     return Answer(labels, proba, truth, returns, extras)
-
-
-def _below_length(path: Integers) -> Integers:
-    if path.max(initial=0) < len(path):
-        return path
-    return np.unique(np.append(path, -1), return_inverse=True)[1][:-1] - 1
 
 
 def _probabilities(given: Any, n_days: int, first: int) -> Floats:

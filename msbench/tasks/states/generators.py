@@ -1,7 +1,7 @@
 """The built-in generators of the `states` task, simulated or from the user's prices."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from msbench._parameters import Count, Fraction, declared
 from msbench.cube.attributes import SeedsVary
 from msbench.data import markets
 from msbench.data.labels import reference_states
-from msbench.data.market_model import MarkovChain, Simulation
+from msbench.data.market_model import MarkovChain
 from msbench.data.markets import NohChain, resampling
 from msbench.data.returns import read_series
 from msbench.engine.task import Evaluation, Generator, Sample
@@ -21,12 +21,12 @@ from msbench.errors import InputError, unknown
 from msbench.states.rivals import fit_series_hmm
 from msbench.tasks._files import (
     READING,
-    Source,
+    DataFile,
     clean_returns,
     live_returns,
     sample_assets,
-    with_parameters,
 )
+from msbench.tasks._generators import sampling, trial, with_parameters
 from msbench.tasks._keyed import KEYED
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample
 
@@ -45,7 +45,7 @@ def file(
     **reading: Any,
 ) -> Sample:
     """Real prices. Each seed samples `dims` assets; `labels` is a file of reference states."""
-    source = Source.of(path, reading)
+    source = DataFile.of(path, reading)
     if evaluation.live:
         returns = live_returns(source, dims, evaluation.warm_up, rng)
     else:
@@ -80,9 +80,9 @@ def resampled(
         history = resampling.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
         levels = resampling.trailing_volatility(history)
     else:
-        source = Source.of(path, reading)
+        source = DataFile.of(path, reading)
         history = np.ascontiguousarray(sample_assets(source, clean_returns(source), dims, rng))
-        levels = _levels(source, pool_by and Source.of(pool_by, {}), pool_column)
+        levels = _levels(source, pool_by and DataFile.of(pool_by, {}), pool_column)
     true_path = MarkovChain.sticky(states, stay).draw(days, rng)
     rows = resampling.draw_days(resampling.pools_by_level(levels, states), true_path, rng)
     return Sample(StatesInput(history[rows], states), TrueStates(true_path))
@@ -96,7 +96,7 @@ def refuse_without(needed: str, params: Mapping[str, Any]) -> None:
 
 
 @lru_cache(maxsize=32)
-def fitted_chain(source: Source, states: int) -> NohChain:
+def fitted_chain(source: DataFile, states: int) -> NohChain:
     """Fit a Gaussian HMM to the assets' average return; state 0 is the calmest."""
     average = clean_returns(source).to_numpy().mean(axis=1, keepdims=True)
     if len(average) < 20 * states:
@@ -116,7 +116,7 @@ def fitted_chain(source: Source, states: int) -> NohChain:
 
 
 @lru_cache(maxsize=4)
-def _levels(source: Source, pool_by: Source | None, column: str | None) -> Floats:
+def _levels(source: DataFile, pool_by: DataFile | None, column: str | None) -> Floats:
     """Return the level of each day of `source`: the latest value, unless that is long past."""
     returns = clean_returns(source)
     if pool_by is None:
@@ -145,16 +145,8 @@ def noh(rng: np.random.Generator, *, path: Path | None = None, **params: Any) ->
         if given := [name for name in markets.NohChain._fields if params.get(name) is not None]:
             raise InputError(f"give {given[0]}, or a `path` to fit the chain to, but not both.")
         states = params.get("states", declared(markets.noh)["states"].default)
-        params |= fitted_chain(Source.of(path, reading), states)._asdict()
+        params |= fitted_chain(DataFile.of(path, reading), states)._asdict()
     return as_sample(markets.noh(rng, **params), params)
-
-
-def _sampling(simulate: Callable[..., Simulation]) -> Callable[..., Sample]:
-    @wraps(simulate)
-    def make(rng: np.random.Generator, **params: Any) -> Sample:
-        return as_sample(simulate(rng, **params), params)
-
-    return make
 
 
 def _check(make: Callable[..., Sample], params: Mapping[str, Any]) -> None:
@@ -164,7 +156,7 @@ def _check(make: Callable[..., Sample], params: Mapping[str, Any]) -> None:
         raise InputError(f"days x dims is {n_values:,}, past the limit of {MAX_VALUES:,}.")
     if params["states"] > MAX_STATES:
         raise InputError(f"states = {params['states']} is past the limit of {MAX_STATES}.")
-    make(np.random.default_rng(0), **{**params, **({"days": 1} if "days" in params else {})})
+    trial(make, {**params, "days": 1} if "days" in params else params)
 
 
 def _generator(make: Callable[..., Sample], version: int, **declarations: Any) -> Generator:
@@ -181,12 +173,12 @@ def _file_varies(params: Mapping[str, Any]) -> SeedsVary:
 
 GENERATORS = {
     "noh": _generator(with_parameters(noh, declared(markets.noh), READING), 2, keyed=KEYED["noh"]),
-    "factor": _generator(_sampling(markets.factor), 1, keyed=KEYED["factor"]),
-    "rotation": _generator(_sampling(markets.rotation), 1, keyed=KEYED["rotation"]),
-    "nystrup": _generator(_sampling(markets.nystrup), 1, keyed=KEYED["nystrup"]),
-    "hardy": _generator(_sampling(markets.hardy), 1, keyed=KEYED["hardy"]),
-    "clustered": _generator(_sampling(markets.clustered), 1),
-    "drifting": _generator(_sampling(markets.drifting), 1),
+    "factor": _generator(sampling(markets.factor, as_sample), 1, keyed=KEYED["factor"]),
+    "rotation": _generator(sampling(markets.rotation, as_sample), 1, keyed=KEYED["rotation"]),
+    "nystrup": _generator(sampling(markets.nystrup, as_sample), 1, keyed=KEYED["nystrup"]),
+    "hardy": _generator(sampling(markets.hardy, as_sample), 1, keyed=KEYED["hardy"]),
+    "clustered": _generator(sampling(markets.clustered, as_sample), 1),
+    "drifting": _generator(sampling(markets.drifting, as_sample), 1),
     "resampled": _generator(
         with_parameters(resampled, READING),
         2,

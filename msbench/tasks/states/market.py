@@ -25,7 +25,7 @@ class StatesInput:
     n_states: int | Auto
 
     def __deepcopy__(self, memo: Any) -> "StatesInput":
-        """Each run of a plug-in gets a copy, and the general way costs more than a small run."""
+        """Each run of a plug-in gets a copy, and the default way is slower than a small run."""
         return StatesInput(copy.copy(self.returns), self.n_states)
 
 
@@ -57,7 +57,7 @@ def label_path(result: Any) -> Integers:
         found = f"an array of shape {labels.shape}" if labels.ndim else type(result).__name__
         raise InputError(f"expected one label per day, but got {found}.")
     if labels.dtype == np.int64 and labels.view(np.uint64).max() < labels.size:
-        return np.ascontiguousarray(labels)  # the usual case; a negative wraps round to a giant
+        return np.ascontiguousarray(labels)  # the usual case; as unsigned, a negative is huge
     if labels.dtype.kind not in "iub" and (missing := pd.isna(labels)).any():
         raise InputError(
             f"the label of day {missing.argmax()} is missing (NaN or None); "
@@ -76,9 +76,14 @@ def label_path(result: Any) -> Integers:
         )
     if (labels == -1).any() and (np.abs(labels) == 1).all() and labels.max() == 1:
         return (labels > 0).astype(np.int64)  # signs: -1 is the down state
-    if labels.max() >= labels.size:
-        return np.unique(np.append(labels, -1), return_inverse=True)[1][:-1] - 1
-    return labels.astype(np.int64)
+    return below_length(labels).astype(np.int64)
+
+
+def below_length(path: Integers) -> Integers:
+    """Renumber the states if any label reaches the path's length, as the scores index by label."""
+    if path.max(initial=0) < len(path):
+        return path
+    return np.unique(np.append(path, -1), return_inverse=True)[1][:-1] - 1
 
 
 def call_plugin(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Labels
@@ -78,10 +79,14 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
             scores["daily_brier"] = np.append(np.full(warm_up, np.nan), days)
 
     # Days with no state count as one more group, so leaving out hard days earns nothing.
-    found, true, recall = compare(labels, truth)
+    known = truth >= 0
+    found, true = pd.factorize(labels[known])[0], pd.factorize(truth[known])[0]
     n_true_states, n_true_switches = count_states(true)
+    n_groups = found.max() + 1
+    overlap = np.bincount(true * n_groups + found, minlength=n_true_states * n_groups)
+    recall = overlap.reshape(n_true_states, n_groups) / np.bincount(true)[:, None]
     rows, columns = linear_sum_assignment(recall, maximize=True)
-    partners = np.full(n_true_states, -1)
+    partners = np.full(n_true_states, -1)  # the found group that stands for each true state
     partners[rows] = columns
     return scores | {
         "ari": adjusted_rand(true, found),
@@ -127,41 +132,6 @@ def volatility_ratio(returns: Floats, labels: Labels) -> float:
             variance = squares[state] / (counts[state] - 1)
             lowest, highest = min(lowest, variance), max(highest, variance)
     return np.sqrt(highest / lowest) if 0 < lowest < np.inf else np.nan
-
-
-@kernel
-def renumbered(path: Labels, n_days: int) -> tuple[Labels, int]:
-    """Number the groups, -1 among them, from 0 as they appear. Also return their count."""
-    numbers = np.zeros(n_days + 1, dtype=np.int64)
-    codes = np.empty(len(path), dtype=np.int64)
-    count = 0
-    for t, state in enumerate(path):
-        if not numbers[state + 1]:
-            count += 1
-            numbers[state + 1] = count
-        codes[t] = numbers[state + 1] - 1
-    return codes, count
-
-
-@kernel
-def compare(labels: Labels, truth: Labels) -> tuple[Labels, Labels, Floats]:
-    """Return both paths over the days of known truth, renumbered, and the table of recalls."""
-    all_found, all_true = np.empty_like(labels), np.empty_like(truth)
-    n_known = 0
-    for t in range(len(truth)):
-        if truth[t] >= 0:
-            all_found[n_known], all_true[n_known] = labels[t], truth[t]
-            n_known += 1
-    found, n_found = renumbered(all_found[:n_known], len(truth))
-    true, n_true = renumbered(all_true[:n_known], len(truth))
-    sizes, recall = np.zeros(n_true), np.zeros((n_true, n_found))
-    for t in range(n_known):
-        sizes[true[t]] += 1
-        recall[true[t], found[t]] += 1
-    for state in range(n_true):
-        for group in range(n_found):
-            recall[state, group] /= sizes[state]
-    return found, true, recall
 
 
 @kernel
