@@ -67,15 +67,6 @@ def checked(function: Callable[..., Any], name: str, value: Any) -> Any:
     raise InputError(f"{argument(name, value)}: it should {wanted or complaints[0]}.")
 
 
-def all_checked(function: Callable[..., Any], name: str, values: list[Any]) -> list[Any]:
-    """Return each of `values` as `checked` would, but at once where all are right."""
-    annotation = declared(function)[name].annotation
-    try:
-        return TypeAdapter(list[annotation], config=_STRICT).validate_python(values)  # type: ignore[valid-type]
-    except ValidationError:
-        return [checked(function, name, value) for value in values]
-
-
 def check_parameters(estimator: Any) -> None:
     """Raise an InputError that names the first constructor argument outside its annotation."""
     kind: Any = type(estimator)

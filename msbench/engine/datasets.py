@@ -9,17 +9,11 @@ from typing import Any, get_args
 
 import numpy as np
 
-from msbench._parameters import all_checked, checked, declared
+from msbench._parameters import checked, declared
 from msbench.cube.attributes import SeedsVary
-from msbench.engine.plugins import find_plugin, read_file
+from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
+from msbench.engine.plugins import find_plugin
 from msbench.engine.scenario import DatasetTable, Scenario
-from msbench.engine.settings import (
-    mentions_path,
-    refuse_repeats,
-    sweep_points,
-    takes_any_keyword,
-    within,
-)
 from msbench.engine.study import Code, DataVariant, File, by_name, canonical, map_leaves
 from msbench.engine.task import Evaluation, Generator, Task
 from msbench.errors import InputError, unknown
@@ -66,7 +60,7 @@ class _Entry:
     """One table of data, with its generator. The label of `[data]` is empty."""
 
     def __init__(self, label: str, table: DatasetTable, task: Task, folder: Path) -> None:
-        self._label, self._table, self._folder = label, table, folder
+        self._label, self._table = label, table
         self._key = f"datasets.{label}" if label else "data"
         name: Any = label or None if table.generator is None else table.generator
         with within(f"{self._key}.generator"):
@@ -81,6 +75,7 @@ class _Entry:
             else:
                 raise InputError(f"name one of {', '.join(task.generators)}, or a plug-in.")
         self._parameters = generator_parameters(self._generator.make)
+        self._settable = Settable(self._code, self._generator.make, folder, self._parameters)
 
     def variants(self, axes: dict[str, list[Any]]) -> list[DataVariant]:
         table = self._table
@@ -92,16 +87,17 @@ class _Entry:
             with within(f"grid.{axis}" + (f", for {self._key}" if self._label else "")):
                 if axis in given or axis in table.sweep:
                     raise InputError(f"it is also set in [{self._key}]; keep one of the two.")
-                grid[axis] = _as_axis(self._all_typed(axis, values))
+                grid[axis] = _as_axis([self._typed(axis, value) for value in values])
             refuse_repeats(f"grid.{axis}", grid[axis])
         with within(self._key):
-            given |= self._unset({*given, *grid, *table.sweep})
+            given |= self._settable.default_files({*given, *grid, *table.sweep})
+            given |= self._defaults({*given, *grid, *table.sweep})
         defaults = {
             key: canonical(parameter.default)
             for key, parameter in self._parameters.items()
             if parameter.default is not parameter.empty and key not in self._generator.keyed
         }
-        # Under [data], a plug-in keeps the markets that cubes of format 1 hold.
+        # Under [data], a plug-in's defaults seed its markets too, as they did in cube format 1.
         if self._code.is_plugin and not self._label:
             defaults = {}
         return [
@@ -118,46 +114,26 @@ class _Entry:
             for suffix, swept in points
         ]
 
-    def _is_held_to_annotation(self, key: str) -> bool:
-        """A plug-in's annotations may be loose, so only plain numbers are held to them."""
-        annotation = self._parameters[key].annotation
-        return annotation in (int, float) if self._code.is_plugin else not mentions_path(annotation)
-
     def _typed(self, key: str, value: Any) -> Any:
-        make = self._generator.make
-        if key not in self._parameters:
-            if takes_any_keyword(make):
-                return value
-            if key in Scenario.model_fields:
-                raise InputError(f"`{key}` belongs at the top of the file, above any [table].")
-            raise unknown(f"parameter of {self._code.name}", key, self._parameters)
-        if mentions_path(self._parameters[key].annotation):
-            checked(make, key, map_leaves(lambda v: Path(v) if isinstance(v, str) else v, value))
-            return map_leaves(
-                lambda v: read_file(v, self._folder) if isinstance(v, str) else v, value
-            )
-        return checked(make, key, value) if self._is_held_to_annotation(key) else value
+        if key in self._parameters:
+            # A plug-in's annotations may be loose, but a count must arrive as an int.
+            if self._code.is_plugin and self._parameters[key].annotation in (int, float):
+                return checked(self._generator.make, key, value)
+        elif key in Scenario.model_fields and not self._settable.takes_any:
+            raise InputError(f"`{key}` belongs at the top of the file, above any [table].")
+        return self._settable.typed(key, value)
 
-    def _all_typed(self, key: str, values: list[Any]) -> list[Any]:
-        if key in self._parameters and self._is_held_to_annotation(key):
-            return all_checked(self._generator.make, key, values)
-        return [self._typed(key, value) for value in values]
-
-    def _unset(self, given: set[str]) -> dict[str, Any]:
-        """Return the defaults of the parameters that the scenario does not set."""
-        defaults = {}
-        for key, parameter in self._parameters.items():
-            default = parameter.default
-            if key in given:
-                continue
-            if default is parameter.empty:
-                where = "`params`" if self._label else "[data]"
-                raise InputError(f"{self._code.name} needs `{key}`; set it in {where} or [grid].")
-            if default is not None and mentions_path(parameter.annotation):
-                defaults[key] = self._typed(key, map_leaves(str, default))
-            elif not self._code.is_plugin or isinstance(default, str | int | float | None):
-                defaults[key] = default
-        return defaults
+    def _defaults(self, given: set[str]) -> dict[str, Any]:
+        """Return the defaults of the parameters not `given`; of a plug-in's, only the scalars."""
+        defaults = {key: p.default for key, p in self._parameters.items() if key not in given}
+        for key in [key for key in defaults if defaults[key] is inspect.Parameter.empty]:
+            where = "`params`" if self._label else "[data]"
+            raise InputError(f"{self._code.name} needs `{key}`; set it in {where} or [grid].")
+        return {
+            key: default
+            for key, default in defaults.items()
+            if not self._code.is_plugin or isinstance(default, str | int | float | None)
+        }
 
     def _seeds_vary(self, params: dict[str, Any]) -> SeedsVary | None:
         if not self._code.is_plugin:
@@ -205,13 +181,10 @@ def _as_path(value: Any) -> Any:
 
 
 def _cells_to_check(shape: list[int], most: int) -> Iterator[tuple[int, ...]]:
-    """Yield every cell of a small grid. Of a large one, yield where limits bite: its corners, and
-    the edges that leave its first and its last cell."""
+    """Yield every cell of a small grid. Of a large one, yield its corners and its diagonal."""
     if math.prod(shape) <= most:
         yield from np.ndindex(*shape)
         return
     yield from itertools.islice(itertools.product(*({0, n - 1} for n in shape)), most // 2)
-    for axis, length in enumerate(shape):
-        for at in np.linspace(0, length - 1, min(length, most // 4 // len(shape) + 2), dtype=int):
-            for corner in ([0] * len(shape), [n - 1 for n in shape]):
-                yield (*corner[:axis], int(at), *corner[axis + 1 :])
+    diagonal = np.linspace(0, np.subtract(shape, 1), most // 2 + 2).round().astype(int)
+    yield from map(tuple, diagonal)

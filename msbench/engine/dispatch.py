@@ -199,9 +199,9 @@ class Dispatcher:
             self._batch_size = max(1, min(ideal, 4 * self._batch_size, _LARGEST_BATCH))
 
     def _narrow_down(self, batch: _Batch) -> None:
-        """Halve a batch whose workers kept dying, until one run does that with nothing beside it.
+        """Halve a batch whose workers kept dying, until one run, running alone, kills them.
 
-        Dask also fails the batches that were merely queued on those workers.
+        It must run alone because Dask also fails the batches that were queued on those workers.
         """
         if len(batch.runs) > 1:
             self._returned.extend(np.array_split(batch.runs, 2))

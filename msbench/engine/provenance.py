@@ -1,6 +1,5 @@
 """Describes a study in the cube's terms: its layout, identity and attributes."""
 
-import logging
 import math
 import pkgutil
 from collections.abc import Sequence
@@ -31,15 +30,14 @@ from msbench.engine.study import (
     as_written,
     by_content,
     canonical,
-    map_leaves,
+    leaves,
 )
 from msbench.engine.task import AT_LEAST_ZERO, Metric, Task
+from msbench.notes import warn
 
 _SECONDS = Metric("Time of the algorithm alone", "lower", timing=True, bounds=AT_LEAST_ZERO)
 _OWN_NUMBER = "the method's own"  # as the version of a metric
 _MOST_METRICS = 200
-
-logger = logging.getLogger(__name__)
 
 
 def _about(metric: Metric) -> dict[str, Any]:
@@ -60,10 +58,8 @@ def _data_identity(data: DataVariant) -> DataIdentity:
         if isinstance(values[0], File)
         for file in values
     }
-    leaves: list[Any] = []
-    map_leaves(leaves.append, data.fixed)
-    # Unless told otherwise, what a plug-in draws from a file is taken for the same data each time.
-    reads_files = files or any(isinstance(leaf, File) for leaf in leaves)
+    # Unless it says otherwise, a plug-in that reads a file is assumed to sample from that file.
+    reads_files = files or any(isinstance(leaf, File) for leaf in leaves(data.fixed))
     return DataIdentity(
         generator=data.code.name,
         version=data.code.version,
@@ -112,7 +108,7 @@ def with_todays_hashes(stored: Layout, study: Study) -> Layout:
     """Format 1 hashed plug-ins differently. Give those that are unchanged today's hash."""
 
     def renewed(records: dict[str, Any], parts: Sequence[Any]) -> dict[str, Any]:
-        # Of two entries that name one class, only one may have been told its count.
+        # Keyed by entry, as two entries of one class may differ in whether their old runs stand.
         today = {(part.entry, part.code.format_1_version): part.code.version for part in parts}
         return {
             label: each.replace(version=today.get((each.entry, each.version), each.version))
@@ -143,7 +139,8 @@ def attributes_of(study: Study) -> Attributes:
         },
     )
     libraries = {name: version(name) for name in ("dask", "distributed", "xarray", "zarr")}
-    libraries |= {name: v for code in study.codes for name, v in code.libraries.items()}
+    for code in study.codes:
+        libraries |= code.project.libraries if code.project else {}
     return Attributes(
         msbench_format=FORMAT,
         task=study.task,
@@ -164,7 +161,8 @@ def grown_by(
 ) -> Layout:
     """Return the layout with room for what these runs have returned.
 
-    `draws` remembers, between calls, the first seed that gave each of a cell's markets.
+    `draws` maps a cell and a market's hash to the first seed that gave it, and is kept between
+    calls. A second seed with the same hash shows that the data set's seeds vary nothing.
     """
     task: Task = pkgutil.resolve_name(study.task_address)
     metrics, daily, steps = dict(layout.metrics), dict(layout.daily), layout.steps
@@ -176,14 +174,14 @@ def grown_by(
             continue
         for name in [name for name in each.numbers if name not in metrics]:
             if name in taken or len(metrics) >= _MOST_METRICS:
-                logger.warning("The cube has no room for a method's number called %s.", name)
+                warn("number-dropped", f"The cube has no room for a method's number called {name}.")
                 continue
             metrics[name], versions[name] = _about(Metric(name, "neither")), _OWN_NUMBER
         if each.daily:
             daily |= {name: {"long_name": task.daily[name]} for name in each.daily}
             calendars[each.days.tobytes()] = each.days
         steps = max([steps, *map(len, each.paths.values())])
-        seed, cell = divmod(run // len(study.variants), study.n_cells)
+        seed, cell, _ = study.locate(run)
         repeats = each.draw and draws.setdefault((cell, each.draw), seed) != seed
         if repeats or each.draw == NOTHING_DRAWN:
             label = study.datasets[study.dataset_of(cell)].label

@@ -1,22 +1,21 @@
 """Checks a whole scenario against its task, before any work, and returns the Study."""
 
 import inspect
-import logging
 import math
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from msbench._parameters import checked, declared
+from msbench._parameters import declared
 from msbench.cube.layout import DATASET, EVERYTHING, MAX_RUNS, RESERVED
 from msbench.engine.datasets import resolve_datasets
-from msbench.engine.plugins import Settings
+from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
+from msbench.engine.plugins import find_plugin
+from msbench.engine.plugins.estimators import newly_told
 from msbench.engine.scenario import AlgorithmTable, EvaluationTable, MetricTable, Scenario
 from msbench.engine.scoring import PEAK_MEMORY, is_variable_name, wiring
-from msbench.engine.settings import refuse_repeats, sweep_points, within
 from msbench.engine.study import (
     Code,
     DataVariant,
@@ -24,19 +23,18 @@ from msbench.engine.study import (
     Study,
     Variant,
     by_name,
-    map_leaves,
+    leaves,
     placeholder,
 )
 from msbench.engine.task import AT_LEAST_ZERO, Algorithm, Evaluation, Metric, Task
 from msbench.errors import InputError, argument, unknown
+from msbench.notes import inform
 
 MAX_CELLS = 1_000_000
 MAX_LABELS = 10_000
 _PEAK_MEMORY = Metric(
     "Peak memory of the algorithm (MB)", "lower", timing=True, bounds=AT_LEAST_ZERO
 )
-
-logger = logging.getLogger(__name__)
 
 
 def resolve(
@@ -59,6 +57,8 @@ def resolve(
         with within(f"metrics.{label}"):
             own_metrics.append(_own_metric(label, metric, task, folder))
     _refuse_clashes(scenario, task, evaluation)
+    if scenario.store_labels and task.label_path is None:
+        raise InputError(f"store_labels: the {task.name} task has no labels to store.")
     return Study(
         name=name,
         source=source,
@@ -67,7 +67,7 @@ def resolve(
         seeds=scenario.seeds.count,
         first_seed=scenario.seeds.start,
         timeout=scenario.timeout,
-        store_labels=_stores_labels(scenario, task),
+        store_labels=scenario.store_labels,
         evaluation=evaluation,
         datasets=datasets,
         variants=variants,
@@ -147,18 +147,14 @@ def _own_metric(label: str, table: MetricTable, task: Task, folder: Path) -> Own
             f"the {task.name} task already has a metric {label!r}; choose another name."
         )
     if not isinstance(method, str) or ":" in method:
-        plugin = Settings(method, task.name, set(table.params), folder)
-        code, metric = plugin.code, Metric(label, "neither")
-        params = plugin.default_files() | {k: plugin.typed(k, v) for k, v in table.params.items()}
-        wiring(plugin.loaded, params, task.inputs)
+        settable, metric = Settable(*find_plugin(method, folder), folder), Metric(label, "neither")
+        params = settable.all_typed(table.params)
+        wiring(settable.function, params, task.inputs)
     elif method in offered:
         metric = offered[method]
-        code = Code(method, metric.version)
-        compute: Any = metric.compute
-        known = list(declared(compute))[2:] if compute else []
-        for key in table.params.keys() - known:
-            raise unknown(f"parameter of {method}", key, known)
-        params = {key: checked(compute, key, value) for key, value in table.params.items()}
+        own = dict(list(declared(metric.compute).items())[2:]) if metric.compute else {}
+        settable = Settable(Code(method, metric.version), metric.compute, folder, own)
+        params = settable.all_typed(table.params)
     else:
         raise InputError(f"{unknown('metric', method, offered)} Name your own as file.py:name.")
     settings = table.model_dump(include={"better", "long_name"}, exclude_none=True)
@@ -166,13 +162,7 @@ def _own_metric(label: str, table: MetricTable, task: Task, folder: Path) -> Own
         if not table.bounds[0] < table.bounds[1]:
             raise InputError("`bounds` are the least value, then the greatest; either may be inf.")
         settings["bounds"] = tuple(table.bounds)
-    return OwnMetric(label, code, params, replace(metric, compute=None, **settings))
-
-
-def _stores_labels(scenario: Scenario, task: Task) -> bool:
-    if scenario.store_labels and task.label_path is None:
-        raise InputError(f"store_labels: the {task.name} task has no labels to store.")
-    return scenario.store_labels
+    return OwnMetric(label, settable.code, params, replace(metric, compute=None, **settings))
 
 
 def _variants(
@@ -186,70 +176,56 @@ def _variants(
     if label == EVERYTHING or label.startswith(DATASET) or not label.strip():
         raise InputError(f"choose another label; `{argument('rerun', EVERYTHING)}` needs this one.")
     method = label if table.method is None else table.method
-    given, files = dict(table.params), dict[str, Any]()
+    given, wrapped = dict(table.params), None
     if isinstance(method, str) and ":" not in method:
-        code, typed = _find_built_in(method, task)
+        settable = _built_in(method, task, folder)
+        # Where the built-in wraps a plug-in, the run is known by that plug-in's code.
         if ":" in str(given.get(wraps := task.algorithms[method].wraps)):
-            plugin = Settings(given.pop(wraps), task.name, (), folder)
-            code, typed = plugin.code, partial(_with_files, typed, plugin)
-            files[wraps] = code.name
-            if plugin.default_files() and "params" not in table.sweep:
+            wrapped = Settable(*find_plugin(given.pop(wraps), folder), folder)
+            if wrapped.default_files(()) and "params" not in table.sweep:
                 given.setdefault("params", {})
+        code, fixed = (wrapped.code, {wraps: wrapped.code.name}) if wrapped else (settable.code, {})
     else:
-        plugin = Settings(method, task.name, {*table.params, *table.sweep}, folder)
-        code, typed, files = plugin.code, plugin.typed, plugin.default_files()
+        settable = Settable(*find_plugin(method, folder), folder)
+        code, fixed = settable.code, settable.default_files({*given, *table.sweep})
+        if newly_told(settable.function) - {*given, *table.sweep}:
+            code = replace(code, format_1_version=None)
 
-    def values_of(leaf: Any) -> list[Any]:
-        """Return all that a placeholder stands for."""
-        values = []
-        for data in datasets if (name := placeholder(leaf)) else ():
-            if name not in data.fixed and name not in data.grid:
-                kind = (
-                    f"parameter of the data set {data.label}"
-                    if data.label
-                    else "generator parameter"
-                )
-                raise unknown(kind, name, [*data.fixed, *data.grid])
-            values += data.grid[name] if name in data.grid else [data.fixed[name]]
-        return values
-
-    def resolved(key: str, value: Any) -> Any:
-        map_leaves(values_of, value)
+    def typed(key: str, value: Any) -> Any:
+        substitutes = [each for leaf in leaves(value) for each in _substitutes(leaf, datasets)]
         if placeholder(value):
-            for substitute in values_of(value):
-                typed(key, substitute)
+            for substitute in substitutes:
+                settable.typed(key, substitute)
             return value
-        return typed(key, value)
+        value = settable.typed(key, value)
+        return wrapped.all_typed(value or {}) if wrapped and key == "params" else value
 
-    params = files | {key: resolved(key, value) for key, value in given.items()}
+    params = fixed | {key: typed(key, value) for key, value in given.items()}
     if table.seeds and table.seeds > seeds:
-        logger.info("%s runs on the study's %d seeds, not its own %d.", label, seeds, table.seeds)
+        text = f"{label} runs on the study's {seeds} seeds, not its own {table.seeds}."
+        inform("fewer-seeds", text)
     own_seeds = min(table.seeds or seeds, seeds)
     return [
         Variant(label + suffix, label, code, params | swept, by_name(swept), own_seeds)
-        for suffix, swept in sweep_points(table.sweep, params, resolved)
+        for suffix, swept in sweep_points(table.sweep, params, typed)
     ]
 
 
-def _with_files(typed: Callable[[str, Any], Any], plugin: Settings, key: str, value: Any) -> Any:
-    """Type a parameter of a built-in that wraps `plugin`, whose own are under `params`."""
-    value = typed(key, value)
-    if key != "params":
-        return value
-    return plugin.default_files() | {k: plugin.typed(k, v) for k, v in (value or {}).items()}
-
-
-def _find_built_in(method: str, task: Task) -> tuple[Code, Callable[[str, Any], Any]]:
-    """Return the algorithm's identity, and a function that checks and types one parameter."""
+def _built_in(method: str, task: Task, folder: Path) -> Settable:
     if method not in task.algorithms:
         raise unknown("algorithm", method, task.algorithms)
     algorithm = task.algorithms[method]
     algorithm.check_installed(method)
-    parameters = algorithm_parameters(algorithm)
+    code, function = Code(method, algorithm.version), algorithm.parameters or algorithm.fit
+    return Settable(code, function, folder, algorithm_parameters(algorithm))
 
-    def typed(key: str, value: Any) -> Any:
-        if key not in parameters:
-            raise unknown(f"parameter of {method}", key, parameters)
-        return checked(algorithm.parameters or algorithm.fit, key, value)
 
-    return Code(method, algorithm.version), typed
+def _substitutes(leaf: Any, datasets: list[DataVariant]) -> list[Any]:
+    """Return every value that a placeholder stands for, and none for anything else."""
+    values = []
+    for data in datasets if (name := placeholder(leaf)) else ():
+        if name not in data.fixed and name not in data.grid:
+            owner = f"the data set {data.label}" if data.label else "the generator"
+            raise unknown(f"parameter of {owner}", name, [*data.fixed, *data.grid])
+        values += data.grid[name] if name in data.grid else [data.fixed[name]]
+    return values

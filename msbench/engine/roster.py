@@ -18,7 +18,7 @@ if TYPE_CHECKING:  # The processes that do runs start sooner without it.
 
 _REFRESH_SECONDS = 1.0
 _REMINDER_SECONDS = 60.0
-# Workers start at about the same time, so a fit one may be just behind an unfit one.
+# Workers start at about the same time, so after a refusal a usable one may be about to join.
 _GRACE_SECONDS = 5.0
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def vet(client: Mapping[str, object], worker: Mapping[str, object]) -> None:
     """Refuse a worker unless it has each of the client's versions.
 
     The roster asks this of workers as they join. Each batch asks again, as Dask may give one to a
-    worker that the roster has yet to see. The runner asks it of the code that a study loads.
+    worker that the roster has yet to see. Loading a plug-in asks it of the libraries.
     """
     if differences := [
         f"its {name} is {worker.get(name)}, the client's is {value}"

@@ -17,7 +17,6 @@ import numpy as np
 
 from msbench._parameters import declared
 from msbench.engine.plugins import contained, load_plugin
-from msbench.engine.roster import vet
 from msbench.engine.scoring import NOTHING_DRAWN, Outcome, Scorer
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
@@ -28,11 +27,7 @@ def _key(*parts: Any) -> int:
 
 
 def _stream(key: int, *spawn_key: int) -> np.random.Generator:
-    """Return the stream of `SeedSequence(key, spawn_key=spawn_key)`, which is slower to build."""
-    entropy = key.to_bytes(16, "little")
-    for number in spawn_key:
-        entropy += number.to_bytes(8 if number >> 32 else 4, "little")
-    return np.random.default_rng(np.random.SeedSequence(np.frombuffer(entropy, "<u4")))
+    return np.random.default_rng(np.random.SeedSequence(key, spawn_key=spawn_key))
 
 
 def _seed_globals(key: int) -> None:
@@ -48,7 +43,7 @@ def _random_states(rng: np.random.Generator) -> Any:
 
 
 def _hash_of(made: Any) -> str:
-    with suppress(Exception):  # What cannot be pickled goes unwatched.
+    with suppress(Exception):  # A market that cannot be pickled is not compared.
         return digest(pickle.dumps(made))
     return ""
 
@@ -64,12 +59,11 @@ class Runner:
         self._makers = [self._load(data.code, self.task.generators) for data in study.datasets]
         self._methods = [self._load(v.code, self.task.algorithms) for v in study.variants]
         self._method_keys = [_key(variant.code.name) for variant in study.variants]
-        vet(study.metrics, {name: metric.version for name, metric in self.task.metrics.items()})
         plugins = {m.label: m.code for m in study.own_metrics if m.code.is_plugin}
         metrics = {label: self._load(code, {}) for label, code in plugins.items()}
         self.scorer = Scorer(study, self.task, metrics, self._local)
-        # The seeds on which a plug-in generator has been watched in each cell, and what was seen
-        # of the latest until an outcome has said so.
+        # To detect whether a plug-in generator's seeds vary, two seeds of each cell are watched.
+        # `_draws` holds a watched market's hash until one of its outcomes has reported it.
         self._watched: defaultdict[int, set[int]] = defaultdict(set)
         self._draws: dict[int, str] = {}
 
@@ -79,7 +73,6 @@ class Runner:
         loaded = built_in[code.name]
         for module in getattr(loaded, "requires", ()):
             import_module(module)
-        vet({code.name: code.version}, {code.name: loaded.version})
         return loaded
 
     def _local(self, value: Any) -> Any:
@@ -89,7 +82,8 @@ class Runner:
         """Return a cell's parameters, the key of its random stream, and its data set's position."""
         params, position = self.study.cell(cell), self.study.dataset_of(cell)
         data = self.study.datasets[position]
-        # Later rows of a file, and where it is cut, must not reach a live run through its stream.
+        # A live run on a file is not seeded by the parameters, which include the file's hash and
+        # its last date: its results would then depend on rows that it has not seen.
         shared = self.study.evaluation.live and data.seeds_vary in ("sample", "nothing")
         key = _key(data.code.name, {} if shared else data.keyed(params))
         return map_leaves(self._local, params), key, position

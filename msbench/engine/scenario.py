@@ -28,7 +28,7 @@ def _whole(value: Any) -> Any:
 _Seeds = Annotated[Count, BeforeValidator(_whole)]
 
 
-class _Table(BaseModel):
+class _StrictTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
     required: ClassVar[str]
 
@@ -61,21 +61,21 @@ class _Table(BaseModel):
         return f"{name} = {detail['input']!r}: it should {should}."
 
 
-class AlgorithmTable(_Table):
+class AlgorithmTable(_StrictTable):
     method: Any = None
     params: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
     seeds: _Seeds | None = None
 
 
-class DatasetTable(_Table):
+class DatasetTable(_StrictTable):
     generator: Any = None
     params: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
     seeds_vary: SeedsVary | None = None
 
 
-class MetricTable(_Table):
+class MetricTable(_StrictTable):
     method: Any = None
     params: dict[str, Any] = {}
     better: Literal["higher", "lower", "neither"] | None = None
@@ -83,18 +83,18 @@ class MetricTable(_Table):
     long_name: str | None = None
 
 
-class EvaluationTable(_Table):
+class EvaluationTable(_StrictTable):
     mode: Mode | None = None
     warm_up: _Seeds | None = None
     refit: _Seeds | None = None
 
 
-class SeedsTable(_Table):
+class SeedsTable(_StrictTable):
     start: Annotated[Whole, Field(lt=2**53), BeforeValidator(_whole)] = 0
     count: _Seeds
 
 
-class Scenario(_Table):
+class Scenario(_StrictTable):
     required = "a scenario needs `seeds` at the top, [data] or [datasets.NAME], and [algorithms]"
 
     task: str = "states"
@@ -114,7 +114,7 @@ class Scenario(_Table):
         return seeds if isinstance(seeds, dict) else {"count": seeds}
 
 
-class ClusterFile(_Table):
+class ClusterFile(_StrictTable):
     required = 'a cluster file needs a line such as class = "dask_jobqueue:SLURMCluster"'
 
     address: str = Field(alias="class")
@@ -150,7 +150,7 @@ def _with_methods(value: Any, key: str = "") -> Any:
 
 
 def _as_in_toml(value: Any) -> Any:
-    """A scenario given as a dict may hold only what can be stored, and so compared later."""
+    """Convert a value of a dict scenario to one that the cube can store and later compare."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, os.PathLike):

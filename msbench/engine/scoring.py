@@ -91,8 +91,8 @@ def wiring(
     leading = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD][
         :2
     ]
-    # With `f(labels, returns)`, nothing would say whether the truth or the result is meant, and by
-    # position `f(labels, truth)` would get each for the other.
+    # If either of the first two parameters is named for another input, as in `f(result, returns)`
+    # or `f(labels, truth)`, passing by position would be wrong, so all are passed by name.
     by_name = any(name in offered and offered.index(name) != at for at, name in enumerate(leading))
     positional = [] if by_name else offered[:2]
     later = list(signature.parameters)[len(positional) :]

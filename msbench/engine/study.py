@@ -7,12 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from msbench.cube.attributes import SeedsVary
 from msbench.engine.task import Evaluation, Metric
+from msbench.errors import InputError
+
+MAX_FILE_BYTES = 500_000_000
 
 
 def digest(content: bytes) -> str:
@@ -27,6 +30,17 @@ class File:
     path: Path
     digest: str
     content: bytes = field(repr=False)
+
+    @classmethod
+    def read(cls, written: str, folder: Path) -> Self:
+        """Read a file that a scenario in `folder` names."""
+        path = folder / Path(written).expanduser()
+        if not path.is_file():
+            raise InputError(f"{path} is not a file; paths are relative to the scenario file.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB a file.")
+        content = path.read_bytes()
+        return cls(written, path.absolute(), digest(content), content)
 
     def on_disk(self, folder: Path | None) -> Path:
         """Return a copy in `folder`, or with no folder the original."""
@@ -44,20 +58,23 @@ class Project:
     """The user's own files that a plug-in may load, by their paths below `root`.
 
     `modules` has each module's file, or a namespace package's folder. `key` changes with any byte.
+    `libraries` has the version of each library that they import, and `packages` the exact hash of
+    those that are part of the plug-in's identity.
     """
 
     key: str
     root: Path
     modules: dict[str, str]
     files: dict[str, bytes] = field(repr=False)
+    libraries: dict[str, str]
+    packages: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Code:
     """A generator, algorithm or metric: a built-in with its version, or a plug-in with its hash.
 
-    `origin` loads a plug-in, with the help of its `project`. `libraries` has the versions of those
-    that it uses, and `packages` the hash of each installed one that is part of its identity.
+    `origin` loads a plug-in, with the help of its `project`.
     `format_1_version` is the hash that cubes of that format recorded for the same plug-in.
     """
 
@@ -65,8 +82,6 @@ class Code:
     version: int | str
     origin: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
     project: Project | None = field(default=None, compare=False)
-    libraries: dict[str, str] = field(default_factory=dict, compare=False)
-    packages: dict[str, str] = field(default_factory=dict, compare=False)
     format_1_version: str | None = None
 
     @property
@@ -90,8 +105,8 @@ class Variant:
 class DataVariant:
     """One position along `dataset`, or with an empty label the scenario's `[data]`.
 
-    `defaults` has the parameters that stay out of the random stream while they have that value.
-    `seeds_vary` is None where it is not declared, and has to be observed.
+    A parameter that has its value in `defaults` does not seed the market. `seeds_vary` is None for
+    a plug-in that does not declare it; the runs then detect it.
     """
 
     label: str
@@ -177,13 +192,19 @@ class Study:
     def shape(self) -> tuple[int, ...]:
         return (self.seeds, *self.cell_shape, len(self.variants))
 
-    @property
+    @cached_property
     def n_cells(self) -> int:
         return math.prod(self.cell_shape)
 
     @property
     def n_runs(self) -> int:
         return self.n_cells * sum(variant.seeds for variant in self.variants)
+
+    def locate(self, run: int) -> tuple[int, int, int]:
+        """Return a run's seed, its cell's number, and its algorithm's position."""
+        market, position = divmod(run, len(self.variants))
+        seed, cell = divmod(market, self.n_cells)
+        return self.first_seed + seed, cell, position
 
     def dataset_of(self, cell: int) -> int:
         return cell * len(self.datasets) // self.n_cells
@@ -203,6 +224,12 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return type(value)(map_leaves(change, item) for item in value)
     return change(value)
+
+
+def leaves(value: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, value)
+    return found
 
 
 def _storable(leaf: Any) -> Any:

@@ -58,7 +58,7 @@ class Generator:
 
     `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
     does. A parameter enters the random stream only where it differs from its default, so a new one
-    changes no market. `keyed` lists those that always enter it, as cube format 1 had them.
+    changes no market. `keyed` lists those that always enter it, as they did in cube format 1.
     """
 
     make: Callable[..., Sample]

@@ -1,10 +1,9 @@
 """Fits the cube to a plan, then buffers results on the client and writes them, status last."""
 
-import logging
 import math
 import time
+from collections.abc import Sequence
 from itertools import chain
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -20,12 +19,11 @@ from msbench.engine.plan import Plan
 from msbench.engine.provenance import attributes_of, grown_by
 from msbench.engine.scoring import Details, Outcome
 from msbench.errors import argument
+from msbench.notes import inform, warn
 
 _MOST_BUFFERED_RUNS = 100_000
 _MOST_BUFFERED_VALUES = 10_000_000
 _BLANK: Row = (slice(0), [])
-
-logger = logging.getLogger(__name__)
 
 
 def prepare(plan: Plan) -> None:
@@ -42,10 +40,8 @@ def prepare(plan: Plan) -> None:
         lacking = [m.label for m in plan.study.own_metrics if m.label not in before.metrics]
         lacking += ["stored labels"] * (plan.study.store_labels and not before.steps)
         if lacking and plan.kept.any():
-            rerun = argument("rerun", EVERYTHING)
-            logger.warning(
-                "Finished runs have no %s; `%s` computes them.", " or ".join(lacking), rerun
-            )
+            missing, rerun = " or ".join(lacking), argument("rerun", EVERYTHING)
+            warn("not-computed", f"Finished runs have no {missing}; `{rerun}` computes them.")
     if plan.needs_rebuild:
         rebuild(plan.out, plan.layout, attributes, plan.status, sources)
     else:
@@ -55,13 +51,14 @@ def prepare(plan: Plan) -> None:
 def _continued(stored: Attributes, new: Attributes, *, adding: bool) -> Attributes:
     """Return `new` on top of `stored`, with every set of versions that contributed results."""
     if stored.scenario.timeout != new.scenario.timeout:
-        logger.info("The timeout has changed; earlier timeouts stand until %s.", argument("retry"))
+        retry = argument("retry")
+        inform("timeout-changed", f"The timeout has changed; earlier timeouts stand until {retry}.")
     both = stored.replace(**{name: getattr(new, name) for name in new.model_fields_set})
     before, now = stored.versions, new.versions
     if not adding or before == now:
         return both.replace(versions=before)
-    changed = [f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v]
-    logger.info("Changed since this cube was last written, and recorded: %s.", ", ".join(changed))
+    moved = ", ".join(f"{k} {before.get(k)} to {v}" for k, v in now.items() if before.get(k) != v)
+    inform("versions-changed", f"Changed since this cube was last written, and recorded: {moved}.")
     return both.replace(earlier_versions=[*stored.earlier_versions, before])
 
 
@@ -109,9 +106,7 @@ class Writer:
         if not self._outcomes:
             return
         runs, study = np.concatenate(self._runs), self._plan.study
-        statuses, reasons, scores, details = (
-            list(map(itemgetter(at), self._outcomes)) for at in range(4)
-        )
+        statuses, reasons, scores, details = zip(*self._outcomes, strict=True)
         code = self._tables["reason"].code
         codes = {
             "reason": np.array([code(reason) if reason else 0 for reason in reasons]),
@@ -136,7 +131,7 @@ class Writer:
         self._store.scatter(columns | {"status": np.array(statuses)}, index)
 
     def _grow_to(self, layout: Layout) -> None:
-        """Make room for what only the runs could tell: their dates, lengths and own numbers."""
+        """Make room for what is known only after a run: dates, path lengths and extra metrics."""
         if layout != self._layout:
             stored = Contents.read(self._plan.out, check=False)
             sources = [(stored, stored.finished())]
@@ -149,7 +144,7 @@ class Writer:
                 self._store[name].attrs[table] = list(texts[name])
                 self._store.consolidate()
 
-    def _write_rows(self, index: tuple[Indices, ...], details: list[Details | None]) -> None:
+    def _write_rows(self, index: tuple[Indices, ...], details: Sequence[Details | None]) -> None:
         if self._layout.daily:
             dates = np.array(self._layout.dates)
             places = [np.searchsorted(dates, d.days) if d and d.daily else None for d in details]
@@ -161,7 +156,7 @@ class Writer:
             self._store.scatter_rows(name, index, rows)
         for name in ("labels", "truth", "date") if self._layout.steps else ():
             paths = [each.paths.get(name) if each else None for each in details]
-            # A market's truth stays when a later algorithm fails on it.
+            # A failed run blanks its labels, but not the truth and dates that its market shares.
             where, nothing = (index, _BLANK) if name == "labels" else (index[:-1], None)
             rows = [nothing if path is None else (slice(len(path)), path) for path in paths]
             self._store.scatter_rows(f"{PATHS}/{name}", where, rows)

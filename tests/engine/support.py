@@ -64,9 +64,7 @@ def run_here(tables, out, **options):
     study, runner, writer = plan.study, Runner(plan.study, None), Writer(plan)
 
     def outcome(run):
-        market, position = divmod(run, len(study.variants))
-        seed, cell = divmod(market, study.n_cells)
-        seed += study.first_seed
+        seed, cell, position = study.locate(run)
         try:
             sample = runner.generate(seed, cell)
             result = runner.prepare(sample, seed, cell, position)()

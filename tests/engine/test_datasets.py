@@ -8,7 +8,6 @@ import pytest
 import xarray as xr
 
 import msbench
-from msbench.engine.runner import _stream
 from tests.engine.support import run_here, scenario, with_datasets, write_scenario
 
 
@@ -138,17 +137,6 @@ def test_a_large_grid_is_checked_where_limits_bite():
     }
     with pytest.raises(msbench.InputError, match="one uniform number"):
         msbench.plan(scenario(seeds=1, grid=grid))
-
-
-@pytest.mark.parametrize("spawn_key", [(0,), (7, 2**64 - 1), (2**32, 5)])
-@pytest.mark.parametrize("key", [0, 3, 2**63 + 1])
-def test_streams_are_numpys_own(key, spawn_key):
-    fast = _stream(key, *spawn_key)
-    plain = np.random.default_rng(np.random.SeedSequence(key, spawn_key=spawn_key))
-    assert (fast.random(), fast.spawn(1)[0].random()) == (
-        plain.random(),
-        plain.spawn(1)[0].random(),
-    )
 
 
 def test_a_grid_may_use_the_names_that_only_other_studies_need():

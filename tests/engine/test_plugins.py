@@ -1,6 +1,7 @@
 """What a plug-in is known by, and that all of it reaches the process that runs it."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.cluster import KMeans, SpectralClustering
 from sklearn.decomposition import PCA
@@ -21,7 +23,8 @@ from sklearn.pipeline import make_pipeline
 import msbench
 from msbench.engine.plugins import build_estimator, find_plugin
 from msbench.engine.provenance import attributes_of
-from tests.engine.support import ENVIRONMENT, scenario
+from msbench.tasks.states.method import Method
+from tests.engine.support import ENVIRONMENT, scenario, write_scenario
 
 USE = "def f(x, rng):\n    return x * 0 + helper.LEVEL\n"
 # Each has a method, and files of which the last holds `LEVEL = 1`.
@@ -130,6 +133,33 @@ def test_an_edited_helper_is_other_code_but_a_comment_is_not(kind):
     assert msbench.replay(study(m=method), "m")["first"] == 2
 
 
+POOLED = """
+import joblib, helper
+def level(): return helper.LEVEL
+def f(x, rng): return x * 0 + joblib.Parallel(2)([joblib.delayed(level)()])[0]
+"""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("other", ["helper", "another"])
+def test_joblibs_processes_get_each_projects_own_modules(other):
+    write({"a/helper_user.py": POOLED, "a/helper.py": ""}, 1)
+    write({f"b/{other}_user.py": POOLED.replace("helper", other), f"b/{other}.py": ""}, 2)
+    tables = study(a="a/helper_user.py:f", b=f"b/{other}_user.py:f") | {"seeds": 2}
+    assert firsts(msbench.run(tables, workers=1)) == [1, 2, 1, 2]
+    assert [msbench.replay(tables, label)["first"] for label in "ab"] == [1, 2]
+
+
+def test_a_state_method_loads_its_plugin_again_in_a_fresh_process():
+    halves = "import helper\ndef f(returns, n_states, rng): return returns[:, 0] > helper.LEVEL"
+    write({"a/mine.py": halves, "a/helper.py": ""}, 1)
+    sent = pickle.dumps((Method("a/mine.py:f"), pd.DataFrame([0.0, 0.0, 0.0, 9.0])))
+    write({"a/helper.py": ""}, 100)
+    call = "import pickle, sys; f, x = pickle.load(sys.stdin.buffer); print(*f(x).labels_)"
+    labels = subprocess.check_output([sys.executable, "-c", call], input=sent, env=ENVIRONMENT)
+    assert labels.split() == [b"0", b"0", b"0", b"1"]
+
+
 def test_a_study_does_not_grow_over_an_edited_helper(client):
     method, files = PROJECTS["a package"]
     write(files, 1)
@@ -201,6 +231,25 @@ def test_files_given_to_an_algorithm_travel_and_count_by_content(client):
         msbench.plan(study(m={"method": "mine.py:given", "params": {"file": "absent.txt"}}))
 
 
+@pytest.mark.parametrize("given", [{}, {"file": "one.txt"}])
+def test_a_generators_file_counts_without_an_annotation(given):
+    make = (
+        "import pathlib\ndef f(rng, file=pathlib.Path('one.txt')): return [len(file.read_text())]"
+    )
+    write({"mine.py": make, "one.txt": "1"})
+    tables = study(mean="mean") | {"data": {"generator": "mine.py:f"} | given}
+    before = msbench.plan(tables).layout.identity
+    write({"one.txt": "22"})
+    assert msbench.plan(tables).layout.identity != before
+
+
+def test_a_default_file_that_is_not_beside_the_scenario_is_not_read_unhashed():
+    write({"far/mine.py": READS, "one.txt": "1"})
+    path = write_scenario("far/study.toml", algorithms={"m": {"method": "mine.py:by_default"}})
+    with pytest.raises(msbench.InputError, match=r"far/one\.txt is not a file"):
+        msbench.plan(path)
+
+
 def test_files_count_when_a_built_in_wraps_the_plugin():
     write({"mine.py": READS, "one.txt": "1"})
     wrapped = {"method": "states", "params": {"of": "mine.py:given", "params": {"file": "one.txt"}}}
@@ -265,6 +314,32 @@ def test_a_notebooks_methods_run_with_all_that_they_use(client, notebook, monkey
         with pytest.raises(msbench.InputError, match="would be mixed"):
             msbench.plan(study(**{label: methods[label]}) | {"data": data})
     del sys.modules["helper"]
+
+
+SHARED_CLASS = """
+SEEN = []
+class Counter:
+    def add(self): SEEN.append(1)
+def counts(x, rng):
+    Counter().add()
+    return x * 0 + len(SEEN)
+method = counts, lambda x, rng: counts(x, rng)
+"""
+
+
+def test_two_objects_that_share_a_class_each_keep_their_own_globals(client, notebook):
+    """This fails if cloudpickle's private table of classes is moved, or no longer cleared."""
+    first, second = notebook(SHARED_CLASS)
+    assert firsts(msbench.run(study(a=first, b=second), client=client)) == [1, 1]
+
+
+def test_plugins_keep_the_hashes_that_released_cubes_hold(notebook):
+    method, files = PROJECTS["by its file"]
+    write(files, 1)
+    assert identity(method) == "4f3c6be3f10dfe1f"
+    if sys.version_info[:2] == (3, 11):  # Bytecode differs between versions.
+        cell = "import random\nfrom random import gauss\nmethod = lambda x, rng: x + gauss()"
+        assert identity(notebook(cell)) == "38398f737a2903fa"
 
 
 def test_an_inline_method_is_known_by_what_it_does(notebook):

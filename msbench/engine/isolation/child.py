@@ -83,7 +83,7 @@ class _Server(logging.Handler):
         except Exception as error:
             self._send("refused", str(error) if isinstance(error, InputError) else repr(error))
             return
-        # The libraries' objects last to the end, and a scan of them would count as a run's time.
+        # Frozen objects are left out of garbage collections, which would count as a run's time.
         gc.freeze()
         gc.enable()
         self._send("ready", _processor())
@@ -95,14 +95,11 @@ class _Server(logging.Handler):
     def _run_batch(self, runner: Runner, runs: list[int], budget: float) -> None:
         """Do runs in order until the budget of seconds is spent; the client reissues the rest."""
         stop = time.monotonic() + budget
-        n_cells, n_variants = runner.study.n_cells, len(runner.study.variants)
         current = None
         for run in runs:
-            market, position = divmod(run, n_variants)
-            seed, cell = divmod(market, n_cells)
-            seed += runner.study.first_seed
-            if market != current:
-                current, sample = market, self._generate(runner, seed, cell)
+            seed, cell, position = runner.study.locate(run)
+            if (seed, cell) != current:
+                current, sample = (seed, cell), self._generate(runner, seed, cell)
             if isinstance(sample, Sample):
                 outcome = self._fit(runner, sample, seed, cell, position)
             else:
@@ -112,7 +109,7 @@ class _Server(logging.Handler):
                 return
 
     def _in_stage(self, stage: str, users_code: Callable[[], Any], timeout: float | None) -> Any:
-        """Should the code hang or crash, the message then says that it was not the algorithm."""
+        """Run a generator or a metric, so that a hang or crash is reported as that stage's."""
         self._send("stage", stage)
         try:
             return self._stopwatch.time(users_code, timeout)[0]
@@ -132,7 +129,7 @@ class _Server(logging.Handler):
         timeout = runner.study.timeout
         try:
             if runner.scorer.measures_memory and position not in self._warm:
-                # What compiling and importing take is not the algorithm's.
+                # A first, unmeasured run keeps compiling and importing out of the peak.
                 self._stopwatch.time(runner.prepare(sample, seed, cell, position), timeout)
                 self._warm.add(position)
             call = runner.prepare(sample, seed, cell, position)
@@ -150,9 +147,10 @@ class _Server(logging.Handler):
 
 
 def _outlive_sigterm() -> None:
-    """Queues signal every process of a job. Leave it to the worker, or a run would be blamed.
+    """Ignore SIGTERM, which a queue sends to every process of a job, or a run would be "crashed".
 
-    A plug-in's forks must still end on it, even when it comes in their first instant.
+    A plug-in's forks must still end on it. It is blocked during a fork, so that one which arrives
+    before the default handler is restored is not lost.
     """
 
     def ignore(*_: object) -> None:

@@ -22,7 +22,7 @@ class Family:
     def uses_more_than(self, limit: float) -> bool:
         if time.monotonic() > self._next_search:
             self._search()
-        # Forks share pages, which the quick count takes once for each of them.
+        # RSS is quick, but counts the pages that forks share once for each fork. PSS does not.
         return self._memory(exact=False) > limit and self._memory(exact=True) > limit
 
     def kill(self) -> None:

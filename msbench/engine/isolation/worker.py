@@ -161,8 +161,8 @@ def _supervise(
                 return
             run = runs[len(outcomes)]
             cause = (run % n_variants, death.reason)
-            # An earlier run or an outside kill may be to blame, so a crash has to repeat in a
-            # fresh child, until this algorithm has shown that it dies this way.
+            # An earlier run or an outside kill may be to blame, so a crash must repeat in a fresh
+            # child. Once the algorithm has died this way twice, the repeat is skipped.
             if death.status == Status.CRASHED and run != suspect and session.deaths[cause] < 2:
                 suspect = run
                 continue

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-# A method with several of these means something else by the later ones.
+# Only the first that an estimator takes is set: SpectralClustering's `n_components` counts axes.
 _SYNONYMS = {"n_states": ("n_states", "n_clusters", "n_components")}
 
 
@@ -28,7 +28,7 @@ def is_method(value: Any) -> bool:
 def _signature(function: Any) -> dict[str, inspect.Parameter]:
     try:
         return dict(inspect.signature(function).parameters)
-    except ValueError:  # Compiled code may not say.
+    except ValueError:  # Compiled code may have no signature.
         return {"keywords": inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)}
 
 
@@ -49,19 +49,28 @@ def _attributes(instance: Any) -> dict[str, Any]:
     return {k: getattr(instance, k) for k in _signature(type(instance)) if hasattr(instance, k)}
 
 
-def told_as(name: str, accepted: Collection[str]) -> str | None:
+def _told_as(name: str, accepted: Collection[str]) -> str | None:
     """Return the parameter through which an estimator is told `name`, if it has one."""
     return next((each for each in _SYNONYMS.get(name, (name,)) if each in accepted), None)
 
 
-def constructor_parameters(kind: Any) -> dict[str, inspect.Parameter]:
-    """Return a class's parameters, with its parent's count if it passes keywords on."""
+def _constructor_parameters(kind: Any) -> dict[str, inspect.Parameter]:
+    """Return a class's parameters. With `**keywords`, it also takes its parent's count and seed."""
     own = _signature(kind)
     if inspect.isclass(kind) and any(p.kind is p.VAR_KEYWORD for p in own.values()):
-        inherited = constructor_parameters(kind.__mro__[1]) if kind is not object else {}
+        inherited = _constructor_parameters(kind.__mro__[1]) if kind is not object else {}
         passed_on = inherited.keys() & {*_SYNONYMS["n_states"], "random_state"}
         return {name: inherited[name] for name in passed_on} | own
     return own
+
+
+def newly_told(plugin: Any) -> set[str]:
+    """Return the parameters that a class is told now, and was not told in cube format 1."""
+    if not inspect.isclass(plugin):
+        return set()
+    accepted = _constructor_parameters(plugin)
+    told = {_told_as("n_states", accepted), "random_state"}
+    return (accepted.keys() & told) - (_signature(plugin).keys() & {"n_states", "random_state"})
 
 
 def build_estimator(
@@ -69,19 +78,19 @@ def build_estimator(
 ) -> Any:
     """Construct or copy with `params`, a `random_state` and whichever of `offered` it takes.
 
-    What an instance was given stays. It is told only what it has left at the default.
+    An instance gets an offered value only where it has left that parameter at the default.
     """
     offered["random_state"] = seed = int(rng.integers(2**31))
     if _is_class(estimator):
-        accepted = constructor_parameters(estimator)
-        told = {key: value for name, value in offered.items() if (key := told_as(name, accepted))}
+        accepted = _constructor_parameters(estimator)
+        told = {key: value for name, value in offered.items() if (key := _told_as(name, accepted))}
         return estimator(**told | getattr(estimator, "keywords", {}) | dict(params))
     built = last = copy.deepcopy(estimator)
     while getattr(last, "steps", None) and hasattr(last, "named_steps"):
         last = last.steps[-1][1]
-    defaults = constructor_parameters(type(last))
+    defaults = _constructor_parameters(type(last))
     for name, value in offered.items():
-        key = told_as(name, defaults)
+        key = _told_as(name, defaults)
         if key and hasattr(last, key) and getattr(last, key) == defaults[key].default:
             _set(last, {key: value})
     nested = built.get_params() if hasattr(built, "get_params") else {}

@@ -1,31 +1,20 @@
-"""Finds a plug-in on the client, and settles what it is known by and what must travel with it."""
+"""Finds a plug-in on the client, hashes it, and gathers the files that must be sent with it."""
 
-import ast
 import inspect
 import sys
-from dataclasses import replace
 from functools import partial
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
 
 from msbench.engine.plugins import libraries
 from msbench.engine.plugins.estimators import is_method
-from msbench.engine.plugins.loading import Named, Pickled, importer_for, load_plugin
-from msbench.engine.plugins.objects import Hasher, Pickler, Unsendable, callers_inline
-from msbench.engine.plugins.project import MAX_FILE_BYTES, Survey, locate, read_limited
-from msbench.engine.plugins.source import read_source
-from msbench.engine.study import Code, File, digest
+from msbench.engine.plugins.importer import importer_for
+from msbench.engine.plugins.imports import ImportGraph, locate
+from msbench.engine.plugins.loading import NamedPlugin, PickledPlugin, load_plugin
+from msbench.engine.plugins.objects import pickled
+from msbench.engine.plugins.source import parse_module
+from msbench.engine.study import MAX_FILE_BYTES, Code, File, digest
 from msbench.errors import InputError
-
-
-def read_file(written: str, folder: Path) -> File:
-    """Read a file that a scenario in `folder` names."""
-    path = folder / Path(written).expanduser()
-    if not path.is_file():
-        raise InputError(f"{path} is not a file; paths are relative to the scenario file.")
-    content = read_limited(path)
-    return File(written, path.absolute(), digest(content), content)
 
 
 def find_plugin(method: Any, folder: Path) -> tuple[Code, Any]:
@@ -35,70 +24,52 @@ def find_plugin(method: Any, folder: Path) -> tuple[Code, Any]:
     where, _, name = method.rpartition(":")
     if where == "__main__":
         raise InputError(f"workers cannot import `__main__`; give `{name}` itself, without quotes.")
-    find = _in_file if where.endswith(".py") else _in_module
     search = sys.path[:]
-    while True:  # Again, if importing it puts more folders on the path.
-        code = find(where, name, folder, search)
+    while True:  # Repeated if importing the plug-in puts more folders on the path.
+        code = (_in_file if where.endswith(".py") else _in_module)(where, name, folder, search)
         assert code.project is not None
-        importer = importer_for(code.project, None)
-        before = set(sys.modules)
-        try:
-            plugin = load_plugin(code, None)
-        finally:  # What the survey missed stays out of the user's own session.
-            for stray in sys.modules.keys() - before:
-                if (spec := _top_spec(stray)) and libraries.is_sent(spec):
-                    importer.modules[stray] = sys.modules.pop(stray)
+        importer, plugin = importer_for(code.project, None), load_plugin(code, None)
         if set(importer.path) <= set(search):
             return code, plugin
         search = [*importer.path, *search]
 
 
-def _top_spec(module: str) -> ModuleSpec | None:
-    return getattr(sys.modules.get(module.partition(".")[0]), "__spec__", None)
-
-
-def _code(name: str, origin: Any, survey: Survey, format_1_version: str | None = None) -> Code:
-    found = survey.project(), survey.libraries, survey.packages
-    return Code(name, survey.meaning, origin, *found, format_1_version)
-
-
 def _in_module(where: str, name: str, folder: Path, search: list[str]) -> Code:
-    survey = Survey([*search, folder], {})
-    survey.add_import(where, holds_the_method=True)
-    top = where.partition(".")[0]
-    spec = locate(top, search) if survey.origins == {top} else None
-    earlier = (survey.packages.get(top) or libraries.exact_digest(spec)) if spec else None
-    return _code(f"{where}:{name}", Named(where, where, name), survey, earlier)
+    graph = ImportGraph([*search, folder], {})
+    graph.add_import(where, defines_method=True)
+    project, top = graph.project(), where.partition(".")[0]
+    # Format 1 hashed only the package that is named, which is enough if nothing else counts.
+    alone = all(module.partition(".")[0] == top for module, _ in graph.hashes)
+    spec = locate(top, search) if alone and graph.hashes else None
+    format_1 = (project.packages.get(top) or libraries.exact_digest(spec)) if spec else None
+    return Code(f"{where}:{name}", graph.digest, NamedPlugin(where, where, name), project, format_1)
 
 
 def _in_file(where: str, name: str, folder: Path, search: list[str]) -> Code:
-    file = read_file(where, folder)
+    file = File.read(where, folder)
     path = file.path.resolve()
-    if "." in path.stem:
-        raise InputError(f"Python cannot import {where}; take the extra dot out of its name.")
-    try:
-        ast.parse(file.content)
-    except (SyntaxError, ValueError) as error:
-        raise InputError(f"{where} is not valid Python: {error}.") from None
-    depth = max((len(i) - len(i.lstrip(".")) for i in read_source(file.content).imports), default=0)
+    # The folders that are its packages: those its relative imports reach, or with `__init__.py`.
+    imports = parse_module(file.content).imports
+    depth = max((len(each) - len(each.lstrip(".")) for each in imports), default=0)
     packages = list(path.parents[:depth])
     while (path.parents[len(packages)] / "__init__.py").is_file():
         packages.append(path.parents[len(packages)])
-    module, known = path.stem, {}
+    module, known = path.stem.replace(".", "_"), {}
     namesake = locate(module, search)
     if namesake and not libraries.is_sent(namesake):  # As when ruptures.py wraps ruptures.
         module, known = f"{module}_plugin", {module: namesake}
-    survey = Survey([path.parent, path.parents[len(packages)], *search, folder], known)
+    graph = ImportGraph([path.parent, path.parents[len(packages)], *search, folder], known)
     if depth:  # Relative imports work only from within a package.
         parents = []
         for package in reversed(packages):
             parents.append(package.name.replace(".", "_"))
             initial = package / "__init__.py"
-            survey.add_module(".".join(parents), initial if initial.is_file() else package)
-        module = ".".join([*parents, path.stem])
-    survey.add_module(module, path)
-    earlier = file.digest if survey.origins == {module} else None
-    return _code(f"{file.path.name}:{name}", Named(where, module, name), survey, earlier)
+            graph.add_module(".".join(parents), initial if initial.is_file() else package)
+        module = ".".join([*parents, path.stem.replace(".", "_")])
+    graph.add_module(module, path)
+    format_1 = file.digest if len(graph.hashes) == 1 else None  # It hashed only this file.
+    origin = NamedPlugin(where, module, name)
+    return Code(f"{file.path.name}:{name}", graph.digest, origin, graph.project(), format_1)
 
 
 def _name(method: Any) -> str:
@@ -113,41 +84,26 @@ def _of_object(method: Any) -> Code:
     if not is_method(method):
         raise InputError(f"give a name, a function or an estimator, not {method!r}.")
     name = _name(method)
-    with callers_inline() as inline:
-        pickler = Pickler()
-        try:
-            meaning = Hasher().hash(method)
-            pickler.dump(method)
-            whole, pickler = pickler.inline, Pickler()
-            pickler.dump((method, whole))
-        except Exception as error:
-            raise InputError(_why_unsendable(name, error)) from None
-    content = pickler.stream.getvalue()
+    try:
+        content, hashed, imports = pickled(method)
+    except Exception as error:
+        variables = "`, which uses `".join(reversed(getattr(error, "__notes__", [])))
+        raise InputError(
+            f"{name} cannot be sent to workers: {str(error).rstrip('.')}."
+            + (f" It uses `{variables}`." if variables else "")
+            + " Create such things inside the method, or put it in a file and name it as "
+            "file.py:name."
+        ) from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(
             f"{name} cannot be sent to workers: with the variables that it uses, it is over the "
             f"limit of {MAX_FILE_BYTES // 10**6} MB."
         )
-    imports = sorted(pickler.imports - inline - {"__main__"})
-    survey = Survey(sys.path, {spec.name: spec for spec in map(_top_spec, imports) if spec})
+    specs = [getattr(sys.modules.get(each.partition(".")[0]), "__spec__", None) for each in imports]
+    graph = ImportGraph(sys.path, {spec.name: spec for spec in specs if spec})
     if (home := name.partition(":")[0]) in imports:
-        survey.add_import(home, holds_the_method=True)
+        graph.add_import(home, defines_method=True)
     for module in imports:
-        survey.add_import(module)
-    project = survey.project()
-    return replace(
-        _code(name, Pickled(content, method), survey),
-        version=digest(f"{meaning} {survey.meaning}".encode()),
-        project=replace(project, key=digest(project.key.encode() + content)),
-    )
-
-
-def _why_unsendable(name: str, error: Exception) -> str:
-    cause, variables = (
-        (error.cause, error.variables) if isinstance(error, Unsendable) else (error, [])
-    )
-    through = f" It uses `{'`, which uses `'.join(variables)}`." if variables else ""
-    return (
-        f"{name} cannot be sent to workers: {str(cause).rstrip('.')}.{through} Create such things "
-        "inside the method, or put it in a file and name it as file.py:name."
-    )
+        graph.add_import(module)
+    version = digest(f"{hashed} {graph.digest}".encode())
+    return Code(name, version, PickledPlugin(content, method), graph.project(salt=content))

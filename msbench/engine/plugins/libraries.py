@@ -6,13 +6,12 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
-from importlib.util import find_spec
 from pathlib import Path
 
-from msbench.engine.plugins.source import read_source
-from msbench.engine.study import Code, digest
+from msbench.engine.plugins.source import parse_module
+from msbench.engine.study import digest
 
-# Every worker has these. The fingerprint holds the versions of those that can differ.
+# Every worker has these, and `roster.FINGERPRINT` checks the versions that affect results.
 _SHARED = {"__main__", "cloudpickle", "msbench", "numba", "numpy", "pandas", "scipy", "sklearn"}
 
 
@@ -25,6 +24,12 @@ def _places(spec: ModuleSpec) -> list[Path]:
     """Return a package's folders, or a module's file."""
     places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
     return list(map(Path, places))
+
+
+def _files(spec: ModuleSpec, suffix: str = ".py") -> list[Path]:
+    if spec.submodule_search_locations is None:
+        return [file for file in _places(spec) if file.is_file() and file.name.endswith(suffix)]
+    return [file for folder in _places(spec) for file in sorted(folder.rglob(f"*{suffix}"))]
 
 
 @cache
@@ -42,62 +47,50 @@ def is_installed(spec: ModuleSpec) -> bool:
     return not places or any(holds_installed_code(p.parent) or not p.exists() for p in places)
 
 
-def _files(spec: ModuleSpec, suffix: str) -> list[Path]:
-    if spec.submodule_search_locations is None:
-        return [file for file in _places(spec) if file.is_file() and file.name.endswith(suffix)]
-    return [file for folder in _places(spec) for file in sorted(folder.rglob(f"*{suffix}"))]
-
-
-def _compiled_files(spec: ModuleSpec) -> list[Path]:
-    return _files(spec, EXTENSION_SUFFIXES[-1])
-
-
 def is_sent(spec: ModuleSpec) -> bool:
-    """Say whether a top-level module travels. A package's compiled parts might not load there."""
+    """Say whether a top-level module goes to workers. Packages with compiled parts do not."""
     if is_shared(spec.name) or is_installed(spec):
         return False
-    return not (spec.origin and spec.submodule_search_locations and _compiled_files(spec))
+    is_package = spec.origin and spec.submodule_search_locations
+    return not (is_package and _files(spec, EXTENSION_SUFFIXES[-1]))
 
 
-def exact_digest(spec: ModuleSpec) -> str:
-    """Hash all the Python source of a package as it is, since any of it may be called."""
-    return digest(b"".join(hashlib.sha256(f.read_bytes()).digest() for f in _files(spec, ".py")))
-
-
-def meaning_and_imports(spec: ModuleSpec) -> tuple[str, set[str]]:
-    """Hash a package that its user may edit, and return the other packages that it imports."""
-    sources = [read_source(file.read_bytes()) for file in _files(spec, ".py")]
-    parts = [source.meaning for source in sources]
-    parts += [digest(file.read_bytes()) for file in _compiled_files(spec)]
-    imports = {name.partition(".")[0] for source in sources for name in source.imports}
-    return digest(" ".join(parts).encode()), imports - {""}
+def distributions(top: str) -> list[metadata.Distribution]:
+    """Return the installed distributions that provide a top-level module, unless it is shared."""
+    with suppress(metadata.PackageNotFoundError, ValueError):
+        return [] if is_shared(top) else [metadata.distribution(top)]
+    return list(map(metadata.distribution, _providers(tuple(sys.path)).get(top, [])))
 
 
 @cache
 def _providers(_path: tuple[str, ...]) -> dict[str, list[str]]:
+    """The search reads every installed package's metadata, so it is done once for a `sys.path`."""
     return dict(metadata.packages_distributions())
 
 
-def distributions(top: str) -> list[metadata.Distribution]:
-    """Return the installed distributions that provide a top-level module."""
-    with suppress(metadata.PackageNotFoundError, ValueError):
-        return [metadata.distribution(top)]
-    return list(map(metadata.distribution, _providers(tuple(sys.path)).get(top, [])))
+def is_released(spec: ModuleSpec, found: list[metadata.Distribution]) -> bool:
+    """Say whether a library came from an index, so that its version identifies its code.
+
+    pip writes `direct_url.json` for an install from a folder, file or repository. conda's packages
+    have that file too, from the machine that built them.
+    """
+    from_index = [
+        (each.read_text("INSTALLER") or "").strip() == "conda"
+        or each.read_text("direct_url.json") is None
+        for each in found
+    ]
+    return is_shared(spec.name) or (bool(found) and is_installed(spec) and all(from_index))
 
 
-def is_from_an_index(distribution: metadata.Distribution) -> bool:
-    """Any other was installed from a folder, file or repository, and its version proves little."""
-    by_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
-    return by_conda or distribution.read_text("direct_url.json") is None
+def exact_digest(spec: ModuleSpec) -> str:
+    """Hash every byte of a package's Python source."""
+    return digest(b"".join(hashlib.sha256(f.read_bytes()).digest() for f in _files(spec)))
 
 
-def vet_libraries(code: Code) -> None:
-    """Refuse this worker if it has other versions. It may lack a library that no run imports."""
-    from msbench.engine.roster import vet  # Importing it hashes all our source.
-
-    for name, version in code.libraries.items():
-        with suppress(metadata.PackageNotFoundError):
-            vet({name: version}, {name: metadata.version(name)})
-    for top, source in code.packages.items():
-        if spec := find_spec(top):
-            vet({f"source of {top}": source}, {f"source of {top}": exact_digest(spec)})
+def digest_and_imports(spec: ModuleSpec) -> tuple[str, set[str]]:
+    """Hash a package's code without its comments, and return the packages that it imports."""
+    modules = [parse_module(file.read_bytes()) for file in _files(spec)]
+    parts = [module.digest for module in modules]
+    parts += [digest(file.read_bytes()) for file in _files(spec, EXTENSION_SUFFIXES[-1])]
+    imports = {name.partition(".")[0] for module in modules for name in module.imports}
+    return digest(" ".join(parts).encode()), imports - {""}

@@ -1,31 +1,27 @@
-"""Loads a plug-in where it is to run, and keeps what it does from other runs."""
+"""Loads a plug-in in the process where it is to run."""
 
+import io
 import pickle
 import sys
-import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
+from importlib import import_module, metadata
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from msbench.engine.plugins.estimators import is_method
-from msbench.engine.plugins.importer import Importer
-from msbench.engine.plugins.libraries import holds_installed_code, vet_libraries
+from msbench.engine.plugins.importer import contained, importer_for
+from msbench.engine.plugins.libraries import exact_digest, holds_installed_code
 from msbench.engine.study import Code, Project
 from msbench.errors import InputError, unknown
 
-# Plug-ins of one project share its modules. The last to be loaded is the one that runs.
-_importers: dict[str, tuple[object, Importer]] = {}
-
 
 @dataclass(frozen=True)
-class Named:
+class NamedPlugin:
     """A plug-in that is imported. `where` is its module or file as the user wrote it."""
 
     where: str
@@ -49,11 +45,11 @@ class Named:
 
 
 @dataclass
-class Pickled:
-    """A plug-in that was given as an object. `original` stays in the process that gave it.
+class PickledPlugin:
+    """A plug-in that was given as an object. `content` is what `objects.pickled` returned.
 
-    Unpickling there would rewrite the user's own classes. `main` stands in for the notebook, where
-    `multiprocessing` looks its functions up.
+    The process that gave it uses the `original`, since unpickling would redefine the user's own
+    classes. Elsewhere, `main` stands in for the notebook, where `multiprocessing` looks up names.
     """
 
     content: bytes
@@ -61,53 +57,53 @@ class Pickled:
     main: ModuleType | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Pickled, (self.content,)
+        return PickledPlugin, (self.content,)
 
     def __call__(self) -> Any:
         if self.original is None:
-            # Two plug-ins that hold one class must each get their own, or it would be rewritten.
+            # cloudpickle redefines a class that it has loaded before, which would bind the first
+            # plug-in's class to the second one's globals. It has no public way to forget classes.
             cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_ID.clear()
+            unpickler = pickle.Unpickler(io.BytesIO(self.content))
             try:
-                self.original, inline = pickle.loads(self.content)
+                self.original, by_value = unpickler.load(), unpickler.load()
             except (Exception, SystemExit) as error:
                 why = f"{type(error).__name__}: {error}"
                 raise InputError(f"it cannot load a method that was sent to it ({why})") from error
             self.main = ModuleType("__main__")
-            for name, member in inline.items():
+            for name, member in by_value.items():
                 member.__module__ = "__main__"
                 setattr(self.main, name, member)
         return self.original
 
 
-def importer_for(project: Project, folder: Path | None) -> Importer:
-    setting = folder, sys.path[:]
-    if _importers.get(project.key, (None,))[0] != setting:
-        _importers[project.key] = setting, Importer(project, folder)
-    return _importers[project.key][1]
-
-
 def load_plugin(code: Code, folder: Path | None) -> Any:
-    """Return the plug-in itself. Its files are copied into `folder`, or with None used in place."""
+    """Return the plug-in itself. Its files are copied into `folder`, or with None used in place.
+
+    `code` is plain data, so any process can load it.
+    """
     assert code.origin is not None
     assert code.project is not None
-    if isinstance(code.origin, Pickled) and folder is None:
+    if isinstance(code.origin, PickledPlugin) and folder is None:
         return code.origin()
     importer = importer_for(code.project, folder)
     if folder is not None:
-        vet_libraries(code)
+        _vet_libraries(code.project)
     plugin = contained(code, code.origin)
-    # A library stays imported, and so needs any folder of its own that it has put on the path.
+    # Libraries stay imported, so any of their folders that they put on the path must stay too.
     sys.path += [p for p in importer.path if p not in sys.path and holds_installed_code(Path(p))]
-    if isinstance(code.origin, Pickled) and code.origin.main:
+    if isinstance(code.origin, PickledPlugin) and code.origin.main:
         importer.modules["__main__"] = code.origin.main
     return plugin
 
 
-def contained(code: Code, users_code: Callable[..., Any], *arguments: Any) -> Any:
-    """Call with the modules of a loaded plug-in in place.
+def _vet_libraries(project: Project) -> None:
+    """Refuse this worker if it has other versions. It may lack a library that no run imports."""
+    from msbench.engine.roster import vet  # Importing it hashes all our source, which takes time.
 
-    Any change to how errors and warnings are treated, which other runs would feel, is undone.
-    """
-    entry = _importers.get(code.project.key) if code.project else None
-    with entry[1] if entry else nullcontext(), np.errstate(), warnings.catch_warnings():
-        return users_code(*arguments)
+    for name, version in project.libraries.items():
+        with suppress(metadata.PackageNotFoundError):
+            vet({name: version}, {name: metadata.version(name)})
+    for top, source in project.packages.items():
+        if spec := find_spec(top):
+            vet({f"source of {top}": source}, {f"source of {top}": exact_digest(spec)})

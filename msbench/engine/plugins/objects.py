@@ -1,7 +1,8 @@
-"""Functions, classes and instances given as objects: how they travel, and what they are known by.
+"""Pickles and hashes the functions, classes and instances that are given as objects.
 
-A pickle is no identity, as it holds line numbers, file names and random tags. So the hash follows
-the same parts as the pickle, and leaves those out.
+A pickle holds line numbers, file names and random tags, so its bytes cannot be the hash. Source
+cannot either: a lambda or a dataclass's method has none of its own, and a file may have been edited
+since it was imported. The hash therefore walks the same parts as the pickle, and reads bytecode.
 """
 
 import dis
@@ -28,18 +29,28 @@ _INERT_ATTRIBUTES = {
     *("__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"),
     *("__slotnames__", "_abc_impl"),
 }
-# Each run seeds these. A copy, as in a frozen SciPy distribution, would escape that.
+# Each run seeds the global generators, so they are sent by name and never as a copy, which a frozen
+# SciPy distribution would otherwise hold. The second text is only the label that cubes hashed.
 _GLOBAL_GENERATORS = {
-    id(pkgutil.resolve_name(name)): name for name in ("numpy.random.mtrand:_rand", "random:_inst")
+    id(pkgutil.resolve_name(name)): (name, label)
+    for name, label in [
+        ("numpy.random:random.__self__", "numpy.random.mtrand:_rand"),
+        ("random:random.__self__", "random:_inst"),
+    ]
 }
 
 
-class Unsendable(Exception):
-    """`variables` lead from the method to the part that cannot be pickled."""
+def pickled(method: Any) -> tuple[bytes, str, list[str]]:
+    """Return a method's pickle, its hash, and the modules that it needs to import.
 
-    def __init__(self, cause: Exception) -> None:
-        self.cause = cause
-        self.variables: list[str] = []
+    A second pickle follows the first, with the functions and classes that were sent by value. An
+    error has a note for each variable on the way from its cause back to the method.
+    """
+    with _callers_by_value() as by_value:
+        hashed, pickler = _Hasher().hash(method), _Pickler()
+        pickler.dump(method)
+        pickler.dump(dict(pickler.by_value))
+    return pickler.stream.getvalue(), hashed, sorted(pickler.imports - by_value)
 
 
 def _recached(function: Any, settings: dict[str, Any]) -> Any:
@@ -47,27 +58,27 @@ def _recached(function: Any, settings: dict[str, Any]) -> Any:
 
 
 def _reduce(obj: Any) -> tuple[Any, ...] | None:
-    """Take apart what cloudpickle would refuse, or send wrongly."""
+    """Return how to pickle an object that cloudpickle would refuse or send wrongly."""
     if isinstance(obj, _CACHED_FUNCTION):
         return _recached, (obj.__wrapped__, obj.cache_parameters())
     if isinstance(obj, cached_property):
         return cached_property, (obj.func,), {"attrname": obj.attrname}
-    if name := _GLOBAL_GENERATORS.get(id(obj)):
-        return pkgutil.resolve_name, (name,)
+    if id(obj) in _GLOBAL_GENERATORS:
+        return pkgutil.resolve_name, _GLOBAL_GENERATORS[id(obj)][:1]
     return None
 
 
-class Pickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):
     """`imports` gathers the modules that loading and running will need.
 
-    `inline` gathers the functions and classes that travel whole, by name.
+    `by_value` gathers the module-level functions and classes whose code is in the pickle.
     """
 
     def __init__(self) -> None:
         self.stream = io.BytesIO()
         super().__init__(self.stream)
         self.imports: set[str] = set()
-        self.inline: dict[str, Any] = {}
+        self.by_value: dict[str, Any] = {}
 
     def reducer_override(self, obj: Any) -> Any:
         reduced = _reduce(obj) or super().reducer_override(obj)
@@ -80,7 +91,7 @@ class Pickler(cloudpickle.Pickler):
         elif module and reduced is NotImplemented and hasattr(obj, "__qualname__"):
             self.imports.add(module)
         elif module and getattr(sys.modules.get(module), name, 0) is obj:
-            self.inline[name] = obj
+            self.by_value[name] = obj
         return reduced
 
 
@@ -92,6 +103,7 @@ def _steps(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _imports(function: FunctionType) -> Iterator[str]:
+    """Yield what a function imports. Each import follows the loads of its level and its names."""
     steps = list(_steps(function.__code__))
     for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
         if step.opname == "IMPORT_NAME":
@@ -101,11 +113,11 @@ def _imports(function: FunctionType) -> Iterator[str]:
 
 
 @contextmanager
-def callers_inline() -> Iterator[set[str]]:
-    """Treat the modules that are running the study like a notebook, and yield their names.
+def _callers_by_value() -> Iterator[set[str]]:
+    """Pickle by value from the user's modules that called us, and yield all such modules' names.
 
-    Importing one on a worker might start the study again, and edits to it need not concern the
-    method.
+    Importing a caller on a worker might start the study again, and hashing its whole file would
+    make any edit to it a change of the method.
     """
     names = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None)}
     callers = []
@@ -121,9 +133,9 @@ def callers_inline() -> Iterator[set[str]]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-class Hasher:
+class _Hasher:
     def __init__(self) -> None:
-        self._pickler = Pickler()
+        self._pickler = _Pickler()
         self._known: dict[int, tuple[Any, str]] = {}
         self._depth = 0
 
@@ -133,14 +145,9 @@ class Hasher:
         if type(obj) in (bytes, bytearray):
             return hashlib.sha256(obj).hexdigest()
         if id(obj) not in self._known:
-            self._known[id(obj)] = obj, f"the object at depth {self._depth}"
+            self._known[id(obj)] = obj, f"the object at depth {self._depth}"  # Breaks cycles.
             self._depth += 1
-            try:
-                text = " ".join([type(obj).__name__, *self._parts(obj)])
-            except Unsendable:
-                raise
-            except Exception as error:
-                raise Unsendable(error) from None
+            text = " ".join([type(obj).__name__, *self._parts(obj)])
             self._depth -= 1
             self._known[id(obj)] = obj, self.hash(text.encode(errors="backslashreplace"))
         return self._known[id(obj)][1]
@@ -163,6 +170,8 @@ class Hasher:
             return self._variables(_of_class(obj) if isinstance(obj, type) else _of_function(obj))
         if type(obj).__module__.startswith("numba.") and hasattr(obj, "__wrapped__"):
             return self._parts([obj.__wrapped__, getattr(obj, "targetoptions", None)])
+        if id(obj) in _GLOBAL_GENERATORS:
+            return self._parts([pkgutil.resolve_name, _GLOBAL_GENERATORS[id(obj)][1:]])
         reducer = self._pickler.dispatch_table.get(type(obj))
         reduced = _reduce(obj) or (reducer(obj) if reducer else obj.__reduce_ex__(_PROTOCOL))
         if not isinstance(reduced, str):
@@ -176,14 +185,15 @@ class Hasher:
         for name in sorted(variables):
             try:
                 parts += [name, self.hash(variables[name])]
-            except Unsendable as error:
-                error.variables[:0] = [name] if name.isidentifier() else []
+            except Exception as error:
+                if name.isidentifier():
+                    error.add_note(name)
                 raise
         return parts
 
 
 def _instructions(code: CodeType) -> list[Any]:
-    """Return what code does, without the instructions that only mark its lines."""
+    """Return the instructions with their operands, less those that only mark a line."""
     bytecode = dis.Bytecode(code)
     steps: list[dis.Instruction] = []
     position = {}

@@ -1,40 +1,37 @@
-"""What a Python file means and what it may load, read without running it."""
+"""Hashes a Python file and lists what it may load, without running it."""
 
 import ast
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from msbench.engine.study import digest
 
-_IMPORTERS = {"import_module", "__import__", "run_module"}
-_BROWSERS = {"iter_modules", "walk_packages"}
+_IMPORT_FUNCTIONS = {"import_module", "__import__", "run_module"}
+_MODULE_LISTERS = {"iter_modules", "walk_packages"}
 _FILE_FINDERS = {"__file__", "resources", "get_data"}
 
 
-@dataclass(frozen=True)
-class Source:
-    """`meaning` is a hash that comments, docstrings and layout leave alone.
+class ParsedModule(NamedTuple):
+    """`digest` ignores comments, docstrings, layout and the `__main__` block.
 
     `imports` are dotted names, with leading dots if relative; the last part may be an attribute.
-    `texts` are the strings that may name files beside this one.
+    `file_names` are the strings that may name files near this one.
     """
 
-    meaning: str
+    digest: str
     imports: frozenset[str] = frozenset()
     computes_imports: bool = False
-    texts: frozenset[str] = frozenset()
+    file_names: Sequence[str] = ()
 
 
-class _WithoutInert(ast.NodeTransformer):
+class _StripDocstringsAndMain(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
         self.generic_visit(node)
-        is_main = isinstance(node.test, ast.Compare) and (
-            ast.unparse(node.test) == "__name__ == '__main__'"
-        )
-        return node.orelse if is_main else node
+        return node.orelse if ast.unparse(node.test) == "__name__ == '__main__'" else node
 
 
 def _fields(node: object) -> object:
@@ -50,17 +47,16 @@ def _name(node: ast.AST) -> str:
 
 
 @lru_cache(4096)
-def read_source(content: bytes) -> Source:
+def parse_module(content: bytes) -> ParsedModule:
     try:
-        tree = _WithoutInert().visit(ast.parse(content))
-        meaning = digest(repr(_fields(tree)).encode())
-    except (SyntaxError, ValueError, RecursionError):  # Importing it, if anything does, says why.
-        return Source(digest(content))
-    nodes = list(ast.walk(tree))
-    names = set(map(_name, nodes))
-    imports: set[str] = set()
-    computes_imports = not names.isdisjoint(_BROWSERS)
-    for node in nodes:
+        tree = _StripDocstringsAndMain().visit(ast.parse(content))
+        hashed = digest(repr(_fields(tree)).encode())
+    except (SyntaxError, ValueError, RecursionError):  # Importing the module will report the error.
+        return ParsedModule(digest(content))
+    names = set(map(_name, ast.walk(tree)))
+    imports, strings = set[str](), set[str]()
+    computes_imports = not names.isdisjoint(_MODULE_LISTERS)
+    for node in ast.walk(tree):
         match node:
             case ast.Import(aliases):
                 imports.update(alias.name for alias in aliases)
@@ -68,13 +64,12 @@ def read_source(content: bytes) -> Source:
                 package = "." * level + (f"{module}." if module else "")
                 imports.update(package + alias.name for alias in aliases)
                 names.update((module or "").split("."))
-            case ast.Call(function, [ast.Constant(str(module)), *_]) if (
-                _name(function) in _IMPORTERS
-            ):
-                imports.add(module)
-            case ast.Call(function) if _name(function) in _IMPORTERS:
+            case ast.Call(call, [ast.Constant(str(name)), *_]) if _name(call) in _IMPORT_FUNCTIONS:
+                imports.add(name)
+            case ast.Call(call) if _name(call) in _IMPORT_FUNCTIONS:
                 computes_imports = True
-    texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
-    if names.isdisjoint(_FILE_FINDERS):
-        texts = {text for text in texts if text.endswith(".py")}
-    return Source(meaning, frozenset(imports), computes_imports, frozenset(texts))
+            case ast.Constant(str(string)) if string.strip("./"):
+                strings.add(string)
+    if names.isdisjoint(_FILE_FINDERS):  # Such a module can still run a Python file by its path.
+        strings = {string for string in strings if string.endswith(".py")}
+    return ParsedModule(hashed, frozenset(imports), computes_imports, sorted(strings))

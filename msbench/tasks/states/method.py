@@ -11,7 +11,7 @@ from msbench import _options
 from msbench._numerics.chains import calmest_first
 from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
-from msbench.engine.plugins import contained, find_plugin
+from msbench.engine.plugins import contained, find_plugin, load_plugin
 from msbench.engine.task import NotApplicable
 from msbench.errors import InputError, argument
 from msbench.notes import Note
@@ -37,15 +37,15 @@ class Method:
             states = "auto" if self.name == STATE_METHOD else _options.STATES
         self.states: int | Auto = checked(Method, "states", states)
         refuse_params(self.params, n_states="states", random_state="seed")
-        self._plugin = None
         if ":" in self.name:
-            self._code, self._plugin = find_plugin(self.name, Path())
+            # Only plain data is kept, so that a fresh process can load the plug-in too.
+            self._code = find_plugin(self.name, Path())[0]
         else:
             self._check_built_in()
 
     def __call__(self, returns: pd.DataFrame) -> Any:
         rng = np.random.default_rng(self.seed)
-        if self._plugin is None:
+        if ":" not in self.name:
             algorithm, market = TASK.algorithms[self.name], StatesInput(returns, self.states)
             try:
                 return algorithm.fit(market, rng, **algorithm.fixed, **self.params)
@@ -53,7 +53,8 @@ class Method:
                 raise InputError(f"{error}; choose another {argument('method')}.") from None
         values = returns.to_numpy()
         market = StatesInput(values.copy(), self.states)
-        result = self._guarded(TASK.call_plugin, self._plugin, market, rng, self.params)
+        plugin = load_plugin(self._code, None)
+        result = self._guarded(TASK.call_plugin, plugin, market, rng, self.params)
         fitted = on_frames(result, len(values))
         order = _calmest_first(fitted.labels_, values)
         fitted.labels_ = np.append(np.argsort(order), -1)[fitted.labels_]
