@@ -88,8 +88,8 @@ class ProjectImporter:
         if self in sys.meta_path:
             yield
             return
-        if self._roots and set(active_children()) - self._helpers:
-            self._stop_unfit_pool()
+        if self._has_foreign_helpers() and self._clashes():
+            self.stop_foreign_pool()
         displaced, path = self._swap_in(self.modules), sys.path
         sys.path = self.path
         sys.meta_path.insert(0, self)
@@ -107,12 +107,19 @@ class ProjectImporter:
         sys.modules.update(modules)
         return removed
 
-    def _stop_unfit_pool(self) -> None:
-        """joblib's processes outlive a call, with the path and the modules that they first had."""
-        from joblib.externals.loky import get_reusable_executor
+    def _has_foreign_helpers(self) -> bool:
+        return bool(self._roots) and not self._helpers.issuperset(active_children())
 
+    def _clashes(self) -> bool:
+        """Say whether another project has a different module under one of this one's names."""
         modules = (pair for other in _importers.values() for pair in other._origins.items())
-        if not self._is_copy or any(self._origins.get(name, at) != at for name, at in modules):
+        return any(self._origins.get(name, file) != file for name, file in modules)
+
+    def stop_foreign_pool(self) -> None:
+        """joblib's processes outlive a call, with the path and modules of whoever started them."""
+        if self._has_foreign_helpers():
+            from joblib.externals.loky import get_reusable_executor
+
             get_reusable_executor().shutdown()
 
     def find_spec(

@@ -87,6 +87,7 @@ def load_plugin(code: Code, folder: Path | None) -> Any:
     if isinstance(code.origin, PickledPlugin) and folder is None:
         return code.origin()
     importer = importer_for(code.project, folder)
+    importer.stop_foreign_pool()
     if folder is not None:
         _vet_libraries(code.project)
     plugin = contained(code, code.origin)
