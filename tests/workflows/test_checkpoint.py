@@ -77,6 +77,17 @@ def test_other_assets_and_other_frequencies_are_refused(carry_on):
         carry_on(rows_on(*pd.date_range(BEFORE_EASTER, periods=9, freq="7D")))
 
 
+@pytest.mark.parametrize(
+    "change", [{"version": "2"}, {"fitted_to": None}, {"closes": {"A0": np.inf}}, {"format": []}]
+)
+def test_a_damaged_header_is_refused(carry_on, change, tmp_path):
+    arrays = dict(np.load(carry_on.keywords["model"] / "model.npz"))
+    header = json.dumps(json.loads(str(arrays["header"])) | change)
+    np.savez(tmp_path / "model.npz", **arrays | {"header": header})
+    with pytest.raises(InputError, match="damaged"):
+        carry_on(rows_on("2024-03-29"), model=tmp_path)
+
+
 def test_a_new_model_has_the_header_of_format_2(carry_on):
     stored = STORED / ("risk-v2.npz" if carry_on.func is risk else "jump-v2.npz")
     paths = (carry_on.keywords["model"] / "model.npz", stored)

@@ -26,7 +26,7 @@ def model(request, tmp_path_factory):
 @pytest.fixture
 def apply(tmp_path):
     def apply(prices, model=STORED / "market-hmm-v1.npz"):
-        return discover(prices, model=model, out=tmp_path / "out", report=False)
+        return discover(prices, model=model, out=tmp_path / "out")
 
     return apply
 
@@ -136,7 +136,9 @@ def test_too_few_of_the_models_assets_are_refused(apply):
 
 
 def test_a_lone_row_of_prices_is_measured_from_the_saved_ones(apply, model):
-    assert apply(PRICES[301:302], model).table.equals(apply(PRICES[300:302], model).table)
+    lone, pair = (apply(PRICES[first:302], model) for first in (301, 300))
+    assert lone.table.equals(pair.table)
+    assert str(lone) == str(pair)
     with pytest.raises(TooFewPrices):  # Format 1 saved no prices.
         apply(PRICES[301:302])
 

@@ -63,16 +63,11 @@ def _show_history(page: Page, found: Discovery, key: Key) -> None:
     market, stress, noun = days["market"], days["stress"], found.model.summary.noun
     page.section("History")
     shading = charts.shading(found.states, key)
-    kind = "Levels of volatility" if found.model.summary.levels else "States"
-    what = (
-        "the equal-weight average of"
-        if found.model.filters.weights is None
-        else "your weights times"
-    )
+    what = "the equal-weight average of" if whose == "market" else "your weights times"
     page.chart(
         shading + charts.cumulative(market),
-        f"{kind}{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} the "
-        "returns as given.",
+        f"{noun.title()}s{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} "
+        "the returns as given.",
     )
     if found.model.summary.structure in STRUCTURES:
         page.notes(found.model.summary.legend)

@@ -1,7 +1,7 @@
 """Today's figures, each asset's part in them, and the record of past forecasts."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -231,15 +231,17 @@ class RiskFindings(Findings):
         }
 
     def files(self) -> Files:
-        history = self._extend_history if self.earlier_history else self.history
+        earlier = self.earlier_history
+        history = partial(_extend, earlier, self.history) if earlier else self.history
         tables = (self.figures, history, self.covariance, self.contributions)
         model = {MODEL_FILE: self.saved.save} if self.monitor.forecaster.saveable else {}
         return dict(zip(TABLES, tables, strict=True)) | model
 
-    def _extend_history(self, path: Path) -> None:
-        """Keep the rows in the model's own folder, whose returns are stored nowhere else."""
-        path.write_bytes(self.earlier_history.read_bytes() if self.earlier_history else b"")
-        self.history.to_csv(path, mode="a", header=False, lineterminator="\n")
-
     def details(self) -> list[str]:
         return [text_table(self.shown_figures, FIGURE_FORMATS)]
+
+
+def _extend(earlier: Path, history: pd.DataFrame, path: Path) -> None:
+    """Keep the rows in the model's own folder, whose returns are stored nowhere else."""
+    path.write_bytes(earlier.read_bytes())
+    history.to_csv(path, mode="a", header=False, lineterminator="\n")
