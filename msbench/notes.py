@@ -43,6 +43,10 @@ class Note(str):
     def text(self) -> str:
         return str(self)
 
+    def about(self, subject: str) -> "Note":
+        """Return the same note, led by what it concerns."""
+        return Note(self.code, self.severity, f"{subject}: {self}")
+
 
 def _log(note: Note) -> None:
     logger.log(_LEVELS[note.severity], note.text, extra={"code": note.code})

@@ -6,7 +6,8 @@ import sys
 import tomllib
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from functools import wraps
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,18 +16,16 @@ from typer import Argument, Exit, Option
 from msbench._options import STATE_METHOD, STATES, DateOrder, DecimalMark, Quantity, Units
 from msbench.errors import InputError
 
-Prices = Annotated[list[Path], Argument(help="Files, or a folder, of prices or returns.")]
-Out = Annotated[Path, Option(metavar="DIR", help="Folder for the CSV files and report.html.")]
-MethodName = Annotated[
-    str | None,
-    Option(
-        metavar="NAME",
-        help=f"A states algorithm from `msbench list`, or file.py:name. [default: {STATE_METHOD}]",
-    ),
+_WARNED = 3
+
+Prices = Annotated[
+    list[Path], Argument(metavar="PRICES...", help="Files, or a folder, of prices or returns.")
 ]
+Out = Annotated[Path, Option(metavar="DIR", help="Folder for the CSV files and report.html.")]
 States = Annotated[
     str | None,
     Option(
+        parser=lambda text: int(text) if text.isdecimal() else text,
         metavar="K",
         help=f"How many states, or auto. [default: auto for {STATE_METHOD}, else {STATES}]",
     ),
@@ -44,16 +43,27 @@ Weights = Annotated[
 RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
 
 
-def given(arguments: dict[str, Any], **parsed: Any) -> dict[str, Any]:
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return a command's `locals()` as keywords for its workflow, without those left unset."""
-    keywords = arguments | {"params": parse_params(arguments["params"])} | parsed
+    keywords = arguments | {"params": parse_params(arguments["params"])}
     keywords |= keywords.pop("shared", {})
     return {name: value for name, value in keywords.items() if value is not None}
 
 
-def parse_states(text: str | None) -> Any:
-    """Return a number as one, and leave anything else for the workflow to judge."""
-    return int(text) if text and text.isdecimal() else text
+def run_workflow(command: str, options: dict[str, Any]) -> None:
+    """Call the workflow of that name, print its findings, and exit with their status."""
+    workflow = getattr(import_module(f"msbench.workflows.{command}"), command)
+    paths, as_json, strict = options.pop("paths", ()), options.pop("as_json"), options.pop("strict")
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):  # a plug-in may print
+        found = workflow(*paths, **options, verbose=True)
+    print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
+    if found.failed:
+        raise Exit(1)
+    if strict and found.warnings:
+        print(
+            "error: --strict, and there are warnings:", *found.warnings, sep="\n- ", file=sys.stderr
+        )
+        raise Exit(_WARNED)
 
 
 def parse_params(pairs: list[str] | None) -> dict[str, Any]:
@@ -100,61 +110,28 @@ _BOOK = {
         bool | None, Option("--repair", help="Take out the suspected splits and bad ticks.")
     ],
 }
+_OUTPUT = {
+    "report": Annotated[bool, Option(help="Write report.html.")],
+    "as_json": Annotated[bool, Option("--json", help="Print the answer as one JSON object.")],
+    "strict": Annotated[bool, Option("--strict", help=f"Exit {_WARNED} if there are warnings.")],
+}
+_DEFAULTS = {"report": True, "as_json": False, "strict": False}
 
 
-def _declare(command: Callable[..., Any], options: dict[str, Any], **defaults: Any) -> None:
-    """Add options to the signature that Typer reads, in place of any `**shared`."""
-    own = inspect.signature(command, eval_str=True).parameters
-    parameters = [parameter for name, parameter in own.items() if name != "shared"] + [
+def _declare(reading: dict[str, Any], command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the reader's options and those of the output, in place of `**shared`."""
+    *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+    parameters = own + [
         inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=defaults.get(name), annotation=kind
+            name, inspect.Parameter.KEYWORD_ONLY, default=_DEFAULTS.get(name), annotation=kind
         )
-        for name, kind in options.items()
+        for name, kind in (_OUTPUT | reading).items()
     ]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
 
 
-def _adding(options: dict[str, Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Return a decorator that declares these options in place of a command's `**shared`."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        _declare(command, options)
-        return command
-
-    return decorate
-
-
-_WARNED = 3
-_SCHEDULED = {
-    "report": Annotated[bool, Option(help="Write report.html.")],
-    "as_json": Annotated[bool, Option("--json", help="Print the answer as one JSON object.")],
-    "strict": Annotated[
-        bool, Option("--strict", help=f"Exit {_WARNED} if there are warnings about the data.")
-    ],
-}
-
-
-def scheduled(command: Callable[..., Any]) -> Callable[..., None]:
-    """Print the findings that a command returns, and give it --json and --strict.
-
-    The findings' `to_dict()` is an `answer` of `msbench.workflows._answer`.
-    """
-
-    @wraps(command)
-    def run(*, as_json: bool, strict: bool, **arguments: Any) -> None:
-        with redirect_stdout(sys.stderr if as_json else sys.stdout):  # a plug-in may print
-            found = command(**arguments)
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False) if as_json else found)
-        if strict and (warnings := found.to_dict()["warnings"]):
-            print("error: --strict, and the data have warnings:", file=sys.stderr)
-            print(*(f"- {warning}" for warning in warnings), sep="\n", file=sys.stderr)
-            raise Exit(_WARNED)
-
-    _declare(run, _SCHEDULED, report=True, as_json=False, strict=False)
-    return run
-
-
-reads_table = _adding(_TABLE)
-reads_series = _adding(_PRICES | _TABLE)
-reads_prices = _adding(_BOOK | _PRICES | _TABLE)
+reads_table = partial(_declare, _TABLE)
+reads_series = partial(_declare, _PRICES | _TABLE)
+reads_prices = partial(_declare, _BOOK | _PRICES | _TABLE)

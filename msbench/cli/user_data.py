@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from msbench import _options
 from msbench.cli._shared import (
-    MethodName,
     Out,
     Params,
     Prices,
@@ -15,12 +14,14 @@ from msbench.cli._shared import (
     States,
     Weights,
     given,
-    parse_states,
     reads_prices,
     reads_series,
     reads_table,
-    scheduled,
+    run_workflow,
 )
+
+_STATE_METHOD = "A states algorithm from `msbench list`, or file.py:name."
+_DEFAULT_METHOD = f"[default: {_options.STATE_METHOD}]"
 
 
 def simulate(
@@ -49,11 +50,12 @@ def simulate(
 
 
 @reads_prices
-@scheduled
 def discover(
-    prices: Prices,
+    paths: Prices,
     out: Out,
-    method: MethodName = None,
+    method: Annotated[
+        str | None, Option(metavar="NAME", help=f"{_STATE_METHOD} {_DEFAULT_METHOD}")
+    ] = None,
     states: States = None,
     structure: Annotated[
         _options.Structure | None,
@@ -69,18 +71,14 @@ def discover(
     ] = None,
     weights: Weights = None,
     **shared: Any,
-) -> Any:
+) -> None:
     """Find the states in your prices: which one we are in, and how sure that is."""
-    options = given(locals(), states=parse_states(states))
-    from msbench.workflows.discover import discover
-
-    return discover(*options.pop("prices"), **options, verbose=True)
+    run_workflow("discover", given(locals()))
 
 
 @reads_prices
-@scheduled
 def risk(
-    prices: Prices,
+    paths: Prices,
     out: Out,
     weights: Weights = None,
     horizon: Annotated[
@@ -102,25 +100,19 @@ def risk(
         Option(metavar="FILE", help="Carry on from an earlier run's model.npz, or folder."),
     ] = None,
     **shared: Any,
-) -> Any:
+) -> None:
     """Forecast your book's volatility, value at risk and expected shortfall."""
-    options = given(locals())
-    from msbench.workflows.risk import risk
-
-    return risk(*options.pop("prices"), **options, verbose=True)
+    run_workflow("risk", given(locals()))
 
 
 @reads_prices
-@scheduled
 def backtest(
-    prices: Prices,
+    paths: Prices,
     out: Out,
     method: Annotated[
         list[str] | None,
         Option(
-            metavar="NAME",
-            help="A states algorithm from `msbench list`, or file.py:name. Repeat it to compare "
-            f"several. [default: {_options.STATE_METHOD}]",
+            metavar="NAME", help=f"{_STATE_METHOD} Repeat it to compare several. {_DEFAULT_METHOD}"
         ),
     ] = None,
     states: States = None,
@@ -160,20 +152,19 @@ def backtest(
         int | None, Option(min=1, help="Processes for the refits. [default: one per core]")
     ] = None,
     **shared: Any,
-) -> Any:
+) -> None:
     """Would trading on states have helped? A walk-forward test, with costs."""
-    options = given(locals(), states=parse_states(states))
+    options = given(locals())
     from msbench._parameters import declared
     from msbench.portfolio.rules import Rules
-    from msbench.workflows.backtest import backtest
 
     rules = Rules(**{name: options.pop(name) for name in options.keys() & declared(Rules)})
-    return backtest(*options.pop("prices"), rules=rules, **options, verbose=True)
+    run_workflow("backtest", options | {"rules": rules})
 
 
 @reads_prices
 def graph(
-    prices: Prices,
+    paths: Prices,
     out: Out,
     method: Annotated[
         str,
@@ -203,10 +194,7 @@ def graph(
     **shared: Any,
 ) -> None:
     """Find which of your assets move together, overall and in each state."""
-    options = given(locals())
-    from msbench.workflows.graph import graph
-
-    print(graph(*options.pop("prices"), **options, verbose=True))
+    run_workflow("graph", given(locals()))
 
 
 def _names(flag: str, text: str) -> Any:
@@ -215,7 +203,9 @@ def _names(flag: str, text: str) -> Any:
 
 @reads_series
 def regress(
-    series: Annotated[list[Path], Argument(help="Files of dated prices, returns or levels.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="SERIES...", help="Files of dated prices, returns or levels.")
+    ],
     targets: Annotated[list[str], _names("--target", "Series to explain and forecast.")],
     out: Out,
     drivers: Annotated[
@@ -261,11 +251,7 @@ def regress(
 
     Exits 1 if the sampler's chains still disagree after running on.
     """
-    options = given(locals())
-    from msbench.workflows.regress import regress
-
-    print(found := regress(*options.pop("series"), **options, verbose=True))
-    raise Exit(0 if found.converged else 1)
+    run_workflow("regress", given(locals()))
 
 
 def _column(text: str, *names: str) -> Any:
@@ -274,7 +260,7 @@ def _column(text: str, *names: str) -> Any:
 
 @reads_table
 def similar(
-    file: Annotated[Path, Argument(metavar="TABLE", help="A table with a row per instrument.")],
+    path: Annotated[Path, Argument(metavar="TABLE", help="A table with a row per instrument.")],
     target: Annotated[str, _column("What rows should be alike in: a number or a class.")],
     out: Out,
     id_column: Annotated[
@@ -314,7 +300,4 @@ def similar(
     **shared: Any,
 ) -> None:
     """Learn which rows of a table are alike, and how far to trust each prediction."""
-    options = given(locals())
-    from msbench.workflows.similar import similar
-
-    print(similar(options.pop("file"), **options, verbose=True))
+    run_workflow("similar", given(locals()))

@@ -21,6 +21,7 @@ from msbench._parameters import Count, Seed, check_parameters, checked
 from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.graphs.graph import AssetGraph
+from msbench.notes import Note
 
 FEWEST_DAYS = 10
 # With this many assets, a factorisation takes far longer than threads lose between calls.
@@ -40,7 +41,7 @@ class Returns:
     assets: pd.Index
     columns: Indices
     n_columns: int
-    notes: list[str]
+    notes: list[Note]
 
     def scaled(self, standardise: bool) -> Floats:
         return self.series / self.scale[:, None] if standardise else self.series
@@ -97,7 +98,7 @@ class GraphEstimator(BaseEstimator):
         False when the fit stopped short or missed the number of components, which also warns.
     n_iter_ : int
         The iterations taken, or 0 for the methods that have none.
-    notes_ : list of str
+    notes_ : list of Note
         Sentences on what was left out, and on anything to doubt.
     """
 
@@ -105,7 +106,7 @@ class GraphEstimator(BaseEstimator):
     labels_: Integers
     converged_: bool
     n_iter_: int
-    notes_: list[str]
+    notes_: list[Note]
 
     _fewest_assets: ClassVar[int] = 2
 
@@ -140,14 +141,15 @@ class GraphEstimator(BaseEstimator):
         self.labels_[returns.columns] = self.graph_.components()
         if (found := self.labels_.max() + 1) != n_components:
             self.converged_ = False
-            self.notes_.append(f"The number of components is {found}, not {n_components}.")
+            message = f"The number of components is {found}, not {n_components}."
+            self.notes_.append(Note("component-count", "warning", message))
         if not self.converged_:
             message = (
                 f"{type(self).__name__} did not converge in {self.n_iter_:,} iterations, so its "
-                "edges and weights are provisional."
+                "edges and weights are provisional. Raise max_iter, or try another method."
             )
-            self.notes_.append(message)
-            warnings.warn(f"{message} Raise max_iter.", ConvergenceWarning, stacklevel=2)
+            self.notes_.append(Note("not-converged", "warning", message))
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
     def fit_predict(self, X: Any, y: None = None) -> Integers:

@@ -11,6 +11,7 @@ from scipy import fft, special
 from msbench._arrays import Floats, Indices
 from msbench._jit import kernel
 from msbench.errors import InputError
+from msbench.notes import Note
 
 # Vehtari et al. advise 1.01 for a quantity. Ours bounds the largest of hundreds or thousands, and
 # means that all chains together are at most 5% wider than one alone.
@@ -116,7 +117,7 @@ def flatten(diagnostics: xr.Dataset) -> Floats:
     return np.hstack([values.to_numpy().reshape(2, -1) for values in diagnostics.values()])
 
 
-def convergence_notes(diagnostics: xr.Dataset) -> list[str]:
+def convergence_notes(diagnostics: xr.Dataset) -> list[Note]:
     """Say so if the chains disagree, or agree but hold few independent draws."""
     r_hats, sizes = flatten(diagnostics)
     if above := int((r_hats > MAX_R_HAT).sum()):
@@ -124,15 +125,17 @@ def convergence_notes(diagnostics: xr.Dataset) -> list[str]:
         name = max(table, key=lambda name: float(table[name].max()))
         worst = table[name][table[name].argmax(...)] if table[name].ndim else table[name]
         place = ", ".join(f"{dim} {worst[dim].item()}" for dim in table[name].dims)
-        return [
+        text = (
             f"The chains disagree: R-hat exceeds {MAX_R_HAT} for {above:,} of "
             f"{(~np.isnan(r_hats)).sum():,} quantities, and reaches {float(worst):.2f} for "
             f"{name}{place and f' ({place})'}. Do not rely on these estimates. Try more sweeps, or "
             "fewer states."
-        ]
+        )
+        return [Note("not-converged", "warning", text)]
     if (fewest := np.nanmin(sizes)) < _MIN_EFFECTIVE_SIZE:
-        return [
+        text = (
             f"Some quantities rest on as few as {fewest:.0f} effective draws, so their intervals "
             "are rough. More sweeps would sharpen them."
-        ]
+        )
+        return [Note("few-draws", "warning", text)]
     return []

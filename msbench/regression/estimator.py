@@ -1,6 +1,5 @@
 """Markov-switching tensor regression (Casarin, Craiu and Wang 2024)."""
 
-import logging
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
@@ -18,6 +17,7 @@ from msbench._parallel import one_blas_thread
 from msbench._parameters import Count, Positive, Seed, check_parameters, checked
 from msbench._text import count
 from msbench.errors import InputError
+from msbench.notes import Note, tell
 from msbench.regression._inputs import read_covariates, read_targets, standardise
 from msbench.regression._rounds import Round, rounds
 from msbench.regression.diagnostics import MAX_R_HAT, convergence_notes, diagnose, flatten
@@ -101,7 +101,7 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         The sweeps of each chain that the fit took.
     n_restarts_ : int
         How often a chain that was stuck in a poorer fit was restarted from the best.
-    notes_ : list of str
+    notes_ : list of Note
         Sentences on anything that limits trust in the fit.
 
     Examples
@@ -202,8 +202,8 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
         self.labels_ = self.state_proba_.argmax(axis=1)
         self.n_states_ = int(self.n_states)
         self.notes_ = convergence_notes(self.diagnostics_) + self._notes(x_multiplier)
-        for note in self.notes_ if self.verbose else ():
-            logging.getLogger(__name__).warning(note)
+        if self.verbose:
+            tell(*self.notes_)
         return self
 
     def forecast(
@@ -324,20 +324,23 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
             variables[name] = dims, draws[name].reshape([len(coords[dim]) for dim in dims])
         return xr.Dataset(variables, coords)
 
-    def _notes(self, x_multiplier: Floats) -> list[str]:
-        notes = [
-            f"State {state} holds only {count(round(rows), 'row')}, so its coefficients are "
-            "mostly the prior's. Try fewer states."
-            for state, rows in enumerate(self.state_proba_.sum(axis=0))
-            if rows < _FEW_ROWS
-        ]
+    def _notes(self, x_multiplier: Floats) -> list[Note]:
+        notes = []
+        for state, rows in enumerate(self.state_proba_.sum(axis=0)):
+            if rows < _FEW_ROWS:
+                text = (
+                    f"State {state} holds only {count(round(rows), 'row')}, so its coefficients "
+                    "are mostly the prior's. Try fewer states."
+                )
+                notes.append(Note("rare-state", "warning", text))
         constant = np.flatnonzero((x_multiplier == 0).any(axis=0))
         if constant.size:
             first = pd.MultiIndex.from_product(self._modes.values()).tolist()[constant[0]]
-            notes.append(
+            text = (
                 f"Constant, and so given the coefficient 0: {count(constant.size, 'covariate')}; "
                 f"the first is {first}."
             )
+            notes.append(Note("constant-covariates", "warning", text))
         return notes
 
 

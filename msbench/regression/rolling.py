@@ -11,6 +11,10 @@ from sklearn.base import BaseEstimator, clone
 
 from msbench._numerics.resampling import diebold_mariano_p
 from msbench._numerics.splits import Fold, walk_forward_folds
+from msbench._progress import progress
+from msbench._text import count
+from msbench.notes import inform, warn
+from msbench.regression.baselines import Lasso, LeastSquares, TooFewRows
 from msbench.regression.covariates import Design
 from msbench.regression.forecasts import forecast_table, tail_probability
 
@@ -74,6 +78,32 @@ def rolling_forecasts(
         pieces.append(piece)
         advance(1)
     return pd.concat(pieces).reset_index().rename(columns={"mean": "forecast"})
+
+
+def compare_methods(
+    model: Any, name: str, design: Design, n_origins: int, refits: int
+) -> pd.DataFrame:
+    """Stack the rolling forecasts of a switching regression and of its rivals, by `method`."""
+    lighter = clone(model).set_params(n_chains=min(model.n_chains, 2), verbose=False)
+    methods = {name: lighter, "tensor": clone(lighter).set_params(n_states=1)}
+    methods |= {"least-squares": LeastSquares(), "lasso": Lasso(), NO_CHANGE: NoChange()}
+    refits, pieces = min(refits, n_origins), []
+    for method, estimator in methods.items():
+        try:
+            with progress(f"Testing {method}", refits, show=model.verbose) as advance:
+                piece = rolling_forecasts(estimator, design, n_origins, refits, advance)
+        except TooFewRows as error:
+            inform("rival-left-out", f"Left out of the test: {error}")
+            continue
+        piece.insert(2, "method", method)
+        pieces.append(piece)
+        if unconverged := piece.loc[~piece["converged"], "fitted_at"].nunique():
+            warn(
+                "refits-not-converged",
+                f"The chains of {method} disagree in {unconverged} of {count(refits, 'refit')}, "
+                "so its scores may change with the seed.",
+            )
+    return pd.concat(pieces, ignore_index=True)
 
 
 def score_forecasts(forecasts: pd.DataFrame, horizon: int) -> pd.DataFrame:

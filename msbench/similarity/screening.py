@@ -9,6 +9,7 @@ import pandas as pd
 from msbench._numerics.splits import validation_folds
 from msbench._text import fold, match_name
 from msbench.errors import InputError, argument
+from msbench.notes import Note
 from msbench.similarity.encoding import Columns, Target
 from msbench.similarity.trees import Growth, Sorted
 
@@ -25,15 +26,6 @@ class ColumnRoles:
     date: str | None
     features: list[str]
     reserved: set[str]
-
-
-@dataclass(frozen=True)
-class Screening:
-    """`notes` name the columns that were left out, or should have been if `uses_leak`."""
-
-    features: list[str]
-    notes: list[str]
-    uses_leak: bool
 
 
 def listed(given: str | Sequence[str], known: Collection[str]) -> list[str]:
@@ -79,8 +71,10 @@ def assign_roles(
     return ColumnRoles(target, date, chosen, {target, *excluded, *filter(None, others)})
 
 
-def screen_features(table: pd.DataFrame, target: Target, roles: ColumnRoles) -> Screening:
-    """Take the features asked for, or else all but constants, identifiers and leaks."""
+def screen_features(
+    table: pd.DataFrame, target: Target, roles: ColumnRoles
+) -> tuple[list[str], list[Note]]:
+    """Return the features and notes. The default is all but constants, identifiers and leaks."""
     notes = []
     candidates = [name for name in table if name not in roles.reserved or name in roles.features]
     distinct = table[candidates].nunique()
@@ -98,24 +92,23 @@ def screen_features(table: pd.DataFrame, target: Target, roles: ColumnRoles) -> 
         name for name in candidates if name not in {*constant, *unique, *leaks}
     ]
 
-    for used in (True, False):
+    for used, code in ((True, "leak-used"), (False, "leak-left-out")):
         if named := [
             f"{name} ({s:.1%})" for name, s in leaks.items() if (name in features) == used
         ]:
             fate = "Used as asked, so the errors may be far too small" if used else "Left out"
+            text = "These all but give away the target (share explained by each alone)"
+            notes.append(Note(code, "warning", f"{text}: {', '.join(named)}. {fate}."))
+    for names, why in ((constant, "constant"), (unique, "different in nearly every row")):
+        if names and not roles.features:
             notes.append(
-                f"These all but give away the target (share explained by each alone): "
-                f"{', '.join(named)}. {fate}."
+                Note("columns-left-out", "info", f"Left out as {why}: {', '.join(names)}.")
             )
-    if not roles.features:
-        for names, why in ((constant, "constant"), (unique, "different in nearly every row")):
-            if names:
-                notes.append(f"Left out as {why}: {', '.join(names)}.")
     if not features:
         raise InputError(
             " ".join(["no column is left to learn from.", *notes, f"See {argument('features')}."])
         )
-    return Screening(features, notes, uses_leak=not leaks.keys().isdisjoint(features))
+    return features, notes
 
 
 def explained_alone(column: pd.Series, target: Target) -> float:

@@ -126,7 +126,7 @@ def file(
     labels = Target(frame[roles.target], len(frame), problem)
     known = _training_rows(order, days)
     seen = Target(labels.values[known], len(known), labels.problem)
-    chosen = screen_features(frame.iloc[known], seen, roles).features
+    chosen, _ = screen_features(frame.iloc[known], seen, roles)
     return _split(frame[chosen], labels, order, days)
 
 

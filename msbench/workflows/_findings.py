@@ -68,6 +68,10 @@ class Findings(ABC):
     def warnings(self) -> list[Note]:
         return self._notes_of("warning")
 
+    def noted(self, *codes: str) -> list[Note]:
+        """Return the notes that have one of these codes."""
+        return [note for note in self.notes if note.code in codes]
+
     def _notes_of(self, severity: str) -> list[Note]:
         notes = (
             note

@@ -1,14 +1,10 @@
 """The graph of a user's own assets, overall and in each state."""
 
-import logging
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
-import numpy as np
 import pandas as pd
 from joblib import cpu_count
 from sklearn.base import clone
@@ -17,25 +13,20 @@ from sklearn.exceptions import ConvergenceWarning
 from msbench import _options
 from msbench._parameters import Count, Whole, check_arguments, declared
 from msbench._progress import progress
-from msbench._text import count
-from msbench.data.cleaning import Cleaned, clean
+from msbench._text import some
+from msbench.data.cleaning import clean
 from msbench.data.labels import read_groups, reference_states
 from msbench.data.tables import Source, source_name
 from msbench.errors import InputError, argument
-from msbench.graphs import MST, GraphEstimator, edge_reliability
+from msbench.graphs import MST, GraphEstimator, StudentLaplacian, edge_reliability
+from msbench.graphs.by_state import fit_by_state
+from msbench.notes import collecting, tell, warn
 from msbench.tasks._methods import check_method, describe_method, refuse_params
 from msbench.tasks.graphs import TASK
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.graph.correlations import Correlations
-from msbench.workflows.graph.findings import GraphFindings, StateGraph
-from msbench.workflows.graph.page import graph_page
+from msbench.workflows.graph.findings import FILES, GraphFindings
 
-logger = logging.getLogger(__name__)
-
-_FILES, _GRAPHML = ("edges.csv", "nodes.csv"), "graph.graphml"
-_STATE_FILES = ("state_edges.csv", "state_nodes.csv", "state_summary.csv")
-_FEWEST_STATE_DAYS = 20
 _MOST_STATES = 12
 # Smaller fits spend their time in Python, where threads wait for each other.
 _THREADED_ASSETS = 100
@@ -52,6 +43,7 @@ def graph(
     bootstrap: Whole = 0,
     params: Mapping[str, Any] | None = None,
     seed: Whole = _options.SEED,
+    report: bool = True,
     verbose: bool = False,
     **reading: Any,
 ) -> GraphFindings:
@@ -79,6 +71,8 @@ def graph(
         Parameters of the method.
     seed : int
         Seeds the resamples and shuffles.
+    report : bool
+        Whether to write report.html.
     verbose : bool
         Whether to show progress.
     **reading
@@ -100,61 +94,41 @@ def graph(
             f"{argument('states')} takes a file of dates and states, such as the states.csv that "
             f"`msbench discover` writes, and there is no file {states}."
         )
-    inputs = [*paths, groups, states]
-    output = Output("graph", out, (*_FILES, *_STATE_FILES, _GRAPHML), inputs)
+    output = Output("graph", out, FILES, [*paths, groups, states])
 
-    history = read_prices(paths, reading)
-    cleaned = clean(history)
-    returns = cleaned.bounded
-    labels = (
-        None
-        if groups is None
-        else read_groups(groups, returns.columns, group_column, reading.get("encoding"))
-    )
-    path = None if states is None else _read_states(states, returns.index, reading)
-
-    notes: list[str] = []
     # A fit that does not converge says so in its notes, which the user gets instead.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with (
+        collecting() as notes,
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        book = read_prices(paths, reading)
+        cleaned = clean(book)
+        returns, labels = cleaned.bounded, None
+        if groups is not None:
+            labels = read_groups(groups, returns.columns, group_column, reading.get("encoding"))
+        path = None if states is None else _read_states(states, returns.index, reading)
         model = clone(estimator).fit(returns, verbose=verbose)
-        notes += model.notes_
+        tell(*model.notes_)
+        _warn_of_fixed_weights(model)
         edges = model.graph_.edges()
         if bootstrap:
-            n_jobs = cpu_count() if returns.shape[1] >= _THREADED_ASSETS else 1
-            with progress("Resamples", bootstrap, show=verbose) as advance:
-                edges = edge_reliability(
-                    estimator,
-                    returns,
-                    bootstrap,
-                    random_state=seed,
-                    on_resample=advance,
-                    n_jobs=n_jobs,
-                )
-            if unconverged := edges.attrs["unconverged"]:
-                notes.append(f"{unconverged} of {bootstrap} bootstrap fits did not converge.")
-        by_state = (
-            [] if path is None else _fit_states(estimator, cleaned, path, seed, notes, verbose)
-        )
-    for note in notes:
-        logger.info(note)
+            edges = _bootstrap(estimator, returns, bootstrap, seed, verbose)
+        by_state = [] if path is None else fit_by_state(estimator, returns, path, seed, verbose)
 
-    tree = model if hasattr(model, "linkage_") else MST().fit(returns)
-    correlations = Correlations(cleaned.given[model.graph_.assets])
     found = GraphFindings(
         source=file_names(paths),
+        notes=notes,
         method=describe_method(method, params or {}),
+        last_dates=book.last_dates,
         dates=returns.index,
+        given=cleaned.given,
         model=model,
-        edges=edges.assign(correlation=correlations.of(edges)),
-        correlations=correlations,
-        tree=tree,
+        fitted_edges=edges,
+        tree=model if hasattr(model, "linkage_") else MST().fit(returns),
         groups=None if labels is None else model.graph_.align(labels),
         states=by_state,
-        notes=history.notes + cleaned.notes + notes,
-        left_out=list(history.returns.columns.difference(returns.columns, sort=False)),
     )
-    save_graphml = partial(nx.write_graphml_xml, _network(found))
-    output.write(graph_page(found), _tables(found), {_GRAPHML: save_graphml})
+    output.publish(found, report)
     return found
 
 
@@ -185,76 +159,25 @@ def _read_states(path: Source, dates: pd.DatetimeIndex, reading: Mapping[str, An
     return states
 
 
-def _fit_states(
-    estimator: GraphEstimator,
-    cleaned: Cleaned,
-    path: pd.Series,
-    seed: int,
-    notes: list[str],
-    verbose: bool,
-) -> list[StateGraph]:
-    """Fit each state, and measure how far the first and each other would differ by chance."""
-    if unlabelled := int(path.isna().sum()):
-        notes.append(f"No state is given for {count(unlabelled, 'date')}.")
-    returns, samples = cleaned.bounded, {}
-    for label, days in returns.groupby(path, observed=True):
-        if len(days) < _FEWEST_STATE_DAYS:
-            notes.append(
-                f"State {label} has no graph: it has {count(len(days), 'date')}, and needs "
-                f"{_FEWEST_STATE_DAYS}."
-            )
-        else:
-            samples[label] = days
-    if len(samples) == 1:
-        notes.append("Only one state has a graph, so there is no change to show.")
-
-    def fit(days: pd.DataFrame, label: object) -> GraphEstimator:
-        try:
-            model = clone(estimator).fit(days)
-        except InputError as error:
-            raise InputError(f"in state {label}, {error}") from None
-        advance(1)
-        return model
-
-    rng = np.random.default_rng(seed)
-    # Overlap is a sum over edges, so the larger the graph, the fewer shuffles it needs.
-    n_shuffles = int(np.clip(250 // returns.shape[1], 1, 10))
-    n_fits = len(samples) + 2 * n_shuffles * max(len(samples) - 1, 0)
-    fitted: list[StateGraph] = []
-    with progress("Graphs of the states", n_fits, show=verbose) as advance:
-        for label, days in samples.items():
-            model = fit(days, label)
-            notes += [f"State {label}: {note}" for note in model.notes_]
-            overlap, by_chance = np.nan, []
-            if fitted:
-                overlap = fitted[0].model.graph_.overlap(model.graph_)
-                pool = pd.concat([samples[fitted[0].label], days])
-                for _ in range(n_shuffles):
-                    dealt = pool.iloc[rng.permutation(len(pool))]
-                    one, other = fit(dealt[: len(days)], label), fit(dealt[len(days) :], label)
-                    by_chance.append(one.graph_.overlap(other.graph_))
-            mean = Correlations(cleaned.given.loc[days.index, model.graph_.assets]).mean()
-            chance = float(np.mean(by_chance or np.nan))
-            fitted.append(StateGraph(label, len(days), mean, model, overlap, chance))
-    return fitted
+def _warn_of_fixed_weights(model: GraphEstimator) -> None:
+    components = model.graph_.components()
+    tiny = components.index[components.groupby(components).transform("size") <= 3]
+    if isinstance(model, StudentLaplacian) and len(tiny):
+        warn(
+            "fixed-weights",
+            "In a component of two or three assets the fixed degrees alone set the weights, so "
+            f"they say nothing about {some(tiny)}. Try {argument('method', 'gle')}.",
+        )
 
 
-def _tables(found: GraphFindings) -> dict[str, pd.DataFrame]:
-    tables = dict(zip(_FILES, (found.edges, found.nodes), strict=True))
-    if found.states:
-        by_state = found.state_edges, found.state_nodes, found.state_summary
-        tables.update(zip(_STATE_FILES, by_state, strict=True))
-    return tables
-
-
-def _network(found: GraphFindings) -> nx.Graph:
-    """Return both tables as one graph, without the control characters that XML forbids."""
-    edges, nodes = (
-        table.replace(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", regex=True)
-        for table in (found.edges, found.nodes)
-    )
-    network = nx.Graph()
-    for asset, row in nodes.set_index("asset").iterrows():
-        network.add_node(asset, **row.dropna().to_dict())
-    network.update(nx.from_pandas_edgelist(edges, edge_attr=True))
-    return network
+def _bootstrap(
+    estimator: GraphEstimator, returns: pd.DataFrame, resamples: int, seed: int, verbose: bool
+) -> pd.DataFrame:
+    n_jobs = cpu_count() if returns.shape[1] >= _THREADED_ASSETS else 1
+    with progress("Resamples", resamples, show=verbose) as advance:
+        edges = edge_reliability(
+            estimator, returns, resamples, random_state=seed, on_resample=advance, n_jobs=n_jobs
+        )
+    if unconverged := edges.attrs["unconverged"]:
+        warn("not-converged", f"{unconverged} of {resamples} bootstrap fits did not converge.")
+    return edges

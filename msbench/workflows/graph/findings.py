@@ -1,38 +1,29 @@
 """What `msbench graph` found, as tables and in words."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import pandas as pd
 
 from msbench._numerics.agreement import adjusted_rand
 from msbench._tables import text_table
 from msbench._text import count, some
-from msbench.errors import argument
-from msbench.graphs import AssetGraph, GraphEstimator, StudentLaplacian
-from msbench.workflows.graph.correlations import Correlations
+from msbench.graphs import AssetGraph, GraphEstimator
+from msbench.graphs.by_state import StateGraph
+from msbench.graphs.correlations import Correlations
+from msbench.workflows._findings import Files, Findings
+
+FILES = (
+    *("graph.graphml", "edges.csv", "nodes.csv"),
+    *("state_edges.csv", "state_nodes.csv", "state_summary.csv"),
+)
 
 
 @dataclass(frozen=True)
-class StateGraph:
-    """One state's fit. `overlap` is with the first state's; `chance`, with their dates shuffled."""
-
-    label: Any
-    days: int
-    mean_correlation: float
-    model: GraphEstimator
-    overlap: float
-    chance: float
-
-    @property
-    def name(self) -> str:
-        return f"state {self.label}"
-
-
-@dataclass(frozen=True)
-class GraphFindings:
+class GraphFindings(Findings):
     """What `graph` found.
 
     Attributes
@@ -45,21 +36,26 @@ class GraphFindings:
         The CSV files of those names.
     tree : GraphEstimator
         The estimator whose dendrogram is drawn.
-    notes : list of str
-        Everything that was done to the data or noticed in it.
     """
 
-    source: str
+    command = "graph"
     method: str
+    last_dates: pd.Series
     dates: pd.DatetimeIndex
+    given: pd.DataFrame
     model: GraphEstimator
-    edges: pd.DataFrame
-    correlations: Correlations
+    fitted_edges: pd.DataFrame
     tree: Any
     groups: pd.Series | None
     states: list[StateGraph]
-    notes: list[str]
-    left_out: Sequence[str] = ()
+
+    @cached_property
+    def correlations(self) -> Correlations:
+        return Correlations(self.given[self.graph.assets])
+
+    @cached_property
+    def edges(self) -> pd.DataFrame:
+        return self.fitted_edges.assign(correlation=self.correlations.of(self.fitted_edges))
 
     @property
     def graph(self) -> AssetGraph:
@@ -101,8 +97,10 @@ class GraphFindings:
         rows = [
             {
                 "state": state.label,
-                "days": state.days,
-                "mean_correlation": state.mean_correlation,
+                "days": len(state.dates),
+                "mean_correlation": Correlations(
+                    self.given.loc[state.dates, state.model.graph_.assets]
+                ).mean(),
                 "edges": len(state.model.graph_.pairs),
                 "modularity": state.model.graph_.modularity(self.partition),
                 "overlap": state.overlap,
@@ -112,27 +110,6 @@ class GraphFindings:
             for state in self.states
         ]
         return pd.DataFrame(rows)
-
-    def doubts(self) -> list[str]:
-        """Name assets left out, fits that did not converge, and weights not from the returns."""
-        doubts = []
-        if self.left_out:
-            doubts.append(f"Left out of the graph, as the notes explain: {some(self.left_out)}.")
-        fits = [("all dates", self.model)] + [(state.name, state.model) for state in self.states]
-        if failed := [name for name, model in fits if not model.converged_]:
-            doubts.append(
-                f"The fit did not converge for {some(failed)}, so the results are provisional. "
-                f"Allow more iterations with {argument('params', {'max_iter': 'N'})}, or try "
-                f"another {argument('method')}."
-            )
-        tiny = self.nodes.groupby("component")["asset"].transform("size") <= 3
-        if isinstance(self.model, StudentLaplacian) and tiny.any():
-            doubts.append(
-                "In a component of two or three assets the fixed degrees alone set the weights, so "
-                f"they say nothing about {some(self.nodes['asset'][tiny])}. "
-                f"Try {argument('method', 'gle')}."
-            )
-        return doubts
 
     @cached_property
     def members(self) -> list[pd.Index]:
@@ -144,7 +121,10 @@ class GraphFindings:
 
     def headline(self) -> list[str]:
         """Return the answer as a list of sentences."""
-        return [*self._movers(), *self._shape(), *map(self._contrast, self.states[1:])]
+        sentences = [*self._movers(), *self._shape(), *self._contrasts()]
+        if len(left_out := self.last_dates.index.difference(self.graph.assets, sort=False)):
+            sentences.append(f"Left out of the graph, as the notes explain: {some(left_out)}.")
+        return sentences + self.noted("not-converged", "fixed-weights")
 
     def _movers(self) -> list[str]:
         """Say what moves with what, the strongest relation first."""
@@ -191,19 +171,49 @@ class GraphFindings:
             )
         return lines
 
-    def __str__(self) -> str:
-        closest = self.edges.sort_values("correlation", key=abs, ascending=False, kind="stable")
-        table = text_table(closest.head(5), floats=".3f", index=False)
-        return "\n".join([*self.headline(), *self.doubts(), "", "The closest links:", table])
+    def _contrasts(self) -> list[str]:
+        means = self.state_summary.get("mean_correlation")
+        return [
+            f"From {self.states[0].name} to {state.name}, the mean correlation goes from "
+            f"{means[0]:.2f} to {means[at]:.2f}, and {state.overlap:.0%} of the weight stays on "
+            f"the same edges; with the dates shuffled, {state.chance:.0%} would."
+            for at, state in enumerate(self.states[1:], 1)
+        ]
 
-    def _contrast(self, state: StateGraph) -> str:
-        first = self.states[0]
-        return (
-            f"From {first.name} to {state.name}, the mean correlation goes from "
-            f"{first.mean_correlation:.2f} to {state.mean_correlation:.2f}, and "
-            f"{state.overlap:.0%} of the weight stays on the same edges; with the dates shuffled, "
-            f"{state.chance:.0%} would."
+    def details(self) -> list[str]:
+        closest = self.edges.sort_values("correlation", key=abs, ascending=False, kind="stable")
+        return ["The closest links:\n" + text_table(closest.head(5), floats=".3f", index=False)]
+
+    def json_keys(self) -> dict[str, Any]:
+        return {
+            "date": self.dates[-1],
+            "last_dates": self.last_dates,
+            "method": self.method,
+            "converged": self.model.converged_,
+            "modularity": self.graph.modularity(self.partition),
+            "ari": self.ari,
+            "nodes": self.nodes,
+            "edges": self.edges,
+            "states": self.state_summary,
+        }
+
+    def files(self) -> Files:
+        contents = [self._write_graphml, self.edges, self.nodes]
+        if self.states:
+            contents += [self.state_edges, self.state_nodes, self.state_summary]
+        return dict(zip(FILES, contents, strict=False))
+
+    def _write_graphml(self, path: Path) -> None:
+        """Write both tables as one graph, without the control characters that XML forbids."""
+        edges, nodes = (
+            table.replace(r"[\x00-\x08\x0b\x0c\x0e-\x1f]", "\ufffd", regex=True)
+            for table in (self.edges, self.nodes)
         )
+        network = nx.Graph()
+        for asset, row in nodes.set_index("asset").iterrows():
+            network.add_node(asset, **row.dropna().to_dict())
+        network.update(nx.from_pandas_edgelist(edges, edge_attr=True))
+        nx.write_graphml_xml(network, path)
 
     def _stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
         labels = [state.label for state in self.states]

@@ -25,8 +25,9 @@ _STEPS = 120
 @one_blas_thread()
 def place(graph: AssetGraph, gap: tuple[float, float]) -> pd.DataFrame:
     """Return `x` and `y` from 0 to 1: linked assets close, but `gap` apart where there is room."""
-    distances = _hops(graph)
-    # Classical scaling gives a start that needs no seed; the spiral parts assets that coincide.
+    distances = _path_lengths(graph)
+    # Classical scaling gives a start that needs no seed. A small offset, in another direction for
+    # each asset, separates those that would coincide.
     squares = distances**2
     centred = squares.mean(axis=0) + squares.mean(axis=1)[:, None] - squares - squares.mean()
     values, vectors = eigh(centred / 2, subset_by_index=(len(squares) - 2, len(squares) - 1))
@@ -48,16 +49,16 @@ def place(graph: AssetGraph, gap: tuple[float, float]) -> pd.DataFrame:
     return pd.DataFrame(_spread(points, np.array(gap)), graph.assets, ["x", "y"])
 
 
-def _hops(graph: AssetGraph) -> Floats:
+def _path_lengths(graph: AssetGraph) -> Floats:
     """Return path lengths over a spanning forest and each asset's strongest few edges."""
     weights = np.abs(graph.adjacency().toarray())
     lengths = np.where(weights > 0, 2 - weights / weights.max(initial=1e-300), 0)
     strongest = weights >= np.sort(weights, axis=1)[:, -_NEIGHBOURS:][:, :1]
     backbone = strongest | (minimum_spanning_tree(lengths).toarray() > 0)
-    hops = shortest_path(sparse.csr_array(lengths * backbone), directed=False)
-    apart = np.isinf(hops)
-    hops[apart] = max(np.quantile(hops[~apart], 0.95), 1) + 1
-    return hops
+    paths = shortest_path(sparse.csr_array(lengths * backbone), directed=False)
+    apart = np.isinf(paths)
+    paths[apart] = max(np.quantile(paths[~apart], 0.95), 1) + 1
+    return paths
 
 
 def _spread(points: Floats, gap: Floats) -> Floats:

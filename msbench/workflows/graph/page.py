@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from msbench._text import count
+from msbench.graphs.by_state import StateGraph
 from msbench.graphs.estimator import LaplacianEstimator
 from msbench.graphs.filtered import AverageMST
 from msbench.report import style
 from msbench.report.page import Page, titled
-from msbench.workflows.graph.findings import GraphFindings, StateGraph
+from msbench.workflows.graph.findings import GraphFindings
 from msbench.workflows.graph.layout import dendrogram_lines, place
 
 _MOST_NAMED, _MOST_NAMED_LEAVES = 130, 600
@@ -20,13 +21,13 @@ _NO_GROUP, _OTHERS = "(no group)", "(smaller ones)"
 _OPPOSED = "Dashed red edges join assets that move against each other. "
 
 
-def graph_page(found: GraphFindings) -> Page:
+def build_page(found: GraphFindings) -> Page:
     page = Page(
         "Asset graph",
         f"{found.source}: {count(len(found.dates), 'return')}, {found.dates[0].date()} to "
         f"{found.dates[-1].date()}, by {found.method}",
     )
-    page.lead(*found.headline()).notes(found.doubts(), warning=True)
+    page.lead(*found.headline())
     facts: dict[str, float] = {"Assets": len(found.nodes), "Edges": len(found.edges)}
     if np.isfinite(tail_index := getattr(found.model, "tail_index_", np.inf)):
         facts["Tail index"] = tail_index
@@ -72,7 +73,6 @@ def graph_page(found: GraphFindings) -> Page:
 
     if found.states:
         _describe_states(page, found, drawing)
-    page.section("What was read and changed").notes(found.notes)
     linkage = "average" if isinstance(found.tree, AverageMST) else "single"
     return page.section("Dendrogram").chart(
         drawing.dendrogram(found.tree.linkage_),
@@ -86,8 +86,8 @@ def _describe_states(page: Page, found: GraphFindings, drawing: "_Drawing") -> N
     page.section("By state").table(
         titled(found.state_summary),
         f"Overlap is the share of weight on the same edges as in {first.name}. Graphs of different "
-        "dates differ by chance too: that column deals the two states' dates at random. Only an "
-        "overlap well below it is a change of structure.",
+        "dates differ by chance too: that column shuffles the dates between the two states. Only "
+        "an overlap well below it is a change of structure.",
         formats={
             "Overlap": ".0%",
             "Overlap by chance": ".0%",
@@ -99,7 +99,7 @@ def _describe_states(page: Page, found: GraphFindings, drawing: "_Drawing") -> N
     page.charts(
         (
             drawing.network(state.model.graph_.edges(), named=False, top=heaviest).properties(
-                title=f"S{state.name[1:]}: {count(state.days, 'date')}"
+                title=f"S{state.name[1:]}: {count(len(state.dates), 'date')}"
             )
             for state in found.states
         ),

@@ -1,41 +1,30 @@
 """From dated series to coefficients, states, forecasts and an out-of-sample test."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 from joblib import cpu_count
-from sklearn.base import clone
 
 from msbench import _options
 from msbench._parallel import one_blas_thread
 from msbench._parameters import Count, Whole, check_arguments, check_parameters, checked
-from msbench._progress import progress
 from msbench._text import count
 from msbench.data.returns import read_series
 from msbench.data.tables import Source
 from msbench.errors import InputError, argument
-from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
+from msbench.notes import collecting, tell
+from msbench.regression import SwitchingTensorRegression
 from msbench.regression._series import Roles
-from msbench.regression.baselines import TooFewRows
 from msbench.regression.covariates import Design, har_design, midas_design
 from msbench.regression.estimator import rows_needed
-from msbench.regression.rolling import (
-    NO_CHANGE,
-    NoChange,
-    latest_forecast,
-    rolling_forecasts,
-    score_forecasts,
-)
+from msbench.regression.rolling import compare_methods, latest_forecast, score_forecasts
+from msbench.regression.summary import summarise
 from msbench.tasks._methods import refuse_params
+from msbench.workflows._inputs import file_names
 from msbench.workflows._output import Output, PathName
-from msbench.workflows.regress.findings import RegressionFindings, summarise
-from msbench.workflows.regress.page import regress_page
+from msbench.workflows.regress.findings import TABLES, RegressionFindings
 
-logger = logging.getLogger(__name__)
-
-TABLES = ("coefficients", "drivers", "states", "state_summary", "forecasts", "rolling", "scores")
 _TEST_SHARE = 0.3
 _MIN_ORIGINS = 12
 _MAX_NUMBERS = 30_000_000
@@ -57,6 +46,7 @@ def regress(
     refits: Count = _options.REFITS,
     seed: Whole = _options.SEED,
     params: Mapping[str, Any] | None = None,
+    report: bool = True,
     verbose: bool = False,
     **reading: Any,
 ) -> RegressionFindings:
@@ -93,6 +83,8 @@ def regress(
     params : mapping, optional
         Parameters of `SwitchingTensorRegression`. The chains share all cores unless this sets
         `n_jobs`.
+    report : bool
+        Whether to write report.html.
     verbose : bool
         Whether to show progress.
     **reading
@@ -112,18 +104,25 @@ def regress(
     roles = Roles(targets, drivers, levels, volatility, good_bad, kind, units)
     sizes = {name: size for name, size in (("lags", lags), ("weeks", weeks)) if size is not None}
     build = har_design if layout == "har" else midas_design
-    design = build(read_series(*paths, **reading), roles, horizon=horizon, **sizes)
-    n_origins = _count_origins(design, model.n_states)
+    method = "switching-tensor" if model.n_states > 1 else "tensor"
 
-    # The matrices are small, so more threads only wait for each other.
-    with one_blas_thread():
+    # The matrices are small, so more BLAS threads only wait for each other.
+    with collecting() as notes, one_blas_thread():
+        series = read_series(*paths, **reading)
+        design = build(series, roles, horizon=horizon, **sizes)
+        n_origins = _count_origins(design, model.n_states)
         forecast = latest_forecast(model, design)
-        rolling, notes = _test(model, design, n_origins, refits)
+        if not model.verbose:  # A verbose fit has told them already.
+            tell(*model.notes_)
+        rolling = compare_methods(model, method, design, n_origins, refits)
     tables = summarise(model, design, forecast)
     tables |= {"rolling": rolling, "scores": score_forecasts(rolling, design.steps)}
-    findings = RegressionFindings(design, model, _name(model), tables, notes)
-    output.write(regress_page(findings), {f"{name}.csv": tables[name] for name in TABLES})
-    return findings
+    last_dates = series.apply(pd.Series.last_valid_index)
+    found = RegressionFindings(
+        last_dates, design, model, method, tables, source=file_names(paths), notes=notes
+    )
+    output.publish(found, report)
+    return found
 
 
 def _model(states: int, seed: int, params: Mapping[str, Any]) -> SwitchingTensorRegression:
@@ -135,10 +134,6 @@ def _model(states: int, seed: int, params: Mapping[str, Any]) -> SwitchingTensor
     )
     check_parameters(model)
     return model
-
-
-def _name(model: SwitchingTensorRegression) -> str:
-    return "switching-tensor" if model.n_states > 1 else "tensor"
 
 
 def _count_origins(design: Design, n_states: int) -> int:
@@ -160,30 +155,3 @@ def _count_origins(design: Design, n_states: int) -> int:
             f"{argument('states')}, {argument('lags')} or drivers."
         )
     return min(max(round(_TEST_SHARE * known), _MIN_ORIGINS), known - to_fit)
-
-
-def _test(
-    model: SwitchingTensorRegression, design: Design, n_origins: int, refits: int
-) -> tuple[pd.DataFrame, list[str]]:
-    """Return every method's rolling forecasts, and notes on them."""
-    lighter = clone(model).set_params(n_chains=min(model.n_chains, 2), verbose=False)
-    methods = {_name(model): lighter, "tensor": clone(lighter).set_params(n_states=1)}
-    methods |= {"least-squares": LeastSquares(), "lasso": Lasso(), NO_CHANGE: NoChange()}
-    refits, pieces, notes = min(refits, n_origins), [], []
-    for name, estimator in methods.items():
-        try:
-            with progress(f"Testing {name}", refits, show=model.verbose) as advance:
-                piece = rolling_forecasts(estimator, design, n_origins, refits, advance)
-        except TooFewRows as error:
-            notes.append(f"Left out of the test: {error}")
-            continue
-        piece.insert(2, "method", name)
-        pieces.append(piece)
-        if unsettled := piece.loc[~piece["converged"], "fitted_at"].nunique():
-            notes.append(
-                f"The chains of {name} disagree in {unsettled} of {count(refits, 'refit')}, "
-                "so its scores may change with the seed."
-            )
-    for note in notes:
-        logger.warning(note)
-    return pd.concat(pieces, ignore_index=True), notes

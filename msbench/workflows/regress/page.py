@@ -1,7 +1,6 @@
 """The page that `regress` writes."""
 
 import altair as alt
-import numpy as np
 import pandas as pd
 
 from msbench._text import count
@@ -9,15 +8,15 @@ from msbench.errors import argument
 from msbench.regression.diagnostics import MAX_R_HAT
 from msbench.regression.rolling import LEVEL, NO_CHANGE
 from msbench.report.page import Page
-from msbench.report.style import MUTED, colour_scale, date_axis, state_colours, state_scale
+from msbench.report.style import MUTED, colour_scale, date_axis, state_colours, state_scale, thinned
 from msbench.workflows.regress.findings import SCORES, RegressionFindings
 
 _POINTS = 500
 _TRACE_POINTS = 250
 
 
-def regress_page(findings: RegressionFindings) -> Page:
-    design, tables = findings.design, findings.tables
+def build_page(found: RegressionFindings) -> Page:
+    design, tables = found.design, found.tables
     dates = tables["states"]["date"]
     names = ", ".join(map(str, design.targets))
     page = Page(
@@ -26,44 +25,35 @@ def regress_page(findings: RegressionFindings) -> Page:
         else f"What moves {names} in the same {design.step}",
         subtitle=f"Tensor regression, {dates.min().date()} to {dates.max().date()}",
     )
-    page.lead(*findings.conclusions())
-    page.notes(findings.model.notes_, warning=True)
+    page.lead(*found.headline())
     page.facts(
         {
             "Rows": f"{len(dates):,}",
             "Covariates": " \N{MULTIPLICATION SIGN} ".join(map(str, design.X.shape[1:])),
-            "States": findings.model.n_states_,
-            "Horizon": findings.ahead,
-            "Chains agree": findings.converged,
+            "States": found.model.n_states_,
+            "Horizon": found.ahead,
+            "Chains agree": found.converged,
         }
     )
-    _out_of_sample(page, findings)
-    if findings.model.n_states_ > 1:
-        _states(page, findings)
-    _drivers(page, findings)
-    _sampler(page, findings)
-    return page.section("Data").notes(design.notes)
+    _out_of_sample(page, found)
+    if found.model.n_states_ > 1:
+        _states(page, found)
+    _drivers(page, found)
+    _sampler(page, found)
+    return page
 
 
-def _state_names(findings: RegressionFindings) -> list[str]:
-    return [f"State {state}" for state in range(findings.model.n_states_)]
+def _state_names(found: RegressionFindings) -> list[str]:
+    return [f"State {state}" for state in range(found.model.n_states_)]
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(state="State " + table["state"].astype(str))
 
 
-def _every(size: int, points: int) -> np.ndarray:
-    return np.unique(np.linspace(0, size - 1, points).round().astype(int))
-
-
-def _date_tip(field: str) -> alt.Tooltip:
-    return alt.Tooltip(f"{field}:T", title=field)
-
-
-def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
-    rolling, scores = findings.tables["rolling"], findings.tables["scores"]
-    given = "" if findings.design.horizon else " and the drivers' next moves"
+def _out_of_sample(page: Page, found: RegressionFindings) -> None:
+    rolling, scores = found.tables["rolling"], found.tables["scores"]
+    given = "" if found.design.horizon else " and the drivers' next moves"
     page.section("Out of sample").text(
         f"Every method forecasts from each origin between {rolling['origin'].min().date()} and "
         f"{rolling['origin'].max().date()}, with only what was known then{given}. It is fitted "
@@ -71,7 +61,6 @@ def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
         "squared error differs from that of no change (Diebold-Mariano). The interval score adds "
         "a penalty for misses to the interval's width, so lower is better."
     )
-    page.notes(findings.test_notes, warning=True)
     colours = colour_scale(name for name in scores["method"].unique() if name != NO_CHANGE)
     for target, own in rolling.groupby("target", sort=False):
         table = scores.loc[scores["target"] == target, list(SCORES)]
@@ -83,7 +72,7 @@ def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
         totals = losses.pivot(index="origin", columns="method", values="loss").cumsum()
         baseline = totals.pop(NO_CHANGE)
         excess = totals.sub(baseline, axis=0) / baseline.iloc[-1]
-        long = excess.iloc[_every(len(excess), _POINTS)].stack().round(5).reset_index(name="excess")
+        long = thinned(excess, "last", _POINTS).stack().round(5).reset_index(name="excess")
         lines = (
             alt.Chart(long)
             .mark_line(clip=True)
@@ -91,7 +80,7 @@ def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
                 date_axis("origin"),
                 alt.Y("excess:Q", title="Squared error beyond no change", axis={"format": "+%"}),
                 alt.Color("method:N", scale=colours, title=None),
-                tooltip=["method:N", _date_tip("origin"), alt.Tooltip("excess:Q", format="+.1%")],
+                tooltip=["method:N", "origin:T", alt.Tooltip("excess:Q", format="+.1%")],
             )
         )
         # One method far off would flatten the rest.
@@ -105,12 +94,10 @@ def _out_of_sample(page: Page, findings: RegressionFindings) -> None:
         )
 
 
-def _states(page: Page, findings: RegressionFindings) -> None:
-    names, states = _state_names(findings), findings.tables["states"]
-    proba = states.filter(like="probability_").set_axis(names, axis=1)
-    block = -(-len(states) // _POINTS)
-    groups = np.arange(len(states)) // block
-    means = proba.groupby(groups).mean().set_index(states["date"].groupby(groups).last())
+def _states(page: Page, found: RegressionFindings) -> None:
+    names, states = _state_names(found), found.tables["states"]
+    proba = states.set_index("date").filter(like="probability_").set_axis(names, axis=1)
+    means = thinned(proba, "mean", _POINTS)
     long = means.rename_axis(columns="state").stack().round(3).reset_index(name="probability")
     chart = (
         alt.Chart(long, height=180)
@@ -119,34 +106,34 @@ def _states(page: Page, findings: RegressionFindings) -> None:
             date_axis("date"),
             alt.Y("probability:Q", title="Probability", stack="normalize"),
             alt.Color("state:N", scale=state_scale(names), title=None),
-            tooltip=["state:N", _date_tip("date"), alt.Tooltip("probability:Q", format=".0%")],
+            tooltip=["state:N", "date:T", alt.Tooltip("probability:Q", format=".0%")],
         )
     )
-    averaged = f", averaged over {count(block, findings.design.step)}" if block > 1 else ""
+    averaged = f", averaged over runs of {found.design.step}s" * (len(means) < len(proba))
     page.section("States").chart(
         chart,
         f"Given the whole history{averaged}. State 0 leaves the least of "
-        f"{next(iter(findings.design.targets))} unexplained.",
+        f"{next(iter(found.design.targets))} unexplained.",
     )
     titles = {
         "state": "State",
         "target": "Target",
         "share": "Share of rows",
-        "expected_duration": f"Lasts ({findings.design.step}s)",
+        "expected_duration": f"Lasts ({found.design.step}s)",
         "residual_sd": "Residual s.d.",
     }
     page.table(
-        _named(findings.tables["state_summary"])[list(titles)].rename(columns=titles),
+        _named(found.tables["state_summary"])[list(titles)].rename(columns=titles),
         formats={"Share of rows": ".0%"},
         colours=dict(zip(names, state_colours(len(names)), strict=True)),
     )
 
 
-def _drivers(page: Page, findings: RegressionFindings) -> None:
-    if findings.design.horizon:
+def _drivers(page: Page, found: RegressionFindings) -> None:
+    if found.design.horizon:
         page.section("Predictors").text(
             "These are past moves, and say what tends to follow them. The sign may be the opposite "
-            f"of that within the same {findings.design.step}, which {argument('horizon', 0)} shows."
+            f"of that within the same {found.design.step}, which {argument('horizon', 0)} shows."
         )
     else:
         page.section("Drivers")
@@ -154,13 +141,13 @@ def _drivers(page: Page, findings: RegressionFindings) -> None:
         "An effect is the change in the target's expected move when a covariate is one standard "
         "deviation higher: in percent for a price or a return, and in its own units for a level."
     )
-    end = "the origin" if findings.design.horizon else f"the {findings.design.step} explained"
-    names, variables = _state_names(findings), findings.design.X["variable"].to_numpy().tolist()
+    end = "the origin" if found.design.horizon else f"the {found.design.step} explained"
+    names, variables = _state_names(found), found.design.X["variable"].to_numpy().tolist()
     rows = alt.Y("variable:N", sort=variables, title=None, axis={"labelLimit": 170})
-    for target in findings.design.targets:
+    for target in found.design.targets:
         drivers, cells = (
             _named(table[table["target"] == target]).drop(columns=["target", "converged"])
-            for table in (findings.tables["drivers"], findings.tables["coefficients"])
+            for table in (found.tables["drivers"], found.tables["coefficients"])
         )
         base = alt.Chart(drivers, height=alt.Step(14)).encode(
             rows,
@@ -174,7 +161,7 @@ def _drivers(page: Page, findings: RegressionFindings) -> None:
             + alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)),
             f"All of a variable's lags together, with {LEVEL:.0%} intervals.",
         )
-        title = f"Window, in {findings.design.step}s up to {end}"
+        title = f"Window, in {found.design.step}s up to {end}"
         if "week" in cells:
             cells["lag"] = cells["week"] + cells["week"].max() * (cells["period"] - 1)
             title = f"Week, counting back from {end}"
@@ -210,9 +197,9 @@ def _map(cells: pd.DataFrame, rows: alt.Y, title: str) -> alt.LayerChart:
     )
 
 
-def _sampler(page: Page, findings: RegressionFindings) -> None:
-    model = findings.model
-    posterior = model.posterior_.isel(draw=_every(model.posterior_.sizes["draw"], _TRACE_POINTS))
+def _sampler(page: Page, found: RegressionFindings) -> None:
+    model = found.model
+    posterior = model.posterior_.thin(draw=-(-model.posterior_.sizes["draw"] // _TRACE_POINTS))
     traces = {"Log likelihood": posterior["log_likelihood"]}
     for state in range(model.n_states_):
         variance = posterior["variance"].isel(equation=0, state=state, drop=True)

@@ -1,29 +1,23 @@
 """What `similar` found, and the sentences that say it in the terminal and on the page."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from msbench._tables import text_table
 from msbench._text import count, some
-from msbench.similarity import Evaluation, Explanation, ForestSimilarity
+from msbench.similarity import Evaluation, ForestSimilarity
+from msbench.similarity.queries import Query
+from msbench.workflows._findings import Files, Findings
 
+FILES = ("neighbours.csv", "predictions.csv", "distances.csv")
 _RIVALS = ["Euclidean", "Gower", "Xing"]
 _MOST_GAPS, _MOST_PRINTED = 3, 10
 
 
 @dataclass(frozen=True)
-class Example:
-    """One row's features, its line of the predictions, and its explanation."""
-
-    why: str
-    features: pd.DataFrame
-    summary: pd.Series
-    explanation: Explanation
-
-
-@dataclass(frozen=True)
-class SimilarityFindings:
+class SimilarityFindings(Findings):
     """What `similar` found.
 
     Attributes
@@ -38,28 +32,30 @@ class SimilarityFindings:
         The fitted estimator.
     evaluation : Evaluation
         The held-out test.
-    notes : list of str
-        Everything that was done to the data or noticed in it.
     """
 
-    source: str
+    command = "similar"
     target: str
     date: str | None
     training: pd.DataFrame
-    model: ForestSimilarity
+    query: Query
     evaluation: Evaluation
     predictions: pd.DataFrame
     neighbours: pd.DataFrame
-    examples: list[Example]
     shown: pd.DataFrame
     tested_without: list[str]
-    notes: list[str]
-    uses_leak: bool
+    named_rows: bool
 
-    def conclusions(self) -> list[str]:
+    @property
+    def model(self) -> ForestSimilarity:
+        return self.query.model
+
+    def headline(self) -> list[str]:
         """Return the answer as a list of sentences."""
         verdict, measured, trust = self._test()
-        return [verdict, measured, *self._gaps(), trust]
+        return [verdict, measured, *self._gaps(), trust, *self.noted("leak-used")]
+
+    conclusions = headline
 
     def _gaps(self) -> list[str]:
         """Say which rows were predicted from less, and what error to expect of them."""
@@ -107,11 +103,24 @@ class SimilarityFindings:
         )
         return [verdict, measured, trust]
 
-    def __str__(self) -> str:
-        lines = self.conclusions()
-        if len(self.shown):
-            first = self.shown[:_MOST_PRINTED].loc[:, :"confidence_score"].dropna(axis=1, how="all")
-            lines += ["", text_table(first.reset_index(), floats=".4g")]
-        if len(self.shown) > _MOST_PRINTED:
-            lines.append(f"... and {count(len(self.shown) - _MOST_PRINTED, 'more row')}.")
-        return "\n".join(lines)
+    def details(self) -> list[str]:
+        if self.shown.empty:
+            return []
+        first = self.shown[:_MOST_PRINTED].loc[:, :"confidence_score"].dropna(axis=1, how="all")
+        table = text_table(first.reset_index(), floats=".4g")
+        hidden = len(self.shown) - len(first)
+        return [table + f"\n... and {count(hidden, 'more row')}." * bool(hidden)]
+
+    def json_keys(self) -> dict[str, Any]:
+        return {
+            "date": None,
+            "last_dates": {},
+            "target": self.target,
+            "features": self.query.rows.columns,
+            "distances": self.evaluation.summary(),
+            "predictions": self.shown,
+        }
+
+    def files(self) -> Files:
+        tables = self.neighbours, self.predictions, self.evaluation.curves()
+        return dict(zip(FILES, tables, strict=True))

@@ -6,17 +6,17 @@ import pandas as pd
 
 from msbench.report.page import Page, titled
 from msbench.report.style import ACCENT, BAD, INK, MUTED, colour_scale
-from msbench.similarity import Evaluation
-from msbench.workflows.similar.findings import Example, SimilarityFindings
+from msbench.similarity import Evaluation, Explanation
+from msbench.workflows.similar.findings import SimilarityFindings
 
 _NAMES = {"Model": "The model itself", "Mean": "The training mean"}
 _SHOWN_NEIGHBOURS, _SHOWN_FEATURES = 6, 12
 
 
-def similar_page(found: SimilarityFindings) -> Page:
+def build_page(found: SimilarityFindings) -> Page:
     model, classes = found.model, found.model.classes_ is not None
     page = Page("Similar rows", subtitle=f"{found.source}, by {found.target}")
-    page.lead(*found.conclusions())
+    page.lead(*found.headline())
     page.facts(
         {
             "Rows learned from": f"{len(found.training):,}",
@@ -25,7 +25,6 @@ def similar_page(found: SimilarityFindings) -> Page:
             "Median neighbour count": round(found.predictions["n_neighbours"].median()),
         }
     )
-    page.notes(found.notes, warning=found.uses_leak)
 
     if len(found.shown):
         _predictions(page, found)
@@ -58,8 +57,10 @@ def similar_page(found: SimilarityFindings) -> Page:
     )
 
     page.section("Example explanations")
-    for example in found.examples:
-        _explain(page, found, example)
+    examples = _examples(found)
+    for at, explanation in zip(examples, found.query.explanations(list(examples)), strict=True):
+        page.heading(f"{examples[at]} {found.predictions.index[at]}")
+        _explain(page, found, at, explanation)
 
     if "outlier_score" in found.predictions and len(found.predictions) > 20:
         page.section("Unusual rows")
@@ -80,7 +81,7 @@ def similar_page(found: SimilarityFindings) -> Page:
 
 def _predictions(page: Page, found: SimilarityFindings) -> None:
     table = found.shown.drop(columns=["n_neighbours", "outlier_score"], errors="ignore")
-    if table["lacks"].nunique() == 1:  # the conclusions name them
+    if table["lacks"].nunique() == 1:  # the headline names them
         table = table.drop(columns="lacks")
     table = titled(table.dropna(axis=1, how="all")).rename(index=str).rename_axis("Row")
     page.section("Predictions").table(
@@ -145,10 +146,18 @@ def _deciles(evaluation: Evaluation) -> alt.TopLevelMixin:
     )
 
 
-def _explain(page: Page, found: SimilarityFindings, example: Example) -> None:
-    summary, explanation = example.summary, example.explanation
-    name = example.features.index[0]
-    page.heading(f"{example.why}: row {name}" if example.why else f"Row {name}")
+def _examples(found: SimilarityFindings) -> dict[int, str]:
+    """Return the positions of the rows to explain, each with the start of its heading."""
+    scores = found.predictions["confidence_score"].reset_index(drop=True).dropna()
+    if found.named_rows or len(scores) <= 3:
+        return dict.fromkeys(scores.index[:8], "Row")
+    ranked = scores.sort_values(kind="stable").index[[0, len(scores) // 2, -1]]
+    headings = ("The surest: row", "A typical one: row", "The least sure: row")
+    return dict(zip(ranked, headings, strict=True))
+
+
+def _explain(page: Page, found: SimilarityFindings, at: int, explanation: Explanation) -> None:
+    summary = found.predictions.iloc[at]
     detail = ""
     if "probability" in summary:
         detail = f" with probability {summary['probability']:.0%}"
@@ -161,17 +170,18 @@ def _explain(page: Page, found: SimilarityFindings, example: Example) -> None:
         f"{explanation.n_neighbours:,}."
     )
     heaviest = explanation.neighbours.head(_SHOWN_NEIGHBOURS)
-    own = example.features.assign(**{found.target: summary["actual"]})
+    own = found.query.rows.iloc[[at]].assign(**{found.target: summary["actual"]})
     rows = pd.concat([found.training.loc[heaviest.index], own])[found.training.columns]
     rows = rows.iloc[np.roll(np.arange(len(rows)), 1), : _SHOWN_FEATURES + 1]
     rows.insert(0, "Weight", ["this row", *heaviest["weight"].map("{:.1%}".format)], True)
     page.table(rows.rename(index=str).rename_axis("Row"), "The row, and its heaviest neighbours.")
     if found.model.method != "boosting":
-        page.chart(*_distribution(found, example))
+        page.chart(*_distribution(found, summary, explanation.distribution()))
 
 
-def _distribution(found: SimilarityFindings, example: Example) -> tuple[alt.TopLevelMixin, str]:
-    weights = example.explanation.distribution()
+def _distribution(
+    found: SimilarityFindings, summary: pd.Series, weights: pd.Series
+) -> tuple[alt.TopLevelMixin, str]:
     share = alt.Axis(format="%")
     tooltip = alt.Tooltip("weight:Q", format=".1%")
     if found.model.classes_ is not None:
@@ -198,7 +208,7 @@ def _distribution(found: SimilarityFindings, example: Example) -> tuple[alt.TopL
     ]
     caption = "The neighbours' targets. The dark line is the prediction"
     for column, colour in (("prediction", INK), ("actual", BAD)):
-        if pd.notna(value := example.summary[column]) and not isinstance(value, str):
+        if pd.notna(value := summary[column]) and not isinstance(value, str):
             line = alt.Chart(pd.DataFrame({"start": [value]})).mark_rule(color=colour, size=2)
             layers.append(line.encode(alt.X("start:Q", title=found.target)))
     caption += ", and the red one the actual value." if len(layers) == 3 else "."

@@ -1,6 +1,5 @@
 """The rows that `similar` learns from, and those that it is asked about."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,14 +10,14 @@ from msbench._arrays import Mask
 from msbench._text import count, fold, match_name, some
 from msbench.data.tables import Source, read_table, source_name
 from msbench.errors import InputError, argument, unknown
+from msbench.notes import inform, warn
 from msbench.similarity.encoding import Columns
 from msbench.similarity.gaps import unusual_gaps
 from msbench.similarity.screening import ColumnRoles, listed
 
-logger = logging.getLogger(__name__)
-
 MIN_ROWS = 30
 MAX_ROWS = 200_000
+MAX_FEATURES = 500
 
 
 def read_rows(path: Source, id_column: str | None, reading: Mapping[str, Any]) -> pd.DataFrame:
@@ -32,9 +31,10 @@ def read_rows(path: Source, id_column: str | None, reading: Mapping[str, Any]) -
     ids = table[match_name(id_column, list(table), "column")].set_axis(numbers)
     if (unclear := ids.isna() | ids.duplicated(keep=False)).any():
         ids = ids.mask(unclear, ids.fillna("") + " #" + numbers.astype(str)).str.strip()
-        logger.warning(
+        warn(
+            "unclear-ids",
             f"{ids.name} is blank or repeated in {count(unclear.sum(), 'row')}, so the row's "
-            f"number is added: {some(ids[unclear], 3)}."
+            f"number is added: {some(ids[unclear], 3)}.",
         )
         if not ids.is_unique:
             raise InputError(
@@ -43,18 +43,23 @@ def read_rows(path: Source, id_column: str | None, reading: Mapping[str, Any]) -
     return table.set_axis(pd.Index(ids, name="row"))
 
 
-def one_spelling(classes: pd.Series, notes: list[str]) -> pd.Series:
+def one_spelling(classes: pd.Series) -> pd.Series:
     """Let `Yes` and `yes` be one class."""
     if classes.dtype.kind != "O":
         return classes
     usual: dict[str, str] = {}
     spelling = {name: usual.setdefault(fold(name), name) for name in classes.value_counts().index}
     if changed := [f"{name!r} as {to!r}" for name, to in spelling.items() if name != to]:
-        notes.append(f"In {classes.name}, read {some(changed)}.")
+        inform("class-spellings", f"In {classes.name}, read {some(changed)}.")
     return classes.map(spelling)
 
 
-def with_target(table: pd.DataFrame, roles: ColumnRoles, notes: list[str]) -> pd.DataFrame:
+def training_rows(table: pd.DataFrame, roles: ColumnRoles) -> pd.DataFrame:
+    """Return the rows that have a target, or refuse a table that cannot be learned from."""
+    if (width := len(roles.features) or table.shape[1] - len(roles.reserved)) > MAX_FEATURES:
+        raise InputError(
+            f"{width:,} features are past the limit of {MAX_FEATURES}; see {argument('features')}."
+        )
     known = table.dropna(subset=roles.target)
     if len(known) < MIN_ROWS:
         raise InputError(
@@ -62,15 +67,15 @@ def with_target(table: pd.DataFrame, roles: ColumnRoles, notes: list[str]) -> pd
             f"testing need at least {MIN_ROWS}."
         )
     if len(known) < len(table):
-        notes.append(
-            f"No {roles.target} in {count(len(table) - len(known), 'row')}: not learned from."
-        )
+        unknowns = count(len(table) - len(known), "row")
+        inform("no-target", f"No {roles.target} in {unknowns}: not learned from.")
     if roles.date:
         if len(undated := known.index[known[roles.date].isna()]):
             raise InputError(f"{roles.date} is missing in row {some(undated)}; each row needs one.")
-        notes.append(
+        inform(
+            "dated-rows",
             f"Rows are dated by {roles.date}, so tests walk forward. The neighbours of the "
-            "table's own rows may still come from later dates."
+            "table's own rows may still come from later dates.",
         )
     return known
 
@@ -83,7 +88,10 @@ def new_rows(
     roles: ColumnRoles,
     reading: Mapping[str, Any],
 ) -> pd.DataFrame:
-    """Return the rows of a second file, under the names and types of the first; some may lack."""
+    """Return the rows of a second file, with the columns and types of the first.
+
+    A column that the second file lacks is blank.
+    """
     reading = {**reading, "table": None}
     verbatim = read_table(path, text=True, **reading)
     wanted, present = [*features, roles.target], set(map(fold, verbatim))
