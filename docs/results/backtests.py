@@ -62,7 +62,7 @@ def backtest_hindsight(space: Workspace) -> str:
     rows = {}
     for name, found in _backtests(space).items():
         [net] = found.hindsight.values()
-        sharpe = sharpe_ratios(net, found.pace)
+        sharpe = sharpe_ratios(net, found.periods_per_year)
         for trial in found.shown:
             versions = [f"{trial.strategy}_looks_ahead", f"{trial.strategy}_causal", trial.baseline]
             rows[name, trial.strategy] = sharpe[versions].to_numpy()

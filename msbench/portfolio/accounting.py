@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from msbench._arrays import Floats, Indices, Mask
+from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
 from msbench.errors import InputError
 from msbench.portfolio.rules import Rules
 
 
 class Account:
-    """One strategy's book. It starts in cash, and what is not invested earns the cash rate.
+    """One strategy's holdings. It starts in cash, and what is not invested earns the cash rate.
 
     A trade happens at the close before the day. Between trades the weights drift with prices. An
     account that loses everything returns -1 on that day and 0 ever after.
@@ -130,50 +130,40 @@ class Ledger:
     """An account for each strategy, all trading at the prices behind one frame of log returns."""
 
     def __init__(self, returns: pd.DataFrame, cash: pd.Series, rules: Rules) -> None:
-        self._returns = np.expm1(returns.to_numpy(float))
-        self._dates, self._assets = returns.index, returns.columns
-        self._cash = cash.to_numpy()
-        self._rules = rules
-        self._accounts: dict[str, Account] = {}
-        self._rows: list[Indices] = []
-        self._net: dict[str, list[Floats]] = defaultdict(list)
-        self._turnover: dict[str, list[Floats]] = defaultdict(list)
-        self._orders: list[tuple[Indices, str, Floats]] = []
+        self._returns, self._cash, self._hold = np.expm1(returns.astype(float)), cash, rules.hold
+        self._accounts: dict[str, Account] = defaultdict(
+            lambda: Account(returns.shape[1], rules.cost_bps / 1e4)
+        )
+        self._net: list[pd.DataFrame] = []
+        self._turnover: list[pd.DataFrame] = []
+        self._orders: list[tuple[pd.Index, str, Floats]] = []
 
     def trade(self, rows: slice, assets: pd.Index, wanted: Mapping[str, Floats]) -> None:
         """Hold the wanted weights in `assets` over the next `rows`, and sell everything else."""
-        returns, columns = self._returns[rows], self._assets.get_indexer(assets)
-        numbers = np.arange(len(self._dates))[rows]
-        self._rows.append(numbers)
+        returns, cash = self._returns.iloc[rows], self._cash.iloc[rows]
+        net, turnover = {}, {}
         for name, weights in wanted.items():
             targets = np.zeros(returns.shape)
-            targets[:, columns] = weights
+            targets[:, returns.columns.get_indexer(assets)] = weights
             changed = np.append(True, (weights[1:] != weights[:-1]).any(axis=1))
-            trades = changed | (self._rules.hold == "constant-mix")
-            account = self._accounts.setdefault(
-                name, Account(returns.shape[1], self._rules.cost_bps / 1e4)
-            )
-            net, turnover = account.trade(targets, returns, trades, self._cash[rows])
-            self._net[name].append(net)
-            self._turnover[name].append(turnover)
-            self._orders.append((numbers[changed], name, targets[changed]))
+            trades = changed | (self._hold == "constant-mix")
+            net[name], turnover[name] = self._accounts[name].trade(targets, returns, trades, cash)
+            self._orders.append((returns.index[changed], name, targets[changed]))
+        self._net.append(pd.DataFrame(net, returns.index))
+        self._turnover.append(pd.DataFrame(turnover, returns.index))
 
     @property
     def net(self) -> pd.DataFrame:
-        return self._by_date(self._net)
+        return pd.concat(self._net)
 
     @property
     def turnover(self) -> pd.DataFrame:
-        return self._by_date(self._turnover)
-
-    def _by_date(self, stretches: Mapping[str, list[Floats]]) -> pd.DataFrame:
-        columns = {name: np.concatenate(parts) for name, parts in stretches.items()}
-        return pd.DataFrame(columns, self._dates[np.concatenate(self._rows)])
+        return pd.concat(self._turnover)
 
     @property
     def positions(self) -> pd.DataFrame:
         """The wanted weights by date and strategy, at each refit and wherever they change."""
-        rows, names, weights = zip(*self._orders, strict=True)
-        levels = [self._dates[np.concatenate(rows)], np.repeat(names, list(map(len, rows)))]
+        dates, names, weights = zip(*self._orders, strict=True)
+        levels = [dates[0].append(list(dates[1:])), np.repeat(names, list(map(len, dates)))]
         index = pd.MultiIndex.from_arrays(levels, names=["date", "strategy"])
-        return pd.DataFrame(np.vstack(weights), index, self._assets).sort_index()
+        return pd.DataFrame(np.vstack(weights), index, self._returns.columns).sort_index()

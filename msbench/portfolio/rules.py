@@ -76,12 +76,12 @@ class Rules:
         return np.expm1(np.log1p(self.cash_percent / 100) * years)
 
     def target_return(self, past: pd.DatetimeIndex) -> float | None:
-        """Return the target for one row, at the pace that rows came in the past."""
+        """Return the target for one row, given how many rows a year the past had."""
         if self.target_percent is None:
             return None
         return self.target_percent / 100 / rows_per_year(past)
 
 
 def rows_per_year(dates: pd.DatetimeIndex) -> float:
-    """Return the average pace of two or more dates."""
+    """Return the mean number of rows in a year, from two or more dates."""
     return float((len(dates) - 1) / ((dates[-1] - dates[0]) / YEAR))

@@ -57,9 +57,10 @@ def resampled_performance(
 
 
 def worst_drawdowns(returns: Floats, length: int, firsts: Indices) -> Floats:
-    """Return the worst drawdown of each column in each resample, a row of blocks' first days.
+    """Return the worst drawdown of each column in each block resample.
 
-    A block's growth, peak, trough and own drawdown are all that a path of blocks needs.
+    A row of `firsts` holds the first days of one resample's blocks. Each block is summarised once,
+    by its growth, peak, trough and own drawdown, so no resampled path is ever built.
     """
     growth, peak, trough, worst = np.ones((4, *returns.shape))
     for offset in range(length):

@@ -52,7 +52,7 @@ class StatePortfolios:
         self.market_variance = max(float(squares.mean()), 1e-16)
         days = np.bincount(labels[known], minlength=n_states)
         self.n_seen = np.count_nonzero(days)
-        # One imagined ordinary day keeps the variance of a rare state away from zero.
+        # A prior of one day at the overall variance keeps a rare state's variance away from zero.
         totals = np.bincount(labels[known], squares[known], n_states) + self.market_variance
         self.market_variances = totals / (days + 1)
 

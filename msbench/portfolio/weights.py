@@ -15,9 +15,9 @@ from msbench.errors import InputError
 
 # Means that differ by less than this share of a day's volatility differ by rounding alone.
 _SAME_MEANS = 1e-10
-# Least squares misses a constraint of this weight by about its inverse square.
+# The penalty that imposes the target mean in least squares. The miss is about its inverse square.
 _CONSTRAINT_WEIGHT = 1e6
-# A state's covariance counts the whole sample's as this many days of its own.
+# A state's covariance is shrunk towards the whole sample's, as if by this many extra days.
 _PRIOR_DAYS = 20
 # Keeps the covariance invertible when an asset is the market itself, or a copy of another.
 _LEAST_OWN_VARIANCE = 1e-3
@@ -74,8 +74,8 @@ def mean_variance(mean: ArrayLike, covariance: ArrayLike, target: float) -> Floa
     safest = minimum_variance(covariance)
     if _all_equal(means, root):
         return safest
-    # Markowitz's closed form, as the safest portfolio plus a tilt that costs nothing. Written
-    # so, it avoids the cancellation in BC - A^2 when the means are close.
+    # Markowitz's closed form, as the minimum-variance portfolio plus a zero-sum tilt. This
+    # form avoids the cancellation in BC - A^2 when the means are close.
     excess = means - safest @ means
     tilt = cho_solve((root, False), excess)
     return safest + tilt * (target - safest @ means) / (tilt @ excess)

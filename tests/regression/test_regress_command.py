@@ -61,7 +61,7 @@ def test_dates_in_the_report_do_not_shift_with_the_time_zone(out, monkeypatch):
             "document.querySelector('.chart').drawn.view.scenegraph().root.items[0].items"
             ".find(mark => mark.name === 'layer_0_pathgroup').items[0].items[0].items[0].tooltip"
         )
-    assert pd.Timestamp(tip["origin"]) == origins.min()
+    assert pd.Timestamp(tip["date"]) == origins.min()
 
 
 def test_chains_that_disagree_are_flagged_everywhere(cli, prices, tmp_path):

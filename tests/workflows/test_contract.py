@@ -40,7 +40,9 @@ def write_input(command, path, *, doubtful):
     table = PRICES
     if command == "similar":
         table = PRICES.pct_change()[1:80].set_axis(pd.Index(np.arange(79), name="id"))
-    return save(pd.concat([table[:60], table[59:60] * 1.01, table[60:]]) if doubtful else table, path)
+    return save(
+        pd.concat([table[:60], table[59:60] * 1.01, table[60:]]) if doubtful else table, path
+    )
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 
 from msbench.graphs import StudentLaplacian
-from msbench.tasks.graphs import TASK, sectors
 from msbench.graphs.correlations import Correlations
+from msbench.tasks.graphs import TASK, sectors
 from msbench.workflows.graph.layout import place
 from tests.browser import LAPTOP, PHONE, check_page, open_page
 

@@ -138,7 +138,7 @@ class BacktestFindings(Findings):
         ]
 
     @property
-    def judged(self) -> bool:
+    def has_intervals(self) -> bool:
         """Whether enough rows were traded for intervals."""
         return len(self.result.net) >= _FEWEST_ROWS
 
@@ -148,21 +148,25 @@ class BacktestFindings(Findings):
         return [name for name, each in self.results.items() if each.refits["states"].max() > 1]
 
     @cached_property
-    def pace(self) -> float:
-        """Rows in a year. Markets once opened on Saturdays, so long histories are counted."""
-        return rows_per_year(self.result.net.index) if self.judged else self.book.periods_per_year
+    def periods_per_year(self) -> float:
+        """Rows in a year, counted from the dates, since old markets also opened on Saturdays."""
+        return (
+            rows_per_year(self.result.net.index)
+            if self.has_intervals
+            else self.book.periods_per_year
+        )
 
     @cached_property
     def _performance(self) -> dict[str, pd.DataFrame]:
         return {
-            prices: performance(net, self.turnover, self.result.cash, self.pace)
+            prices: performance(net, self.turnover, self.result.cash, self.periods_per_year)
             for prices, net in self.net.items()
         }
 
     @cached_property
     def _resampled(self) -> dict[str, dict[str, pd.DataFrame]]:
         return {
-            prices: resampled_performance(net, self.result.cash, self.pace, self._rng())
+            prices: resampled_performance(net, self.result.cash, self.periods_per_year, self._rng())
             for prices, net in self.net.items()
         }
 
@@ -219,8 +223,8 @@ class BacktestFindings(Findings):
         return table.assign(
             measure=measure,
             difference=actual[ours].to_numpy() - actual[theirs].to_numpy(),
-            low=low if self.judged else np.nan,
-            high=high if self.judged else np.nan,
+            low=low if self.has_intervals else np.nan,
+            high=high if self.has_intervals else np.nan,
         )
 
     @cached_property
@@ -247,7 +251,7 @@ class BacktestFindings(Findings):
         rows = {}
         for trial in self.shown if self.hindsight else ():
             net = self.hindsight[trial.method]
-            ratios = sharpe_ratios(net.sub(self.cash.loc[net.index], axis=0), self.pace)
+            ratios = sharpe_ratios(net.sub(self.cash.loc[net.index], axis=0), self.periods_per_year)
             columns = [f"{trial.strategy}_looks_ahead", f"{trial.strategy}_causal", trial.baseline]
             rows[trial.name] = ratios[columns].tolist()
         columns = ["looks_ahead", "causal", "no_states"]

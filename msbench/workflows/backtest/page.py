@@ -9,7 +9,8 @@ from msbench.data.frequency import row_name
 from msbench.portfolio.statistics import drawdown, wealth
 from msbench.report import style
 from msbench.report.page import Page, titled
-from msbench.report.style import date_axis, thinned
+from msbench.report.style import thinned
+from msbench.workflows._charts import date_lines
 from msbench.workflows.backtest.findings import BacktestFindings
 from msbench.workflows.backtest.verdict import GAIN
 
@@ -66,12 +67,12 @@ def _describe_returns(page: Page, found: BacktestFindings) -> None:
     grown = thinned(wealth(found.net["given"][table.index]), "last", _POINTS)
     wide = grown.min(axis=None) > 0 and grown.max(axis=None) > 5 * grown.min(axis=None)
     scale = style.tight_scale(log=wide)
-    page.heading("Wealth").chart(_panels(found, grown, "Growth of 1", ",.3~r", scale))
+    page.heading("Wealth").chart(_panels(found, grown, "Growth of 1", ",.3~r", scale=scale))
     losses = thinned(drawdown(found.net["given"]), "min", _POINTS)
-    page.heading("Drawdown").chart(_panels(found, losses, "Below the peak", ".0%", alt.Scale()))
+    page.heading("Drawdown").chart(_panels(found, losses, "Below the peak", ".0%"))
     traded = thinned(found.turnover.cumsum(), "last", _POINTS)
     page.heading("Turnover")
-    page.chart(_panels(found, traded, "Wealth traded so far", ",.3~r", alt.Scale()))
+    page.chart(_panels(found, traded, "Wealth traded so far", ",.3~r"))
 
 
 def _describe_differences(page: Page, found: BacktestFindings) -> None:
@@ -97,20 +98,13 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
 def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
     if found.forecast_scores.empty:
         return
-    names = {found.label("states", method): _role(found, method) for method in found.results}
+    names = {found.label("states", method): _line_name(found, method) for method in found.results}
     names["ewma"] = "Weighted average"
-    yearly = np.sqrt(found.forecasts[list(names)] * found.pace).rename(columns=names)
-    yearly = thinned(yearly, "mean").round(4)
+    yearly = np.sqrt(found.forecasts[list(names)] * found.periods_per_year).rename(columns=names)
+    colours = _colours(found, names["ewma"])
     page.section("Volatility forecasts")
     page.chart(
-        alt.Chart(yearly.reset_index(names="date").melt("date", var_name="forecast"))
-        .mark_line(strokeWidth=1.1)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title="Yearly volatility", axis=alt.Axis(format="~%")),
-            color=alt.Color("forecast:N", scale=_colours(found, names["ewma"]), title=None),
-            tooltip=["date:T", "forecast:N", alt.Tooltip("value:Q", format=".1%")],
-        ),
+        date_lines(thinned(yearly, "mean").stack(), "Yearly volatility", ".1~%", colours),
         f"The volatility of {'equal weights' if found.market == 'equal_weight' else 'the book'}, "
         f"forecast a {row_name(found.book.periods_per_year)} ahead.",
     )
@@ -145,7 +139,7 @@ def _describe_hindsight(page: Page, found: BacktestFindings) -> None:
 def _describe_rules(page: Page, found: BacktestFindings) -> None:
     rules = found.result.rules
     target = "past mean" if rules.target_percent is None else f"{rules.target_percent:g}%"
-    cash = (1 + found.result.cash).prod() ** (found.pace / len(found.result.cash)) - 1
+    cash = (1 + found.result.cash).prod() ** (found.periods_per_year / len(found.result.cash)) - 1
     page.section("Rules")
     page.facts(
         {
@@ -169,44 +163,30 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
     page.table(refits.rename_axis("Traded from"), folded="What each refit used and found")
 
 
-def _role(found: BacktestFindings, method: str) -> str:
+def _line_name(found: BacktestFindings, method: str) -> str:
     return method if len(found.results) > 1 else "With states"
 
 
 def _colours(found: BacktestFindings, *others: str) -> alt.Scale:
     """Give each method one colour through the page, and keep grey for what has no states."""
-    roles = [_role(found, method) for method in found.results]
+    roles = [_line_name(found, method) for method in found.results]
     own = style.colour_scale(roles)["range"]
     return alt.Scale(domain=[*roles, *others], range=[*own, *(style.INK, "#9aa5b1")[: len(others)]])
 
 
 def _panels(
-    found: BacktestFindings, values: pd.DataFrame, title: str, number_format: str, scale: alt.Scale
+    found: BacktestFindings, values: pd.DataFrame, title: str, number_format: str, **y: alt.Scale
 ) -> alt.FacetChart:
     """Draw each strategy's methods beside its baseline, a panel for each strategy."""
     baselines = {trial.strategy: trial.baseline for trial in found.shown}
-    lines = [(trial.strategy, _role(found, trial.method), trial.name) for trial in found.shown]
+    lines = [(trial.strategy, _line_name(found, trial.method), trial.name) for trial in found.shown]
     lines += [(name, "Without states", baseline) for name, baseline in baselines.items()]
     lines.append(("market_or_cash", "Volatility target", "volatility_target"))
-    frame = pd.concat(
-        pd.DataFrame({"panel": panel, "role": role, "value": values[column].round(4)})
-        for panel, role, column in lines
-    )
+    stacked = pd.concat({(role, panel): values[column] for panel, role, column in lines})
     colours = _colours(found, "Without states", "Volatility target")
-    axis = alt.Axis(format=number_format, tickCount=5)
-    return (
-        alt.Chart(frame.reset_index(names="date"))
-        .mark_line(strokeWidth=1.3)
-        .encode(
-            x=date_axis(),
-            y=alt.Y("value:Q", title=title, scale=scale, axis=axis),
-            color=alt.Color("role:N", scale=colours, title=None),
-            tooltip=["date:T", "role:N", alt.Tooltip("value:Q", title=title, format=number_format)],
-        )
-        .properties(height=160 if len(baselines) > 1 else 240)
-        .facet(
-            alt.Facet("panel:N", sort=list(baselines), title=None), columns=min(len(baselines), 2)
-        )
+    chart = date_lines(stacked.reorder_levels([2, 0, 1]), title, number_format, colours, **y)
+    return chart.properties(height=160 if len(baselines) > 1 else 240).facet(
+        alt.Facet("panel:N", sort=list(baselines), title=None), columns=min(len(baselines), 2)
     )
 
 

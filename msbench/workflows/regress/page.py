@@ -9,6 +9,7 @@ from msbench.regression.diagnostics import MAX_R_HAT
 from msbench.regression.rolling import LEVEL, NO_CHANGE
 from msbench.report.page import Page
 from msbench.report.style import MUTED, colour_scale, date_axis, state_colours, state_scale, thinned
+from msbench.workflows._charts import date_lines
 from msbench.workflows.regress.findings import SCORES, RegressionFindings
 
 _POINTS = 500
@@ -72,17 +73,8 @@ def _out_of_sample(page: Page, found: RegressionFindings) -> None:
         totals = losses.pivot(index="origin", columns="method", values="loss").cumsum()
         baseline = totals.pop(NO_CHANGE)
         excess = totals.sub(baseline, axis=0) / baseline.iloc[-1]
-        long = thinned(excess, "last", _POINTS).stack().round(5).reset_index(name="excess")
-        lines = (
-            alt.Chart(long)
-            .mark_line(clip=True)
-            .encode(
-                date_axis("origin"),
-                alt.Y("excess:Q", title="Squared error beyond no change", axis={"format": "+%"}),
-                alt.Color("method:N", scale=colours, title=None),
-                tooltip=["method:N", "origin:T", alt.Tooltip("excess:Q", format="+.1%")],
-            )
-        )
+        points = thinned(excess, "last", _POINTS).stack()
+        lines = date_lines(points, "Squared error beyond no change", "+.1~%", colours)
         # One method far off would flatten the rest.
         typical = 4 * excess.abs().max().median()
         if excess.max(axis=None) > typical:
