@@ -16,7 +16,10 @@ class Correlations:
         present = returns.notna().to_numpy(float)
         with np.errstate(divide="ignore", invalid="ignore"):
             chance = chance_correlation(returns.shape[1], present.T @ present)
-        self.matrix = returns.corr().mask(np.eye(returns.shape[1], dtype=bool))
+            # pandas allows for gaps by a loop over pairs, which takes seconds for 1,000 assets.
+            values = np.corrcoef(returns, rowvar=False) if present.all() else returns.corr()
+        matrix = pd.DataFrame(values, returns.columns, returns.columns)
+        self.matrix = matrix.mask(np.eye(len(matrix), dtype=bool))
         self.significant = self.matrix.where(self.matrix.abs() > chance, 0)
 
     def mean(self) -> float:

@@ -156,7 +156,7 @@ def test_a_fit_cut_short_says_so(estimator):
     with pytest.warns(ConvergenceWarning, match="did not converge"):
         model = clone(estimator).set_params(max_iter=1).fit(RETURNS)
     assert not model.converged_
-    assert "did not converge" in model.notes_[-1]
+    assert model.notes_[-1].code == "not-converged"
 
 
 def test_bootstrap_fits_cut_short_are_counted():

@@ -88,7 +88,7 @@ def test_volatility_targeting_holds_less_in_stress_and_never_borrows():
 def test_a_target_out_of_reach_ends_in_ruin_that_is_named():
     result = walk_forward(RETURNS, one_state, Rules(warm_up_years=1, target_percent=1000))
     assert (1 + result.net["mean_variance"]).prod() == 0
-    assert any(note.startswith("mean_variance lost everything") for note in result.notes)
+    assert any(note.code == "ruin" and "mean_variance " in note for note in result.notes)
 
 
 def test_a_failed_refit_leaves_the_one_before_in_force():
@@ -100,7 +100,7 @@ def test_a_failed_refit_leaves_the_one_before_in_force():
     result = walk_forward(RETURNS, fails_later, Rules(warm_up_years=1))
     once = walk_forward(RETURNS, true_states, Rules(warm_up_years=1, refit_months=99))
     assert np.allclose(result.net, once.net, atol=1e-5)
-    assert "2 refits failed" in result.notes[-1]
+    assert (result.notes[-1].code, result.notes[-1][:2]) == ("refits-failed", "2 ")
 
 
 def test_workers_change_no_bit_even_when_a_refit_fails(monkeypatch):
@@ -116,7 +116,7 @@ def test_workers_change_no_bit_even_when_a_refit_fails(monkeypatch):
     for table in ("net", "positions", "forecasts", "refits"):
         assert getattr(shared, table).equals(getattr(alone, table))
     assert shared.notes == alone.notes
-    assert "2 refits failed" in shared.notes[-1]
+    assert (shared.notes[-1].code, shared.notes[-1][:2]) == ("refits-failed", "2 ")
 
 
 def test_progress_is_shown_only_on_request(monkeypatch, capsys):

@@ -142,7 +142,7 @@ def test_chains_that_disagree_are_reported(caplog):
     data = simulate_regression(np.random.default_rng(0), rows=300)
     model = quick(n_sweeps=20, max_sweeps=50, n_chains=4).fit(data.X, data.y)
     assert (model.converged_, model.n_sweeps_) == (False, 40)
-    assert "The chains disagree" in model.notes_[0]
+    assert model.notes_[0].code == "not-converged"
     assert model.notes_[0] in caplog.text
 
 
@@ -177,7 +177,8 @@ def test_constant_and_duplicate_covariates_and_an_exact_fit(data):
     X[:, 0, 1], X[:, 2, 2] = 0.1, X[:, 3, 3]
     model = quick(1).fit(X, 2 * X[:, 3, 3])
     assert model.coef_[0, 0, 0, 1] == 0
-    assert "the coefficient 0: 1 covariate;" in model.notes_[-1]
+    assert model.notes_[-1].code == "constant-covariates"
+    assert "1 covariate;" in model.notes_[-1]
     np.testing.assert_allclose(model.predict(X[:9]), 2 * X[:9, 3, 3], atol=1e-3)
 
 
@@ -185,7 +186,7 @@ def test_a_state_without_rows_is_named():
     data = simulate_regression(np.random.default_rng(0), patterns="block", rows=300, size=6)
     model = quick(n_sweeps=600).fit(data.X, data.y)
     assert (model.labels_ == 0).all()
-    assert any("State 1 holds only" in note for note in model.notes_)
+    assert any(note.code == "rare-state" and "State 1" in note for note in model.notes_)
 
 
 @pytest.mark.parametrize("noise", [0.3, 1e-3, 0])

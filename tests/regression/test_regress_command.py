@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,10 +68,15 @@ def test_dates_in_the_report_do_not_shift_with_the_time_zone(out, monkeypatch):
 
 def test_chains_that_disagree_are_flagged_everywhere(cli, prices, tmp_path):
     short = ("--param", "n_sweeps=8", "--param", "max_sweeps=16", "--refits", 1, "--lags", 2)
-    result = cli("regress", prices, "--target", "Stock", "--out", tmp_path, *short)
-    assert result.code == 1
-    assert result.out.startswith("The chains disagree")
-    assert "R-hat exceeds 1.05" in result.err
+    scheduled = "--out", tmp_path, "--json", "--strict"
+    result = cli("regress", prices, "--target", "Stock", *scheduled, *short)
+    answer = json.loads(result.out)
+    assert (result.code, answer["converged"]) == (1, False)
+    assert answer["headline"][0].startswith("The chains disagree")
+    assert {"not-converged", "refits-not-converged"} <= set(answer["codes"]["warnings"])
+    assert answer["forecasts"][0]["forecast"] == pytest.approx(
+        pd.read_csv(tmp_path / "forecasts.csv").at[0, "forecast"]
+    )
     assert not pd.read_csv(tmp_path / "forecasts.csv")["converged"].any()
     assert "not reliable" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

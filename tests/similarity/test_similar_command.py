@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 
 import numpy as np
@@ -109,10 +110,17 @@ def test_new_lqd_bonds_get_unbiased_yields_from_their_terms(shared):
 
 def test_leaks_are_named_and_used_only_on_request(similar, table):
     table["Spread, bp"] = 100 * table["Yield"] - 400
-    default = similar(table)
-    assert "Spread, bp (" in default.err
+    default = similar(table, "--json")
+    answer = json.loads(default.out)
+    assert answer["codes"]["warnings"] == ["leak-left-out"]
+    assert "Spread, bp (" in answer["warnings"][0]
+    assert "Spread, bp" not in answer["features"]
     assert default.rows.equals(similar(table.drop(columns="Spread, bp")).rows)
-    assert "Used as asked" in similar(table, "--features", "Spread, bp", "--features", "size").err
+    used = json.loads(
+        similar(table, "--features", "Spread, bp", "--features", "size", "--json").out
+    )
+    assert (used["codes"]["warnings"], used["features"]) == (["leak-used"], ["Spread, bp", "size"])
+    assert used["warnings"][0] in used["headline"]
 
 
 def test_noise_is_called_noise(similar, table):
@@ -124,8 +132,8 @@ def test_dated_classes_walk_forward(similar, table):
     table["Date"] = pd.date_range("2020-01-01", periods=120)
     table["Grade"] = np.where(table.pop("Yield") > 5.3, "Wide", "Tight")
     table.loc[0, "Grade"] = table.loc[0, "Grade"].lower()
-    result = similar(table, target="Grade")
-    assert "walk forward" in result.err
+    result = similar(table, "--json", target="Grade")
+    assert {"dated-rows", "class-spellings"} <= set(json.loads(result.out)["codes"]["notes"])
     assert set(result.rows["prediction"]) == set(result.rows["actual"]) == {"Wide", "Tight"}
 
 

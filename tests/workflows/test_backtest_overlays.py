@@ -106,7 +106,9 @@ def test_positions_weights_and_cash_give_the_daily_returns(folder):
 def test_a_held_asset_with_no_history_is_named_as_a_warning(folder):
     late = PRICES.assign(A1=PRICES["A1"].iloc[200:])
     found = run("out", late, method="jump", weights={"A0": 0.5, "A1": 0.5})
-    assert any("stayed in cash" in each and "A1" in each for each in found.to_dict()["warnings"])
+    [note] = found.noted("weight-in-cash")
+    assert note in found.warnings
+    assert "A1" in note
 
 
 def test_one_index_shows_only_what_differs_and_a_smaller_drawdown_is_a_help(folder):

@@ -1,3 +1,8 @@
+import json
+import logging
+from itertools import permutations
+from statistics import correlation
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -7,6 +12,7 @@ from scipy.spatial.distance import pdist, squareform
 from msbench.graphs import StudentLaplacian
 from msbench.graphs.correlations import Correlations
 from msbench.tasks.graphs import TASK, sectors
+from msbench.workflows.graph import graph
 from msbench.workflows.graph.layout import place
 from tests.browser import LAPTOP, PHONE, check_page, open_page
 
@@ -34,10 +40,13 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_the_files_hold_the_estimators_graph_and_names_stay_text(cli, folder):
-    ran = cli("graph", "prices.csv", "--out", "out", "--components", 2, "--groups", "groups.csv")
-    assert ran.code == 0
-    assert "2 components (sizes 4 and 4)" in ran.out
-    assert "adjusted Rand index of 1.00" in ran.out
+    ran = cli(
+        "graph", "prices.csv", "--out", "out", "--components", 2, "--groups", "groups.csv", "--json"
+    )
+    answer = json.loads(ran.out)
+    assert (ran.code, answer["ari"], answer["converged"]) == (0, 1, True)
+    assert answer["modularity"] == pytest.approx(0.5)
+    assert [node["asset"] for node in answer["nodes"]] == NAMES
 
     returns = np.log(pd.read_csv("prices.csv", index_col=0)).diff().dropna()
     expected = StudentLaplacian(2).fit(returns).graph_.edges()
@@ -58,6 +67,10 @@ def test_the_files_hold_the_estimators_graph_and_names_stay_text(cli, folder):
 def test_every_method_runs(cli, folder, method):
     assert cli("graph", "prices.csv", "--out", "out", "--method", method).code == 0
     assert len(pd.read_csv("out/edges.csv")) >= 7
+
+
+def codes(ran):
+    return json.loads(ran.out)["codes"]
 
 
 def write_book(returns):
@@ -98,10 +111,14 @@ def test_noise_is_not_said_to_move_together(cli, folder):
     assert cli("graph", "prices.csv", "--out", "out").out.startswith("No two assets clearly")
 
 
-def test_correlations_use_the_dates_that_both_assets_have():
-    returns = hedged_book().mask(np.random.default_rng(0).random((600, 6)) < 0.3) + 5
-    expected = returns.corr().mask(np.eye(6, dtype=bool))
-    pd.testing.assert_frame_equal(Correlations(returns).matrix, expected)
+@pytest.mark.parametrize("missing", [0, 0.3])
+def test_correlations_use_the_dates_that_both_assets_have(missing):
+    returns = hedged_book().mask(np.random.default_rng(0).random((600, 6)) < missing) + 5
+    matrix = Correlations(returns).matrix
+    for one, other in permutations(returns, 2):
+        pair = returns[[one, other]].dropna().to_numpy().T
+        assert matrix.at[one, other] == pytest.approx(correlation(*pair))
+    assert np.isnan(np.diag(matrix)).all()
 
 
 def test_the_index_and_the_vix_share_the_heaviest_edge(cli, shared, tmp_path):
@@ -115,8 +132,10 @@ def test_the_index_and_the_vix_share_the_heaviest_edge(cli, shared, tmp_path):
 
 
 def test_each_state_gets_a_graph_and_the_change_is_found(cli, folder):
-    ran = cli("graph", "prices.csv", "--out", "out", "--components", 2, "--states", "states.csv")
-    assert "State 5 has no graph: it has 5 dates" in ran.err
+    ran = cli(
+        "graph", "prices.csv", "--out", "out", "--components", 2, "--states", "states.csv", "--json"
+    )
+    assert codes(ran)["warnings"] == ["rare-state"]
     summary = pd.read_csv("out/state_summary.csv", index_col="state")
     assert summary["days"].to_dict() == {0: 249, 2: 145}
     assert summary.at[2, "overlap"] < summary.at[2, "overlap_by_chance"] - 0.1
@@ -130,8 +149,18 @@ def test_each_state_gets_a_graph_and_the_change_is_found(cli, folder):
 def test_one_state_among_the_dates_gets_its_graph(cli, folder, n_states):
     states = pd.read_csv("states.csv")[: 200 * n_states]
     states.rename(columns=str.title).to_csv("states.csv", index=False)
-    ran = cli("graph", "prices.csv", "--out", "out", "--states", "states.csv", "--end", "2020-11")
-    assert "Only one state has a graph" in ran.err
+    ran = cli(
+        "graph",
+        "prices.csv",
+        "--out",
+        "out",
+        "--states",
+        "states.csv",
+        "--end",
+        "2020-11",
+        "--json",
+    )
+    assert "one-state" in codes(ran)["notes"]
     summary = pd.read_csv("out/state_summary.csv", index_col="state")
     assert summary["days"].to_dict() == {0: {1: 199, 2: 238}[n_states]}
 
@@ -146,26 +175,35 @@ def test_the_report_draws_everything_and_names_stay_text(cli, folder, width):
         assert expected in text
 
 
-def test_a_fit_that_does_not_converge_says_so_everywhere(cli, folder):
-    ran = cli("graph", "prices.csv", "--out", "out", "--param", "max_iter=2")
-    for text in (ran.out, ran.err, (folder / "out/report.html").read_text()):
-        assert "did not converge" in text
+def test_doubts_are_warnings_that_a_python_caller_sees(folder, caplog):
+    prices = pd.read_csv("prices.csv", index_col="date", parse_dates=True)
+    late = prices["D"].mask(prices.index < prices.index[300])
+    found = graph(prices.assign(late=late), out="out", params={"max_iter": 2}, report=False)
+    logged = [record.code for record in caplog.records if record.levelno == logging.WARNING]
+    assert logged == [note.code for note in found.warnings]
+    assert "not-converged" in logged[1:]
+    assert "late" in found.warnings[0]
+    assert found.noted("not-converged")[0] in found.headline()
 
 
-def test_weights_that_the_degrees_dictate_are_not_passed_off_as_findings(cli, folder):
-    assert "fixed degrees" not in cli("graph", "prices.csv", "--out", "out").out
+def test_weights_that_the_degrees_dictate_are_not_passed_off_as_findings(folder):
+    def doubts(**options):
+        return graph("prices.csv", out="out", report=False, **options).noted("fixed-weights")
+
+    assert not doubts()
     pd.read_csv("prices.csv", usecols=["date", "D", "G", "H"]).to_csv("prices.csv", index=False)
-    assert "say nothing about D, G and H" in cli("graph", "prices.csv", "--out", "out").out
+    assert "D, G and H" in doubts()[0]
     assert pd.read_csv("out/edges.csv")["weight"].tolist() == pytest.approx([0.5] * 3, abs=1e-5)
-    assert "fixed degrees" not in cli("graph", "prices.csv", "--out", "out", "--method", "gle").out
+    assert not doubts(method="gle")
 
 
-def test_constant_and_duplicated_assets_are_named_and_left_out(cli, folder):
+def test_constant_and_duplicated_assets_are_named_and_left_out(folder):
     prices = pd.read_csv("prices.csv", usecols=["date", "G", "H"])
     prices.assign(cash=1.0, twin=2 * prices["H"]).to_csv("prices.csv", index=False)
-    ran = cli("graph", "prices.csv", "--out", "out")
-    assert "constant, or nearly so: cash" in ran.err
-    assert "duplicated column: twin (same as H)" in ran.err
+    found = graph("prices.csv", out="out", report=False)
+    assert "twin (same as H)" in found.noted("duplicated-columns")[0]
+    assert any("cash" in note for note in found.warnings)
+    assert any("cash and twin" in sentence for sentence in found.headline())
     assert pd.read_csv("out/nodes.csv")["asset"].tolist() == ["G", "H"]
 
 
