@@ -14,8 +14,8 @@ from msbench._parameters import Count, checked
 from msbench._progress import progress
 from msbench._text import count, some, stretches, tally
 from msbench.data.cleaning import clean, corrected, stale_days
-from msbench.errors import Caution, InputError, argument
-from msbench.notes import collecting
+from msbench.errors import InputError, argument
+from msbench.notes import Note, collecting, inform, warn
 from msbench.portfolio.accounting import Ledger
 from msbench.portfolio.rules import YEAR, Rules
 from msbench.portfolio.strategies import StatePortfolios
@@ -23,7 +23,8 @@ from msbench.risk.ewma import ewma_variance
 from msbench.states.label_filter import FindStates
 from msbench.states.live import LiveFilter, signal_returns, training_returns
 
-# A market move past both of these is named, in case it is a fault.
+# A market move is named as a possible fault if it exceeds both this size and this multiple of the
+# median move.
 _WILD_SIZE, _WILD_OVER_MEDIAN = 0.1, 25
 
 
@@ -50,7 +51,7 @@ class Backtest:
         Each state's probability for the row after the last.
     rules : Rules
         The rules that were followed.
-    notes : list of str
+    notes : list of Note
         What was noticed in the data and in the trading.
     """
 
@@ -63,7 +64,7 @@ class Backtest:
     positions: pd.DataFrame
     outlook: Floats
     rules: Rules
-    notes: list[str]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
@@ -229,7 +230,10 @@ def walk_forward(
     holdings = pd.DataFrame(held, dates, returns.columns)
     refit_table = pd.DataFrame.from_dict(refits, orient="index").rename_axis("date")
     net = as_given.net
-    notes = _data_notes(returns, repaired, holdings) + _trading_notes(net, refit_table, failures)
+    with collecting() as notes:
+        _note_idle_weights(weights, holdings.loc[net.index])
+        _note_data(returns, repaired, holdings)
+        _note_trading(net, refit_table, failures)
     return Backtest(
         net=net,
         net_corrected=as_corrected.net,
@@ -240,7 +244,7 @@ def walk_forward(
         positions=as_given.positions,
         outlook=refit.expected(signals, dates[[-1 - rules.delay]], rules.delay)[0],
         rules=rules,
-        notes=_book_notes(weights, holdings.loc[net.index]) + notes,
+        notes=notes,
     )
 
 
@@ -259,56 +263,48 @@ def _describe(refit: Refit) -> dict[str, object]:
     }
 
 
-def _book_notes(weights: pd.Series | None, held: pd.DataFrame) -> list[str]:
-    if weights is None or (idle := ~held[weights.index[weights != 0]]).sum().sum() == 0:
-        return []
-    return [
-        Caution(
+def _note_idle_weights(weights: pd.Series | None, held: pd.DataFrame) -> None:
+    if weights is not None and (idle := ~held[weights.index[weights != 0]]).any(axis=None):
+        warn(
+            "weight-in-cash",
             "The book's weight stayed in cash for assets with too short a history, or no prices, "
-            f"on this many rows: {tally(idle)}."
+            f"on this many rows: {tally(idle)}.",
         )
-    ]
 
 
-def _data_notes(returns: pd.DataFrame, repaired: pd.DataFrame, held: pd.DataFrame) -> list[str]:
+def _note_data(returns: pd.DataFrame, repaired: pd.DataFrame, held: pd.DataFrame) -> None:
     """Name the faults in the data. This uses hindsight, and decides nothing."""
-    notes = []
-    if len(never := returns.columns[~held.any()]):
-        notes.append(
-            f"Never held, as their prices start late, end early or do not move: {some(never)}."
-        )
+    if never := some(returns.columns[~held.any()]):
+        why = "their prices start late, end early or do not move"
+        inform("never-held", f"Never held, as {why}: {never}.")
     if (gaps := returns.isna() & held).any(axis=None):
         counted = count(gaps.sum().sum(), "missing return")
-        notes.append(f"Counted {counted} of held assets as zero: {tally(gaps)}.")
+        inform("missing-returns", f"Counted {counted} of held assets as zero: {tally(gaps)}.")
     if (stale := stale_days(returns)).any():
-        notes.append(
+        inform(
+            "stale-days",
             f"Left {count(stale.sum(), 'stale day')} out of the signals, since prices did not "
-            f"move: {stretches(returns.index, stale)}."
+            f"move: {stretches(returns.index, stale)}.",
         )
     market = np.expm1(repaired).mean(axis=1)
     wild = market[market.abs() > max(_WILD_SIZE, _WILD_OVER_MEDIAN * market[~stale].abs().median())]
     if len(wild := wild.sort_values(key=abs, ascending=False)):
         moves = (f"{day.date()} ({move:+.0%})" for day, move in wild.items())
-        notes.append(f"Wild moves of the whole market, taken as real: {some(moves)}.")
-    return notes
+        inform("wild-market", f"Wild moves of the whole market, taken as real: {some(moves)}.")
 
 
-def _trading_notes(
-    net: pd.DataFrame, refits: pd.DataFrame, failures: dict[object, str]
-) -> list[str]:
-    notes = [
-        f"{name} lost everything on {returns.idxmin().date()}, and stays at zero."
-        for name, returns in net.items()
-        if returns.min() == -1
-    ]
+def _note_trading(net: pd.DataFrame, refits: pd.DataFrame, failures: dict[object, str]) -> None:
+    for name, day in net.idxmin()[net.min() == -1].items():
+        inform("ruin", f"{name} lost everything on {day.date()}, and stays at zero.")
     if failures:
-        notes.append(
+        warn(
+            "refits-failed",
             f"{count(len(failures), 'refit')} failed, so the one before stayed in force: "
-            f"{some(failures)}. The first: {next(iter(failures.values()))}"
+            f"{some(failures)}. The first: {next(iter(failures.values()))}",
         )
-    if unfinished := int((~refits["converged"]).sum()):
-        notes.append(f"{unfinished} of {count(len(refits), 'refit')} did not converge.")
-    return notes
+    if unconverged := int((~refits["converged"]).sum()):
+        text = f"{unconverged} of {count(len(refits), 'refit')} did not converge."
+        warn("refits-not-converged", text)
 
 
 _TRAINING_SHARE = 0.7
@@ -327,12 +323,10 @@ def hindsight_experiment(
     on all days. Those that end in `_causal` forecast it from a fit on the first 70%. So that only
     the states differ, both use the assets that cover the whole sample.
     """
-    with collecting(quiet=True):
-        whole = clean(returns).bounded
+    whole = clean(returns).bounded
     returns = returns.loc[whole.index[0] : whole.index[-1], whole.columns]
     test = slice(round(_TRAINING_SHARE * len(returns)), None)
-    with collecting(quiet=True):
-        training = clean(returns.iloc[: test.start - rules.delay]).bounded
+    training = clean(returns.iloc[: test.start - rules.delay]).bounded
     refit = Refit.fit(training, find_states, rules, weights)
     forecast = refit.forecast(returns, signal_returns(returns), test, rules.delay)
     expected = forecast["state"].to_numpy()

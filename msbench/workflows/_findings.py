@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from msbench.errors import Caution
-from msbench.notes import Note
+from msbench.notes import Note, Severity
 
 if TYPE_CHECKING:
     from msbench.report.page import Page
@@ -72,14 +71,8 @@ class Findings(ABC):
         """Return the notes that have one of these codes."""
         return [note for note in self.notes if note.code in codes]
 
-    def _notes_of(self, severity: str) -> list[Note]:
-        notes = (
-            note
-            if isinstance(note, Note)
-            else Note("data", "warning" if isinstance(note, Caution) else "info", note)
-            for note in self.notes
-        )
-        return [note for note in notes if note.severity == severity]
+    def _notes_of(self, severity: Severity) -> list[Note]:
+        return [note for note in self.notes if note.severity == severity]
 
     def __str__(self) -> str:
         return "\n\n".join(filter(None, ["\n".join(self.headline()), *self.details()]))
@@ -100,7 +93,7 @@ class Findings(ABC):
 
     def page(self) -> "Page":
         """Return what `build_page` in the command's module `page` makes, followed by the notes."""
-        # Imported only now, as Altair would add a second to every run without a report.
+        # Imported only now, as Altair would slow every run without a report.
         page = import_module(f"msbench.workflows.{self.command}.page").build_page(self)
         if self.notes:
             page.section("What was read and changed")

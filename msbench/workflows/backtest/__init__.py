@@ -1,7 +1,7 @@
 """Would acting on states have helped? A walk-forward test on a user's own prices."""
 
-import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msbench import _options
@@ -10,14 +10,13 @@ from msbench.data.rates import read_cash
 from msbench.data.tables import Source
 from msbench.data.weights import WeightSource, read_weights
 from msbench.errors import InputError, argument
+from msbench.notes import Note, collecting, tell
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
 from msbench.tasks.states.method import Method
 from msbench.workflows._inputs import file_names, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.backtest.findings import FILES, BacktestFindings
-
-logger = logging.getLogger(__name__)
 
 
 def backtest(
@@ -86,39 +85,31 @@ def backtest(
     if cash is None and cash_units is not None:
         raise InputError(f"{argument('cash_units')} describes {argument('cash')}; give that too.")
     output = Output("backtest", out, FILES, (*paths, weights, cash))
-    book = read_prices(paths, reading, causal=True)
-    returns, notes, encoding = book.returns, list(book.notes), reading.get("encoding")
-    held = None
-    if weights is not None:
-        held = read_weights(weights, returns.columns, notes=notes, encoding=encoding)
-    rates = rules.cash_returns(returns.index)
-    if cash is not None:
-        # Nothing is held in the warm-up, so the rates need not reach back over it.
-        traded = returns.index[rules.refit_rows(returns.index)[0] - 1 :]
-        reading = {"encoding": encoding, "date_order": reading.get("date_order")}
-        rates[traded] = read_cash(cash, traded, units=cash_units, notes=notes, **reading)
 
-    results, experiments = {}, {}
-    for name, find_states in methods.items():
-        try:
-            # Users' code may keep state between fits.
-            processes = 1 if ":" in name else workers
-            results[name] = walk_forward(
-                returns,
-                find_states,
-                rules,
-                weights=held,
-                cash=rates,
-                workers=processes,
-                verbose=verbose,
-            )
-            if hindsight:
-                experiments[name] = hindsight_experiment(returns, find_states, rules, held, rates)
-        except InputError as error:
-            raise InputError(f"{name}: {error}") if len(methods) > 1 else error from None
-    for note in _notes({name: result.notes for name, result in results.items()}):
-        logger.info(note)
-        notes.append(note)
+    with collecting() as notes:
+        book = read_prices(paths, reading, causal=True)
+        returns, encoding, held = book.returns, reading.get("encoding"), None
+        if weights is not None:
+            held = read_weights(weights, returns.columns, encoding=encoding)
+        rates = rules.cash_returns(returns.index)
+        if cash is not None:
+            # Nothing is held in the warm-up, so the rates need not reach back over it.
+            traded = returns.index[rules.refit_rows(returns.index)[0] - 1 :]
+            reading = {"encoding": encoding, "date_order": reading.get("date_order")}
+            rates[traded] = read_cash(cash, traded, units=cash_units, **reading)
+
+        run = partial(walk_forward, weights=held, cash=rates, verbose=verbose)
+        results, experiments = {}, {}
+        for name, find in methods.items():
+            try:
+                with collecting(quiet=True):  # The methods share many notes, told once below.
+                    # A plug-in may keep state between fits, so it stays in this process.
+                    results[name] = run(returns, find, rules, workers=1 if ":" in name else workers)
+                    if hindsight:
+                        experiments[name] = hindsight_experiment(returns, find, rules, held, rates)
+            except InputError as error:
+                raise InputError(f"{name}: {error}") if len(methods) > 1 else error from None
+        tell(*_merged({name: result.notes for name, result in results.items()}))
     found = BacktestFindings(
         book,
         rates,
@@ -160,12 +151,12 @@ def _methods(
     return methods
 
 
-def _notes(by_method: Mapping[str, list[str]]) -> list[str]:
-    """Say once what all methods share, and name the method in the rest."""
+def _merged(by_method: Mapping[str, list[Note]]) -> list[Note]:
+    """Keep one of each note that all methods share, and name the method in the rest."""
     shared = set.intersection(*map(set, by_method.values()))
-    said = (
-        note if note in shared else type(note)(f"{method}: {note}")
+    named = (
+        note if note in shared else note.about(method)
         for method, notes in by_method.items()
         for note in notes
     )
-    return list(dict.fromkeys(said))
+    return list(dict.fromkeys(named))
