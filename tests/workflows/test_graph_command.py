@@ -202,7 +202,7 @@ def test_constant_and_duplicated_assets_are_named_and_left_out(folder):
     prices.assign(cash=1.0, twin=2 * prices["H"]).to_csv("prices.csv", index=False)
     found = graph("prices.csv", out="out", report=False)
     assert "twin (same as H)" in found.noted("duplicated-columns")[0]
-    assert any("cash" in note for note in found.warnings)
+    assert any("cash" in note for note in found.notes)
     assert any("cash and twin" in sentence for sentence in found.headline())
     assert pd.read_csv("out/nodes.csv")["asset"].tolist() == ["G", "H"]
 
