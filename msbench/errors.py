@@ -22,15 +22,6 @@ class TooFewPrices(InputError):
     """No asset has prices on two dates."""
 
 
-class _AnyWarning(type):
-    def __instancecheck__(cls, note: object) -> bool:
-        return type(note) is cls or getattr(note, "severity", None) == "warning"
-
-
-class Caution(str, metaclass=_AnyWarning):
-    """A note that warns about the data. `notes.Note` replaces it, and `_AnyWarning` with it."""
-
-
 def as_keyword(name: str, value: object = ...) -> str:
     return name if value is ... else f"{name} = {value!r}"
 

@@ -4,10 +4,8 @@ import logging
 import shutil
 import tempfile
 from collections.abc import Iterable
-from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 from filelock import FileLock
@@ -15,9 +13,6 @@ from filelock import FileLock
 from msbench.data.tables import write_csv
 from msbench.errors import InputError, argument, local_path
 from msbench.workflows._findings import Files, Findings
-
-if TYPE_CHECKING:
-    from msbench.report.page import Page
 
 PathName = str | PathLike[str]
 
@@ -61,36 +56,34 @@ class Output:
 
     def publish(self, found: Findings, report: bool) -> None:
         """Write the findings' files, and their page if `report`."""
-        self.write(found.page() if report else None, found.files())
+        self.write({**found.files(), **({_PAGE: found.page().write} if report else {})})
+        if report:
+            logger.info(f"Wrote {self._folder / _PAGE}, with the other files beside it.")
+        else:
+            logger.info(f"Wrote the tables to {self._folder}.")
 
-    def write(self, page: "Page | None", files: Files, others: Files | None = None) -> None:
+    def write(self, files: Files) -> None:
         """Write to a staging folder first, so that a failure leaves the earlier run whole."""
-        savers = {
-            name: partial(write_csv, content) if isinstance(content, pd.DataFrame) else content
-            for name, content in {**files, **(others or {})}.items()
-        }
-        if page is not None:
-            savers[_PAGE] = page.write
         self._folder.mkdir(parents=True, exist_ok=True)
         stage = self._folder / _STAGE
         with FileLock(self._folder / _LOCK):
             shutil.rmtree(stage, ignore_errors=True)  # left by a run that was killed
             stage.mkdir()
             try:
-                for name, save in savers.items():
-                    save(stage / name)
-                self._replace(stage, list(savers))
+                for name, content in files.items():
+                    if isinstance(content, pd.DataFrame):
+                        write_csv(content, stage / name)
+                    else:
+                        content(stage / name)
+                self._replace(stage, list(files))
             finally:
                 shutil.rmtree(stage, ignore_errors=True)
-        if page is None:
-            logger.info(f"Wrote the tables to {self._folder}.")
-        else:
-            logger.info(f"Wrote {self._folder / _PAGE}, with the other files beside it.")
 
     def _replace(self, stage: Path, names: list[str]) -> None:
         """Remove all of the earlier run before any of this one arrives.
 
-        The page goes first and comes last, so a folder that has one is complete.
+        The old page is removed first and the new one is the last of `names`, so a folder that has
+        a page is complete.
         """
         earlier = self._earlier_files()
         kept = {name for name in earlier if self._is_input(self._folder / name)}

@@ -108,11 +108,13 @@ def test_industry_returns_on_oil_volatility(cli, shared, tmp_path):
         *files,
         *("--target", "Enrgy", "--driver", "Enrgy", "--good-bad", "wti_daily"),
         *("--layout", "midas", "--states", 1, "--horizon", 2, "--start", 2015),
-        *("--out", tmp_path, *QUICK),
+        *("--out", tmp_path, "--json", *QUICK),
     )
     assert result.code == 0
-    assert "-36.98 on 2020-04-20" in result.err
-    assert "Taken as returns in percent: Enrgy" in result.err
+    answer = json.loads(result.out)
+    assert "wti_daily 2020-04-20" in answer["warnings"][0]
+    assert any("returns in percent" in note and "Enrgy" in note for note in answer["notes"])
+    assert answer["last_dates"]["Enrgy"] == answer["date"] == "2025-04-30"
     assert len(pd.read_csv(tmp_path / "coefficients.csv")) == 3 * 4 * 4
     assert np.isfinite(pd.read_csv(tmp_path / "scores.csv")["mse"]).all()
 

@@ -13,10 +13,11 @@ from tests.browser import check_page
 from tests.workflows.prices import market, prices_of, save
 
 TABLE = pd.DataFrame({"value": [1]})
+PAGE = {"report.html": Page("Title").write}
 
 
 def write(folder, may_write, *names):
-    Output("discover", folder, may_write, []).write(Page("Title"), dict.fromkeys(names, TABLE))
+    Output("discover", folder, may_write, []).write(dict.fromkeys(names, TABLE) | PAGE)
     return sorted(path.name for path in folder.glob("*.csv"))
 
 
@@ -40,7 +41,7 @@ def test_one_command_does_not_replace_the_results_of_another(tmp_path):
 
     for name in ("summary.csv", "report.html"):
         (tmp_path / name).unlink()
-    Output("backtest", tmp_path, ["daily.csv"], []).write(Page("Title"), {"daily.csv": TABLE})
+    Output("backtest", tmp_path, ["daily.csv"], []).write({"daily.csv": TABLE})
     assert (tmp_path / "daily.csv").exists()
 
 
@@ -64,7 +65,8 @@ def test_no_command_overwrites_a_file_of_the_users(cli, tmp_path, command, name)
 
 def write_run(folder, run, inputs=(), **others):
     tables = dict.fromkeys(["a.csv", f"{run}.csv"], pd.DataFrame({"run": [run]}))
-    Output("discover", folder, [*tables, *others], inputs).write(Page(run), tables, others)
+    files = tables | others | {"report.html": Page(run).write}
+    Output("discover", folder, files, inputs).write(files)
 
 
 def runs_in(folder):

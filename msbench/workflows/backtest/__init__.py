@@ -8,13 +8,13 @@ from msbench import _options
 from msbench._parameters import Auto
 from msbench.data.rates import read_cash
 from msbench.data.tables import Source
-from msbench.data.weights import WeightSource, read_weights
+from msbench.data.weights import WeightSource
 from msbench.errors import InputError, argument
 from msbench.notes import Note, collecting, tell
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
 from msbench.tasks.states.method import Method
-from msbench.workflows._inputs import file_names, read_prices
+from msbench.workflows._inputs import file_names, read_held, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.backtest.findings import FILES, BacktestFindings
 
@@ -88,14 +88,13 @@ def backtest(
 
     with collecting() as notes:
         book = read_prices(paths, reading, causal=True)
-        returns, encoding, held = book.returns, reading.get("encoding"), None
-        if weights is not None:
-            held = read_weights(weights, returns.columns, encoding=encoding)
+        returns = book.returns
+        held = read_held(weights, returns.columns, reading)
         rates = rules.cash_returns(returns.index)
         if cash is not None:
             # Nothing is held in the warm-up, so the rates need not reach back over it.
             traded = returns.index[rules.refit_rows(returns.index)[0] - 1 :]
-            reading = {"encoding": encoding, "date_order": reading.get("date_order")}
+            reading = {name: reading.get(name) for name in ("encoding", "date_order")}
             rates[traded] = read_cash(cash, traded, units=cash_units, **reading)
 
         run = partial(walk_forward, weights=held, cash=rates, verbose=verbose)
