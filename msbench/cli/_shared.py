@@ -19,7 +19,7 @@ from msbench.errors import InputError
 _WARNED = 3
 
 Prices = Annotated[
-    list[Path], Argument(metavar="PRICES...", help="Files, or a folder, of prices or returns.")
+    list[Path], Argument(metavar="prices", help="Files, or a folder, of prices or returns.")
 ]
 Out = Annotated[Path, Option(metavar="DIR", help="Folder for the CSV files and report.html.")]
 States = Annotated[

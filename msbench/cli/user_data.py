@@ -204,7 +204,7 @@ def _names(flag: str, text: str) -> Any:
 @reads_series
 def regress(
     paths: Annotated[
-        list[Path], Argument(metavar="SERIES...", help="Files of dated prices, returns or levels.")
+        list[Path], Argument(metavar="series", help="Files of dated prices, returns or levels.")
     ],
     targets: Annotated[list[str], _names("--target", "Series to explain and forecast.")],
     out: Out,
