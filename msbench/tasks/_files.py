@@ -1,4 +1,8 @@
-"""Users' files behind the generators of every task. Each process reads a file once."""
+"""Users' files behind the generators of every task.
+
+Each process reads a file once. The client does so while it checks a scenario, which is when the
+user gets the file's notes; workers' output is discarded.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -39,6 +43,10 @@ class DataFile:
     @property
     def reading(self) -> dict[str, Any]:
         return dict(self.options)
+
+    def beside(self, path: Path) -> "DataFile":
+        """Return a file of labels or levels, which shares this one's date order and encoding."""
+        return self.of(path, {name: self.reading.get(name) for name in ("date_order", "encoding")})
 
 
 @lru_cache(maxsize=4)

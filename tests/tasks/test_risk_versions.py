@@ -34,7 +34,8 @@ def test_results_are_those_of_the_version(name):
     assert msbench.replay(scenario, name)["log_likelihood"] == pytest.approx(likelihood, abs=1e-5)
 
 
-def test_a_released_run_of_states_depends_only_on_the_method_that_it_used(monkeypatch):
+def test_a_released_run_of_states_depends_only_on_the_method_that_it_used(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     shutil.unpack_archive(Path(__file__).with_name("format-2-risk.zip"), "study.zarr")
 
     def plan(*methods):

@@ -1,3 +1,6 @@
+from collections import Counter
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -188,3 +191,25 @@ def test_real_files(shared):
     months = pd.date_range("2007-01", "2021-01", freq="MS")
     recessions = reference_states(data / "industries/nber_recessions.csv", months)
     assert recessions.codes.sum() == 18 + 2
+
+
+@pytest.mark.parametrize("mode", ["hindsight", "live"])
+def test_a_study_gives_each_note_about_its_files_once(market, mode, caplog, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = write_prices(Path("prices.csv"), market.returns)
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join([*lines, lines[-1][:10] + lines[-2][10:]]))
+    labels = pd.DataFrame({"date": DATES, "state": market.path}).to_csv(index=False)
+    Path("labels.csv").write_text(labels + "Source: made up\n")
+    study = {
+        "seeds": 2,
+        "data": {"generator": "file", "path": "prices.csv", "labels": "labels.csv"},
+        "grid": {"dims": [3, 4, 5]},
+        "evaluation": {"mode": mode},
+        "algorithms": {"icc": {}},
+    }
+    with caplog.at_level("INFO", "msbench.notes"):
+        msbench.plan(study)
+    told = Counter((each.levelname, each.code) for each in caplog.records)
+    assert told["WARNING", "conflicting-values"] == told["INFO", "skipped-rows"] == 1
+    assert set(told.values()) == {1}

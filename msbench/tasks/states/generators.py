@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Labels
 from msbench._parameters import Count, Fraction, declared
 from msbench.cube.attributes import SeedsVary
 from msbench.data import markets
@@ -55,9 +55,13 @@ def file(
         if label_column is not None:
             raise InputError("label_column needs `labels`, the file that has that column.")
         return Sample(market, dates=dates)
-    order, encoding = map(source.reading.get, ("date_order", "encoding"))
-    reference = reference_states(labels, returns.index, label_column, order, encoding=encoding)
-    return Sample(market, TrueStates(reference.codes.astype(np.int64)), dates)
+    codes = _reference(source.beside(labels), label_column, tuple(dates))
+    return Sample(market, TrueStates(codes.astype(np.int64)), dates)
+
+
+@lru_cache(maxsize=4)
+def _reference(labels: DataFile, column: str | None, dates: tuple[np.datetime64, ...]) -> Labels:
+    return reference_states(labels.path, pd.DatetimeIndex(dates), column, **labels.reading).codes
 
 
 def resampled(
@@ -76,23 +80,23 @@ def resampled(
     if pool_by is None and pool_column is not None:
         raise InputError("pool_column needs `pool_by`, the file that has that column.")
     if path is None:
-        refuse_without("path", reading | {"pool_by": pool_by})
+        _refuse_without_path(reading | {"pool_by": pool_by})
         history = resampling.stand_in_history(days, dims or _STAND_IN_ASSETS, states, rng)
         levels = resampling.trailing_volatility(history)
     else:
         source = DataFile.of(path, reading)
         history = np.ascontiguousarray(sample_assets(source, clean_returns(source), dims, rng))
-        levels = _levels(source, pool_by and DataFile.of(pool_by, {}), pool_column)
+        levels = _levels(source, pool_by and source.beside(pool_by), pool_column)
     true_path = MarkovChain.sticky(states, stay).draw(days, rng)
     rows = resampling.draw_days(resampling.pools_by_level(levels, states), true_path, rng)
     return Sample(StatesInput(history[rows], states), TrueStates(true_path))
 
 
-def refuse_without(needed: str, params: Mapping[str, Any]) -> None:
+def _refuse_without_path(params: Mapping[str, Any]) -> None:
     """Refuse settings that would silently do nothing, as the file they are about is not given."""
     for name, value in params.items():
         if value is not None:
-            raise InputError(f"{name} applies to a file of prices; set `{needed}` too.")
+            raise InputError(f"{name} applies to a file of prices; set `path` too.")
 
 
 @lru_cache(maxsize=32)
@@ -117,19 +121,18 @@ def fitted_chain(source: DataFile, states: int) -> NohChain:
 
 @lru_cache(maxsize=4)
 def _levels(source: DataFile, pool_by: DataFile | None, column: str | None) -> Floats:
-    """Return the level of each day of `source`: the latest value, unless that is long past."""
+    """Return the level of each day of `source`: the series' latest value, or NaN if stale."""
     returns = clean_returns(source)
     if pool_by is None:
         return resampling.trailing_volatility(returns.to_numpy())
-    order, encoding = map(source.reading.get, ("date_order", "encoding"))
-    table = read_series(pool_by.path, date_order=order, encoding=encoding)
+    table = read_series(pool_by.path, **pool_by.reading)
     if column is None and table.shape[1] > 1:
         raise InputError(f"set pool_column to one of {', '.join(table)}, in {pool_by.path.name}.")
     if column is not None and column not in table:
         raise unknown(f"series in {pool_by.path.name}", column, table)
     series = table[column or table.columns[0]].dropna()
-    patience = series.index.diff().fillna(pd.Timedelta(0)).median() + pd.Timedelta(days=4)
-    return series.reindex(returns.index, method="ffill", tolerance=patience).to_numpy()
+    longest_gap = series.index.diff().fillna(pd.Timedelta(0)).median() + pd.Timedelta(days=4)
+    return series.reindex(returns.index, method="ffill", tolerance=longest_gap).to_numpy()
 
 
 MAX_VALUES = 100_000_000
@@ -140,7 +143,7 @@ def noh(rng: np.random.Generator, *, path: Path | None = None, **params: Any) ->
     """States differ in mean only. The chain is shipped, given, or fitted to prices in `path`."""
     reading = {name: params.pop(name, None) for name in READING}
     if path is None:
-        refuse_without("path", reading)
+        _refuse_without_path(reading)
     else:
         if given := [name for name in markets.NohChain._fields if params.get(name) is not None]:
             raise InputError(f"give {given[0]}, or a `path` to fit the chain to, but not both.")
