@@ -15,7 +15,7 @@ from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, wi
 from msbench.engine.plugins import find_plugin
 from msbench.engine.scenario import DatasetTable, Scenario
 from msbench.engine.study import Code, DataVariant, File, by_name, canonical, map_leaves
-from msbench.engine.task import Evaluation, Generator, Task
+from msbench.engine.task import EvaluationScheme, Generator, Task
 from msbench.errors import InputError, unknown
 
 _MOST_CELLS_CHECKED = 2000
@@ -27,12 +27,12 @@ def generator_parameters(make: Callable[..., Any]) -> dict[str, inspect.Paramete
     return {
         key: parameter
         for key, parameter in declared(make).items()
-        if key != rng and parameter.annotation is not Evaluation
+        if key != rng and parameter.annotation is not EvaluationScheme
     }
 
 
 def resolve_datasets(
-    scenario: Scenario, task: Task, evaluation: Evaluation, folder: Path
+    scenario: Scenario, task: Task, evaluation: EvaluationScheme, folder: Path
 ) -> list[DataVariant]:
     if scenario.data is not None and scenario.datasets:
         raise InputError("a scenario has [data] or [datasets.NAME], but not both.")
@@ -159,7 +159,7 @@ def _as_axis(values: list[Any]) -> list[Any]:
 
 
 def _check_cells(
-    generator: Generator, data: DataVariant, evaluation: Evaluation, most: int
+    generator: Generator, data: DataVariant, evaluation: EvaluationScheme, most: int
 ) -> None:
     if generator.check is None:
         return

@@ -26,7 +26,7 @@ from msbench.engine.study import (
     leaves,
     placeholder,
 )
-from msbench.engine.task import AT_LEAST_ZERO, Algorithm, Evaluation, Metric, Task
+from msbench.engine.task import AT_LEAST_ZERO, Algorithm, EvaluationScheme, Metric, Task
 from msbench.errors import InputError, argument, unknown
 from msbench.notes import inform
 
@@ -102,17 +102,17 @@ def _check_size(scenario: Scenario) -> None:
             raise InputError(f"{count:,} {what} is past the limit of {limit:,}; split the study.")
 
 
-def _evaluation(table: EvaluationTable, task: Task) -> Evaluation:
+def _evaluation(table: EvaluationTable, task: Task) -> EvaluationScheme:
     settings: dict[str, Any] = {"mode": task.modes[0]} | table.model_dump(exclude_none=True)
     if settings["mode"] not in task.modes:
         raise InputError(f"the {task.name} task has no {settings['mode']} mode.")
-    evaluation = Evaluation(**settings)
+    evaluation = EvaluationScheme(**settings)
     if not evaluation.live and len(settings) > 1:
         raise InputError(f'{list(settings)[1]} applies only with mode = "live".')
     return evaluation
 
 
-def _refuse_clashes(scenario: Scenario, task: Task, evaluation: Evaluation) -> None:
+def _refuse_clashes(scenario: Scenario, task: Task, evaluation: EvaluationScheme) -> None:
     """Axes, swept parameters and metrics share the cube's one set of names."""
     taken = RESERVED | {*task.metrics, *task.daily}
     if not scenario.datasets:

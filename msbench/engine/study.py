@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from msbench.cube.attributes import SeedsVary
-from msbench.engine.task import Evaluation, Metric
+from msbench.engine.task import EvaluationScheme, Metric
 from msbench.errors import InputError
 
 MAX_FILE_BYTES = 500_000_000
@@ -154,7 +154,7 @@ class Study:
     first_seed: int
     timeout: float | None
     store_labels: bool
-    evaluation: Evaluation
+    evaluation: EvaluationScheme
     datasets: list[DataVariant]
     variants: list[Variant]
     metrics: dict[str, int]

@@ -34,7 +34,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvaluationScheme:
     """In live mode, `warm_up` rows precede the first scored one, and fits are `refit` apart."""
 
     mode: Mode = "hindsight"
@@ -54,7 +54,7 @@ class Generator:
     annotated `Path` or `Path | None` is a data file: the engine hashes it and sends it to workers.
     `check(params)` is given every parameter of a cell before any work starts, and raises
     InputError for a combination that cannot be generated. Raise `version` when results change.
-    A parameter named `evaluation` is handed the study's Evaluation.
+    A parameter named `evaluation` is handed the study's EvaluationScheme.
 
     `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
     does. A parameter enters the random stream only where it differs from its default, so a new one
@@ -149,4 +149,4 @@ class Task:
     metric_inputs: Callable[[Any, Sample], Mapping[str, Any]] = _truth_and_result
     inputs: tuple[str, ...] = ()
     modes: tuple[Mode, ...] = ("hindsight",)
-    evaluate: Callable[[Callable[[Any], Any], Sample, Evaluation, bool], Any] | None = None
+    evaluate: Callable[[Callable[[Any], Any], Sample, EvaluationScheme, bool], Any] | None = None

@@ -6,7 +6,7 @@ import pytest
 from sklearn.covariance import LedoitWolf
 
 import msbench
-from msbench.engine.task import Evaluation, Sample
+from msbench.engine.task import EvaluationScheme, Sample
 from msbench.errors import InputError
 from msbench.risk.breaches import christoffersen_p
 from msbench.risk.scores import walk
@@ -180,7 +180,9 @@ def test_a_method_is_given_a_copy_of_the_past_alone():
         return np.arange(len(market.returns)) // 10 % 2
 
     returns = np.random.default_rng(0).normal(size=(100, 3))
-    states.TASK.evaluate(spy, Sample(StatesInput(returns, 2)), Evaluation("live", 60, 25), False)
+    states.TASK.evaluate(
+        spy, Sample(StatesInput(returns, 2)), EvaluationScheme("live", 60, 25), False
+    )
     assert [len(each) for each in seen] == [60, 85]
     assert not any(np.shares_memory(each, returns) for each in seen)
 

@@ -13,7 +13,7 @@ from msbench._arrays import Floats
 from msbench._options import STATE_METHOD
 from msbench._parameters import Count
 from msbench.engine.plugins import build_estimator, is_estimator
-from msbench.engine.task import Algorithm, Evaluation, Generator, Sample, Task
+from msbench.engine.task import Algorithm, EvaluationScheme, Generator, Sample, Task
 from msbench.risk.methods import FORECASTERS
 from msbench.risk.scores import DailyScores, score_forecasts, walk
 from msbench.tasks._files import READING, DataFile, live_returns
@@ -28,7 +28,7 @@ def file(
     *,
     path: Path,
     dims: Count | None = None,
-    evaluation: Evaluation,
+    evaluation: EvaluationScheme,
     **reading: Any,
 ) -> Sample:
     """Real prices, as given. Each seed samples `dims` assets."""
@@ -83,7 +83,7 @@ def call_plugin(plugin: Any, _: None, rng: np.random.Generator, params: Mapping[
 
 
 def evaluate(
-    build: Callable[[None], Any], sample: Sample, evaluation: Evaluation, sees_truth: bool
+    build: Callable[[None], Any], sample: Sample, evaluation: EvaluationScheme, sees_truth: bool
 ) -> DailyScores:
     model, returns = build(None), pd.DataFrame(sample.observed, sample.dates, copy=False)
     if isinstance(model, StateForecasts):

@@ -12,7 +12,7 @@ from msbench._options import STATE_METHOD
 from msbench._options import STATES as DEFAULT_STATES
 from msbench._parameters import Auto, Count
 from msbench.data.cleaning import clean_causally
-from msbench.engine.task import Evaluation
+from msbench.engine.task import EvaluationScheme
 from msbench.portfolio.weights import shrunk_moments, state_moments
 from msbench.risk.scores import own_variances
 from msbench.states import MarketHMM
@@ -52,7 +52,7 @@ class StateForecasts:
 
     find_states: Callable[[Floats], Any]
 
-    def walk(self, simple: pd.DataFrame, evaluation: Evaluation) -> Iterator[Floats]:
+    def walk(self, simple: pd.DataFrame, evaluation: EvaluationScheme) -> Iterator[Floats]:
         """Yield the forecast of each row after the warm-up, from the rows before it."""
         real = isinstance(simple.index, pd.DatetimeIndex)
         returns = np.log1p(simple) if real else simple

@@ -16,7 +16,7 @@ from msbench.data.labels import reference_states
 from msbench.data.market_model import MarkovChain
 from msbench.data.markets import NohChain, resampling
 from msbench.data.returns import read_series
-from msbench.engine.task import Evaluation, Generator, Sample
+from msbench.engine.task import EvaluationScheme, Generator, Sample
 from msbench.errors import InputError, unknown
 from msbench.states.rivals import fit_series_hmm
 from msbench.tasks._files import (
@@ -41,7 +41,7 @@ def file(
     dims: Count | None = None,
     labels: Path | None = None,
     label_column: str | None = None,
-    evaluation: Evaluation = Evaluation(),  # noqa: B008
+    evaluation: EvaluationScheme = EvaluationScheme(),  # noqa: B008
     **reading: Any,
 ) -> Sample:
     """Real prices. Each seed samples `dims` assets; `labels` is a file of reference states."""

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
 from msbench._numerics.splits import walk_forward_folds
-from msbench.engine.task import Evaluation, Sample
+from msbench.engine.task import EvaluationScheme, Sample
 from msbench.errors import InputError
 from msbench.states.live import LiveFilter, signal_returns, training_returns
 from msbench.tasks.states.market import label_path
@@ -35,7 +35,7 @@ def _require_rows(n_rows: int, warm_up: int) -> None:
 
 
 def refits(
-    fit: Callable[[Floats], Any], returns: pd.DataFrame, evaluation: Evaluation
+    fit: Callable[[Floats], Any], returns: pd.DataFrame, evaluation: EvaluationScheme
 ) -> Iterator[Stretch]:
     """Fit on all rows before each stretch. Dated returns are real ones, so they are cleaned."""
     _require_rows(len(returns), evaluation.warm_up)
@@ -70,7 +70,7 @@ def _own_copy(returns: pd.DataFrame) -> Floats:
 
 
 def evaluate(
-    fit: Callable[[Any], Any], sample: Sample, evaluation: Evaluation, sees_truth: bool
+    fit: Callable[[Any], Any], sample: Sample, evaluation: EvaluationScheme, sees_truth: bool
 ) -> dict[str, Any]:
     """Label every row after the warm-up, refitting as the evaluation says."""
     market, warm_up = sample.observed, evaluation.warm_up
