@@ -37,7 +37,7 @@ def adjusted_rand(a: ArrayLike, b: ArrayLike) -> float:
 def _codes(labels: NDArray[Any]) -> Integers:
     if labels.dtype.kind in "iu":
         codes = labels.astype(np.int64)
-        if codes.view(np.uint64).max() < labels.size:  # A negative wraps round to a giant.
+        if codes.view(np.uint64).max() < labels.size:  # As unsigned, a negative label is huge.
             return codes
     if labels.dtype.kind == "f" and np.isnan(labels).any():
         raise InputError(f"the label of day {np.isnan(labels).argmax()} is missing (NaN).")

@@ -63,7 +63,7 @@ def fit_tail_index(series: Floats) -> float:
     """Return the degrees of freedom, from 2.5 to 100, of centred series with one row per asset.
 
     A scatter matrix fitted to too few days hides their tails. Any subset of a Student-t has the
-    same index, so a wide table is dealt into narrow ones, and the median is taken.
+    same index, so many assets are split into blocks, and the blocks' median is taken.
     """
     n_assets, n_days = series.shape
     n_blocks = -(-n_assets // max(n_days // _DAYS_PER_ASSET, 1))

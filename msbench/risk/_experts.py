@@ -18,19 +18,19 @@ FAST, MEDIUM, SLOW, SCALED, PLAIN, DIAGONAL = range(6)
 DECAYS = 0.5 ** (1 / np.array([15, 90, 750, 90, 15]))
 PRIOR_LOG_WEIGHTS = np.log([1, 2, 3, 2, 1, 1])
 _PRIOR_PRECISION = 5.0
-_FURTHEST = 8.0  # from the prior, so that no weight dies for good
+_FURTHEST = 8.0  # the furthest a log weight may stray from its prior, so that it can recover
 _MEMORY = 500  # the half-life of the evidence on weights, in rows
-_DEGREES_OF_FREEDOM = 20.0  # of the Student likelihood that judges them
-_JITTER = 1e-4  # Added to each variance in proportion, it keeps copies of an asset apart.
+_DEGREES_OF_FREEDOM = 20.0  # of the Student-t likelihood that the weights maximise
+_JITTER = 1e-4  # Added to each variance in proportion, it keeps duplicate assets invertible.
 
 
 class Parts(NamedTuple):
-    """What turns the running matrices into covariances."""
+    """The deviations and factor loadings that turn the running correlations into covariances."""
 
     deviations: Floats  # experts by assets
     levels: Floats  # each asset's slow deviation
-    direction: Floats  # and its loading on the factor, in those deviations
-    market: Floats  # the portfolio that follows the factor; assets too new to judge have no part
+    direction: Floats  # each asset's loading on the factor, in units of `levels`
+    market: Floats  # the portfolio that tracks the factor; new assets have no weight
     factor_variance: float
 
 

@@ -23,14 +23,15 @@ _SIZES, _RECENT, _LEVEL, _SQUARES = 4, 6, 6, 7
 _FEATURES = 2 * _RECENT + 2
 _TYPICAL_TAILS = 1.9  # a daily return's mean square over its squared mean size
 _FORGETTING = 0.5 ** (1 / 1000)
-# How many rows it takes to outweigh a series' prior deviation of zero. Series differ most in how
-# they answer a fall: stocks grow wilder, and bonds do not.
+# How many rows it takes to outweigh a series' prior deviation of zero. Series differ most in their
+# response to a fall, which raises the volatility of stocks but not of bonds.
 _OWN_PRIOR = np.array(2 * (4 * [1000.0] + 2 * [300.0]) + 2 * [1000.0])
-_FEWEST_ROWS = 10  # before a series teaches anything
+_FEWEST_ROWS = 10  # before a series updates the coefficients
 _WILDEST = 50.0  # the largest square that counts, in variances
 
 
-# Kernels compile far faster when they take few arrays, so these are layers and rows of two.
+# Kernels compile far faster when they take few arrays, so `LogLinear` packs its values into two.
+# These index the layers of `series`, and the extra rows of `pooled`.
 _AVERAGES, _WEIGHTS, _INPUTS, _OWN, _OWN_INFORMATION = range(5)
 _SHARED, _PRIOR, _PRIOR_ROWS = range(_FEATURES, _FEATURES + 3)
 
@@ -91,8 +92,9 @@ def learn(model: LogLinear, row: Floats) -> None:
 
 @kernel(reorder=True)
 def _step_coefficients(model: LogLinear, row: Floats) -> None:
-    """Each row counts once, however many series it has, since they move together.
+    """Take a Newton step on the QLIKE loss of this row.
 
+    A row counts as one observation, however many series it has, since they move together.
     A large error also adds its own curvature to this one step, which would otherwise overshoot.
     """
     series, pooled, variances = model

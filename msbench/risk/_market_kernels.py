@@ -1,4 +1,4 @@
-"""`MarketRisk`'s day: forecast, judge the forecast by the new row, then learn the row.
+"""`MarketRisk`'s steps: forecast a row, learn from the error, and update the averages.
 
 Numba compiles a kernel again within each of its callers, so those in the middle are inlined.
 """
@@ -30,11 +30,11 @@ from msbench.risk._experts import (
 from msbench.risk._log_linear import LogLinear, learn, mean_square, reverted
 
 _STEADY = 3  # rows of an asset before it enters the correlations
-_SEASONED = 12  # and before the forecast is judged by it
+_SEASONED = 12  # rows of an asset before its forecast errors count
 _IDLE = 1e-12  # the variance of an asset that never moves, as a share of the typical one
 _WILDEST = 3.0  # the largest standardised return that enters a correlation
-_CALM_ROWS = 5.0  # The larger this is, the less a wild row is weighed down in them.
-_LARGEST_CORRECTION = 20.0  # of a variance, lest one asset's bad tick inflate all the others
+_CALM_ROWS = 5.0  # The larger this is, the less a wild row is down-weighted in the correlations.
+_LARGEST_CORRECTION = 20.0  # a cap, so that one asset's bad tick cannot inflate every variance
 _SLOW_DECAY = 0.5 ** (1 / 400)
 _REVERSION_ROWS = 50.0  # Over this horizon, half of a departure from normal volatility is left.
 _RESIDUAL, _WHOLE, _RECENT, _LONG_RUN = range(4)  # the kinds of variance that each asset has
@@ -44,17 +44,17 @@ class State(NamedTuple):
     assets: LogLinear
     residuals: LogLinear
     factor: LogLinear
-    rest: LogLinear  # of the mixture's standardised errors, away from the market's direction
-    tilt: Floats  # the mean square of those along the tilt, and the weight behind it
+    rest: LogLinear  # the variance of standardised forecast errors, outside the market's direction
+    tilt: Floats  # their mean square along the tilt (see `_judge`), and its sum of weights
     tilt_loadings: Floats
-    affinities: Floats  # each asset's mean product with the factor, and the weight behind it
-    recent: Floats  # each asset's fast mean square, and the weight behind it
+    affinities: Floats  # each asset's mean product with the factor, and its sum of weights
+    recent: Floats  # each asset's fast mean square, and its sum of weights
     triangles: Floats
     log_weights: Floats
     information: Floats
     ages: Floats  # rows of each asset since it first moved
     still: Floats  # rows since it last moved
-    clock: Floats  # rows judged
+    clock: Floats  # rows whose forecast error has been used
 
 
 @kernel
@@ -123,7 +123,10 @@ def _direction(affinities: Floats, ages: Floats) -> Floats:
 
 @kernel
 def _parts(state: State, lasting: float) -> Parts:
-    """A new asset starts as a typical one, and each of its rows halves that share."""
+    """Gather the current deviations and loadings.
+
+    A new asset starts at the mean variance of the others, whose weight halves with each row.
+    """
     assets, residuals, ages = state.assets, state.residuals, state.ages
     n = len(ages)
     variances, typical, n_seen = np.empty((4, n)), np.zeros(4), 0
@@ -225,7 +228,7 @@ def _learn(state: State, parts: Parts, row: Floats) -> None:
 
 @kernel(inline=True)
 def _average(running: Floats, decay: float, value: float) -> None:
-    """Update an exponential average, which is kept with the weight behind it."""
+    """Update an exponential average, stored as the mean and its sum of weights."""
     running[1] = decay * running[1] + 1
     running[0] += (value - running[0]) / running[1]
 
@@ -246,7 +249,7 @@ def _learn_correlations(
     relative: Floats,
     factor: float,
 ) -> None:
-    """A missing return counts as its share of the factor, and noise that is its own."""
+    """Update the running correlations. A missing return counts as its factor part plus noise."""
     deviations, levels, direction, _, factor_variance = parts
     n = len(row)
     split, scaled, unexplained = np.zeros(n + 1), np.empty(n), np.zeros(n)
@@ -274,7 +277,7 @@ def _learn_correlations(
     accumulate(triangles[PLAIN], DECAYS[PLAIN], 1.0, relative)
     for i in range(n):
         if known[i]:
-            # Correlations start at zero. That counts for more rows, the more there are to estimate.
+            # The prior of zero correlation gets more weight when there are more assets.
             for k in range(SLOW + 1 if ages[i] == _STEADY else 0):
                 triangles[k, place(i, i)] += (n_known / 32) ** 2
             _average(affinities[i], _SLOW_DECAY, scaled_weight * scaled[i] * common / n_known)

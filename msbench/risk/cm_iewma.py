@@ -25,12 +25,12 @@ _LADDER = list(pairwise([5, 10, 21, 63, 125, 250, 500, 1000]))
 # Beyond each of these numbers of assets, the experts move one pair up the ladder.
 _STEPS = (15, 40)
 _FASTEST_DIAGONAL = 1.05
-# The search for weights starts afresh this often, so they depend on no factors before its window.
+# The search for weights restarts from equal ones this often, so `fit` can skip all earlier rows.
 _RESTART = 64
 _JITTER = 1e-8  # keeps an expert definite when it has fewer rows than assets
 
 
-class _State(NamedTuple):
+class _Combination(NamedTuple):
     counts: Floats  # The first three are the sums of each pair of half-lives.
     squares: Floats
     products: Floats
@@ -74,10 +74,10 @@ class CMIEWMA(Forecaster):
     def _pairs(self) -> Floats:
         return np.array(_LADDER if self.half_lives == "auto" else self.half_lives)
 
-    def _start(self, n_assets: int) -> _State:
+    def _start(self, n_assets: int) -> _Combination:
         n_pairs = len(self._pairs())
         n_experts = n_pairs - len(_STEPS) if self.half_lives == "auto" else n_pairs
-        return _State(
+        return _Combination(
             counts=np.zeros((n_pairs, n_assets)),
             squares=np.zeros((n_pairs, n_assets)),
             products=np.zeros((n_pairs, n_assets, n_assets)),
@@ -99,7 +99,12 @@ class CMIEWMA(Forecaster):
 
 @kernel
 def _advance(
-    state: _State, decays: Floats, n_seen: int, returns: Floats, horizons: Integers, out: Floats
+    state: _Combination,
+    decays: Floats,
+    n_seen: int,
+    returns: Floats,
+    horizons: Integers,
+    out: Floats,
 ) -> None:
     counts, squares, products, factors, _, errors, _ = state
     n = returns.shape[1]
@@ -136,7 +141,7 @@ def _advance(
 
 
 @kernel
-def _record(state: _State, slot: int, row: Floats) -> None:
+def _record(state: _Combination, slot: int, row: Floats) -> None:
     """Keep what the weights need of a row. A gap, or an asset yet to move, is left out."""
     factors, n = state.factors, len(row)
     white = np.zeros((len(factors), n))
@@ -215,7 +220,7 @@ def _choose_weights(diagonals: Floats, errors: Floats, weights: Floats) -> None:
 
 
 @kernel
-def _forecast(state: _State, horizon: int, out: Floats) -> None:
+def _forecast(state: _Combination, horizon: int, out: Floats) -> None:
     n = len(out)
     mixed, inverse = np.zeros((n, n)), np.empty((n, n))
     # Reversed again, the mixed factor is lower, and its transposed inverse is the forecast's root.

@@ -20,10 +20,10 @@ from msbench.risk.volatility import GJR
 
 # To bound its cost, the likelihood takes at most this many assets, and skips rows as they grow.
 _MOST_ASSETS, _ASSETS_PER_SKIP = 100, 8
-_SMALLEST_EIGENVALUE = 1e-8  # which a copied asset would otherwise take to zero
+_SMALLEST_EIGENVALUE = 1e-8  # a floor, since a duplicate asset gives an eigenvalue of zero
 
 
-class _State(NamedTuple):
+class _FittedDCC(NamedTuple):
     margins: GJR
     variances: Floats
     target: Floats
@@ -57,7 +57,7 @@ class DCC(Forecaster):
         self._require_fitted()
         return self._state.rates.copy()
 
-    def _start(self, n_assets: int) -> _State:
+    def _start(self, n_assets: int) -> _FittedDCC:
         self._history = np.empty((0, n_assets))
         return _fit(np.zeros((1, n_assets)))
 
@@ -67,7 +67,7 @@ class DCC(Forecaster):
         due = np.where(seen < self.refit, seen & (seen - 1) == 0, seen % self.refit == 0)
         stops = np.flatnonzero(due) + 1
         first = 0
-        # A fit depends on its window alone, so those that forecast nothing are skipped.
+        # A fit depends on its window alone, so without forecasts only the last is needed.
         for stop in stops if len(horizons) else stops[-1:]:
             if len(horizons):
                 self._filter(returns[first:stop], horizons, out[first:stop])
@@ -102,7 +102,7 @@ def _standardise(returns: Floats, variances: Floats) -> Floats:
     return np.divide(returns, np.sqrt(variances), out=np.zeros(returns.shape), where=known)
 
 
-def _fit(returns: Floats) -> _State:
+def _fit(returns: Floats) -> _FittedDCC:
     margins = GJR.fit(returns)
     variances = margins.filter(returns)
     scaled = _standardise(returns, variances[:-1])
@@ -119,7 +119,7 @@ def _fit(returns: Floats) -> _State:
     news, memory = rates
     weighted = scaled * np.sqrt(news * memory ** np.arange(len(returns))[::-1, None])
     share = 1 - news * (1 - memory ** len(returns)) / (1 - memory)
-    return _State(
+    return _FittedDCC(
         margins, variances[-1].copy(), target, share * target + weighted.T @ weighted, rates
     )
 

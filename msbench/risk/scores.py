@@ -17,7 +17,8 @@ from msbench.errors import InputError, argument
 from msbench.risk._cholesky import dot, factorise, whiten
 from msbench.risk.forecaster import Forecaster, as_returns
 
-# No method can know an asset that has hardly traded, and one such guess would swamp all the rest.
+# An asset is scored only after this many moves. Earlier forecasts are guesses, and their large
+# errors would dominate the mean.
 _SEASONING = 21
 _HALF_LIFE = 63  # rows
 
@@ -118,7 +119,7 @@ def _estimates(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterato
     given: Any = np.ones(returns.shape[1], bool)
     if filled := hasattr(model, "__sklearn_tags__") and not get_tags(model).input_tags.allow_nan:
         returns = np.nan_to_num(returns)
-    # It gets copies: a view could be edited, and leads back to the whole table.
+    # The model gets copies, since through a view it could edit the table or read later rows.
     if hasattr(model, "partial_fit"):
         model.fit(returns[:warm_up].copy())
         for t in range(warm_up, len(returns)):
@@ -128,7 +129,7 @@ def _estimates(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterato
     rows = np.arange(len(returns))
     for train, test in walk_forward_folds(rows, rows[warm_up::refit]):
         if filled:
-            # The zeros of an asset that is yet to list would sway the others' shrinkage.
+            # The zeros of an asset that is yet to list would bias the others' shrinkage.
             given = returns[train].any(axis=0)
         model.fit(returns[train].compress(given, axis=1))
         yield from [(given, _covariance(model))] * (test.stop - test.start)

@@ -15,7 +15,7 @@ VAR_TAIL, ES_TAIL = 0.01, 0.025
 # A short record says little of its tails, so it leans on those of a Student-t with five degrees of
 # freedom and unit variance, which count as this many independent errors.
 _PRIOR_ERRORS, _PRIOR_VAR, _PRIOR_ES = 100, 2.606464, 2.727802
-# Windows that overlap further would add almost nothing.
+# About this many windows overlap at a time. More would add almost no information.
 _WINDOWS_OPEN = 4
 _FAR = 1e100
 
@@ -71,7 +71,7 @@ class Errors:
         The next error falls below the k-th worst of n with chance k / (n + 1), so k is 1% of n.
         """
         errors = np.append(self.closed, later)
-        # pandas counts ranks from 0, so something below every error takes that rank.
+        # pandas counts ranks from 0, so a sentinel below every error takes rank 0.
         ranked = pd.Series(np.append(-_FAR, errors)).expanding().quantile(VAR_TAIL).to_numpy()
         losses = -np.maximum(ranked, np.append(0.0, np.minimum.accumulate(errors)))
         return self._shrunk(losses, np.arange(len(losses)), _PRIOR_VAR)[len(self.closed) :]

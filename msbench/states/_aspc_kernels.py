@@ -1,10 +1,10 @@
 """Giada-Marsili merging.
 
 `cross[a, b]` is the sum of correlations between the days of clusters a and b. A cluster is known
-by its first day, and the diagonal is -inf so that none pairs with itself. Writing down a column is
-slow, so a single day's row holds only for other single days; a group's row holds for all. Both
-orders merge all the way to one cluster. A row of `merges` gets the pair, the gain, and the new
-cluster's size and sum of correlations.
+by its first day, and the diagonal is -inf so that none pairs with itself. Writing a column is slow,
+so a merge updates rows only: a single day's row is valid only for other single days, and a group's
+row is valid for all clusters. Both orders merge all the way to one cluster. A row of `merges` gets
+the pair, the gain, and the new cluster's size and sum of correlations.
 """
 
 from typing import NamedTuple
@@ -14,9 +14,10 @@ import numpy as np
 from msbench._arrays import Floats, Integers, Singles
 from msbench._jit import kernel
 
-# Identical days would have an infinite likelihood. Correlations are known to about this much.
+# Correlations are capped this far below 1, about float32's error, to keep likelihoods finite.
 CLOSEST = 1e-6
-# A day's number fits below a correlation's bits, and `_NOT_SINGLE` outweighs both.
+# `_closest_single` packs a correlation into the high bits of an integer and the day into the low
+# `_DAY_BITS`. Adding `_NOT_SINGLE` puts a merged day below all others.
 _DAY_BITS, _NOT_SINGLE = 24, -(2**60)
 
 
@@ -73,7 +74,10 @@ def _falls_short(size: float, total: float, needed: float) -> bool:
 
 @kernel
 def _closest_single(row: Singles, tags: Integers) -> int:
-    """Return the first single day of highest correlation, or -1. Only integer maxima vectorise."""
+    """Return the first single day of highest correlation, or -1.
+
+    The floats are mapped to integers of the same order, since only an integer maximum vectorises.
+    """
     bits = row.view(np.int32)
     best = _NOT_SINGLE
     for day in range(len(tags)):

@@ -164,7 +164,8 @@ class JumpModel(StateEstimator):
             weighted = _weighted(values, weights)
             starts = [_state_means(weighted, path, self.n_states) for path in paths[-1:]]
             if round_ < _ROUNDS_WITH_RESTARTS:
-                # Averages find faint states that last; single days find brief ones.
+                # Centres drawn from moving averages find faint lasting states, and those from
+                # single days find brief ones.
                 pools = islice(cycle([_weighted(averages, weights), weighted]), self.n_init)
                 starts += [random_centres(pool, self.n_states, rng) for pool in pools]
             descents = [descend(weighted, start, float(penalty), self.max_iter) for start in starts]
@@ -205,7 +206,7 @@ def _between_centres(values: Floats, path: Labels) -> tuple[Floats, Floats]:
 
 
 def _nats_saved(values: Floats, path: Labels) -> float:
-    """Return the log likelihood that the states add, less the cost of writing down the path."""
+    """Return the log likelihood that the states add, less the path's description length."""
     if not np.ptp(path):
         return 0.0
     total, within = (
@@ -219,7 +220,8 @@ def _likeliest_penalty(values: Floats, path: Labels) -> float:
     """Return the noise variance between the centres times the log odds against a switch."""
     noise = _between_centres(values, path)[1]
     counted = int(np.count_nonzero(np.diff(path)))
-    # The best path omits faint spells, so a low count would drive the penalty ever higher.
+    # The best path omits faint spells, so it undercounts switches, which would raise the penalty at
+    # every round. A low count is therefore averaged with the usual one.
     n_switches = max(counted, (counted + len(path) / _USUAL_SPELL) / 2)
     odds = (np.unique(path).size - 1) * (len(path) - n_switches) / n_switches
     return float(np.mean(noise**2) * max(np.log(odds), 0))

@@ -1,4 +1,4 @@
-"""A method fitted on the past, and what it says of each later row from the rows up to it."""
+"""Filter later rows with a method fitted on the past, and check it for look-ahead."""
 
 from typing import Any
 
@@ -82,10 +82,11 @@ class LiveFilter:
         return found
 
     def _refuse_look_ahead(self, known: pd.DataFrame, whole: Floats, first_new: int) -> None:
-        """Cut the rows at the first new one, where the state moves most, and around a shock.
+        """Raise an error if dropping later rows changes the probabilities of earlier ones.
 
-        A method that peeks may be so sure of itself that only a cut at a switch shows it, or may
-        peek only to foresee a wild day, or to take back the alarm that one raised.
+        The rows are cut at the first new one, at the largest change of state, and on either side
+        of the wildest day. Look-ahead may show only there: a confident method changes its answer
+        only near a switch, and another may use later rows only around a shock.
         """
         half = len(known) // 2
         moves = abs(np.diff(whole[half:-1], axis=0)).sum(axis=1)

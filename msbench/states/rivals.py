@@ -78,7 +78,7 @@ class _Rival(StateEstimator):
         raise NotImplementedError
 
     def _levels(self, features: Features) -> Floats:
-        """One day says little of volatility or correlation, so models without memory average."""
+        """Smooth features of volatility or correlation, of which a single day says little."""
         if features.view == "columns":
             return features.components[:, : max(self.n_states - 1, 1)]
         return smoothed(features.values)
@@ -153,7 +153,7 @@ class CorrelationKMeans(StateEstimator):
 
 
 def rolling_correlations(standardised: Floats, window: int, step: int) -> Floats:
-    """Return a row for every `step`th window, as far apart as their correlation matrices are.
+    """Return every `step`th window's correlations as a row that keeps Frobenius distances.
 
     Among many assets, each matrix is first projected on the leading axes of all days.
     """
@@ -270,7 +270,7 @@ def _hmm_from_path(values: Floats, path: Labels, n_states: int, covariance_type:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Silence the libraries' remarks on single starts; `converged_` reports on the best one."""
+    """Silence the libraries' warnings about single starts; `converged_` reports on the best one."""
     logger = logging.getLogger("hmmlearn")
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -52,7 +52,7 @@ class Estimate:
 
 
 class CostModel:
-    """Estimates states on one sample again and again, redoing only what a new path changes."""
+    """Estimates the states of successive paths on one sample, redoing only those that change."""
 
     def __init__(self, prepared: Prepared, n_states: int, options: CostOptions) -> None:
         self._options, self._scale = options, prepared.scale
@@ -99,7 +99,7 @@ class CostModel:
             spread_noise = self._square_noise * np.mean(variances**2) / n_days
             kept_spread = _share_of_signal(spread_noise, variances.var())
             mean, variances = kept_mean * mean, typical + kept_spread * (variances - typical)
-            # A day helped to fit its own state; left out, it would lie this much further away.
+            # Leave-one-out correction: a day lies closer to a state that it helped to fit.
             optimism = 2 * (kept_mean + kept_spread + min(n_assets - 1, 3) * kept) / n_days
 
         if not self._options.sparse:
@@ -172,7 +172,7 @@ def _day_weights(sizes: Floats, n_assets: int) -> Floats:
 
 def _student_costs(distances: Floats, path: Labels, n_assets: int) -> tuple[Floats, float]:
     """Return the costs under the likeliest Student-t, with one scale per state, and its dof."""
-    # With the powers of 2, a cost tends to the normal's distance plus log determinant.
+    # The log(2) term makes the cost tend to the Gaussian one as the degrees of freedom grow.
     constants = np.array([-2 * log_constant(dof, n_assets) for dof in _DOFS]) - n_assets * np.log(2)
     distances = np.maximum(distances, 0)
     own = distances[np.arange(path.size), path]
@@ -202,7 +202,11 @@ def choose_penalty(costs: Floats, path: Labels, *, first: bool) -> float:
 
 
 def _overstatement(costs: Floats, path: Labels) -> float:
-    """Under a right model, the margin over a rival state has a variance of four times its mean."""
+    """Return the factor by which the costs overstate the evidence between states.
+
+    Under a correct model, the cost margin over the nearest rival state has a variance of four times
+    its mean. The factor is the observed variance over that.
+    """
     variance = mean = 0.0
     for state in range(costs.shape[1]):
         own = costs[path == state]

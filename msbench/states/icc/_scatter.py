@@ -36,7 +36,7 @@ class Scatter:
         return int(min(np.count_nonzero(members != self.members), np.count_nonzero(members)))
 
     def move_to(self, members: Mask) -> None:
-        """Make these the days that are summed."""
+        """Update the sums to cover exactly these days."""
         if self.days_to_sum(members) < np.count_nonzero(members):
             self._add(members & ~self.members, 1)
             self._add(self.members & ~members, -1)
@@ -78,7 +78,7 @@ class Scatter:
 
 
 class Scatters:
-    """The scatters of all states. The costliest to update is what the others leave of the whole."""
+    """The scatters of all states. The costliest to update is found as the whole less the others."""
 
     def __init__(self, by_day: Singles, weights: Floats, n_states: int) -> None:
         self.states = [Scatter(by_day, weights) for _ in range(n_states)]

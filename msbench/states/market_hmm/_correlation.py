@@ -57,7 +57,7 @@ class GroupCorrelation:
         return best_of_starts(self._step, starts, self.max_iter)
 
     def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
-        """Cut along the correlations that vary most; they are few enough to need no luck."""
+        """Split the days by the correlations that vary most. They are few, so no draw is needed."""
         even = np.arange(1, n_states) / n_states
         for shape in self.shapes.T[:2]:
             yield cut_at_quantiles(shape, even)
@@ -112,7 +112,7 @@ class _StateFactors(NamedTuple):
 class _FactorParameters(NamedTuple):
     states: _StateFactors  # with the variances that new days would have
     noise: float
-    optimism: float  # of the left-out likelihood, over the marginal one
+    optimism: float  # the leave-one-out log likelihood less the marginal one
 
 
 class OwnFactors:
@@ -186,7 +186,7 @@ class OwnFactors:
         ratios = (self.dims * (squared_norms(fit.probabilities) + 1) / sizes**2)[:, None]
         strengths = spike_strengths(eigenvalues, ratios)
         variances = strengths * (1 + strengths) / (strengths + ratios)
-        # Each day pulled the axes towards itself; this is its score had it been left out.
+        # Each day pulls the axes towards itself, so approximate its leave-one-out score.
         left_out = weights * self.norms * (-1 / noise / (strengths + ratios))[:, :, None]
         left_out += 1
         left_out.clip(0.0, 1.0, out=left_out)
@@ -205,7 +205,7 @@ class OwnFactors:
         return factors + self.dims * np.log(parameters.noise)
 
     def _turn(self, states: _StateFactors, weights: Floats, noise: float) -> _StateFactors:
-        """Turn each state's axes by one power iteration; the variances are those of its days."""
+        """Update each state's axes by one power iteration; the variances are those of its days."""
         n_days, n_assets = self.days.shape
         images = (states.scores * weights).reshape(-1, n_days) @ self.days
         # Taking away part of the noise speeds up the iteration.

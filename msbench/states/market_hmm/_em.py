@@ -34,7 +34,7 @@ class Distances(NamedTuple):
 
 @dataclass(frozen=True)
 class Fit:
-    """Where EM stands. Log-likelihoods are net of the cost of learning the transitions.
+    """The current estimate of EM. Log-likelihoods are net of the cost of learning the transitions.
 
     `weights` are `probabilities` times the Student-t weights, which are small on wild days.
     `shuffled` is the log-likelihood that the same states give to days in random order.
@@ -119,7 +119,7 @@ Step = Callable[[Fit], Distances]
 
 
 def em_step(step: Step, fit: Fit) -> Fit:
-    """Estimate the states from `fit`, then the days' probabilities from the states."""
+    """Estimate the states from `fit` (M step), then the days' probabilities (E step)."""
     squared, log_dets, dims, parameters = step(fit)
     transition, cost = kernels.estimate_transition(fit.counts, SPELL, LASTING)
     shares = fit.shares
@@ -142,10 +142,10 @@ def _halfway(old: Fit, new: Fit) -> Fit:
 
 
 def run_em(step: Step, fit: Fit, max_iter: int, *, left_out: bool = False) -> Fit:
-    """Advance until the likelihood stops rising.
+    """Take EM steps until the likelihood stops rising.
 
-    Where each day is `left_out` of its own state's estimate, full steps can swap the states back
-    and forth for ever, and the likelihood may dip; so take half steps, and wait longer.
+    With `left_out`, each day is scored against estimates that exclude it. Full steps can then
+    oscillate and the likelihood may dip, so it takes half steps and waits longer before stopping.
     """
     tolerance = TOLERANCE * max(fit.n_days, 1000) * (4 if left_out else 1)
     best, idle = -np.inf, 0
@@ -197,7 +197,7 @@ def clusters(points: Floats, n_states: int, rng: np.random.Generator, tries: int
 
 
 def one_hot(labels: Indices, n_states: int) -> Floats:
-    """Return the probabilities that leave no doubt of these labels."""
+    """Return labels as probabilities of 0 or 1, states by days."""
     return (labels == np.arange(n_states)[:, None]).astype(np.float64)
 
 

@@ -26,9 +26,9 @@ def standardise(returns: Floats, centre: Floats, spread: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Emission:
-    """The one form that every kind of state reduces to: Student-t densities of `dims` dimensions,
-    over standardised returns as `volatility` steadies them.
+    """Each state's Student-t density in `dims` dimensions, the same form for every family.
 
+    It applies to standardised returns, once `volatility` has rescaled them to long-run volatility.
     State k's precision is diag(diagonal[k]) + axes[k].T @ diag(gains[k]) @ axes[k].
     """
 
@@ -42,7 +42,7 @@ class Emission:
     volatility: FactorGarch
 
     def density(self, steadied: Floats) -> Floats:
-        """Return each day's density in each state, over its largest."""
+        """Return each day's density in each state, divided by that day's largest."""
         squared = squared_distances(steadied, self.means, self.diagonal, self.axes, self.gains)
         return densities(squared.T, self.log_dets, self.dims, self.dof).relative.T.copy()
 

@@ -38,7 +38,7 @@ class _MeanParameters(NamedTuple):
     means: Floats
     response: Floats
     noise: float
-    optimism: float  # of the left-out likelihood, over the marginal one
+    optimism: float  # the leave-one-out log likelihood less the marginal one
 
 
 class _Space:
@@ -47,7 +47,7 @@ class _Space:
     def __init__(self, panel: Panel, fit: Fit) -> None:
         n_days, n_assets = panel.days.shape
         means = fit.weights @ panel.days / fit.totals[:, None]
-        # Large arrays are reused, since the system takes long to hand over fresh ones.
+        # Large arrays are reused, since allocating them is slow.
         residuals = fit.probabilities.T @ -means
         residuals += panel.days
         guess = panel.factors.axes[:, : panel.factors.rank + 2]
@@ -67,7 +67,7 @@ class _Space:
         self.cost = n_days * (np.log(self.scale).sum() + factor_cost / 2)
 
     def step(self, fit: Fit) -> Distances:
-        """Shrink the means, and measure each day against means that it had no part in."""
+        """Shrink the means, and measure each day against means estimated without it."""
         totals = fit.totals
         sums, roots = fit.weights @ self.days, np.sqrt(totals)[:, None]
         grand = sums.sum(axis=0) / totals.sum()
@@ -96,8 +96,8 @@ class _Space:
 class _Sketch:
     """Means along the leading principal axes and the assets' average, with one full covariance.
 
-    It is quick enough for many starts. The axes ignore the days' order and states, so its
-    likelihoods mean what those of any small model do.
+    It is quick enough for many starts. The axes are chosen without regard to the states, so its
+    likelihoods need no correction for overfitting.
     """
 
     def __init__(self, panel: Panel, max_iter: int, rng: np.random.Generator) -> None:
@@ -185,7 +185,7 @@ class Means:
         return _marginal(fit) - (self.one.log_likelihood - self.one.parameters.space.cost)
 
     def is_unmistakable(self, fit: Fit) -> bool:
-        """Whether these states gain more than clusters can by mimicking correlation."""
+        """Whether these states gain too much to be an artefact of states of correlation."""
         return self.is_distinct(2) and self.gain(fit) > UNMISTAKABLE * fit.n_days
 
     def is_distinct(self, most: int) -> bool:
@@ -287,7 +287,7 @@ def _with_prior_from(estimates: Floats, responding: Floats) -> Shrunk:
     log_odds = log_ratios + np.log(share / (1 - share))
     beliefs = expit(log_odds)
     log_evidence = np.logaddexp(0, log_odds).sum() + n_assets * np.log1p(-share)
-    # Where an asset is in doubt, a day also sways the belief that it responds.
+    # A day also changes the probability that an asset responds, most where that is near a half.
     doubt = beliefs * (1 - beliefs) @ squared_norms(means.T) / max(n_states - 1, 1)
     gain += doubt / (beliefs.sum() + 1e-9) * np.eye(n_states)
     return Shrunk(means * beliefs, gain, beliefs, log_evidence)

@@ -49,9 +49,10 @@ class Fits(Generic[Kind]):
         return self.family.gain(self[count]) - STATE_COST * (count - 1)
 
     def gains(self, most: int, *, to_beat: float = 0.0, apart: bool = False) -> dict[int, float]:
-        """Add states until two in a row fail, or the next cannot catch up with `to_beat`.
+        """Return the gain of each count of states, adding states while they may help.
 
-        If they must be `apart`, a further state gains no more than its closest pair adds to drift.
+        It stops when two in a row fail to improve, or the next cannot reach `to_beat`. With
+        `apart`, a further state's gain is capped by what its closest pair adds to a drift.
         """
         gains, step = {2: self.gain(2)}, self.gain(2)
         for count in range(3, most + 1):
@@ -100,7 +101,7 @@ class Selection(NamedTuple):
 class Search:
     """Look for up to `most` states. Volatility comes first, as the rest depends on its verdict.
 
-    `clusters` says whether it varies in a way that states of volatility do not explain.
+    `clusters` is true if volatility clusters in a way that states of volatility do not explain.
     """
 
     def __init__(
@@ -110,7 +111,8 @@ class Search:
         self.asked, self.bar = asked, -DRIFT_COST * asked  # a count that is given needs less proof
         self.is_series = panel.days.shape[1] == 1
         self.whole = Fits(Volatility(panel, max_iter, whole=not self.is_series))
-        # Among real stocks the rest keeps a calendar of its own, which changes with the sample.
+        # Levels use the market factor alone. In real stocks the residual variance follows earnings
+        # seasons and sector slumps, so it changes with the sample of assets.
         self.market = (
             self.whole if self.is_series else Fits(Volatility(panel, max_iter, whole=False))
         )
@@ -127,7 +129,7 @@ class Search:
         passed = [candidate for candidate in candidates if candidate.evidence > self.bar]
         best = max(passed, key=lambda candidate: candidate.gain, default=None)
         may_be_levels = structure in ("auto", "volatility") and self.most > 1
-        # Levels are the market's alone, unless states of the whole were all but proven.
+        # Levels follow the market factor, unless states of whole-panel volatility nearly passed.
         near = self.volatility.gain - self.whole.family.garch_gain > DECISIVE
         near &= self.volatility.evidence > -2 * STATE_COST
         is_continuum = self.clusters and self.has_levels and not (near or self.is_series)
@@ -151,19 +153,19 @@ class Search:
         return Selection(states, stress, best.evidences() if best else {1: 0.0})
 
     def _volatility_states(self, own: float) -> tuple[Candidate, float]:
-        """Judge them against GJR and stochastic volatility; return the better one's gain too.
+        """Return the best states of volatility, and the gain of GJR or stochastic volatility.
 
-        Where single assets have clustering of their `own`, the states must lead decisively.
+        `own` is the evidence that single assets' volatility clusters. The states must exceed it.
         """
         fits = self.whole
         gains = fits.gains(self.most, to_beat=fits.family.garch_gain)
         count = max(gains, key=gains.__getitem__)
         garch, fit = max(fits.family.garch_gain, 0.0), fits[count]
-        # One series says so little that the parameters of its GJR model count too.
+        # One series holds little information, so GJR also pays for its parameters.
         alternative = max(garch - STATE_COST * self.is_series, 0.0)
         if gains[count] > alternative:
             alternative = max(alternative, fits.family.stochastic_gain(fit) - STATE_COST)
-        # A mixture also describes skew, which owes nothing to the order of the days.
+        # A mixture gains from skew alone, so the states must also gain from the order of the days.
         evidence = min(gains[count] - alternative, fit.order_gain - STATE_COST * (count - 1))
         if evidence > 0 and count > 2:
             evidence = min(evidence, lead_over_drift(fit).alone - DRIFT_COST * (count - 1))
@@ -200,7 +202,7 @@ class Search:
         yield Fits(GroupCorrelation(self.panel, self.max_iter))
         if n_assets > 2:
             yield (own := Fits(OwnFactors(panel, self.max_iter, self.rng)))
-            # Sectors that never change hide a change beside them, unless all states share them.
+            # Constant sector factors can hide a weaker change, so try again with them shared.
             is_open = own.gain(2) <= 0 and self.volatility.evidence <= 0
             if is_open and own.family.n_shared < panel.factors.n_dominant < n_assets - 1:
                 yield Fits(OwnFactors(panel, self.max_iter, self.rng, panel.factors.n_dominant))
@@ -219,13 +221,14 @@ class Search:
         return Candidate(fits, count, gains, evidence)
 
     def _lead_over_drift(self, fits: Fits[Pattern], count: int) -> float:
-        """States must beat a drift outright, unless they may drift within; then add to it.
+        """Return the states' lead in nats over a model in which the parameters drift.
 
-        In real markets means, and the level of correlation, always add a little to a simple drift.
+        Where volatility clusters, states of means or of the level of correlation must beat the
+        drift outright, since in real markets they always add a little. Others need only add to it.
         """
         alone = lead_over_drift(fits[count]).alone - DRIFT_COST * (count - 1)
         if self.clusters and count > 2:
-            # Enough steps fit any drift, so every pair of states must be apart.
+            # Enough states can approximate any drift, so every pair of them must beat it.
             alone = min(alone, min(pair.alone for pair in leads_of_pairs(fits[count])) - DRIFT_COST)
         if self.clusters and not (isinstance(fits.family, OwnFactors) or _reverses(fits)):
             return alone
@@ -238,8 +241,8 @@ class Search:
     def _survive(self, fits: Fits[Pattern], count: int) -> bool:
         """Whether each half of the assets, searched afresh, shows the same states.
 
-        A half may lack one side of a reversal, or be too few for states of many parameters, so
-        those are spared the test if their gain is decisive.
+        A half may lack one of two groups whose correlation changes sign, or be too small for states
+        of means or factors. Such states skip the test if their gain is decisive.
         """
         by_groups = isinstance(fits.family, GroupCorrelation)
         is_spared = fits.gain(count) > DECISIVE and (_reverses(fits) or not by_groups)
@@ -259,8 +262,8 @@ class Search:
     def _plausible(self, candidates: list[Candidate]) -> tuple[Candidate, States] | None:
         """Return the best of the states that were asked for, by their number or by their kind.
 
-        They need no proof, so their costs are waived. The gain errs low where states are faint,
-        while the order of the days still tells, so that counts too.
+        They pay no cost per state. The gain is underestimated for faint states, so the score adds
+        the gain from the order of the days, which still detects them.
         """
         best, highest = None, 0.0
         for candidate in candidates:

@@ -58,7 +58,7 @@ class Volatility:
         if whole:
             self.squares = np.column_stack([self.squares, self.rest / (self.dims - 1)])
             self.counts = np.array([1.0, self.dims - 1])
-        # Each day's rough log variance, from which the starts are cut.
+        # Each day's rough log variance, whose quantiles give the starting paths.
         self.size = np.log(self.market**2 / np.mean(self.market**2) + 0.1)
         if whole:
             self.size += 2 * np.log(self.rest / self.rest.mean() + 0.01)
