@@ -24,7 +24,7 @@ class Paths(Benchmark):
         )
 
     def time_viterbi(self, states):
-        viterbi(self.costs, 1)
+        viterbi(self.costs, 1.0)
 
     def time_adjusted_rand(self, states):
         adjusted_rand(*self.paths)

@@ -101,7 +101,7 @@ print(time.process_time() - started)
 """
 _CALLS = {
     "logo": "logo(np.cov(X.T))",
-    "viterbi": "viterbi(X)",
+    "viterbi": "viterbi(X, 0.0)",
     "adjusted_rand": "adjusted_rand([0, 1], [0, 1])",
     "icc": "ICC(random_state=0).fit(X)",
     "icc-published": "ICC(random_state=0, **icc.PUBLISHED).fit(X)",

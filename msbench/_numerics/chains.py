@@ -1,18 +1,17 @@
-"""The passes over a hidden Markov chain: forward, backward and Viterbi; and its paths.
+"""Forward, backward and Viterbi passes over a hidden Markov chain, and statistics of paths.
 
 Densities are days by states, and each day's may be scaled freely. No transition probability may be
-zero. The ceiling in `data.market_model` has its own passes, so that a fault here cannot hide.
+zero. The ceiling has its own passes, so that it checks these independently.
 """
 
 import math
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from msbench._arrays import Floats, Indices, Integers
 from msbench._jit import kernel
-from msbench.errors import InputError
 
 
 @kernel
@@ -36,23 +35,6 @@ def forward(density: Floats, transition: Floats, start: Floats) -> tuple[Floats,
     return filtered, predictive
 
 
-@kernel
-def forward_logs(log_density: Floats, transition: Floats, start: Floats) -> tuple[Floats, float]:
-    """Return the filtered probabilities and the log likelihood, from log densities of any size."""
-    n_days, n_states = log_density.shape
-    density, peaks = np.empty((n_days, n_states)), np.full(n_days, -np.inf)
-    for t in range(n_days):
-        for k in range(n_states):
-            peaks[t] = max(peaks[t], log_density[t, k])
-        for k in range(n_states):
-            density[t, k] = math.exp(log_density[t, k] - peaks[t])
-    filtered, predictive = forward(density, transition, start)
-    log_likelihood = 0.0
-    for t in range(n_days):
-        log_likelihood += peaks[t] + math.log(predictive[t])
-    return filtered, log_likelihood
-
-
 def forward_backward(
     density: Floats, transition: Floats, start: Floats
 ) -> tuple[Floats, Floats, float]:
@@ -69,8 +51,8 @@ def forward_backward(
 def _both_ways(past: Floats, future: Floats, transition: Floats, start: Floats) -> float:
     """Multiply each day's density by that of the days before it, and by that of those after it.
 
-    Return the log likelihood. A pass waits on its own last day, so two run as fast as one, and
-    they divide only to stay in range.
+    Return the log likelihood. Each step depends on the one before, so the processor can overlap
+    the two passes at no extra cost. They rescale only when near underflow or overflow.
     """
     n_states, n_days = past.shape
     log_scale = last = 0.0
@@ -135,8 +117,16 @@ def smooth(density: Floats, transition: Floats, start: Floats) -> Floats:
 
 
 @kernel
-def cheapest_path(costs: Floats, penalty: float) -> tuple[Integers, float]:
-    """Return the path through (days, states) costs with the least total, and that total."""
+def viterbi(costs: Floats, penalty: float) -> tuple[Integers, float]:
+    """Return the path that minimises cost plus `penalty` per switch, and that minimum.
+
+    `costs` is days by states; +inf forbids a state on a day. Ties favour staying, then the
+    lowest state.
+
+    >>> path, total = viterbi(np.array([[0.0, 5], [2, 1], [0, 5]]), 1.0)
+    >>> path.tolist(), total
+    ([0, 0, 0], 2.0)
+    """
     n_days, n_states = costs.shape
     path = np.empty(n_days, dtype=np.int64)
     switched = np.empty((n_days, n_states), dtype=np.bool_)
@@ -160,30 +150,6 @@ def cheapest_path(costs: Floats, penalty: float) -> tuple[Integers, float]:
     return path, total
 
 
-def viterbi(costs: ArrayLike, penalty: float = 0.0) -> tuple[Integers, float]:
-    """Return the path that minimises cost plus `penalty` per switch, and that minimum.
-
-    `costs` is days by states; +inf forbids a state on a day. Ties favour staying, then the
-    lowest state. Time and memory are proportional to the size of `costs`.
-
-    >>> path, total = viterbi([[0, 5], [2, 1], [0, 5]], penalty=1)
-    >>> path.tolist(), total
-    ([0, 0, 0], 2.0)
-    """
-    table = np.ascontiguousarray(costs, dtype=np.float64)
-    if table.ndim != 2 or table.shape[1] == 0:
-        raise InputError(f"costs must be days by states, got shape {table.shape}.")
-    if not penalty >= 0:
-        raise InputError(f"penalty = {penalty!r}: it should be zero or more.")
-    if not (table > -np.inf).all():
-        day, state = np.argwhere(~(table > -np.inf))[0]
-        raise InputError(f"the cost of state {state} on day {day} is {table[day, state]}.")
-    path, total = cheapest_path(table, float(penalty))
-    if not np.isfinite(total):
-        raise InputError("every path has an infinite cost.")
-    return path, total
-
-
 def count_moves(path: NDArray[np.integer], n_states: int) -> Integers:
     """Return how often a path goes from each state (row) to each state (column)."""
     moves = path[:-1].astype(np.int64) * n_states + path[1:]
@@ -194,7 +160,7 @@ def estimated_transition(path: NDArray[np.integer], n_states: int) -> tuple[Floa
     """Return a path's transition matrix, with every move possible, and the states' shares."""
     days = np.bincount(path, minlength=n_states) + 1e-3
     shares = days / days.sum()
-    counts = count_moves(path, n_states) + shares  # one imagined day
+    counts = count_moves(path, n_states) + shares  # a prior worth one move from each state
     return counts / counts.sum(axis=1, keepdims=True), shares
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
-from msbench._numerics.chains import cheapest_path
+from msbench._numerics.chains import viterbi
 
 
 class Descent(NamedTuple):
@@ -75,11 +75,11 @@ def recentre(features: Floats, path: Integers, centres: Floats) -> None:
 @kernel
 def descend(features: Floats, centres: Floats, penalty: float, max_iter: int) -> Descent:
     """Alternate paths and `centres`, in place, until the path stays the same."""
-    path, objective = cheapest_path(half_distances(features, centres), penalty)
+    path, objective = viterbi(half_distances(features, centres), penalty)
     for iteration in range(1, max_iter + 1):
         recentre(features, path, centres)
         previous = path
-        path, objective = cheapest_path(half_distances(features, centres), penalty)
+        path, objective = viterbi(half_distances(features, centres), penalty)
         moved = 0
         for t in range(len(path)):
             moved += path[t] != previous[t]

@@ -5,10 +5,11 @@ import math
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import softmax
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
-from msbench._numerics.chains import forward_logs
+from msbench._numerics.chains import forward
 from msbench.errors import InputError
 
 
@@ -41,9 +42,9 @@ def state_weights(
         blind = blind @ transition
         weights[row] = blind[:, 0]
     if horizon < len(densities):
-        by_draw = np.ascontiguousarray(densities[:-horizon].swapaxes(0, 1))
+        by_draw = np.ascontiguousarray(softmax(densities[:-horizon], axis=2).swapaxes(0, 1))
         draws = zip(by_draw, np.ascontiguousarray(transition), weights[0], strict=True)
-        filtered = np.array([forward_logs(*draw)[0] for draw in draws])
+        filtered = np.array([forward(*draw)[0] for draw in draws])
         weights[horizon:] = (filtered @ np.linalg.matrix_power(transition, horizon)).swapaxes(0, 1)
     return weights
 

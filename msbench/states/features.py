@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from msbench._arrays import Floats
-from msbench._jit import kernel
+from msbench._numerics.averages import past_sums
 from msbench._numerics.linalg import principal_components
 from msbench.errors import InputError
 from msbench.notes import Note
@@ -31,7 +31,7 @@ _NO_PERSISTENCE = Note(
 
 @dataclass(frozen=True)
 class Features:
-    """A view's name and values (days by features), leading principal components, and doubts."""
+    """A view's name and values (days by features), leading principal components, and notes."""
 
     view: View
     values: Floats
@@ -48,7 +48,7 @@ def choose_features(standardised: Floats, n_states: int, view: View | Literal["a
     components = principal_components(standardised, n_states + 3)
     views: dict[View, Floats] = {"columns": _unit_variance(components)}
     if view == "auto" and _persistence(views["columns"]) >= max(0.5, chance):
-        view = "columns"  # no other view can have twice that
+        view = "columns"  # Persistence is at most 1, so no other view can have twice this.
     if view in ("auto", "volatility"):
         views["volatility"] = _day_sizes(standardised, components[:, 0])
     if view in ("auto", "correlation") and n_assets > 1:
@@ -94,7 +94,10 @@ def _neighbours(values: Floats, half_life: float) -> Floats:
 
 
 def _neighbour_sums(values: Floats, half_life: float) -> Floats:
-    return neighbour_sums(np.ascontiguousarray(values, dtype=np.float64), 0.5 ** (1 / half_life))
+    """Return each row's sum of all other rows, with weights that halve every `half_life` rows."""
+    decays = np.full(values.shape[1], 0.5 ** (1 / half_life))
+    before, after = (past_sums(np.ascontiguousarray(v), decays) for v in (values, values[::-1]))
+    return np.add(before, after[::-1], out=before)
 
 
 def _unit_variance(values: Floats) -> Floats:
@@ -116,7 +119,7 @@ def _factor_products(standardised: Floats, n_states: int) -> Floats:
     """Each day's term of the leading factors' correlation matrix, free of the day's size."""
     count = np.clip(8 * n_states, *_FACTORS_RANGE)
     factors = principal_components(_unit_rows(standardised), count)
-    # A market factor would drown the others, so none may outweigh the third.
+    # Cap each factor at the size of the third, or the market factor would hide the others.
     lengths = np.linalg.norm(factors, axis=0)
     factors = _unit_rows(factors * np.minimum(1, lengths[:3].min() / lengths))
     first, second = np.triu_indices(factors.shape[1])
@@ -143,19 +146,3 @@ def _persistence(values: Floats) -> float:
         direction = _persistent_directions(values[~half], neighbours[~half], 1)[:, 0]
         pairs[half] = np.column_stack([values[half] @ direction, neighbours[half] @ direction])
     return float(_unit_variance(pairs).prod(axis=1).mean())
-
-
-@kernel
-def neighbour_sums(values: Floats, decay: float) -> Floats:
-    """Return, for each row, the sum of all others weighted by `decay` to the power of the gap."""
-    n_days, n_columns = values.shape
-    sums = np.zeros((n_days, n_columns))
-    for t in range(1, n_days):
-        for i in range(n_columns):
-            sums[t, i] = decay * (sums[t - 1, i] + values[t - 1, i])
-    later = np.zeros(n_columns)
-    for t in range(n_days - 2, -1, -1):
-        for i in range(n_columns):
-            later[i] = decay * (later[i] + values[t + 1, i])
-            sums[t, i] += later[i]
-    return sums

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from msbench._numerics.chains import calmest_first, count_moves, forward_logs, path_cost, smooth
+from msbench._numerics.chains import calmest_first, count_moves, forward, path_cost, smooth
 from msbench._numerics.kmeans import descend, random_centres, spread_centres
 from msbench._numerics.linalg import leading_axes, principal_components
 from msbench._numerics.student_t import day_weights, log_constant, misfit
@@ -22,9 +22,9 @@ def test_passes_match_a_sum_over_all_paths():
     marginals = np.einsum("p,ptk->tk", joint, np.eye(3)[paths]) / joint.sum()
 
     np.testing.assert_allclose(smooth(special.softmax(logs, axis=1), transition, start), marginals)
-    filtered, log_likelihood = forward_logs(logs - 2000, transition, start)
+    filtered, predictive = forward(np.exp(logs), transition, start)
     np.testing.assert_allclose(filtered[-1], marginals[-1])
-    assert log_likelihood + 5 * 2000 == pytest.approx(np.log(joint.sum()))
+    assert predictive.prod() == pytest.approx(joint.sum())
 
 
 def test_moves_cost_and_order_of_a_path():

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from msbench._arrays import Floats, Labels
-from msbench._numerics.chains import cheapest_path, path_cost
+from msbench._numerics.chains import path_cost, viterbi
 from msbench._numerics.kmeans import descend, random_centres
 from msbench._parameters import Auto, Count, NonNegative, Seed, Whole
 from msbench.errors import InputError
@@ -40,7 +40,7 @@ _WAVERING_SHARE = 0.01
 
 @dataclass(frozen=True)
 class _Run:
-    """Where a start has got to. `path` was decoded from `estimate`, with `penalty`."""
+    """The current estimate from one start. `path` was decoded from `estimate`, with `penalty`."""
 
     start: Labels
     path: Labels
@@ -220,7 +220,7 @@ class ICC(StateEstimator):
             return [rng.integers(n_states, size=n_days) for _ in range(n_starts or 1)]
 
         starts = kmeans_starts(prepared, n_states, n_starts or 3, self._fewest_days(n_days), rng)
-        # Numbered alike, equal starts are equal arrays, and are run once.
+        # Renumber the states from the calmest, so that duplicate starts can be dropped.
         ranked = [np.argsort(prepared.order(start, n_states))[start] for start in starts]
         return list({start.tobytes(): start for start in ranked}.values())
 
@@ -233,7 +233,7 @@ class ICC(StateEstimator):
         shrunken: bool,
         rng: np.random.Generator,
     ) -> _Run:
-        """Alternate estimates and paths, from iteration `n_iter`, until a path comes back."""
+        """Alternate estimates and paths, from iteration `n_iter`, until a path repeats."""
         fewest = self._fewest_days(start.size)
         path = start
         seen: set[bytes] = set()
@@ -257,7 +257,7 @@ class ICC(StateEstimator):
     def _decode(self, costs: Floats, penalty: float, fewest: int) -> Labels:
         """Return the cheapest path; with "drop", the cheapest that leaves no state too small."""
         while True:
-            path = cheapest_path(costs, penalty)[0]
+            path = viterbi(costs, penalty)[0]
             counts = np.bincount(path)
             small = np.flatnonzero((counts > 0) & (counts < fewest))
             if self.on_empty == "reshuffle" or not small.size:
@@ -321,7 +321,7 @@ def kmeans_starts(
             # K means span K - 1 directions, but a common factor or noise can outrank one of them.
             values = features.components[:, : max(n_states + (0, -1, 2)[start % 3], 1)]
         elif features.view == "volatility":
-            # Split by single days' sizes, the states would be the tails and the rest.
+            # Without smoothing, k-means would only separate the tails from the other days.
             values = smoothed(features.values)
         else:
             values = features.values

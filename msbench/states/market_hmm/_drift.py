@@ -1,9 +1,9 @@
-"""Do the states jump, or do they only cut something that drifts into steps?
+"""Test whether the market jumps between states, or drifts smoothly.
 
-A day's vote, the probability that it alone gives to a state, measures with noise where the market
-stands between the states. If that place drifts, the vote's best forecast is an exponential average
-of its past, as in a Kalman filter. If it jumps, the states' own filter forecasts it better. One
-test thus serves every kind of state, whatever the number of assets.
+A day's "vote" is a state's probability given that day's returns alone. It is a noisy measure of
+where the market lies between the states. If the market drifts, an exponential average of past votes
+forecasts the next one best, as in a Kalman filter. If it jumps, the states' own filter does better.
+The same test serves every kind of state and any number of assets.
 """
 
 from itertools import combinations
@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from msbench._arrays import Floats
+from msbench._numerics.averages import past_sums
 from msbench._numerics.chains import forward
 from msbench.states.market_hmm._em import Fit
-from msbench.states.market_hmm._kernels import past_averages
 
 _DECAYS = 0.5 ** (1 / 2 ** np.arange(-2, 9.5, 0.5))  # half-lives from a fraction of a day to 512
 
@@ -55,7 +55,8 @@ def _lead(votes: Floats, expected: Floats) -> Lead:
     if len(votes) < 2 or not np.ptp(votes):
         return Lead(0.0, 0.0)
     votes = votes - votes.mean()
-    averages = past_averages(votes, _DECAYS)
+    # Sums serve as averages, since a regression ignores the scale of its column.
+    averages = past_sums(np.repeat(votes[:, None], len(_DECAYS), axis=1), _DECAYS)
     states = np.linalg.qr(expected - expected.mean(axis=0))[0]
     left = votes - states @ (votes @ states)
     floor = 1e-9 * (votes @ votes)

@@ -11,9 +11,11 @@ from msbench._numerics.student_t import log_constant
 
 
 class Densities(NamedTuple):
-    """States by days: 1 + distance / dof and its log, then densities over each day's largest.
+    """Student-t densities and their parts, states by days.
 
-    `gaps` are the logs of `relative`, but with no floor. `level` sums the logs of those largest.
+    `ratios` are 1 + distance / dof, and `logs` their logarithms. `relative` is each density divided
+    by its day's largest, with a floor, and `gaps` is its logarithm without the floor. `level` is
+    the sum of the days' largest log densities.
     """
 
     ratios: Floats
@@ -24,7 +26,7 @@ class Densities(NamedTuple):
 
 
 def densities(distances: Floats, log_dets: Floats, dims: int, dof: float) -> Densities:
-    """NumPy's logarithms and exponentials are vectorised, where Numba's are not."""
+    """Return the Student-t densities. It is no kernel, since only NumPy vectorises log and exp."""
     ratios = np.multiply(distances, 1 / dof, order="C")
     ratios += 1
     logs = np.log(ratios.clip(1.0, np.inf, out=ratios))
@@ -116,13 +118,3 @@ def clip_rows(days: Floats, multiple: float, largest: float) -> None:
         limit = min(multiple * max(total / len(day), 1.0), largest)
         for i in range(len(day)):
             day[i] = min(max(day[i], -limit), limit)
-
-
-@kernel
-def past_averages(values: Floats, decays: Floats) -> Floats:
-    """Return, for each day and decay, the exponential average of the values before that day."""
-    averages = np.zeros((len(values), len(decays)))
-    for t in range(1, len(values)):
-        for j in range(len(decays)):
-            averages[t, j] = decays[j] * averages[t - 1, j] + (1 - decays[j]) * values[t - 1]
-    return averages

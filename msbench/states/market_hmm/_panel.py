@@ -1,4 +1,4 @@
-"""The returns as every kind of state sees them: in units in which the assets' noise is alike."""
+"""The returns that every family of states is fitted to, scaled so that assets have equal noise."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from msbench._arrays import Floats, Mask
+from msbench._numerics.averages import past_sums
 from msbench._numerics.linalg import leading_axes
 from msbench.risk.factor_garch import FactorGarch, towards_groups
 from msbench.states.market_hmm._constants import (
@@ -19,7 +20,6 @@ from msbench.states.market_hmm._constants import (
 )
 from msbench.states.market_hmm._em import Fit, one_student
 from msbench.states.market_hmm._filter import Emission
-from msbench.states.market_hmm._kernels import past_averages
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,12 @@ class Factors:
 
     @property
     def has_market(self) -> bool:
-        """Whether one factor towers over the others."""
+        """Whether one factor dominates the others."""
         return bool(self._gaps()[:1].any())
 
     @property
     def n_dominant(self) -> int:
-        """The most factors that all tower over the rest."""
+        """The largest number of factors that all dominate the rest."""
         return int(np.max(np.flatnonzero(self._gaps()) + 1, initial=0))
 
     def _gaps(self) -> Mask:
@@ -52,8 +52,11 @@ class Factors:
 
 @dataclass(frozen=True)
 class Panel:
-    """`days` are `standardised` returns as `volatility` steadies them, less `centre`, over the
-    factors' scale. `scores` lie along the factors' axes, and `one` is a single Student-t.
+    """Returns prepared for the search, with their factor model.
+
+    `days` are the `standardised` returns, rescaled to long-run volatility by `volatility`, less
+    `centre`, and divided by `factors.scale`. `scores` are their projections on the factors' axes,
+    `norms` their squared lengths, and `one` is the fit of a single Student-t.
     """
 
     standardised: Floats
@@ -89,7 +92,7 @@ class Panel:
     def steadied(self, rng: np.random.Generator) -> Self:
         """Return the same returns with the clustering of their volatility taken out.
 
-        Only the first factor has a model of its own: the others may be what the states differ in.
+        Only the first factor gets a GJR model, since the states may differ in the others.
         """
         axes = self.factors.axes[:, : min(self.factors.rank, 1)]
         volatility = FactorGarch.fit(self.standardised, axes, self.factors.scale)
@@ -105,7 +108,7 @@ class Panel:
         sizes = np.abs(self.days[:, sample] - common) + 1e-6
         shares = sizes / sizes.mean(axis=1, keepdims=True)
         shares = (shares - shares.mean(axis=0)).ravel(order="F")  # the assets, end to end
-        past = past_averages(shares, np.array([0.5 ** (1 / FAST)]))
+        past = past_sums(shares[:, None], np.array([0.5 ** (1 / FAST)]))
         norms = np.linalg.norm(shares) * np.linalg.norm(past) + 1e-6
         return max(float(np.vdot(shares, past) / norms), 0.0) ** 2 * shares.size / 2
 
@@ -117,7 +120,8 @@ class Panel:
     def principal_axes(self) -> tuple[Floats, Floats]:
         """Return leading eigenvectors and eigenvalues of the assets' correlations.
 
-        Unlike the factors they do not lean to quiet assets, so samples of assets agree on them.
+        Unlike `factors`, they do not favour assets with little noise, so they change less with
+        the sample of assets.
         """
         guess = self.factors.axes[:, :MOST_GROUPS] * self.factors.scale[:, None]
         axes, values = leading_axes(self.standardised, guess, n_iter=3)
