@@ -48,9 +48,9 @@ _VERSIONS_1_AND_2_AGREE = {
     "graphs": "mst average-mst pmfg tmfg",
 }
 # In 0.2.0, the version of the risk task's `states` was the sum of those of all state methods. They
-# were 2, apart from these.
+# were 2, apart from these. `market-hmm` then entered by another rule, so its runs differ today.
 _SUMMED_VERSION = 23
-_SUMMANDS = {"market-hmm": 3, "correlation-kmeans": 1}
+_SUMMANDS = {"market-hmm": "3, with its own forecast", "correlation-kmeans": 1}
 
 
 def with_equivalent_versions(identity: Identity) -> Identity:

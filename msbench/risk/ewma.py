@@ -48,8 +48,8 @@ class EWMA(Forecaster):
         _advance_plain(*self._state, 0.5 ** (1 / self.half_life), returns, horizons, out)
 
     def _forecast(self, horizon: int) -> Floats:
-        out = np.empty_like(self._state.products)
-        _forecast_plain(*self._state, horizon, out)
+        (weights, products), out = self._state, np.empty_like(self._state.products)
+        forecast_iterated(weights, products.diagonal().copy(), products, horizon, out)
         return out
 
 
@@ -110,15 +110,6 @@ def rescale(products: Floats, variances: Floats, out: Floats) -> None:
 
 
 @kernel
-def _forecast_plain(weights: Floats, products: Floats, horizon: int, out: Floats) -> None:
-    variances = np.zeros(len(weights))
-    for i in range(len(weights)):
-        if weights[i] > 0:
-            variances[i] = horizon * products[i, i] / weights[i]
-    rescale(products, variances, out)
-
-
-@kernel
 def _advance_plain(
     weights: Floats,
     products: Floats,
@@ -130,7 +121,7 @@ def _advance_plain(
     row = np.empty(len(weights))
     for t in range(len(returns)):
         for k in range(len(horizons)):
-            _forecast_plain(weights, products, horizons[k], out[t, k])
+            forecast_iterated(weights, np.diag(products), products, horizons[k], out[t, k])
         for i in range(len(row)):
             known = not np.isnan(returns[t, i])
             row[i] = returns[t, i] if known else 0.0
@@ -181,11 +172,14 @@ def _advance_iterated(
         learn_iterated(weights, squares, products, decays, returns[t])
 
 
-def ewma_variance(returns: Floats, start: float, decay: float = 0.94) -> Floats:
+def ewma_variance(returns: Floats, start: float | Floats, decay: float = 0.94) -> Floats:
     """Return the forecast of the next day's variance made at the end of each day.
+
+    `returns` is one series, or a table with a `start` for each column. NaN is skipped.
 
     >>> ewma_variance(np.array([2.0, 0.0]), start=1.0, decay=0.5).tolist()
     [2.5, 1.25]
     """
-    squares = pd.Series(np.append(start, np.square(returns)))
-    return squares.ewm(alpha=1 - decay, adjust=False).mean().to_numpy()[1:]
+    squares = pd.DataFrame(np.insert(np.square(returns), 0, start, axis=0))
+    averages = squares.ewm(alpha=1 - decay, adjust=False, ignore_na=True).mean()
+    return averages.to_numpy()[1:].reshape(returns.shape)

@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 
 from msbench._arrays import Floats
 from msbench._numerics.screen import Names, refuse_prices, require_numbers
+from msbench._numerics.shapes import read_arrays, require
 from msbench._parameters import check_parameters, checked
 from msbench._text import count, some
 from msbench.errors import InputError
@@ -70,7 +71,8 @@ class Forecaster(BaseEstimator):
     _state: Any  # a NamedTuple of arrays or of further ones, which kernels change in place
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        # skfolio accepts only its own kind of estimator, and is too slow to import on spec.
+        # skfolio accepts only subclasses of its BaseCovariance. It is slow to import, so register
+        # with it only if the user has imported it.
         if moments := sys.modules.get("skfolio.moments"):
             moments.BaseCovariance.register(Forecaster)
         return super().__new__(cls)
@@ -193,15 +195,15 @@ class Forecaster(BaseEstimator):
     def _load(self, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
         check_parameters(self)
         n_assets, names = header["n_assets"], header["assets"]
-        if not any(np.size(arrays[name]) >= n_assets**2 for name in arrays):
-            raise ValueError("it is too small for its assets")
-        if names is not None and len(names) != n_assets:
-            raise ValueError("it does not name each asset")
+        # Checked first, so that a damaged header cannot make `_reset` allocate a huge state.
+        large_enough = any(np.size(arrays[name]) >= n_assets**2 for name in arrays)
+        require(large_enough, "n_assets", "is too large for the arrays")
+        require(names is None or len(names) == n_assets, "assets", "does not name each asset")
         self._reset(n_assets, names)
-        for name, array in _flatten(self._state):
-            if np.shape(arrays[name]) != array.shape or not np.isfinite(arrays[name]).all():
-                raise ValueError(f"{name} has the wrong shape or values")
-            array[...] = arrays[name]
+        state = dict(_flatten(self._state))
+        shapes = {name: (float, " ".join(map(str, part.shape))) for name, part in state.items()}
+        for name, array in read_arrays(arrays, shapes, {}).items():
+            state[name][...] = array
         self.n_rows_ = int(header["n_rows"])
         return self
 

@@ -1,4 +1,4 @@
-"""The forecasters by name, and their return from a saved state."""
+"""The forecasters by name, and `restore`, which loads a saved one."""
 
 import json
 from collections.abc import Mapping
@@ -33,5 +33,5 @@ def restore(arrays: Mapping[str, Any]) -> Forecaster:
         header = json.loads(str(arrays["forecaster"]))
         return FORECASTERS[header["method"]](**header["parameters"])._load(header, arrays)
     except (KeyError, TypeError, ValueError) as error:
-        reason = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise InputError(f"this is not the saved state of a forecaster: {reason}.") from None
+        reason = f"{error} is missing or unknown." if isinstance(error, KeyError) else error
+        raise InputError(f"this is not the saved state of a forecaster: {reason}") from None

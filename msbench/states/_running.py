@@ -1,14 +1,20 @@
-"""Where a filter stands, so that it can carry on from later rows without the earlier ones."""
+"""A filter's running state, with which it can read later rows without the earlier ones."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
 from msbench._arrays import Floats, Mask
 from msbench._numerics.screen import STALE_RUN, stale_rows
-from msbench.errors import InputError
+from msbench._numerics.shapes import Arrays, require
+
+# The arrays that every saved filter has: its Markov chain, and its position.
+CHAIN = {
+    "start": (float, "states"),
+    "transition": (float, "states states"),
+    "expected": (float, "states"),
+    "still": (int, ""),
+}
 
 
 class Position(NamedTuple):
@@ -31,15 +37,11 @@ class Position(NamedTuple):
         expected = sum(filtered[-1, :, None] * transition, np.zeros(len(transition)))
         return type(self)(expected, min(still, STALE_RUN))
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {"expected": self.expected, "still": np.array(self.still)}
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, ArrayLike], start: Floats) -> Self:
-        """Read a position back. Format 1 has none, and begins at `start`."""
-        expected = np.array(arrays.get("expected", start), dtype=np.float64)
-        still = int(np.asarray(arrays.get("still", 0)))
-        proper = expected.shape == start.shape and np.isclose(expected.sum(), 1)
-        if not (proper and expected.min() > 0 and 0 <= still <= STALE_RUN):
-            raise InputError("the filter is damaged: its running state does not fit it.")
-        return cls(expected, still)
+def read_position(arrays: Arrays, prefix: str = "") -> Position:
+    """Check the values of the arrays in `CHAIN`, and return the position among them."""
+    for name in ("start", "transition", "expected"):
+        require(arrays[name].size and arrays[name].min() > 0, prefix + name, "is not positive")
+        require(np.allclose(arrays[name].sum(axis=-1), 1), prefix + name, "does not sum to 1")
+    require(0 <= arrays["still"] <= STALE_RUN, prefix + "still", "is out of range")
+    return Position(arrays["expected"], int(arrays["still"]))

@@ -15,17 +15,26 @@ from sklearn.utils.validation import check_is_fitted
 from msbench._arrays import Floats, Integers
 from msbench._numerics.chains import estimated_transition, forward, smooth
 from msbench._numerics.screen import Names, require_finite
+from msbench._numerics.shapes import read_arrays, require
 from msbench._numerics.student_t import day_weights, misfit, squared_distances
 from msbench.errors import InputError
-from msbench.states._running import Position
+from msbench.states._running import CHAIN, Position, read_position
 
 _DEGREES_OF_FREEDOM = 5.0
 _FACTORS = 5
-# A state's variances count the whole sample's as this many days of its own.
+# Each state's noise is shrunk towards the whole sample's, which has the weight of this many days.
 _PRIOR_DAYS = 3
 _CROSS_SECTION_WEIGHTS = (0.0, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 _FOLDS = 3
 _DAYS_PER_BLOCK = 5
+
+_SHAPES = CHAIN | {"scales": (float, "assets"), "cross_section_weight": (float, "")}
+_PART_SHAPES = {
+    "means": (float, "states columns"),
+    "directions": (float, "states factors columns"),
+    "variances": (float, "states factors"),
+    "noise": (float, "states"),
+}
 
 
 class _FactorStudents(NamedTuple):
@@ -85,9 +94,9 @@ class _FactorStudents(NamedTuple):
 class LabelFilter(BaseEstimator):
     """A hidden Markov model whose parameters are read off another method's labels.
 
-    Each day has two parts: the market's move, and the cross-section that is left. Hundreds of
-    assets would make the second part far too sure of itself, so its weight is the one that best
-    recovers the labels of held-out days.
+    Each day has two parts: the market's move, and the cross-section that is left. With hundreds
+    of assets the second part is overconfident, so its weight is the one that best recovers the
+    labels of held-out days.
 
     Attributes
     ----------
@@ -125,6 +134,7 @@ class LabelFilter(BaseEstimator):
         n_states = int(labels.max()) + 1
 
         deviations = returns.std(axis=0)
+        # An infinite scale turns a constant column into zeros.
         self.scales_ = np.where(deviations > 0, deviations, np.inf)
         self.transition_, self.start_ = estimated_transition(labels, n_states)
         self._position = Position(self.start_)
@@ -170,30 +180,24 @@ class LabelFilter(BaseEstimator):
             "cross_section_weight": np.array(self.cross_section_weight_),
             **{f"market_{name}": part for name, part in self.market_._asdict().items()},
             **{f"cross_{name}": part for name, part in self.cross_section_._asdict().items()},
-            **self._position.to_arrays(),
+            **{name: np.array(part) for name, part in self._position._asdict().items()},
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         """Rebuild a fitted filter from the `arrays` that `to_arrays` returned."""
-        model = cls()
-        model.scales_, model.start_ = arrays["scales"], arrays["start"]
-        model.transition_ = arrays["transition"]
-        model.cross_section_weight_ = float(arrays["cross_section_weight"])
+        # Format 1 has no position, and begins at `start`.
+        saved = {"expected": arrays.get("start", ()), "still": 0, **arrays}
+        sizes: dict[str, int] = {}
+        model, own = cls(), read_arrays(saved, _SHAPES, sizes, may_be_infinite=["scales"])
+        require((own["scales"] > 0).all(), "scales", "is not positive")
+        model.start_, model.transition_ = own["start"], own["transition"]
+        model.cross_section_weight_ = float(own["cross_section_weight"])
         model.market_, model.cross_section_ = (
-            _FactorStudents(*(arrays[f"{part}_{name}"] for name in _FactorStudents._fields))
-            for part in ("market", "cross")
+            _FactorStudents(**read_arrays(saved, _PART_SHAPES, sizes | {"columns": n}, prefix))
+            for prefix, n in (("market_", 1), ("cross_", sizes["assets"]))
         )
-        states = model.n_states_
-        if model.transition_.shape != (states, states) or len(model.market_.means) != states:
-            raise InputError("the filter's arrays disagree on the number of states.")
-        # The kernels check no bounds.
-        for part, columns in ((model.market_, 1), (model.cross_section_, len(model.scales_))):
-            factors = part.variances.shape[-1]
-            shapes = [(states, columns), (states, factors, columns), (states, factors), (states,)]
-            if [array.shape for array in part] != shapes:
-                raise InputError("the filter is damaged: its arrays disagree on their shapes.")
-        model._position = Position.from_arrays(arrays, model.start_)
+        model.scales_, model._position = own["scales"], read_position(own)
         return model
 
     def _density(self, X: ArrayLike) -> Floats:
@@ -206,7 +210,7 @@ class LabelFilter(BaseEstimator):
         market, cross_section = self._split(returns)
         log_density = self.market_.log_density(market)
         log_density += self.cross_section_weight_ * self.cross_section_.log_density(cross_section)
-        log_density[self._position.stale(self._varying(returns))] = 0.0  # it says nothing
+        log_density[self._position.stale(self._varying(returns))] = 0.0  # no evidence
         return softmax(log_density, axis=1)
 
     def _varying(self, returns: Floats) -> Floats:

@@ -67,7 +67,7 @@ def test_stale_days_are_named_and_left_out(fit, returns):
     model = fit(padded)
     expected = np.insert(fit(returns).labels_, [150] * 100, -1)
     np.testing.assert_array_equal(model.labels_, expected)
-    assert "100 stale days on which prices did not move: row 150 to row 249" in model.notes_[0]
+    assert "row 150 to row 249" in note(model, "stale-days")
 
 
 def test_one_asset_may_close_unchanged_without_being_stale():
@@ -82,8 +82,8 @@ def test_constant_and_duplicated_columns_are_named_and_left_out(fit, returns):
     model = fit(returns.assign(idle=0.0, cash=cash, copy=returns.S3, percent=100 * returns.S3))
     np.testing.assert_array_equal(model.labels_, fit(returns).labels_)
     assert model.assets_.tolist() == list(range(40))
-    assert "2 constant columns: idle and cash" in model.notes_[0]
-    assert "copy (same as S3) and percent (same as S3)" in model.notes_[1]
+    assert "idle and cash" in note(model, "constant-columns")
+    assert "copy (same as S3) and percent (same as S3)" in note(model, "duplicated-columns")
 
 
 def test_float32_far_from_zero_gives_the_float64_result(fit, returns):

@@ -264,7 +264,7 @@ def test_constant_and_duplicated_columns(market, model):
     frame["copy"] = frame["stock 0"]
     padded = fit(frame)
     assert np.array_equal(padded.labels_, model.labels_)
-    assert "cash" in " ".join(padded.notes_)
+    assert "cash" in note(padded, "constant-columns")
     variances = np.diag(MarketHMM.from_arrays(padded.to_arrays()).forecast_covariance(frame))
     assert variances[20:] == pytest.approx([0, variances[0]])
 
@@ -307,7 +307,8 @@ def test_bad_input_is_named(market, model):
 def test_the_iteration_limit_is_reported(market, model):
     stopped = fit(market.returns, 2, max_iter=1)
     assert (model.converged_, stopped.converged_) == (True, False)
-    assert note(stopped, "not-converged").severity == "warning"
+    for each in (stopped, MarketHMM.from_arrays(stopped.to_arrays())):
+        assert note(each, "not-converged").severity == "warning"
 
 
 @parametrize_with_checks([MarketHMM(random_state=0)])

@@ -10,6 +10,7 @@ from msbench._numerics.agreement import adjusted_rand
 from msbench.data import markets
 from msbench.data.markets import resampling
 from msbench.errors import InputError
+from msbench.risk import MarketRisk
 from msbench.states import MarketHMM
 from tests.states.notes import note
 
@@ -135,10 +136,32 @@ def test_a_saved_model_carries_on_without_the_returns(fitted):
     later, new = MarketHMM.from_arrays(arrays), returns[1231:]
     assert np.array_equal(later.filter_proba(new), model.filter_proba(returns)[1231:])
     assert np.array_equal(later.filter_stress(new), model.filter_stress(returns)[1231:])
-    np.testing.assert_allclose(later.forecast_covariance(new), model.forecast_covariance(returns))
     assert (later.discrete_, later.levels_) == (model.discrete_, model.levels_)
     numbers = np.concatenate([array.ravel() for array in arrays.values() if array.dtype == float])
     assert not np.isin(returns[returns != 0], numbers).any()
+
+
+def test_forecasts_carry_on_after_rows_and_from_a_saved_model_given_the_history(fitted):
+    returns, model = fitted
+    expected, later = model.forecast_covariance(returns), model.after(returns[:1231])
+    np.testing.assert_allclose(later.forecast_covariance(returns[1231:]), expected)
+    loaded = MarketHMM.from_arrays(later.to_arrays())
+    np.testing.assert_allclose(loaded.restarted().forecast_covariance(returns), expected)
+
+
+def test_a_model_saved_in_a_crisis_forecasts_it_from_one_new_row(fitted):
+    returns, model = fitted
+    crisis = 6 * returns[:41]
+    saved = MarketHMM.from_arrays(model.after(np.vstack([returns, crisis[:-1]])).to_arrays())
+    ratios = np.diag(saved.forecast_covariance(crisis[-1:])) / crisis.var(axis=0)
+    assert 0.5 < np.median(ratios) < 2
+
+
+def test_where_volatility_clusters_the_forecast_is_market_risks():
+    returns = simulate(differ="none", dims=10).returns
+    expected = MarketRisk().fit(returns).covariance_
+    error = fit(returns[:1000]).forecast_covariance(returns) - expected
+    assert np.linalg.norm(error) < 0.02 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize("differ", ["none", None])

@@ -104,8 +104,8 @@ def test_stale_days_and_idle_columns_are_left_out(fit, returns):
     padded = np.insert(np.c_[returns, np.zeros(400), returns[:, 0]], [200] * 100, 0, axis=0)
     model = fit(padded)
     assert (model.labels_ == np.insert(fit(returns).labels_, [200] * 100, -1)).all()
-    for remark in ("100 stale days", "constant column", "duplicated column"):
-        assert remark in " ".join(model.notes_)
+    codes = {each.code for each in model.notes_}
+    assert {"stale-days", "constant-columns", "duplicated-columns"} <= codes
 
 
 def test_float32_far_from_zero_gives_the_float64_states(fit, returns):

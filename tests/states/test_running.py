@@ -35,3 +35,16 @@ def test_a_damaged_position_is_refused(fitted, damage):
     model = fitted[1]
     with pytest.raises(InputError, match="damaged"):
         type(model).from_arrays(model.to_arrays() | damage)
+
+
+def test_each_array_that_is_read_is_checked_and_named(fitted):
+    model = fitted[1]
+    arrays = model.to_arrays()
+    unread = {f"return_{name}" for name in ("market", "garch", "lead")}
+    for name in arrays.keys() - unread - {"format", "notes"}:
+        damaged = [arrays[name][None]]
+        if arrays[name].dtype == float and arrays[name].size:
+            damaged.append(arrays[name] * np.nan)
+        for array in damaged:
+            with pytest.raises(InputError, match=f"'{name}'"):
+                type(model).from_arrays(arrays | {name: array})

@@ -170,7 +170,7 @@ def test_newer_damaged_and_pickled_files_are_refused(tmp_path):
     for change, cause in [
         ({"header": np.array(newer)}, "Upgrade msbench"),
         ({"filter.scales": np.array([{}], dtype=object)}, "not a model"),
-        ({"filter.transition": np.eye(5)}, "number of states"),
+        ({"filter.transition": np.eye(5)}, "'transition' has shape"),
         ({"filter.cross_means": np.zeros((2, 9))}, "damaged"),
         ({"filter.cross_directions": np.zeros((2, 1, 900))}, "damaged"),
     ]:

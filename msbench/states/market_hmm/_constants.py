@@ -1,51 +1,55 @@
 """The model's tuned constants, each with its reason."""
 
-# The prior on a state's spells: around SPELL days with probability LASTING, else any length.
-# Without it, faint states flicker; without the second part, one-day states are lost.
+# The prior on spell lengths: about SPELL days with probability LASTING, and otherwise uniform.
+# The first part stops faint states from flickering; the second allows states that last one day.
 SPELL = 50.0
 LASTING = 0.9
 
-# Nats that each further state must gain, for the parameters that are not integrated out. At 0,
-# true states are split.
+# The penalty in nats for each further state. It stands for the parameters that are not integrated
+# out. Without it, true states are split.
 STATE_COST = 6.0
-# Nats by which each further state must forecast better than a drift, since the path of states was
-# chosen in hindsight. States that only add to a drift need twice as much. At 0, drifts pass.
+# The nats by which each further state must forecast better than a drift, since the path of states
+# was chosen in hindsight. States that only improve on a drift when added to it need twice as much.
 DRIFT_COST = 2.5
-# Those also pay this share of what they trail the drift by: over decades, anything adds a little.
+# Such states also pay this share of the amount by which they alone trail the drift, because over
+# decades of data almost any predictor adds a little.
 SHORTFALL = 0.1
-# States that were asked for are credited this many times with what the order of the days gains.
-# At 0, faint states of correlation are missed.
+# When the user fixes the number or kind of states, a fit's score adds this multiple of its gain
+# over the same states on shuffled days. Without it, faint states of correlation are missed.
 ORDER_WEIGHT = 3.0
-# Nats a day that each level of volatility beyond the second must gain. A continuum supports ever
-# more levels as its history grows, and they last ever less.
+# The nats a day that each level of volatility beyond the second must gain. With a fixed threshold,
+# a longer history would always give more and shorter-lived levels.
 LEVEL_GAIN = 0.008
-# The adjusted Rand index above which half of the assets show the same states. Without the test,
-# real industries get states that change with the sample.
+# The least adjusted Rand index between the states of all assets and those of each half. Without
+# this test, real industries get states that change with the sample.
 SURVIVAL = 0.5
-# Where volatility clusters, a state needs this many days, and spells this long. Bad prices, fat
-# tails and a day's echo of the last stand out too.
+# Where volatility clusters, a state needs this many days, and mean spells this long. Briefer ones
+# come from bad prices, fat tails or one-day autocorrelation.
 FEWEST_DAYS = 21
 SHORTEST_SPELL = 5
-# A gain that settles a question, so that no further test is made.
+# A gain in nats so large that further tests are skipped.
 DECISIVE = 20.0
 
-# A single asset's move is clipped at this many times its day's mean move, lest it take a state.
+# One asset's move is clipped at this multiple of the day's mean move, so that it cannot become a
+# state of its own.
 JUMP = 5.0
-# Each state counts this many days of the whole sample as its own, so that none can collapse.
+# Each state's variance is shrunk to the pooled one with this weight in days, so none can collapse.
 PRIOR_DAYS = 1.0
-# Mean returns are tiny beside volatility: a volatility state's is shrunk as if by this many days.
+# Mean returns are tiny beside volatility, so a volatility state's is shrunk to zero with this
+# weight in days.
 MEAN_PRIOR_DAYS = 50.0
-# A factor towers over the next if it has this many times its variance beyond noise. A towering
-# market is shared by the states, or its errors drown their own factors.
+# A factor dominates the next if its variance beyond noise is this many times larger. States share
+# a dominant market factor, since errors in separate estimates of it would hide their own factors.
 DOMINANCE = 1.5
-# Factors may explain at most this share of an asset, or they would collapse onto it.
+# Factors may explain at most this share of an asset's variance, which prevents Heywood cases.
 MOST_EXPLAINED = 0.95
-# The shares of the assets that are guessed to respond to mean states at first.
+# Starting guesses of the share of assets whose means differ between states.
 SPARSE_SHARES = (0.3, 0.03)
-# Clusters are distinct if a day alone leaves less than this share of the doubt about its state.
-# Only these may be states without lasting.
+# Clusters are distinct if a day's returns alone leave less than this share of the entropy of its
+# state. Only distinct clusters count as states even when they do not persist.
 DISTINCT_DOUBT = 0.18
-# Nats a day beyond which distinct clusters cannot mimic correlation, which saves trying it.
+# Distinct clusters that gain this many nats a day cannot be states of correlation in disguise, so
+# the search skips those.
 UNMISTAKABLE = 0.4
 # A group of assets needs an eigenvalue of the correlations above this (Jolliffe 1972).
 GROUP_EIGENVALUE = 0.7
@@ -59,17 +63,21 @@ MOST_GROUPS = 6
 TOLERANCE = 5e-5
 # Each start gets this many steps, and only the best continues.
 TRIAL_STEPS = 4
-# Starts are cut from features averaged over this many days either side.
+# Starting paths come from features averaged over this many days either side.
 FAST, SLOW = 7, 31
 
 # A spare state has this multiple of the last state's variance, and this chance to stay.
 SPARE_VARIANCE = 4.0
 SPARE_STAY = 0.9
 
-# Forecasts: the half-life in days of recent correlations, the days that a rare state's covariance
-# borrows from the whole sample, and the log odds that the verdict on clustering starts with.
+# Forecasts. The half-life, in days, of the likelihoods that weigh MarketRisk against the states,
+# and of a saved model's correlations.
 HALF_LIFE = 60.0
+# The daily decay of a saved model's variances, between RiskMetrics' daily and monthly ones.
+VARIANCE_DECAY = 0.96
+# The rows that MarketRisk needs before its forecast is used.
+WARM_UP = 60
+# The weight, in days, of the whole sample in a rare state's covariance.
 BORROWED_DAYS = 10.0
+# The prior log odds for MarketRisk if volatility clusters, and against it if not.
 VERDICT_ODDS = 4.0
-# Rise, fall and memory of a usual daily GJR model, kept ready where no clustering was seen.
-USUAL_GARCH = (0.03, 0.11, 0.91)

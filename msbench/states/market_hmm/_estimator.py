@@ -1,28 +1,31 @@
-"""The public face of the model."""
+"""The estimator: fitting, filtering, forecasts and saving."""
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from functools import reduce
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from msbench._arrays import Floats, Integers, Mask
+from msbench._arrays import Floats, Integers
 from msbench._numerics.screen import require_finite
 from msbench._options import Structure
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError, argument
 from msbench.notes import Note
 from msbench.states._base import Prepared, StateEstimator, days_needed
+from msbench.states.market_hmm._constants import VERDICT_ODDS
 from msbench.states.market_hmm._filter import Filter, standardise
-from msbench.states.market_hmm._forecast import Forecaster
+from msbench.states.market_hmm._forecast import StateMoments, factor_moments
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._saving import pack, unpack
 from msbench.states.market_hmm._search import Search, States
 
-# What is saved beside the filters; each is an attribute, with an underscore after it.
-_FINDINGS = ("assets", "labels", "structure", "discrete", "levels", "converged", "notes")
+# The fitted attributes that are saved as they are, without their trailing underscore.
+_FINDINGS = ("assets", "labels", "structure", "discrete", "levels", "converged")
 
 
 class MarketHMM(StateEstimator):
@@ -129,9 +132,12 @@ class MarketHMM(StateEstimator):
         stress = (
             states if choice.stress is choice.states else _calmest_first(choice.stress, prepared)
         )
-        columns = self._all_columns(X, prepared)
-        forecaster = Forecaster.of(columns, probabilities[:, order], search.clusters, rng)
-        self._set_parts(states, stress, forecaster)
+        moments = factor_moments(self._all_columns(X, prepared), probabilities[:, order], rng)
+        odds = VERDICT_ODDS if search.clusters else -VERDICT_ODDS
+        self._moments = StateMoments(
+            *moments, odds, np.zeros(self.n_features_in_), np.empty((0, 0))
+        )
+        self._set_filters(states, stress)
         self.structure_ = family.name if fit.n_states > 1 else "none"
         self.evidence_, self.discrete_ = choice.evidence, max(choice.evidence.values()) > 0
         self.levels_ = "volatility" in self.structure_ and not self.discrete_
@@ -177,9 +183,12 @@ class MarketHMM(StateEstimator):
         return self.filter_proba(X)[-1] @ self.transition_
 
     def forecast_covariance(self, X: ArrayLike) -> Floats:
-        """Return the covariance, of shape (assets, assets), of the day after `X` ends."""
-        later = self.after(X)
-        return later._forecaster.covariance(later._states.position.expected)
+        """Return the covariance, of shape (assets, assets), of the day after `X` ends.
+
+        It mixes the states' covariances with the forecast of `MarketRisk`, which learns from the
+        rows of `X` and those given to `after`. A saved model keeps only a summary of those.
+        """
+        return next(self.after(X)._forecasts(0))
 
     def covariance_path(self, X: ArrayLike, start: int = 0) -> Iterator[Floats]:
         """Yield the covariance forecast for each row of `X` from `start` on.
@@ -189,21 +198,26 @@ class MarketHMM(StateEstimator):
         ndarray of shape (assets, assets)
             A row's forecast, made from the rows before it.
         """
-        returns, expected, stale = self._forecast_inputs(X)
-        forecaster = self._forecaster.after(returns[:start], expected[:start], stale[:start])
-        return forecaster.covariances(returns[start:], expected[start:], stale[start:])
+        later, n_rows = self.after(X), len(np.asarray(X)[start:])
+        return islice(later._forecasts(n_rows), n_rows)
 
     def after(self, X: ArrayLike) -> Self:
         """Return a copy that has read `X`, and takes the rows given to it as the next ones."""
-        forecaster, returns = self._forecast_inputs(X), self._new_returns(X)
-        states, stress = (part.read(returns)[1] for part in (self._states, self._stress))
-        return copy(self)._set_parts(states, stress, self._forecaster.after(*forecaster))
+        check_is_fitted(self)
+        columns, names = self._as_matrix(X, reset=False)
+        require_finite(columns, names)
+        returns, position = columns.take(self.assets_, axis=1), self._states.position
+        filtered, states = self._states.read(returns)
+        expected = np.vstack([position.expected, filtered[:-1] @ self.transition_])
+        read = np.where(position.stale(returns)[:, None], np.nan, columns), expected
+        return copy(self)._set_filters(states, self._stress.read(returns)[1], *self._read, read)
 
     def restarted(self) -> Self:
         """Return a copy that has read nothing."""
         check_is_fitted(self)
-        parts = self._states.restarted(), self._stress.restarted(), self._forecaster.restarted()
-        return copy(self)._set_parts(*parts)
+        fresh = copy(self)._set_filters(self._states.restarted(), self._stress.restarted())
+        fresh._moments = self._moments._replace(recent=np.empty((0, 0)))
+        return fresh
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the fitted model as plain arrays, which `numpy.savez` stores without pickle."""
@@ -211,38 +225,37 @@ class MarketHMM(StateEstimator):
         findings = {name: getattr(self, f"{name}_") for name in _FINDINGS}
         findings["column_names"] = list(getattr(self, "feature_names_in_", []))
         findings["evidence"] = list(self.evidence_.values())
-        return pack(self._states, self._stress, self._forecaster, findings)
+        moments = reduce(StateMoments.after, (rows for rows, _ in self._read), self._moments)
+        return pack(self._states, self._stress, moments, self.notes_, findings)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> Self:
         """Rebuild a fitted model from the `arrays` that any version's `to_arrays` gave."""
-        states, stress, forecaster, saved = unpack(arrays)
-        self = cls(n_states=len(states.start))._set_parts(states, stress, forecaster)
+        states, stress, moments, notes, saved = unpack(arrays)
+        self = cls(n_states=len(states.start))._set_filters(states, stress)
+        self._moments, self.notes_, self.n_features_in_ = moments, notes, moments.means.shape[1]
         for name in _FINDINGS:
             array = saved[name]
             setattr(self, f"{name}_", array if array.dtype.kind == "i" else array.tolist())
-        self.n_features_in_ = forecaster.means.shape[1]
         if saved["column_names"].size:
             self.feature_names_in_ = saved["column_names"].astype(object)
         self.evidence_ = dict(enumerate(saved["evidence"].tolist(), start=1))
         return self
 
-    def _set_parts(self, states: Filter, stress: Filter, forecaster: Forecaster) -> Self:
-        self._states, self._stress, self._forecaster = states, stress, forecaster
+    def _set_filters(self, states: Filter, stress: Filter, *read: tuple[Floats, Floats]) -> Self:
+        """`read` holds the rows of each call to `after`, and their expected state probabilities."""
+        self._states, self._stress, self._read = states, stress, read
         self.n_states_, self.n_stress_levels_ = len(states.start), len(stress.start)
         self.transition_, self.dof_ = states.transition, float(states.emission.dof)
         with np.errstate(divide="ignore"):
             self.expected_durations_ = 1 / (1 - np.diag(states.transition))
         return self
 
-    def _forecast_inputs(self, X: ArrayLike) -> tuple[Floats, Floats, Mask]:
-        """Return all columns, each row's state probabilities the day before, and the stale rows."""
-        check_is_fitted(self)
-        columns, names = self._as_matrix(X, reset=False)
-        require_finite(columns, names)
-        returns, position = columns.take(self.assets_, axis=1), self._states.position
-        expected = np.vstack([position.expected, self._states.filtered(returns) @ self.transition_])
-        return columns, expected[:-1], position.stale(returns)
+    def _forecasts(self, n_rows: int) -> Iterator[Floats]:
+        """Yield the forecast for each of the last `n_rows` read, and for the row after them."""
+        unknown = np.full((1, self.n_features_in_), np.nan), self._states.position.expected
+        returns, expected = map(np.vstack, zip(*self._read, unknown, strict=True))
+        return self._moments.forecasts(returns, expected, len(returns) - 1 - n_rows)
 
     def _all_columns(self, X: ArrayLike, prepared: Prepared) -> Floats:
         """Put back the columns that were left out, which forecasts must cover too."""

@@ -1,147 +1,120 @@
-"""Forecasts of the covariance of returns, from the states and from the clustering of volatility."""
+"""Forecasts of covariance: the states' own, mixed with `MarketRisk`'s by recent likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Self
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from msbench._arrays import Floats, Mask
+from msbench import risk
+from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes
-from msbench._numerics.student_t import day_weights
-from msbench.risk.factor_garch import FITTING_DOF, fit_garch
-from msbench.risk.volatility import GJR
+from msbench._numerics.student_t import misfit
+from msbench.risk.ewma import ewma_variance
+from msbench.risk.factor_garch import FITTING_DOF
 from msbench.states.market_hmm._constants import (
     BORROWED_DAYS,
     HALF_LIFE,
     MOST_FACTORS,
     SPARE_VARIANCE,
-    USUAL_GARCH,
-    VERDICT_ODDS,
+    VARIANCE_DECAY,
+    WARM_UP,
 )
-from msbench.states.market_hmm._kernels import past_averages
 from msbench.states.market_hmm._panel import count_factors, squared_norms
 
 _DECAY = 0.5 ** (1 / HALF_LIFE)
 
 
-@dataclass(frozen=True)
-class Forecaster:
-    """Weighs two forecasts: the states' own, and one whose volatility clusters.
+class StateMoments(NamedTuple):
+    """State k's covariance is loadings[k] @ loadings[k].T + diag(noise[k]).
 
-    State k's covariance is loadings[k] @ loadings[k].T + diag(noise[k]). The other forecast has
-    `garch` variances, for each column and last for the `market` portfolio, and recent correlations
-    shrunk to the states'. Its log odds are `odds`, plus its recent `lead` in likelihood, so that a
-    crisis is followed even if none was fitted.
+    `odds` are the prior log odds that `MarketRisk` forecasts better than the states do.
 
-    `variances`, `recent` (empty at first) and `lead` are all that is kept of the rows read.
+    The saved format has no room for `MarketRisk`'s state. A saved model keeps a summary of the rows
+    read instead: each column's last variance, and in `recent` the decayed sum of the standardised
+    rows' outer products. `recent` is empty if there is no summary. The summary's forecast stands in
+    for `MarketRisk`'s until that has `WARM_UP` rows.
     """
 
     means: Floats
     loadings: Floats
     noise: Floats
-    market: Floats
-    garch: Floats
     odds: float
     variances: Floats
     recent: Floats
-    lead: float
 
-    @classmethod
-    def of(
-        cls, returns: Floats, probabilities: Floats, clusters: bool, rng: np.random.Generator
-    ) -> Self:
-        spread = returns.std(axis=0)
-        market = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        series = np.column_stack([returns, returns @ market])
-        if clusters:
-            garch, odds = np.array(fit_garch(series)), VERDICT_ODDS
-            garch[:, -1:] = fit_garch(series[:, -1:])
-        else:
-            garch, odds = np.outer([1, *USUAL_GARCH], np.ones(len(market) + 1)), -VERDICT_ODDS
-            garch[0] = np.mean(series**2, axis=0)
-        moments = _state_moments(returns, probabilities, rng)
-        return cls(*moments, market, garch, odds, garch[0], np.empty((0, 0)), 0.0)
+    @property
+    def squares(self) -> Floats:
+        """Each column's mean square in each state."""
+        return self.means**2 + self.noise + np.vecdot(self.loadings, self.loadings)
 
-    def restarted(self) -> Self:
-        return replace(self, variances=self.garch[0], recent=np.empty((0, 0)), lead=0.0)
-
-    def after(self, returns: Floats, expected: Floats, stale: Mask) -> Self:
-        """Read rows, whose states had the `expected` probabilities the day before."""
-        if stale.all():
-            return self
-        variances, shocks, leads = self._read(returns[~stale], expected[~stale])
-        shocks *= np.sqrt(_DECAY ** np.arange(len(shocks))[::-1, None])
-        recent = shocks.T @ shocks + _DECAY ** len(shocks) * (
-            self.recent if self.recent.size else 0
-        )
-        return replace(self, variances=variances[-1], recent=recent, lead=leads[-1])
-
-    def covariances(self, returns: Floats, expected: Floats, stale: Mask) -> Iterator[Floats]:
-        """Yield the forecast for each row from the rows before it."""
-        variances, shocks, leads = self._read(returns[~stale], expected[~stale])
-        running, steps = self, zip(islice(variances, 1, None), shocks, leads, strict=True)
-        for probabilities, is_stale in zip(expected, stale, strict=True):
-            yield running.covariance(probabilities)
-            if not is_stale:
-                variance, shock, lead = next(steps)
-                recent = np.outer(shock, shock) + (
-                    _DECAY * running.recent if running.recent.size else 0
-                )
-                running = replace(running, variances=variance, recent=recent, lead=lead)
+    def after(self, returns: Floats) -> "StateMoments":
+        """Return a copy whose summary includes these rows."""
+        start = self.variances if self.recent.size else self.squares.mean(axis=0)
+        variances = ewma_variance(returns, start, VARIANCE_DECAY)
+        shocks = np.nan_to_num(returns) / np.sqrt(variances + 1e-300)
+        recent = shocks.T * _DECAY ** np.arange(len(shocks))[::-1] @ shocks
+        recent += _DECAY ** len(shocks) * self.recent if self.recent.size else 0
+        return self._replace(variances=variances[-1], recent=recent)
 
     def covariance(self, probabilities: Floats) -> Floats:
-        """Return the covariance of the next row, whose state has these probabilities."""
+        """Return the covariance of a row whose state has these probabilities."""
         shifts = self.means - probabilities @ self.means
         parts = np.concatenate([self.loadings, shifts[:, :, None]], axis=2)
         columns = np.hstack(list(parts * np.sqrt(probabilities)[:, None, None]))
-        by_states = columns @ columns.T + np.diag(probabilities @ self.noise)
-        if not self.variances.any():
-            return by_states
-        # Recent days pin down less as assets grow many, so the states count as more days.
-        scatter = _with_variances(by_states, BORROWED_DAYS + len(by_states))
-        scatter += self.recent if self.recent.size else 0
-        clustered = _with_variances(scatter, self.variances[:-1])
-        # In a crisis correlations rise faster than their average shows, but the market's variance
-        # shows it at once.
-        pull = clustered @ self.market
-        implied = max(float(pull @ self.market), 1e-300)
-        clustered += np.outer(pull, pull / implied) * (self.variances[-1] / implied - 1)
-        weight = expit(self.odds + self.lead)
-        return weight * clustered + (1 - weight) * by_states
+        return columns @ columns.T + np.diag(probabilities @ self.noise)
 
-    def _read(self, returns: Floats, expected: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the variances, the shocks with wild days weighed down, and the running lead."""
-        series = np.column_stack([returns, returns @ self.market])
-        variances, moving = GJR(*self.garch).filter(series, self.variances), self.garch[0, :-1] > 0
-        shocks = returns * moving / np.sqrt(variances[:-1, :-1] + 1e-300)
-        squares = self.means**2 + self.noise + np.einsum("kif,kif->ki", *[self.loadings] * 2)
-        by_states = (expected @ squares)[:, moving]
-        misfits = [
-            np.log(own)
-            + (FITTING_DOF + 1) * np.log1p(returns[:, moving] ** 2 / own / (FITTING_DOF - 2))
-            for own in (by_states, variances[:-1, :-1][:, moving])
-        ]
-        gains = (misfits[0] - misfits[1]).sum(axis=1) / (2 * max(moving.sum(), 1))
-        averages = past_averages(np.r_[self.lead, gains, 0.0], np.array([_DECAY]))
-        leads = averages[2:, 0] / (1 - _DECAY)
-        sizes = squared_norms(shocks) / max(moving.sum(), 1)
-        return variances, shocks * np.sqrt(day_weights(sizes, 1, FITTING_DOF))[:, None], leads
+    def forecasts(self, returns: Floats, expected: Floats, start: int) -> Iterator[Floats]:
+        """Yield the forecast for each row from `start` on, made from the rows before it.
+
+        `expected` holds each row's state probabilities as of the day before. A row of NaN is
+        skipped. The forecasts are compared by each asset's own likelihood, which needs no inverse.
+        """
+        squares, summary, odds_gained, n_read = self.squares, self, 0.0, 0
+        moving = squares.min(axis=0) > 0
+        unfitted = risk.MarketRisk().fit(np.full_like(returns[:1], np.nan))
+        for t, (learnt,) in enumerate(chain.from_iterable(unfitted.forecasts(returns))):
+            if n_read < WARM_UP:
+                learnt = summary._recent_covariance(expected[t])
+                summary = summary.after(returns[t : t + 1])
+            if t >= start:
+                weight = expit(self.odds + odds_gained)
+                yield weight * learnt + (1 - weight) * self.covariance(expected[t])
+            if not np.isnan(returns[t, 0]):
+                variances = np.array([expected[t] @ squares, learnt.diagonal()])
+                losses = _student_losses(returns[t, moving], variances[:, moving])
+                odds_gained = _DECAY * odds_gained + losses[0] - losses[1]
+                n_read += 1
+
+    def _recent_covariance(self, probabilities: Floats) -> Floats:
+        """Return the summary's covariance, with its correlations shrunk to the states'."""
+        by_states = self.covariance(probabilities)
+        if not self.recent.size:
+            return by_states
+        # More assets need more days to estimate their correlations, so the states count for more.
+        correlations = _with_variances(by_states, BORROWED_DAYS + len(by_states)) + self.recent
+        return _with_variances(correlations, self.variances)
 
 
 def _with_variances(covariance: Floats, variances: Floats | float) -> Floats:
-    scale = (
-        np.sqrt(variances) / np.sqrt(covariance.diagonal() + 1e-300) * (covariance.diagonal() > 0)
-    )
+    scale = np.sqrt(variances / np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
     return covariance * np.outer(scale, scale)
 
 
-def _state_moments(
+def _student_losses(row: Floats, variances: Floats) -> Floats:
+    """Return minus the mean log density of the row, up to a constant, for each row of variances."""
+    distances = row**2 / variances * FITTING_DOF / (FITTING_DOF - 2)
+    return np.mean(np.log(variances) + misfit(distances, 1, FITTING_DOF), axis=1) / 2
+
+
+def factor_moments(
     returns: Floats, probabilities: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
-    """Return each state's means, and the loadings and noise of its covariance."""
+    """Return each state's means, and the loadings and noise of its covariance.
+
+    A factor model keeps the fit's time and the saved model's size linear in the assets.
+    """
     n_days, n_assets = returns.shape
     guess = rng.standard_normal((n_assets, min(MOST_FACTORS, n_assets, n_days // 2)))
     centre = returns.mean(axis=0)
@@ -151,7 +124,7 @@ def _state_moments(
     residuals = centred - probabilities @ shifts
     energy = squared_norms(residuals) + 1e-300
     levels = energy @ probabilities / energy.mean() / sizes
-    # A spare state has no days to measure, and stands for twice the volatility yet seen.
+    # A spare state has no days, so it takes twice the volatility of the state before it.
     for k in np.flatnonzero(sizes < 1):
         levels[k], shifts[k] = SPARE_VARIANCE * levels[k - 1], 0
     loadings, noise = [], []

@@ -5,25 +5,23 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from msbench._numerics.shapes import Arrays, Shapes, read_arrays, require
 from msbench.errors import InputError
+from msbench.notes import Note
 from msbench.risk.factor_garch import FactorGarch
 from msbench.risk.volatility import GJR
-from msbench.states._running import Position
+from msbench.states._running import CHAIN, read_position
 from msbench.states.market_hmm._filter import Emission, Filter
-from msbench.states.market_hmm._forecast import Forecaster
+from msbench.states.market_hmm._forecast import StateMoments
 
 FORMAT = 2
 
-Arrays = dict[str, NDArray[Any]]
-
-# Each array's type and dimensions; "assets" are the "columns" that the model uses.
-_FILTER = {
+# The "assets" are those of the input's "columns" that the model uses.
+_FILTER = CHAIN | {
     "centre": (float, "assets"),
     "spread": (float, "assets"),
-    "start": (float, "states"),
-    "transition": (float, "states states"),
     "means": (float, "states assets"),
     "diagonal": (float, "states assets"),
     "axes": (float, "states axes assets"),
@@ -33,21 +31,16 @@ _FILTER = {
     "dof": (float, ""),
     "portfolios": (float, "portfolios assets"),
     "loadings": (float, "portfolios assets"),
-    "garch": (float, "parameters series"),
+    "garch": (float, "4 series"),
     "variances": (float, "series"),
-    "expected": (float, "states"),
-    "still": (int, ""),
 }
-_FORECASTER = {
+_MOMENTS = {
     "means": (float, "states columns"),
     "loadings": (float, "states columns factors"),
     "noise": (float, "states columns"),
-    "market": (float, "columns"),
-    "garch": (float, "parameters forecasts"),
     "odds": (float, ""),
     "variances": (float, "forecasts"),
     "recent": (float, "recent recent"),
-    "lead": (float, ""),
 }
 _FINDINGS = {
     "assets": (int, "assets"),
@@ -59,69 +52,78 @@ _FINDINGS = {
     "levels": (bool, ""),
     "converged": (bool, ""),
     "notes": (str, "notes"),
-}
-_LAYOUTS: dict[str, Mapping[str, tuple[type, str]]] = {
-    "": _FILTER | _FINDINGS,
-    "return_": _FORECASTER,
-    "stress_": _FILTER,
+    "note_codes": (str, "notes"),
+    "note_severities": (str, "notes"),
 }
 
 
 def pack(
-    states: Filter, stress: Filter, forecaster: Forecaster, findings: Mapping[str, Any]
+    states: Filter, stress: Filter, moments: StateMoments, notes: list[Note], found: dict[str, Any]
 ) -> Arrays:
-    values = {
-        "": _flat(states) | dict(findings),
-        "return_": vars(forecaster),
-        "stress_": _flat(stress),
-    }
-    return {"format": np.array(FORMAT)} | {
-        prefix + name: np.array(values[prefix][name], dtype=kind)
-        for prefix, layout in _LAYOUTS.items()
-        for name, (kind, _) in layout.items()
+    found = found | {"notes": notes, "note_codes": [note.code for note in notes]}
+    found["note_severities"] = [note.severity for note in notes]
+    groups: list[tuple[str, Shapes, dict[str, Any]]] = [
+        ("", _FILTER | _FINDINGS, _flat(states) | found),
+        ("return_", _MOMENTS, moments._asdict() | {"variances": [*moments.variances, 0]}),
+        ("stress_", _FILTER, _flat(stress)),
+    ]
+    # Format 2 requires the arrays of a GARCH forecast, which these zeros mark as absent. Its market
+    # portfolio has the last of the variances.
+    n = moments.means.shape[1]
+    unused: dict[str, Any] = {"market": n, "garch": (4, n + 1), "lead": ()}
+    arrays = {f"return_{name}": np.zeros(shape) for name, shape in unused.items()}
+    return {"format": np.array(FORMAT), **arrays} | {
+        prefix + name: np.array(values[name], dtype=kind)
+        for prefix, shapes, values in groups
+        for name, (kind, _) in shapes.items()
     }
 
 
-def unpack(saved: Mapping[str, ArrayLike]) -> tuple[Filter, Filter, Forecaster, Arrays]:
-    """Check saved arrays whole, since the kernels trust their shapes."""
+def unpack(
+    saved: Mapping[str, ArrayLike],
+) -> tuple[Filter, Filter, StateMoments, list[Note], Arrays]:
+    """Return the filters of states and of stress, the moments, the notes and the findings."""
     version = np.asarray(saved.get("format", 1)).tolist()
     if version not in (1, FORMAT):
         raise InputError(
             f"this model was saved in format {version}, and this msbench reads up to format "
             f"{FORMAT}. Upgrade msbench, or fit the model again."
         )
-    saved = _from_format_1(saved) if version == 1 else saved
-    sizes = {"parameters": 4}
-    arrays, moments = _checked(saved, "", sizes), _checked(saved, "return_", sizes)
-    stress = _checked(saved, "stress_", {"parameters": 4, "assets": sizes["assets"]})
+    n_notes = np.size(saved.get("notes", ()))
+    uncoded = {"note_codes": np.full(n_notes, "saved"), "note_severities": np.full(n_notes, "info")}
+    saved = {**uncoded, **(_from_format_1(saved) if version == 1 else saved)}
+    sizes: dict[str, int] = {}
+    arrays = read_arrays(saved, _FILTER | _FINDINGS, sizes)
+    moments: Any = read_arrays(saved, _MOMENTS, sizes, "return_")
+    stress = read_arrays(saved, _FILTER, {"assets": sizes["assets"]}, "stress_")
 
     assets, n_columns = arrays["assets"], sizes["columns"]
-    _require(assets.size, "assets", "is empty")
-    _require(0 <= assets.min() <= assets.max() < n_columns, "assets", "points past the columns")
-    _require(sizes["names"] in (0, n_columns), "column_names", "does not name every column")
-    _require(sizes["recent"] in (0, n_columns), "return_recent", "does not cover every column")
-    _require(sizes["forecasts"] == n_columns + 1, "return_garch", "does not cover every column")
-    _require_variances(moments, "return_")
-    forecaster = _build(Forecaster, moments)
-    return _filter(arrays, ""), _filter(stress, "stress_"), forecaster, arrays
+    require(assets.size, "assets", "is empty")
+    require(0 <= assets.min() <= assets.max() < n_columns, "assets", "points past the columns")
+    require(sizes["names"] in (0, n_columns), "column_names", "does not name every column")
+    require(sizes["forecasts"] == n_columns + 1, "return_variances", "does not cover every column")
+    require(sizes["recent"] in (0, n_columns), "return_recent", "does not cover every column")
+    require(moments["variances"].min() >= 0, "return_variances", "is negative")
+    moments = StateMoments(**moments | {"variances": moments["variances"][:-1]})
+    texts = (arrays[name].tolist() for name in ("note_codes", "note_severities", "notes"))
+    return _filter(arrays, ""), _filter(stress, "stress_"), moments, [*map(Note, *texts)], arrays
 
 
 def _flat(part: Filter) -> dict[str, Any]:
     emission = part.emission
-    return vars(part) | vars(emission) | vars(emission.volatility) | part.position.to_arrays()
+    return vars(part) | vars(emission) | vars(emission.volatility) | part.position._asdict()
 
 
 def _filter(arrays: Arrays, prefix: str) -> Filter:
-    for name in ("start", "transition", "spread", "dims", "dof"):
-        _require(arrays[name].size and arrays[name].min() > 0, prefix + name, "is not positive")
-    for name in ("start", "transition"):
-        _require(np.allclose(arrays[name].sum(axis=-1), 1), prefix + name, "does not sum to 1")
-    n_series = sum(arrays["portfolios"].shape)
-    _require(len(arrays["variances"]) == n_series, prefix + "garch", "does not fit the portfolios")
-    _require_variances(arrays, prefix)
+    for name in ("spread", "dims", "dof"):
+        require(arrays[name].min() > 0, prefix + name, "is not positive")
+    for name in ("variances", "garch"):
+        require(arrays[name].min(initial=0) >= 0, prefix + name, "is negative")
+    garch, n_series = GJR(*arrays["garch"]), sum(arrays["portfolios"].shape)
+    require(len(garch.level) == n_series, prefix + "garch", "does not fit the portfolios")
+    require(garch.persistence.max() < 1, prefix + "garch", "has no long-run level")
     emission = _build(Emission, arrays, volatility=_build(FactorGarch, arrays))
-    position = Position.from_arrays(arrays, arrays["start"])
-    return _build(Filter, arrays, emission=emission, position=position)
+    return _build(Filter, arrays, emission=emission, position=read_position(arrays, prefix))
 
 
 def _build(kind: Any, arrays: Arrays, **parts: Any) -> Any:
@@ -129,29 +131,11 @@ def _build(kind: Any, arrays: Arrays, **parts: Any) -> Any:
     return kind(**{name: arrays[name][()] for name in names}, **parts)
 
 
-def _checked(saved: Mapping[str, ArrayLike], prefix: str, sizes: dict[str, int]) -> Arrays:
-    arrays: Arrays = {}
-    for name, (kind, dimensions) in _LAYOUTS[prefix].items():
-        key = prefix + name
-        _require(key in saved, key, "is missing")
-        array = np.asarray(saved[key])
-        _require(np.can_cast(array.dtype, kind, "same_kind"), key, f"holds {array.dtype} values")
-        fits = array.ndim == len(dimensions.split()) and all(
-            sizes.setdefault(dimension, size) == size
-            for dimension, size in zip(dimensions.split(), array.shape, strict=True)
-        )
-        _require(fits, key, f"has shape {array.shape}, which does not fit the other arrays")
-        arrays[name] = array.astype(kind, order="C")
-        _require(kind is not float or np.isfinite(array).all(), key, "is not finite")
-    return arrays
-
-
 def _from_format_1(saved: Mapping[str, ArrayLike]) -> dict[str, Any]:
-    """Format 1 has no model of clustering, and knows no levels of stress but its states."""
+    """Format 1 has no GARCH model, and its levels of stress are its states, if of volatility."""
     for name in ("assets", "start", "structure", "return_means"):
-        _require(name in saved, name, "is missing")
+        require(name in saved, name, "is missing")
     flat, structure = FactorGarch.flat(np.size(saved["assets"])), str(saved["structure"])
-    n_columns = np.atleast_1d(saved["return_means"]).shape[-1]
     arrays = {
         **vars(flat),
         "variances": flat.garch[0],
@@ -159,12 +143,9 @@ def _from_format_1(saved: Mapping[str, ArrayLike]) -> dict[str, Any]:
         "still": 0,
         "discrete": structure not in ("none", "market volatility"),
         "levels": structure == "market volatility",
-        "return_garch": np.zeros((4, n_columns + 1)),
-        "return_odds": 0.0,
-        "return_market": np.zeros(n_columns),
-        "return_variances": np.zeros(n_columns + 1),
+        "return_odds": -1e9,  # Its forecasts are those of the states alone.
+        "return_variances": np.zeros(np.atleast_1d(saved["return_means"]).shape[-1] + 1),
         "return_recent": np.empty((0, 0)),
-        "return_lead": 0.0,
         **saved,
     }
     stress = {name: arrays[name] for name in _FILTER if name in arrays}
@@ -173,15 +154,3 @@ def _from_format_1(saved: Mapping[str, ArrayLike]) -> dict[str, Any]:
         stress |= {name: np.atleast_1d(stress[name])[:1] for name in by_state}
         stress |= {"start": [1.0], "expected": [1.0], "transition": [[1.0]]}
     return arrays | {f"stress_{name}": array for name, array in stress.items()}
-
-
-def _require_variances(arrays: Arrays, prefix: str) -> None:
-    _require(arrays["variances"].min(initial=0) >= 0, prefix + "variances", "is negative")
-    garch = GJR(*arrays["garch"])
-    _require(np.min(garch, initial=0) >= 0, prefix + "garch", "is negative")
-    _require(garch.persistence.max(initial=0) < 1, prefix + "garch", "has no long-run level")
-
-
-def _require(holds: Any, name: str, fault: str) -> None:
-    if not holds:
-        raise InputError(f"this is not a saved MarketHMM, or it is damaged: {name!r} {fault}.")

@@ -15,7 +15,6 @@ from msbench.data.cleaning import clean_causally
 from msbench.engine.task import EvaluationScheme
 from msbench.portfolio.weights import shrunk_moments, state_moments
 from msbench.risk.scores import own_variances
-from msbench.states import MarketHMM
 from msbench.tasks._methods import check_method
 from msbench.tasks.states import TASK as STATES
 from msbench.tasks.states import StatesInput
@@ -48,7 +47,7 @@ def of_plugin(plugin: Any, rng: np.random.Generator, given: Mapping[str, Any]) -
 
 @dataclass(frozen=True)
 class StateForecasts:
-    """`market-hmm`'s own forecast, or else the states' covariances, weighted by probability."""
+    """The states' covariances, weighted by their probabilities on the next row."""
 
     find_states: Callable[[Floats], Any]
 
@@ -60,18 +59,10 @@ class StateForecasts:
         filled = np.expm1(clean_causally(returns)) if real else simple
         alone = own_variances(simple.to_numpy())
         for stretch in refits(self.find_states, returns, evaluation):
-            rows = stretch.rows
-            # A plug-in's own path of forecasts would go unchecked for look-ahead.
-            if type(stretch.result) is MarketHMM:
-                known = filled.iloc[: rows.stop].loc[stretch.training.index[0] :]
-                first = len(known) - (rows.stop - rows.start)
-                path = stretch.result.covariance_path(
-                    known[stretch.training.columns].to_numpy(), first
-                )
-            else:
-                path = _mixtures(stretch, filled, signals)
             used = np.ix_(*[simple.columns.get_indexer(stretch.training.columns)] * 2)
-            for row, covariance in enumerate(path, rows.start):
+            for row, covariance in enumerate(
+                _mixtures(stretch, filled, signals), stretch.rows.start
+            ):
                 forecast = np.diag(alone[row - 1])
                 forecast[used] = covariance
                 yield forecast
