@@ -36,7 +36,7 @@ class Batches:
 
     def task(self, number: int, runs: Integers, budget: float) -> Task:
         """The task does `runs` in order, and returns early once `budget` seconds are spent."""
-        # Sent by reference, a function shuts down a worker that lacks it. So the task looks it up.
+        # Dask shuts down a worker that cannot unpickle a function, so the task looks it up by name.
         function = Task(None, pkgutil.resolve_name, "msbench.engine.isolation.worker:run_batch")
         arguments = (self.token, FINGERPRINT, self._study, runs, budget)
         return Task((self.token, number), operator.call, function, *arguments)

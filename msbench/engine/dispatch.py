@@ -1,6 +1,5 @@
 """Keeps workers fed with batches of a few seconds' work, and hands results to the writer."""
 
-import logging
 import queue
 import time
 import warnings
@@ -8,7 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from distributed import Client, Future, KilledWorker
@@ -33,8 +31,6 @@ _BATCHES_PER_THREAD = 4
 _SECONDS_TO_WIND_DOWN = 3.0
 _MOST_ERRORS_IN_A_ROW = 100
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class _Batch:
@@ -51,13 +47,11 @@ class Dispatcher:
     ) -> None:
         self._plan, self._client, self._writer, self._advance = plan, client, writer, advance
         self._batches = Batches(plan.study)
-        self._token = self._batches.token
         self._roster = Roster(client)
         self._in_flight: dict[Future, _Batch] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._returned: deque[Integers] = deque()
         self._suspects: deque[Integers] = deque()
-        self._notes: set[str] = set()
         self._cursor = self._submitted = self._errors = 0
         self._unissued = self._remaining = plan.n_todo
         self._batch_size = 1
@@ -66,7 +60,6 @@ class Dispatcher:
     def run(self, stopping: Callable[[], bool]) -> None:
         """Work until the plan is done or `stopping()`. Whatever ends it, results are written."""
         self._share_study()
-        self._client.subscribe_topic(self._token, self._show_note)
         try:
             while self._remaining and not stopping():
                 started = time.monotonic()
@@ -105,11 +98,6 @@ class Dispatcher:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 self._shared_study = self._client.submit(task.func, *task.args, key=task.key)
-
-    def _show_note(self, event: tuple[float, Any]) -> None:
-        if (text := str(event[1])) not in self._notes:
-            self._notes.add(text)
-            logger.info(text)
 
     def _submit(self) -> None:
         workers = self._roster.fit if self._roster.any_refused else None
@@ -217,9 +205,8 @@ class Dispatcher:
         if self._client.status != "running":
             return
         with suppress(OSError):
-            self._client.run(release, self._token, on_error="ignore")
+            self._client.run(release, self._batches.token, on_error="ignore")
             deadline = time.monotonic() + _SECONDS_TO_WIND_DOWN
             while self._in_flight and self._roster.fit and time.monotonic() < deadline:
                 self._collect()
             self._client.cancel(list(self._in_flight))
-            self._client.unsubscribe_topic(self._token)

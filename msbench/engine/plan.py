@@ -101,7 +101,7 @@ class Plan:
                 entries |= {
                     DATASET + k: DATASET + each.entry for k, each in identity.datasets.items()
                 }
-                # An entry stands for every point ever swept under it.
+                # Rerunning an entry also discards the points of its sweep that are no longer named.
                 self._replaced = {k for k, entry in entries.items() if k in rerun or entry in rerun}
                 before = with_todays_hashes(stored.layout, self.study)
                 self.stored, self.layout = stored, merge(before, self._wanted, self._replaced)
@@ -144,7 +144,7 @@ class Plan:
         return tuple(at[index[axis]] for at, axis in zip(self._positions, self._order, strict=True))
 
     def next_runs(self, start: int, count: int) -> Integers:
-        """Return about `count` unfinished runs from number `start` on, ending with a market."""
+        """Return at least `count` unfinished runs from `start` on, without splitting a market."""
         per_market = len(self.study.variants)
         span = 4 * count
         while True:

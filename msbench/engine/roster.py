@@ -1,4 +1,4 @@
-"""Which workers there are, and whether their code is the client's, so that they may do runs."""
+"""Tracks the cluster's workers, and refuses those whose code differs from the client's."""
 
 import hashlib
 import logging

@@ -109,7 +109,7 @@ def wiring(
 
 
 class _NoTruth:
-    """Stands in for the truth of real data. A metric that never looks at it still has a value."""
+    """Passed as the truth of unlabelled data. A metric that uses it gives NaN; others work."""
 
     was_used = False
 

@@ -99,7 +99,7 @@ class Writer:
         if self._outcomes and (full or time.monotonic() > self._due):
             started = time.monotonic()
             self.flush()
-            # Writing gets about a fiftieth of the time, and a kill loses at most seconds.
+            # Writing takes about 2% of the time, and a kill loses at most five seconds of results.
             self._due = time.monotonic() + min(5.0, 50 * (time.monotonic() - started))
 
     def flush(self) -> None:

@@ -174,7 +174,7 @@ def load_study(scenario: ScenarioLike, seeds: int | None = None) -> Study:
     else:
         path = _find(str(scenario))
         tables, name, source = read_toml(path), path.stem, str(scenario)
-        # A shipped scenario's files are the user's, in the working folder.
+        # Paths in a shipped scenario name the user's files, so they start in the working folder.
         folder = Path() if path == shipped().get(source) else path.parent
     if seeds is not None:
         own = tables.get("seeds")

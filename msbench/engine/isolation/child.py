@@ -4,7 +4,6 @@ It reports to its supervisor with (kind, value) messages, and sends each result 
 """
 
 import gc
-import logging
 import os
 import pickle
 import platform
@@ -43,7 +42,7 @@ def _processor() -> str:
 
 
 def _failure(error: BaseException, stage: str = "") -> Outcome:
-    if os.getpid() != _PID:  # A plug-in's fork, which ends as it would in a script.
+    if os.getpid() != _PID:  # In a plug-in's fork, the error ends the fork as in a script.
         raise error
     if isinstance(error, NotApplicable):
         status, text = Status.SKIPPED, str(error) or "not applicable"
@@ -54,9 +53,8 @@ def _failure(error: BaseException, stage: str = "") -> Outcome:
     return Outcome(int(status), one_line(stage + text))
 
 
-class _Server(logging.Handler):
+class _Server:
     def __init__(self, connection: Connection) -> None:
-        super().__init__()
         self._connection = connection
         self._sending = threading.RLock()
         os.register_at_fork(after_in_child=connection.close)
@@ -70,13 +68,7 @@ class _Server(logging.Handler):
         elif kind in ("ready", "result"):  # This fork has returned from the plug-in.
             sys.exit()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self._send("note", record.getMessage())
-
     def serve(self, folder: Path) -> None:
-        compiler_notes = logging.getLogger("msbench._jit")
-        compiler_notes.addHandler(self)
-        compiler_notes.setLevel(logging.INFO)
         gc.disable()
         try:
             runner = Runner(self._connection.recv(), folder)

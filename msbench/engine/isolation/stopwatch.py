@@ -27,7 +27,7 @@ class Stopwatch(event.Listener):
         """Watch this process's compiler and imports.
 
         Python has no event for the end of an import, and a finder on `sys.meta_path` would have to
-        stand in for every module's loader. Wrapping `__import__` is the least that sees both ends.
+        stand in for every module's loader. A wrapper of `__import__` sees both ends simply.
         """
         plain_import = builtins.__import__
 

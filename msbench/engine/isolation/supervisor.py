@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 import selectors
 import signal
 import subprocess
@@ -48,16 +49,16 @@ class Died(Exception):
 
 @dataclass(frozen=True)
 class Watch:
-    """What the worker tells its supervisor, and how the supervisor reaches the user."""
+    """The limits on a batch, which the supervisor checks while it waits."""
 
     memory_limit: float
     abandoned: Callable[[], bool]
-    note: Callable[[str], None]
 
 
 class Child:
-    def __init__(self, study: Study, scratch: str | None, watch: Watch) -> None:
-        self._timeout = study.timeout
+    def __init__(self, pickled_study: bytes, scratch: str | None, watch: Watch) -> None:
+        study: Study = pickle.loads(pickled_study)
+        self._timeout, self.n_algorithms = study.timeout, len(study.variants)
         self._folder = tempfile.TemporaryDirectory(prefix="msbench-", dir=scratch)
         self._connection, far_end = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
@@ -107,7 +108,7 @@ class Child:
             self._folder.cleanup()
 
     def _send(self, message: Any) -> None:
-        with suppress(OSError):  # A dead child is noticed when we next listen.
+        with suppress(OSError):  # The next read reports a dead child.
             self._connection.send(message)
 
     def _receive(self, watch: Watch) -> tuple[str, Any]:
@@ -123,8 +124,6 @@ class Child:
                     self._deadline = math.inf if value is None else time.monotonic() + value
                 elif kind == "stage":
                     self._stage = value
-                elif kind == "note":
-                    watch.note(value)
                 else:
                     return kind, value
         except BaseException:

@@ -1,12 +1,11 @@
 """The Dask task: one batch of runs, done in a warm child of this worker."""
 
-import logging
 import math
-import pickle
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypedDict
@@ -18,12 +17,9 @@ from msbench.cube.status import Status
 from msbench.engine.isolation.supervisor import Abandoned, Child, Died, Watch
 from msbench.engine.roster import FINGERPRINT, Refused, vet
 from msbench.engine.scoring import Outcome
-from msbench.engine.study import Study
 
 _MEMORY_SHARE = 0.9
 _FORGET_SECONDS = 600
-
-logger = logging.getLogger(__name__)
 
 
 class BatchReport(TypedDict):
@@ -47,7 +43,6 @@ def empty_report(worker: str = "") -> BatchReport:
 class _Session:
     """What a worker keeps between the batches of one `msbench run`."""
 
-    study: Study | None = None
     idle: list[Child] = field(default_factory=list)
     deaths: Counter[tuple[int, str]] = field(default_factory=Counter)
     released: bool = False
@@ -75,25 +70,21 @@ def release(token: str) -> None:
     """End a session's children. Batches in progress return what they have finished."""
     session = _session(token)
     with _lock:
-        session.released, session.study = True, None
+        session.released = True
         _close_idle(session)
 
 
 def run_batch(
     token: str, fingerprint: dict[str, str], study: bytes, runs: Integers, budget: float
 ) -> BatchReport:
-    """Do runs until `budget` seconds are spent or one dies. With an infinite budget, do all."""
+    """Do runs until `budget` seconds are spent or a run dies. With an infinite budget, do all."""
     session = _session(token)
-    address, scratch, watch = _surroundings(token, session)
+    address, scratch, watch = _surroundings(session)
     report = empty_report(address)
     try:
         vet(fingerprint, FINGERPRINT)
-        while len(report["outcomes"]) < len(runs) and not watch.abandoned():
-            loaded = session.study = session.study or pickle.loads(study)
-            start = partial(Child, loaded, scratch, watch)
-            _supervise(session, start, runs.tolist(), budget, watch, report, len(loaded.variants))
-            if math.isfinite(budget):
-                break
+        start = partial(Child, study, scratch, watch)
+        _supervise(session, start, runs.tolist(), budget, watch, report)
     except Abandoned:
         pass
     except Refused as refusal:
@@ -101,7 +92,7 @@ def run_batch(
     return report
 
 
-def _surroundings(token: str, session: _Session) -> tuple[str, str | None, Watch]:
+def _surroundings(session: _Session) -> tuple[str, str | None, Watch]:
     """Return the worker's address, its scratch folder, and what its supervisor watches for."""
 
     def released() -> bool:
@@ -111,13 +102,12 @@ def _surroundings(token: str, session: _Session) -> tuple[str, str | None, Watch
     try:
         worker = get_worker()
     except ValueError:  # A plan's graph, on one of Dask's local schedulers.
-        return "", None, Watch(math.inf, released, logger.info)
+        return "", None, Watch(math.inf, released)
     task = worker.state.tasks.get(worker.get_current_task())
     memory = worker.memory_manager.memory_limit or math.inf
     watch = Watch(
         memory_limit=_MEMORY_SHARE * memory / worker.state.nthreads,
         abandoned=lambda: released() or task is None or task.state == "cancelled",
-        note=partial(worker.log_event, token),
     )
     return worker.address, worker.local_directory, watch
 
@@ -128,10 +118,8 @@ def _warm_child(session: _Session, start: Callable[[], Child]) -> Child:
             if (child := session.idle.pop()).alive:
                 return child
             child.close()
-    try:
+    with suppress(Died):  # One death may be an outside kill, so it gets a second try.
         return start()
-    except Died:
-        pass
     try:
         return start()
     except Died as death:
@@ -145,14 +133,11 @@ def _supervise(
     budget: float,
     watch: Watch,
     report: BatchReport,
-    n_variants: int,
 ) -> None:
-    outcomes = report["outcomes"]
-    suspect = None
-    while True:
+    outcomes, suspect = report["outcomes"], None
+    while len(outcomes) < len(runs) and not watch.abandoned():
         child = _warm_child(session, start)
-        report["processor"] = child.processor
-        started = time.monotonic()
+        report["processor"], started = child.processor, time.monotonic()
         try:
             for outcome in child.run(runs[len(outcomes) :], budget, watch):
                 outcomes.append(outcome)
@@ -160,7 +145,7 @@ def _supervise(
             if len(outcomes) == len(runs):
                 return
             run = runs[len(outcomes)]
-            cause = (run % n_variants, death.reason)
+            cause = (run % child.n_algorithms, death.reason)
             # An earlier run or an outside kill may be to blame, so a crash must repeat in a fresh
             # child. Once the algorithm has died this way twice, the repeat is skipped.
             if death.status == Status.CRASHED and run != suspect and session.deaths[cause] < 2:
@@ -168,11 +153,12 @@ def _supervise(
                 continue
             session.deaths[cause] += 1
             outcomes.append(Outcome(int(death.status), death.reason))
-            return
+        else:
+            with _lock:
+                session.idle.append(child)
+                if session.released:
+                    _close_idle(session)
         finally:
             report["seconds"] += time.monotonic() - started
-        with _lock:
-            session.idle.append(child)
-            if session.released:
-                _close_idle(session)
-        return
+        if math.isfinite(budget):
+            return

@@ -86,6 +86,8 @@ def _of_object(method: Any) -> Code:
     name = _name(method)
     try:
         content, hashed, imports = pickled(method)
+        if len(content) > MAX_FILE_BYTES:
+            raise ValueError(f"with the variables it uses, it is over {MAX_FILE_BYTES // 10**6} MB")
     except Exception as error:
         variables = "`, which uses `".join(reversed(getattr(error, "__notes__", [])))
         raise InputError(
@@ -94,11 +96,6 @@ def _of_object(method: Any) -> Code:
             + " Create such things inside the method, or put it in a file and name it as "
             "file.py:name."
         ) from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(
-            f"{name} cannot be sent to workers: with the variables that it uses, it is over the "
-            f"limit of {MAX_FILE_BYTES // 10**6} MB."
-        )
     specs = [getattr(sys.modules.get(each.partition(".")[0]), "__spec__", None) for each in imports]
     graph = ImportGraph(sys.path, {spec.name: spec for spec in specs if spec})
     if (home := name.partition(":")[0]) in imports:

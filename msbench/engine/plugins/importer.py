@@ -1,7 +1,9 @@
 """Imports a project from the bytes that were hashed, apart from all other code.
 
 Two projects may each have a module called `utils`, and a notebook may hold an older one. So a
-project's modules are in `sys.modules` only while its code runs.
+project's modules are in `sys.modules` only while its code runs. A process for each project would
+not avoid that: one run may use a generator, an algorithm and a metric from three projects, and
+`replay`, `discover` and `backtest` load plug-ins in the user's own process.
 """
 
 import sys
