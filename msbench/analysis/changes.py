@@ -293,7 +293,8 @@ def _rows(
     enough = change.notnull().any(pooled).sum("seed").compute() >= _FEW_SEEDS
     are_markets = evidence.residuals is None and (evidence.independent | change.isnull()).all()
     if pooled and are_markets and not enough.all():
-        # A few seeds leave the test almost no degrees of freedom, so each market is then a unit.
+        # Few seeds leave the test almost no degrees of freedom, so treat each market (a seed in a
+        # cell) as one observation.
         markets = change.stack(market=["seed", *pooled], create_index=False)
         markets = markets.reset_coords(drop=True).rename(market="seed")
         test = test.where(enough, paired_test(Evidence(markets), [], level).compute())

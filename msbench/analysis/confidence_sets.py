@@ -1,4 +1,4 @@
-"""The model confidence set: the algorithms that the days cannot tell from the best."""
+"""The model confidence set: the algorithms that are not significantly worse than the best."""
 
 from collections.abc import Sequence
 

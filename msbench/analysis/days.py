@@ -1,4 +1,4 @@
-"""What daily values show: when a gain was made, in what markets, and if forecasts were in scale."""
+"""Statistics of daily values: cumulative gains, calm and stressed days, and calibration."""
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ def calm_and_stressed(cube: xr.Dataset, metric: str) -> dict[str, xr.Dataset]:
     """Return the cube with a metric's calm days alone, and with its stressed ones.
 
     Stress is judged on the days before. Judging it on a day's own return would favour any
-    forecaster that always cries wolf.
+    forecaster that always predicts high risk.
     """
     market = mean_over(_finished(cube, RETURN), ["algorithm"])
     stress = along(["date"], _stress_rank, market, vectorize=True).compute()

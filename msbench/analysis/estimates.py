@@ -23,16 +23,16 @@ FEW_SEEDS = 5
 class Bounds(NamedTuple):
     """The least and the most that a metric can be.
 
-    Values within `lump` of the width of each other, or of an end, are the same outcome.
+    Values that differ by less than `tie_share` of the width count as the same outcome.
     """
 
     low: float = -np.inf
     high: float = np.inf
-    lump: float = 0.0
+    tie_share: float = 0.0
 
     @property
     def floor(self) -> float:
-        """Where poor scores pile up: an index that can be negative has chance at 0."""
+        """The score of a useless method: 0 for an index from -1 to 1, or else the lower bound."""
         return 0.0 if -np.inf < self.low < 0 < self.high < np.inf else self.low
 
     @property
@@ -43,7 +43,7 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """A value for each run, with what can tell how far their mean may be from the truth.
+    """A value for each run, with what is needed to estimate the standard error of their mean.
 
     `independent` marks the cells in which each seed is new data. `residuals` has `date` in place of
     `seed`: the `block_residuals` of each cell's daily values.
@@ -110,7 +110,7 @@ def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
     cells = (n > 0).astype(int).sum(pooled)
     repeats = n.where(n > 1)
     influence = ((values - cell_means) / (repeats * (repeats - 1)) ** 0.5).sum(pooled)
-    # A cell with one run says nothing of its spread, which is taken to be like the others'.
+    # A cell with one run has no variance of its own, so it is assumed to have the others'.
     stretch = (1 / n.where(n > 0)).sum(pooled) / _positive((1 / repeats).sum(pooled))
     weight = (values.notnull() / repeats**2).sum(pooled)
     parts = {
@@ -122,7 +122,7 @@ def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
     }
     measured = evidence.independent & (n > 0) & stretch.notnull()
     if evidence.residuals is not None:
-        # Seeds that are many and independent already hold all that the days' luck adds.
+        # The spread of many independent seeds already includes the variance between days.
         residuals = evidence.residuals.where((n > 0) & ~(evidence.independent & (n >= FEW_SEEDS)))
         days = residuals.count("date")
         measured = measured | (days > 0)
@@ -135,7 +135,7 @@ def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
 def estimate(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
     """Return the grid mean with its standard `error`, degrees of `freedom` and count `n`.
 
-    `draws` is how many independent values the error rests on; days count as endless.
+    `draws` is how many independent values the error rests on; it is infinite with daily values.
     """
     parts = spread(evidence, pooled)
     variance, freedom = (parts["by_seed"] ** 2).sum("seed"), parts["seed_freedom"]
@@ -253,9 +253,9 @@ def _unseen_share(fit: xr.Dataset, level: float) -> xr.DataArray:
 
 
 def _is(values: xr.DataArray, outcome: float, bounds: Bounds) -> xr.DataArray:
-    return (abs(values - outcome) <= bounds.lump * bounds.width).where(values.notnull())
+    return (abs(values - outcome) <= bounds.tie_share * bounds.width).where(values.notnull())
 
 
 def _positive(values: Any) -> xr.DataArray:
-    """Return NaN for zero, so that dividing by nothing gives no result and no warning."""
+    """Replace zero with NaN, so that a division by it gives NaN and no warning."""
     return values.where(values > 0)

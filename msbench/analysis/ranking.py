@@ -198,7 +198,7 @@ def winners(
     leads = evidence.linear(lambda each: each.where(is_first).sum("algorithm", min_count=1) - each)
     p = scored.test(leads, pooled, level)["p"].compute()
     is_tested = (p.notnull() & ~is_first).any("algorithm")
-    # To be clear it must beat every rival; one that cannot be tested is not beaten.
+    # A clear winner must beat every rival, and an untestable rival counts as unbeaten.
     p = p.fillna(1).where(others > -np.inf, 0).max("algorithm").where(is_tested)
     margin = (best - second).where(~(best - second <= _ROUNDING), 0)
     p_adjusted = adjusted(p)

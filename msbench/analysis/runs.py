@@ -92,7 +92,7 @@ def axes_within_dataset(cube: xr.Dataset) -> list[str]:
 
 
 def independent(cube: xr.Dataset, metric: str | None = None) -> xr.DataArray:
-    """Mark the data sets in which each seed is new data. For a cost, any seed is a repeat."""
+    """Mark the data sets whose seeds are independent draws. For a cost, all seeds are."""
     if metric and is_cost(cube, metric):
         return xr.DataArray(True)
     if "seeds_vary" in cube.coords:
@@ -141,7 +141,7 @@ def pooled_axes(cube: xr.Dataset, by: Names | None) -> list[str]:
 
 
 def variable(cube: xr.Dataset, name: str) -> xr.DataArray:
-    """Return a variable with no coordinates but its dimensions', so that none is in the way."""
+    """Return a variable without its other coordinates, which could clash in arithmetic."""
     return cube[name].reset_coords(drop=True)
 
 
@@ -166,7 +166,7 @@ def swept_parameters(cube: xr.Dataset) -> list[str]:
 
 
 def told_the_truth(cube: xr.Dataset) -> list[str]:
-    """Return the labels whose method sees the truth. Going by method survives a relabelling."""
+    """Return the labels whose method sees the truth, even if they have been renamed."""
     if "sees_truth" in cube.coords:
         told = along_algorithm(cube, "sees_truth")
         return told.index[told.eq(True)].tolist()

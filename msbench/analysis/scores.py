@@ -27,7 +27,7 @@ from msbench.errors import InputError, unknown
 
 Failed = Literal["worst", "drop"] | float
 Pool = Literal["auto", "mean", "rank", "share"]
-_LUMP = 0.01
+_TIE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,10 @@ class Scores:
 def bounds_of(cube: xr.Dataset, metric: str) -> Bounds:
     declared = cube[metric].attrs
     low = declared.get("lower_bound", 0 if metric == "seconds" else -np.inf)
-    # A small error or rate is an ordinary value; only a score that is near perfect hides misses.
-    lump = _LUMP if runs.direction(cube, metric) > 0 else 0.0
-    return Bounds(float(low), float(declared.get("upper_bound", np.inf)), lump)
+    # Scores near a bound count as at it, so that intervals allow for rare failures that no run
+    # showed. Errors and rates are often small, so for them only the bound itself counts.
+    tie_share = _TIE_SHARE if runs.direction(cube, metric) > 0 else 0.0
+    return Bounds(float(low), float(declared.get("upper_bound", np.inf)), tie_share)
 
 
 def scores(
@@ -72,7 +73,7 @@ def scores(
     *,
     to_rank: bool = False,
 ) -> Scores:
-    """Return a metric's values, with failures counted so that failing never pays.
+    """Return a metric's values, with each failed run given a value that is never an advantage.
 
     A metric with daily values is their mean over the selection's dates. Unless `to_rank`, `seconds`
     is plain time: a run that timed out counts as its limit, and other failures are left out.
@@ -155,7 +156,7 @@ def pooled_scores(cube: xr.Dataset, scored: Scores, pool: Pool, labels: list[str
 
 
 def has_one_scale(cube: xr.Dataset, metric: str) -> bool:
-    """Say if a gap means the same in any data set: in a bounded score, or a daily log score."""
+    """Say if differences are comparable across data sets, as in bounded and log scores."""
     bounds = bounds_of(cube, metric)
     is_free = np.isinf([bounds.low, bounds.high]).all()
     # A selection may have left the daily values behind.
@@ -164,7 +165,7 @@ def has_one_scale(cube: xr.Dataset, metric: str) -> bool:
 
 
 def _places(losses: Floats) -> Floats:
-    """Rank along the last axis, with ties sharing their places; a NaN spoils its row."""
+    """Rank along the last axis, with ties sharing their places; a row with a NaN is all NaN."""
     rows = pd.DataFrame(losses.reshape(prod(losses.shape[:-1]), losses.shape[-1]))
     places = rows.rank(axis=1).to_numpy().reshape(losses.shape)
     return np.where(np.isnan(losses).any(axis=-1, keepdims=True), np.nan, places)
@@ -184,7 +185,7 @@ def as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
 def as_shares(
     cube: xr.Dataset, scored: Scores, ceiling: str | None, pooled: Sequence[str]
 ) -> Scores:
-    """Return values whose mean over `pooled` is the share of the ceiling, and varies as it does."""
+    """Linearise the ratio to the ceiling: return values with its mean and its variance."""
     ceiling = ceiling or runs.ceiling(cube)
     if ceiling is None:
         raise InputError(

@@ -70,7 +70,8 @@ def halves(cube: xr.Dataset, metric: str) -> Halves:
     early, late = (
         cube["seed"].isin(cube["seed"].values[part]) for part in (seeds[:half], seeds[::-1][:half])
     )
-    # A costly rival has only the first seeds, and would be left with nothing to be scored on.
+    # A costly rival may have run only the first seeds. If so, choose on the later ones, which
+    # leaves it seeds to be scored on.
     n_early, n_late = (int((usable & ~part).any("seed").sum()) for part in (early, late))
     chooses = late if n_late > n_early else early
     by_seeds = independent & (len(seeds) > 1)
@@ -108,7 +109,7 @@ def _on_days(cube: xr.Dataset, cut: xr.DataArray, days: xr.DataArray) -> xr.Data
     return cube
 
 
-def _alike(cube: xr.Dataset, metric: str, pooled: list[str]) -> Scores:
+def _on_common_markets(cube: xr.Dataset, metric: str, pooled: list[str]) -> Scores:
     """Return the scores of a sweep's settings on the markets that all ran, ready to be averaged."""
     scored = ranking_scores(cube, metric)
     cells, labels = common_cells(scored.values, runs.labels(cube))
@@ -120,7 +121,7 @@ def _alike(cube: xr.Dataset, metric: str, pooled: list[str]) -> Scores:
 
 def _best(cube: xr.Dataset, metric: str, pooled: list[str]) -> xr.DataArray:
     """Return the position of the best setting in each cell that is not pooled, or -1 for none."""
-    scored = _alike(cube, metric, pooled)
+    scored = _on_common_markets(cube, metric, pooled)
     means = (scored.sign * grid_mean(scored.values, pooled)).reset_coords(drop=True).compute()
     return means.fillna(-np.inf).argmax("algorithm").where(means.notnull().any("algorithm"), -1)
 
@@ -136,9 +137,9 @@ def tuning(cube: xr.Dataset, metric: str | None, level: float) -> pd.DataFrame:
         chosen, best = (int(_best(half, name, axes)) for half in (choosing, scoring))
         if min(chosen, best) < 0:
             continue
-        scored = _alike(scoring, name, [])
+        scored = _on_common_markets(scoring, name, [])
         late = scored.interval(scored.counted, axes, level).compute().to_dataframe()
-        used = [_alike(choosing, name, []).values, scored.values]
+        used = [_on_common_markets(choosing, name, []).values, scored.values]
         early_seeds, late_seeds = (int(v.notnull().any([*axes, "algorithm"]).sum()) for v in used)
         rows[entry] = {
             "chosen": labels[chosen],

@@ -1,4 +1,4 @@
-"""What accuracy costs: the processors used, how time grows along each axis, and the frontier."""
+"""Run times: the processors used, how time grows along each axis, and the frontier."""
 
 import logging
 

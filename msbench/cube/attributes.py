@@ -21,7 +21,7 @@ _NESTED = ("scenario", "versions", "identity", "earlier_versions", "merged_from"
 
 
 class _Record(BaseModel):
-    # What a user added is carried along.
+    # Attributes that a user added are kept.
     model_config = ConfigDict(frozen=True, extra="allow")
 
     def replace(self, **changes: Any) -> Self:
@@ -135,22 +135,24 @@ class Attributes(_Record):
 
 
 class _AsJson:
-    """NetCDF has no nested attributes. Its writers ask NumPy for an array, and get JSON."""
+    """Becomes JSON text when a NetCDF writer converts it to an array, as NetCDF cannot nest."""
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(json.dumps(self).encode())
 
 
-class _Table(_AsJson, dict[str, Any]):
+class _JsonDict(_AsJson, dict[str, Any]):
     pass
 
 
-class _List(_AsJson, list[Any]):
+class _JsonList(_AsJson, list[Any]):
     pass
 
 
-# Before it writes NetCDF, xarray refuses any attribute that is not a text, a list or a number.
-Number.register(_Table)
+# An opened cube has dicts as attributes, and xarray's own `to_netcdf` must write it. That method
+# refuses any attribute that is not a text, a list or a number, and has no hook for converting one.
+# So this one class is registered as a number, which gets it past that check to `__array__`.
+Number.register(_JsonDict)
 
 
 def portable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -161,5 +163,5 @@ def portable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
         if isinstance(v, dict) or (k in _NESTED and isinstance(v, list))
     }
     return {**attrs} | {
-        k: _Table(v) if isinstance(v, dict) else _List(v) for k, v in nested.items()
+        k: _JsonDict(v) if isinstance(v, dict) else _JsonList(v) for k, v in nested.items()
     }

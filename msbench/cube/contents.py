@@ -102,7 +102,7 @@ class Contents:
         )
 
     def finished(self) -> Mask:
-        """Return the runs that were tried. A skipped one has a reason if it was."""
+        """Mark the runs that were tried, including skipped ones that the algorithm declined."""
         declined = self.cube["reason"].to_numpy() > 0
         return (self.status != Status.PENDING) & ((self.status != Status.SKIPPED) | declined)
 

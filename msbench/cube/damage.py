@@ -1,4 +1,4 @@
-"""Finds lost and broken chunks. Zarr reads a missing one as empty, and says nothing."""
+"""Finds lost and broken chunks. Zarr itself would silently read a missing one as empty."""
 
 import json
 import zipfile
@@ -15,11 +15,11 @@ from msbench._arrays import Mask
 from msbench.cube.status import Status
 from msbench.errors import InputError
 
-# Says that empty chunks were written too. It is a file, since xarray would copy an attribute into
-# stores that it writes without them.
+# Marks a cube whose empty chunks were written too. It is a file, since xarray would copy an
+# attribute into stores that it writes without them.
 ALL_CHUNKS_WRITTEN = "status/all-chunks-written"
 _NEVER_EMPTY = ("seconds", "method", "entry")
-# A run has a value of both or of neither.
+# A run has both of these metrics or neither, so a chunk of one implies a chunk of the other.
 _TWINS = {"ari": "balanced_accuracy", "balanced_accuracy": "ari"}
 
 Folder = Path | zipfile.Path
@@ -58,7 +58,7 @@ def find_damage(root: zarr.Group, folder: Folder, group: str = "") -> Damage:
         # Whoever wrote the store, these are never empty.
         needed = all_written or name in _NEVER_EMPTY or (dims == (name,) and array.size > 1)
         for chunk in absent:
-            # Zarr makes a chunk's folder only to write it.
+            # Zarr makes a chunk's folder only to write it, so an empty folder has lost its chunk.
             key = array.metadata.encode_chunk_key(chunk)
             parent = (home / key).parent
             emptied = parent.exists() and not any(parent.iterdir())
@@ -89,6 +89,7 @@ def _is_json(file: Folder) -> bool:
 
 
 def _any_ran(status: Any, array: Any, chunk: Chunk, needed: bool) -> bool:
+    """Say if any run that a chunk covers was tried, in which case its absence is a loss."""
     if status is None or not set(array.metadata.dimension_names) >= set(
         status.metadata.dimension_names[:-1]
     ):

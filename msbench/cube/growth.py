@@ -63,7 +63,7 @@ def _finish_swap(cube: Path) -> None:
 
 
 def _keep_users_files(old: Path, cube: Path) -> None:
-    """Go by the metadata alone, as the old cube may be damaged."""
+    """Move the user's own files to the new cube. Only metadata is read, in case of damage."""
     if not (old / "zarr.json").exists():
         return
     metadata = json.loads((old / "zarr.json").read_bytes())

@@ -151,7 +151,7 @@ class Mixed(InputError):
 
 
 def check_same_study(stored: Layout, wanted: Layout) -> None:
-    """Refuse what no rerun can mend."""
+    """Refuse a different task or different axes, which need a new cube."""
     if (task := stored.identity.task) != wanted.identity.task:
         raise InputError(f"it holds a study of the {task} task, not {wanted.identity.task}")
     if set(stored.axes) != set(wanted.axes):
@@ -169,7 +169,7 @@ def merge(stored: Layout, wanted: Layout, replaced: Collection[str] = ()) -> Lay
     data = old.all_data | new.all_data
     for label, before in old.all_data.items():
         if DATASET + label not in replaced:
-            # That seeds vary nothing may have come to light only in a run.
+            # A run may have found that the seeds all give the same data; keep that finding.
             varies = "nothing" if before.seeds_vary == "nothing" else data[label].seeds_vary
             files = before.files | data[label].files
             data[label] = data[label].replace(files=files, seeds_vary=varies)
@@ -203,7 +203,10 @@ def merge(stored: Layout, wanted: Layout, replaced: Collection[str] = ()) -> Lay
 
 
 def _as_defined_now(old: dict[str, _Swept], new: dict[str, _Swept]) -> dict[str, _Swept]:
-    """Return the new records, and the stored points of their sweeps as they would now run."""
+    """Return the new records, plus stored sweep points that the scenario no longer lists.
+
+    Those get their entry's current code and fixed parameters, so that a change is noticed.
+    """
     entries = {record.entry: record for record in new.values()}
     points: dict[str, _Swept] = {}
     for label, stored in old.items():

@@ -1,7 +1,7 @@
 """The tables of text that `reason` and `processor` index, which are private to each cube.
 
 `xarray.concat` and `xarray.merge` keep one cube's tables for the codes of all. Each run's
-`checksum`, whose halves hash its two texts, gives that away.
+`checksum`, whose halves hash its two texts, detects that.
 """
 
 import zlib

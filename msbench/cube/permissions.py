@@ -10,14 +10,14 @@ from zarr.storage import LocalStore
 
 
 def is_read_only(cube: Path) -> bool:
-    """Look at the modes too, since the system lets its administrator write anything."""
+    """Check the modes as well as access, since root has access to read-only files too."""
     parts = [cube, cube / "zarr.json", *cube.glob("*/zarr.json"), *cube.glob("*/c")]
     return not all(os.access(part, os.W_OK) and part.stat().st_mode & 0o222 for part in parts)
 
 
 def _copy_permissions(model: os.stat_result, path: Path) -> None:
     found = path.stat()
-    with suppress(PermissionError):  # It is another member's, or we are not in the group.
+    with suppress(PermissionError):  # Another user owns it, or we are not in the group.
         if found.st_gid != model.st_gid:
             os.chown(path, -1, model.st_gid)
     with suppress(PermissionError):

@@ -17,7 +17,7 @@ from msbench.cube.layout import DATE_UNITS, PATHS, Layout, as_array
 from msbench.cube.permissions import StoreLike, make_folder_like
 from msbench.cube.status import LOOKUPS
 
-# A missing chunk is then known to be a lost one.
+# Empty chunks are written too, so that a missing chunk always means damage.
 _KEEP_EMPTY: Any = {"write_empty_chunks": True}
 _COMPRESSOR = ZstdCodec(checksum=True)
 Row = tuple[Indices | slice, Any]  # where values go along the last axis, and the values

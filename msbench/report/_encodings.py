@@ -153,7 +153,7 @@ def by_dataset(view: CubeView, layers: Any, rows: pd.DataFrame, own_scales: str)
 
 
 def with_ends(layer: Any) -> Any:
-    """Give a mean with no interval one of no length, since a panel's own scale needs values."""
+    """Fill missing interval ends with the mean, as an independent scale needs values."""
     return layer.transform_calculate(
         **{end: f"isValid(datum.{end}) ? datum.{end} : datum.mean" for end in ("low", "high")}
     )
@@ -172,7 +172,9 @@ def intervals(
     axis: dict[str, Any] = {"ticks": False, "domain": False, "grid": True}
     axis |= {"labelColor": INK, "labelPadding": 8}
     height = _ROW * len(labels)
-    if max(map(len, labels), default=0) > _LONG_LABEL:  # above its row, where a phone has room
+    if (
+        max(map(len, labels), default=0) > _LONG_LABEL
+    ):  # too wide for a phone, so put it above its row
         axis |= LABELS_ABOVE
         height = _TALL_ROW * len(labels)
     base = alt.Chart().encode(
@@ -194,13 +196,9 @@ def intervals(
 
 def short(value: float) -> str:
     """Return a number that fits a tile."""
-    return (
-        f"{value:.2f}"
-        if 0.095 <= abs(value) < 10
-        else f"{value:.2g}"
-        if abs(value) < 10
-        else f"{value:.0f}"
-    )
+    if abs(value) >= 10:
+        return f"{value:.0f}"
+    return f"{value:.2f}" if abs(value) >= 0.095 else f"{value:.2g}"
 
 
 def ink_on(background: str) -> str:

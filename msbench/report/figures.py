@@ -139,7 +139,7 @@ def _accuracy(view: CubeView, x_axis: str) -> Any:
     table = view.summary(view.metric, [*view.panel_axes, x_axis])
     rows = enc.curve_rows(view, table, x_axis, view.panel_axes)
     x, place = enc.x_channel(view.drawn_values(x_axis), x_axis)
-    rows["x"], rows["yardstick"] = place(rows["x"]), rows["algorithm"].isin(view.yardsticks)
+    rows["x"], rows["oracle"] = place(rows["x"]), rows["algorithm"].isin(view.oracles)
     y, low = enc.y_channels(view, rows, enc.short_title(view))
     own_scales = "dataset" in view.panel_axes and not has_one_scale(view.cube, view.asked)
     if own_scales:
@@ -159,7 +159,7 @@ def _accuracy(view: CubeView, x_axis: str) -> Any:
     if view.cube[x_axis].dtype.kind in "iuf":
         tint = 0.15 if len(view.colours) < 5 else 0.09
         bands = enc.with_ends(base).mark_area().encode(y=low, y2="high:Q", opacity=opacity(tint))
-        dashes = alt.condition("datum.yardstick", alt.value([4, 3]), alt.value([1, 0]))
+        dashes = alt.condition("datum.oracle", alt.value([4, 3]), alt.value([1, 0]))
         layers = [bands, base.mark_line().encode(y=y, strokeDash=dashes), dots]
     else:
         rows["slot"] = rows["algorithm"].map(list(view.colours).index)
@@ -271,7 +271,7 @@ def _time(view: CubeView, axes: list[str]) -> Any:
         enc.curve_rows(view, view.summary("seconds", [axis]), axis, []).assign(panel=axis)
         for axis in axes
     )
-    rows = rows[(rows["mean"] > 0) & ~rows["algorithm"].isin(view.yardsticks)]
+    rows = rows[(rows["mean"] > 0) & ~rows["algorithm"].isin(view.oracles)]
     rows = rows.assign(order=rows["x"], x=rows["x"].map(runs.value_text))
     x = alt.X("x:O", title=None, sort=alt.EncodingSortField("order", op="min")).scale(padding=0.3)
     lines = enc.chart(rows).mark_line(point=True)

@@ -1,4 +1,4 @@
-"""What a cube's days show: gains, calibration, stress, and paths of states."""
+"""The report's sections on daily values: gains, calibration, stress, and paths of states."""
 
 from typing import Any
 
@@ -164,7 +164,7 @@ def _market(spells: pd.DataFrame, title: str, colours: alt.Scale) -> Any:
         kind, ends = "Q", ("row", "end_row")
     rows = spells[["algorithm", "state"]].assign(start=spells[ends[0]], end=spells[ends[1]])
     order = list(rows["algorithm"].unique())
-    # Each name stands above its strip, which so has the whole width of a phone.
+    # Names go above their strips, so that the strips can use a phone's whole width.
     names = alt.Axis(ticks=False, domain=False, labelColor=INK, **enc.LABELS_ABOVE)
     chart = alt.Chart(rows, height=_STRIP * len(order), title=alt.Title(title, limit=330))
     return chart.mark_rect().encode(

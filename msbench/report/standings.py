@@ -26,9 +26,9 @@ def _method(view: CubeView) -> str:
             f"{view.evaluation['warm_up']:,}. "
         )
         own = view.metric_means.get(OWN_FILTER, pd.Series(dtype=float))
-        if len(lent := own.index[own < 1]):
+        if len(borrowers := own.index[own < 1]):
             text += "For want of its own, each of these got a filter built from its labels: "
-            text += f"{', '.join(lent)}. "
+            text += f"{', '.join(borrowers)}. "
     if view.has_days:
         text += "Intervals and tests come from blocks of days, paired between algorithms"
         if view.cube.sizes["seed"] >= FEW_SEEDS and runs.independent(view.cube).any():
@@ -43,7 +43,7 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     board, mean = view.board, "Mean rank" if view.by_rank else "Mean"
     columns = {mean: board["mean"], INTERVAL: spans(board), "Place": board["place"]}
     gain = "Gain"
-    if view.gains is not None:  # The mean's own interval is the market's, and hides the contest.
+    if view.gains is not None:  # Intervals of the means mostly reflect the market, not the rivals.
         gains = view.gains.reindex(board.index)
         columns = {"Place": board["place"], mean: board["mean"], gain: gains["difference"]}
         columns[INTERVAL] = spans(gains)
@@ -72,8 +72,8 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
         caption += " Its scale differs between data sets, so they are pooled by rank; 1 is best."
     caption += " Cells weigh equally. The gap is paired, on the markets that both ran"
     caption += ", and p is corrected for every pair." if view.is_tested else "."
-    if view.yardsticks:
-        caption += f" Told the truth, and so not ranked: {some(view.yardsticks)}."
+    if view.oracles:
+        caption += f" Told the truth, and so not ranked: {some(view.oracles)}."
     page.section("Leaderboard")
     if method := _method(view):
         page.text(method)

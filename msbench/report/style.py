@@ -115,19 +115,19 @@ def _config(chart: Any) -> dict[str, Any]:
     }
 
 
-def _disarm(part: Any) -> Any:
+def _without_inherited_keys(part: Any) -> Any:
     """Add an invisible character to each text that Vega would take for a JavaScript built-in."""
     if isinstance(part, str):
         return f"{part}\N{WORD JOINER}" if part in _INHERITED_KEYS else part
     if isinstance(part, dict):
-        return {key: _disarm(value) for key, value in part.items()}
-    return [_disarm(item) for item in part] if isinstance(part, list) else part
+        return {key: _without_inherited_keys(value) for key, value in part.items()}
+    return [_without_inherited_keys(item) for item in part] if isinstance(part, list) else part
 
 
 def specification(chart: alt.TopLevelMixin) -> dict[str, Any]:
     """Return the chart's Vega-Lite specification, with its data inline and the house style."""
     with alt.data_transformers.enable("default", max_rows=None):
-        return _disarm(chart.to_dict(validate=False)) | {"config": _config(chart)}
+        return _without_inherited_keys(chart.to_dict(validate=False)) | {"config": _config(chart)}
 
 
 def standalone(chart: Any) -> Any:

@@ -105,14 +105,14 @@ class CubeView:
 
     @property
     def halved(self) -> str:
-        """What tuning cuts in two."""
+        """The noun for what tuning splits into a choosing half and a scoring half."""
         return "data" if self.has_days else "seeds"
 
     @cached_property
     def baseline(self) -> str | None:
-        """What daily scores are set against: the best `ewma`, or else the scenario's first.
+        """The algorithm that daily scores are compared with: the best `ewma`, or else the first.
 
-        It is one that never failed, if there is any.
+        Algorithms that never failed are preferred.
         """
         if not self.has_days or len(self.ranked) < 2:
             return None
@@ -133,7 +133,7 @@ class CubeView:
 
     @cached_property
     def gains(self) -> pd.DataFrame | None:
-        """The gains over the baseline, which are free of the level that all algorithms share."""
+        """The paired gains over the baseline. Pairing removes the noise that the market adds."""
         if self.baseline is None or self.by_rank:
             return None
         return self.gains_in(self.cube)
@@ -186,24 +186,24 @@ class CubeView:
 
     @property
     def has_curves(self) -> bool:
-        """Whether there is an axis to draw the metric along, with no unlike data sets averaged."""
+        """Whether the metric can be drawn along an axis without averaging unlike data sets."""
         if not self.datasets:
             return True
         is_apart = "dataset" in self.panel_axes
         return self.x_axis != "dataset" and (is_apart or not self.by_rank)
 
     @cached_property
-    def yardsticks(self) -> list[str]:
+    def oracles(self) -> list[str]:
         """The algorithms with results that were told the truth, such as the ceiling."""
         fair = runs.contenders(self.cube)
         return [label for label in self.counts.index[self.counts["ok"] > 0] if label not in fair]
 
     @cached_property
     def shares(self) -> pd.Series | None:
-        """Each algorithm's share of the ceiling, where there is one to have a share of."""
-        if runs.ceiling(self.cube) not in self.yardsticks or self.sign < 0:
+        """Each algorithm's mean over the ceiling's, where that ratio has a meaning."""
+        if runs.ceiling(self.cube) not in self.oracles or self.sign < 0:
             return None
-        if bounds_of(self.cube, self.asked).low == -np.inf:  # it has no zero to measure from
+        if bounds_of(self.cube, self.asked).low == -np.inf:  # a ratio needs a true zero
             return None
         shares = means.share_of_ceiling(self.cube, self.metric, (), LEVEL, None)
         return shares["share"].to_series() if shares["share"].notnull().any() else None
@@ -217,7 +217,7 @@ class CubeView:
 
     @cached_property
     def shown(self) -> list[str]:
-        """The contenders that figures draw: of very many, the best label of the best entries."""
+        """The contenders that figures draw. If too many, the leading entries' best settings."""
         if len(self.contenders) <= _MOST_LINES:
             return self.contenders
         entries = runs.along_algorithm(self.cube, "entry")[self.contenders]
@@ -226,7 +226,7 @@ class CubeView:
 
     @cached_property
     def colours(self) -> dict[str, str]:
-        """Colours in the scenario's order where they suffice, so that a selection keeps them."""
+        """Each drawn algorithm's colour. The scenario's order keeps it the same in selections."""
         planned, known = self.attributes.scenario.algorithms, self.attributes.identity.algorithms
         labels = [label for label in planned if not (label in known and known[label].sees_truth)]
         labels += [label for label in runs.contenders(self.cube) if label not in planned]
@@ -234,7 +234,7 @@ class CubeView:
             labels = self.shown
         colour_of = dict(zip(labels, PALETTE, strict=False))
         return {label: colour_of[label] for label in self.shown} | dict(
-            zip(self.yardsticks, cycle((INK, MUTED)))
+            zip(self.oracles, cycle((INK, MUTED)))
         )
 
     @cached_property
@@ -243,7 +243,7 @@ class CubeView:
 
     @cached_property
     def x_axis(self) -> str | None:
-        """The axis to draw along: one within a data set, a numeric one, the longest, the last."""
+        """The axis to draw along. Prefer any to `dataset`, then numeric, longer, later ones."""
 
         def fitness(axis: str) -> tuple[bool, bool, int]:
             return axis != "dataset", self.cube[axis].dtype.kind in "iuf", self.cube.sizes[axis]
@@ -300,7 +300,7 @@ class CubeView:
 
     @cached_property
     def published(self) -> pd.DataFrame:
-        """The published cells beside their replicas or, failing those, their successors."""
+        """The published cells beside the replicas, or beside ICC and ASPC if no replica ran."""
         table = published.beside_published(self.cube, LEVEL)
         return table[table["replica"]] if table["replica"].any() else table
 

@@ -1,4 +1,4 @@
-"""An algorithm that is named outside a scenario's own list, with its parameters."""
+"""Checks a built-in algorithm and its parameters where a command or a wrapper names it."""
 
 from collections.abc import Collection, Mapping
 from typing import Any

@@ -172,7 +172,7 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
 
 
 def _as_graph(result: Any, n_assets: int) -> AssetGraph:
-    """Return a graph over all the columns, in which any that were left out stand alone."""
+    """Return a graph over all the assets. Those that the method left out have no edges."""
     found = getattr(result, "graph_", result)
     if isinstance(found, AssetGraph):
         weights = np.zeros((n_assets, n_assets))

@@ -62,7 +62,7 @@ def merge(
         with sole_writer(path):
             if path.exists() and not (path.is_dir() and not any(path.iterdir())):
                 raise InputError(f"{path} exists, and merging replaces nothing; {another_cube()}.")
-            path.mkdir(mode, exist_ok=True)  # No more open than any part.
+            path.mkdir(mode, exist_ok=True)  # Grant no permission that a part lacks.
             sources = list(zip(parts, masks, strict=True))
             rebuild(path, layout, _attributes(parts, layout), status, sources)
         return returned(path, in_memory=out is False)
@@ -96,8 +96,8 @@ def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
             message = f"cannot merge {names[at]} into {earlier}: {error}"
             if isinstance(error, Mixed) and len({each.stale for each in parts[: at + 1]}) > 1:
                 message += (
-                    "\nFormat 1 knew code by other hashes. If the code is the same, first run the "
-                    "older cube's scenario into it, which upgrades it."
+                    "\nFormat 1 hashed plug-ins differently. If the code is the same, first run "
+                    "the older cube's scenario into it, which upgrades it."
                 )
             raise InputError(message) from None
     return layout

@@ -45,7 +45,7 @@ def _mean_and_sd(cube: xr.Dataset, metric: str, over: list[Any], style: str = ""
     # The spread of seeds that share their data says nothing of another market.
     sd = sd.where((values.isnull() | runs.independent(cube, metric)).all(over))
     means, sds = mean.to_series(), sd.to_series()
-    # Daily scores share a level, and differ in their later digits.
+    # Daily scores such as log-likelihoods differ only in their decimals, so show three.
     style = style or (".3f" if runs.daily_name(cube, metric) else "")
     # Three digits of the largest mean, so that small errors do not all print as zero.
     largest = means[np.isfinite(means)].abs().to_numpy().max(initial=0) or 1.0

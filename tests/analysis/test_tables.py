@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bench.made_up import study
+from msbench._tables import text_table
 from msbench.analysis import format_table, write_table
 from msbench.errors import InputError
 
@@ -48,3 +49,13 @@ def test_lazy_results_are_written_by_suffix(tmp_path):
     assert "| b " in format_table(cube.msbench.winners(by=()))
     with pytest.raises(InputError, match=r"\.tex"):
         write_table(table, tmp_path / "cells.docx")
+
+
+def test_text_aligns_numbers_to_the_right_and_words_to_the_left():
+    frame = pd.DataFrame({"share": [0.256, None], "sd": ["1 (2)", "-"]}, index=["calm", "a"])
+    assert text_table(frame, {"share": ".1%"}).splitlines() == [
+        "      share  sd",
+        "calm  25.6%  1 (2)",
+        "a         -  -",
+    ]
+    assert text_table(frame, all_numeric=True).splitlines()[2] == "a         -      -"

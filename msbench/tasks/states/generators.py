@@ -93,7 +93,7 @@ def resampled(
 
 
 def _refuse_without_path(params: Mapping[str, Any]) -> None:
-    """Refuse settings that would silently do nothing, as the file they are about is not given."""
+    """Refuse options for reading a file when no file is given, since they would be ignored."""
     for name, value in params.items():
         if value is not None:
             raise InputError(f"{name} applies to a file of prices; set `path` too.")

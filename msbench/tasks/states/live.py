@@ -55,7 +55,7 @@ def signals_of(returns: pd.DataFrame) -> pd.DataFrame:
 
 
 def on_frames(result: Any, n_rows: int) -> SimpleNamespace:
-    """Give a method's result plain `labels_`, and its filter, if it has one, frames to take."""
+    """Wrap a method's result with integer `labels_` and, if it has one, a filter of frames."""
     fitted = SimpleNamespace(labels_=label_path(result))
     if len(fitted.labels_) != n_rows:
         raise InputError(f"the method gave {len(fitted.labels_):,} labels for {n_rows:,} days.")
@@ -65,7 +65,7 @@ def on_frames(result: Any, n_rows: int) -> SimpleNamespace:
 
 
 def _own_copy(returns: pd.DataFrame) -> Floats:
-    """A view would lead back to the later rows."""
+    """Copy the rows, since a view's `base` would show a method the future."""
     return np.array(returns, order="C")
 
 
@@ -79,19 +79,19 @@ def evaluate(
     if sees_truth:
         return _answer(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, True)
 
-    signals, said = signals_of(returns), pd.Series(-1, returns.index)
+    signals, earlier = signals_of(returns), pd.Series(-1, returns.index)
     scored = np.zeros((len(returns) - warm_up, 0))
     own_filter = True
     for rows, training, _, states in refits(
         lambda past: fit(replace(market, returns=past)), returns, evaluation
     ):
         if rows.start == warm_up:
-            said[training.index] = states.labels
-        numbers = _numbered_as_before(states, said[training.index].to_numpy())
+            earlier[training.index] = states.labels
+        numbers = _numbered_as_before(states, earlier[training.index].to_numpy())
         scored = np.pad(scored, ((0, 0), (0, max(numbers.max() + 1 - scored.shape[1], 0))))
         stretch = scored[rows.start - warm_up : rows.stop - warm_up]
         stretch[:, numbers] = states.follow(signals, returns.index[rows])
-        said.iloc[rows] = stretch.argmax(axis=1)
+        earlier.iloc[rows] = stretch.argmax(axis=1)
         own_filter &= states.own
     return _answer(scored, warm_up, own_filter)
 
@@ -105,10 +105,10 @@ def _answer(scored: Floats, warm_up: int, own_filter: bool) -> dict[str, Any]:
     }
 
 
-def _numbered_as_before(states: LiveFilter, said: Integers) -> Integers:
-    """Number a refit's states so as to agree most with what has been said of the same days."""
+def _numbered_as_before(states: LiveFilter, earlier: Integers) -> Integers:
+    """Number a refit's states to agree best with the labels already given to the same days."""
     n_states = len(states.transition)
-    overlap = np.zeros((n_states, max(n_states, said.max() + 1)))
-    both = (states.labels >= 0) & (said >= 0)
-    np.add.at(overlap, (states.labels[both], said[both]), 1)
+    overlap = np.zeros((n_states, max(n_states, earlier.max() + 1)))
+    both = (states.labels >= 0) & (earlier >= 0)
+    np.add.at(overlap, (states.labels[both], earlier[both]), 1)
     return linear_sum_assignment(overlap, maximize=True)[1]

@@ -136,7 +136,7 @@ def _with_labels(result: Any, n_days: int) -> Any:
         return dict(result)
     is_short = isinstance(result, list | tuple) or getattr(result, "ndim", 0) == 1
     is_short = is_short and 0 < len(result) < n_days
-    # As in ruptures, the last segment's end says that these are no labels.
+    # As in ruptures, a short list that ends with the number of days holds breakpoints.
     if is_short and isinstance(last := list(result)[-1], int | np.integer) and last == n_days:
         return _segments(result, n_days)
     return result

@@ -24,7 +24,7 @@ def switch_f1(truth: Labels, result: Labels, *, tolerance: Whole = _TOLERANCE) -
 
 
 def daily_brier(truth: Labels, proba: Floats) -> Floats:
-    """Return each day's squared distance to its true state's corner, under the best matching."""
+    """Return each day's Brier score, with found states matched to the true ones at best."""
     known = np.flatnonzero(truth >= 0)
     states = np.unique(truth[known], return_inverse=True)[1]
     overlap = np.stack([np.bincount(states, column) for column in proba[known].T])
@@ -99,7 +99,7 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
     }
 
 
-# In these loops, labels and true states run from -1 (none) to below the number of days.
+# These kernels index by label, so labels must lie from -1 (no state) to below the number of days.
 @kernel
 def count_states(path: Labels) -> tuple[int, int]:
     """Return the number of states and of switches, passing over days with no state."""
@@ -154,7 +154,7 @@ def wrong_switches(found: Labels, true: Labels, partners: Labels) -> int:
 
 @kernel
 def matched_switches(true: Labels, found: Labels, tolerance: int) -> float:
-    """Pair each true switch with the earliest free one in reach, which pairs the most."""
+    """Return the F1 of switches. Pairing each with the earliest free one in reach is optimal."""
     n_true = n_found = n_pairs = 0
     free = 1
     for t in range(1, len(true)):
