@@ -6,15 +6,16 @@ import numpy as np
 import xarray as xr
 from scipy import special
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import lars_path_gram
 
 from msbench._arrays import Floats
 from msbench.errors import InputError
 from msbench.regression._inputs import read_covariates, read_targets, standardise
-from msbench.regression._lasso_kernels import lasso_path
 from msbench.regression.forecasts import forecast_table, tail_probability
 
 _FOLDS = 5
 _PENALTIES = np.geomspace(1, 1e-3, 30)  # as shares of the least that leaves no coefficient
+_JITTER, _RIDGE = 1e-6, 1e-10
 
 
 class TooFewRows(InputError):
@@ -160,6 +161,28 @@ class Lasso(_Linear):
 
     def _reach(self, scaled: Floats, tail: float) -> Floats:
         return -special.ndtri(tail) * np.sqrt(self._variance)
+
+
+def lasso_path(products: Floats, correlations: Floats, penalties: Floats) -> Floats:
+    """Minimise `b @ products @ b / 2 - b @ correlations + penalty * sum(abs(b))` over b.
+
+    `penalties` fall, and the result is (penalty, covariate). It uses least angle regression, as
+    nested lags are so collinear that coordinate descent takes thousands of passes.
+    """
+    unit, n_cells = penalties[-1], len(products)
+    if unit == 0:
+        return np.zeros((len(penalties), n_cells))
+    # The solver's tolerance is absolute, so the least penalty is scaled to 1. It goes astray on
+    # ties and on redundant covariates, which a tiny jitter and a tiny ridge remove.
+    knots, _, coef = lars_path_gram(
+        correlations / unit + _JITTER * np.sin(np.arange(n_cells) ** 2 + 1),
+        products + _RIDGE * products.diagonal().max() * np.eye(n_cells),
+        n_samples=1,
+        max_iter=100 * n_cells,
+        alpha_min=1,
+        method="lasso",
+    )
+    return unit * np.column_stack([np.interp(-penalties / unit, -knots, each) for each in coef])
 
 
 def _cross_validate(rows: Floats, target: Floats) -> tuple[Floats, float]:

@@ -235,10 +235,10 @@ TASK = Task(
         "least-squares": Algorithm(
             _least_squares, version=1, summary="Ordinary least squares on the flattened tensor"
         ),
-        "lasso": Algorithm(_lasso, version=2, summary="Lasso with a cross-validated penalty"),
+        "lasso": Algorithm(_lasso, version=3, summary="Lasso with a cross-validated penalty"),
         "lasso-true-states": Algorithm(
             _lasso_on_true_states,
-            version=2,
+            version=3,
             summary="One lasso per state, told the true states",
             sees_truth=True,
         ),

@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 from msbench.data.tensors import simulate_regression
 from msbench.errors import InputError
 from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
-from msbench.regression._lasso_kernels import lasso_path
 from msbench.regression._rounds import rounds
+from msbench.regression.baselines import lasso_path
 from msbench.regression.forecasts import mixture_quantile, state_weights
 from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, stack_design

@@ -68,7 +68,7 @@ def test_the_generator_is_pinned_to_its_version():
         ),
         (
             "lasso",
-            2,
+            3,
             0.001,
             {
                 "coef_mse": 0.151,
@@ -77,7 +77,7 @@ def test_the_generator_is_pinned_to_its_version():
                 "forecast_coverage": 0.78,
             },
         ),
-        ("lasso-true-states", 2, 0.001, {"coef_mse": 0.007207, "ari": 1.0, "state_accuracy": 1.0}),
+        ("lasso-true-states", 3, 0.001, {"coef_mse": 0.007207, "ari": 1.0, "state_accuracy": 1.0}),
     ],
 )
 def test_results_are_pinned_to_their_version(name, version, tolerance, expected):
