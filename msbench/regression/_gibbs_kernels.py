@@ -47,7 +47,7 @@ def _add_pulls(
             directions[k, a] *= precision
             total += directions[k, a] * products[ones, rows[a]]
         directions[k, last] = -total / (products[ones, ones] + variance)
-    add_rows(pulls, places, directions, products, rows, pulls.shape[1])
+    add_rows(pulls, places, directions, products, rows)
 
 
 @kernel(reorder=True)

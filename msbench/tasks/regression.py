@@ -220,14 +220,14 @@ TASK = Task(
     algorithms={
         "switching-tensor": Algorithm(
             _tensor,
-            version=3,
+            version=4,
             summary="Markov-switching soft PARAFAC regression, by Gibbs sampling",
             parameters=SwitchingTensorRegression,
             fixed={"verbose": False},
         ),
         "tensor": Algorithm(
             _tensor,
-            version=3,
+            version=4,
             summary="The same with one state",
             parameters=SwitchingTensorRegression,
             fixed={"n_states": 1, "verbose": False},

@@ -67,11 +67,11 @@ def test_sampled_paths_match_enumeration(n_states):
 @pytest.mark.parametrize(("n_sums", "n_rows", "width"), [(1, 1, 1), (4, 32, 16), (7, 70, 37)])
 def test_added_rows_match_a_matrix_product(n_sums, n_rows, width):
     rng = np.random.default_rng(0)
-    sums, matrix = rng.normal(size=(9, 40)), rng.normal(size=(50, 38))
+    sums, matrix = rng.normal(size=(9, width)), rng.normal(size=(50, 38))
     places, rows = rng.permutation(9)[:n_sums], rng.integers(50, size=n_rows)
     weights, expected = rng.normal(size=(n_sums, n_rows)), sums.copy()
-    expected[places, :width] += weights @ matrix[rows, :width]
-    add_rows(sums, places, weights, matrix, rows, width)
+    expected[places] += weights @ matrix[rows, :width]
+    add_rows(sums, places, weights, matrix, rows)
     np.testing.assert_allclose(sums, expected, atol=1e-12)
 
 

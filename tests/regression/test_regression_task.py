@@ -33,7 +33,7 @@ def test_the_generator_is_pinned_to_its_version():
     [
         (
             "switching-tensor",
-            3,
+            4,
             0.1,
             {
                 "coef_mse": 0.006,
@@ -45,7 +45,7 @@ def test_the_generator_is_pinned_to_its_version():
         ),
         (
             "tensor",
-            3,
+            4,
             0.1,
             {
                 "coef_mse": 0.15,
