@@ -16,8 +16,9 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
+from msbench._numerics.cholesky import dot
 from msbench.regression._random_kernels import draw_noise, draw_normal
-from msbench.regression._vector_kernels import add, add_rows, dot, multiply_factors
+from msbench.regression._vector_kernels import add, add_rows, multiply_factors
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
@@ -137,7 +138,7 @@ def _stretch(
     Given hundreds of entries a variance can barely move, nor they given it. Jointly they can.
     The prior density of log u is u^shape exp(-pressure u) (u + rest)^coupling.
     """
-    gain, loss = dot(part, slope), dot(part, pull) / 2
+    gain, loss = dot(part, slope, part.size), dot(part, pull, part.size) / 2
     if loss < 0:  # Only rounding is left in an emptied state, and it would reward any growth.
         gain = loss = 0.0
     level = coupling * math.log(1 + rest) - pressure - rng.standard_exponential()
@@ -312,9 +313,10 @@ def finish_regression(
     for d in range(1, rank):
         multiply_factors(part, factors[d], order)
         add(coef, 1.0, part)
-    n_rows, fitted_sum = sums[n_cells], dot(coef, sums)
+    n_rows, fitted_sum = sums[n_cells], dot(coef, sums, n_cells)
     error_sum = sums[target] - fitted_sum
     # The slope holds the errors' products with the covariates, so `products` is not read again.
-    squares = products[target, target] - dot(coef, products[target]) - variance * dot(coef, slope)
+    squares = products[target, target] - dot(coef, products[target], n_cells)
+    squares -= variance * dot(coef, slope, n_cells)
     squares -= fitted_sum * error_sum / (n_rows + variance)
     return draw_noise(rng, prior, noise_scale, variance, n_rows, error_sum, squares)

@@ -6,6 +6,7 @@ import numpy as np
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
+from msbench._numerics.cholesky import back_substitute, factorise_in_place, whiten
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
@@ -82,40 +83,14 @@ def draw_noise(
     return intercept, float(scale / rng.standard_gamma(prior.noise_shape + n_rows / 2))
 
 
-@kernel(reorder=True)
+@kernel
 def draw_normal(rng: Rng, precision: Floats, vector: Floats) -> None:
     """Replace `vector` by a draw from N(Q^-1 vector, Q^-1).
 
-    Q is the lower triangle of `precision`, which is overwritten by its Cholesky factor, with
-    reciprocals on the diagonal.
+    Q is the lower triangle of `precision`, which is overwritten by its Cholesky factor.
     """
-    size = vector.size
-    for j in range(size):
-        pivot, solved = precision[j, j], vector[j]
-        for k in range(j):
-            pivot -= precision[j, k] * precision[j, k]
-            solved -= precision[j, k] * vector[k]
-        # Rounding can cancel a pivot when covariates are collinear.
-        inverse = 1 / math.sqrt(max(pivot, 1e-14 * precision[j, j]))
-        precision[j, j] = inverse
-        vector[j] = solved * inverse
-        # Four rows at a time share their loads. Past the end, the last row stands in.
-        for i in range(j + 1, size, 4):
-            p, q = np.uint64(i), np.uint64(min(i + 1, size - 1))
-            r, s = np.uint64(min(i + 2, size - 1)), np.uint64(min(i + 3, size - 1))
-            w, x, y, z = precision[p, j], precision[q, j], precision[r, j], precision[s, j]
-            for k in range(j):
-                shared = precision[j, k]
-                w -= precision[p, k] * shared
-                x -= precision[q, k] * shared
-                y -= precision[r, k] * shared
-                z -= precision[s, k] * shared
-            precision[p, j], precision[q, j] = w * inverse, x * inverse
-            precision[r, j], precision[s, j] = y * inverse, z * inverse
-    for j in range(size):
+    factorise_in_place(precision)
+    whiten(precision, vector)
+    for j in range(vector.size):
         vector[j] += rng.standard_normal()
-    for j in range(size - 1, -1, -1):
-        drawn = vector[j] * precision[j, j]
-        vector[j] = drawn
-        for k in range(j):
-            vector[k] -= precision[j, k] * drawn
+    back_substitute(precision, vector)

@@ -33,14 +33,6 @@ def add(target: Floats, weight: float, source: Floats) -> None:
 
 
 @kernel(reorder=True)
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for i in range(left.size):
-        total += left[i] * right[i]
-    return total
-
-
-@kernel(reorder=True)
 def multiply_factors(product: Floats, component: Floats, skipped_mode: int) -> None:
     """Set `product` to that of a component's factors, cell by cell, leaving one out."""
     for cell in range(component.shape[1]):

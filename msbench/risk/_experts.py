@@ -12,7 +12,7 @@ import numpy as np
 
 from msbench._arrays import Floats, Indices
 from msbench._jit import kernel
-from msbench.risk._cholesky import dot, factorise, invert_transposed, multiply, solve, whiten
+from msbench._numerics.cholesky import dot, factorise, invert_transposed, multiply, solve, whiten
 
 FAST, MEDIUM, SLOW, SCALED, PLAIN, DIAGONAL = range(6)
 DECAYS = 0.5 ** (1 / np.array([15, 90, 750, 90, 15]))

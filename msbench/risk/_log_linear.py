@@ -13,7 +13,7 @@ import numpy as np
 
 from msbench._arrays import Floats
 from msbench._jit import kernel
-from msbench.risk._cholesky import dot, factorise, solve
+from msbench._numerics.cholesky import dot, factorise, solve
 
 # Averages of each series: four of absolute values, two of signed ones, then the slow level of
 # absolute values and of squares. The first six, and their means over series, are the features. The

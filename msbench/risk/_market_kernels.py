@@ -9,9 +9,9 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
+from msbench._numerics.cholesky import dot, factorise, multiply, whiten
 from msbench._numerics.linalg import mirror
 from msbench._numerics.screen import STALE_RUN
-from msbench.risk._cholesky import dot, factorise, multiply, whiten
 from msbench.risk._experts import (
     DECAYS,
     DIAGONAL,

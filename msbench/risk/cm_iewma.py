@@ -14,8 +14,8 @@ from pydantic import Field
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
+from msbench._numerics.cholesky import dot, factorise, invert_transposed, solve
 from msbench._parameters import Auto, Count, Positive
-from msbench.risk._cholesky import dot, factorise, invert_transposed, solve
 from msbench.risk.ewma import forecast_iterated, learn_iterated
 from msbench.risk.forecaster import Forecaster
 

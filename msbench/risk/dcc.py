@@ -12,8 +12,8 @@ from scipy.optimize import minimize
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
+from msbench._numerics.cholesky import dot, factorise, whiten
 from msbench._parameters import Count
-from msbench.risk._cholesky import dot, factorise, whiten
 from msbench.risk.ewma import rescale
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.volatility import GJR

@@ -9,12 +9,12 @@ from sklearn.utils import get_tags
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
+from msbench._numerics.cholesky import dot, factorise, whiten
 from msbench._numerics.screen import STALE_RUN, Names
 from msbench._numerics.splits import walk_forward_folds
 from msbench._parameters import Count, check_arguments
 from msbench._text import count
 from msbench.errors import InputError, argument
-from msbench.risk._cholesky import dot, factorise, whiten
 from msbench.risk.forecaster import Forecaster, as_returns
 
 # An asset is scored only after this many moves. Earlier forecasts are guesses, and their large
