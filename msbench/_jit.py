@@ -35,7 +35,13 @@ _UNUSED_SECONDS = 30 * 86_400
 
 
 def kernel(function: Any = None, *, reorder: bool = False, inline: bool = False) -> Any:
-    """Compile a loop on first use, without the GIL; `reorder` lets it regroup arithmetic.
+    """Compile a loop on first use, without the GIL.
+
+    `reorder` lets it regroup arithmetic, so that sums vectorise. It is only for kernels that no
+    other kernel calls. Numba optimises a callee again in each caller and runs whichever copy was
+    loaded first, so results would round differently from one run to the next. A callee stays
+    strict, with BLAS or explicit partial sums where speed matters, or it is `inline`, which copies
+    its body into the caller and gives it the caller's arithmetic.
 
     Import kernels and constants of other files by name, at the top, so that they enter the key of
     the cache.

@@ -1,9 +1,14 @@
+import importlib
 import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
+from numba.extending import is_jitted
+
+import msbench
 
 INNER = """
 from msbench._jit import kernel
@@ -118,6 +123,19 @@ from outer import shifted
 print(shifted(1), behaviour() == before)
 """
     assert printed(start(code)) == "5 True"
+
+
+def test_no_kernel_calls_one_that_reorders_arithmetic():
+    root, calls = Path(msbench.__file__).parent, []
+    for path in root.rglob("*.py"):
+        if "@kernel" in path.read_text():
+            parts = path.relative_to(root.parent).with_suffix("").parts
+            module = importlib.import_module(".".join(parts).removesuffix(".__init__"))
+            for caller in filter(is_jitted, vars(module).values()):
+                named = map(caller.py_func.__globals__.get, caller.py_func.__code__.co_names)
+                calls += [(caller, callee) for callee in named if is_jitted(callee)]
+    assert len(calls) > 50
+    assert [call for call in calls if call[1].targetoptions["fastmath"]] == []
 
 
 @pytest.mark.long

@@ -21,7 +21,7 @@ def random_centres(pool: Floats, n_centres: int, rng: np.random.Generator) -> Fl
     return spread_centres(pool, int(rng.integers(len(pool))), rng.random(n_centres - 1))
 
 
-@kernel
+@kernel(reorder=True)
 def spread_centres(pool: Floats, first: int, uniforms: Floats) -> Floats:
     """Return row `first`, then a row for each uniform, drawn by squared distance from the rest."""
     n_rows, n_features = pool.shape
@@ -42,7 +42,7 @@ def spread_centres(pool: Floats, first: int, uniforms: Floats) -> Floats:
     return centres
 
 
-@kernel(reorder=True)
+@kernel(inline=True)
 def half_distances(features: Floats, centres: Floats) -> Floats:
     """Return half the squared distance from each day to each centre."""
     n_days, n_features = features.shape
@@ -72,7 +72,7 @@ def recentre(features: Floats, path: Integers, centres: Floats) -> None:
                 centres[k, i] = sums[k, i] / counts[k]
 
 
-@kernel
+@kernel(reorder=True)
 def descend(features: Floats, centres: Floats, penalty: float, max_iter: int) -> Descent:
     """Alternate paths and `centres`, in place, until the path stays the same."""
     path, objective = viterbi(half_distances(features, centres), penalty)

@@ -45,7 +45,7 @@ def _trade_entries(
             factors[d, n, cell] = new_other if cost < allowances[cell] else other
 
 
-@kernel(reorder=True)
+@kernel
 def _misfit(gaps: Floats, means: Floats, variances: Floats, others: Floats, growth: float) -> float:
     """Return -2 log density of the gaps when one component grows, up to a constant."""
     total = 0.0

@@ -27,7 +27,7 @@ Rng = np.random.Generator
 _WINDOW = 20.0
 
 
-@kernel(reorder=True)
+@kernel
 def _add_pulls(
     pulls: Floats,
     places: Integers,
@@ -51,7 +51,7 @@ def _add_pulls(
     add_rows(pulls, places, directions, products, rows)
 
 
-@kernel(reorder=True)
+@kernel
 def _draw_slice(
     rng: Rng,
     curvature: Floats,
@@ -71,20 +71,18 @@ def _draw_slice(
     size = len(curvature)
     system[size, size], step[size] = 1 / margin_variance, -margin / margin_variance
     for a in range(size):
-        total, weight = 0.0, others[a]
-        for b in range(size):
-            entry = weight * curvature[a, b] * others[b]
-            system[a, b] = entry
-            total += entry
+        weight = others[a]
+        for b in range(a + 1):
+            system[a, b] = weight * curvature[a, b] * others[b]
         system[a, a] += 1 / spread
-        system[size, a] = total
-        system[size, size] += total
+        system[size, a] = weight * dot(curvature[a], others, size)
+        system[size, size] += system[size, a]
         step[a] = weight * slope[a] - deviations[a] / spread
         step[size] += weight * slope[a]
     draw_normal(rng, system, step)
 
 
-@kernel(reorder=True)
+@kernel
 def _draw_margins(
     rng: Rng,
     pulls: Floats,
@@ -191,7 +189,7 @@ def draw_scales(
     return slope
 
 
-@kernel(reorder=True)
+@kernel
 def draw_mode(
     rng: Rng,
     prior: Prior,

@@ -18,38 +18,22 @@ Rng = np.random.Generator
 _PANEL = 48  # rows of a cross product that are multiplied out at a time
 
 
-@kernel(reorder=True)
+@kernel
 def state_errors(design: Floats, coef: Floats) -> Floats:
     """Return the errors of every state on every row."""
     n_equations, n_states, n_cells = coef.shape
     errors = np.empty((n_equations, n_states, design.shape[1]))
-    for t in range(design.shape[1]):
-        for e in range(n_equations):
-            source = min(e, len(design) - 1)
-            for k in range(n_states):
-                fitted = 0.0
-                for cell in range(n_cells):
-                    fitted += design[source, t, cell] * coef[e, k, cell]
-                errors[e, k, t] = design[source, t, n_cells + 1 + e] - fitted
+    for e in range(n_equations):
+        for k in range(n_states):
+            weights = np.zeros(design.shape[2])
+            weights[n_cells + 1 + e] = 1.0
+            for cell in range(n_cells):
+                weights[cell] = -coef[e, k, cell]
+            np.dot(design[e % len(design)], weights, errors[e, k])
     return errors
 
 
-@kernel(reorder=True)
-def _exponentiate(logs: Floats, peaks: Floats) -> None:
-    """Replace `logs` by exp(logs - peaks), to eleven digits and no less than e^-200.
-
-    Unlike the library's function, a Taylor series and 12 squarings compile to SIMD instructions.
-    """
-    for t in range(logs.size):
-        x = max(logs[t] - peaks[t], -200.0) / 4096
-        value = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040)))
-        value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * value)))
-        for _ in range(12):
-            value *= value
-        logs[t] = value
-
-
-@kernel(reorder=True)
+@kernel
 def filter_states(
     errors: Floats, intercept: Floats, variance: Floats, transition: Floats, scores: Floats
 ) -> Floats:
@@ -69,7 +53,9 @@ def filter_states(
         for t in range(n_rows):
             peaks[t] = max(peaks[t], density[k, t])
     for k in range(n_states):
-        _exponentiate(density[k], peaks)
+        for t in range(n_rows):
+            # The floor keeps the filter clear of subnormal numbers, which are slow.
+            density[k, t] = math.exp(max(density[k, t] - peaks[t], -200.0))
     filtered, predictive = forward(density.T, transition, np.full(n_states, 1 / n_states))
     for t in range(scores.size):
         scores[t] = peaks[t] + math.log(predictive[t])
@@ -80,32 +66,18 @@ def filter_states(
 def sample_backwards(rng: Rng, filtered: Floats, transition: Floats, path: Integers) -> None:
     """Set `path` to a draw from its joint posterior."""
     n_rows, n_states = filtered.shape
-    by_state, uniforms = np.empty((n_states, n_rows)), np.empty(n_rows)
-    for t in range(n_rows):
-        uniforms[t] = rng.random()
-    for k in range(n_states):
-        for t in range(n_rows):
-            by_state[k, t] = filtered[t, k]
-    # Each row's state is drawn for every state that could follow, so no row waits for another.
-    choices, left = np.zeros((n_states, n_rows), dtype=np.int64), np.zeros(n_rows)
-    for following in range(n_states):
+    onward = np.ones(n_states)  # each state's probability of moving to the one drawn last
+    for t in range(n_rows - 1, -1, -1):
+        row, total = np.uint64(t), 0.0
         for k in range(n_states):
-            weight = transition[k, following]
-            for t in range(n_rows):
-                left[t] = (left[t] if k else 0.0) + uniforms[t] * by_state[k, t] * weight
-        for k in range(n_states - 1):
-            weight = transition[k, following]
-            for t in range(n_rows):
-                left[t] -= by_state[k, t] * weight
-                choices[following, t] += left[t] >= 0
-    state, last = 0, uniforms[-1]
-    for k in range(n_states - 1):
-        last -= filtered[-1, k]
-        state += last >= 0
-    path[-1] = state
-    for back in range(1, n_rows):
-        row = np.uint64(n_rows - 1 - back)
-        state = path[row] = choices[np.uint64(state), row]
+            total += filtered[row, k] * onward[k]
+        state, left = 0, rng.random() * total - filtered[row, 0] * onward[0]
+        while left >= 0 and state < n_states - 1:
+            state += 1
+            left -= filtered[row, state] * onward[state]
+        path[row] = state
+        for k in range(n_states):
+            onward[k] = transition[k, state]
 
 
 @kernel
@@ -123,7 +95,7 @@ def draw_transition(rng: Rng, path: Integers, transition: Floats) -> None:
             transition[j, k] /= total
 
 
-@kernel(reorder=True)
+@kernel
 def draw_noises(
     rng: Rng,
     prior: Prior,

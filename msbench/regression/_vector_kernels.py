@@ -26,13 +26,13 @@ def add_rows(
             add(sums[places[k]], weights[k, a], matrix[rows[a]])
 
 
-@kernel(reorder=True)
+@kernel
 def add(target: Floats, weight: float, source: Floats) -> None:
     for i in range(target.size):
         target[i] += weight * source[i]
 
 
-@kernel(reorder=True)
+@kernel
 def multiply_factors(product: Floats, component: Floats, skipped_mode: int) -> None:
     """Set `product` to that of a component's factors, cell by cell, leaving one out."""
     for cell in range(component.shape[1]):

@@ -40,7 +40,7 @@ def place(i: int, j: int) -> int:
     return i * (i + 1) // 2 + j
 
 
-@kernel(reorder=True)
+@kernel
 def accumulate(triangle: Floats, decay: float, weight: float, row: Floats) -> None:
     """Decay a triangle's first len(row) rows, and add a weighted outer product."""
     for i in range(len(row)):
@@ -49,7 +49,7 @@ def accumulate(triangle: Floats, decay: float, weight: float, row: Floats) -> No
             products[j] = decay * products[j] + value * row[j]
 
 
-@kernel(reorder=True)
+@kernel
 def mix(triangles: Floats, parts: Parts, weights: Floats, out: Floats) -> None:
     """Write the lower triangle of the experts' weighted sum."""
     deviations, levels, direction, _, factor_variance = parts

@@ -90,7 +90,7 @@ def learn(model: LogLinear, row: Floats) -> None:
         model.variances[i] = _TYPICAL_TAILS * averages[i, _LEVEL] ** 2 * multiple
 
 
-@kernel(reorder=True)
+@kernel
 def _step_coefficients(model: LogLinear, row: Floats) -> None:
     """Take a Newton step on the QLIKE loss of this row.
 

@@ -69,7 +69,7 @@ def advance(state: State, returns: Floats, horizons: Integers, out: Floats) -> N
         _learn(state, parts, row)
 
 
-@kernel(reorder=True)
+@kernel
 def forecast(state: State, horizon: int, out: Floats) -> None:
     """Write the covariance of the sum of the next `horizon` rows."""
     lasting = 1 / (1 + (horizon - 1) / _REVERSION_ROWS)
