@@ -2,29 +2,59 @@
 
 The data pin the coefficients, so a factor drawn given the other factors can barely move, and weight
 would take thousands of sweeps to pass from one component to another. These moves pass it directly,
-and need only the prior. Arrays are named as in `_gibbs_kernels`.
+and need only the prior.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench.regression._random_kernels import draw_gig, draw_gig_half
-from msbench.regression._vector_kernels import add, multiply_factors
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
-# Metropolis steps in the log of a component's scale, which may be alive or all but dead.
+# Metropolis steps in the log of a component's scale: large for one that has shrunk to almost
+# nothing, and small for one that the data pin down.
 _STEP_SIZES = (2.0, 0.5, 0.15)
 # One logarithm serves this many ratios of variances. Each is within e^40 of 1, so none overflows.
 _FACTORS_IN_A_LOG = 16
 
 
+class Parafac(NamedTuple):
+    """One regression's coefficient tensor, as a soft PARAFAC decomposition with its variances."""
+
+    factors: Floats  # component, mode, cell; coefficients are the sum of products over modes
+    margins: Floats  # component, slice: the mean of that slice, the modes side by side
+    local: Floats  # component, slice: the variance of that margin, over the component's scale
+    scales: Floats  # component
+    softness: Floats  # mode: the variance of entries about their margin, over the scale
+    cells: Integers  # mode, position: the flat cells, slice by slice along that mode
+    offsets: Integers  # where each mode's slices start in `margins` and `local`, then their end
+
+
 @kernel
-def _trade_entries(
+def add(target: Floats, weight: float, source: Floats) -> None:
+    for i in range(target.size):
+        target[i] += weight * source[i]
+
+
+@kernel
+def multiply_factors(product: Floats, component: Floats, skipped_mode: int) -> None:
+    """Set `product` to that of a component's factors, cell by cell, leaving one out."""
+    for cell in range(component.shape[1]):
+        product[cell] = 1.0
+    for m in range(component.shape[0]):
+        if m != skipped_mode:
+            for cell in range(component.shape[1]):
+                product[cell] *= component[m, cell]
+
+
+@kernel
+def _rescale_entries(
     rng: Rng, factors: Floats, centres: Floats, scales: Floats, softness: Floats, m: int
 ) -> None:
     """Multiply each entry of mode m by a number, and divide the next mode's by it."""
@@ -46,7 +76,9 @@ def _trade_entries(
 
 
 @kernel
-def _misfit(gaps: Floats, means: Floats, variances: Floats, others: Floats, growth: float) -> float:
+def _deviance(
+    gaps: Floats, means: Floats, variances: Floats, others: Floats, growth: float
+) -> float:
     """Return -2 log density of the gaps when one component grows, up to a constant."""
     total = 0.0
     for first in range(0, gaps.size, _FACTORS_IN_A_LOG):
@@ -86,30 +118,20 @@ def _draw_multiplier(
         u, growth = math.exp(proposal), math.exp(order * proposal / 2)
         proposed = prior.concentration / scales.size * proposal - prior.scale_rate * scales[d] * u
         proposed += (prior.scale_shape - prior.concentration) * math.log(u + rest)
-        proposed -= _misfit(gaps, means[d], variances[d], others, growth) / 2
+        proposed -= _deviance(gaps, means[d], variances[d], others, growth) / 2
         if height - proposed < rng.standard_exponential():
             log_u, height = proposal, proposed
     return math.exp(log_u)
 
 
 @kernel
-def _deal_deviations(
-    rng: Rng,
-    prior: Prior,
-    factors: Floats,
-    centres: Floats,
-    margins: Floats,
-    local: Floats,
-    scales: Floats,
-    softness: Floats,
-    cells: Integers,
-    offsets: Integers,
-    m: int,
-) -> None:
-    """Integrate out how mode m departs from its margins, draw what governs that, and redraw it.
+def _redraw_deviations(rng: Rng, prior: Prior, parafac: Parafac, centres: Floats, m: int) -> None:
+    """Redraw mode m's deviations from its margins, by a collapsed Gibbs step.
 
-    Each coefficient is then normal, and departs from the sum of `means` by its entry of `gaps`.
+    The scales, margins and softness are drawn first, with the deviations integrated out. Each
+    coefficient is then normal, and departs from the sum of `means` by its entry of `gaps`.
     """
+    factors, margins, local, scales, softness, cells, offsets = parafac
     rank, order, n_cells = factors.shape
     size = n_cells // (offsets[m + 1] - offsets[m])
     others = np.empty((rank, n_cells))
@@ -160,7 +182,8 @@ def _deal_deviations(
         rng, prior.softness_shape - n_cells / 2, 2 * prior.softness_rate, squares
     )
 
-    # Draw from the prior, then share out what is missing from each gap in step with the variances.
+    # Draw the deviations from their prior, then condition on the coefficients: what is left of each
+    # gap is shared among the components in proportion to their variances.
     for d in range(rank):
         spread = math.sqrt(scales[d] * softness[m])
         for cell in range(n_cells):
@@ -173,18 +196,9 @@ def _deal_deviations(
 
 
 @kernel
-def refactor(
-    rng: Rng,
-    prior: Prior,
-    factors: Floats,
-    margins: Floats,
-    local: Floats,
-    scales: Floats,
-    softness: Floats,
-    cells: Integers,
-    offsets: Integers,
-) -> None:
+def refactor(rng: Rng, prior: Prior, parafac: Parafac) -> None:
     """Draw other factors, margins and scales that make the same coefficients."""
+    factors, margins, _, scales, softness, cells, offsets = parafac
     rank, order, n_cells = factors.shape
     centres = np.empty(factors.shape)  # the margin of the slice that holds each entry
     for m in range(order):
@@ -194,25 +208,14 @@ def refactor(
                 for a in range(j * size, (j + 1) * size):
                     centres[d, m, cells[m, a]] = margins[d, offsets[m] + j]
     for m in range(order):
-        _trade_entries(rng, factors, centres, scales, softness, m)
-        _deal_deviations(
-            rng, prior, factors, centres, margins, local, scales, softness, cells, offsets, m
-        )
+        _rescale_entries(rng, factors, centres, scales, softness, m)
+        _redraw_deviations(rng, prior, parafac, centres, m)
 
 
 @kernel
-def draw_shrinkage(
-    rng: Rng,
-    prior: Prior,
-    factors: Floats,
-    margins: Floats,
-    local: Floats,
-    scales: Floats,
-    softness: Floats,
-    cells: Integers,
-    offsets: Integers,
-) -> None:
+def draw_shrinkage(rng: Rng, prior: Prior, parafac: Parafac) -> None:
     """Draw the softness, the component scales and the local variances, in that order."""
+    factors, margins, local, scales, softness, cells, offsets = parafac
     rank, order, n_cells = factors.shape
     squares = np.zeros(rank)
     misfit = np.empty(rank)

@@ -5,9 +5,6 @@ With the intercept integrated out, the log likelihood of a change `x` in the coe
 `x @ slope - x @ curvature @ x / 2`, and every step that moves them keeps `slope` current. A step
 along a direction needs its *pull*, `curvature @ direction`. Reading `products` is what takes time
 in a large regression, so one reading gives the pulls of several steps.
-
-Arrays are named as in `_sweep_kernels.Regressions`. `cells[m]` lists the flat cells slice by slice
-along mode `m`, and `offsets[m]` is where that mode's slices start in `margins` and `local`.
 """
 
 import math
@@ -17,14 +14,37 @@ import numpy as np
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._numerics.cholesky import dot
-from msbench.regression._random_kernels import draw_noise, draw_normal
-from msbench.regression._vector_kernels import add, add_rows, multiply_factors
+from msbench.regression._factor_kernels import Parafac, add, multiply_factors
+from msbench.regression._random_kernels import draw_normal
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
-# For slice sampling the log of a scale. Data may pin it to a percent, or leave it to the prior.
+# The slice sampler's window for the log of a scale. It is wide because the data may say nothing of
+# the scale, and it shrinks quickly where they pin it down.
 _WINDOW = 20.0
+
+
+@kernel
+def add_rows(
+    sums: Floats, places: Integers, weights: Floats, matrix: Floats, rows: Integers
+) -> None:
+    """Do `sums[places] += weights @ matrix[rows]`, on as many columns as `sums` has.
+
+    It takes four rows at a time, to store each sum less often. BLAS would need the rows copied side
+    by side, which takes over twice as long.
+    """
+    in_fours = rows.size - rows.size % 4
+    for a in range(0, in_fours, 4):
+        p, q, r, s = matrix[rows[a]], matrix[rows[a + 1]], matrix[rows[a + 2]], matrix[rows[a + 3]]
+        for k in range(places.size):
+            total = sums[places[k]]
+            w, x, y, z = weights[k, a], weights[k, a + 1], weights[k, a + 2], weights[k, a + 3]
+            for j in range(total.size):
+                total[j] += (w * p[j] + x * q[j]) + (y * r[j] + z * s[j])
+    for a in range(in_fours, rows.size):
+        for k in range(places.size):
+            add(sums[places[k]], weights[k, a], matrix[rows[a]])
 
 
 @kernel
@@ -59,16 +79,16 @@ def _draw_slice(
     others: Floats,
     deviations: Floats,
     margin: float,
-    margin_variance: float,
-    spread: float,
+    variances: tuple[float, float],
     system: Floats,
     step: Floats,
 ) -> None:
     """Set `step` to a change in one slice's deviations from its margin, and then in the margin.
 
-    Their prior is diagonal, so the system stays well conditioned however small `spread` becomes.
+    `variances` are the prior's, of the margin and of a deviation. That prior is diagonal, so the
+    system stays well conditioned however small the deviations become.
     """
-    size = len(curvature)
+    size, (margin_variance, spread) = len(curvature), variances
     system[size, size], step[size] = 1 / margin_variance, -margin / margin_variance
     for a in range(size):
         weight = others[a]
@@ -84,20 +104,16 @@ def _draw_slice(
 
 @kernel
 def _draw_margins(
-    rng: Rng,
-    pulls: Floats,
-    slope: Floats,
-    factor: Floats,
-    others: Floats,
-    margins: Floats,
-    scale: float,
-    local: Floats,
-    slices: Integers,
+    rng: Rng, pulls: Floats, slope: Floats, others: Floats, parafac: Parafac, d: int, m: int
 ) -> None:
-    """Draw all of a factor's margins at once, carrying the slices along.
+    """Draw all margins of component d's mode m at once, and shift each slice with its margin.
 
-    One slice at a time crawls when the slices' covariates are collinear, as lags are.
+    Drawing one slice at a time mixes slowly when the slices' covariates are collinear, as lags are.
     """
+    start, stop = parafac.offsets[m], parafac.offsets[m + 1]
+    factor, scale = parafac.factors[d, m], parafac.scales[d]
+    margins, local = parafac.margins[d, start:stop], parafac.local[d, start:stop]
+    slices = parafac.cells[m].reshape(stop - start, -1)
     n_slices, size = slices.shape
     system, step = np.empty((n_slices, n_slices)), np.empty(n_slices)
     for j in range(n_slices):
@@ -133,11 +149,12 @@ def _stretch(
 ) -> float:
     """Draw a multiplier u for a variance, while `part` of the coefficients grows by u^power.
 
-    Given hundreds of entries a variance can barely move, nor they given it. Jointly they can.
+    A variance and its hundreds of entries pin each other down, so they mix only if moved together.
     The prior density of log u is u^shape exp(-pressure u) (u + rest)^coupling.
     """
     gain, loss = dot(part, slope, part.size), dot(part, pull, part.size) / 2
-    if loss < 0:  # Only rounding is left in an emptied state, and it would reward any growth.
+    # In a state without rows the curvature is rounding error, and if negative would reward growth.
+    if loss < 0:
         gain = loss = 0.0
     level = coupling * math.log(1 + rest) - pressure - rng.standard_exponential()
     low = -_WINDOW * rng.random()
@@ -154,16 +171,10 @@ def _stretch(
 
 @kernel
 def draw_scales(
-    rng: Rng,
-    prior: Prior,
-    products: Floats,
-    target: int,
-    variance: float,
-    factors: Floats,
-    margins: Floats,
-    scales: Floats,
+    rng: Rng, prior: Prior, products: Floats, target: int, variance: float, parafac: Parafac
 ) -> Floats:
     """Move each component's scale together with its entries, and return the slope."""
+    factors, margins, scales = parafac.factors, parafac.margins, parafac.scales
     rank, order, n_cells = factors.shape
     parts, directions = np.empty((rank, n_cells)), np.empty((rank, n_cells + 1))
     pulls, slope = np.zeros((rank, n_cells)), np.empty(n_cells)
@@ -196,17 +207,12 @@ def draw_mode(
     products: Floats,
     variance: float,
     slope: Floats,
-    factors: Floats,
-    margins: Floats,
-    local: Floats,
-    scales: Floats,
-    softness: Floats,
-    cells: Integers,
-    offsets: Integers,
+    parafac: Parafac,
     m: int,
     chosen: Integers,
 ) -> None:
     """Draw mode m of the `chosen` components by slices, then their margins and its softness."""
+    factors, margins, local, scales, softness, cells, offsets = parafac
     rank, _, n_cells = factors.shape
     start, n_slices = offsets[m], offsets[m + 1] - offsets[m]
     size = n_cells // n_slices
@@ -235,22 +241,14 @@ def draw_mode(
                 curvature[a, b] = curvature[b, a] = entry
         for c in range(chosen.size):
             d, weights = chosen[c], directions[2 + c]
+            margin = margins[d, at]
             places[2 + c] = 2 + c * n_slices + j
             for a in range(size):
                 weights[a] = others[d, rows[a]]
-                deviations[a] = factors[d, m, rows[a]] - margins[d, at]
+                deviations[a] = factors[d, m, rows[a]] - margin
             variances = scales[d] * local[d, at], scales[d] * softness[m]
             _draw_slice(
-                rng,
-                curvature,
-                own_slope,
-                weights,
-                deviations,
-                margins[d, at],
-                variances[0],
-                variances[1],
-                system,
-                step,
+                rng, curvature, own_slope, weights, deviations, margin, variances, system, step
             )
             margins[d, at] += step[size]
             for a in range(size):
@@ -270,17 +268,7 @@ def draw_mode(
         slope[cell] = pulls[0, cell]
     for c in range(chosen.size):
         d = chosen[c]
-        _draw_margins(
-            rng,
-            pulls[2 + c * n_slices :],
-            slope,
-            factors[d, m],
-            others[d],
-            margins[d, start:],
-            scales[d],
-            local[d, start:],
-            slices,
-        )
+        _draw_margins(rng, pulls[2 + c * n_slices :], slope, others[d], parafac, d, m)
     pressure = prior.softness_rate * softness[m]
     u = _stretch(rng, slope, part, pulls[1], 0.5, prior.softness_shape, pressure, 0.0, 0.0)
     softness[m] *= u
@@ -293,28 +281,26 @@ def draw_mode(
 
 
 @kernel
-def finish_regression(
-    rng: Rng,
-    prior: Prior,
-    products: Floats,
-    target: int,
-    noise_scale: float,
-    variance: float,
-    slope: Floats,
-    factors: Floats,
-    coef: Floats,
-) -> tuple[float, float]:
-    """Multiply the factors out into `coef`, and return a new intercept and variance."""
+def multiply_out(factors: Floats, coef: Floats) -> None:
+    """Set `coef` to the sum of the components."""
     rank, order, n_cells = factors.shape
-    part, sums = np.empty(n_cells), products[n_cells]
+    part = np.empty(n_cells)
     multiply_factors(coef, factors[0], order)
     for d in range(1, rank):
         multiply_factors(part, factors[d], order)
         add(coef, 1.0, part)
+
+
+@kernel
+def error_sums(
+    products: Floats, target: int, variance: float, slope: Floats, coef: Floats
+) -> tuple[float, float, float]:
+    """Return the count, sum and sum of squares of a state's errors, before the intercept."""
+    n_cells, sums = coef.size, products[coef.size]
     n_rows, fitted_sum = sums[n_cells], dot(coef, sums, n_cells)
     error_sum = sums[target] - fitted_sum
     # The slope holds the errors' products with the covariates, so `products` is not read again.
     squares = products[target, target] - dot(coef, products[target], n_cells)
     squares -= variance * dot(coef, slope, n_cells)
     squares -= fitted_sum * error_sum / (n_rows + variance)
-    return draw_noise(rng, prior, noise_scale, variance, n_rows, error_sum, squares)
+    return n_rows, error_sum, squares

@@ -115,7 +115,7 @@ def draw_noises(
                 total += inside * errors[e, k, t]
                 squares += inside * errors[e, k, t] * errors[e, k, t]
             intercept[e, k], variance[e, k] = draw_noise(
-                rng, prior, noise_scales[e], variance[e, k], count, total, squares
+                rng, prior, noise_scales[e], variance[e, k], (count, total, squares)
             )
 
 

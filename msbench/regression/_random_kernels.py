@@ -67,15 +67,10 @@ def draw_gig_half(rng: Rng, a: float, b: float) -> float:
 
 @kernel
 def draw_noise(
-    rng: Rng,
-    prior: Prior,
-    noise_scale: float,
-    variance: float,
-    n_rows: float,
-    error_sum: float,
-    squares: float,
+    rng: Rng, prior: Prior, noise_scale: float, variance: float, sums: tuple[float, float, float]
 ) -> tuple[float, float]:
-    """Return a new intercept and variance, from the sums of a state's errors and their squares."""
+    """Return a new intercept and variance, from the count, sum and sum of squares of the errors."""
+    n_rows, error_sum, squares = sums
     weight = 1 / (n_rows + variance)
     intercept = weight * error_sum + math.sqrt(weight * variance) * rng.standard_normal()
     squares += intercept * (n_rows * intercept - 2 * error_sum)

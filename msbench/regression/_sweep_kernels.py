@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
-from msbench.regression._factor_kernels import draw_shrinkage, refactor
-from msbench.regression._gibbs_kernels import draw_mode, draw_scales, finish_regression
+from msbench.regression._factor_kernels import Parafac, draw_shrinkage, refactor
+from msbench.regression._gibbs_kernels import draw_mode, draw_scales, error_sums, multiply_out
 from msbench.regression._path_kernels import (
     draw_noises,
     draw_transition,
@@ -17,19 +17,23 @@ from msbench.regression._path_kernels import (
     sample_backwards,
     state_errors,
 )
+from msbench.regression._random_kernels import draw_noise
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
 
 class Regressions(NamedTuple):
-    """The parameters of every regression. Each array starts with (equation, state)."""
+    """The parameters of every regression. Each array starts with (equation, state).
 
-    factors: Floats  # component, mode, cell; coefficients are the sum of products over modes
-    margins: Floats  # component, slice: the mean of that slice, the modes side by side
-    local: Floats  # component, slice: the variance of that margin, over the component's scale
-    scales: Floats  # component
-    softness: Floats  # mode: the variance of entries about their margin, over the scale
+    The first five continue as in `Parafac`.
+    """
+
+    factors: Floats
+    margins: Floats
+    local: Floats
+    scales: Floats
+    softness: Floats
     coef: Floats  # cell
     intercept: Floats
     variance: Floats
@@ -61,7 +65,7 @@ def _choose(rng: Rng, wanted: int, count: int) -> Integers:
 
 @kernel
 def _copy(target: NDArray[Any], source: NDArray[Any]) -> None:
-    """Assigning to a slice takes Numba a second to compile."""
+    """Do `target[:] = source`, which would take Numba a second longer to compile."""
     for i in range(source.size):
         target[i] = source[i]
 
@@ -92,47 +96,28 @@ def run_sweeps(
         for e in range(n_equations):
             rate, target = prior.noise_scale_rate, n_cells + 1 + e
             for k in range(n_states):
-                factors, margins, local = now.factors[e, k], now.margins[e, k], now.local[e, k]
-                scales, softness, variance = (
+                parafac = Parafac(
+                    now.factors[e, k],
+                    now.margins[e, k],
+                    now.local[e, k],
                     now.scales[e, k],
                     now.softness[e, k],
-                    now.variance[e, k],
+                    cells,
+                    offsets,
                 )
-                own = products[k, e % len(design)]
-                slope = draw_scales(rng, prior, own, target, variance, factors, margins, scales)
+                own, variance = products[k, e % len(design)], now.variance[e, k]
+                slope = draw_scales(rng, prior, own, target, variance, parafac)
                 chosen = _choose(rng, rank if sweep < n_full else max(3, rank // 2), rank)
                 for m in _choose(rng, order if sweep < n_full else 2, order):
-                    draw_mode(
-                        rng,
-                        prior,
-                        own,
-                        variance,
-                        slope,
-                        factors,
-                        margins,
-                        local,
-                        scales,
-                        softness,
-                        cells,
-                        offsets,
-                        m,
-                        chosen,
-                    )
-                now.intercept[e, k], now.variance[e, k] = finish_regression(
-                    rng,
-                    prior,
-                    own,
-                    target,
-                    noise_scales[e],
-                    variance,
-                    slope,
-                    factors,
-                    now.coef[e, k],
+                    draw_mode(rng, prior, own, variance, slope, parafac, m, chosen)
+                coef = now.coef[e, k]
+                multiply_out(parafac.factors, coef)
+                sums = error_sums(own, target, variance, slope, coef)
+                now.intercept[e, k], now.variance[e, k] = draw_noise(
+                    rng, prior, noise_scales[e], variance, sums
                 )
-                refactor(rng, prior, factors, margins, local, scales, softness, cells, offsets)
-                draw_shrinkage(
-                    rng, prior, factors, margins, local, scales, softness, cells, offsets
-                )
+                refactor(rng, prior, parafac)
+                draw_shrinkage(rng, prior, parafac)
                 rate += 1 / now.variance[e, k]
             shape = prior.noise_scale_shape + n_states * prior.noise_shape
             noise_scales[e] = rng.standard_gamma(shape) / rate

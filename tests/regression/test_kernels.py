@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from msbench.regression._factor_kernels import refactor
+from msbench.regression._factor_kernels import Parafac, refactor
+from msbench.regression._gibbs_kernels import add_rows
 from msbench.regression._path_kernels import filter_states, sample_backwards, state_errors
 from msbench.regression._random_kernels import draw_gig, draw_gig_half, draw_normal
-from msbench.regression._vector_kernels import add_rows
 from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, identify_states, stack_design
 
@@ -109,6 +109,6 @@ def test_refactoring_moves_the_factors_and_keeps_the_coefficients(shape):
     factors, *rest = (getattr(chain.regressions, name)[0, 0] for name in names)
     before = factors.copy()
     for _ in range(20):
-        refactor(rng, prior, factors, *rest, chain.cells, chain.offsets)
+        refactor(rng, prior, Parafac(factors, *rest, chain.cells, chain.offsets))
     assert (factors != before).all()
     np.testing.assert_allclose(factors.prod(axis=1).sum(axis=0), before.prod(axis=1).sum(axis=0))
