@@ -16,7 +16,8 @@ _SMALL = 48  # LAPACK's blocks pay off only beyond this size
 _SINGULAR = 1e-13
 
 
-@kernel
+# Inlined, because passing a row to a call costs atomic reference counts.
+@kernel(inline=True)
 def dot(first: Floats, second: Floats, size: int) -> float:
     """Return the inner product of the first `size` entries, from four independent partial sums."""
     w = x = y = z = 0.0

@@ -13,6 +13,7 @@ import numpy as np
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench.regression._random_kernels import draw_gig, draw_gig_half
+from msbench.regression._vector_kernels import add, multiply_factors
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
@@ -34,23 +35,6 @@ class Parafac(NamedTuple):
     softness: Floats  # mode: the variance of entries about their margin, over the scale
     cells: Integers  # mode, position: the flat cells, slice by slice along that mode
     offsets: Integers  # where each mode's slices start in `margins` and `local`, then their end
-
-
-@kernel
-def add(target: Floats, weight: float, source: Floats) -> None:
-    for i in range(target.size):
-        target[i] += weight * source[i]
-
-
-@kernel
-def multiply_factors(product: Floats, component: Floats, skipped_mode: int) -> None:
-    """Set `product` to that of a component's factors, cell by cell, leaving one out."""
-    for cell in range(component.shape[1]):
-        product[cell] = 1.0
-    for m in range(component.shape[0]):
-        if m != skipped_mode:
-            for cell in range(component.shape[1]):
-                product[cell] *= component[m, cell]
 
 
 @kernel

@@ -14,8 +14,9 @@ import numpy as np
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._numerics.cholesky import dot
-from msbench.regression._factor_kernels import Parafac, add, multiply_factors
+from msbench.regression._factor_kernels import Parafac
 from msbench.regression._random_kernels import draw_normal
+from msbench.regression._vector_kernels import SPARE_ROWS, add, add_rows, multiply_factors
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
@@ -23,28 +24,6 @@ Rng = np.random.Generator
 # The slice sampler's window for the log of a scale. It is wide because the data may say nothing of
 # the scale, and it shrinks quickly where they pin it down.
 _WINDOW = 20.0
-
-
-@kernel
-def add_rows(
-    sums: Floats, places: Integers, weights: Floats, matrix: Floats, rows: Integers
-) -> None:
-    """Do `sums[places] += weights @ matrix[rows]`, on as many columns as `sums` has.
-
-    It takes four rows at a time, to store each sum less often. BLAS would need the rows copied side
-    by side, which takes over twice as long.
-    """
-    in_fours = rows.size - rows.size % 4
-    for a in range(0, in_fours, 4):
-        p, q, r, s = matrix[rows[a]], matrix[rows[a + 1]], matrix[rows[a + 2]], matrix[rows[a + 3]]
-        for k in range(places.size):
-            total = sums[places[k]]
-            w, x, y, z = weights[k, a], weights[k, a + 1], weights[k, a + 2], weights[k, a + 3]
-            for j in range(total.size):
-                total[j] += (w * p[j] + x * q[j]) + (y * r[j] + z * s[j])
-    for a in range(in_fours, rows.size):
-        for k in range(places.size):
-            add(sums[places[k]], weights[k, a], matrix[rows[a]])
 
 
 @kernel
@@ -68,7 +47,7 @@ def _add_pulls(
             directions[k, a] *= precision
             total += directions[k, a] * products[ones, rows[a]]
         directions[k, last] = -total / (products[ones, ones] + variance)
-    add_rows(pulls, places, directions, products, rows)
+    add_rows(pulls, places, directions, products, rows, pulls.shape[1])
 
 
 @kernel
@@ -177,7 +156,7 @@ def draw_scales(
     factors, margins, scales = parafac.factors, parafac.margins, parafac.scales
     rank, order, n_cells = factors.shape
     parts, directions = np.empty((rank, n_cells)), np.empty((rank, n_cells + 1))
-    pulls, slope = np.zeros((rank, n_cells)), np.empty(n_cells)
+    pulls, slope = np.zeros((rank + SPARE_ROWS, n_cells)), np.empty(n_cells)
     for d in range(rank):
         multiply_factors(parts[d], factors[d], order)
         multiply_factors(directions[d], factors[d], order)
@@ -221,7 +200,7 @@ def draw_mode(
     for d in range(rank):
         multiply_factors(others[d], factors[d], m)
     # The slope, the pull of the `part` that softness governs, and that of each chosen margin.
-    pulls = np.zeros((2 + chosen.size * n_slices, n_cells))
+    pulls = np.zeros((2 + chosen.size * n_slices + SPARE_ROWS, n_cells))
     add(pulls[0], 1.0, slope)
     places, rows = np.arange(2 + chosen.size), np.arange(n_cells - size, n_cells + 1)
     directions, curvature = np.empty((places.size, size + 1)), np.empty((size, size))

@@ -11,11 +11,12 @@ from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._numerics.chains import forward
 from msbench.regression._random_kernels import draw_noise
+from msbench.regression._vector_kernels import SPARE_ROWS, add_rows
 from msbench.regression.prior import Prior
 
 Rng = np.random.Generator
 
-_PANEL = 48  # rows of a cross product that are multiplied out at a time
+_PANEL = 20  # rows of a cross product that are multiplied out at a time
 
 
 @kernel
@@ -122,17 +123,16 @@ def draw_noises(
 @kernel
 def _transfer(source: Floats, rows: Integers, n_forth: int, giver: Floats, taker: Floats) -> None:
     """Move the cross products of the first `n_forth` rows to `taker`, and of the others back."""
-    size = len(giver)
-    moved, signed = np.empty((size, rows.size)), np.empty((size, rows.size))
-    for i in range(size):
-        for t in range(rows.size):
-            moved[i, t] = source[np.uint64(rows[t]), i]
-        for t in range(rows.size):
-            signed[i, t] = moved[i, t] if t < n_forth else -moved[i, t]
+    size, weights = len(giver), np.empty((_PANEL, rows.size))
     for top in range(0, size, _PANEL):
         height = min(_PANEL, size - top)
+        for t in range(rows.size):
+            row, sign = np.uint64(rows[t]), 1.0 if t < n_forth else -1.0
+            for i in range(height):
+                weights[i, t] = sign * source[row, np.uint64(top + i)]
         # Only the lower triangle is multiplied out, and the upper one takes its mirror image.
-        panel = signed[top : top + height] @ moved[: top + height].T
+        panel = np.zeros((height + SPARE_ROWS, top + height))
+        add_rows(panel, np.arange(height), weights, source, rows, top + height)
         for i in range(height):
             for j in range(top + height):
                 giver[top + i, j] -= panel[i, j]

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 from msbench.regression._factor_kernels import Parafac, refactor
-from msbench.regression._gibbs_kernels import add_rows
 from msbench.regression._path_kernels import filter_states, sample_backwards, state_errors
 from msbench.regression._random_kernels import draw_gig, draw_gig_half, draw_normal
+from msbench.regression._vector_kernels import SPARE_ROWS, add_rows
 from msbench.regression.prior import calibrated_prior
 from msbench.regression.sampler import Chain, identify_states, stack_design
 
@@ -67,11 +67,11 @@ def test_sampled_paths_match_enumeration(n_states):
 @pytest.mark.parametrize(("n_sums", "n_rows", "width"), [(1, 1, 1), (4, 32, 16), (7, 70, 37)])
 def test_added_rows_match_a_matrix_product(n_sums, n_rows, width):
     rng = np.random.default_rng(0)
-    sums, matrix = rng.normal(size=(9, width)), rng.normal(size=(50, 38))
+    sums, matrix = rng.normal(size=(9 + SPARE_ROWS, 40)), rng.normal(size=(50, 38))
     places, rows = rng.permutation(9)[:n_sums], rng.integers(50, size=n_rows)
     weights, expected = rng.normal(size=(n_sums, n_rows)), sums.copy()
-    expected[places] += weights @ matrix[rows, :width]
-    add_rows(sums, places, weights, matrix, rows)
+    expected[places, :width] += weights @ matrix[rows, :width]
+    add_rows(sums, places, weights, matrix, rows, width)
     np.testing.assert_allclose(sums, expected, atol=1e-12)
 
 
