@@ -132,7 +132,7 @@ def _stretch(
     The prior density of log u is u^shape exp(-pressure u) (u + rest)^coupling.
     """
     gain, loss = dot(part, slope, part.size), dot(part, pull, part.size) / 2
-    # In a state without rows the curvature is rounding error, and if negative would reward growth.
+    # In a state of few rows, rounding can make the curvature negative, which would reward growth.
     if loss < 0:
         gain = loss = 0.0
     level = coupling * math.log(1 + rest) - pressure - rng.standard_exponential()

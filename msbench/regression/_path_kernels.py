@@ -159,3 +159,7 @@ def move_rows(design: Floats, before: Integers, after: Integers, products: Float
                 n_moved += (before[t] == k) & (after[t] == j)
             for s in range(len(design) if n_moved else 0):
                 _transfer(design[s], rows[:n_moved], n_forth, products[j, s], products[k, s])
+    # An emptied state would keep rounding errors, which a tiny variance magnifies into NaN.
+    for k in range(len(products)):
+        if not (after == k).any():
+            products[k].fill(0.0)

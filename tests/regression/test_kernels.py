@@ -1,12 +1,17 @@
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from msbench.regression._factor_kernels import Parafac, refactor
-from msbench.regression._path_kernels import filter_states, sample_backwards, state_errors
+from msbench.regression._path_kernels import (
+    filter_states,
+    move_rows,
+    sample_backwards,
+    state_errors,
+)
 from msbench.regression._random_kernels import draw_gig, draw_gig_half, draw_normal
 from msbench.regression._vector_kernels import SPARE_ROWS, add_rows
 from msbench.regression.prior import calibrated_prior
@@ -84,6 +89,17 @@ def test_updated_cross_products_match_fresh_ones(shape):
     chain.sweep(30)
     expected = np.einsum("tk,sti,stj->ksij", np.eye(3)[chain.path], design, design)
     np.testing.assert_allclose(chain.products, expected, atol=1e-9)
+
+
+def test_a_state_that_loses_its_rows_keeps_no_rounding_errors():
+    rng = np.random.default_rng(0)
+    design, products = rng.normal(size=(1, 50, 6)), np.zeros((2, 1, 6, 6))
+    products[0] = design.mT @ design
+    paths = [np.zeros(50, np.int64), *rng.integers(2, size=(5, 50)), np.ones(50, np.int64)]
+    for before, after in pairwise(paths):
+        move_rows(design, before, after, products)
+    assert not products[0].any()
+    np.testing.assert_allclose(products[1], design.mT @ design)
 
 
 def test_states_are_matched_by_their_rows_when_variances_overlap():
