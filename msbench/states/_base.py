@@ -130,15 +130,6 @@ class StateEstimator(ClusterMixin, BaseEstimator):
             names = Names(X.index, X.columns)
             require_numbers(X)
             _require_oldest_first(X)
-        values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-        if type(values) is np.ndarray and values.dtype == float and values.ndim == 2 and X.size:
-            # scikit-learn's checks take as long as a filter, and here they would find nothing.
-            if reset and values is X:
-                self.n_features_in_ = X.shape[1]
-                self.__dict__.pop("feature_names_in_", None)
-            fitted = getattr(self, "n_features_in_", 0), [*getattr(self, "feature_names_in_", [])]
-            if fitted == (X.shape[1], [] if values is X else X.columns.tolist()):
-                return np.ascontiguousarray(values), names
         try:
             returns = validate_data(
                 self, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False
