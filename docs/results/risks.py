@@ -41,7 +41,7 @@ def _best_forecasts(space: Workspace) -> xr.Dataset:
     risk_panels(space)
     algorithms = scenario_tables("risk-panels")["algorithms"] | _skfolio()
     cube = space.run("risk-panels", algorithms=algorithms).load()
-    methods = ["market-risk", "skfolio", "cm-iewma", "iewma", "market-hmm", "dcc", "ewma"]
+    methods = ["market-risk", "skfolio", "cm-iewma", "iewma", "dcc", "market-hmm", "ewma"]
     scores = cube["log_likelihood"].mean("seed").to_pandas()
     parts = []
     for panel, row in scores.iterrows():
