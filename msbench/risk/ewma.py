@@ -175,11 +175,11 @@ def _advance_iterated(
 def ewma_variance(returns: Floats, start: float | Floats, decay: float = 0.94) -> Floats:
     """Return the forecast of the next day's variance made at the end of each day.
 
-    `returns` is one series, or a table with a `start` for each column. NaN is skipped.
+    `returns` is one series, or a table with a `start` for each column.
 
     >>> ewma_variance(np.array([2.0, 0.0]), start=1.0, decay=0.5).tolist()
     [2.5, 1.25]
     """
     squares = pd.DataFrame(np.insert(np.square(returns), 0, start, axis=0))
-    averages = squares.ewm(alpha=1 - decay, adjust=False, ignore_na=True).mean()
+    averages = squares.ewm(alpha=1 - decay, adjust=False).mean()
     return averages.to_numpy()[1:].reshape(returns.shape)

@@ -149,6 +149,15 @@ def test_forecasts_carry_on_after_rows_and_from_a_saved_model_given_the_history(
     np.testing.assert_allclose(loaded.restarted().forecast_covariance(returns), expected)
 
 
+def test_stale_rows_leave_a_saved_forecast_as_it_was(fitted):
+    returns, model = fitted
+    before, after = (
+        model.after(rows).to_arrays() for rows in (returns, np.vstack([returns, 0 * returns[:9]]))
+    )
+    for name in ("return_variances", "return_recent"):
+        assert np.array_equal(before[name], after[name])
+
+
 def test_a_model_saved_in_a_crisis_forecasts_it_from_one_new_row(fitted):
     returns, model = fitted
     crisis = 6 * returns[:41]
@@ -182,6 +191,16 @@ def test_format_1_gives_what_its_version_gave(name, levels):
         np.testing.assert_allclose(each.filter_proba(returns), stored["test_filtered"], atol=1e-12)
         np.testing.assert_allclose(each.forecast_covariance(returns), stored["test_covariance"])
         assert each.filter_stress(returns).max() + 1 == each.n_stress_levels_ == levels
+
+
+def test_a_stored_model_of_format_2_forecasts_from_its_running_variances():
+    with np.load(Path(__file__).parents[1] / "workflows/stored_models/market-hmm-v2.npz") as file:
+        arrays = {k.removeprefix("filter."): file[k] for k in file if k.startswith("filter.")}
+    arrays["return_odds"] = 50.0  # so that the states have no weight
+    variances = arrays["return_variances"][:-1]
+    [first] = MarketHMM.from_arrays(arrays).covariance_path(np.sqrt([variances]))
+    np.testing.assert_allclose(first.diagonal(), variances)
+    assert np.linalg.eigvalsh(first).min() > 0
 
 
 # Real markets

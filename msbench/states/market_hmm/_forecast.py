@@ -29,7 +29,8 @@ _DECAY = 0.5 ** (1 / HALF_LIFE)
 class StateMoments(NamedTuple):
     """State k's covariance is loadings[k] @ loadings[k].T + diag(noise[k]).
 
-    `odds` are the prior log odds that `MarketRisk` forecasts better than the states do.
+    `odds` are the prior log odds that `MarketRisk` forecasts better than the states do. They
+    are 0 in a model first saved in format 1, which forecasts by its states alone.
 
     The saved format has no room for `MarketRisk`'s state. A saved model keeps a summary of the rows
     read instead: each column's last variance, and in `recent` the decayed sum of the standardised
@@ -50,10 +51,13 @@ class StateMoments(NamedTuple):
         return self.means**2 + self.noise + np.vecdot(self.loadings, self.loadings)
 
     def after(self, returns: Floats) -> "StateMoments":
-        """Return a copy whose summary includes these rows."""
+        """Return a copy whose summary includes these rows. A row of NaN is skipped."""
+        returns = returns[~np.isnan(returns[:, 0])]
+        if not len(returns):
+            return self
         start = self.variances if self.recent.size else self.squares.mean(axis=0)
         variances = ewma_variance(returns, start, VARIANCE_DECAY)
-        shocks = np.nan_to_num(returns) / np.sqrt(variances + 1e-300)
+        shocks = returns / np.sqrt(variances + 1e-300)
         recent = shocks.T * _DECAY ** np.arange(len(shocks))[::-1] @ shocks
         recent += _DECAY ** len(shocks) * self.recent if self.recent.size else 0
         return self._replace(variances=variances[-1], recent=recent)
@@ -71,6 +75,9 @@ class StateMoments(NamedTuple):
         `expected` holds each row's state probabilities as of the day before. A row of NaN is
         skipped. The forecasts are compared by each asset's own likelihood, which needs no inverse.
         """
+        if self.odds == 0:
+            yield from map(self.covariance, expected[start:])
+            return
         squares, summary, odds_gained, n_read = self.squares, self, 0.0, 0
         moving = squares.min(axis=0) > 0
         unfitted = risk.MarketRisk().fit(np.full_like(returns[:1], np.nan))

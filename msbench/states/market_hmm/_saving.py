@@ -143,7 +143,7 @@ def _from_format_1(saved: Mapping[str, ArrayLike]) -> dict[str, Any]:
         "still": 0,
         "discrete": structure not in ("none", "market volatility"),
         "levels": structure == "market volatility",
-        "return_odds": -1e9,  # Its forecasts are those of the states alone.
+        "return_odds": 0.0,
         "return_variances": np.zeros(np.atleast_1d(saved["return_means"]).shape[-1] + 1),
         "return_recent": np.empty((0, 0)),
         **saved,
