@@ -10,7 +10,7 @@ from msbench._arrays import Mask
 from msbench._text import count, fold, match_name, some
 from msbench.data.tables import Source, read_table, source_name
 from msbench.errors import InputError, argument, unknown
-from msbench.notes import inform, warn
+from msbench.notes import collecting, inform, warn
 from msbench.similarity.encoding import Columns
 from msbench.similarity.gaps import unusual_gaps
 from msbench.similarity.screening import ColumnRoles, listed
@@ -93,7 +93,8 @@ def new_rows(
     A column that the second file lacks is blank.
     """
     reading = {**reading, "table": None}
-    verbatim = read_table(path, text=True, **reading)
+    with collecting(quiet=True):  # `read_rows` below tells the file's notes.
+        verbatim = read_table(path, text=True, **reading)
     wanted, present = [*features, roles.target], set(map(fold, verbatim))
     names = {
         name: match_name(name, list(verbatim), f"column of {source_name(path)}")
