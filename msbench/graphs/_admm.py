@@ -89,7 +89,6 @@ def solve(
     shifts = np.zeros(n_assets)
     penalty, gap, check_below = 10.0, 1.0, tol / 2
     point = laplacian(weights)
-    step = np.empty_like(point)
     anderson = _Anderson(point.size)
 
     for n_iter in range(1, max_iter + 1):
@@ -112,7 +111,8 @@ def solve(
         reflected = 2 * precision - point
         wanted = half_slope / -penalty - reflected
         balance(wanted, degrees, 0.0, shifts, max(0.1 * gap / penalty, 1e-14), weights)
-        gap = penalty * laplacian_minus(weights, precision, step)
+        step = laplacian(weights) - precision
+        gap = penalty * np.sqrt(np.vecdot(step, step).max())
         report(gap)
         if gap <= check_below or n_iter == max_iter:
             multipliers = penalty * (2 * shifts + reflected.diagonal() - degrees)
@@ -208,19 +208,3 @@ def balance(
         for j in range(n_assets):
             weight = wanted[i, j] - (shifts[i] + shifts[j])
             weights[i, j] = weight if weight > 0 else 0.0
-
-
-@kernel(reorder=True)
-def laplacian_minus(weights: Floats, matrix: Floats, out: Floats) -> float:
-    """Write the Laplacian of `weights` minus `matrix` to `out`; return its largest row norm."""
-    largest = 0.0
-    for i in range(len(weights)):
-        degree, squares = 0.0, 0.0
-        for j in range(len(weights)):
-            degree += weights[i, j]
-            out[i, j] = -weights[i, j] - matrix[i, j]
-        out[i, i] += degree
-        for j in range(len(weights)):
-            squares += out[i, j] ** 2
-        largest = max(largest, squares)
-    return np.sqrt(largest)

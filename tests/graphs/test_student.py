@@ -10,7 +10,7 @@ from msbench.data.labels import read_groups
 from msbench.data.returns import read_returns
 from msbench.errors import InputError
 from msbench.graphs import StudentLaplacian, estimator
-from msbench.graphs._admm import balance, laplacian_minus
+from msbench.graphs._admm import balance
 from msbench.tasks.graphs import laplacian, sectors
 from tests.graphs import laplacian_naive as naive
 
@@ -24,9 +24,6 @@ def test_the_laplacian_and_pair_variances_are_adjoint():
     w, M = rng.random(21), np.cov(rng.normal(size=(7, 20)))
     W = -naive.laplacian(w) * (1 - np.eye(7))
     assert np.allclose(estimator.laplacian(W), naive.laplacian(w))
-    largest = laplacian_minus(W, M, difference := np.empty((7, 7)))
-    assert np.allclose(difference, naive.laplacian(w) - M)
-    assert largest == pytest.approx(np.linalg.norm(difference, axis=1).max())
     assert np.vdot(estimator.laplacian(W), M) == pytest.approx(
         np.vdot(W, estimator.pair_variances(M)) / 2
     )
