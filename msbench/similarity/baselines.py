@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -33,15 +34,19 @@ class _Distance(BaseEstimator):
     def _blocks(self, X: Any) -> Iterator[Floats]:
         check_is_fitted(self)
         numbers, codes = self._split(X)
-        training = self.numbers_.T.copy(), self.codes_.T.copy()
         for rows in in_blocks(np.arange(len(numbers)), len(self.numbers_)):
-            yield self._between(numbers[rows], codes[rows], *training)
+            yield self._between(numbers[rows], codes[rows])
 
     def _split(self, X: Any) -> tuple[Floats, Integers]:
         raise NotImplementedError
 
-    def _between(self, *rows: Any) -> Floats:
-        return euclidean(*rows)
+    def _between(self, numbers: Floats, codes: Integers) -> Floats:
+        """Return Euclidean distances, as if the categories were one-hot columns."""
+        squares = cdist(numbers, self.numbers_, "sqeuclidean")
+        for new, old in zip(codes.T, self.codes_.T, strict=True):
+            # An unseen category (-2) has no column of its own, so it differs in only one.
+            squares += (new[:, None] != old) * np.where(new == -2, 1.0, 2.0)[:, None]
+        return np.sqrt(squares, out=squares)
 
 
 class Euclidean(_Distance):
@@ -73,28 +78,8 @@ class Gower(_Distance):
         numbers, codes = self.columns_.split(X)
         return numbers / self.ranges_, codes
 
-    def _between(self, *rows: Any) -> Floats:
-        return gower(*rows)
-
-
-@kernel
-def euclidean(numbers: Floats, codes: Integers, old_numbers: Floats, old_codes: Integers) -> Floats:
-    """Measure as if the codes were one-hot columns. The old rows are features by rows."""
-    distances = np.zeros((len(numbers), old_numbers.shape[1]))
-    for i in range(len(numbers)):
-        squares = distances[i]
-        for feature in range(len(old_numbers)):
-            value, old = numbers[i, feature], old_numbers[feature]
-            for j in range(len(squares)):
-                squares[j] += (value - old[j]) ** 2
-        for feature in range(len(old_codes)):
-            code, others = codes[i, feature], old_codes[feature]
-            mismatch = 1.0 if code == -2 else 2.0
-            for j in range(len(squares)):
-                squares[j] += mismatch if code != others[j] else 0.0
-        for j in range(len(squares)):
-            squares[j] = np.sqrt(squares[j])
-    return distances
+    def _between(self, numbers: Floats, codes: Integers) -> Floats:
+        return gower(numbers, codes, self.numbers_.T.copy(), self.codes_.T.copy())
 
 
 @kernel
