@@ -1,14 +1,12 @@
 """The predictive distribution: a normal mixture over posterior draws and states."""
 
-import math
-
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import softmax
+from scipy.optimize.elementwise import find_root
+from scipy.special import ndtr, ndtri, softmax
 
-from msbench._arrays import Floats
-from msbench._jit import kernel
+from msbench._arrays import Floats, Indices
 from msbench._numerics.chains import forward
 from msbench.errors import InputError
 
@@ -49,30 +47,14 @@ def state_weights(
     return weights
 
 
-@kernel(reorder=True)
 def mixture_quantile(weights: Floats, means: Floats, spreads: Floats, probability: float) -> Floats:
     """Return a quantile of each row's normal mixture; `weights` and `means` are (row, part)."""
-    quantiles, odds, score = np.empty(len(means)), math.sqrt(probability / (1 - probability)), 0.0
-    for t in range(len(means)):
-        centre = variance = 0.0
-        for i in range(spreads.size):
-            centre += weights[t, i] * means[t, i]
-        for i in range(spreads.size):
-            gap = means[t, i] - centre
-            variance += weights[t, i] * (gap * gap + spreads[i] * spreads[i])
-        # Cantelli's inequality brackets the standard score of any distribution's quantile. Newton's
-        # steps start from the row before, and give way to bisection outside the bracket.
-        spread, low, high = math.sqrt(variance), -1 / odds, odds
-        for _ in range(100):
-            if not low < score < high:
-                score = (low + high) / 2
-            quantiles[t], excess, density = centre + score * spread, -probability, 0.0
-            for i in range(spreads.size):
-                z = (means[t, i] - quantiles[t]) / (spreads[i] * math.sqrt(2))
-                excess += weights[t, i] * math.erfc(z) / 2
-                density += weights[t, i] * math.exp(-z * z) / spreads[i]
-            if not abs(excess) > 1e-7:
-                break
-            low, high = (score, high) if excess < 0 else (low, score)
-            score -= excess * math.sqrt(2 * math.pi) / (density * spread)
-    return quantiles
+
+    def excess(quantiles: Floats, rows: Indices) -> Floats:
+        below = ndtr((quantiles[:, None] - means[rows]) / spreads)
+        return np.vecdot(weights[rows], below) - probability
+
+    # It lies among the parts' own quantiles. The margin keeps the bracket open if they coincide.
+    own, margin = means + ndtri(probability) * spreads, spreads.min()
+    bracket = own.min(axis=1) - margin, own.max(axis=1) + margin
+    return find_root(excess, bracket, args=(np.arange(len(means)),), tolerances={"fatol": 1e-7}).x
