@@ -46,7 +46,7 @@ def leading_axes(rows: Floats, guess: Floats, n_iter: int) -> tuple[Floats, Floa
         axes = guess @ orthonormaliser(guess)
     for _ in range(n_iter):
         image = ((rows @ axes).T @ rows).T
-        # A trace of the last axes keeps them apart when the rows span too few directions.
+        # Adding a little of the old axes keeps full rank when the rows span too few directions.
         axes = image + 1e-5 * np.abs(image).max() * axes
         axes = axes @ orthonormaliser(axes)
     scores = rows @ axes

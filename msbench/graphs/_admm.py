@@ -22,7 +22,7 @@ _RELAXATION = 1.5
 _MEMORY = 6
 # The days' weights move slowly, so early on it is enough to renew them every fifth iteration.
 _LAZY_ITERATIONS = 80
-# The Student-t loss is concave, and a weaker penalty than this does not hold the iteration.
+# The Student-t loss is concave, so the iteration can diverge under a smaller ADMM penalty.
 _LEAST_PENALTY = 4.0
 
 
@@ -106,7 +106,7 @@ def solve(
                 penalty, anderson = better, _Anderson(point.size)
 
         if n_iter % 5 == 1 or n_iter > _LAZY_ITERATIONS:
-            # The slope is taken here, not at the weights, whose graph can fall apart on the way.
+            # The gradient is taken at `precision`, as the weights' graph may still be disconnected.
             half_slope = loss.gradient(precision) / 2 + barrier
         reflected = 2 * precision - point
         wanted = half_slope / -penalty - reflected
@@ -146,7 +146,7 @@ def _residual(
 
 
 class _Anderson:
-    """Mixes the last iterates so that their steps cancel, and backs off when that does harm."""
+    """Anderson acceleration over the last few iterates, which restarts when the step grows."""
 
     def __init__(self, size: int) -> None:
         self._steps = np.empty((_MEMORY, size))

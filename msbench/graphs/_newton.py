@@ -1,8 +1,9 @@
 """Laplacians of free degrees, by Newton's method over weights that cannot be negative.
 
 Each minimises the sum of the edges' costs times their weights, plus a function of the Laplacian's
-spectrum. A step costs one factorisation. Its direction comes from conjugate gradients over the few
-pairs that have an edge or most want one, and so needs no further cubic work.
+spectrum. A step costs one factorisation. Its direction comes from conjugate gradients over an
+active set: the pairs that have an edge, and those that most violate the KKT conditions. So it needs
+no further cubic work.
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from msbench._arrays import Floats, Indices
 from msbench._jit import kernel
 from msbench.graphs.estimator import Report, laplacian, pair_variances
 
-_NEWCOMERS_PER_ASSET = 4
+_NEW_EDGES_PER_ASSET = 4
 _MOST_CONJUGATE_STEPS = 200
 _MOST_HALVINGS = 40
 
@@ -66,10 +67,10 @@ def minimise(
         report(residual)
         if residual <= tol:
             return weights, n_iter, True
-        wanting = np.flatnonzero((present == 0) & (slopes < 0))
-        if len(wanting) > (room := _NEWCOMERS_PER_ASSET * len(weights)):
-            wanting = wanting[np.argpartition(violations[wanting], room)[:room]]
-        free = np.union1d(np.flatnonzero(present), wanting)
+        entering = np.flatnonzero((present == 0) & (slopes < 0))
+        if len(entering) > (room := _NEW_EDGES_PER_ASSET * len(weights)):
+            entering = entering[np.argpartition(violations[entering], room)[:room]]
+        free = np.union1d(np.flatnonzero(present), entering)
         ends = upper[0][free], upper[1][free]
         start, slopes = present[free], slopes[free]
         move = _model_minimum(here.metrics, ends, start, slopes, min(0.1, residual**0.5)) - start

@@ -1,8 +1,8 @@
 """The left-right planarity test of de Fraysseix and Rosenstiehl, without the embedding.
 
 A depth-first search makes each edge a tree edge or a back edge. The graph is planar if the back
-edges can be dealt to the left and right of the tree so that none cross. An interval is a chain of
-back edges that must share a side, held as its lowest and highest edge, or -1 if it is empty. A
+edges can be assigned to the left and right of the tree so that none cross. An interval is a chain
+of back edges that must share a side, held as its lowest and highest edge, or -1 if it is empty. A
 conflict pair is two intervals that must take opposite sides.
 """
 
@@ -26,7 +26,7 @@ def keep_planar(pairs: Integers, n_vertices: int, most: int) -> Mask:
             incident[vertex, degrees[vertex]] = n_edges
             degrees[vertex] += 1
         # Only the new edge's component can have stopped being planar.
-        kept[at] = _can_deal(pairs[at, 0], *_orient(pairs[at, 0], ends, incident, degrees))
+        kept[at] = _has_lr_partition(pairs[at, 0], *_orient(pairs[at, 0], ends, incident, degrees))
         if kept[at]:
             n_edges += 1
             if n_edges == most:
@@ -87,7 +87,7 @@ def _orient(
 
 
 @kernel
-def _can_deal(
+def _has_lr_partition(
     root: int,
     heights: Integers,
     parents: Integers,

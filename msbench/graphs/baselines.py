@@ -18,10 +18,10 @@ from msbench.graphs.estimator import LaplacianEstimator, Report, Returns, laplac
 
 # Enough for a graph that serves only as a start.
 _ROUGH_TOL = 1e-2
-# Once no slope is this many times the mean cost, assets have stopped changing components.
-_FORMED = 2.0
+# Once the gradient is below this multiple of the mean cost, assets stop changing components.
+_SETTLED_GRADIENT = 2.0
 # A larger beta, per squared cost, would only shorten the steps that form the components.
-_STIFFEST = 4e4
+_MAX_BETA = 4e4
 
 
 class GLE(LaplacianEstimator):
@@ -232,7 +232,7 @@ class SGL(LaplacianEstimator):
         costs = pair_variances(returns.covariance(self.standardise))
         weights, _, _ = _likeliest(costs, _ROUGH_TOL, self.max_iter, lambda _: None)
         if self.n_components > 1:
-            weights = self._pull_apart(weights, costs, report)
+            weights = self._form_components(weights, costs, report)
         left = self.max_iter - self.n_iter_
         weights, n_iter, self.converged_ = minimise(
             partial(self._expand, costs=costs), weights, costs, self.tol, left, report
@@ -240,18 +240,18 @@ class SGL(LaplacianEstimator):
         self.n_iter_ += n_iter
         return _cut_weakest(weights, self.n_components)
 
-    def _pull_apart(self, weights: Floats, costs: Floats, report: Report) -> Floats:
+    def _form_components(self, weights: Floats, costs: Floats, report: Report) -> Floats:
         """Take the published steps until the components have formed.
 
-        They are far shorter than Newton's, which would tear the graph in worse places.
+        They are far shorter than Newton's steps, which reach a worse local minimum.
         """
         unit = costs.mean()
-        beta = min(self.beta, _STIFFEST * unit**2)
+        beta = min(self.beta, _MAX_BETA * unit**2)
         pull = costs / (2 * beta)
         np.fill_diagonal(pull, np.inf)
         shifts = np.zeros(len(costs))
         ahead, streak, residual = weights, 0, np.inf
-        while residual > _FORMED and self.n_iter_ < self.max_iter:
+        while residual > _SETTLED_GRADIENT and self.n_iter_ < self.max_iter:
             self.n_iter_ += 1
             values, vectors = np.linalg.eigh(laplacian(ahead))
             root = vectors[:, self.n_components :] * np.sqrt(self._wanted(values, beta))

@@ -108,7 +108,7 @@ def _index_bits(n_vertices: int) -> int:
 
 
 @kernel
-def _in_order(bits: int) -> int:
+def _sortable(bits: int) -> int:
     """Map a float's bits to an integer that sorts as the float does, or back."""
     return bits ^ ((bits >> 63) & (2**63 - 1))
 
@@ -118,11 +118,11 @@ def summary(weights: Floats) -> tuple[float, float, float]:
     """Return the least, mean and greatest weight in one pass; only integer extremes vectorise."""
     values = weights.reshape(weights.size)
     bits = values.view(np.int64)
-    total, low, high = 0.0, _in_order(bits[0]), _in_order(bits[0])
+    total, low, high = 0.0, _sortable(bits[0]), _sortable(bits[0])
     for i in range(values.size):
         total += values[i]
-        low, high = min(low, _in_order(bits[i])), max(high, _in_order(bits[i]))
-    least, greatest = np.int64(_in_order(low)), np.int64(_in_order(high))
+        low, high = min(low, _sortable(bits[i])), max(high, _sortable(bits[i]))
+    least, greatest = np.int64(_sortable(low)), np.int64(_sortable(high))
     return least.view(np.float64), total / values.size, greatest.view(np.float64)
 
 
@@ -210,11 +210,11 @@ def _best_vertices(
 
 
 @kernel
-def _enter(tree: Integers, offers: Integers, face: int, best: int, bits: int) -> None:
-    """Record a face's offer, and replay its matches in the tournament."""
-    n_leaves = offers.size
-    offers[face] = best
-    key = (offers[face] >> bits) * n_leaves + (n_leaves - 1 - face)
+def _update_face(tree: Integers, best_gains: Integers, face: int, best: int, bits: int) -> None:
+    """Record a face's best gain, and update the tournament tree from its leaf to the root."""
+    n_leaves = best_gains.size
+    best_gains[face] = best
+    key = (best_gains[face] >> bits) * n_leaves + (n_leaves - 1 - face)
     node = np.uint64(n_leaves + face)
     while node > 1:
         tree[node] = key
@@ -224,7 +224,9 @@ def _enter(tree: Integers, offers: Integers, face: int, best: int, bits: int) ->
 
 
 @kernel
-def _pack(weights: NDArray[Any], tags: NDArray[Any], columns: Integers, last: int) -> NDArray[Any]:
+def _drop_inserted(
+    weights: NDArray[Any], tags: NDArray[Any], columns: Integers, last: int
+) -> NDArray[Any]:
     """Move the columns of the vertices still outside to the left, and return their tags."""
     kept = np.empty(tags.size, dtype=np.uint32)
     n_kept = 0
@@ -251,7 +253,8 @@ def _grow(weights: NDArray[Any], first: Integers) -> Integers:
     cliques = np.full((n_vertices, 4), -1, dtype=np.int64)
     bits = _index_bits(n_vertices)
     last = (1 << bits) - 1
-    # Added to a gain, a tag names its vertex (the lowest wins a tie) or rules it out.
+    # A tag puts a vertex's number in the low bits of its gain, so that the lowest wins a tie. The
+    # tag of an inserted vertex is very negative, which rules it out.
     inside = np.iinfo(weights.dtype).min
     tags = np.empty(n_vertices, dtype=weights.dtype)
     columns = np.empty(n_vertices, dtype=np.int64)  # where each vertex's tag is; -1 once inside
@@ -269,33 +272,33 @@ def _grow(weights: NDArray[Any], first: Integers) -> Integers:
     n_leaves = 2 << bits
     tree = np.full(2 * n_leaves, -1, dtype=np.int64)
     faces = np.empty((n_leaves, 3), dtype=np.int64)
-    offers = np.empty(n_leaves, dtype=np.int64)
+    best_gains = np.empty(n_leaves, dtype=np.int64)
     for face in range(4):
         for slot in range(3):
             faces[face, slot] = first[slot + (slot >= 3 - face)]
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-        _enter(tree, offers, face, _best_vertex(weights, a, b, c, tags), bits)
+        _update_face(tree, best_gains, face, _best_vertex(weights, a, b, c, tags), bits)
 
     n_faces = step = 4
     while step < n_vertices:
         face = n_leaves - 1 - (tree[1] & (n_leaves - 1))
-        vertex = last - (offers[face] & last)
+        vertex = last - (best_gains[face] & last)
         a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
         if columns[vertex] < 0:
-            # Its vertex was taken, so its offer was an upper bound; only now is it refreshed.
-            _enter(tree, offers, face, _best_vertex(weights, a, b, c, tags), bits)
+            # Gains are updated lazily: this face's best vertex has since been inserted elsewhere.
+            _update_face(tree, best_gains, face, _best_vertex(weights, a, b, c, tags), bits)
             continue
         cliques[step, 3], tags[columns[vertex]] = vertex, inside
         columns[vertex] = -1
         if tags.size > 32 and 2 * (n_vertices - step) < tags.size:
-            tags = _pack(weights, tags, columns, last)
+            tags = _drop_inserted(weights, tags, columns, last)
         for slot in range(3):
             corner = faces[face, slot]
             cliques[step, slot] = faces[n_faces, slot] = faces[n_faces + 1, slot] = corner
         bests = _best_vertices(weights, a, b, c, vertex, tags)
         for slot, new_face in enumerate((face, n_faces, n_faces + 1)):
             faces[new_face, slot] = vertex
-            _enter(tree, offers, new_face, bests[slot], bits)
+            _update_face(tree, best_gains, new_face, bests[slot], bits)
         n_faces += 2
         step += 1
     return cliques

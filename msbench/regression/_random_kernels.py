@@ -26,7 +26,8 @@ def _drop(step: float, rising: float, falling: float) -> float:
 def draw_gig(rng: Rng, order: float, a: float, b: float) -> float:
     """Draw from the density proportional to x^(order-1) exp(-(ax + b/x)/2).
 
-    log x has a concave log density at any order, so a flat top with tangent tails covers it.
+    log x has a concave log density at any order, so rejection sampling works under an envelope
+    with a flat top and tails along the tangents.
     """
     b = max(b, 1e-200)
     root = math.sqrt(order * order + a * b)

@@ -17,7 +17,7 @@ from msbench.regression.sampler import Chain
 
 # Chains come back to Python this often, so that progress shows and an interrupt takes effect.
 _SWEEPS_AT_A_TIME = 25
-# Chains that share a mode differ in score by about 1.
+# A chain restarts if its `_score` trails the best by this much. Within one mode, it varies by 1.
 _STUCK_BEHIND = 5.0
 
 

@@ -40,7 +40,7 @@ class Regressions(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """What is worth keeping of a chain, by draw. The factors themselves are not identified."""
+    """A chain's recorded draws. The factors are left out, since they are not identified."""
 
     coef: Floats
     intercept: Floats

@@ -347,7 +347,7 @@ class SwitchingTensorRegression(RegressorMixin, BaseEstimator):
 def _relabel(draws: dict[str, NDArray[Any]]) -> Floats:
     """Give the states the same names in every draw, and return each row's state probabilities."""
     best = int(draws["log_likelihood"].argmax())
-    players, proba = identify_states(draws.pop("path"), draws["variance"][:, 0], best)
+    permutations, proba = identify_states(draws.pop("path"), draws["variance"][:, 0], best)
     for name, axes in {
         "coef": [2],
         "intercept": [2],
@@ -357,5 +357,7 @@ def _relabel(draws: dict[str, NDArray[Any]]) -> Floats:
     }.items():
         for axis in axes:
             others = [other for other in range(1, draws[name].ndim) if other != axis]
-            draws[name] = np.take_along_axis(draws[name], np.expand_dims(players, others), axis)
+            draws[name] = np.take_along_axis(
+                draws[name], np.expand_dims(permutations, others), axis
+            )
     return proba

@@ -58,15 +58,15 @@ class Chain:
         )
         self.noise_scales = np.ones(each[0])
         self.transition = np.full((n_states, n_states), 1 / n_states)
-        # The path and the noise hold each other back, and redrawing both is cheap beside a large
-        # regression.
+        # The path and the noise variances are strongly dependent, so they mix slowly. Both are
+        # cheap beside a large regression, so a sweep redraws them several times.
         self._path_draws = int(np.clip(n_cells * each[0] // 60, 2, 8)) if n_states > 1 else 1
         self.n_sweeps = 0
         self.products = np.empty((n_states, len(design), design.shape[2], design.shape[2]))
         self.recount()
 
     def recount(self) -> None:
-        """Compute each state's cross products afresh, which sheds the rounding of updates."""
+        """Compute each state's cross products afresh, to clear the rounding errors of updates."""
         for state, products in enumerate(self.products):
             chosen = self.design.compress(self.path == state, axis=1)
             np.matmul(chosen.mT, chosen, out=products)
@@ -128,25 +128,25 @@ _MAX_ROUNDS = 20
 def identify_states(
     paths: NDArray[np.int8], variances: Floats, pivot: int
 ) -> tuple[Integers, Floats]:
-    """Return which of each draw's states plays each role, and each row's state probabilities.
+    """Undo label switching: return each draw's permutation, and each row's state probabilities.
 
     `paths` is (draw, row) and `variances` is (draw, state). States are matched by the rows they
-    hold, starting from draw `pivot`, which works even where variances overlap. The roles are then
+    hold, starting from draw `pivot`, which works even where variances overlap. The states are then
     ordered by median variance, with states that hold no rows last.
     """
     n_states = variances.shape[1]
     members = [(paths == state).astype(np.float32) for state in range(n_states)]
     shares = np.column_stack([member[pivot] for member in members])
-    players = np.zeros(variances.shape, dtype=np.int64)
+    permutations = np.zeros(variances.shape, dtype=np.int64)
     for _ in range(_MAX_ROUNDS):
         overlaps = np.stack([member @ shares for member in members], axis=2)
         matched = np.array([linear_sum_assignment(each, maximize=True)[1] for each in overlaps])
-        if (matched == players).all():
+        if (matched == permutations).all():
             break
-        players = matched
-        counts = sum(member.T @ (players == state) for state, member in enumerate(members))
+        permutations = matched
+        counts = sum(member.T @ (permutations == state) for state, member in enumerate(members))
         shares = np.asarray(counts) / len(paths)
-    typical = np.median(np.take_along_axis(variances, players, axis=1), axis=0)
+    typical = np.median(np.take_along_axis(variances, permutations, axis=1), axis=0)
     order = np.lexsort((typical, shares.sum(axis=0) < 1))
     proba = shares[:, order].astype(np.float64)
-    return players[:, order], proba / proba.sum(axis=1, keepdims=True)
+    return permutations[:, order], proba / proba.sum(axis=1, keepdims=True)

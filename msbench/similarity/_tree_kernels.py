@@ -1,4 +1,4 @@
-"""The loops that grow a tree and send rows down it. Unsigned indices spare Numba a check."""
+"""The loops that grow a tree and send rows down it. Unsigned indices skip Numba's wraparound."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +9,8 @@ from msbench._jit import kernel
 Nodes = NDArray[np.uint32]
 Singles = NDArray[np.float32]
 
-# Rows that go down a tree side by side, so that none waits for another's comparison.
-_ABREAST = 16
+# Rows descend a tree in batches, so that the processor can overlap their comparisons.
+_BATCH = 16
 
 
 @kernel
@@ -30,13 +30,13 @@ def grow(
     """
     n_tried, fewest, max_depth = limits
     n_features, n_rows = columns.shape
-    # A node owns the same span of each feature's list, in which its rows are in order.
+    # `lists` holds the rows sorted by each feature. A node's rows fill the same span of every list.
     lists, spare = np.empty((n_features, n_rows), np.uint32), np.empty(n_rows, np.uint32)
     goes_left = np.empty(n_rows, np.uint8)
     for row in range(n_rows):
         goes_left[row] = weights[row] > 0
     for feature in range(n_features):
-        n_drawn = _part(order[feature], goes_left, lists[feature], spare)
+        n_drawn = _partition(order[feature], goes_left, lists[feature], spare)
 
     room = min(2 * max(n_drawn // fewest, 1), 2 << min(max_depth, 30))
     features, children = np.empty(room, np.uint32), np.empty(room, np.uint32)
@@ -65,29 +65,34 @@ def grow(
             n_present = len(rows)
             while n_present and np.isnan(column[rows[n_present - 1]]):
                 n_present -= 1
-            patchy = n_present < len(rows)
+            has_missing = n_present < len(rows)
             low, high = column[rows[0]], column[rows[n_present - 1]]
-            if not n_present or (low == high and not patchy):
+            if not n_present or (low == high and not has_missing):
                 continue
             varied = True
             # A split may follow the rows from `first` to before `last`.
-            first, last, cut, sides = 0, n_present, np.nan, range(1 + patchy)
+            first, last, cut, sides = 0, n_present, np.nan, range(1 + has_missing)
             if random_cuts:
                 cut = low + rng.random() * (np.float64(high) - low)
                 while first + 1 < n_present and column[rows[first + 1]] <= cut:
                     first += 1
-                side = int(patchy and low < high and rng.random() < 0.5)
+                side = int(has_missing and low < high and rng.random() < 0.5)
                 last, sides = first + 1, range(side, side + 1)
             for side in sides:
-                n_ahead = side * (len(rows) - n_present)  # missing rows that go left
-                span = max(first, fewest - n_ahead - 1), min(last, len(rows) - fewest - n_ahead)
-                gain, at = _scan(column, rows, labels, weights, means, total, n_ahead, span, sums)
+                n_missing_left = side * (len(rows) - n_present)  # missing rows that go left
+                span = (
+                    max(first, fewest - n_missing_left - 1),
+                    min(last, len(rows) - fewest - n_missing_left),
+                )
+                gain, at = _best_split(
+                    column, rows, labels, weights, means, total, n_missing_left, span, sums
+                )
                 if gain > best:
-                    best, n_left, features[node] = gain, n_ahead + at + 1, feature
+                    best, n_left, features[node] = gain, n_missing_left + at + 1, feature
                     middle = (np.float64(column[rows[at]]) + column[rows[at + 1]]) / 2
                     threshold = cut if random_cuts else middle
                     thresholds[node] = np.inf if np.isnan(middle) else threshold
-                    missing_right[node] = side == 0 if patchy else 2 * n_left <= len(rows)
+                    missing_right[node] = side == 0 if has_missing else 2 * n_left <= len(rows)
 
         if n_left:
             column, threshold, right = (
@@ -97,11 +102,11 @@ def grow(
             )
             for row in lists[0, start:stop]:
                 goes_left[row] = not _goes_right(column[row], threshold, right)
-            # Leaves need their rows in one list only.
+            # If both children will be leaves, only the first list is read again.
             last_split = depth + 1 == max_depth or max(n_left, stop - start - n_left) < 2 * fewest
             for feature in range(1 if last_split else n_features):
                 rows = lists[feature, start:stop]
-                _part(rows, goes_left, rows, spare)
+                _partition(rows, goes_left, rows, spare)
             children[node], depth = n_nodes, depth + 1
             later = pending[n_pending]
             later[0], later[1], later[2], later[3] = n_nodes + 1, start + n_left, stop, depth
@@ -121,7 +126,7 @@ def _goes_right(value: float, threshold: float, missing_right: bool) -> bool:
 
 
 @kernel
-def _part(rows: Nodes, goes_left: NDArray[np.uint8], out: Nodes, spare: Nodes) -> np.int64:
+def _partition(rows: Nodes, goes_left: NDArray[np.uint8], out: Nodes, spare: Nodes) -> np.int64:
     """Write the rows that go left and then the others, each in order; return how many go left."""
     n_left = n_right = np.uint64(0)
     for at in range(np.uint64(len(rows))):
@@ -153,21 +158,22 @@ def _average(rows: Nodes, labels: Floats, weights: Floats, means: Floats) -> tup
 
 
 @kernel
-def _scan(
+def _best_split(
     column: Singles,
     rows: Nodes,
     labels: Floats,
     weights: Floats,
     means: Floats,
     total: float,
-    n_ahead: int,
+    n_missing_left: int,
     span: tuple[int, int],
     counts: Floats,
 ) -> tuple[float, int]:
     """Return the largest gain of a split, or -1, and the place in `span` of its last left row.
 
-    The last `n_ahead` rows go left too. Squared error falls by the total weight times the gain:
-    the squared sum of the left's deviations from the means, over the product of the sides' weights.
+    The last `n_missing_left` rows go left too. Squared error falls by the total weight times the
+    gain: the squared sum of the left's deviations from the means, over the product of the sides'
+    weights.
     """
     best, best_at = -1.0, 0
     left = deviation = squares = along = spread = 0.0
@@ -175,7 +181,7 @@ def _scan(
         counts[output] = 0
         spread += means[output] ** 2
     mean = means[0]
-    for at in range(-n_ahead, span[1]):
+    for at in range(-n_missing_left, span[1]):
         row = rows[at]
         weight = weights[row]
         left += weight
@@ -200,11 +206,11 @@ def descend(
 ) -> Nodes:
     """Return each row's leaf."""
     nodes = np.zeros(len(rows), np.uint32)
-    for start in range(0, len(rows), _ABREAST):
+    for start in range(0, len(rows), _BATCH):
         moved = True
         while moved:
             moved = False
-            for i in range(np.uint64(start), np.uint64(min(start + _ABREAST, len(rows)))):
+            for i in range(np.uint64(start), np.uint64(min(start + _BATCH, len(rows)))):
                 node = nodes[i]
                 right = _goes_right(rows[i, features[node]], thresholds[node], missing_right[node])
                 nodes[i] = children[node] + right

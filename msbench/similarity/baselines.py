@@ -191,7 +191,7 @@ def learn_metric(similar: Floats, dissimilar: Floats, max_iter: int) -> tuple[Fl
         scaled = np.multiply(pairs, (lengths * len(pairs))[:, None] ** -0.5, out=mapped)
         gradient = scaled.T @ scaled
         # The objective is concave in A, so the gradient's top eigenvalue bounds what any other
-        # metric could add. It is below the bar if what is left has a Cholesky factor.
+        # metric could add. It is within tolerance if this difference is positive definite.
         if not lapack.dpotrf((1 + 2e-4) * lengths.mean() * np.eye(len(scatter)) - gradient)[1]:
             return whiten @ factor, True
         # It is convex in L, so moving to the unit gradient never lowers it.

@@ -21,7 +21,7 @@ from msbench.similarity.trees import Boosting
 _REQUIRED = {"loss": "squared_error", "subsample": 1.0, "init": None, "n_iter_no_change": None}
 _TREES_IN_A_RUN = 6
 # Blocks hold a multiple of this many rows, which leaves vector instructions no remainder.
-_ABREAST = 32
+_VECTOR_WIDTH = 32
 
 
 class BoostingWeights:
@@ -91,7 +91,7 @@ class BoostingWeights:
         """Yield the `matrix` of `X`, or of those at the positions `rows`, a few rows at a time."""
         leaves = self._leaves if X is None else self._apply(X)
         wanted = positions(rows, leaves.shape[1])
-        step = _ABREAST * max(BLOCK_ENTRIES // (_ABREAST * len(self.targets_)), 1)
+        step = _VECTOR_WIDTH * max(BLOCK_ENTRIES // (_VECTOR_WIDTH * len(self.targets_)), 1)
         blocks = np.split(wanted, range(step, len(wanted), step))
         return in_threads(lambda at: every_entry(self._weights(leaves[:, at])), blocks, self.n_jobs)
 
@@ -136,9 +136,10 @@ def unroll(
 ) -> None:
     """Add a run of trees to the weights of those after it, training rows by rows asked about.
 
-    A tree adds its leaf's mean residual, and takes back what later trees made of each leaf. `asked`
-    and `leaves` hold the leaves of those rows and of the cells, and `shares` is the learning rate
-    over each leaf's size.
+    A tree predicts its leaf's mean residual, which is linear in the targets. Working backwards,
+    each tree adds weight on the query's leaf, and subtracts the weight that later trees put on each
+    leaf, since they were fitted to its residuals. `asked` and `leaves` hold the leaves of the query
+    rows and of the cells, and `shares` is the learning rate over each leaf's size.
     """
     width = np.uint64(weights.shape[1])
     totals, gains = (

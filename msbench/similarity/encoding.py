@@ -160,7 +160,7 @@ _folded = lru_cache(2**16)(fold)
 class TargetEncoder:
     """Replaces each category by its rows' mean target, net of what the numeric columns explain.
 
-    An issuer is then known by its spread, not by how long its bonds happen to be.
+    An issuer is then encoded by its credit spread, whatever the maturities of its bonds.
     `training` holds the encoded training rows. None of them saw its own target: each was encoded
     from the other folds or, if dated, from earlier rows.
     """
@@ -175,7 +175,7 @@ class TargetEncoder:
     ) -> None:
         self.columns = Columns(X)
         numbers, codes = self.columns.split(X)
-        # With two classes, one indicator says it all.
+        # With two classes, the second indicator is redundant.
         outputs = target.matrix[:, 1:] if target.matrix.shape[1] == 2 else target.matrix
         curves = _curves(numbers) if codes.size else numbers[:, :0]
         self._effects = self._learn(codes, _unexplained(outputs, curves))

@@ -250,13 +250,13 @@ class ForestSimilarity(BaseEstimator):
         """Boosting takes no NaN, so it gets the median and a flag."""
         if self.method != "boosting":
             return encoded
-        patchy = np.isnan(self.encoder_.training).any(axis=0)
-        return np.hstack([np.nan_to_num(encoded), np.isnan(encoded[:, patchy])])
+        has_missing = np.isnan(self.encoder_.training).any(axis=0)
+        return np.hstack([np.nan_to_num(encoded), np.isnan(encoded[:, has_missing])])
 
     def _parts(
         self, X: Any, rows: ArrayLike | None
     ) -> tuple[int, list[tuple[Self, Floats | None, Indices, Indices]]]:
-        """Count the rows that are wanted, and deal them to the models that suit their gaps.
+        """Count the rows that are wanted, and assign them to the models that suit their gaps.
 
         Each model comes with the rows as it encodes them (None for its training rows), their
         positions among those, and their places among the wanted.
@@ -326,7 +326,8 @@ class ForestSimilarity(BaseEstimator):
     def _errors(self) -> Floats:
         """Return each training row's error when held out, NaN if it never was.
 
-        Out-of-bag errors flatter rows that have near copies in time, so dated rows walk forward.
+        Out-of-bag errors are too small where rows have near copies in time, so dated rows are
+        tested walking forward instead.
         """
         truth = self.target_.matrix
         boosted = self.method == "boosting"

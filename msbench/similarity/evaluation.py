@@ -283,13 +283,15 @@ def squared_errors(predicted: Floats, truth: Floats) -> Floats:
 def _usable_folds(
     target: Target, rng: np.random.Generator, days: Floats | None, gap: float
 ) -> list[tuple[Indices, Indices]]:
-    def teaches(rows: Indices) -> bool:
+    def can_train_on(rows: Indices) -> bool:
         distinct = len(np.unique(target.values[rows]))
         learnable = target.classes is None or distinct <= len(rows) / 2
         return len(rows) >= MIN_ROWS and distinct > 1 and learnable
 
     splits = [
-        pair for pair in validation_folds(len(target.values), 5, rng, days, gap) if teaches(pair[0])
+        pair
+        for pair in validation_folds(len(target.values), 5, rng, days, gap)
+        if can_train_on(pair[0])
     ]
     if not splits:
         what = "rows" if days is None else "earlier dates"
@@ -315,7 +317,7 @@ def _predictions(
         ("Model", 0): outputs(fitted, new, targets.shape[1]),
         ("Mean", 0): np.tile(targets.mean(axis=0), (len(new), 1)),
     }
-    # Boosting's largest weights, some negative, are no neighbourhood to average over.
+    # Boosting's weights can be negative, so its largest cannot serve as nearest neighbours.
     kinds = {} if fitted.method == "boosting" else FOREST_DISTANCES
     voters = {name: weighted_neighbours(fitted, new, KS[-1], kind) for name, kind in kinds.items()}
     xing = Xing(problem=fitted.problem, random_state=fitted.random_state)

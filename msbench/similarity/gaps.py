@@ -12,7 +12,7 @@ import pandas as pd
 from msbench._arrays import Indices
 from msbench.similarity.encoding import MIN_ROWS
 
-# Each costs a fit. Rarer patterns share one more.
+# Each of the commonest patterns of gaps gets its own fit, and all rarer ones share one.
 _MOST_PATTERNS = 5
 
 
@@ -29,9 +29,9 @@ class GapGroup:
         return self.gaps.columns[self.gaps.any()].tolist()
 
     def blank(self, training: pd.DataFrame) -> pd.DataFrame:
-        """Return the training rows, each with the gaps of one of these rows, dealt at random."""
-        dealt = np.random.default_rng(0).integers(len(self.rows), size=len(training))
-        gaps = self.gaps.iloc[dealt].set_axis(training.index)
+        """Return the training rows, each with the gaps of one of these rows, picked at random."""
+        picked = np.random.default_rng(0).integers(len(self.rows), size=len(training))
+        gaps = self.gaps.iloc[picked].set_axis(training.index)
         if gaps.all(axis=None):  # trees need something to split; the blank rows then share a leaf
             gaps.iloc[::2] = False
         return training.mask(gaps.reindex(columns=training.columns, fill_value=False))

@@ -284,7 +284,8 @@ class Proximities(SharedLeaves):
         trees = [tree.tree_ for tree in self.forest.estimators_]
         is_leaf = np.concatenate([tree.children_left < 0 for tree in trees])
         totals = np.concatenate([tree.weighted_n_node_samples for tree in trees])
-        # With bootstrap, scikit-learn may have spent the weights on the chance of being drawn.
+        # With bootstrap, scikit-learn may apply the weights when it draws the samples. Only if it
+        # did not are the leaves' totals still to be weighted.
         if not np.allclose(members.sum(axis=1)[is_leaf], totals[is_leaf], rtol=1e-9, atol=0):
             members.data *= self._row_weights()[members.indices]
             members.eliminate_zeros()

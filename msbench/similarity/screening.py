@@ -28,7 +28,7 @@ class ColumnRoles:
     reserved: set[str]
 
 
-def listed(given: str | Sequence[str], known: Collection[str]) -> list[str]:
+def split_names(given: str | Sequence[str], known: Collection[str]) -> list[str]:
     """Return names given separately or between commas; a `known` name may hold a comma."""
     parts = (
         part.strip()
@@ -51,7 +51,7 @@ def assign_roles(
 
     def columns(given: str | Sequence[str]) -> list[str]:
         return list(
-            dict.fromkeys(match_name(name, names, "column") for name in listed(given, names))
+            dict.fromkeys(match_name(name, names, "column") for name in split_names(given, names))
         )
 
     target = match_name(target, names, "target column")

@@ -1,8 +1,8 @@
 """Decision trees with exact splits, and the forests and boosting that are made of them.
 
 The models are scikit-learn's: squared error or Gini impurity, and a learned side for missing
-values. But each feature is sorted once for all trees, and a split only parts the sorted lists,
-where scikit-learn sorts again at every node.
+values. But each feature is sorted once for all trees, and a split only partitions the sorted
+lists, where scikit-learn sorts again at every node.
 """
 
 from collections.abc import Callable
@@ -99,13 +99,13 @@ class Forest(_Trees):
     def fit(self, X: ArrayLike, targets: Floats, advance: Callable[[int], None]) -> Self:
         data, n_rows = Sorted(X), len(targets)
 
-        def planted(rng: np.random.Generator) -> tuple[Tree, Any]:
+        def grown(rng: np.random.Generator) -> tuple[Tree, Any]:
             draws = np.bincount(rng.integers(n_rows, size=n_rows), minlength=n_rows)
             return self.growth.tree(data, targets, rng, draws), draws
 
         streams = np.random.default_rng(self.seed).spawn(self.n_trees)
         self.trees_, self.draws_ = [], np.empty((n_rows, self.n_trees), np.uint8, order="F")
-        for at, (tree, draws) in enumerate(in_threads(planted, streams, self.n_jobs)):
+        for at, (tree, draws) in enumerate(in_threads(grown, streams, self.n_jobs)):
             self.trees_.append(tree)
             self.draws_[:, at] = draws
             advance(1)

@@ -13,7 +13,7 @@ from msbench.errors import InputError, argument, unknown
 from msbench.notes import collecting, inform, warn
 from msbench.similarity.encoding import Columns
 from msbench.similarity.gaps import unusual_gaps
-from msbench.similarity.screening import ColumnRoles, listed
+from msbench.similarity.screening import ColumnRoles, split_names
 
 MIN_ROWS = 30
 MAX_ROWS = 200_000
@@ -132,7 +132,7 @@ def select(table: pd.DataFrame, query: str | Sequence[str]) -> pd.DataFrame:
         return table
     names = table.index.astype(str)
     positions = []
-    for name in listed(query, names):
+    for name in split_names(query, names):
         # A repeated identifier stands for all of its rows.
         found = (
             np.flatnonzero(names == name)
