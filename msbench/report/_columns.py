@@ -1,8 +1,11 @@
 """The columns and phrases that the sections of a cube's report share."""
 
+from typing import Any
+
 import pandas as pd
 
-from msbench._text import span
+from msbench._text import number, span
+from msbench.report.page import Page
 from msbench.report.view import LEVEL, CubeView
 
 INTERVAL = f"{LEVEL:.0%} interval"
@@ -10,11 +13,26 @@ _COUNT_TITLES = {"ok": "OK", "failed": "Failed", "timeout": "Timed out", "crashe
 _COUNT_TITLES |= {"pending": "Pending", "skipped": "Skipped"}
 
 
-def with_counts(table: pd.DataFrame, counts: pd.DataFrame) -> pd.DataFrame:
-    """Return a table with the count of runs of each status that occurs, and always of failures."""
-    titles = {n: t for n, t in _COUNT_TITLES.items() if n in ("ok", "failed") or counts[n].any()}
-    beside = counts[list(titles)].rename(columns=titles).reindex(table.index)
-    return pd.concat([table, beside], axis=1)
+def add_table(
+    page: Page,
+    view: CubeView,
+    table: pd.DataFrame,
+    caption: str = "",
+    counts: pd.DataFrame | None = None,
+    **options: Any,
+) -> None:
+    """Add a table of scores, with the algorithms' colours. The options are those of `Page.table`.
+
+    `counts` adds the runs of each status that occurs, and always the finished and failed ones.
+    """
+    if counts is not None:
+        shown = [name for name in _COUNT_TITLES if name in ("ok", "failed") or counts[name].any()]
+        beside = counts[shown].rename(columns=_COUNT_TITLES).reindex(table.index)
+        table = pd.concat([table, beside], axis=1)
+    if table.index.name == "algorithm":
+        table = table.rename_axis("Algorithm")
+    options.setdefault("floats", number)
+    page.table(table, caption, colours=view.colours, **options)
 
 
 def spans(table: pd.DataFrame, low: str = "low", high: str = "high") -> list[str]:

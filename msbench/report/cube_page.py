@@ -7,7 +7,7 @@ import pandas as pd
 from msbench._text import count, duration, number, some
 from msbench.analysis import means, published, runs, timing
 from msbench.report import over_time, standings
-from msbench.report._columns import INTERVAL, spans, with_counts, with_intervals
+from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.figures import Charts
 from msbench.report.page import Page
@@ -98,13 +98,11 @@ def _sweeps(page: Page, view: CubeView, charts: Charts) -> None:
             "Best in hindsight": tuning["best_in_hindsight"],
             "Its score": tuning["hindsight"],
         }
-        page.table(
-            with_counts(pd.DataFrame(columns), tuning),
+        caption = (
             f"Chosen on the first half of the {view.halved}; both scores are on the second. The "
-            "held-out score is what tuning can be expected to give.",
-            formats={"Held out": number, "Its score": number},
-            index=False,
+            "held-out score is what tuning can be expected to give."
         )
+        add_table(page, view, pd.DataFrame(columns), caption, tuning, index=False)
 
 
 def _other_metrics(page: Page, view: CubeView) -> None:
@@ -113,17 +111,14 @@ def _other_metrics(page: Page, view: CubeView) -> None:
         return
     order = view.board.index if view.metric else view.counts.index
     table = pd.DataFrame(_metric_column(view, name, []) for name in names).T.loc[order]
-    page.section("Other metrics" if view.metric else "Metrics").table(
-        with_counts(table, view.counts).rename_axis("Algorithm"),
-        f"Means of the finished runs alone{', over all data sets' * bool(view.datasets)}.",
-        formats=dict.fromkeys(table, number),
-        colours=view.colours,
-    )
+    page.section("Other metrics" if view.metric else "Metrics")
+    caption = f"Means of the finished runs alone{', over all data sets' * bool(view.datasets)}."
+    add_table(page, view, table, caption, view.counts)
     if view.datasets:
         table = pd.concat([_metric_column(view, name, ["dataset"]) for name in names], axis=1)
         table = table.loc[view.datasets, order, :].dropna(how="all")
         table = table.rename_axis(["Data set", "Algorithm"])
-        page.table(table, formats=dict.fromkeys(table, number), folded="By data set")
+        page.table(table, floats=number, folded="By data set")
 
 
 def _metric_column(view: CubeView, name: str, by: list[str]) -> pd.Series:
@@ -165,12 +160,8 @@ def _time(page: Page, view: CubeView, charts: Charts) -> None:
     if powers:
         caption += " Time grows as an axis to the power shown: 1 is linear, and 2 quadratic."
     table = pd.DataFrame(times | powers).loc[seconds.dropna().sort_values().index]
-    page.table(
-        with_counts(table, view.counts).rename_axis("Algorithm"),
-        caption,
-        formats=dict.fromkeys(times, duration) | dict.fromkeys(powers, "z.2f"),
-        colours=view.colours,
-    )
+    formats = dict.fromkeys(times, duration)
+    add_table(page, view, table, caption, view.counts, formats=formats, floats="z.2f")
 
 
 def _failures(page: Page, view: CubeView) -> None:
@@ -180,12 +171,8 @@ def _failures(page: Page, view: CubeView) -> None:
         return
     table = view.failures[["algorithm", "status", "runs", "message", "first"]]
     table = table.rename(columns=str.capitalize).rename(columns={"First": "First at"})
-    page.table(
-        table,
-        "Errors that differ only in their numbers are grouped.",
-        colours=view.colours,
-        max_rows=200,
-    )
+    caption = "Errors that differ only in their numbers are grouped."
+    add_table(page, view, table, caption, max_rows=200)
 
 
 def _published(page: Page, view: CubeView, charts: Charts) -> None:
@@ -194,7 +181,6 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
     distance = published.distance_from_published(view.published)
     titles = {"table": "Table", "cells": "Cells", "published": "Published", "mean": "Ours"}
     titles["mean_absolute_difference"] = "Mean absolute difference"
-    formats = dict.fromkeys(["Published", "Ours", "Mean absolute difference", "Difference"], "z.3f")
     page.section("Published tables").text(
         "These markets are made as in Singo's dissertation on market state discovery. Its results "
         "for 3 to 5 states rest on few data sets and on chains that it does not print, so expect "
@@ -205,8 +191,8 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
         caption += (
             f" Not a replica of the published method, and so meant to differ: {some(improved)}."
         )
-    table = with_counts(distance[list(titles)].rename(columns=titles), distance)
-    page.table(table.rename_axis("Algorithm"), caption, formats=formats, colours=view.colours)
+    table = distance[list(titles)].rename(columns=titles)
+    add_table(page, view, table, caption, distance, floats="z.3f")
     page.chart(charts["published"], "Each dot is a cell. On the line, ours equals the published.")
     cells = view.published
     columns = {
@@ -216,8 +202,8 @@ def _published(page: Page, view: CubeView, charts: Charts) -> None:
         INTERVAL: spans(cells),
         "Difference": cells["difference"],
     }
-    table = with_counts(pd.DataFrame(columns), cells)
-    page.table(table, formats=formats, colours=view.colours, folded="Cell by cell")
+    formats = dict.fromkeys(["Published", "Ours", "Difference"], "z.3f")
+    add_table(page, view, pd.DataFrame(columns), "", cells, formats=formats, folded="Cell by cell")
 
 
 def _provenance(page: Page, view: CubeView) -> None:
@@ -247,4 +233,4 @@ def _provenance(page: Page, view: CubeView) -> None:
         if label in view.counts.index
     ]
     table = pd.DataFrame(rows, columns=["Algorithm", "Method", "Version", "Parameters"])
-    page.table(table, colours=view.colours, folded="Algorithms and their parameters")
+    add_table(page, view, table, folded="Algorithms and their parameters")

@@ -66,6 +66,7 @@ class Page:
         caption: str = "",
         *,
         formats: Mapping[Any, Format] | None = None,
+        floats: Format = cell_text,
         index: bool | None = None,
         colours: Mapping[Any, str] | None = None,
         folded: str = "",
@@ -74,12 +75,13 @@ class Page:
         """Add a table, which scrolls within the page when it is wide or long.
 
         `formats` maps a column to a format specification (".1%") or a function. Other floats get
-        three significant digits, midnight timestamps show as dates, and missing values as a dash.
+        `floats`, by default three significant digits. Midnight timestamps show as dates, and
+        missing values as a dash.
         The index is shown unless it is an unnamed one of integers; `index` overrides that.
         `colours` maps values of the first column shown to a swatch beside them. With `folded`,
         the table is hidden behind that line until clicked. Rows past `max_rows` are only counted.
         """
-        columns = columns_of(frame.head(max_rows), formats, index=index)
+        columns = columns_of(frame.head(max_rows), formats, floats=floats, index=index)
         if len(frame) > max_rows:
             caption = f"{caption} The first {max_rows:,} of {len(frame):,} rows.".strip()
         colour_of = {cell_text(value): colour for value, colour in (colours or {}).items()}

@@ -1,14 +1,13 @@
 """The sections of a cube's report that rank algorithms: over all data sets, and on each."""
 
-from typing import Any
-
 import pandas as pd
 
+from msbench._tables import Format
 from msbench._text import duration, number, some, span
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.estimates import FEW_SEEDS
-from msbench.report._columns import INTERVAL, spans, with_counts, with_intervals
+from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.figures import Charts
 from msbench.report.page import Page
 from msbench.report.view import CubeView, in_sentence
@@ -42,10 +41,9 @@ def _method(view: CubeView) -> str:
 def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     board, mean = view.board, "Mean rank" if view.by_rank else "Mean"
     columns = {mean: board["mean"], INTERVAL: spans(board), "Place": board["place"]}
-    gain = "Gain"
     if view.gains is not None:  # Intervals of the means mostly reflect the market, not the rivals.
         gains = view.gains.reindex(board.index)
-        columns = {"Place": board["place"], mean: board["mean"], gain: gains["difference"]}
+        columns = {"Place": board["place"], mean: board["mean"], "Gain": gains["difference"]}
         columns[INTERVAL] = spans(gains)
     if "in_set" in board:
         columns[_IN_SET] = board["in_set"]
@@ -60,11 +58,7 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
         columns[share] = view.shares
     if view.is_timed:
         columns["Time"] = board["seconds"]
-    table = with_counts(pd.DataFrame(columns, board.index), board).rename_axis("Algorithm")
-    formats: dict[str, Any] = dict.fromkeys(
-        [mean, gain, "Mean of OK runs", "Gap to leader"], number
-    )
-    formats |= {share: ".0%", "Time": duration, "p": _p}
+    formats: dict[str, Format] = {share: ".0%", "Time": duration, "p": _p}
     caption = f"{view.title}: {'higher' if view.sign > 0 else 'lower'} is better."
     if view.gains is not None:
         caption += f" The gain is over {view.baseline}."
@@ -77,7 +71,7 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     page.section("Leaderboard")
     if method := _method(view):
         page.text(method)
-    page.table(table, caption, formats=formats, colours=view.colours)
+    add_table(page, view, pd.DataFrame(columns, board.index), caption, board, formats=formats)
     caption = "Means" if view.gains is None else f"Paired gains over {view.baseline}"
     caption += f", with {INTERVAL}s." if view.is_tested else "."
     if len(view.shown) < len(view.contenders):
@@ -99,12 +93,7 @@ def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
     values = {name: board["mean"] for name, board in view.boards.items()}
     values |= {name: gains["difference"] for name, gains in view.dataset_gains.items()}
     table = pd.DataFrame(values).reindex(view.board.index).dropna(how="all")
-    page.section("By data set").table(
-        table.rename_axis("Algorithm"),
-        f"{what} in {in_sentence(view.title)}.",
-        formats=dict.fromkeys(values, number),
-        colours=view.colours,
-    )
+    add_table(page.section("By data set"), view, table, f"{what} in {in_sentence(view.title)}.")
     page.chart(charts["datasets"], with_intervals(view, what) + " Each has its own scale.")
 
     leads = {}
