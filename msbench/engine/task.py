@@ -13,8 +13,7 @@ from msbench.cube.attributes import SeedsVary
 from msbench.errors import InputError
 
 Mode = Literal["hindsight", "live"]
-# The bounds that most metrics have.
-SHARE, CORRELATION, AT_LEAST_ZERO = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
+AT_LEAST_ZERO = (0.0, math.inf)  # as the bounds of a metric
 
 
 class NotApplicable(Exception):

@@ -20,12 +20,8 @@ from msbench.data.labels import read_groups
 from msbench.data.markets.graphs import Assets, Days, GraphMarket, laplacian_market, sector_market
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
-    AT_LEAST_ZERO,
-    CORRELATION,
-    SHARE,
     Algorithm,
     Generator,
-    Metric,
     NotApplicable,
     Sample,
     Task,
@@ -38,6 +34,7 @@ from msbench.graphs.student import StudentLaplacian
 from msbench.tasks._files import READING, DataFile, clean_returns
 from msbench.tasks._generators import sampling, trial, with_parameters
 from msbench.tasks._keyed import KEYED
+from msbench.tasks._metrics import agreement, loss, size, success_rate
 
 MAX_RETURNS = 30_000_000
 
@@ -248,14 +245,14 @@ TASK = Task(
         "tmfg": _algorithm(TMFG, 2, "Triangulated maximally filtered graph"),
     },
     metrics={
-        "weight_error": Metric("Relative error of the edge weights", "lower", bounds=AT_LEAST_ZERO),
-        "f_score": Metric("F-score of the edges", "higher", bounds=SHARE),
-        "ari": Metric("Adjusted Rand index of the components", "higher", bounds=CORRELATION),
-        "modularity": Metric("Weighted modularity", "higher", bounds=CORRELATION),
-        "binary_modularity": Metric("Binary modularity", "higher", bounds=CORRELATION),
-        "n_edges": Metric("Edges found", "neither", bounds=AT_LEAST_ZERO),
-        "n_components_found": Metric("Components found", "neither", bounds=AT_LEAST_ZERO),
-        "converged": Metric("Share of fits that converged", "higher", bounds=SHARE),
+        "weight_error": loss("Relative error of the edge weights"),
+        "f_score": success_rate("F-score of the edges"),
+        "ari": agreement("Adjusted Rand index of the components"),
+        "modularity": agreement("Weighted modularity"),
+        "binary_modularity": agreement("Binary modularity"),
+        "n_edges": size("Edges found"),
+        "n_components_found": size("Components found"),
+        "converged": success_rate("Share of fits that converged"),
     },
     score=score,
     call_plugin=call_plugin,

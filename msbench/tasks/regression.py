@@ -13,8 +13,6 @@ from msbench.data.tensors import check_size, pattern_names, simulate_regression
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
     AT_LEAST_ZERO,
-    CORRELATION,
-    SHARE,
     Algorithm,
     Generator,
     Metric,
@@ -27,6 +25,7 @@ from msbench.regression import Lasso, LeastSquares, SwitchingTensorRegression
 from msbench.regression.baselines import TooFewRows
 from msbench.tasks._generators import sampling
 from msbench.tasks._keyed import KEYED
+from msbench.tasks._metrics import agreement, loss, probability, success_rate
 
 _LEVEL = 0.9
 
@@ -210,6 +209,10 @@ def _coverage(values: Floats, lower: Any, upper: Any) -> float:
     return float(np.mean((np.asarray(lower) <= values) & (values <= np.asarray(upper))))
 
 
+def _gibbs(summary: str, **fixed: Any) -> Algorithm:
+    return Algorithm(_tensor, 4, summary, SwitchingTensorRegression, fixed | {"verbose": False})
+
+
 TASK = Task(
     name="regression",
     generators={
@@ -218,20 +221,8 @@ TASK = Task(
         )
     },
     algorithms={
-        "switching-tensor": Algorithm(
-            _tensor,
-            version=4,
-            summary="Markov-switching soft PARAFAC regression, by Gibbs sampling",
-            parameters=SwitchingTensorRegression,
-            fixed={"verbose": False},
-        ),
-        "tensor": Algorithm(
-            _tensor,
-            version=4,
-            summary="The same with one state",
-            parameters=SwitchingTensorRegression,
-            fixed={"n_states": 1, "verbose": False},
-        ),
+        "switching-tensor": _gibbs("Markov-switching soft PARAFAC regression, by Gibbs sampling"),
+        "tensor": _gibbs("The same with one state", n_states=1),
         "least-squares": Algorithm(
             _least_squares, version=1, summary="Ordinary least squares on the flattened tensor"
         ),
@@ -244,19 +235,13 @@ TASK = Task(
         ),
     },
     metrics={
-        "coef_mse": Metric("Mean squared error of the coefficients", "lower", bounds=AT_LEAST_ZERO),
-        "ari": Metric("Adjusted Rand index of the states", "higher", bounds=CORRELATION),
-        "state_accuracy": Metric("Share of rows in the right state", "higher", bounds=SHARE),
-        "coef_coverage": Metric(
-            "Share of coefficients inside their 90% interval", "neither", bounds=SHARE
-        ),
-        "forecast_mse": Metric(
-            "Mean squared error of one-step forecasts", "lower", bounds=AT_LEAST_ZERO
-        ),
-        "forecast_coverage": Metric(
-            "Share of outcomes inside their 90% interval", "neither", bounds=SHARE
-        ),
-        "r_hat": Metric("Largest R-hat", "lower", bounds=AT_LEAST_ZERO),
+        "coef_mse": loss("Mean squared error of the coefficients"),
+        "ari": agreement("Adjusted Rand index of the states"),
+        "state_accuracy": success_rate("Share of rows in the right state"),
+        "coef_coverage": probability("Share of coefficients inside their 90% interval"),
+        "forecast_mse": loss("Mean squared error of one-step forecasts"),
+        "forecast_coverage": probability("Share of outcomes inside their 90% interval"),
+        "r_hat": loss("Largest R-hat"),
         "ess_per_second": Metric(
             "Effective samples per second of the median coefficient",
             "higher",

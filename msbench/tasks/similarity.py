@@ -18,12 +18,8 @@ from msbench.data.bonds import simulate_bonds
 from msbench.data.tables import read_table
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import (
-    AT_LEAST_ZERO,
-    CORRELATION,
-    SHARE,
     Algorithm,
     Generator,
-    Metric,
     NotApplicable,
     Sample,
     Task,
@@ -40,6 +36,7 @@ from msbench.similarity.screening import ColumnRoles, assign_roles, screen_featu
 from msbench.tasks._files import DataFile
 from msbench.tasks._generators import trial
 from msbench.tasks._keyed import KEYED
+from msbench.tasks._metrics import agreement, loss, size, success_rate
 
 _TEST_SHARE = 0.2
 _NEAREST = 5
@@ -321,19 +318,13 @@ TASK = Task(
         "xing": Algorithm(_xing, 1, "Xing's learned Mahalanobis metric"),
     },
     metrics={
-        "relative_rmse": Metric(
-            "Held-out RMSE over that of the training mean", "lower", bounds=AT_LEAST_ZERO
-        ),
-        "rmse": Metric("Held-out root mean squared error", "lower", bounds=AT_LEAST_ZERO),
-        "mae": Metric("Held-out mean absolute error", "lower", bounds=AT_LEAST_ZERO),
-        "accuracy": Metric("Share of held-out rows in the right class", "higher", bounds=SHARE),
-        "neighbour_gap": Metric(
-            "Gap in true value to the five nearest rows", "lower", bounds=AT_LEAST_ZERO
-        ),
-        "confidence_correlation": Metric(
-            "Rank correlation of confidence score and error", "higher", bounds=CORRELATION
-        ),
-        "k_used": Metric("Neighbours that voted", "neither", bounds=AT_LEAST_ZERO),
+        "relative_rmse": loss("Held-out RMSE over that of the training mean"),
+        "rmse": loss("Held-out root mean squared error"),
+        "mae": loss("Held-out mean absolute error"),
+        "accuracy": success_rate("Share of held-out rows in the right class"),
+        "neighbour_gap": loss("Gap in true value to the five nearest rows"),
+        "confidence_correlation": agreement("Rank correlation of confidence score and error"),
+        "k_used": size("Neighbours that voted"),
     },
     score=score,
     call_plugin=call_plugin,

@@ -7,24 +7,23 @@ import pandas as pd
 from scipy.special import ndtri
 
 from msbench.data.frequency import periods_per_year
-from msbench.engine.task import AT_LEAST_ZERO, SHARE, Metric, Sample
+from msbench.engine.task import Metric, Sample
 from msbench.errors import InputError
 from msbench.risk.breaches import christoffersen_p, kupiec_p
 from msbench.risk.scores import DailyScores, qlike
+from msbench.tasks._metrics import loss, probability, size
 
 _TAIL = 0.01
 _SIMULATED_YEAR = 252
 
 METRICS = {
     "log_likelihood": Metric("Log-likelihood per asset and day", "higher"),
-    "min_variance_volatility": Metric(
-        "Minimum-variance volatility, yearly", "lower", bounds=AT_LEAST_ZERO
-    ),
-    "bias": Metric("Minimum-variance risk over its forecast", "neither", bounds=AT_LEAST_ZERO),
+    "min_variance_volatility": loss("Minimum-variance volatility, yearly"),
+    "bias": size("Minimum-variance risk over its forecast"),
     "qlike": Metric("QLIKE loss of equal weights", "lower"),
-    "var_breaches": Metric("Breaches of the 99% value at risk", "neither", bounds=SHARE),
-    "kupiec_p": Metric("p-value of the number of breaches", "neither", bounds=SHARE),
-    "christoffersen_p": Metric("p-value that breaches do not cluster", "neither", bounds=SHARE),
+    "var_breaches": probability("Breaches of the 99% value at risk"),
+    "kupiec_p": probability("p-value of the number of breaches"),
+    "christoffersen_p": probability("p-value that breaches do not cluster"),
 }
 DAILY = {
     "daily_log_likelihood": "Log-likelihood per asset",

@@ -11,8 +11,9 @@ from msbench._jit import kernel
 from msbench._numerics.agreement import adjusted_rand
 from msbench._parameters import Whole
 from msbench.engine.scoring import as_number
-from msbench.engine.task import AT_LEAST_ZERO, CORRELATION, SHARE, Metric, Sample
+from msbench.engine.task import Metric, Sample
 from msbench.errors import InputError
+from msbench.tasks._metrics import agreement, loss, size, success_rate
 from msbench.tasks.states.answer import read_answer
 
 _TOLERANCE = 5
@@ -38,21 +39,19 @@ def daily_brier(truth: Labels, proba: Floats) -> Floats:
 
 
 METRICS = {
-    "ari": Metric("Adjusted Rand index", "higher", bounds=CORRELATION),
-    "balanced_accuracy": Metric("Balanced accuracy", "higher", bounds=SHARE),
-    "detection_delay": Metric("Detection delay (days)", "lower", bounds=AT_LEAST_ZERO),
-    "false_alarms": Metric("False alarms in 252 days", "lower", bounds=AT_LEAST_ZERO),
-    "switch_f1": Metric("F1 of switch dates", "higher", bounds=SHARE, compute=switch_f1),
+    "ari": agreement("Adjusted Rand index"),
+    "balanced_accuracy": success_rate("Balanced accuracy"),
+    "detection_delay": loss("Detection delay (days)"),
+    "false_alarms": loss("False alarms in 252 days"),
+    "switch_f1": success_rate("F1 of switch dates", compute=switch_f1),
     "brier": Metric("Brier score", "lower", bounds=(0, 2)),
-    "right_count": Metric("Found the true number of states", "higher", bounds=SHARE),
-    "n_states_found": Metric("States found", "neither", bounds=AT_LEAST_ZERO),
-    "n_switches": Metric("Switches", "neither", bounds=AT_LEAST_ZERO),
-    "n_true_switches": Metric("True switches", "neither", bounds=AT_LEAST_ZERO),
-    "volatility_ratio": Metric(
-        "Market volatility, highest state over lowest", "neither", bounds=AT_LEAST_ZERO
-    ),
-    "converged": Metric("Converged", "higher", bounds=SHARE),
-    "n_iter": Metric("Iterations", "neither", bounds=AT_LEAST_ZERO),
+    "right_count": success_rate("Found the true number of states"),
+    "n_states_found": size("States found"),
+    "n_switches": size("Switches"),
+    "n_true_switches": size("True switches"),
+    "volatility_ratio": size("Market volatility, highest state over lowest"),
+    "converged": success_rate("Converged"),
+    "n_iter": size("Iterations"),
 }
 
 
