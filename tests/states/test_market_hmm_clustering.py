@@ -198,7 +198,8 @@ def test_a_stored_model_of_format_2_forecasts_from_its_running_variances():
         arrays = {k.removeprefix("filter."): file[k] for k in file if k.startswith("filter.")}
     arrays["return_odds"] = 50.0  # so that the states have no weight
     variances = arrays["return_variances"][:-1]
-    [first] = MarketHMM.from_arrays(arrays).covariance_path(np.sqrt([variances]))
+    row = pd.DataFrame(np.sqrt([variances]), columns=arrays["column_names"])
+    [first] = MarketHMM.from_arrays(arrays).covariance_path(row)
     np.testing.assert_allclose(first.diagonal(), variances)
     assert np.linalg.eigvalsh(first).min() > 0
 
