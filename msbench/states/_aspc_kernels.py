@@ -148,41 +148,30 @@ def merge_best_first(cross: Singles, clusters: Clusters, merges: Floats) -> None
     n_days = len(cross)
     born = clusters.born
     partners = np.empty(n_days, dtype=np.int64)
-    gains = np.full(n_days + 1, -np.inf)
-    ranks = np.zeros(n_days + 1, dtype=np.int64)
+    gains = np.empty(n_days)
     searched = np.zeros(n_days, dtype=np.int64)
-    # A tournament whose leaves are the clusters; entry `n_days` stands for none.
-    tree = np.full(2 * n_days, n_days, dtype=np.int64)
     step = 0
     for a in range(n_days):
         partners[a], gains[a] = _best_partner(cross, clusters, a, step)
-        ranks[a] = min(a, partners[a]) * n_days + max(a, partners[a])
-        _promote(tree, gains, ranks, a)
     while step < n_days - 1:
-        a = tree[1]
+        a, best = 0, gains[0]
+        for c in range(1, n_days):
+            if gains[c] < best:
+                continue
+            if gains[c] > best or _pair(c, partners[c]) < _pair(a, partners[a]):
+                a, best = c, gains[c]
         if born[partners[a]] <= searched[a]:
-            a, b = min(a, partners[a]), max(a, partners[a])
+            a, b = _pair(a, partners[a])
             _merge(cross, clusters, a, b, merges, step)
             step += 1
             gains[b] = -np.inf
-            _promote(tree, gains, ranks, b)
         partners[a], gains[a] = _best_partner(cross, clusters, a, np.int64(0))
-        ranks[a] = min(a, partners[a]) * n_days + max(a, partners[a])
         searched[a] = step
-        _promote(tree, gains, ranks, a)
 
 
-@kernel
-def _promote(tree: Integers, gains: Floats, ranks: Integers, cluster: int) -> None:
-    node = tree.size // 2 + cluster
-    tree[node] = cluster
-    while node > 1:
-        rival = tree[node ^ 1]
-        tied = gains[rival] == gains[cluster]
-        if gains[rival] > gains[cluster] or (tied and ranks[rival] < ranks[cluster]):
-            cluster = rival
-        node >>= 1
-        tree[node] = cluster
+@kernel(inline=True)
+def _pair(a: int, b: int) -> tuple[int, int]:
+    return min(a, b), max(a, b)
 
 
 @kernel
