@@ -94,6 +94,13 @@ class MarkovChain:
         return past
 
 
+def autoregression(shocks: Floats, persistence: float) -> Floats:
+    """Turn shocks, in place, into an AR(1) along the first axis that keeps their variance."""
+    for day in range(1, len(shocks)):
+        shocks[day] = persistence * shocks[day - 1] + np.sqrt(1 - persistence**2) * shocks[day]
+    return shocks
+
+
 def _normalised(logs: Floats) -> Floats:
     return np.exp(logs - _log_sum(logs, axis=1, keepdims=True))
 
@@ -116,7 +123,7 @@ def _stochastic(transition: ArrayLike) -> Floats:
 
 @dataclass(frozen=True)
 class TrueModel(ABC):
-    """What a simulated market's ceiling is told. `returns` start at the market's first day."""
+    """The true law of a simulated market. `returns` start at the market's first day."""
 
     chain: MarkovChain
 

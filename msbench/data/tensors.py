@@ -8,6 +8,7 @@ from pydantic import Field
 
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Count, Fraction, NonNegative, Positive
+from msbench.data.market_model import autoregression
 from msbench.errors import InputError, unknown
 
 Pattern = Literal["diagonal", "antidiagonal", "cross", "block", "ring", "random"]
@@ -143,9 +144,7 @@ def simulate_regression(
     coef += coefficient_noise * rng.normal(size=coef.shape)
     jumps = (rng.random(rows) >= stay) * rng.integers(1, max(len(names), 2), rows)
     labels = (rng.integers(len(names)) + np.cumsum(jumps)) % len(names)
-    X = rng.normal(size=(rows, size**order))
-    for t in range(1, rows):
-        X[t] = autocorrelation * X[t - 1] + np.sqrt(1 - autocorrelation**2) * X[t]
+    X = autoregression(rng.normal(size=(rows, size**order)), autocorrelation)
     means = np.einsum("tc,ekc->tke", X, coef.reshape(equations, len(names), -1))
     spread = np.sqrt(np.geomspace(first_variance, last_variance, len(names)))[labels]
     y = means[np.arange(rows), labels] + spread[:, None] * rng.normal(size=(rows, equations))

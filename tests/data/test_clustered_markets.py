@@ -22,11 +22,11 @@ def test_densities_match_scipys_student_t(generator, differ):
     market = getattr(markets, generator)(rng(), differ=differ, states=3, dims=7, days=20)
     model, expected = market.model, np.empty((20, 3))
     for day, state in np.ndindex(expected.shape):
-        mixing = model.layout.mixing[state] + model.wander[day]
+        mixing = model.structure.mixing[state] + model.wander[day]
         root = mixing * (model.factor_deviations[day] / np.linalg.norm(mixing, axis=1))[:, None]
-        common = model.layout.loadings[state] @ root
+        common = model.structure.loadings[state] @ root
         covariance = common @ common.T + np.diag(model.noise[day] ** 2)
-        law = stats.multivariate_t(model.layout.means[state], covariance * 6 / 8, df=8)
+        law = stats.multivariate_t(model.structure.means[state], covariance * 6 / 8, df=8)
         expected[day, state] = law.logpdf(market.returns[day])
     found = model.log_density(market.returns)
     np.testing.assert_allclose(found - found[:, :1], expected - expected[:, :1], atol=1e-8)

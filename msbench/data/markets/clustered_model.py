@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from msbench._arrays import Floats, Integers
-from msbench.data.market_model import MarkovChain, Simulation, TrueModel
+from msbench.data.market_model import MarkovChain, Simulation, TrueModel, autoregression
 from msbench.errors import InputError
 
 _STOCKS, _STOCKS_AND_BONDS = 60, 6
@@ -98,7 +98,8 @@ class FactorStructure(NamedTuple):
         scale = np.sqrt((dof - 2) / rng.chisquare(dof, (days, 1)))
         independent = scale * rng.standard_normal((days, n_factors))
         own = scale * rng.standard_normal((days, dims))
-        wander = _wander(drift * rng.standard_normal((days, n_factors, n_factors)), half_life)
+        wander = drift * rng.standard_normal((days, n_factors, n_factors))
+        autoregression(wander, 0.5 ** (1 / half_life))
         shocks = np.einsum("tij,tj->ti", _unit_rows(self.mixing[path] + wander), independent)
         deviations, noise = factor_garch.deviations(shocks), noise_garch.deviations(own)
         noise *= self.noise
@@ -110,23 +111,15 @@ class FactorStructure(NamedTuple):
         )
 
 
-def _wander(shocks: Floats, half_life: float) -> Floats:
-    """Turn shocks, in place, into a stationary autoregression with the same variance."""
-    kept = 0.5 ** (1 / half_life)
-    for day in range(1, len(shocks)):
-        shocks[day] = kept * shocks[day - 1] + np.sqrt(1 - kept**2) * shocks[day]
-    return shocks
-
-
 def _unit_rows(matrices: Floats) -> Floats:
     return matrices / np.linalg.norm(matrices, axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
 class ClusteredModel(TrueModel):
-    """A layout, and what it needs to give each day's density: the deviations and the drift."""
+    """A structure, and what it needs to give each day's density: the deviations and the drift."""
 
-    layout: FactorStructure
+    structure: FactorStructure
     dof: float
     factor_deviations: Floats  # days by factors
     noise: Floats  # days by assets
@@ -136,7 +129,7 @@ class ClusteredModel(TrueModel):
         days, dims = returns.shape
         precision = self.noise[:days] ** -2
         columns = []
-        for mean, loadings, mixing in zip(*self.layout[:3], strict=True):
+        for mean, loadings, mixing in zip(*self.structure[:3], strict=True):
             # Woodbury's identity, in terms of the independent shocks.
             root = self.factor_deviations[:days, :, None] * _unit_rows(mixing + self.wander[:days])
             gram = np.tensordot(precision, loadings[:, :, None] * loadings[:, None], 1)

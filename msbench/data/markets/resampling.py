@@ -1,11 +1,10 @@
 """Markets made of real days, which are pooled by a level and drawn in a simulated chain's order."""
 
-from itertools import accumulate
-
 import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Indices, Integers
+from msbench.data.market_model import autoregression
 from msbench.errors import InputError
 
 _TRAILING_DAYS = 20
@@ -43,7 +42,7 @@ def pools_by_level(levels: Floats, n_states: int) -> list[Indices]:
 def draw_days(pools: list[Indices], path: Integers, rng: np.random.Generator) -> Indices:
     """Return a day of its state's pool for each step.
 
-    None comes twice until its pool is used up, since repeats give their state away.
+    No day repeats until its pool is used up, since a method could match states by equal rows.
     """
     days = np.empty(len(path), dtype=np.intp)
     for state, pool in enumerate(pools):
@@ -62,8 +61,7 @@ def stand_in_history(days: int, dims: int, n_states: int, rng: np.random.Generat
     news, other = rng.standard_normal((2, length))
     persistence, leverage, spread = 0.98, -0.6, 0.45
     shocks = leverage * news + np.sqrt(1 - leverage**2) * other
-    steps = [rng.standard_normal(), *np.sqrt(1 - persistence**2) * shocks[:-1]]
-    level = np.array(list(accumulate(steps, lambda past, step: persistence * past + step)))
+    level = autoregression(np.append(rng.standard_normal(), shocks[:-1]), persistence)
     volatility = np.exp(spread * level)[:, None]
     market = 0.007 * volatility * news[:, None] * rng.normal(1, 0.3, dims)
     sectors = 0.004 * rng.standard_normal((length, 10))[:, np.arange(dims) % 10]
