@@ -1,6 +1,6 @@
-"""The one screen of returns: what is refused, and which days and columns say nothing.
+"""The one screen of returns: what is refused, and which days and columns are left out.
 
-A day is stale when nine in ten of its known prices stand still. A column says nothing when it is
+A day is stale when nine in ten of its known prices stand still. A column is left out when it is
 constant, or an exact copy of an earlier one up to shift, scale and sign. A column that only moves
 against another is kept.
 """
@@ -13,14 +13,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats, Indices, Mask
+from msbench._arrays import Floats, Indices, Integers, Mask
 from msbench._jit import kernel
-from msbench._text import count, some
+from msbench._text import count, some, stretches
 from msbench.errors import InputError
 from msbench.notes import Note
 
-# One or two prices stand still by chance, but not for this many days running.
-STALE_RUN = 5
+# A price may stand still by chance, but it is stale from this many zero returns running. A book
+# counts trading days only. An estimator has no dates to tell those by, and allows one row more.
+PADDING_RUN, STALE_RUN = 4, 5
 # A copy's correlation with its original is this close to 1 or -1, which allows for float32.
 _COPY_TOLERANCE = 1e-10
 
@@ -155,9 +156,24 @@ def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
     With one or two prices it must be the fifth day running. In `hindsight` such a run is marked
     from its first day; otherwise row t depends on rows up to t only.
     """
-    stale, run = np.zeros(len(returns), dtype=bool), np.zeros(len(returns), dtype=np.intp)
-    _mark_stale(np.ascontiguousarray(returns), hindsight, stale, run)
+    known = _known_if_still(np.ascontiguousarray(returns))
+    still = known >= 0
+    stale = still & ((known == 0) | (known > 2) | (rows_still(~still, still) >= STALE_RUN))
+    if hindsight:
+        runs = np.cumsum(~still)
+        return still & (np.bincount(runs, stale)[runs] > 0)
     return stale
+
+
+def rows_still(moved: Mask, still: Mask) -> Integers:
+    """Count the `still` rows since each price last `moved`, down the first axis. Gaps are neither.
+
+    >>> returns = np.array([0.1, 0, np.nan, 0, 0.2, 0])
+    >>> rows_still(np.abs(returns) > 0, returns == 0).tolist()
+    [0, 1, 1, 2, 0, 1]
+    """
+    so_far = np.cumsum(still, axis=0, dtype=np.int32)
+    return so_far - np.maximum.accumulate(so_far * moved, axis=0)
 
 
 def require_numbers(frame: pd.DataFrame) -> None:
@@ -190,7 +206,10 @@ def require_finite(returns: Floats, names: Names) -> None:
 
 
 def refuse_prices(returns: Floats, positive: Mask) -> None:
-    """Prices are positive, and drift further in a week than in a day; shifted returns do not."""
+    """Refuse columns that are positive, and that move further in five rows than in one.
+
+    Gross returns are positive too, but do not drift.
+    """
     if positive.mean() <= 0.5 or len(returns) <= 5:
         return
     levels = returns[:, positive]
@@ -206,13 +225,8 @@ def refuse_prices(returns: Floats, positive: Mask) -> None:
 
 
 def _spells(days: Indices, names: Names) -> str:
-    spells = np.split(days, np.flatnonzero(np.diff(days) > 1) + 1)
-    return some(
-        [
-            names.row(spell[0]) + (f" to {names.row(spell[-1])}" if spell.size > 1 else "")
-            for spell in spells
-        ]
-    )
+    rows = pd.RangeIndex(days[-1] + 1) if names.rows is None else pd.Index(names.rows)
+    return stretches(rows, np.isin(np.arange(len(rows)), days))
 
 
 @kernel
@@ -258,7 +272,10 @@ def _link_copies(
 
 @kernel
 def _is_copy(returns: Floats, mean: Floats, scale: Floats, i: int, j: int, sign: float) -> bool:
-    """One wild day can make any correlation 1, so most daily changes must also agree, to 1%."""
+    """Tell whether two columns have a correlation of `sign`, and mostly the same daily changes.
+
+    The changes must agree to 1% as well, since one wild day can make any correlation 1.
+    """
     room, votes = 2 * _COPY_TOLERANCE * len(returns), 0
     last_a = last_b = 0.0
     for t in range(len(returns)):
@@ -274,22 +291,16 @@ def _is_copy(returns: Floats, mean: Floats, scale: Floats, i: int, j: int, sign:
 
 
 @kernel
-def _mark_stale(returns: Floats, hindsight: bool, stale: Mask, run: Indices) -> None:
+def _known_if_still(returns: Floats) -> Integers:
+    """Return each day's number of known prices if nine in ten stand still, and otherwise -1."""
     n_days, n_assets = returns.shape
+    counts = np.empty(n_days, np.int64)
     for t in range(n_days):
         known = moved = 0
         for i in range(n_assets):
             known += returns[t, i] == returns[t, i]
             moved += abs(returns[t, i]) > 0
-            if 10 * moved > n_assets:
+            if 10 * moved > n_assets:  # Most days are settled by their first few assets.
                 break
-        if 10 * moved <= known:
-            run[t] = 1 + (run[t - 1] if t else 0)
-            stale[t] = run[t] >= STALE_RUN or not 1 <= known <= 2
-    if hindsight:
-        for t in range(n_days - 2, -1, -1):
-            if run[t]:
-                stale[t] |= stale[t + 1]
-        for t in range(1, n_days):
-            if run[t]:
-                stale[t] |= stale[t - 1]
+        counts[t] = known if 10 * moved <= known else -1
+    return counts

@@ -227,8 +227,8 @@ def _like(frame: pd.DataFrame, values: Floats | Mask) -> pd.DataFrame:
 def _filled(values: Floats, spans: Integers, hindsight: bool) -> Floats:
     """Fill gaps with the market's move, times the asset's past sensitivity to it.
 
-    The return that covers a gap gives up what was filled in. In `hindsight`, what is left of it
-    is spread over a long gap.
+    What was filled in is subtracted from the return after the gap, so the total is kept. With
+    `hindsight`, the rest of that return is spread evenly over a long gap.
     """
     gappy = np.isnan(values).any(axis=0)
     if not gappy.any():
@@ -240,6 +240,7 @@ def _filled(values: Floats, spans: Integers, hindsight: bool) -> Floats:
 
 
 def _fill_from(market: Floats, values: Floats, spans: Integers, hindsight: bool) -> Floats:
+    """An asset's beta comes from its earlier one-row returns, and is 1 until there are 20."""
     missing, long = np.isnan(values), spans > LONG_GAP + 1
     single = spans == 1
     together = np.cumsum(market * np.where(single, values, 0), axis=0)
@@ -291,11 +292,11 @@ def _slack(rows: int) -> int:
 
 
 def _last_row(first: Integers, last: Integers, n_rows: int) -> int:
-    """Return the last row that most assets reach, so that a fresher file evicts none of them."""
+    """Return the last row that most assets reach, so that one fresher file does not drop them."""
     rows = np.arange(n_rows)
     alive = np.sort(first).searchsorted(rows, "right") - np.sort(last).searchsorted(rows)
     most, half = rows[2 * alive > alive.max()][-1], rows[2 * alive >= alive.max()][-1]
-    # When just half go on for that long, the others are gone rather than late.
+    # If exactly half of the assets run on for a fifth of the rows, the others were delisted.
     return half if half - most > n_rows // 5 else most
 
 
@@ -310,7 +311,7 @@ def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
     # A file that is up to a month late keeps its asset in the book.
     trading = last >= end - max(1, min(len(known) // 10, book.periods_per_year // 12))
     starts, slack = np.unique(first[trading & dense & (first <= end)]), _slack(len(known))
-    # An asset counts for more than a day, or one long history would crowd out all others.
+    # Maximise days times assets squared. With days times assets, one long history could win alone.
     assets = (trading & dense & (first <= starts[:, None] + slack)).sum(axis=1)
     start = starts[np.argmax(assets**2 * (end - starts + 1))]
     listed = first <= min(start + slack, end)

@@ -13,6 +13,8 @@ from msbench.notes import inform
 
 _RECENT = 250
 _TRADING_DAYS = 252
+# The most days that a holiday puts between two trading dates. The Lunar New Year puts eleven.
+LONGEST_HOLIDAY = 14
 _ROW_NAMES = {
     365: "day", 252: "day", 52: "week", 26: "fortnight", 12: "month", 4: "quarter", 1: "year",
 }  # fmt: skip
@@ -67,7 +69,7 @@ def _conventional(rows: Floats, days: Floats) -> Integers:
         rows * 365.25, days, out=np.full(len(rows), 1.0 * _TRADING_DAYS), where=days > 0
     )
     customary = _nearest(measured)
-    # In a short table it matters on which day of the week the rows start.
+    # Holidays take up to 6% of the rows, and the weekday of the first shifts the count by three.
     close = np.abs(rows - customary * days / 365.25) <= 0.06 * rows + 3
     return np.where(close, customary, np.maximum(measured.round(), 1)).astype(np.int64)
 
@@ -84,7 +86,7 @@ def row_name(periods_per_year: int) -> str:
 
 def longest_step(usual_days: ArrayLike) -> Floats:
     """Return the most days between two rows that holidays or an uneven calendar explain."""
-    return np.maximum(14, np.multiply(1.5, usual_days))
+    return np.maximum(LONGEST_HOLIDAY, np.multiply(1.5, usual_days))
 
 
 def is_holiday_gap(earlier: pd.Timestamp, later: pd.Timestamp, periods_per_year: int) -> bool:
@@ -109,7 +111,7 @@ def follows_hole(dates: pd.DatetimeIndex) -> Mask:
 
 
 def drop_sparse_start(frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop a sparser beginning, whose monthly moves would pass for wild days."""
+    """Drop a sparser beginning: a month's return among daily ones would look like a wild day."""
     steps = pd.Series(_steps(frame.index))
     usual = steps.iloc[-_RECENT:].median()
     sparse = steps > max(4.5, 2.5 * usual)

@@ -94,7 +94,7 @@ def _held(table: RawTable, index: pd.Index) -> tuple[pd.Series, str]:
 
 
 def _row_per_asset(table: RawTable, known: Mapping[str, list[str]]) -> RawTable:
-    """Take back the names that are assets: the table has no header, or a column for each asset."""
+    """Return a row for each asset, from a table with no header or with a column for each asset."""
     named = np.array([asset_key(name) in known for name in table.names])
     numeric = np.array([table.kind(j) == Kind.NUMBER for j in range(len(named))])
     numbered = table.vocabulary.kinds[table.header] == Kind.NUMBER

@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
 from msbench._numerics.cholesky import dot, factorise, whiten
-from msbench._numerics.screen import STALE_RUN, Names
+from msbench._numerics.screen import STALE_RUN, Names, rows_still
 from msbench._numerics.splits import walk_forward_folds
 from msbench._parameters import Count, check_arguments
 from msbench._text import count
@@ -53,8 +53,7 @@ def scored_assets(returns: Floats, warm_up: int) -> Mask:
     """
     moved, known = np.abs(returns) > 0, ~np.isnan(returns)
     moves = np.cumsum(moved, axis=0, dtype=np.int32)
-    zeros = np.cumsum(known & ~moved, axis=0, dtype=np.int32)
-    still = zeros - np.maximum.accumulate(zeros * moved, axis=0)
+    still = rows_still(moved, known & ~moved)
     trading = (moves >= np.clip(warm_up // 2, 1, _SEASONING)) & (still < STALE_RUN)
     return trading[warm_up - 1 : -1] & known[warm_up:]
 

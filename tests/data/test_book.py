@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 from msbench.data.book import Book
 from msbench.data.cleaning import clean
+from msbench.data.frequency import is_holiday_gap
+from msbench.data.returns import read_history
 from msbench.errors import InputError
 from tests.data.calendars import log_returns, random_book, walk
 from tests.data.noted import by_code
@@ -126,3 +128,14 @@ def test_the_last_day_of_a_collapse_is_no_change_of_unit():
     prices.iloc[100:, 0] *= 0.4
     prices.iloc[101:, 0] /= 100
     assert_allclose(book_of(prices).returns, log_returns(prices))
+
+
+@pytest.mark.parametrize("closed", [2, 9, 10])
+def test_one_length_of_holiday_holds_for_holes_and_for_stale_days(closed):
+    dates = pd.bdate_range("2024-01-01", periods=100)
+    returns = pd.DataFrame(np.random.default_rng(0).normal(0, 0.01, (100, 4)), dates)
+    returns.iloc[50 : 50 + closed] = 0
+    is_holiday = closed < 10
+    assert is_holiday_gap(dates[49], dates[50 + closed], 252) == is_holiday
+    assert (read_history(returns[returns.any(axis=1)]).warnings == []) == is_holiday
+    assert (by_code(Book.of(returns).notes)["stale-days"].severity == "info") == is_holiday

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from msbench._numerics.screen import ColumnStats, Names, screen, stale_rows
+from msbench._numerics.screen import ColumnStats, Names, rows_still, screen, stale_rows
 from msbench.data.cleaning import clean
 from msbench.graphs import MST
 from msbench.states import JumpModel
@@ -29,6 +29,14 @@ def test_stale_rows_match_naive(n_assets, hindsight):
     stale = stale_rows(returns, hindsight=hindsight)
     assert 0 < stale.sum() < 500
     assert stale.tolist() == naive_stale(returns, hindsight)
+
+
+def test_rows_still_match_naive():
+    returns = np.random.default_rng(0).choice([0, 0.01, np.nan], (200, 3), p=[0.7, 0.15, 0.15])
+    counts, expected = np.zeros(3), []
+    for row in returns:
+        expected.append(counts := np.where(row > 0, 0, counts + (row == 0)))
+    assert np.array_equal(rows_still(returns > 0, returns == 0), expected)
 
 
 @pytest.mark.parametrize("n_days", [10, 300])

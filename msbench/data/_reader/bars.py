@@ -81,7 +81,7 @@ def _between_high_and_low(logs: dict[int, Floats]) -> list[tuple[list[int], list
 
 
 def _jumps(place: Floats) -> bool:
-    """Tell whether a series starts afresh on each row: its steps are as large as its spread."""
+    """Tell whether a series has no persistence: its steps are as large as its spread."""
     known = place[np.isfinite(place)]
     return len(known) > 1 and _size(np.diff(known)) >= _size(known - known.mean()) - 1e-9
 
@@ -97,7 +97,10 @@ def _lead(first: Floats, second: Floats) -> float:
 
 
 def is_adjusted(other: Floats, close: Floats) -> bool:
-    """An adjusted close moves as the close does, but for a few steps that bring it up to it."""
+    """Tell whether the log prices `other` are an adjusted `close`.
+
+    That has the same returns on most rows, starts below the close, and meets it at the end.
+    """
     gap, theirs, own = (other - close)[np.isfinite(other - close)], np.diff(other), np.diff(close)
     if len(gap) < _FEWEST_ROWS or not in_step(theirs, own):
         return False

@@ -117,7 +117,7 @@ def _split_header(rows: _Rows, present: Indices) -> tuple[list[int], Indices]:
     )
     above = last - 1
     repeats = len(set(names)) < len(names)
-    # A row that only repeats the fields in other words does not say whose they are.
+    # Skip rows that only restate the fields in other words: the assets' names are above them.
     fields = list(filter(None, names))
     while (
         len(set(fields)) < len(fields)
@@ -193,7 +193,7 @@ def _records(rows: _Rows, header: list[int], body: Indices) -> Indices:
         cells = [cell for cell in rows.cells(last) if cell]
         prose = not rows.values[last] and (rows.labels[last] or not rows.wide[last])
         apart = rows.filled[last - 1] <= 1 and not rows.wide[last] and rows.labels[last]
-        # Total is also an oil company, so its row must lack what the others have.
+        # Total is also an oil company, so a row of totals must have fewer values than the others.
         bare = rows.labels[last] or rows.filled[last] < np.median(rows.filled[body[-50:]])
         if not (prose or apart or (bare and TOTAL.fullmatch(cells[0]))):
             break

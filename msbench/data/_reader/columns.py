@@ -103,7 +103,7 @@ def which_column(table: RawTable, names: list[str]) -> Doubt:
 
 
 def _describes(table: RawTable, column: int, prices: int, or_still: bool = True) -> bool:
-    """Tell whether a column follows some prices at another level, or rests as a factor does."""
+    """Tell whether a column tracks `prices` at another level, or is a rarely changing factor."""
     other, own = (positive_logs(table.numbers(j)) for j in (column, prices))
     follows = in_step(np.diff(other), np.diff(own)) and (np.abs(other - own) > 0.01).mean() > 0.2
     return follows or (or_still and 0.9 < (np.diff(other) == 0).mean() < 1)
@@ -128,7 +128,7 @@ def _fields_and_assets(names: dict[int, str]) -> dict[int, tuple[Field, str]]:
     assets = {asset for field, asset in pairs.values() if field <= Field.RAW}
     if not assets or (len(assets) == 1 and len(pairs) == 1):
         return pairs
-    # Open Text is no opening price where no other asset has one.
+    # A field counts only if an asset with a price has it, so `Open Text` can be a company.
     shared = {field for field, asset in pairs.values() if asset in assets}
     pairs = {j: pair for j, pair in pairs.items() if pair[0] in shared}
     first, columns = min(assets), {name: j for j, name in names.items()}

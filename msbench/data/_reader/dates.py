@@ -139,7 +139,7 @@ def _numbered_dates(table: RawTable, column: int, named: bool) -> pd.DatetimeInd
 
 def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:
     """Return Unix times in seconds. Each may have its own unit, as where downloads were joined."""
-    # Times near 1970 are small in any unit, so the step from bar to bar tells theirs.
+    # Times near 1970 are small in any unit, so the unit is found from the step between rows.
     step = np.diff(np.unique(numbers.dropna())).min(initial=np.inf)
     seconds = numbers
     while np.isfinite(step) and step >= 500 * _DAY:

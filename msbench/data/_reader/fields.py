@@ -84,12 +84,12 @@ def field_of(name: str) -> Field | None:
 
 
 def is_vague(name: str) -> bool:
-    """Value is a column of prices, and also a style of portfolio."""
+    """Tell whether a field's name could be an asset's, as Value is also a style of portfolio."""
     return squash(name) in ("value", "level")
 
 
 def could_be_ticker(name: str) -> bool:
-    """LOW, OPEN, NAV and VOL are all traded."""
+    """Tell whether a name is written like a ticker. LOW, OPEN, NAV and VOL are all traded."""
     return len(name) <= 4 and name.isupper() and name.isalpha()
 
 

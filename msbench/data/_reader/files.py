@@ -92,7 +92,7 @@ def _unpack(path: Path) -> tuple[bytes, int, int]:
     """Return a file's content, its size when all is unpacked, and the limit on that."""
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
-    # Real numbers do not pack a hundredfold, so a small file need never take much memory.
+    # Real data does not compress a hundredfold, so this limit only stops decompression bombs.
     limit = min(MAX_BYTES, 5_000_000 + 100 * len(data))
     if data.startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
@@ -110,7 +110,7 @@ def _unpack(path: Path) -> tuple[bytes, int, int]:
 
 
 def _decode(path: Path, data: bytes, encoding: str | None) -> str:
-    # UTF-16 and UTF-32 declare themselves, which the detector leaves to its caller to see.
+    # chardetng does not detect UTF-16 or UTF-32, so `json.detect_encoding` checks for them first.
     if (name := encoding or json.detect_encoding(data)) == "utf-8" and not encoding:
         telling = b"".join(islice((line for line in io.BytesIO(data) if not line.isascii()), 5000))
         # A Western domain settles ties between Latin code pages, so that £ is not Ł.

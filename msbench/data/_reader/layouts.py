@@ -99,7 +99,8 @@ def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     """Blank the numbers that stand for a missing value."""
     values = frame.to_numpy()
     low, uses = np.unique(values[values < -1], return_counts=True)
-    # CRSP's codes could be losses in percent, but not alone below -1, nor again and again.
+    # A CRSP code could be a real loss in percent. It is taken as a code if no other value is below
+    # -1, or if it recurs and is below all the others.
     worst = low[~np.isin(low, _NINES + _CRSP_CODES)].min(initial=0)
     is_crsp = np.isin(low, _CRSP_CODES) & ((worst == 0) | (uses > 2) & (low < worst))
     if not len(codes := low[is_crsp | np.isin(low, _NINES)]):
@@ -187,7 +188,7 @@ def merge_repeats(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     levels = list(range(frame.index.nlevels))
     groups = frame[repeated].groupby(level=levels)
     differ = (groups.max() > groups.min()).any(axis=1)
-    doubled = (groups.count() > 1).any(axis=1)  # rows that only fill each other's gaps are not
+    doubled = (groups.count() > 1).any(axis=1)  # not if the rows only fill each other's gaps
     merged = pd.concat([frame[~repeated], groups.last()])
     if differ.sum() > max(3, len(merged) / 2):
         raise InputError(

@@ -36,7 +36,8 @@ def local_dates(
     is_utc = table.kind(column) == Kind.NUMBER or (states_zone and not offsets.any())
     halves = np.asarray((in_utc - in_utc.normalize()) / pd.Timedelta(minutes=30))
     early = np.zeros(len(dates), bool)
-    # Markets that open on Sundays close before 13:00 UTC, and at 11:00 it is midnight in Auckland.
+    # Look for an eastern midnight from 13:00 UTC on, when the markets that trade on Sundays have
+    # closed, or from 11:00 if that stamp occurs, which is midnight in Auckland.
     for half in np.intersect1d(halves[stamps != dates], range(22 if 22 in halves else 26, 48)):
         # Bars at such a midnight come on Sundays but not on Fridays, or on the eve of each month.
         own = dates[halves == half].unique()
@@ -63,7 +64,7 @@ def local_dates(
 
 
 def unswapped(table: RawTable, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
-    """Undo a spreadsheet's reading of 01/02 in the wrong order; it had to leave 13/02 alone."""
+    """Undo a spreadsheet's swap of day and month, which affects only days up to the 12th."""
     could = dates.day <= 12
     parts = {"year": dates.year, "month": np.where(could, dates.day, 1), "day": dates.month}
     swapped = dates.where(~could, pd.DatetimeIndex(pd.to_datetime(parts)).as_unit("us"))

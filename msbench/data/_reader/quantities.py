@@ -31,7 +31,7 @@ def looks_like(column: pd.Series) -> str:
         return "unknown"
     middle = np.median(values)
     spread = np.mean(np.abs(values - middle))
-    # A level moves little from day to day, beside its range; a return starts afresh each day.
+    # A level's daily changes are small compared with its range, and a return's are not.
     change = np.mean(np.abs(np.diff(values)))
     wanders = len(values) >= 30 and change < 0.5 * spread
     if np.mean(values < 0) > 0.1 and (np.sum(values < 0) > 1 or middle < 5):
@@ -58,7 +58,7 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         return "labels"
     if names_rate(panel.field):
         looks[panel.values.median() < _HIGHEST_RATE] = "rates"
-    # An index of total returns is named like them, but stays near its last value.
+    # A total return index is named like returns, but changes little from row to row.
     steps = (panel.values.diff() / panel.values).abs().median()
     is_index = (looks == "prices") & (panel.values.max() >= 1) & (steps < 0.15)
     named_returns = field_of(panel.field) in (Field.RETURN, Field.TOTAL_RETURN)

@@ -26,7 +26,10 @@ _Read = TypeVar("_Read")
 
 
 class Doubt(InputError):
-    """What an option would settle. `guess` sets it one way, in order to find further doubts."""
+    """An ambiguity that an option would settle.
+
+    `guess` is a value for that option, with which the reader goes on to look for more ambiguities.
+    """
 
     def __init__(self, message: str, **guess: Any) -> None:
         super().__init__(message)
@@ -45,7 +48,7 @@ def with_all_doubts(read: Callable[[ReadOptions], _Read], settings: ReadOptions)
         except Doubt as error:
             doubts.append(error)
         except InputError:
-            break  # the guess may be to blame
+            break  # this error may come from a wrong guess, so it is not reported
     raise InputError("\n".join(dict.fromkeys(map(str, doubts))))
 
 
@@ -63,7 +66,7 @@ class RawTable:
     implied_decimal: DecimalMark | None
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
-    small_numbers: bool = False  # weights and rates are no thousands, so 1,234 is not in doubt
+    small_numbers: bool = False  # as weights and rates are, so 1,234 means 1.234
 
     def find(self, name: str) -> int:
         """Return the position of the column that the user named."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Integers, Mask
+from msbench._numerics.screen import rows_still
 from msbench._text import count, day, largest_moves, match_name, some, stretches, tally
 from msbench.data import frequency
 from msbench.data.book.calendar import (
@@ -23,10 +24,8 @@ from msbench.data.book.faults import Faults, Moves, too_coarse, unit_changes
 from msbench.errors import InputError, NoTradingDay, argument
 from msbench.notes import Note, inform, keeps_notes, warn
 
-# A gap of more rows than this is long: the return over it says nothing of its own day.
+# The return over a gap of more rows than this says little about its own day, so fits spread it.
 LONG_GAP = 5
-# Not even the Lunar New Year closes a market for this many weekdays.
-_NO_HOLIDAY = 10
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
 _PADDING = "Prices that are only carried on count as missing"
@@ -146,7 +145,7 @@ class Book:
         if coarse.any():
             warn("coarse-prices", f"{COARSE}: {some(returns.columns[coarse])}.")
         quoted, still = (~np.isnan(values)).sum(axis=1), (values == 0).sum(axis=1)
-        # A coarse price that stands still is a real quote, but only hindsight can tell.
+        # A coarse price that stands still is a real quote. Coarseness is judged with hindsight.
         padded = schedule.carried & (causal | ~coarse) | schedule.resting & (values == 0)
         values[padded] = np.nan
         if calendar is None:
@@ -269,7 +268,11 @@ def _last_marked(marks: pd.DataFrame) -> pd.Series:
 
 
 def _lacking(last_dates: pd.Series, resting: pd.DataFrame) -> pd.Series:
-    """Judge by prices, as a coin whose feed stops on Sunday still has a return on Monday."""
+    """Return the last dates that come before their asset's last trading day, latest first.
+
+    These are dates of prices, not of returns: a coin whose feed stops on Sunday still has a return
+    on Monday's row.
+    """
     due = _last_marked(~resting)
     late = last_dates.isna() | (last_dates < due)
     return last_dates[late].sort_values(ascending=False, kind="stable")
@@ -283,7 +286,7 @@ def _dates(index: pd.Index) -> pd.DatetimeIndex:
 
 
 def _begun(returns: pd.Series, trading: Mask, first_prices: pd.Series | None) -> Mask:
-    """Mark the rows after an asset's first price. Those before it are on no calendar of its."""
+    """Mark the rows after an asset's first price. Its calendar has no dates before that."""
     name, own = returns.name, returns.index[trading]
     if len(own) < 2:
         raise InputError(f"{argument('calendar', name)}: it has too few prices that move.")
@@ -306,7 +309,7 @@ def _note_dropped(
     dates, last = priced.index, np.flatnonzero(trading)[-1]
     if stale.any():
         # Vendors repeat prices over a holiday, but a feed that stops is a fault.
-        stopped = stale[~weekend][-1] or _outlasts_holidays(stale[~weekend, None]).any()
+        stopped = stale[~weekend][-1] or _outlasts_holidays(stale[~weekend])
         (warn if stopped else inform)(
             "stale-days",
             f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
@@ -345,9 +348,8 @@ def _note_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> None:
 
 def _outlasts_holidays(idle: Mask) -> Mask:
     """Mark the columns that are idle on more trading days running than a holiday explains."""
-    run = _NO_HOLIDAY
-    so_far = np.pad(idle, ((1, 0), (0, 0))).cumsum(axis=0, dtype=np.int32)
-    return (so_far[run:] - so_far[:-run] == run).any(axis=0)
+    weekdays = frequency.LONGEST_HOLIDAY * 5 // 7
+    return (rows_still(~idle, idle) >= weekdays).any(axis=0)
 
 
 def _spans(returns: pd.DataFrame, idle: Mask, first_prices: pd.Series | None) -> Integers:
@@ -355,7 +357,8 @@ def _spans(returns: pd.DataFrame, idle: Mask, first_prices: pd.Series | None) ->
     spans = rows_since(returns.notna().to_numpy())
     for asset in np.flatnonzero((spans > 1).any(axis=0)):
         if first_prices is not None and returns.columns[asset] not in first_prices:
-            # Given as returns, they cover their usual step and idle rows, and not a lost return.
+            # A return that was given as such covers the idle rows before it, but not a missing
+            # return. A slow asset's return covers its whole step.
             rows = np.flatnonzero(spans[:, asset])
             own = spans[rows, asset]
             slow = pd.Series(own).rolling(3, min_periods=1).min() > 2

@@ -10,23 +10,20 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Indices, Integers, Mask
-from msbench._numerics.screen import stale_rows
+from msbench._numerics.screen import PADDING_RUN, rows_still, stale_rows
+from msbench.data.frequency import longest_step
 
-# An asset rests on a weekday on which none of this many moves fell. A power of two.
+# An asset's days off are the weekdays on which none of this many recent moves fell. A power of two.
 _MEMORY = 32
-_MONDAY_TO_FRIDAY = 0b0011111
-# A price stands still by chance, but not for this many trading days running.
-_PADDING_RUN = 4
-# Days that a market may close for, beyond its usual step: the Lunar New Year takes ten.
-_LONGEST_CLOSURE = 10
-# An asset is slow when its prices come this many rows apart; a weekend only parts one pair.
+_MONDAY_TO_FRIDAY = 0b0011111  # a set of weekdays, with Monday as the lowest bit
+# An asset is slow when three steps running between its moves each take this many rows or more.
 _SLOW_ROWS = 3
 
 
 class TradingCalendar(NamedTuple):
     """How assets trade, as masks of dates by assets."""
 
-    live: Mask  # a price is to be expected about now
+    live: Mask  # listed, and not silent for longer than a holiday
     slow: Mask  # priced less often than the rows come, as a weekly fund in a daily book
     weekender: Mask  # a daily asset with two days off a week, so not a coin
     resting: Mask  # today is one of its days off
@@ -44,7 +41,7 @@ class TradingCalendar(NamedTuple):
         days = dates.to_numpy("datetime64[D]").astype(np.int64)
         weekdays = (1 << dates.day_of_week.to_numpy()).astype(np.uint8)
         masks = np.zeros((len(cls._fields), *values.T.shape), bool)
-        first_alike: dict[bytes, int] = {}  # Many assets move on the same rows.
+        first_alike: dict[bytes, int] = {}  # Assets that move on the same rows share the work.
         for asset, returns in enumerate(np.ascontiguousarray(values.T)):
             moves, still = np.abs(returns) > 0, returns == 0
             repeats = _repeats(returns[moves])
@@ -54,7 +51,7 @@ class TradingCalendar(NamedTuple):
             else:
                 masks[:, asset] = _asset_calendar(moves, still, repeats, days, weekdays, hindsight)
         schedule = cls(*masks.transpose(0, 2, 1)[:, len(values) - n_rows :])
-        # In a special session, a price that stands still is a quote like the others.
+        # A day off on which most assets move is a special session, so the others are open too.
         schedule.resting[schedule.extra.sum(axis=1) > schedule.resting.sum(axis=1)] = False
         return schedule
 
@@ -62,25 +59,29 @@ class TradingCalendar(NamedTuple):
 def _asset_calendar(
     moved: Mask, still: Mask, repeats: Mask, days: Integers, weekdays: Integers, hindsight: bool
 ) -> TradingCalendar:
+    """Return one asset's masks, from the rows on which it `moved` or stood `still`."""
     moves = np.flatnonzero(moved)
     if not len(moves):
-        # Hindsight can tell cash, whose price never moves, from an asset that is yet to list.
+        # With hindsight, a price that never moves is cash. Without, it may be padding before a
+        # listing.
         never = np.zeros_like(moved)
         return TradingCalendar(never, never, never, never, never, never if hindsight else still)
     so_far = moved.cumsum()
     latest = np.maximum(so_far - 1, 0)
-    # Hindsight knows an asset's habits from the first row, and otherwise they must be seen first.
+    # Each row is judged by the moves up to it. With hindsight, the first rows use the first
+    # `_MEMORY` moves instead, since they have too few of their own.
     judged = np.maximum(latest, min(_MEMORY, len(moves) - 1)) if hindsight else latest
     step = _usual_step(days[moves])[judged]
     slow = _usual_step(moves)[judged] >= _SLOW_ROWS
 
-    patience = _LONGEST_CLOSURE + 1.5 * step
+    patience = longest_step(step)
     live = (so_far > 0) & (days - days[moves][latest] <= patience)
     if hindsight:
         following = np.append(days[moves], np.inf)[so_far - moved]
         live &= slow | (following - days <= patience)
 
-    # An established asset keeps its week beyond its life, so that the book keeps one pace.
+    # A delisted asset keeps its days off. Otherwise a book of stocks and coins would gain
+    # weekends when its last stock ends.
     daily = (step < 5) & ~slow & (live | (judged >= _MEMORY) | hindsight)
     weeks = _trading_weekdays(weekdays[moves])
     week = weeks[judged]
@@ -90,15 +91,14 @@ def _asset_calendar(
     if hindsight and len(moves) < 7:  # too few to have met a weekend
         weekender &= live
 
-    # A rate earns the same day after day, and that may be nothing.
+    # Equal moves day after day mark a rate of interest, whose zeros are real returns.
     steady = repeats[latest] & (so_far > 0)
     idle = still & ~resting & ~steady
     if hindsight:
-        carried = np.bincount(so_far, idle)[so_far] >= _PADDING_RUN
+        carried = np.bincount(so_far, idle)[so_far] >= PADDING_RUN
         live |= idle & ~carried
     else:
-        counted = idle.cumsum()
-        carried = (so_far == 0) | (counted - counted[moves][latest] >= _PADDING_RUN)
+        carried = (so_far == 0) | (rows_still(moved, idle) >= PADDING_RUN)
     return TradingCalendar(
         live, slow, weekender, resting, extra, still & (carried | slow) & ~steady
     )
@@ -119,7 +119,8 @@ def _usual_step(positions: Integers) -> Integers:
 def _trading_weekdays(weekdays: Integers) -> Integers:
     """Return the weekdays of the last moves up to each, as bits; at first, Monday to Friday too.
 
-    Once there has been time for two, one session on a Saturday or Sunday is a special one.
+    After the first moves, a Saturday or Sunday must occur twice to count, since a single one is a
+    special session. Each pass of the loop doubles the window, up to `_MEMORY`.
     """
     once, twice = weekdays.copy(), np.zeros_like(weekdays)
     once[0] |= _MONDAY_TO_FRIDAY
@@ -137,10 +138,10 @@ def days_off(schedule: TradingCalendar) -> Mask:
 
 
 def trading_days(values: Floats, schedule: TradingCalendar) -> Mask:
-    """Mark the dates on which the assets that set the pace trade. Padding is NaN in `values`.
+    """Mark the dates on which half of the voting assets have a price. Padding is NaN in `values`.
 
-    Those are the slow assets if they are half of the book, or else the ones that have a weekend:
-    a coin never closes, so it says nothing of holidays. Half of them must have a price.
+    The slow assets vote if they are half of the book. Otherwise those with a weekend do, since a
+    coin never closes and so cannot show a holiday.
     """
     known = ~np.isnan(values)
     slow, brisk = schedule.live & schedule.slow, schedule.live & ~schedule.slow
@@ -149,7 +150,7 @@ def trading_days(values: Floats, schedule: TradingCalendar) -> Mask:
     quorum = 2 * (voters & known).sum(axis=1) >= voters.sum(axis=1)
     trading = quorum & ~days_off(schedule)
     trading &= ~stale_rows(np.where(voters, values, np.nan), hindsight=False)
-    # Cash alone makes no trading day.
+    # With no voter, some price must move: the zeros of cash do not make a trading day.
     trading &= voters.any(axis=1) | (np.abs(values) > 0).any(axis=1)
 
     # Slow assets need not share a date, so a row is kept when most have a price since the last.

@@ -1,6 +1,7 @@
 """Finds returns that are more likely faults of the data than moves of the market.
 
-Sizes are log returns. A `score` is a move over the asset's usual one, from earlier rows only.
+All values are log returns, dates by assets. An asset's usual deviation uses earlier rows only.
+Large moves are rare, so each test first picks their cells, which halves its time.
 """
 
 from functools import cached_property
@@ -17,13 +18,15 @@ from msbench.errors import argument
 from msbench.notes import inform, warn
 
 _WINDOW, _FEWEST_MOVES = 60, 10
-_FIRST_SCALE, _LOG_OF_NO_MOVE = 0.02, np.log(1e-12)
+_FIRST_SCALE = 0.02  # the deviation assumed until an asset has moved often enough
+_LOG_OF_NO_MOVE = np.log(1e-12)
 # The standard deviation of a normal variable over the geometric mean and median of its size.
 _OVER_GEOMETRIC_MEAN, _OVER_MEDIAN = 1.887, 1.483
 _SPLIT_RATIOS = np.log([2, 3, 4, 5])
 _CRASH = np.log(0.7)
-_ORDINARY = 0.25
-# To a fit, a suspect that calm follows is one bad day, and to a filter no move is worse than dire.
+_ORDINARY = 0.25  # the largest move that may come with or before a change of unit
+# Fits cap a suspected split at four usual deviations. Filters cannot see the days after it, so they
+# cap every move at eight.
 _SUSPECT_SCORE, _LARGEST_SCORE = 4, 8
 
 
@@ -43,18 +46,24 @@ def shifted(values: NDArray[Any], rows: int) -> NDArray[Any]:
     return moved
 
 
-def _usual_size(values: Floats, first: Floats | None = None) -> Floats:
-    """Return a standard deviation over the preceding rows that a few wild ones barely move."""
-    start = np.full(values.shape[1], _FIRST_SCALE) if first is None else np.array(first, float)
+def _usual_size(values: Floats, first: Floats | float = _FIRST_SCALE) -> Floats:
+    """Return a robust standard deviation over the preceding rows, and `first` until there is one.
+
+    It comes from the geometric mean of the moves' sizes, which a few wild ones barely affect.
+    """
     sizes = np.abs(values.T, order="C", dtype=float)
     with np.errstate(divide="ignore"):  # NumPy's logarithms are vectorised, and Numba's are not.
-        logs = _mean_logs(np.log(sizes, out=sizes))
-    return np.where(np.isnan(logs), start[:, None], _OVER_GEOMETRIC_MEAN * np.exp(logs)).T
+        logs = _mean_logs(np.log(sizes, out=sizes)).T
+    return np.where(np.isnan(logs), first, _OVER_GEOMETRIC_MEAN * np.exp(logs))
 
 
 @kernel
 def _mean_logs(logs: Floats) -> Floats:
-    """A mean stands until the window holds enough moves for the next; it is NaN at first."""
+    """Return each asset's rolling mean over the preceding rows; `logs` is assets by dates.
+
+    Rows with no move are skipped. While a window has too few moves, the last mean holds, or NaN.
+    This takes a fifth of the time of `DataFrame.rolling`, and every refit of a backtest calls it.
+    """
     means = np.empty(logs.shape)
     for asset in range(len(logs)):
         total, moves, mean = 0.0, 0, np.nan
@@ -82,6 +91,7 @@ def _marked(like: Floats, rows: Indices, columns: Indices, which: Mask) -> Mask:
 
 
 def _spikes(values: Floats) -> Mask:
+    """Mark the wild moves that follow a calm row and are undone by the next."""
     rows, columns = np.nonzero(np.abs(values) > 0.03)
     moves = values[rows, columns]
     undone = np.abs(moves + _later(values, rows, columns)) < 0.15 * np.abs(moves)
@@ -96,8 +106,8 @@ def _spikes(values: Floats) -> Mask:
 def unit_changes(values: Floats) -> Floats:
     """Return the part of each return that is a change of unit, as from pence to pounds, or 0.
 
-    That is a factor of 100, 1,000 or more, which leaves an ordinary move and follows one, as the
-    last day of a collapse does not. It is known on the day.
+    That is a power of ten, from 100 up. The rest of the return must be ordinary, and so must the
+    return before it, which rules out the last day of a collapse. No later row is used.
     """
     found = np.zeros(values.shape)
     assets = (np.abs(values) > np.log(100) - _ORDINARY).any(axis=0)
@@ -124,7 +134,10 @@ def too_coarse(values: Floats) -> Mask:
 
 
 class Faults(NamedTuple):
-    """What hindsight suspects, and the suspects' returns, row by row, `repaired` or `bounded`."""
+    """The suspect returns, as masks of dates by assets.
+
+    `repaired` and `bounded` hold the values that replace the suspects, in row-major order.
+    """
 
     ticks: Mask  # the first row of each pair
     splits: Mask
@@ -163,7 +176,7 @@ class Faults(NamedTuple):
 
 
 def _capped(returns: Floats, market: Floats, room: Floats) -> Floats:
-    """Cut each move back to so much `room` beyond the market's, or beyond zero."""
+    """Clip each return to within `room` of the range between zero and the market's return."""
     return np.clip(returns, np.minimum(market, 0) - room, np.maximum(market, 0) + room)
 
 
@@ -174,7 +187,7 @@ class Moves:
         self.returns = returns
         self.market = middle(returns)[:, None]
         self.own = returns - self.market
-        self.scale = _usual_size(self.own, first_scale)
+        self.scale = _usual_size(self.own, _FIRST_SCALE if first_scale is None else first_scale)
         # On a turbulent day every asset strays further from the market.
         turbulence = _OVER_MEDIAN * middle(np.abs(self.own) / self.scale)
         self.scale *= np.maximum(turbulence, 1)[:, None]
@@ -189,7 +202,7 @@ class Moves:
         whole_ratio = (np.abs(size[:, None] - _SPLIT_RATIOS).min(axis=1) < slack) & (
             size > 6 * scale
         )
-        # Stocks do fall by a third, so three for two must be exact and far out of character.
+        # Stocks do fall by a third, so a split of three for two must be exact and far from usual.
         three_for_two = (np.abs(own + np.log(1.5)) < 2 * scale) & (size > 30 * scale)
         any_ratio = ((own < -0.55) | (own > 1.7)) & (size > 12 * scale)
         return _marked(self.own, rows, columns, whole_ratio | three_for_two | any_ratio)
@@ -197,7 +210,7 @@ class Moves:
     @cached_property
     def lone_ticks(self) -> Mask:
         """Wild moves out of calm that the next row undoes. Known only on that next row."""
-        # In a panic the riskiest assets swing widely too, but with the market.
+        # Most of the move must be the asset's own: in a panic, risky assets swing with the market.
         alone = _spikes(self.returns)
         alone[alone] = np.abs(self.own[alone]) > 0.7 * np.abs(self.returns[alone])
         known = ~np.isnan(self.returns)
@@ -206,6 +219,7 @@ class Moves:
     @cached_property
     def shared_ticks(self) -> Mask:
         """Moves undone on the next row, on a quiet day when that befalls many assets both ways."""
+        # How much of each large move the next row takes back, in usual deviations.
         rows, columns = np.nonzero(np.abs(self.own) > 3 * self.scale)
         own = self.own[rows, columns]
         back = -np.sign(own) * _later(self.own, rows, columns) / self.scale[rows, columns]
@@ -214,13 +228,15 @@ class Moves:
             for which in (back > 2, (back > 2) & (own > 0), back < -2)
         )
         many = reversals >= np.maximum(8, 0.02 * (~np.isnan(self.own)).sum(axis=1))
-        # News is as often followed up as undone, and a sector rebounds all one way.
+        # Real moves differ from faults in two ways: a sector that rebounds does so in one
+        # direction, and moves on news continue about as often as they reverse.
         one_sided = np.minimum(rises, reversals - rises) < reversals / 8
         news = repeats > reversals / 5
         market = np.abs(self.market)
         quiet = (np.maximum(market, shifted(market, -1)) < 3 * _usual_size(self.market))[:, 0]
         faulty = many & quiet & ~one_sided & ~news
-        faulty &= reversals >= shifted(faulty * reversals, -1)  # the day before is not to blame
+        # A faulty day can make the day before look faulty too, so the worse of the two counts.
+        faulty &= reversals >= shifted(faulty * reversals, -1)
         return _marked(self.own, rows, columns, faulty[rows] & (back > 1))
 
     def hindsight(self) -> Faults:
@@ -228,7 +244,7 @@ class Moves:
         ticks = self.shared_ticks | self.lone_ticks & ~shifted(self.shared_ticks, -1)
         ticks &= ~shifted(ticks, 1)
         rebounds = shifted(ticks, 1)
-        # Calm follows a split, and turmoil a collapse.
+        # A split is followed by three calm rows, and a real collapse is not.
         rows, columns = at = np.nonzero(self.jumps & ~ticks & ~rebounds)
         aftermath = sum(
             np.nan_to_num(np.abs(_later(self.own, rows, columns, ahead)))
@@ -256,7 +272,7 @@ class Moves:
 
     def bounded_causally(self) -> Floats:
         """Cap any move far from the market's, since a bad tick looks like news on its day."""
-        # With few assets there is no market to measure against, and a crash must come through.
+        # With fewer than five assets the median is no market, and the cap would hide a crash.
         several = (~np.isnan(self.own)).sum(axis=1, keepdims=True) >= 5
         capped = _capped(self.returns, self.market, _LARGEST_SCORE * self.scale)
         wild = np.where(several | self.jumps, capped, self.returns)

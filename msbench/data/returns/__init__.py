@@ -32,7 +32,7 @@ from msbench.notes import Note, collecting, deferring, inform, warn
 
 # Rows before the period asked for, which give its first returns and show each asset's week.
 _LEAD = 64
-# This many returns may well all be gains, and then they look like prices.
+# Up to this many returns may all be gains by chance, and would then be mistaken for prices.
 _GAINS_RUNNING = 5
 
 
@@ -117,7 +117,7 @@ def read_history(
             prices = prices if closes is None else after_closes(closes, prices)
             returns = [_price_returns(prices, start), *returns]
         frame = between(join(returns), settings, read.source, lead=_LEAD)
-        # Among a model's few new rows, an asset with no return is late rather than unknown.
+        # New rows for a saved model keep their empty assets, so that those are reported as late.
         wanted = drop_empty(frame.loc[start:], read.source, keep_assets=continued)
         if start is None and not (keep_sparse_start or causal):
             frame = wanted = drop_sparse_start(wanted)

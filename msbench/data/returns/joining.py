@@ -17,8 +17,8 @@ from msbench.notes import Note, collecting, tell, warn
 def align_periods(panels: list[DatedValues]) -> None:
     """Give a week or month one date, since vendors stamp it with its first or last day.
 
-    That is the latest date that any file has in it. Beside daily files, only a stamp on the day
-    that opens the period moves, to the last trading day, before which its close is not known.
+    That is the latest date that any file has in the period. Beside daily files, only a file that is
+    stamped with first days moves, to the last trading day, which is when its close is known.
     """
     if len(panels) == 1:
         return
