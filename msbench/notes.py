@@ -73,9 +73,14 @@ def warn(code: str, text: str) -> None:
 def collecting(*, quiet: bool = False) -> Iterator[list[Note]]:
     """Yield a list that gains each note told within the block.
 
-    With `quiet`, the notes go no further: neither to the log nor to an enclosing block. That is
-    for work that is repeated or tentative, such as the refits of a backtest.
+    Parameters
+    ----------
+    quiet : bool
+        Whether to keep the notes from the log and from enclosing blocks. That is for work that is
+        repeated or tentative, such as the refits of a backtest.
 
+    Examples
+    --------
     >>> with collecting() as notes:
     ...     inform("sorted", "Sorted the rows by date.")
     >>> notes[0].code, notes[0].severity, notes[0].text

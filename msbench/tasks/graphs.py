@@ -224,7 +224,7 @@ TASK = Task(
         "sectors": Generator(sectors, version=1, check=_check, keyed=KEYED["sectors"]),
         "file": Generator(
             with_parameters(file, READING),
-            version=2,
+            version=3,
             check=_check_file,
             seeds_vary="sample",
             keyed=KEYED["graphs file"],

@@ -9,7 +9,7 @@ from msbench.errors import InputError
 from msbench.tasks.graphs import TASK, GraphInput, TrueGraph, file, laplacian, sectors
 
 # name: (version, result). A change of result needs a new version.
-GENERATORS = {"laplacian": (1, 1.7167641), "sectors": (1, 0.214355946), "file": (2, -0.00233674965)}
+GENERATORS = {"laplacian": (1, 1.7167641), "sectors": (1, 0.214355946), "file": (3, -0.00233674965)}
 ALGORITHMS = {
     "student": (3, 0.3136),
     "gaussian": (3, 0.472),

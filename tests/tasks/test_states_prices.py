@@ -37,7 +37,7 @@ def price_file(market, tmp_path_factory):
 
 
 def test_each_seed_samples_its_own_assets(market, price_file):
-    assert TASK.generators["file"].version == 2
+    assert TASK.generators["file"].version == 3
     sample = make("file", path=price_file, dims=4, states=3)
     assert sample.observed.returns == pytest.approx(market.returns[:, [2, 4, 7, 9]])
     assert (sample.observed.n_states, sample.truth) == (3, None)

@@ -96,7 +96,7 @@ GENERATORS = {
     for name, each in STATES.generators.items()
 }
 GENERATORS["file"] = Generator(
-    with_parameters(file, READING), 1, partial(trial, file), GENERATORS["file"].seeds_vary
+    with_parameters(file, READING), 2, partial(trial, file), GENERATORS["file"].seeds_vary
 )
 
 ALGORITHMS = {

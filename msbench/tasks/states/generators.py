@@ -189,6 +189,6 @@ GENERATORS = {
         keyed=KEYED["resampled"],
     ),
     "file": _generator(
-        with_parameters(file, READING), 2, seeds_vary=_file_varies, keyed=KEYED["states file"]
+        with_parameters(file, READING), 3, seeds_vary=_file_varies, keyed=KEYED["states file"]
     ),
 }
