@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from msbench._arrays import Floats, Indices, Integers, Mask
 from msbench._jit import kernel
@@ -165,7 +166,7 @@ def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
     return stale
 
 
-def rows_still(moved: Mask, still: Mask) -> Integers:
+def rows_still(moved: Mask, still: Mask) -> NDArray[np.int32]:
     """Count the `still` rows since each price last `moved`, down the first axis. Gaps are neither.
 
     >>> returns = np.array([0.1, 0, np.nan, 0, 0.2, 0])

@@ -349,7 +349,7 @@ def _note_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> None:
 def _outlasts_holidays(idle: Mask) -> Mask:
     """Mark the columns that are idle on more trading days running than a holiday explains."""
     weekdays = frequency.LONGEST_HOLIDAY * 5 // 7
-    return (rows_still(~idle, idle) >= weekdays).any(axis=0)
+    return rows_still(~idle, idle).max(axis=0) >= weekdays
 
 
 def _spans(returns: pd.DataFrame, idle: Mask, first_prices: pd.Series | None) -> Integers:

@@ -133,7 +133,7 @@ def read_history(
             moved=moved,
             repair=repair,
             start=start,
-            first_prices=priced.idxmax().where(priced.any()),
+            first_prices=priced.idxmax().where(priced.any()) if read.prices else pd.Series(),
             volume=_volume(read.volumes, wanted),
         )
         frame = book.returns
