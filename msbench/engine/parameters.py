@@ -70,7 +70,7 @@ class Settable:
         return {
             key: self.typed(key, map_leaves(os.fspath, default))
             for key, default in defaults.items()
-            if default and all(self._is(os.path.isfile, leaf) for leaf in leaves(default))
+            if {self._is(os.path.isfile, leaf) for leaf in leaves(default)} == {True}
         }
 
     def _is(self, test: Callable[[Path], bool], leaf: Any) -> bool:

@@ -243,6 +243,21 @@ def test_a_generators_file_counts_without_an_annotation(given):
     assert msbench.plan(tables).layout.identity != before
 
 
+def test_only_defaults_that_are_all_files_are_read():
+    def method(
+        x,
+        rng,
+        both: list[Path] = ("one.txt", "two.txt"),
+        none: list[Path] = (),
+        array: Path | np.ndarray = np.ones(2),  # noqa: B008
+    ):
+        return x
+
+    write({"one.txt": "1", "two.txt": "2"})
+    params = msbench.plan(study(m=method)).study.variants[0].params
+    assert {key: [file.content for file in params[key]] for key in params} == {"both": [b"1", b"2"]}
+
+
 def test_a_default_file_that_is_not_beside_the_scenario_is_not_read_unhashed():
     write({"far/mine.py": READS, "one.txt": "1"})
     path = write_scenario("far/study.toml", algorithms={"m": {"method": "mine.py:by_default"}})
