@@ -13,12 +13,15 @@ class Correlations:
     """
 
     def __init__(self, returns: pd.DataFrame) -> None:
+        # `DataFrame.corr` loops over pairs, which adds half to the time of `graph` on a wide book.
         present = returns.notna().to_numpy(float)
+        values = (returns - returns.mean()).fillna(0).to_numpy()
+        days, sums = present.T @ present, values.T @ present
         with np.errstate(divide="ignore", invalid="ignore"):
-            chance = chance_correlation(returns.shape[1], present.T @ present)
-            # pandas allows for gaps by a loop over pairs, which takes seconds for 1,000 assets.
-            values = np.corrcoef(returns, rowvar=False) if present.all() else returns.corr()
-        matrix = pd.DataFrame(values, returns.columns, returns.columns)
+            squares = (values**2).T @ present - sums**2 / days
+            pairs = (values.T @ values - sums * sums.T / days) / np.sqrt(squares * squares.T)
+            chance = chance_correlation(len(days), days)
+        matrix = pd.DataFrame(pairs.clip(-1, 1), returns.columns, returns.columns)
         self.matrix = matrix.mask(np.eye(len(matrix), dtype=bool))
         self.significant = self.matrix.where(self.matrix.abs() > chance, 0)
 
