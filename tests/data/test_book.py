@@ -89,7 +89,7 @@ def test_padding_reads_as_blanks_do():
     blank.iloc[:40, 0] = blank.iloc[100:, 1] = blank.iloc[60:80, 2] = np.nan
     padded = book_of(blank.ffill().bfill())
     assert padded.returns.equals(book_of(blank).returns)
-    assert padded.lacking.to_dict() == {"S1": blank.index[99]}
+    assert padded.lacking_on(blank.index[-1]).to_dict() == {"S1": blank.index[99]}
     assert "S1 (44), S0 (40) and S2 (20)" in by_code(padded.warnings)["padded-prices"]
 
 

@@ -206,13 +206,8 @@ class Book:
         """The rows in a year as known on each date, which later rows do not change."""
         return frequency.pace(self.returns.index)
 
-    @property
-    def lacking(self) -> pd.Series:
-        """The last dates of the assets whose latest price is overdue, latest first."""
-        return _lacking(self.last_dates, self.resting)
-
     def lacking_on(self, date: pd.Timestamp) -> pd.Series:
-        """Return the same for an earlier date."""
+        """Return the last dates of the assets whose price is overdue on `date`, latest first."""
         seen = _last_marked(self.returns.loc[:date].notna())
         return _lacking(self.last_dates.mask(self.last_dates > date, seen), self.resting.loc[:date])
 
