@@ -20,9 +20,8 @@ from msbench._text import count, some, stretches
 from msbench.errors import InputError
 from msbench.notes import Note
 
-# A price may stand still by chance, but it is stale from this many zero returns running. A book
-# counts trading days only. An estimator has no dates to tell those by, and allows one row more.
-PADDING_RUN, STALE_RUN = 4, 5
+# A price may stand still by chance, but it is stale from this many zero returns running.
+STALE_RUN = 5
 # A copy's correlation with its original is this close to 1 or -1, which allows for float32.
 _COPY_TOLERANCE = 1e-10
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from msbench._numerics.screen import stale_rows
 from msbench.data.book import Book
 from msbench.data.cleaning import clean
 from msbench.data.frequency import is_holiday_gap
@@ -139,3 +140,13 @@ def test_one_length_of_holiday_holds_for_holes_and_for_stale_days(closed):
     assert is_holiday_gap(dates[49], dates[50 + closed], 252) == is_holiday
     assert (read_history(returns[returns.any(axis=1)]).warnings == []) == is_holiday
     assert (by_code(Book.of(returns).notes)["stale-days"].severity == "info") == is_holiday
+
+
+@pytest.mark.parametrize(("still", "stale"), [(4, False), (5, True)])
+def test_a_book_and_the_estimators_take_a_price_as_stale_from_the_same_day(still, stale):
+    values = np.random.default_rng(0).normal(0, 0.01, (300, 3))
+    values[200 : 200 + still, 0] = 0
+    last = 199 + still
+    book = Book.of(pd.DataFrame(values, pd.bdate_range("2020", periods=300)), causal=True)
+    assert np.isnan(book.returns.iat[last, 0]) == stale
+    assert stale_rows(values[:, :1])[last] == stale

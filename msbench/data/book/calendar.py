@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Indices, Integers, Mask
-from msbench._numerics.screen import PADDING_RUN, rows_still, stale_rows
+from msbench._numerics.screen import STALE_RUN, rows_still, stale_rows
 from msbench.data.frequency import longest_step
 
 # An asset's days off are the weekdays on which none of this many recent moves fell. A power of two.
@@ -95,10 +95,10 @@ def _asset_calendar(
     steady = repeats[latest] & (so_far > 0)
     idle = still & ~resting & ~steady
     if hindsight:
-        carried = np.bincount(so_far, idle)[so_far] >= PADDING_RUN
+        carried = np.bincount(so_far, idle)[so_far] >= STALE_RUN
         live |= idle & ~carried
     else:
-        carried = (so_far == 0) | (rows_still(moved, idle) >= PADDING_RUN)
+        carried = (so_far == 0) | (rows_still(moved, idle) >= STALE_RUN)
     return TradingCalendar(
         live, slow, weekender, resting, extra, still & (carried | slow) & ~steady
     )
