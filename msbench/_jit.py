@@ -3,6 +3,9 @@
 Numba's own cache misses edits to a kernel or a constant that comes from another file, and its
 writes are unlocked. Here each kernel file gets a folder named after everything its machine code
 depends on, and one process at a time compiles into it; the others wait, then load the result.
+
+Numba has no public hook around compiling. So this module alone takes its `global_compiler_lock`
+and wraps a dispatcher's `compile`; `tests/test_jit.py` fails if either moves.
 """
 
 import hashlib
@@ -43,8 +46,8 @@ def kernel(function: Any = None, *, reorder: bool = False, inline: bool = False)
     strict, with BLAS or explicit partial sums where speed matters, or it is `inline`, which copies
     its body into the caller and gives it the caller's arithmetic.
 
-    Import kernels and constants of other files by name, at the top, so that they enter the key of
-    the cache.
+    Import the kernels, constants and named tuples of other files by name, at the top, so that they
+    enter the key of the cache.
     """
     if function is None:
         return partial(kernel, reorder=reorder, inline=inline)
@@ -90,8 +93,14 @@ def _ingredients(module_name: str) -> set[bytes]:
     module = sys.modules[module_name]
     names = vars(module)
     constants = {pickle.dumps(item) for item in names.items() if _is_constant(item[1])}
+    # Numba compiles in the position of each field of a named tuple.
+    constants |= {repr(each._fields).encode() for each in names.values() if _is_record(each)}
     called = {value.__module__ for value in names.values() if is_jitted(value)} - {module_name}
     return constants.union([inspect.getsource(module).encode()], *map(_ingredients, called))
+
+
+def _is_record(value: object) -> bool:
+    return inspect.isclass(value) and issubclass(value, tuple) and hasattr(value, "_fields")
 
 
 def _is_constant(value: object) -> bool:

@@ -103,6 +103,16 @@ def test_an_edit_to_an_imported_constant_is_compiled_in(start, tmp_path, constan
     assert printed(start(CALL)) == "10 0"
 
 
+def test_reordered_fields_of_an_imported_tuple_are_compiled_in(start, tmp_path):
+    inner = INNER.replace("{factor} * x", "x.a")
+    (tmp_path / "inner.py").write_text("from pairs import Pair" + inner)
+    code = "from inner import Pair, scale; print(scale(Pair(a=1, b=2)))"
+    for fields in ("a b", "b a"):
+        source = f"from collections import namedtuple\nPair = namedtuple('Pair', '{fields}')"
+        (tmp_path / "pairs.py").write_text(source)
+        assert printed(start(code)) == "1"
+
+
 def test_kernels_change_nothing_in_numba_for_other_code(start):
     code = """
 import inspect, sys, numba
