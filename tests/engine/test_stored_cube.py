@@ -98,6 +98,23 @@ def test_a_cube_refuses_an_algorithm_that_has_since_changed(monkeypatch):
         msbench.plan(study | {"algorithms": {"icc": {}}}, out="study.zarr")
 
 
+def test_format_2_keeps_risk_forecasts_from_states_apart_from_market_hmms():
+    shutil.unpack_archive(Path(__file__).with_name("format-2-risk.zip"), "study.zarr")
+    stored = msbench.open("study.zarr").load()
+    study = {"task": "risk", "seeds": 1, "data": {"generator": "factor", "days": 120, "dims": 4}}
+    study["evaluation"] = {"warm_up": 100}
+    for label, params in [("default", {}), ("named", {"of": "market-hmm"})]:
+        algorithms = {label: {"method": "states", "params": params}}
+        with pytest.raises(msbench.InputError, match=f"{label}: of was .market-hmm"):
+            msbench.plan(study | {"algorithms": algorithms}, out="study.zarr")
+    study["algorithms"] = {"kmeans": {"method": "states", "params": {"of": "kmeans"}}}
+    grown = msbench.run(study | {"seeds": 2}, out="study.zarr", workers=1)
+    run = {"seed": 0, "algorithm": "kmeans"}
+    assert grown["seconds"].sel(run) == stored["seconds"].sel(run)
+    again = msbench.replay(study, **run)["log_likelihood"]
+    assert again == pytest.approx(stored["log_likelihood"].sel(run).item())
+
+
 def test_attributes_are_written_back_as_they_were_read():
     stored = xr.open_zarr(STORED).attrs | {"note": "the user's own"}
     assert json.dumps(Attributes.read(stored).as_stored()) == json.dumps(stored)
