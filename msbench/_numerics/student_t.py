@@ -33,7 +33,6 @@ def day_weights(distances: Floats, dims: int, dof: float) -> Floats:
     return (dof + dims) / (dof + distances)
 
 
-@kernel(reorder=True)
 def squared_distances(
     days: Floats, means: Floats, diagonal: Floats, axes: Floats, gains: Floats
 ) -> Floats:
@@ -41,21 +40,11 @@ def squared_distances(
 
     They are days by states. Each day is treated by itself, so no other can change it by a bit.
     """
-    n_states, n_axes, n_assets = axes.shape
-    distances, deviation = np.empty((len(days), n_states)), np.empty(n_assets)
-    for t in range(len(days)):
-        for k in range(n_states):
-            total = 0.0
-            for i in range(n_assets):
-                deviation[i] = days[t, i] - means[k, i]
-                total += diagonal[k, i] * deviation[i] ** 2
-            for j in range(n_axes):
-                if gains[k, j] != 0:
-                    score = 0.0
-                    for i in range(n_assets):
-                        score += axes[k, j, i] * deviation[i]
-                    total += gains[k, j] * score**2
-            distances[t, k] = total
+    distances = np.empty((len(days), len(means)))
+    for k, mean in enumerate(means):
+        deviations = days - mean
+        along_axes = np.vecdot(np.matvec(axes[k], deviations) ** 2, gains[k])
+        distances[:, k] = np.vecdot(deviations**2, diagonal[k]) + along_axes
     return distances
 
 

@@ -5,16 +5,14 @@ with the volatility of its factors. So each factor and each asset's own noise ha
 """
 
 from dataclasses import dataclass
-from math import sqrt
 from typing import Self
 
 import numpy as np
 from scipy.linalg import qr
 
 from msbench._arrays import Floats, Mask
-from msbench._jit import kernel
 from msbench._numerics.linalg import principal_components
-from msbench.risk.volatility import GJR, next_variance
+from msbench.risk.volatility import GJR
 
 # Degrees of freedom of the likelihood that fits variances. A normal one overreacts to outliers.
 FITTING_DOF = 8.0
@@ -90,11 +88,20 @@ class FactorGarch:
         Also return the next day's variances, which can be passed as `variances` to carry on.
         Days that are `skipped` do not update them.
         """
-        running = (self.garch[0] if variances is None else variances).copy()
+        garch = GJR(*self.garch)
+        start = garch.level if variances is None else variances
         if not self.garch[1:3].any():
-            return days, running
-        skipped = np.zeros(len(days), dtype=np.bool_) if skipped is None else skipped
-        return _steady(days, self.portfolios, self.loadings, self.garch, running, skipped), running
+            return days, start
+        rows = slice(None) if skipped is None else ~skipped
+        # Unlike a product of matrices, these treat each day alone, so no other changes it by a bit.
+        factors = np.matvec(self.portfolios, days[rows])
+        parts = np.hstack([factors, days[rows] - np.vecmat(factors, self.loadings)])
+        path = garch.filter(parts, start)
+        parts *= np.sqrt((garch.level + 1e-300) / (path[:-1] + 1e-300))
+        factors, noise = np.hsplit(parts, [len(self.portfolios)])
+        steadied = np.zeros(days.shape)
+        steadied[rows] = noise + np.vecmat(factors, self.loadings)
+        return steadied, path[-1].copy()
 
 
 def steady(centred: Floats) -> Floats:
@@ -123,40 +130,3 @@ def steady(centred: Floats) -> Floats:
 
 def _constant(n_columns: int) -> Floats:
     return np.outer([1.0, 0.0, 0.0, 0.0], np.ones(n_columns))
-
-
-@kernel(reorder=True)
-def _steady(
-    days: Floats,
-    portfolios: Floats,
-    loadings: Floats,
-    garch: Floats,
-    variances: Floats,
-    skipped: Mask,
-) -> Floats:
-    n_factors, n_assets = portfolios.shape
-    level, rise, fall, memory = garch[0], garch[1], garch[2], garch[3]
-    steadied, parts = np.zeros(days.shape), np.empty(n_factors + n_assets)
-    noise = parts[n_factors:]
-    for t in range(len(days)):
-        if skipped[t]:
-            continue
-        for i in range(n_assets):
-            noise[i] = days[t, i]
-        for j in range(n_factors):
-            factor = 0.0
-            for i in range(n_assets):
-                factor += portfolios[j, i] * days[t, i]
-            for i in range(n_assets):
-                noise[i] -= loadings[j, i] * factor
-            parts[j] = factor
-        for j in range(len(parts)):
-            value, variance = parts[j], variances[j]
-            parts[j] = value * sqrt((level[j] + 1e-300) / (variance + 1e-300))
-            variances[j] = next_variance(variance, value, level[j], rise[j], fall[j], memory[j])
-        for i in range(n_assets):
-            steadied[t, i] = noise[i]
-        for j in range(n_factors):
-            for i in range(n_assets):
-                steadied[t, i] += loadings[j, i] * parts[j]
-    return steadied

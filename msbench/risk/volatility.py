@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 
 # The search runs in a box: persistence, the share of it that is news, and the news' asymmetry.
@@ -92,21 +92,10 @@ class GJR(NamedTuple):
         _filter(np.ascontiguousarray(returns, dtype=np.float64), np.array(self), variances)
         return variances
 
-    def forecast(self, variance: Floats, horizon: int) -> Floats:
+    def forecast(self, variance: Floats, horizon: int | Integers) -> Floats:
         """Return the variance of the sum of `horizon` rows, given the `variance` of the first."""
         lasting = (1 - self.persistence**horizon) / (1 - self.persistence)
         return horizon * self.level + (variance - self.level) * lasting
-
-
-@kernel(inline=True)
-def next_variance(
-    variance: float, value: float, level: float, rise: float, fall: float, memory: float
-) -> float:
-    """Take one step of the recursion."""
-    news = (rise + fall) / 2
-    surprise = (fall if value < 0 else rise) * value * value
-    shock = news * variance if np.isnan(value) else surprise
-    return level * (1 - news - memory) + shock + memory * variance
 
 
 @kernel
@@ -114,9 +103,10 @@ def _filter(returns: Floats, parameters: Floats, variances: Floats) -> None:
     level, rise, fall, memory = parameters[0], parameters[1], parameters[2], parameters[3]
     for t in range(len(returns)):
         for i in range(len(level)):
-            variances[t + 1, i] = next_variance(
-                variances[t, i], returns[t, i], level[i], rise[i], fall[i], memory[i]
-            )
+            value, variance, news = returns[t, i], variances[t, i], (rise[i] + fall[i]) / 2
+            surprise = (fall[i] if value < 0 else rise[i]) * value * value
+            shock = news * variance if np.isnan(value) else surprise
+            variances[t + 1, i] = level[i] * (1 - news - memory[i]) + shock + memory[i] * variance
 
 
 @kernel
