@@ -5,8 +5,9 @@ import numpy as np
 from msbench._numerics.agreement import adjusted_rand
 from msbench._numerics.chains import viterbi
 from msbench._numerics.screen import Names
+from msbench.states import ICC
 from msbench.states._base import prepare
-from msbench.states.icc._model import CostModel, CostOptions
+from msbench.states.icc._model import CostModel
 
 from .harness import Benchmark
 from .icc_aspc import published_market
@@ -50,7 +51,4 @@ class Steps(Benchmark):
         self.prepared = prepare(self.market.returns, 2, Names())
 
     def time_state_costs(self, shape):
-        options = CostOptions(
-            likelihood=True, sparse=True, absolute=False, heavy_tails=True, ridge=True
-        )
-        CostModel(self.prepared, 2, options).estimate(self.market.path)
+        CostModel(self.prepared, ICC()).estimate(self.market.path)

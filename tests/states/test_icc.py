@@ -13,7 +13,7 @@ from msbench.graphs.logo_precision import logo
 from msbench.states import ICC
 from msbench.states._base import prepare
 from msbench.states.icc import PUBLISHED
-from msbench.states.icc._model import CostModel, CostOptions
+from msbench.states.icc._model import CostModel
 from tests.states import naive_icc_aspc as naive
 from tests.states.notes import note
 
@@ -34,10 +34,10 @@ def correlated_market(n_assets=14):
 def test_costs_match_naive_as_days_move(cost, precision, covariance):
     returns, path = correlated_market()
     prepared = prepare(returns, 2, Names())
-    options = CostOptions(
-        cost == "likelihood", precision == "sparse", covariance == "absolute", False, False
+    options = ICC(
+        cost=cost, precision=precision, covariance=covariance, heavy_tails=False, shrink=False
     )
-    model, rng = CostModel(prepared, 2, options), np.random.default_rng(0)
+    model, rng = CostModel(prepared, options), np.random.default_rng(0)
     units = 2 * np.log(returns.std(axis=0)).sum() * (cost == "likelihood")
     for share in (0, 0.1, 0.01, 0, 0.3, 0.9):
         path = np.where(rng.random(path.size) < share, 1 - path, path)
@@ -47,14 +47,12 @@ def test_costs_match_naive_as_days_move(cost, precision, covariance):
 
 def test_updated_costs_match_fresh_ones_as_states_come_and_go():
     prepared = prepare(market(factor, dims=30, days=400).returns, 4, Names())
-    options = CostOptions(
-        likelihood=True, sparse=False, absolute=False, heavy_tails=True, ridge=True
-    )
-    model, rng = CostModel(prepared, 4, options), np.random.default_rng(0)
+    options = ICC(4, precision="full")
+    model, rng = CostModel(prepared, options), np.random.default_rng(0)
     path = np.zeros(400, dtype=np.int64)
     for n_states, share in [(4, 1), (4, 0.4), (4, 0.01), (2, 0.2), (1, 0), (3, 1), (4, 0.5)]:
         path = np.where(rng.random(400) < share, rng.integers(n_states, size=400), path % n_states)
-        expected = CostModel(prepared, 4, options).estimate(path).costs
+        expected = CostModel(prepared, options).estimate(path).costs
         np.testing.assert_allclose(model.estimate(path).costs, expected, atol=1e-3)
 
 
@@ -63,7 +61,7 @@ def test_a_quiet_state_keeps_its_precision_after_loud_days_leave():
     returns[200:] *= 3000
     returns[200:] -= returns[200:].mean(axis=0)
     model = CostModel(
-        prepare(returns, 2, Names()), 2, CostOptions(False, True, False, False, False)
+        prepare(returns, 2, Names()), ICC(cost="mahalanobis", heavy_tails=False, shrink=False)
     )
     model.estimate((np.arange(300) >= 230).astype(int))
     path = (np.arange(300) >= 200).astype(int)
@@ -87,7 +85,7 @@ def test_textbook_settings_follow_the_naive_iteration(penalty):
 def test_student_costs_are_log_densities():
     simulation = market(rotation, dims=10, days=3000, dof=4.0)
     prepared = prepare(simulation.returns, 2, Names())
-    model = CostModel(prepared, 2, CostOptions(True, False, False, True, False))
+    model = CostModel(prepared, ICC(precision="full", shrink=False))
     estimate = model.estimate(simulation.path)
     assert estimate.dof == 4
     for k, state in enumerate(estimate.states):

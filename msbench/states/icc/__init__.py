@@ -16,7 +16,7 @@ from msbench.graphs.logo_precision import LoGoFactors
 from msbench.notes import Note
 from msbench.states._base import Prepared, StateEstimator
 from msbench.states.features import choose_features, smoothed
-from msbench.states.icc._model import CostModel, CostOptions, Estimate, choose_penalty
+from msbench.states.icc._model import CostModel, Estimate, choose_penalty
 
 # What Singo's study ran. Its tables are at a penalty of 0.
 PUBLISHED: dict[str, Any] = {
@@ -177,15 +177,7 @@ class ICC(StateEstimator):
                 'or use MarketHMM (method "market-hmm"), which can.'
             )
         prepared = self._prepare(X, self.n_states)
-        n_states, rng = int(self.n_states), np.random.default_rng(self.random_state)
-        options = CostOptions(
-            likelihood=self.cost == "likelihood",
-            sparse=self.precision == "sparse",
-            absolute=self.covariance == "absolute",
-            heavy_tails=self.heavy_tails,
-            ridge=self.shrink,
-        )
-        model = CostModel(prepared, n_states, options)
+        model, rng = CostModel(prepared, self), np.random.default_rng(self.random_state)
         limit = self.max_iter
         shrunken_limit = min(_MOST_SHRUNKEN_ITERATIONS, limit // 2) if self.shrink else 0
         shrunken = shrunken_limit > 0

@@ -7,40 +7,6 @@ from msbench._jit import kernel
 
 
 @kernel
-def standardise(returns: Floats, mean: Floats, scale: Floats) -> tuple[Singles, Singles]:
-    """Return the standardised returns twice: days by assets, and assets by days."""
-    n_days, n_assets = returns.shape
-    by_day = np.empty((n_days, n_assets), dtype=np.float32)
-    by_asset = np.empty((n_assets, n_days), dtype=np.float32)
-    inverse = 1 / scale
-    for top in range(0, n_days, 16):
-        bottom = min(top + 16, n_days)
-        for t in range(top, bottom):
-            source, target = returns[t], by_day[t]
-            for i in range(n_assets):
-                target[i] = (source[i] - mean[i]) * inverse[i]
-        for i in range(n_assets):
-            column, row = by_day[top:bottom, i], by_asset[i, top:bottom]
-            for t in range(row.size):
-                row[t] = column[t]
-    return by_day, by_asset
-
-
-@kernel
-def square_sums(by_day: Singles, weights: Floats) -> tuple[Floats, Floats]:
-    """Return each asset's sum of weighted squares, and the sum of those terms squared."""
-    n_days, n_assets = by_day.shape
-    squares, fourths = np.zeros(n_assets), np.zeros(n_assets)
-    for t in range(n_days):
-        weight = weights[t]
-        for i in range(n_assets):
-            square = weight * by_day[t, i] * by_day[t, i]
-            squares[i] += square
-            fourths[i] += square * square
-    return squares, fourths
-
-
-@kernel
 def gather(
     by_day: Singles, days: Integers, weights: Floats, origin: Singles
 ) -> tuple[Singles, Floats]:

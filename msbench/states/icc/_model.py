@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,28 +11,16 @@ from msbench._numerics.student_t import log_constant, misfit
 from msbench.graphs.logo_precision import LoGoFactors
 from msbench.graphs.tmfg import ScatterTMFG
 from msbench.states._base import Prepared
-from msbench.states.icc._kernels import (
-    covariance_blocks,
-    logo_distances,
-    square_sums,
-    standardise,
-    student_scales,
-)
+from msbench.states.icc._kernels import covariance_blocks, logo_distances, student_scales
 from msbench.states.icc._scatter import Scatter, Scatters
+
+if TYPE_CHECKING:
+    from msbench.states.icc import ICC
 
 _NORMAL_DOF = 1e7  # a Student-t that no sample could tell from the normal
 _DOFS = np.array([3, 4, 6, 9, 16, 32, 100, _NORMAL_DOF])
 _ROUNDING = 1e-6  # of float32 sums; added to each variance, it keeps every block invertible
 _RIDGE_DAYS = 2.0
-
-
-@dataclass(frozen=True)
-class CostOptions:
-    likelihood: bool
-    sparse: bool
-    absolute: bool
-    heavy_tails: bool
-    ridge: bool
 
 
 @dataclass(frozen=True)
@@ -54,15 +43,17 @@ class Estimate:
 class CostModel:
     """Estimates the states of successive paths on one sample, redoing only those that change."""
 
-    def __init__(self, prepared: Prepared, n_states: int, options: CostOptions) -> None:
+    def __init__(self, prepared: Prepared, options: "ICC") -> None:
         self._options, self._scale = options, prepared.scale
-        by_day, self._by_asset = standardise(prepared.returns, prepared.mean, prepared.scale)
-        n_days, n_assets = by_day.shape
+        by_day = np.empty(prepared.returns.shape, np.float32)
+        np.multiply(prepared.returns - prepared.mean, 1 / prepared.scale, out=by_day)
+        self._by_asset = np.ascontiguousarray(by_day.T)
+        n_days, n_assets = prepared.returns.shape
         sizes = np.vecdot(by_day, by_day).astype(np.float64)
         weights = _day_weights(sizes, n_assets) if options.heavy_tails else np.ones(n_days)
         self._influences = weights * sizes + _ROUNDING
-        self._square_noise = _square_noise(by_day, weights) if options.ridge else 2.0
-        self._scatters = Scatters(by_day, weights, n_states)
+        self._square_noise = _square_noise(by_day, weights) if options.shrink else 2.0
+        self._scatters = Scatters(by_day, weights, int(options.n_states))
         self._graph = ScatterTMFG(n_assets)
         self._latest: dict[int, tuple[bool, StateModel]] = {}
 
@@ -75,7 +66,7 @@ class CostModel:
             states.append(self._latest[k][1])
 
         costs, dof = np.column_stack([state.distances for state in states]), np.inf
-        if self._options.likelihood:
+        if self._options.cost == "likelihood":
             if self._options.heavy_tails:
                 costs, dof = _student_costs(costs, path, self._scale.size)
             costs += [state.log_determinant for state in states]
@@ -85,7 +76,7 @@ class CostModel:
         n_days, n_assets = scatter.n_days, scatter.mean.size
         divisor = scatter.mass * (1 - 1 / n_days)
         variances = scatter.diagonal / divisor * (1 + _ROUNDING) + _ROUNDING**2
-        if self._options.ridge and not shrunken:
+        if self._options.shrink and not shrunken:
             variances += variances.mean() * _RIDGE_DAYS / n_days
         to_correlation = (variances * divisor) ** -0.5
         mean, kept, optimism = scatter.mean, 1.0, 0.0
@@ -102,7 +93,7 @@ class CostModel:
             # Leave-one-out correction: a day lies closer to a state that it helped to fit.
             optimism = 2 * (kept_mean + kept_spread + min(n_assets - 1, 3) * kept) / n_days
 
-        if not self._options.sparse:
+        if self._options.precision == "full":
             # A full inverse needs about twice as many days as assets; with fewer, damp it.
             kept *= min(1, 2 * n_days / (n_days + 2 * n_assets))
             cliques = np.arange(n_assets)[None]
@@ -110,7 +101,7 @@ class CostModel:
             cliques = np.full((n_assets, 4), -1)
             cliques[:, 3] = np.arange(n_assets)
         else:
-            if self._options.absolute:
+            if self._options.covariance == "absolute":
                 to_unit = self._scale / np.max(self._scale / to_correlation)
                 weigh_edges(to_unit, absolute=True)
             elif not shrunken:
@@ -119,7 +110,7 @@ class CostModel:
 
         units = to_correlation * np.sqrt(kept * variances)
         blocks = covariance_blocks(scatter.products, scatter.shift, units, variances, cliques)
-        if self._options.absolute:
+        if self._options.covariance == "absolute":
             np.abs(blocks, out=blocks)
         state = self._invert(mean, cliques, blocks)
         state.distances[scatter.members] *= 1 + optimism
@@ -137,10 +128,10 @@ class CostModel:
         return _share_of_signal(noise, mean_square) if significant else 0.0
 
     def _invert(self, mean: Floats, cliques: Labels, blocks: Floats) -> StateModel:
-        if self._options.sparse:
+        if self._options.precision == "sparse":
             least = _ROUNDING * blocks[:, 3, 3]
             logo = LoGoFactors.fit(cliques, blocks)
-            if not self._options.absolute:
+            if self._options.covariance == "signed":
                 np.maximum(logo.residuals, least, out=logo.residuals)
             distances = logo_distances(self._by_asset, mean, cliques, logo.slopes, logo.residuals)
             return StateModel(mean, logo, np.log(np.abs(logo.residuals)).sum(), distances)
@@ -157,7 +148,8 @@ def _share_of_signal(noise: float, observed: float) -> float:
 
 def _square_noise(by_day: Singles, weights: Floats) -> float:
     """Return the variance of a weighted squared return over its squared mean: 2 when normal."""
-    squares, fourths = square_sums(by_day, weights)
+    terms = np.square(by_day, dtype=np.float64)
+    squares, fourths = weights @ terms, weights**2 @ np.square(terms, out=terms)
     n_days = weights.sum() ** 2 / (weights @ weights)
     return max(float(np.mean(n_days * fourths / squares**2)) - 1, 2)
 
