@@ -61,9 +61,11 @@ class State(NamedTuple):
 def advance(state: State, returns: Floats, horizons: Integers, out: Floats) -> None:
     n = returns.shape[1]
     work = np.empty((n, n))
-    for t in range(len(returns)):
+    for t in range(len(out)):
         for k in range(len(horizons)):
             forecast(state, horizons[k], out[t, k])
+        if t == len(returns):
+            break
         row, parts = _live(returns[t], state.ages, state.still), _parts(state, 1.0)
         _judge(state, parts, row, work)
         _learn(state, parts, row)

@@ -23,7 +23,7 @@ Pair = Annotated[Sequence[Positive], Field(min_length=2, max_length=2)]
 
 _LADDER = list(pairwise([5, 10, 21, 63, 125, 250, 500, 1000]))
 # Beyond each of these numbers of assets, the experts move one pair up the ladder.
-_STEPS = (15, 40)
+_STEPS = np.array([15, 40])
 _FASTEST_DIAGONAL = 1.05
 # The search for weights restarts from equal ones this often, so `fit` can skip all earlier rows.
 _RESTART = 64
@@ -91,11 +91,6 @@ class CMIEWMA(Forecaster):
         decays = 0.5 ** (1 / self._pairs())
         _advance(self._state, decays, self.n_rows_, returns, horizons, out)
 
-    def _forecast(self, horizon: int) -> Floats:
-        out = np.empty((self.n_features_in_,) * 2)
-        _forecast(self._state, horizon, out)
-        return out
-
 
 @kernel
 def _advance(
@@ -111,21 +106,20 @@ def _advance(
     covariance = np.empty((n, n))
     last_restart = (n_seen + len(returns) - 1) // _RESTART * _RESTART - n_seen
     first_needed = 0 if len(horizons) else last_restart - len(errors)
-    for t in range(len(returns)):
+    for t in range(len(out)):
         for k in range(len(horizons)):
             _forecast(state, horizons[k], out[t, k])
+        if t == len(returns):
+            break
         row = returns[t, ::-1].copy()
         if t >= first_needed:
             _record(state, (n_seen + t) % len(errors), row)
         for k in range(len(decays)):
-            learn_iterated(counts[k], squares[k], products[k], decays[k], row)
+            learn_iterated(counts[k], squares[k], products[k], decays[k], row, True)
         if t < first_needed:
             continue
-        n_moved, first = 0, 0
-        for i in range(n):
-            n_moved += squares[-1, i] > 0
-        for most in _STEPS:
-            first += n_moved > most and len(decays) > len(factors)
+        n_moved = (squares[-1] > 0).sum()
+        first = (n_moved > _STEPS).sum() if len(decays) > len(factors) else 0
         for k in range(len(factors)):
             pair = first + k
             forecast_iterated(counts[pair], squares[pair], products[pair], 1, covariance)
@@ -137,7 +131,7 @@ def _advance(
                 invert_transposed(root, factors[k])
         if (n_seen + t) % _RESTART == 0:
             state.weights[:] = 1 / len(factors)
-        _choose_weights(state.diagonals, errors, state.weights)
+        _choose_weights(state.diagonals, errors.sum(axis=0), state.weights)
 
 
 @kernel
@@ -162,61 +156,38 @@ def _record(state: _Combination, slot: int, row: Floats) -> None:
 
 @kernel
 def _choose_weights(diagonals: Floats, errors: Floats, weights: Floats) -> None:
-    """Maximise sum(log(weights @ diagonals)) - weights @ sum(errors) @ weights / 2 on the simplex.
+    """Maximise sum(log(weights @ diagonals)) - weights @ errors @ weights / 2 on the simplex.
 
     Damped Newton steps run over the weights that are not zero, from the `weights` given.
     """
-    n_experts, n_terms = diagonals.shape
-    slope, curvature = np.empty(n_experts), np.empty((n_experts, n_experts))
-    ratios = np.empty((n_experts, n_terms))
-    step, towards, entering = np.empty(n_experts), np.empty(n_experts), -1
+    free = weights > 0
     for _ in range(200):
-        for k in range(n_experts):
-            slope[k] = 0.0
-        for j in range(n_terms):
-            mixed = 0.0
-            for k in range(n_experts):
-                mixed += weights[k] * diagonals[k, j]
-            inverse = 1 / mixed if mixed > 0 else 0.0
-            for k in range(n_experts):
-                ratios[k, j] = diagonals[k, j] * inverse
-                slope[k] += ratios[k, j]
-        for k in range(n_experts):
-            free = weights[k] > 0 or k == entering
-            for other in range(n_experts):
-                error = 0.0
-                for slot in range(len(errors)):
-                    error += errors[slot, k, other]
-                slope[k] -= error * weights[other]
-                curvature[k, other] = 0.0
-                if other <= k and free and (weights[other] > 0 or other == entering):
-                    curvature[k, other] = error + dot(ratios[k], ratios[other], n_terms)
-            curvature[k, k] = curvature[k, k] * (1 + 1e-10) if free else 1.0
-            step[k], towards[k] = slope[k] * free, 1.0 * free
+        mixed = weights @ diagonals
+        inverse = (mixed > 0) / np.maximum(mixed, 1e-300)
+        slope = diagonals @ inverse - errors @ weights
+        curvature = (errors + (diagonals * inverse**2) @ diagonals.T) * np.outer(free, free)
+        for k in range(len(weights)):
+            curvature[k, k] = curvature[k, k] * (1 + 1e-10) if free[k] else 1.0
         root = factorise(curvature)
         if not len(root):
             return
+        step, towards = slope * free, 1.0 * free
         solve(root, step)
         solve(root, towards)
         price = step.sum() / towards.sum()  # of the constraint that the weights sum to one
-        gain = 0.0
-        for k in range(n_experts):
-            step[k] -= price * towards[k]
-            gain += step[k] * (slope[k] - price)
-        length, leaving = 1 / (1 + np.sqrt(gain)) if gain > 0.1 else 1.0, -1
-        for k in range(n_experts):
-            if weights[k] + length * step[k] < 0:
-                length, leaving = -weights[k] / step[k], k
-        for k in range(n_experts):
-            weights[k] = 0.0 if k == leaving else max(weights[k] + length * step[k], 0.0)
-        entering = -1
-        if leaving < 0 and gain < 1e-9:
-            best = price + 1e-4
-            for k in range(n_experts):
-                if weights[k] == 0 and slope[k] > best:
-                    entering, best = k, slope[k]
-            if entering < 0:
+        step -= price * towards
+        gain = step @ (slope - price)
+        length = 1 / (1 + np.sqrt(gain)) if gain > 0.1 else 1.0
+        room = np.where(step < 0, -weights / step, np.inf)  # the length at which each reaches zero
+        weights[:] = np.maximum(weights + min(length, room.min()) * step, 0.0)
+        if room.min() < length:
+            weights[room.argmin()] = 0.0
+        free = weights > 0
+        if room.min() >= length and gain < 1e-9:
+            slope[free] = -np.inf
+            if slope.max() <= price + 1e-4:
                 return
+            free[slope.argmax()] = True
 
 
 @kernel

@@ -79,22 +79,10 @@ class DCC(Forecaster):
         margins, variances, target, products, rates = self._state
         path = margins.filter(returns, variances)
         variances[:] = path[-1]
-        totals, lasting = self._at(path[:-1], horizons)
+        totals = margins.forecast(path[:, None], horizons[:, None])
+        # The mean share of today's correlation that is left over each horizon.
+        lasting = (1 - rates.sum() ** horizons) / (1 - rates.sum()) / horizons
         _filter(target, products, rates, _standardise(returns, path[:-1]), totals, lasting, out)
-
-    def _forecast(self, horizon: int) -> Floats:
-        totals, lasting = self._at(self._state.variances[None], np.array([horizon]))
-        out = np.empty_like(self._state.target)
-        _forecast(self._state.target, self._state.products, totals[0, 0], lasting[0], out)
-        return out
-
-    def _at(self, variances: Floats, horizons: Integers) -> tuple[Floats, Floats]:
-        """Return the variances over each horizon, and the mean share of today's correlation."""
-        totals = np.empty((len(variances), len(horizons), variances.shape[1]))
-        for k, horizon in enumerate(horizons.tolist()):
-            totals[:, k] = self._state.margins.forecast(variances, horizon)
-        persistence = self._state.rates.sum()
-        return totals, (1 - persistence**horizons) / (1 - persistence) / horizons
 
 
 def _standardise(returns: Floats, variances: Floats) -> Floats:
@@ -174,23 +162,16 @@ def _loss(rows: Floats, target: Floats, stride: int, news: float, reversion: flo
                 loss += np.log(root[i, i] ** 2 / products[i, i])
             whiten(root, white)
             loss += dot(white, white, n)
-        for i in range(n):
-            running, long_run, value = products[i], target[i], news * row[i]
-            for j in range(i + 1):
-                running[j] = reversion * long_run[j] + value * row[j] + memory * running[j]
+        _learn(target, products, news, memory, row)
     return loss
 
 
-@kernel
-def _forecast(
-    target: Floats, products: Floats, variances: Floats, lasting: float, out: Floats
-) -> None:
-    rescale(products, variances, out)
-    deviations = np.sqrt(variances)
-    for i in range(len(out)):
-        for j in range(len(out)):
-            long_run = target[i, j] * (deviations[i] * deviations[j])
-            out[i, j] = lasting * out[i, j] + (1 - lasting) * long_run
+@kernel(inline=True)
+def _learn(target: Floats, products: Floats, news: float, memory: float, row: Floats) -> None:
+    for i in range(len(row)):
+        for j in range(len(row)):
+            fresh = (1 - news - memory) * target[i, j] + news * (row[i] * row[j])
+            products[i, j] = fresh + memory * products[i, j]
 
 
 @kernel
@@ -203,12 +184,13 @@ def _filter(
     lasting: Floats,
     out: Floats,
 ) -> None:
-    news, memory = rates[0], rates[1]
-    for t in range(len(scaled)):
+    for t in range(len(out)):
         for k in range(len(lasting)):
-            _forecast(target, products, totals[t, k], lasting[k], out[t, k])
-        row = scaled[t]
-        for i in range(len(row)):
-            for j in range(len(row)):
-                fresh = (1 - news - memory) * target[i, j] + news * (row[i] * row[j])
-                products[i, j] = fresh + memory * products[i, j]
+            forecast, deviations = out[t, k], np.sqrt(totals[t, k])
+            rescale(products, totals[t, k], forecast)
+            for i in range(len(target)):
+                for j in range(len(target)):
+                    long_run = target[i, j] * (deviations[i] * deviations[j])
+                    forecast[i, j] = lasting[k] * forecast[i, j] + (1 - lasting[k]) * long_run
+        if t < len(scaled):
+            _learn(target, products, rates[0], rates[1], scaled[t])

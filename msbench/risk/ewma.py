@@ -45,12 +45,9 @@ class EWMA(Forecaster):
         return _Sums(np.zeros(n_assets), np.zeros((n_assets, n_assets)))
 
     def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
-        _advance_plain(*self._state, 0.5 ** (1 / self.half_life), returns, horizons, out)
-
-    def _forecast(self, horizon: int) -> Floats:
-        (weights, products), out = self._state, np.empty_like(self._state.products)
-        forecast_iterated(weights, products.diagonal().copy(), products, horizon, out)
-        return out
+        weights, products = self._state
+        squares, decays = products.diagonal().copy(), np.full(2, 0.5 ** (1 / self.half_life))
+        _advance(weights, squares, products, decays, False, returns, horizons, out)
 
 
 class _IteratedSums(NamedTuple):
@@ -81,20 +78,7 @@ class IEWMA(Forecaster):
 
     def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
         decays = 0.5 ** (1 / np.array([self.volatility_half_life, self.correlation_half_life]))
-        _advance_iterated(*self._state, decays, returns, horizons, out)
-
-    def _forecast(self, horizon: int) -> Floats:
-        out = np.empty_like(self._state.products)
-        forecast_iterated(*self._state, horizon, out)
-        return out
-
-
-@kernel
-def add_outer(products: Floats, decay: float, row: Floats) -> None:
-    """Decay a matrix, and add a row's outer product to it."""
-    for i in range(len(row)):
-        for j in range(len(row)):
-            products[i, j] = decay * products[i, j] + row[i] * row[j]
+        _advance(*self._state, decays, True, returns, horizons, out)
 
 
 @kernel
@@ -110,26 +94,6 @@ def rescale(products: Floats, variances: Floats, out: Floats) -> None:
 
 
 @kernel
-def _advance_plain(
-    weights: Floats,
-    products: Floats,
-    decay: float,
-    returns: Floats,
-    horizons: Integers,
-    out: Floats,
-) -> None:
-    row = np.empty(len(weights))
-    for t in range(len(returns)):
-        for k in range(len(horizons)):
-            forecast_iterated(weights, np.diag(products), products, horizons[k], out[t, k])
-        for i in range(len(row)):
-            known = not np.isnan(returns[t, i])
-            row[i] = returns[t, i] if known else 0.0
-            weights[i] = decay * weights[i] + known
-        add_outer(products, decay, row)
-
-
-@kernel
 def forecast_iterated(
     weights: Floats, squares: Floats, products: Floats, horizon: int, out: Floats
 ) -> None:
@@ -142,8 +106,9 @@ def forecast_iterated(
 
 @kernel
 def learn_iterated(
-    weights: Floats, squares: Floats, products: Floats, decays: Floats, row: Floats
+    weights: Floats, squares: Floats, products: Floats, decays: Floats, row: Floats, scale: bool
 ) -> None:
+    """Add a row to the sums. With `scale`, it enters `products` in units of its volatility."""
     scaled = np.zeros(len(row))
     for i in range(len(row)):
         weights[i] *= decays[0]
@@ -152,24 +117,28 @@ def learn_iterated(
             weights[i] += 1
             squares[i] += row[i] ** 2
             if squares[i] > 0:
-                scaled[i] = row[i] / np.sqrt(squares[i] / weights[i])
-    add_outer(products, decays[1], scaled)
+                scaled[i] = row[i] / np.sqrt(squares[i] / weights[i]) if scale else row[i]
+    for i in range(len(row)):
+        for j in range(len(row)):
+            products[i, j] = decays[1] * products[i, j] + scaled[i] * scaled[j]
 
 
 @kernel
-def _advance_iterated(
+def _advance(
     weights: Floats,
     squares: Floats,
     products: Floats,
     decays: Floats,
+    scale: bool,
     returns: Floats,
     horizons: Integers,
     out: Floats,
 ) -> None:
-    for t in range(len(returns)):
+    for t in range(len(out)):
         for k in range(len(horizons)):
             forecast_iterated(weights, squares, products, horizons[k], out[t, k])
-        learn_iterated(weights, squares, products, decays, returns[t])
+        if t < len(returns):
+            learn_iterated(weights, squares, products, decays, returns[t], scale)
 
 
 def ewma_variance(returns: Floats, start: float | Floats, decay: float = 0.94) -> Floats:

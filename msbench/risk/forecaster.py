@@ -99,7 +99,6 @@ class Forecaster(BaseEstimator):
     @property
     def covariance_(self) -> Floats:
         """The forecast for the next row, of shape (assets, assets)."""
-        self._require_fitted()
         return self._forecast(1)
 
     @property
@@ -110,7 +109,6 @@ class Forecaster(BaseEstimator):
 
     def forecast(self, horizon: Annotated[int, Field(ge=1, le=10**9)] = 1) -> Floats:
         """Return the (assets, assets) covariance of the sum of the next `horizon` rows."""
-        self._require_fitted()
         return self._forecast(checked(Forecaster.forecast, "horizon", horizon))
 
     def forecasts(self, X: Any, horizons: Sequence[int] = (1,)) -> Iterator[Floats]:
@@ -248,6 +246,13 @@ class Forecaster(BaseEstimator):
             raise InputError("two columns have the same name, so they cannot be put in order.")
         return X.set_axis(given, axis=1)[known]
 
+    def _forecast(self, horizon: int) -> Floats:
+        self._require_fitted()
+        n_assets = self.n_features_in_
+        out = np.empty((1, 1, n_assets, n_assets))
+        self._advance(np.empty((0, n_assets)), np.array([horizon], np.int64), out)
+        return out[0, 0]
+
     def _learn(self, returns: Floats) -> None:
         self._advance(returns, np.empty(0, np.int64), np.empty((len(returns), 0, 0, 0)))
         self.n_rows_ += len(returns)
@@ -257,10 +262,10 @@ class Forecaster(BaseEstimator):
         raise NotImplementedError
 
     def _advance(self, returns: Floats, horizons: NDArray[np.int64], out: Floats) -> None:
-        """For each row in turn, write the forecast at each horizon into `out`, then learn it."""
-        raise NotImplementedError
+        """Learn each row in turn, and write the forecasts made before row t into `out[t]`.
 
-    def _forecast(self, horizon: int) -> Floats:
+        `out` may have one more row than `returns`, for the forecasts made after the last.
+        """
         raise NotImplementedError
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from msbench._arrays import Floats, Integers
 from msbench.risk import _experts, _log_linear
-from msbench.risk._market_kernels import State, advance, forecast
+from msbench.risk._market_kernels import State, advance
 from msbench.risk.forecaster import Forecaster
 
 # Where the volatility models start, in the order of their features: the mean of what they learn on
@@ -73,8 +73,3 @@ class MarketRisk(Forecaster):
 
     def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
         advance(self._state, returns, horizons, out)
-
-    def _forecast(self, horizon: int) -> Floats:
-        out = np.empty((self.n_features_in_,) * 2)
-        forecast(self._state, horizon, out)
-        return out

@@ -199,16 +199,12 @@ def _score(forecasts: Floats, returns: Floats, scored: Mask, scores: Floats) -> 
             continue
         covariance = forecasts[t]
         if n < len(covariance):
-            covariance = np.empty((n, n))
-            for i in range(n):
-                for j in range(n):
-                    covariance[i, j] = forecasts[t, assets[i], assets[j]]
-        root, row, ones = factorise(covariance), np.empty(n), np.ones(n)
+            covariance = covariance[assets][:, assets].copy()
+        root, row, ones = factorise(covariance), returns[t][assets], np.ones(n)
         if not len(root):
             return t
         total = lower = size = log_determinant = 0.0
         for i in range(n):
-            row[i] = returns[t, assets[i]]
             total += dot(covariance[i], ones, n)
             lower += 2 * dot(covariance[i], ones, i) + covariance[i, i]
             size += n * covariance[i, i]
