@@ -65,6 +65,7 @@ class Page:
         frame: pd.DataFrame,
         caption: str = "",
         *,
+        shown: Mapping[str, tuple[str, Format]] | None = None,
         formats: Mapping[Any, Format] | None = None,
         floats: Format = cell_text,
         index: bool | None = None,
@@ -76,11 +77,15 @@ class Page:
 
         `formats` maps a column to a format specification (".1%") or a function. Other floats get
         `floats`, by default three significant digits. Midnight timestamps show as dates, and
-        missing values as a dash.
+        missing values as a dash. `shown`, in place of `formats`, picks the columns and gives each
+        a title and a format; those that the frame lacks are skipped.
         The index is shown unless it is an unnamed one of integers; `index` overrides that.
         `colours` maps values of the first column shown to a swatch beside them. With `folded`,
         the table is hidden behind that line until clicked. Rows past `max_rows` are only counted.
         """
+        if shown:
+            titles = {name: title for name, (title, _) in shown.items()}
+            frame, formats = frame.filter(shown).rename(columns=titles), dict(shown.values())
         columns = columns_of(frame.head(max_rows), formats, floats=floats, index=index)
         if len(frame) > max_rows:
             caption = f"{caption} The first {max_rows:,} of {len(frame):,} rows.".strip()

@@ -234,13 +234,3 @@ def thinned(values: Dated, how: str, limit: int = MAX_POINTS) -> Dated:
 def date_axis(field: str = "date") -> alt.X:
     axis = alt.Axis(grid=False, labelExpr=_DATE_LABEL, tickCount=5)
     return alt.X(f"{field}:T", title=None, axis=axis)
-
-
-def dated_chart(values: pd.Series, title: str, form: str, scale: Any = alt.Undefined) -> alt.Chart:
-    """Return a chart of a series against its dates, still without a mark. `form` is d3's."""
-    axis = alt.Axis(format=form, minExtent=44, tickCount=5)
-    return alt.Chart(values.rename("value").rename_axis("date").reset_index()).encode(
-        x=date_axis(),
-        y=alt.Y("value:Q", title=title, scale=scale, axis=axis),
-        tooltip=["date:T", alt.Tooltip("value:Q", title=title, format=form)],
-    )

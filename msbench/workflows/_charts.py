@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from msbench.report.style import INK, date_axis
+from msbench.report.style import INK, MUTED, date_axis, tight_scale
 
 
 def date_lines(
@@ -24,3 +24,36 @@ def date_lines(
         date_axis(), alt.Y("value:Q", title=title, axis=axis, **y), tooltip=tooltip + levels[1:2]
     )
     return chart.encode(alt.Color("line:N", scale=colours, title=None)) if colours else chart
+
+
+def growth_scale(grown: pd.Series | pd.DataFrame) -> alt.Scale:
+    """Return a scale for wealth, logarithmic if that spans a factor of five and stays positive."""
+    values = grown.round(5)
+    return tight_scale(log=0 < 5 * values.min(axis=None) < values.max(axis=None))
+
+
+def intervals(table: pd.DataFrame, title: str, number_format: str, colours: alt.Scale) -> Any:
+    """Draw estimates as dots on their intervals, beside a line at zero.
+
+    The columns are, in order: the row's label, the group that sets the colour, the estimate, and
+    the two ends.
+    """
+    numbers = ["value", "low", "high"]
+    frame = table.set_axis(["row", "group", *numbers], axis=1)
+    legend = alt.Legend(title=None) if len(colours["domain"]) > 1 else None
+    base = alt.Chart(frame, height=alt.Step(16)).encode(
+        alt.Y("row:N", sort=None, title=None, axis=alt.Axis(labelLimit=190)),
+        alt.YOffset("group:N", sort=colours["domain"]),
+        alt.Color("group:N", scale=colours, legend=legend),
+        tooltip=["row:N", "group:N", *tooltips(*numbers, number_format=number_format)],
+    )
+    x = alt.X("low:Q", title=title, axis=alt.Axis(format=number_format, tickCount=6))
+    return (
+        base.mark_rule(strokeWidth=2).encode(x, x2="high:Q")
+        + base.mark_circle(size=70, opacity=1).encode(x="value:Q")
+        + alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0))
+    )
+
+
+def tooltips(*fields: str, number_format: str = ".3~g") -> list[alt.Tooltip]:
+    return [alt.Tooltip(f"{field}:Q", format=number_format) for field in fields]

@@ -10,15 +10,15 @@ from msbench.portfolio.statistics import drawdown, wealth
 from msbench.report import style
 from msbench.report.page import Page, titled
 from msbench.report.style import thinned
-from msbench.workflows._charts import date_lines
+from msbench.workflows._charts import date_lines, growth_scale, intervals
 from msbench.workflows.backtest.findings import BacktestFindings
 from msbench.workflows.backtest.verdict import GAIN
 
 _POINTS = 400
 _GAINS = {
-    "sharpe": "Sharpe ratio gained",
-    "volatility": "Volatility saved",
-    "max_drawdown": "Worst drawdown saved",
+    "sharpe": ("Sharpe ratio gained", ".2~f"),
+    "volatility": ("Volatility saved", ".1~%"),
+    "max_drawdown": ("Worst drawdown saved", ".1~%"),
 }
 _COLUMNS = {
     "sharpe": ("Sharpe", ".2f"),
@@ -51,28 +51,21 @@ def build_page(found: BacktestFindings) -> Page:
 
 
 def _describe_returns(page: Page, found: BacktestFindings) -> None:
-    table = found.shown_summary.filter(_COLUMNS).rename_axis("Strategy")
+    table = found.shown_summary.rename_axis("Strategy")
     caption = "Per year and net of costs. Turnover is wealth bought plus sold."
     if found.bad_prices_matter:
         caption += (
             " Corrected: the same orders, with likely splits and bad ticks taken out of the "
             "prices in hindsight. The charts use the prices as given."
         )
-    page.section("Returns")
-    page.table(
-        table.rename(columns={name: title for name, (title, _) in _COLUMNS.items()}),
-        caption,
-        formats=dict(_COLUMNS.values()),
-    )
+    page.section("Returns").table(table, caption, shown=_COLUMNS)
     grown = thinned(wealth(found.net["given"][table.index]), "last", _POINTS)
-    wide = grown.min(axis=None) > 0 and grown.max(axis=None) > 5 * grown.min(axis=None)
-    scale = style.tight_scale(log=wide)
+    scale = growth_scale(grown)
     page.heading("Wealth").chart(_panels(found, grown, "Growth of 1", ",.3~r", scale=scale))
     losses = thinned(drawdown(found.net["given"]), "min", _POINTS)
     page.heading("Drawdown").chart(_panels(found, losses, "Below the peak", ".0%"))
     traded = thinned(found.turnover.cumsum(), "last", _POINTS)
-    page.heading("Turnover")
-    page.chart(_panels(found, traded, "Wealth traded so far", ",.3~r"))
+    page.heading("Turnover").chart(_panels(found, traded, "Wealth traded so far", ",.3~r"))
 
 
 def _describe_differences(page: Page, found: BacktestFindings) -> None:
@@ -83,14 +76,18 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
         "intervals come from a block bootstrap, and hold for all the strategies of a chart at "
         "once. One that crosses zero could be chance."
     )
-    for measure in _GAINS:
-        page.chart(_intervals(effects[effects["measure"] == measure], measure))
+    colours = style.colour_scale(f"Prices as {each}" for each in effects["prices"].unique())
+    for measure, (title, number_format) in _GAINS.items():
+        own = effects[effects["measure"] == measure]
+        gains = GAIN[measure] * own[["difference", "low", "high"]]
+        table = pd.concat([own["strategy"], "Prices as " + own["prices"], gains], axis=1)
+        page.chart(intervals(table, title, number_format, colours))
     table = found.comparisons
     shown = table["prices"].isin(effects["prices"]) & table["strategy"].isin(effects["strategy"])
     page.table(
         titled(table[shown].rename(columns=_INTERVAL)),
         "Each interval here stands alone, with no allowance for the number of comparisons.",
-        formats=dict.fromkeys(("Sharpe difference", *_INTERVAL.values()), "+.2f"),
+        floats="+.2f",
         folded="Every strategy against every baseline",
     )
 
@@ -114,13 +111,12 @@ def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
         scores.rename_axis("Forecast"),
         "Mean QLIKE loss, less that of an exponentially weighted average with decay 0.94. "
         "Below zero is better than that average.",
-        formats=dict.fromkeys(titles.values(), "+.3f"),
+        floats="+.3f",
     )
 
 
 def _describe_hindsight(page: Page, found: BacktestFindings) -> None:
     net = next(iter(found.hindsight.values()))
-    titles = {"looks_ahead": "Looks ahead", "causal": "Causal", "no_states": "Without states"}
     page.section("The published 70/30 experiment")
     page.notes(
         [
@@ -130,9 +126,9 @@ def _describe_hindsight(page: Page, found: BacktestFindings) -> None:
         warning=True,
     )
     page.table(
-        found.hindsight_scores.rename(columns=titles).rename_axis("Strategy"),
+        titled(found.hindsight_scores).rename_axis("Strategy"),
         f"Sharpe ratios from {net.index[0].date()}, of portfolios estimated once before then.",
-        formats=dict.fromkeys(titles.values(), ".2f"),
+        floats=".2f",
     )
 
 
@@ -188,30 +184,3 @@ def _panels(
     return chart.properties(height=160 if len(baselines) > 1 else 240).facet(
         alt.Facet("panel:N", sort=list(baselines), title=None), columns=min(len(baselines), 2)
     )
-
-
-def _intervals(table: pd.DataFrame, measure: str) -> alt.TopLevelMixin:
-    numbers = ["difference", "low", "high"]
-    gains = table.assign(**(GAIN[measure] * table[numbers]).round(4))
-    number_format = ".2~f" if measure == "sharpe" else ".1~%"
-    both_ways = table["prices"].nunique() > 1
-    base = alt.Chart(gains).encode(
-        y=alt.Y("strategy:N", sort=None, title=None, axis=alt.Axis(labelLimit=220)),
-        yOffset=alt.YOffset("prices:N", sort=["given"]),
-        color=alt.Color(
-            "prices:N",
-            scale=style.colour_scale(table["prices"].unique()),
-            legend=alt.Legend(title="Prices") if both_ways else None,
-        ),
-        tooltip=[
-            "strategy:N",
-            "baseline:N",
-            *(alt.Tooltip(f"{name}:Q", format=number_format) for name in numbers),
-        ],
-    )
-    x = alt.X("low:Q", title=_GAINS[measure], axis=alt.Axis(format=number_format, tickCount=6))
-    return alt.layer(
-        alt.Chart(pd.DataFrame({"zero": [0]})).mark_rule(color=style.MUTED).encode(x="zero:Q"),
-        base.mark_rule(strokeWidth=2).encode(x=x, x2="high:Q"),
-        base.mark_circle(size=70, opacity=1).encode(x="difference:Q"),
-    ).properties(height=16 + 22 * len(table))

@@ -13,7 +13,7 @@ from msbench._text import count, day, some
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
 from msbench.states.figures import spells
-from msbench.states.summary import STRUCTURES
+from msbench.states.summary import STRUCTURES, StateSummary
 from msbench.workflows._archive import MODEL_FILE
 from msbench.workflows._findings import Files, Findings
 from msbench.workflows.discover.saved_model import StatesModel
@@ -63,6 +63,10 @@ class Discovery(Findings):
     saved: StatesModel | None
 
     @property
+    def summary(self) -> StateSummary:
+        return self.model.summary
+
+    @property
     def states(self) -> pd.Series:
         return self.days["state"]
 
@@ -95,15 +99,15 @@ class Discovery(Findings):
     @property
     def n_used(self) -> int:
         """How many states had days in the fit. Any others are spares, and come last."""
-        return int(np.count_nonzero(self.model.summary.usual_spells))
+        return int(np.count_nonzero(self.summary.usual_spells))
 
     @property
     def profile(self) -> pd.DataFrame:
-        return self.model.summary.profile
+        return self.summary.profile
 
     @property
     def by_asset(self) -> pd.DataFrame:
-        return self.model.summary.by_asset
+        return self.summary.by_asset
 
     @property
     def market_name(self) -> str:
@@ -142,7 +146,7 @@ class Discovery(Findings):
 
     def headline(self) -> list[str]:
         """Return the answer, what it lacks, and how far to trust it."""
-        trust, summary = self.trust, self.model.summary
+        trust, summary = self.trust, self.summary
         doubts = trust.sentences(summary.noun) if trust else []
         if self.n_used == 1 and not self.states.any():
             why = "the data give no evidence of more" if self.sought_more else "no more were sought"
@@ -166,20 +170,20 @@ class Discovery(Findings):
     def _on_latest(self) -> list[str]:
         row, spell = self.row, self.spell
         state, probability = spell["state"], self.table["probability"].iloc[-1]
-        usual = round(self.model.summary.usual_spells[state])
+        usual = round(self.summary.usual_spells[state])
         usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
         if not self.saved and (self.states == state).sum() == spell["length"]:
             usually = "has not occurred before"
         sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
         return [
-            f"Latest, on {day(spell['end'])}: {self.model.summary.names[state]}, with probability "
+            f"Latest, on {day(spell['end'])}: {self.summary.names[state]}, with probability "
             f"{sure}.",
             f"It has lasted {'at least ' * (not spell['whole'])}{count(spell['length'], row)}, "
             f"since {day(spell['start'])}, and {usually}.",
         ]
 
     def _on_stress(self) -> list[str]:
-        level, volatility = self.days["stress"].iloc[-1], self.model.summary.stress_volatility
+        level, volatility = self.days["stress"].iloc[-1], self.summary.stress_volatility
         if pd.isna(level) or not len(volatility):
             return []
         if len(volatility) == 1 and not level:
@@ -192,8 +196,8 @@ class Discovery(Findings):
         return [f"{said}."]
 
     def _on_structure(self) -> list[str]:
-        structure = self.model.summary.structure
-        if self.model.summary.levels:
+        structure = self.summary.structure
+        if self.summary.levels:
             return [
                 "Structure: no discrete states. Volatility clusters, and the labels are only "
                 "levels of volatility."
@@ -225,7 +229,7 @@ class Discovery(Findings):
         return said
 
     def caveat(self) -> str:
-        noun = self.model.summary.noun
+        noun = self.summary.noun
         if self.saved is None:
             return (
                 f"These are hindsight labels: each date's {noun} also uses the dates after it. "
@@ -240,7 +244,7 @@ class Discovery(Findings):
         )
 
     def json_keys(self) -> dict[str, Any]:
-        spell, summary, trust = self.spell, self.model.summary, self.trust
+        spell, summary, trust = self.spell, self.summary, self.trust
         last_dates = self.book.last_dates
         return {
             "date": spell["end"],
@@ -267,11 +271,11 @@ class Discovery(Findings):
         return {name: table.round(6) for name, table in zip(TABLES, tables, strict=True)} | model
 
     def details(self) -> list[str]:
-        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.model.summary.noun).reset_index()
+        shown = self.profile.head(_MOST_SHOWN).rename_axis(self.summary.noun).reset_index()
         shown = shown.drop(columns="description").rename(columns={"mean": "yearly_mean"})
         percent = dict.fromkeys(("share", "yearly_mean", "volatility"), ".1%")
         table = text_table(shown, percent, floats=".2f")
         if hidden := len(self.profile) - len(shown):
             table += f"\nand {count(hidden, 'more state')}"
-        legend = "\n".join(self.model.summary.legend) if self.n_used > 1 else ""
+        legend = "\n".join(self.summary.legend) if self.n_used > 1 else ""
         return [table, legend, self.caveat()]

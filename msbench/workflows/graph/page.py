@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from msbench._text import count
-from msbench.graphs.by_state import StateGraph
 from msbench.graphs.estimator import LaplacianEstimator
 from msbench.graphs.filtered import AverageMST
 from msbench.report import style
@@ -18,7 +17,6 @@ from msbench.workflows.graph.layout import dendrogram_lines, place
 _MOST_NAMED, _MOST_NAMED_LEAVES = 130, 600
 _EDGES_PER_ASSET = 5
 _NO_GROUP, _OTHERS = "(no group)", "(smaller ones)"
-_OPPOSED = "Dashed red edges join assets that move against each other. "
 
 
 def build_page(found: GraphFindings) -> Page:
@@ -28,12 +26,8 @@ def build_page(found: GraphFindings) -> Page:
         f"{found.dates[-1].date()}, by {found.method}",
     )
     page.lead(*found.headline())
-    facts: dict[str, float] = {"Assets": len(found.nodes), "Edges": len(found.edges)}
     if np.isfinite(tail_index := getattr(found.model, "tail_index_", np.inf)):
-        facts["Tail index"] = tail_index
-    if "reliability" in found.edges:
-        facts["Edges in 9 of 10 resamples"] = int((found.edges["reliability"] >= 0.9).sum())
-    page.facts(facts)
+        page.text(f"The model gives the returns a tail index of {tail_index:.3g}.")
 
     drawing = _Drawing(found)
     page.section("What moves with what")
@@ -41,9 +35,8 @@ def build_page(found: GraphFindings) -> Page:
     which = f"Only each asset's {_EDGES_PER_ASSET} heaviest edges are drawn. " * thinned
     page.chart(
         drawing.network(found.edges, named=True, by="correlation"),
-        "Linked assets sit close together, and a stronger correlation is darker. "
-        f"{_OPPOSED * (found.edges['weight'] < 0).any().item()}{which}"
-        "Point at an asset for its name and strongest links.",
+        "Linked assets sit close together, and a stronger correlation is darker. Any dashed red "
+        f"edges join assets that move against each other. {which}Point at an asset for its name.",
     )
     partners = {
         "Moves most with": found.correlations.partners(1),
@@ -88,12 +81,8 @@ def _describe_states(page: Page, found: GraphFindings, drawing: "_Drawing") -> N
         f"Overlap is the share of weight on the same edges as in {first.name}. Graphs of different "
         "dates differ by chance too: that column shuffles the dates between the two states. Only "
         "an overlap well below it is a change of structure.",
-        formats={
-            "Overlap": ".0%",
-            "Overlap by chance": ".0%",
-            "Mean correlation": ".2f",
-            "Modularity": ".2f",
-        },
+        formats={"Overlap": ".0%", "Overlap by chance": ".0%"},
+        floats=".2f",
     )
     heaviest = max(np.abs(state.model.graph_.weights).max() for state in found.states)
     page.charts(
@@ -103,28 +92,16 @@ def _describe_states(page: Page, found: GraphFindings, drawing: "_Drawing") -> N
             )
             for state in found.states
         ),
-        "Each state's graph, with the assets placed and coloured as above, and a heavier edge "
-        f"darker. {_OPPOSED * (found.state_edges['weight'] < 0).any().item()}".strip(),
+        "Each state's graph, with the assets placed and coloured as above. Heavier is darker.",
     )
     for state in found.states[1:]:
-        _describe_change(page, first, state, drawing)
-
-
-def _describe_change(page: Page, first: StateGraph, state: StateGraph, drawing: "_Drawing") -> None:
-    changes = first.model.graph_.changes(state.model.graph_)
-    largest = changes.head(max(len(drawing.nodes) // 2, 10))
-    page.heading(f"From {first.name} to {state.name}")
-    page.chart(
-        drawing.network(largest.assign(weight=largest["change"]), named=True, changes=True),
-        f"The {len(largest):,} edges that change most: the weight of solid blue ones rises in "
-        f"{state.name}, and that of dashed red ones falls.",
-    )
-    names = {"before": f"In {first.name}", "after": f"In {state.name}"}
-    page.table(
-        changes.head(10).rename(columns=lambda name: names.get(name, name.capitalize())),
-        "The largest changes of weight. Zero means that the graph has no such edge.",
-        formats=dict.fromkeys(names.values(), ".2f") | {"Change": "+.2f"},
-    )
+        changes = first.model.graph_.changes(state.model.graph_).head(10)
+        names = {"Before": f"In {first.name}", "After": f"In {state.name}"}
+        page.heading(f"From {first.name} to {state.name}").table(
+            titled(changes).rename(columns=names),
+            "The largest changes of weight. Zero means that the graph has no such edge.",
+            floats=".2f",
+        )
 
 
 class _Drawing:
@@ -155,16 +132,12 @@ class _Drawing:
         """Thin a dense graph so that no asset loses all its edges."""
         if len(edges) <= 3 * len(self.nodes):
             return edges
-        return edges[edges.index.isin(_strongest(edges, _EDGES_PER_ASSET).index)]
+        # The edges come heaviest first, and each counts for both of its assets.
+        ends = edges[["source", "target"]].stack()
+        return edges[(ends.groupby(ends).cumcount() < _EDGES_PER_ASSET).groupby(level=0).any()]
 
     def network(
-        self,
-        edges: pd.DataFrame,
-        *,
-        named: bool,
-        by: str = "weight",
-        changes: bool = False,
-        top: float | None = None,
+        self, edges: pd.DataFrame, *, named: bool, by: str = "weight", top: float | None = None
     ) -> Any:
         """Draw the edges over the assets, darker `by` a column, whose value `top` is darkest."""
         shown = list(dict.fromkeys(["weight", by]))
@@ -185,26 +158,21 @@ class _Drawing:
                 **at,
                 x2="x2:Q",
                 y2="y2:Q",
-                opacity=_by_size(alt.Opacity, 0.5 if changes else 0.16, 0.9),
+                opacity=_by_size(alt.Opacity, 0.16, 0.9),
                 strokeWidth=_by_size(alt.StrokeWidth, 0.5, 3.5 if named else 2),
-                color=_by_sign(style.BAD, style.ACCENT if changes else style.MUTED),
+                color=_by_sign(style.BAD, style.MUTED),
                 strokeDash=_by_sign([5, 3], [1, 0]),
                 tooltip=["source:N", "target:N", *(f"{name}:Q" for name in shown)],
             )
         )
-        nearest = _strongest(edges.assign(weight=edges[by]), 3)
-        described = nearest["target"] + nearest["weight"].map(" ({:+.2f})".format)
-        links = described.groupby(nearest["source"].to_numpy()).agg(", ".join)
-        nodes = alt.Chart(self.nodes.assign(links=links).fillna({"links": ""}))
+        nodes = alt.Chart(self.nodes).encode(**at)
         # Marks shrink, and names go, where a narrow screen would pile them up.
         room = f"width * height / {len(self.nodes)}"
         dots = self._dots(nodes, alt.expr(f"clamp({room} / 25, 20, 150)"), legend=named)
-        hint = alt.Tooltip("links:N", title="Largest changes" if changes else "Strongest links")
-        dots = dots.encode(**at, tooltip=[*self._tooltip, hint])
         layers = [rules, dots]
         if named and self.named:
             size = alt.expr(f"clamp(width / 85, {room} > 6000 ? 11 : 6.5, 11)")
-            text = nodes.encode(**at, text="asset:N")
+            text = nodes.encode(text="asset:N")
             look: dict[str, Any] = {"dy": -11, "fontSize": size, "limit": 110}
             halo = text.mark_text(**look, stroke="white", strokeWidth=2.5, strokeJoin="round")
             layers = [rules, halo, dots, text.mark_text(**look)]
@@ -226,22 +194,19 @@ class _Drawing:
         nodes = alt.Chart(ordered).encode(**at)
         layers = [
             branches.encode(**at, x2="x2:Q", y2="y2:Q"),
-            self._dots(nodes, 70 if named else 30, legend=True).encode(tooltip=self._tooltip),
+            self._dots(nodes, 70 if named else 30, legend=True),
         ]
         if named:
             names = nodes.mark_text(align="right", dx=-8, fontSize=10.5, limit=120)
             layers.append(names.encode(text="asset:N"))
         return alt.layer(*layers).properties(height=12 * len(leaves) + 20 if named else 1_400)
 
-    @property
-    def _tooltip(self) -> list[alt.Tooltip]:
-        return [alt.Tooltip("asset:N", title="Asset"), alt.Tooltip("group:N", title=self.title)]
-
     def _dots(self, nodes: alt.Chart, size: Any, *, legend: bool) -> alt.Chart:
         scale = alt.Scale(domain=list(self.colours), range=list(self.colours.values()))
         key = alt.Legend(title=self.title, symbolSize=90) if legend else None
         marks = nodes.mark_circle(size=size, opacity=1, stroke="white", strokeWidth=0.5)
-        return marks.encode(color=alt.Color("group:N", scale=scale, legend=key))
+        colour = alt.Color("group:N", scale=scale, legend=key)
+        return marks.encode(colour, tooltip=["asset:N", alt.Tooltip("group:N", title=self.title)])
 
 
 def _by_size(channel: Any, low: float, high: float) -> Any:
@@ -250,9 +215,3 @@ def _by_size(channel: Any, low: float, high: float) -> Any:
 
 def _by_sign(negative: Any, positive: Any) -> Any:
     return alt.condition("datum.negative", alt.value(negative), alt.value(positive))
-
-
-def _strongest(edges: pd.DataFrame, limit: int) -> pd.DataFrame:
-    """Return each asset's heaviest edges, with that asset as the source."""
-    both_ways = pd.concat([edges, edges.rename(columns={"source": "target", "target": "source"})])
-    return both_ways.sort_values("weight", key=abs, ascending=False).groupby("source").head(limit)

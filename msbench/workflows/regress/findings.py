@@ -57,6 +57,7 @@ class RegressionFindings(Findings):
     def headline(self) -> list[str]:
         """Return the answer as a list of sentences."""
         scores = self.tables["scores"].query("method == @self.method").set_index("target")
+        horizon, step = self.design.horizon, self.design.step
         sentences = []
         if not self.model.converged_:
             sentences.append(
@@ -71,9 +72,9 @@ class RegressionFindings(Findings):
             if score["p_value"] < 0.05:
                 verdict = "beats" if gap < 0 else "does worse than"
             unit = "" if self.design.targets[row.target].form == "level" else "%"
-            latest = f"forecast for {self.ahead} from {row.origin.date()}"
-            if self.design.horizon == 0:
-                latest = f"estimate for the {self.design.step} to {self.design.ends[-1].date()}"
+            latest = f"forecast for {count(horizon, step)} from {row.origin.date()}"
+            if horizon == 0:
+                latest = f"estimate for the {step} to {self.design.ends[-1].date()}"
             sentences.append(
                 f"For {row.target} the model {verdict} a no-change forecast: its squared error "
                 f"over {score['origins']:,} origins is {abs(gap):.1%} "
@@ -82,19 +83,14 @@ class RegressionFindings(Findings):
                 f"{row.forecast:+.3g}{unit} ({LEVEL:.0%} interval {row.lower:+.3g}{unit} to "
                 f"{row.upper:+.3g}{unit})."
             )
-        if self.design.horizon == 0:
+        if horizon == 0:
             sentences.append(
-                f"The model is given the drivers' moves in the same {self.design.step}, so it "
+                f"The model is given the drivers' moves in the same {step}, so it "
                 "explains and does not forecast."
             )
         return sentences
 
     conclusions = headline
-
-    @property
-    def ahead(self) -> str:
-        horizon, step = self.design.horizon, self.design.step
-        return {0: f"same {step}", 1: f"one {step}"}.get(horizon, count(horizon, step))
 
     def details(self) -> list[str]:
         formats = {name: form for name, (_, form) in SCORES.items()}

@@ -8,8 +8,8 @@ from msbench.errors import argument
 from msbench.regression.diagnostics import MAX_R_HAT
 from msbench.regression.rolling import LEVEL, NO_CHANGE
 from msbench.report.page import Page
-from msbench.report.style import MUTED, colour_scale, date_axis, state_colours, state_scale, thinned
-from msbench.workflows._charts import date_lines
+from msbench.report.style import MUTED, colour_scale, state_colours, state_scale, thinned
+from msbench.workflows._charts import date_lines, intervals, tooltips
 from msbench.workflows.regress.findings import SCORES, RegressionFindings
 
 _POINTS = 500
@@ -20,22 +20,15 @@ def build_page(found: RegressionFindings) -> Page:
     design, tables = found.design, found.tables
     dates = tables["states"]["date"]
     names = ", ".join(map(str, design.targets))
+    size = " by ".join(map(str, design.X.shape[1:]))
     page = Page(
         f"What predicts {names}"
         if design.horizon
         else f"What moves {names} in the same {design.step}",
-        subtitle=f"Tensor regression, {dates.min().date()} to {dates.max().date()}",
+        f"{found.source}: {count(len(dates), 'row')} of {size} covariates, {dates.min().date()} to "
+        f"{dates.max().date()}",
     )
     page.lead(*found.headline())
-    page.facts(
-        {
-            "Rows": f"{len(dates):,}",
-            "Covariates": " \N{MULTIPLICATION SIGN} ".join(map(str, design.X.shape[1:])),
-            "States": found.model.n_states_,
-            "Horizon": found.ahead,
-            "Chains agree": found.converged,
-        }
-    )
     _out_of_sample(page, found)
     if found.model.n_states_ > 1:
         _states(page, found)
@@ -64,11 +57,7 @@ def _out_of_sample(page: Page, found: RegressionFindings) -> None:
     )
     colours = colour_scale(name for name in scores["method"].unique() if name != NO_CHANGE)
     for target, own in rolling.groupby("target", sort=False):
-        table = scores.loc[scores["target"] == target, list(SCORES)]
-        page.heading(str(target)).table(
-            table.set_axis([title for title, _ in SCORES.values()], axis=1),
-            formats=dict(SCORES.values()),
-        )
+        page.heading(str(target)).table(scores[scores["target"] == target], shown=SCORES)
         losses = own.assign(loss=(own["actual"] - own["forecast"]) ** 2)
         totals = losses.pivot(index="origin", columns="method", values="loss").cumsum()
         baseline = totals.pop(NO_CHANGE)
@@ -90,20 +79,9 @@ def _states(page: Page, found: RegressionFindings) -> None:
     names, states = _state_names(found), found.tables["states"]
     proba = states.set_index("date").filter(like="probability_").set_axis(names, axis=1)
     means = thinned(proba, "mean", _POINTS)
-    long = means.rename_axis(columns="state").stack().round(3).reset_index(name="probability")
-    chart = (
-        alt.Chart(long, height=180)
-        .mark_area(interpolate="step-before")
-        .encode(
-            date_axis("date"),
-            alt.Y("probability:Q", title="Probability", stack="normalize"),
-            alt.Color("state:N", scale=state_scale(names), title=None),
-            tooltip=["state:N", "date:T", alt.Tooltip("probability:Q", format=".0%")],
-        )
-    )
     averaged = f", averaged over runs of {found.design.step}s" * (len(means) < len(proba))
     page.section("States").chart(
-        chart,
+        date_lines(means.stack(), "Probability", ".0%", state_scale(names)).properties(height=180),
         f"Given the whole history{averaged}. State 0 leaves the least of "
         f"{next(iter(found.design.targets))} unexplained.",
     )
@@ -138,19 +116,12 @@ def _drivers(page: Page, found: RegressionFindings) -> None:
     rows = alt.Y("variable:N", sort=variables, title=None, axis={"labelLimit": 170})
     for target in found.design.targets:
         drivers, cells = (
-            _named(table[table["target"] == target]).drop(columns=["target", "converged"])
+            _named(table[table["target"] == target])
             for table in (found.tables["drivers"], found.tables["coefficients"])
         )
-        base = alt.Chart(drivers, height=alt.Step(14)).encode(
-            rows,
-            alt.YOffset("state:N", sort=names),
-            alt.Color("state:N", scale=state_scale(names), title=None),
-            tooltip=["variable:N", "state:N", *_tips("mean", "lower", "upper", "r_hat")],
-        )
+        effects = drivers[["variable", "state", "mean", "lower", "upper"]]
         page.heading(str(target)).chart(
-            base.mark_rule(strokeWidth=2).encode(alt.X("lower:Q", title="Effect"), x2="upper:Q")
-            + base.mark_point(filled=True, opacity=1, size=50).encode(x="mean:Q")
-            + alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)),
+            intervals(effects, "Effect", ".3~g", state_scale(names)),
             f"All of a variable's lags together, with {LEVEL:.0%} intervals.",
         )
         title = f"Window, in {found.design.step}s up to {end}"
@@ -168,17 +139,13 @@ def _drivers(page: Page, found: RegressionFindings) -> None:
         )
 
 
-def _tips(*fields: str) -> list[alt.Tooltip]:
-    return [alt.Tooltip(f"{field}:Q", format=".3g") for field in fields]
-
-
 def _map(cells: pd.DataFrame, rows: alt.Y, title: str) -> alt.LayerChart:
     reach = float(cells["effect"].abs().max()) or 1.0
     shown = cells[["variable", "lag", "effect", "mean", "lower", "upper"]]
     base = alt.Chart(shown.rename(columns={"mean": "coefficient"}), height=alt.Step(20)).encode(
         alt.X("lag:O", title=title, axis={"labelAngle": 0}),
         rows,
-        tooltip=["variable:N", "lag:O", *_tips("effect", "coefficient", "lower", "upper")],
+        tooltip=["variable:N", "lag:O", *tooltips("effect", "coefficient", "lower", "upper")],
     )
     scale = alt.Scale(scheme="redblue", domain=[-reach, reach], reverse=True)
     legend = alt.Legend(format=".2~g", orient="right", gradientLength=80, gradientThickness=10)
@@ -206,7 +173,7 @@ def _sampler(page: Page, found: RegressionFindings) -> None:
             alt.X("draw:Q", title="Draw"),
             alt.Y("value:Q", title=None, scale={"zero": False}),
             alt.Color("chain:N", title="Chain"),
-            tooltip=["chain:N", "draw:Q", *_tips("value")],
+            tooltip=["chain:N", "draw:Q", *tooltips("value")],
         )
         .facet(alt.Facet("panel:N", title=None, sort=list(traces)), columns=2)
         .resolve_scale(y="independent")

@@ -4,27 +4,32 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from msbench._tables import Format, cell_text
+from msbench._text import count
 from msbench.report.page import Page, titled
-from msbench.report.style import ACCENT, BAD, INK, MUTED, colour_scale
+from msbench.report.style import INK, colour_scale
 from msbench.similarity import Evaluation, Explanation
+from msbench.workflows._charts import intervals, tooltips
 from msbench.workflows.similar.findings import SimilarityFindings
 
 _NAMES = {"Model": "The model itself", "Mean": "The training mean"}
 _SHOWN_NEIGHBOURS, _SHOWN_FEATURES = 6, 12
+_RANKING: dict[str, tuple[str, Format]] = {
+    "rmse": ("RMSE", "#.3g"),
+    "low": ("From", "#.3g"),
+    "high": ("To", "#.3g"),
+    "k": ("Best k", cell_text),
+    "excess": ("Excess", "+.2g"),
+    "excess_low": ("Excess from", "+.2g"),
+    "excess_high": ("Excess to", "+.2g"),
+}
 
 
 def build_page(found: SimilarityFindings) -> Page:
     model, classes = found.model, found.model.classes_ is not None
-    page = Page("Similar rows", subtitle=f"{found.source}, by {found.target}")
+    rows = count(len(found.training), "row")
+    page = Page("Similar rows", f"{found.source}: {found.target}, learned from {rows}")
     page.lead(*found.headline())
-    page.facts(
-        {
-            "Rows learned from": f"{len(found.training):,}",
-            "Features": found.training.shape[1] - 1,
-            "Rows explained": f"{len(found.predictions):,}",
-            "Median neighbour count": round(found.predictions["n_neighbours"].median()),
-        }
-    )
 
     if len(found.shown):
         _predictions(page, found)
@@ -40,9 +45,11 @@ def build_page(found: SimilarityFindings) -> Page:
     )
     page.chart(_curves(found.evaluation), "Lower is better. The dashed line is the model itself.")
     page.table(
-        _ranking(found.evaluation),
+        found.evaluation.summary().rename(index=_NAMES).rename_axis("Distance"),
         "Each distance at its best k on these rows, which flatters all a little. Intervals are "
-        "95%, by a paired bootstrap of the held-out rows, or of their dates.",
+        "95%, by a paired bootstrap of the held-out rows, or of their dates. The excess is over "
+        f"{'GAP' if found.evaluation.reference == 'GAP' else 'the model'}.",
+        shown=_RANKING,
     )
 
     page.section("How far to trust a prediction")
@@ -52,8 +59,7 @@ def build_page(found: SimilarityFindings) -> Page:
     )
     page.chart(
         _deciles(found.evaluation),
-        "Bars are mean held-out errors, with 95% intervals. Dots are the mean scores: the errors "
-        "that were expected.",
+        "Rows by decile of the score, the safest first. Errors have 95% intervals.",
     )
 
     page.section("Example explanations")
@@ -95,23 +101,6 @@ def _predictions(page: Page, found: SimilarityFindings) -> None:
     )
 
 
-def _ranking(evaluation: Evaluation) -> pd.DataFrame:
-    table = evaluation.summary()
-    ours = evaluation.reference
-    rows = {
-        _NAMES.get(name, name): {
-            "RMSE": f"{row.rmse:#.3g}",
-            "Interval": f"{row.low:#.3g} to {row.high:#.3g}",
-            "Best k": row.k,
-            f"Excess over {'GAP' if ours == 'GAP' else 'the model'}": None
-            if name == ours
-            else f"{row.excess:+.2g} ({row.excess_low:+.2g} to {row.excess_high:+.2g})",
-        }
-        for name, row in zip(table.index, table.itertuples(), strict=True)
-    }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("Distance")
-
-
 def _curves(evaluation: Evaluation) -> alt.TopLevelMixin:
     curves = evaluation.curves()
     lines = curves[curves["k"] > 0]
@@ -123,7 +112,7 @@ def _curves(evaluation: Evaluation) -> alt.TopLevelMixin:
         axis=alt.Axis(values=[1, 2, 5, 10, 20, 50, 100]),
     )
     colour = alt.Color("distance:N", title=None, scale=colour_scale(lines["distance"].unique()))
-    tooltip = ["distance:N", "k:Q", alt.Tooltip("rmse:Q", format=".4~g")]
+    tooltip = ["distance:N", "k:Q", *tooltips("rmse")]
     own = alt.Chart(curves[curves["distance"] == "Model"]).mark_rule(color=INK, strokeDash=[5, 4])
     return alt.layer(
         own.encode(y=y),
@@ -132,18 +121,13 @@ def _curves(evaluation: Evaluation) -> alt.TopLevelMixin:
 
 
 def _deciles(evaluation: Evaluation) -> alt.TopLevelMixin:
-    tooltip = [alt.Tooltip(f"{name}:Q", format=".3~g") for name in ("error", "confidence_score")]
-    base = alt.Chart(evaluation.by_confidence().reset_index()).encode(
-        alt.X("decile:O", title="Decile of the confidence score", axis=alt.Axis(labelAngle=0)),
-        tooltip=[*tooltip, "rows:Q"],
-    )
-    return alt.layer(
-        base.mark_bar(color=ACCENT, opacity=0.55).encode(
-            alt.Y("error:Q", title="Mean absolute error")
-        ),
-        base.mark_rule(color=MUTED).encode(y="low:Q", y2="high:Q"),
-        base.mark_point(color=INK, filled=True, size=45, opacity=1).encode(y="confidence_score:Q"),
-    )
+    deciles = evaluation.by_confidence()
+    groups = {
+        "Held-out error": deciles[["error", "low", "high"]],
+        "Confidence score": deciles["confidence_score"].to_frame("error"),
+    }
+    table = pd.concat(groups).swaplevel().reset_index()
+    return intervals(table, "Mean absolute error", ".3~g", colour_scale(groups))
 
 
 def _examples(found: SimilarityFindings) -> dict[int, str]:
@@ -176,43 +160,16 @@ def _explain(page: Page, found: SimilarityFindings, at: int, explanation: Explan
     rows.insert(0, "Weight", ["this row", *heaviest["weight"].map("{:.1%}".format)], True)
     page.table(rows.rename(index=str).rename_axis("Row"), "The row, and its heaviest neighbours.")
     if found.model.method != "boosting":
-        page.chart(*_distribution(found, summary, explanation.distribution()))
+        page.chart(_distribution(found, explanation), "How the neighbours' targets are spread.")
 
 
-def _distribution(
-    found: SimilarityFindings, summary: pd.Series, weights: pd.Series
-) -> tuple[alt.TopLevelMixin, str]:
-    share = alt.Axis(format="%")
-    tooltip = alt.Tooltip("weight:Q", format=".1%")
-    if found.model.classes_ is not None:
-        frame = weights.nlargest(10).rename(index=str).reset_index()
-        bars = (
-            alt.Chart(frame)
-            .mark_bar()
-            .encode(
-                alt.X("weight:Q", title="Weight", axis=share),
-                alt.Y("target:N", title=None, sort=None),
-                tooltip=["target:N", tooltip],
-            )
-        )
-        return bars, "The neighbours' classes."
-    heights, edges = np.histogram(weights.index, bins=30, weights=weights)
-    frame = pd.DataFrame({"start": edges[:-1], "end": edges[1:], "weight": heights})
-    x = alt.X("start:Q", title=found.target, bin="binned", scale=alt.Scale(zero=False))
-    layers = [
-        alt.Chart(frame)
-        .mark_bar(opacity=0.55)
-        .encode(
-            x, alt.X2("end:Q"), alt.Y("weight:Q", title="Weight", axis=share), tooltip=[tooltip]
-        )
-    ]
-    caption = "The neighbours' targets. The dark line is the prediction"
-    for column, colour in (("prediction", INK), ("actual", BAD)):
-        if pd.notna(value := summary[column]) and not isinstance(value, str):
-            line = alt.Chart(pd.DataFrame({"start": [value]})).mark_rule(color=colour, size=2)
-            layers.append(line.encode(alt.X("start:Q", title=found.target)))
-    caption += ", and the red one the actual value." if len(layers) == 3 else "."
-    return alt.layer(*layers).properties(height=130), caption
+def _distribution(found: SimilarityFindings, explanation: Explanation) -> alt.Chart:
+    x = alt.X("target:N", axis=alt.Axis(labelAngle=0))
+    if found.model.classes_ is None:
+        x = alt.X("target:Q", bin=alt.Bin(maxbins=30))
+    y = alt.Y("sum(weight):Q", title="Weight", axis=alt.Axis(format="%"))
+    bars = alt.Chart(explanation.distribution().reset_index(), height=130).mark_bar(tooltip=True)
+    return bars.encode(x.title(found.target), y)
 
 
 def _value(value: object) -> str:
