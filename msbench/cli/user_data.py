@@ -22,6 +22,9 @@ from msbench.cli._shared import (
 
 _STATE_METHOD = "A states algorithm from `msbench list`, or file.py:name."
 _DEFAULT_METHOD = f"[default: {_options.STATE_METHOD}]"
+_Model = Annotated[
+    Path | None, Option(metavar="FILE", help="Carry on from an earlier run's model.npz, or folder.")
+]
 
 
 def simulate(
@@ -66,9 +69,7 @@ def discover(
     checks: Annotated[
         bool, Option(help="Refit with other seeds, assets and methods, to see what survives.")
     ] = True,
-    model: Annotated[
-        Path | None, Option(metavar="FILE", help="Apply an earlier run's model.npz, or folder.")
-    ] = None,
+    model: _Model = None,
     weights: Weights = None,
     **shared: Any,
 ) -> None:
@@ -95,10 +96,7 @@ def risk(
         ),
     ] = None,
     params: Params = None,
-    model: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Carry on from an earlier run's model.npz, or folder."),
-    ] = None,
+    model: _Model = None,
     **shared: Any,
 ) -> None:
     """Forecast your book's volatility, value at risk and expected shortfall."""
@@ -287,12 +285,7 @@ def similar(
     method: Annotated[
         _options.Ensemble, Option(help="The model to learn with.")
     ] = _options.ENSEMBLE,
-    params: Annotated[
-        list[str] | None,
-        Option(
-            "--param", metavar="NAME=VALUE", help="A parameter of ForestSimilarity. Repeatable."
-        ),
-    ] = None,
+    params: Params = None,
     tune: Annotated[
         int, Option(min=0, max=400, metavar="N", help="Settings to try by cross-validation.")
     ] = 0,

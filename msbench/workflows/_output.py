@@ -57,10 +57,7 @@ class Output:
     def publish(self, found: Findings, report: bool) -> None:
         """Write the findings' files, and their page if `report`."""
         self.write({**found.files(), **({_PAGE: found.page().write} if report else {})})
-        if report:
-            logger.info(f"Wrote {self._folder / _PAGE}, with the other files beside it.")
-        else:
-            logger.info(f"Wrote the tables to {self._folder}.")
+        logger.info(f"Wrote {f'{_PAGE} and ' if report else ''}the tables to {self._folder}.")
 
     def write(self, files: Files) -> None:
         """Write to a staging folder first, so that a failure leaves the earlier run whole."""

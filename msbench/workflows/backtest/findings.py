@@ -292,14 +292,8 @@ class BacktestFindings(Findings):
         }
 
     def details(self) -> list[str]:
-        short = {
-            "yearly_return": "return",
-            "max_drawdown": "drawdown",
-            "yearly_turnover": "turnover",
-            "yearly_return_corrected": "return_corrected",
-        }
-        table = self.shown_summary.rename(columns=short)
-        percent = ("return", "volatility", "drawdown", "return_corrected")
+        table = self.shown_summary.rename(columns=lambda name: name.removeprefix("yearly_"))
+        percent = ("return", "volatility", "max_drawdown", "return_corrected")
         dates = self.result.net.index
         blocks = [
             f"Net of costs and per year, {dates[0].date()} to {dates[-1].date()}:\n"

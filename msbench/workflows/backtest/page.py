@@ -95,7 +95,7 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
 def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
     if found.forecast_scores.empty:
         return
-    names = {found.label("states", method): _line_name(found, method) for method in found.results}
+    names = {found.label("states", method): method for method in found.results}
     names["ewma"] = "Weighted average"
     yearly = np.sqrt(found.forecasts[list(names)] * found.periods_per_year).rename(columns=names)
     colours = _colours(found, names["ewma"])
@@ -117,14 +117,11 @@ def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
 
 def _describe_hindsight(page: Page, found: BacktestFindings) -> None:
     net = next(iter(found.hindsight.values()))
-    page.section("The published 70/30 experiment")
-    page.notes(
-        [
-            "This experiment looks ahead: each day's state comes from a fit on the whole sample. "
-            "Nobody could have earned its first column. The causal one knows only the past."
-        ],
-        warning=True,
+    warning = (
+        "This experiment looks ahead: each day's state comes from a fit on the whole sample. "
+        "Nobody could have earned its first column. The causal one knows only the past."
     )
+    page.section("The published 70/30 experiment").notes([warning], warning=True)
     page.table(
         titled(found.hindsight_scores).rename_axis("Strategy"),
         f"Sharpe ratios from {net.index[0].date()}, of portfolios estimated once before then.",
@@ -155,17 +152,14 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
         "Short sales pay no borrowing fee. If the file holds only assets that survived to its "
         "end, every strategy looks better than it would have been."
     )
-    refits = titled(found.refits)
-    page.table(refits.rename_axis("Traded from"), folded="What each refit used and found")
-
-
-def _line_name(found: BacktestFindings, method: str) -> str:
-    return method if len(found.results) > 1 else "With states"
+    page.table(
+        titled(found.refits).rename_axis("Traded from"), folded="What each refit used and found"
+    )
 
 
 def _colours(found: BacktestFindings, *others: str) -> alt.Scale:
     """Give each method one colour through the page, and keep grey for what has no states."""
-    roles = [_line_name(found, method) for method in found.results]
+    roles = list(found.results)
     own = style.colour_scale(roles)["range"]
     return alt.Scale(domain=[*roles, *others], range=[*own, *(style.INK, "#9aa5b1")[: len(others)]])
 
@@ -175,7 +169,7 @@ def _panels(
 ) -> alt.FacetChart:
     """Draw each strategy's methods beside its baseline, a panel for each strategy."""
     baselines = {trial.strategy: trial.baseline for trial in found.shown}
-    lines = [(trial.strategy, _line_name(found, trial.method), trial.name) for trial in found.shown]
+    lines = [(trial.strategy, trial.method, trial.name) for trial in found.shown]
     lines += [(name, "Without states", baseline) for name, baseline in baselines.items()]
     lines.append(("market_or_cash", "Volatility target", "volatility_target"))
     stacked = pd.concat({(role, panel): values[column] for panel, role, column in lines})

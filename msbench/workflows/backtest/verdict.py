@@ -28,16 +28,12 @@ def verdict(found: "BacktestFindings") -> list[str]:
         sentences = [f"Too short to judge whether states help: only {traded} traded."]
     else:
         sentences = _on_strategies(found)
-    forecasters: dict[str, list[str]] = {}
     for method in found.with_states if len(found.forecast_scores) else ():
         _, low, high = found.forecast_scores.loc[found.label("states", method)]
         how = "better" if high < 0 else "worse" if low > 0 else "neither clearly better nor worse"
-        forecasters.setdefault(how, []).append(method)
-    for how, methods in forecasters.items():
-        whose = f"The states of {some(methods)}" if len(found.results) > 1 else "States"
         sentences.append(
-            f"{whose} forecast the next {row}'s volatility {how} than an exponentially weighted "
-            "average."
+            f"The states of {method} forecast the next {row}'s volatility {how} than an "
+            "exponentially weighted average."
         )
     if found.bad_prices_matter:
         sentences.append("Suspected bad prices move the profit, so it is shown both ways.")

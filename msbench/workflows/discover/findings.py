@@ -205,10 +205,7 @@ class Discovery(Findings):
         if structure in ("market volatility", "volatility"):
             return [f"Structure: the {self.n_used} states differ in {structure} alone."]
         if structure in STRUCTURES:
-            said = f"Structure: the {self.n_used} states differ in {structure}"
-            if self.spell["whole"]:
-                said += f", and it last changed on {day(self.spell['start'])}"
-            return [f"{said}."]
+            return [f"Structure: the {self.n_used} states differ in {structure}."]
         return []
 
     def _on_coverage(self) -> list[str]:

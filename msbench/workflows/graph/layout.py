@@ -1,7 +1,7 @@
 """Where to draw each asset of a network, and each line of a dendrogram.
 
-NetworkX's Kamada-Kawai layout looks as good but takes five times as long, and SciPy's `dendrogram`
-overflows the stack on the deep trees of single linkage.
+NetworkX's Kamada-Kawai layout looks as good but takes ten times as long at 500 assets, and SciPy's
+`dendrogram` overflows the stack on the deep trees of single linkage.
 """
 
 import numpy as np

@@ -115,11 +115,8 @@ class _Drawing:
         gap = (name_width, 30) if self.named else (11, 11)
         self.title = str(found.partition.name).capitalize()
         groups = found.partition.map(str, na_action="ignore")
-        coloured = sorted(
-            groups.value_counts().index[: len(style.PALETTE)], key=lambda name: (len(name), name)
-        )
-        if found.groups is not None:
-            coloured.sort()
+        largest = found.partition.value_counts().index[: len(style.PALETTE)]
+        coloured = list(map(str, largest.sort_values()))
         groups = groups.where(groups.isin(coloured) | groups.isna(), _OTHERS).fillna(_NO_GROUP)
         greys = {_OTHERS: style.MUTED, _NO_GROUP: style.FAINT}
         self.colours = dict(zip(coloured, style.PALETTE, strict=False)) | {

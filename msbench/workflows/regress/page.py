@@ -79,24 +79,22 @@ def _states(page: Page, found: RegressionFindings) -> None:
     names, states = _state_names(found), found.tables["states"]
     proba = states.set_index("date").filter(like="probability_").set_axis(names, axis=1)
     means = thinned(proba, "mean", _POINTS)
+    chart = date_lines(means.stack(), "Probability", ".0%", state_scale(names), stack="normalize")
     averaged = f", averaged over runs of {found.design.step}s" * (len(means) < len(proba))
     page.section("States").chart(
-        date_lines(means.stack(), "Probability", ".0%", state_scale(names)).properties(height=180),
+        chart.mark_area(interpolate="step-before").properties(height=180),
         f"Given the whole history{averaged}. State 0 leaves the least of "
         f"{next(iter(found.design.targets))} unexplained.",
     )
-    titles = {
-        "state": "State",
-        "target": "Target",
-        "share": "Share of rows",
-        "expected_duration": f"Lasts ({found.design.step}s)",
-        "residual_sd": "Residual s.d.",
+    shown = {
+        "state": ("State", ""),
+        "target": ("Target", ""),
+        "share": ("Share of rows", ".0%"),
+        "expected_duration": (f"Lasts ({found.design.step}s)", ",.1f"),
+        "residual_sd": ("Residual s.d.", ".3g"),
     }
-    page.table(
-        _named(found.tables["state_summary"])[list(titles)].rename(columns=titles),
-        formats={"Share of rows": ".0%"},
-        colours=dict(zip(names, state_colours(len(names)), strict=True)),
-    )
+    colours = dict(zip(names, state_colours(len(names)), strict=True))
+    page.table(_named(found.tables["state_summary"]), shown=shown, colours=colours)
 
 
 def _drivers(page: Page, found: RegressionFindings) -> None:
@@ -188,11 +186,10 @@ def _sampler(page: Page, found: RegressionFindings) -> None:
     diagnostics = {
         "Largest R-hat": model.diagnostics_.sel(statistic="r_hat").max(),
         "Fewest effective draws": model.diagnostics_.sel(statistic="ess").min(),
-        "Median effective draws": model.diagnostics_.sel(statistic="ess").median(),
     }
     table = pd.DataFrame({k: v.to_dataarray().to_series() for k, v in diagnostics.items()})
     page.table(
         table.rename_axis("Quantity"),
         f"R-hat above {MAX_R_HAT} means that the chains disagree.",
-        formats=dict(zip(diagnostics, (".3f", ",.0f", ",.0f"), strict=True)),
+        formats=dict(zip(diagnostics, (".3f", ",.0f"), strict=True)),
     )

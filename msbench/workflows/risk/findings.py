@@ -206,17 +206,14 @@ class RiskFindings(Findings):
         if not self.judged:
             return "The history is too short to test past forecasts, so the tails are assumed."
         ours = self.breaches.loc[MODEL]
-        said = (
+        how = "clearly more than" if ours["rate"] > VAR_TAIL else "clearly less than"
+        how = how if ours["kupiec_p"] < _SIGNIFICANT else "in line with"
+        return (
             f"In the past, the next {self.row}'s value at risk was breached on {ours['rate']:.2%} "
-            f"of {count(int(ours['rows']), self.row)}"
+            f"of {count(int(ours['rows']), self.row)}, {how} the 1% intended."
+            + " Breaches came in clusters."
+            * bool(ours["christoffersen_p"] < _SIGNIFICANT)
         )
-        if ours["kupiec_p"] >= _SIGNIFICANT:
-            said += ", in line with the 1% intended."
-        else:
-            said += (
-                f", clearly {'more' if ours['rate'] > VAR_TAIL else 'less'} than the 1% intended."
-            )
-        return said + " Breaches came in clusters." * bool(ours["christoffersen_p"] < _SIGNIFICANT)
 
     def json_keys(self) -> dict[str, Any]:
         return {

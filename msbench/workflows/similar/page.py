@@ -70,10 +70,9 @@ def build_page(found: SimilarityFindings) -> Page:
 
     if "outlier_score" in found.predictions and len(found.predictions) > 20:
         page.section("Unusual rows")
-        unusual = found.predictions.nlargest(8, "outlier_score")
-        columns = {"outlier_score": "Outlier score", "actual": "Actual", "prediction": "Predicted"}
+        unusual = found.predictions.nlargest(8, "outlier_score").rename(index=str)
         page.table(
-            unusual[list(columns)].rename(columns=columns).rename(index=str).rename_axis("Row"),
+            titled(unusual[["outlier_score", "actual", "prediction"]]).rename_axis("Row"),
             "Rows with the fewest close neighbours; 0 is typical, and above 10 is unusual. A row "
             "far outside the training range is not caught, as trees put it in an ordinary leaf.",
         )
@@ -87,8 +86,7 @@ def build_page(found: SimilarityFindings) -> Page:
 
 def _predictions(page: Page, found: SimilarityFindings) -> None:
     table = found.shown.drop(columns=["n_neighbours", "outlier_score"], errors="ignore")
-    if table["lacks"].nunique() == 1:  # the headline names them
-        table = table.drop(columns="lacks")
+    table["lacks"] = table["lacks"].replace("", None)
     table = titled(table.dropna(axis=1, how="all")).rename(index=str).rename_axis("Row")
     page.section("Predictions").table(
         table,
@@ -159,17 +157,17 @@ def _explain(page: Page, found: SimilarityFindings, at: int, explanation: Explan
     rows = rows.iloc[np.roll(np.arange(len(rows)), 1), : _SHOWN_FEATURES + 1]
     rows.insert(0, "Weight", ["this row", *heaviest["weight"].map("{:.1%}".format)], True)
     page.table(rows.rename(index=str).rename_axis("Row"), "The row, and its heaviest neighbours.")
-    if found.model.method != "boosting":
-        page.chart(_distribution(found, explanation), "How the neighbours' targets are spread.")
+    if found.model.method != "boosting" and found.model.classes_ is None:
+        page.chart(
+            _distribution(found.target, explanation), "How the neighbours' targets are spread."
+        )
 
 
-def _distribution(found: SimilarityFindings, explanation: Explanation) -> alt.Chart:
-    x = alt.X("target:N", axis=alt.Axis(labelAngle=0))
-    if found.model.classes_ is None:
-        x = alt.X("target:Q", bin=alt.Bin(maxbins=30))
+def _distribution(target: str, explanation: Explanation) -> alt.Chart:
+    x = alt.X("target:Q", title=target, bin=alt.Bin(maxbins=30))
     y = alt.Y("sum(weight):Q", title="Weight", axis=alt.Axis(format="%"))
     bars = alt.Chart(explanation.distribution().reset_index(), height=130).mark_bar(tooltip=True)
-    return bars.encode(x.title(found.target), y)
+    return bars.encode(x, y)
 
 
 def _value(value: object) -> str:
