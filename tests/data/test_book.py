@@ -149,4 +149,4 @@ def test_a_book_and_the_estimators_take_a_price_as_stale_from_the_same_day(still
     last = 199 + still
     book = Book.of(pd.DataFrame(values, pd.bdate_range("2020", periods=300)), causal=True)
     assert np.isnan(book.returns.iat[last, 0]) == stale
-    assert stale_rows(values[:, :1])[last] == stale
+    assert stale_rows(values[:, :1], hindsight=False)[last] == stale
