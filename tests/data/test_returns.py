@@ -361,7 +361,7 @@ def test_size_limits(layout, limit, value, prices, save, monkeypatch):
     [
         ("exports/danish.csv", (6924, 1), 91.95 / 94.8),
         ("exports/etfs.xlsx", (499, 5), 564.34 / 565.06),
-        ("exports/fred.csv", (8286, 1), 14 / 11),
+        ("exports/fred.csv", (8382, 1), 14 / 11),
         ("exports/french.csv", (1194, 49), 0.9927),
         ("exports/investing.csv", (4035, 1), 7623.99 / 7683.91),
         ("exports/investing_dutch.csv", (568, 1), 44.58 / 37.78),
