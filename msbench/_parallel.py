@@ -4,18 +4,20 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import cpu_count
+from joblib.externals import loky
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
-# A new process takes about two seconds to import the libraries, which less work does not repay.
-_SECONDS_WORTH_PROCESSES = 4.0
+# What a new process takes to import the libraries. Less work than this needs no help.
+_SECONDS_TO_START = 2.0
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 
 # Looking for the libraries takes longer than a small fit.
 _libraries = cache(ThreadpoolController)
@@ -70,23 +72,27 @@ def in_processes(
     """Yield `map(work, items)`, from so many `workers`; None is one for each core.
 
     It is for fits that are made of many small NumPy calls, which would wait for the GIL in
-    threads. Calls are made in this process for as long as the rest look quick. BLAS has one thread
-    either way, so the number of workers changes no bit.
+    threads. New processes are slow to start, so this one works forward from the first item while
+    they work back from the last, until they meet. A call that fails or dies elsewhere is made again
+    here. BLAS has one thread everywhere, so the number of workers changes no bit.
     """
-    with one_blas_thread():
-        for done, item in enumerate(items, start=1):
+    n_others = min(workers or cpu_count(), len(items)) - 1
+    pool, elsewhere = None, dict[int, Future[Result]]()
+    with one_blas_thread(), ExitStack() as ending:
+        for at, item in enumerate(items):
+            if (future := elsewhere.get(at)) and future.done() and not future.exception():
+                yield future.result()
+                continue
+            if pool:
+                # Each has a call to make and one waiting; loky cannot be stopped with more queued.
+                room = 2 * n_others - sum(not each.done() for each in elsewhere.values())
+                with suppress(BrokenExecutor):
+                    for last in range(len(items) - len(elsewhere) - 1, at, -1)[:room]:
+                        elsewhere[last] = pool.submit(work, items[last])
             started = time.perf_counter()
             result = work(item)
-            seconds_left = (time.perf_counter() - started) * (len(items) - done)
+            seconds_left = (time.perf_counter() - started) * (len(items) - at - 1)
+            if n_others and not pool and seconds_left > _SECONDS_TO_START:
+                pool = loky.ProcessPoolExecutor(n_others, env=_ONE_THREAD)
+                ending.callback(pool.shutdown, kill_workers=True)
             yield result
-            # The first call also loads the kernels, so it does not show the pace.
-            if workers != 1 and done > 1 and seconds_left > _SECONDS_WORTH_PROCESSES:
-                break
-        else:
-            return
-    with parallel_config("loky", inner_max_num_threads=1):
-        parallel = Parallel(workers or -1, return_as="generator")
-    try:
-        yield from parallel(map(delayed(work), items[done:]))
-    except BrokenExecutor:
-        raise ChildProcessError("a worker process died, perhaps for lack of memory.") from None

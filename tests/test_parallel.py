@@ -3,6 +3,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 import scipy.linalg  # noqa: F401  Its BLAS must be loaded to be found.
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -37,39 +38,47 @@ def test_quick_calls_start_no_process():
     assert set(in_processes(lambda _: os.getpid(), range(20), 2)) == {os.getpid()}
 
 
-@pytest.fixture
-def worth_processes(monkeypatch):
-    monkeypatch.setattr("msbench._parallel._SECONDS_WORTH_PROCESSES", 0)
+def with_help(work, folder, monkeypatch):
+    """Map over six items, of which this process holds the third until another has the fifth."""
+    monkeypatch.setattr("msbench._parallel._SECONDS_TO_START", 0)
+
+    def paced(number):
+        (folder / str(number)).touch()
+        deadline = time.monotonic() + 60
+        while number == 2 and not (folder / "4").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return work(number)
+
+    with ThreadPoolExecutor(1) as notebook:  # Other threads do not keep the work in one process.
+        return notebook.submit(list, in_processes(paced, range(6), 2)).result()
 
 
-def test_processes_keep_the_order_and_one_blas_thread_beside_other_threads(worth_processes):
-    def slow_first(number):
-        time.sleep(0.1 * (number == 2))
+def test_processes_keep_the_order_and_one_blas_thread(tmp_path, monkeypatch):
+    def report(number):
         return number, os.getpid(), max(pool["num_threads"] for pool in threadpool_info())
 
-    with ThreadPoolExecutor(1) as notebook:
-        results = notebook.submit(list, in_processes(slow_first, range(9), 2)).result()
-    numbers, processes, threads = zip(*results, strict=True)
-    assert numbers == tuple(range(9))
-    assert os.getpid() not in processes[2:]
-    assert set(threads[2:]) == {1}
+    numbers, processes, threads = zip(*with_help(report, tmp_path, monkeypatch), strict=True)
+    assert numbers == tuple(range(6))
+    assert processes[0] == os.getpid() != processes[-1]
+    assert threads[-1] == 1
+    assert not psutil.pid_exists(processes[-1])
 
 
-def test_an_error_in_a_process_reaches_the_caller(worth_processes):
-    def fail_at_four(number):
-        if number == 4:
-            raise InputError("four")
+def test_an_error_in_another_process_reaches_the_caller(tmp_path, monkeypatch):
+    def fail_at_five(number):
+        if number == 5:
+            raise InputError("five")
 
-    with pytest.raises(InputError, match="four"):
-        list(in_processes(fail_at_four, range(6), 2))
+    with pytest.raises(InputError, match="five"):
+        with_help(fail_at_five, tmp_path, monkeypatch)
 
 
-def test_a_worker_that_is_killed_is_reported(worth_processes):
+def test_the_work_of_a_process_that_is_killed_is_done_again(tmp_path, monkeypatch):
     here = os.getpid()
 
-    def die(_):
-        if os.getpid() != here:
+    def die_elsewhere(number):
+        if number == 4 and os.getpid() != here:
             os.kill(os.getpid(), signal.SIGKILL)
+        return number
 
-    with pytest.raises(ChildProcessError, match="died"):
-        list(in_processes(die, range(4), 2))
+    assert with_help(die_elsewhere, tmp_path, monkeypatch) == list(range(6))

@@ -1,3 +1,5 @@
+import os
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -103,16 +105,25 @@ def test_a_failed_refit_leaves_the_one_before_in_force():
     assert (result.notes[-1].code, result.notes[-1][:2]) == ("refits-failed", "2 ")
 
 
-def test_workers_change_no_bit_even_when_a_refit_fails(monkeypatch):
-    monkeypatch.setattr("msbench._parallel._SECONDS_WORTH_PROCESSES", 0)
+def test_workers_change_no_bit_even_when_a_refit_fails(monkeypatch, tmp_path):
+    monkeypatch.setattr("msbench._parallel._SECONDS_TO_START", 0)
 
     def find_states(past):
+        if os.getpid() != here:
+            (tmp_path / str(len(past))).touch()
+        # The refits are quick, so this process waits until another has finished one.
+        while waiting and os.getpid() == here and len(past) > 330 and len(os.listdir(tmp_path)) < 2:
+            time.sleep(0.05)
+            assert time.monotonic() < deadline
         if 330 < len(past) < 360:
             raise InputError("not now")
         return MarketHMM(2, structure="volatility", random_state=0).fit(past)
 
     rules = Rules(warm_up_years=1.2, refit_months=1)
-    alone, shared = (walk_forward(RETURNS, find_states, rules, workers=n) for n in (1, 3))
+    waiting, here, deadline = False, os.getpid(), time.monotonic() + 300
+    alone = walk_forward(RETURNS, find_states, rules, workers=1)
+    waiting = True
+    shared = walk_forward(RETURNS, find_states, rules, workers=2)
     for table in ("net", "positions", "forecasts", "refits"):
         assert getattr(shared, table).equals(getattr(alone, table))
     assert shared.notes == alone.notes
