@@ -7,6 +7,11 @@ from threadpoolctl import threadpool_limits
 
 from msbench.cli import main
 
+# No test may download anything, in this process or in any that it starts.
+os.environ["MSBENCH_MIRROR"] = "no-network:"
+if "MSBENCH_SHARED" in os.environ:
+    os.environ["MSBENCH_DATA"] = str(Path(os.environ["MSBENCH_SHARED"], "data/public").resolve())
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _one_thread():

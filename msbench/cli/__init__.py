@@ -25,6 +25,7 @@ _COMMANDS: dict[Callable[..., None], str] = {
     studies.report: "Write a cube's conclusions as an HTML page.",
     studies.table: "Print a cube's table of algorithms by data sets.",
     studies.compare: "Show what got better or worse between two cubes.",
+    studies.fetch: "Download the public data sets.",
     studies.list_: "List scenarios, generators, algorithms and metrics.",
     user_data.simulate: "Write simulated prices to try things on.",
     user_data.discover: "Find which state your market is in.",

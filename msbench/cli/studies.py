@@ -205,6 +205,18 @@ def compare(
     raise Exit(0 if comparison.losses.empty else 1)
 
 
+def fetch(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME]...", help="Data sets. [default: all]")
+    ] = None,
+) -> None:
+    """Download the public data sets of the suites, for use without a network."""
+    from msbench.data import public
+
+    for name in names or public.DATA_SETS:
+        print(f"{name}: {public.fetch(name)[0].parent} (from {public.DATA_SETS[name].credit})")
+
+
 def list_(task: Annotated[str | None, Argument(help="Only this task's methods.")] = None) -> None:
     """List scenarios, generators, algorithms and metrics."""
     from msbench.workflows.listing import listing

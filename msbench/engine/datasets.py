@@ -4,6 +4,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -115,6 +116,9 @@ class _Entry:
         ]
 
     def _typed(self, key: str, value: Any) -> Any:
+        locate = self._generator.locate.get(key) if key in self._parameters else None
+        if locate and isinstance(value, str) and (path := locate(value)):
+            return replace(File.read(str(path), Path()), written=value)
         if key in self._parameters:
             # A plug-in's annotations may be loose, but a count must arrive as an int.
             if self._code.is_plugin and self._parameters[key].annotation in (int, float):

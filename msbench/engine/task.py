@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -58,6 +59,9 @@ class Generator:
     `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
     does. A parameter enters the random stream only where it differs from its default, so a new one
     changes no market. `keyed` lists those that always enter it, as they did in cube format 1.
+
+    A file's parameter in `locate` may be a name, such as that of a public data set. The client
+    asks its function for the file, and takes the value as a path if it gets None.
     """
 
     make: Callable[..., Sample]
@@ -65,6 +69,7 @@ class Generator:
     check: Callable[[Mapping[str, Any]], object] | None = None
     seeds_vary: SeedsVary | Callable[[Mapping[str, Any]], SeedsVary] = "data"
     keyed: Collection[str] = ()
+    locate: Mapping[str, Callable[[str], Path | None]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

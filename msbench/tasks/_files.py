@@ -15,9 +15,13 @@ import pandas as pd
 
 from msbench._options import ReadOptions
 from msbench._parameters import declared
+from msbench._text import match_name
 from msbench.data.cleaning import clean, usable_assets
+from msbench.data.public import DATA_SETS
 from msbench.data.returns import read_history
+from msbench.data.returns.joining import between
 from msbench.errors import InputError
+from msbench.tasks._public import is_snapshot, read_snapshot
 
 READING = declared(ReadOptions) | {
     name: declared(read_history)[name].replace(default=None, annotation=kind | None)
@@ -37,6 +41,8 @@ class DataFile:
     def of(cls, path: Path, params: Mapping[str, Any]) -> "DataFile":
         """Take the reader's options from among `params`."""
         options = tuple((name, params[name]) for name in READING if params.get(name) is not None)
+        if assets := params.get("assets"):  # Only public data has this.
+            options += (("assets", tuple(assets)),)
         status = Path(path).stat()
         return cls(Path(path), options, (status.st_mtime_ns, status.st_size))
 
@@ -49,9 +55,22 @@ class DataFile:
         return self.of(path, {name: self.reading.get(name) for name in ("date_order", "encoding")})
 
 
+def _public_returns(source: DataFile) -> pd.DataFrame:
+    """Return log returns as they were published. A suite's data must not change with cleaning."""
+    name, reading, table = source.path.stem, source.reading, read_snapshot(source.path)
+    if DATA_SETS[name].holds == "levels":
+        raise InputError(f"{name} is a covariate, and has no returns.")
+    assets = [match_name(each, list(table), "asset") for each in reading.pop("assets", table)]
+    returns = between(table[list(dict.fromkeys(assets))], ReadOptions(**reading), name)
+    return np.log1p(returns.dropna(how="all").dropna(how="all", axis="columns"))
+
+
 @lru_cache(maxsize=4)
 def clean_returns(source: DataFile) -> pd.DataFrame:
     """Return complete log returns for fits, made with hindsight."""
+    if is_snapshot(source.path):
+        returns = _public_returns(source)
+        return returns[usable_assets(returns)].fillna(0.0)
     return clean(read_history(source.path, **source.reading)).bounded
 
 
@@ -66,6 +85,8 @@ def sample_assets(
 
 @lru_cache(maxsize=4)
 def _causal_returns(source: DataFile) -> pd.DataFrame:
+    if is_snapshot(source.path):
+        return _public_returns(source)
     if source.reading.get("repair"):
         raise InputError("repair looks at later rows, so a live study cannot use it.")
     # In a long file, the order of the assets can depend on where the file ends.

@@ -18,6 +18,7 @@ from msbench.risk.methods import FORECASTERS
 from msbench.risk.scores import DailyScores, score_forecasts, walk
 from msbench.tasks._files import READING, DataFile, live_returns
 from msbench.tasks._generators import sampling, trial, with_parameters
+from msbench.tasks._public import public_twin
 from msbench.tasks.risk.scores import DAILY, METRICS, score
 from msbench.tasks.risk.state_forecasts import StateForecasts, of_plugin, of_states
 from msbench.tasks.states import TASK as STATES
@@ -98,6 +99,7 @@ GENERATORS = {
 GENERATORS["file"] = Generator(
     with_parameters(file, READING), 2, partial(trial, file), GENERATORS["file"].seeds_vary
 )
+GENERATORS["public"] = public_twin(GENERATORS["file"])
 
 ALGORITHMS = {
     "market-risk": _forecaster("market-risk", 1, "Our forecaster, for any number of assets"),

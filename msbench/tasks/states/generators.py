@@ -28,6 +28,7 @@ from msbench.tasks._files import (
 )
 from msbench.tasks._generators import sampling, trial, with_parameters
 from msbench.tasks._keyed import KEYED
+from msbench.tasks._public import public_twin
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample
 
 _STAND_IN_ASSETS = 100
@@ -192,3 +193,4 @@ GENERATORS = {
         with_parameters(file, READING), 3, seeds_vary=_file_varies, keyed=KEYED["states file"]
     ),
 }
+GENERATORS["public"] = public_twin(GENERATORS["file"])
