@@ -8,12 +8,18 @@ from typer import Argument, Exit, Option
 
 from msbench.errors import InputError
 
+_Add = Annotated[
+    list[str] | None,
+    Option(metavar="FILE.py:NAME", help="One more algorithm, labelled NAME. Repeatable."),
+]
+
 
 def run(
     scenario: Annotated[str, Argument(help="A TOML file, or a name from `msbench list`.")],
     out: Annotated[
         Path | None, Option(metavar="CUBE", help="The cube. [default: SCENARIO.zarr]")
     ] = None,
+    add: _Add = None,
     seeds: Annotated[int | None, Option(help="Use this many seeds instead.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and count; run nothing.")] = False,
     retry: Annotated[bool, Option("--retry", help="Repeat the runs that failed.")] = False,
@@ -36,11 +42,12 @@ def run(
     from msbench.workflows import run, status
 
     if dry_run:
-        print(run.plan(scenario, out, seeds=seeds, retry=retry, rerun=rerun or ()))
+        print(run.plan(scenario, out, add=add or (), seeds=seeds, retry=retry, rerun=rerun or ()))
         return
     cube = run.run(
         scenario,
         out,
+        add=add or (),
         seeds=seeds,
         workers=workers,
         scheduler=scheduler,
@@ -80,8 +87,10 @@ def status(cube: Annotated[Path, Argument(help="A cube, finished or being writte
         print(f"\n{describe_failures(load_if_small(cube), _replay_command)}")
 
 
-def _replay_command(source: str, algorithm: str, run: dict[str, Any]) -> str:
-    words = ["msbench", "replay", source or "SCENARIO", "--algorithm", algorithm]
+def _replay_command(attributes: Any, algorithm: str, run: dict[str, Any]) -> str:
+    words = ["msbench", "replay", attributes.source or "SCENARIO", "--algorithm", algorithm]
+    if added := getattr(attributes.identity.algorithms.get(algorithm), "added", ""):
+        words += ["--add", added]
     cell = [f"{axis}={value}" for axis, value in run.items() if axis != "seed"]
     return shlex.join([*words, "--seed", str(run["seed"]), *cell])
 
@@ -91,6 +100,7 @@ def replay(
     algorithm: Annotated[str, Option(metavar="LABEL", help="The algorithm's label.")],
     cell: Annotated[list[str] | None, Argument(help="AXIS=VALUE for each axis.")] = None,
     seed: Annotated[int, Option(help="The run's seed.")] = 0,
+    add: _Add = None,
 ) -> None:
     """Do one run in the foreground, to debug it."""
     import faulthandler
@@ -102,7 +112,8 @@ def replay(
     for axis, equals, _ in settings:
         if not equals:
             raise InputError(f"write {axis!r} as AXIS=VALUE.")
-    run = find_run(scenario, algorithm, seed, {axis: value for axis, _, value in settings})
+    values = {axis: value for axis, _, value in settings}
+    run = find_run(scenario, algorithm, seed, values, add or ())
     faulthandler.enable(2)
     try:
         outcome = run()

@@ -44,12 +44,15 @@ class DataIdentity(_Record):
 
 
 class AlgorithmIdentity(_Record):
+    """`added` is what `--add` was given, for an algorithm that came that way."""
+
     method: str
     version: int | str
     params: dict[str, Any]
     entry: str
     sees_truth: bool = False
     swept: dict[str, Any] = {}
+    added: str = ""
 
 
 class Identity(_Record):

@@ -15,7 +15,7 @@ from msbench.cube.attributes import SeedsVary
 from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
 from msbench.engine.plugins import find_plugin
 from msbench.engine.scenario import DatasetTable, Scenario
-from msbench.engine.study import Code, DataVariant, File, by_name, canonical, map_leaves
+from msbench.engine.study import Code, DataVariant, File, Study, by_name, canonical, map_leaves
 from msbench.engine.task import EvaluationScheme, Generator, Task
 from msbench.errors import InputError, unknown
 
@@ -32,9 +32,7 @@ def generator_parameters(make: Callable[..., Any]) -> dict[str, inspect.Paramete
     }
 
 
-def resolve_datasets(
-    scenario: Scenario, task: Task, evaluation: EvaluationScheme, folder: Path
-) -> list[DataVariant]:
+def resolve_datasets(scenario: Scenario, task: Task, folder: Path) -> list[DataVariant]:
     if scenario.data is not None and scenario.datasets:
         raise InputError("a scenario has [data] or [datasets.NAME], but not both.")
     if scenario.data is None and not scenario.datasets:
@@ -50,11 +48,17 @@ def resolve_datasets(
     for label, table in tables.items():
         datasets += _Entry(label, table, task, folder).variants(scenario.grid)
     refuse_repeats("datasets", [data.label for data in datasets])
-    for data in datasets:
-        if not data.code.is_plugin:
-            generator = task.generators[data.code.name]
-            _check_cells(generator, data, evaluation, _MOST_CELLS_CHECKED // len(datasets) or 1)
     return datasets
+
+
+def check_cells(study: Study, task: Task) -> None:
+    """Let each built-in generator refuse the cells that it cannot make."""
+    most = _MOST_CELLS_CHECKED // len(study.datasets) or 1
+    for data in study.datasets:
+        if (generator := task.generators.get(data.code.name)) and generator.check:
+            told = [{"evaluation": each} for each in study.evaluations]
+            for settings in told if "evaluation" in declared(generator.make) else [{}]:
+                _check_cells(generator.check, data, settings, most)
 
 
 class _Entry:
@@ -163,17 +167,14 @@ def _as_axis(values: list[Any]) -> list[Any]:
 
 
 def _check_cells(
-    generator: Generator, data: DataVariant, evaluation: EvaluationScheme, most: int
+    check: Callable[..., object], data: DataVariant, told: dict[str, Any], most: int
 ) -> None:
-    if generator.check is None:
-        return
-    told = {"evaluation": evaluation} if "evaluation" in declared(generator.make) else {}
     fixed = map_leaves(_as_path, data.fixed) | told
     key = f"datasets.{data.label}" if data.label else ""
     for positions in dict.fromkeys(_cells_to_check([*map(len, data.grid.values())], most)):
         cell = {k: _as_path(data.grid[k][at]) for k, at in zip(data.grid, positions, strict=True)}
         try:
-            generator.check(fixed | cell)
+            check(fixed | cell)
         except InputError as error:
             at = ", ".join(f"{axis} = {value}" for axis, value in cell.items())
             where = ", ".join(filter(None, [key, at and f"grid at {at}"])) or "data"

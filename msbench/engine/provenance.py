@@ -48,7 +48,9 @@ def _about(metric: Metric) -> dict[str, Any]:
 
 
 def _evaluation(study: Study) -> dict[str, Any]:
-    return asdict(study.evaluation) if study.evaluation.live else {"mode": "hindsight"}
+    settings = asdict(study.evaluation) if study.evaluation.live else {"mode": "hindsight"}
+    settings.pop("horizon", None)  # It is only ever set as an axis.
+    return settings
 
 
 def _data_identity(data: DataVariant) -> DataIdentity:
@@ -81,6 +83,7 @@ def _algorithm_identity(variant: Variant, task: Task) -> AlgorithmIdentity:
         entry=variant.entry,
         sees_truth=bool(built_in and built_in.sees_truth),
         swept=canonical(variant.swept),
+        added=variant.added,
     )
 
 

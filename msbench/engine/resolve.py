@@ -3,14 +3,14 @@
 import inspect
 import math
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from msbench._parameters import declared
 from msbench.cube.layout import DATASET, EVERYTHING, MAX_RUNS, RESERVED
-from msbench.engine.datasets import resolve_datasets
+from msbench.engine.datasets import check_cells, resolve_datasets
 from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
 from msbench.engine.plugins import find_plugin
 from msbench.engine.plugins.estimators import newly_told
@@ -26,9 +26,16 @@ from msbench.engine.study import (
     leaves,
     placeholder,
 )
-from msbench.engine.task import AT_LEAST_ZERO, Algorithm, EvaluationScheme, Metric, Task
+from msbench.engine.task import (
+    AT_LEAST_ZERO,
+    Algorithm,
+    EvaluationScheme,
+    Metric,
+    NotInstalled,
+    Task,
+)
 from msbench.errors import InputError, argument, unknown
-from msbench.notes import inform
+from msbench.notes import inform, warn
 
 MAX_CELLS = 1_000_000
 MAX_LABELS = 10_000
@@ -38,28 +45,52 @@ _PEAK_MEMORY = Metric(
 
 
 def resolve(
-    scenario: Scenario, tasks: Mapping[str, str], *, name: str, source: str, folder: Path
+    scenario: Scenario,
+    tasks: Mapping[str, str],
+    *,
+    name: str,
+    source: str,
+    folder: Path,
+    added: Sequence[Any] = (),
+    shipped: bool = False,
 ) -> Study:
-    """`tasks` gives each task's `module:name`; `folder` is where relative paths start."""
+    """`tasks` gives each task's `module:name`; `folder` is where relative paths start.
+
+    `added` are further algorithms. A `shipped` scenario goes without those that are not installed.
+    """
     if scenario.task not in tasks:
         raise unknown("task", scenario.task, tasks)
-    _check_size(scenario)
     task: Task = pkgutil.resolve_name(tasks[scenario.task])
     with within("evaluation"):
-        evaluation = _evaluation(scenario.evaluation, task)
-    datasets = resolve_datasets(scenario, task, evaluation, folder)
+        evaluation, axes = _evaluation(scenario.evaluation, task)
+    _check_size(scenario, axes, len(added))
+    datasets = resolve_datasets(scenario, task, folder)
     variants, own_metrics = [], []
     for label, table in scenario.algorithms.items():
         with within(f"algorithms.{label}"):
-            variants += _variants(label, table, scenario.seeds.count, task, datasets, folder)
+            try:
+                variants += _variants(label, table, scenario.seeds.count, task, datasets, folder)
+            except NotInstalled as error:
+                if not shipped:
+                    raise
+                warn("left-out", f"Left out {label}: {error}")
+    for method in added:
+        address = method if isinstance(method, str) else ""
+        label = address.rpartition(":")[2] or getattr(method, "__name__", type(method).__name__)
+        with within(argument("add", address or label)):
+            if label in {variant.entry for variant in variants}:
+                raise InputError(f"the study already has an algorithm labelled {label}.")
+            table = AlgorithmTable(method=method)
+            [variant] = _variants(label, table, scenario.seeds.count, task, datasets, Path())
+        variants.append(replace(variant, added=address))
     refuse_repeats("algorithms", [variant.label for variant in variants])
     for label, metric in scenario.metrics.items():
         with within(f"metrics.{label}"):
             own_metrics.append(_own_metric(label, metric, task, folder))
-    _refuse_clashes(scenario, task, evaluation)
+    _refuse_clashes(scenario, task, evaluation, axes)
     if scenario.store_labels and task.label_path is None:
         raise InputError(f"store_labels: the {task.name} task has no labels to store.")
-    return Study(
+    study = Study(
         name=name,
         source=source,
         task=scenario.task,
@@ -69,11 +100,14 @@ def resolve(
         timeout=scenario.timeout,
         store_labels=scenario.store_labels,
         evaluation=evaluation,
+        evaluation_axes=axes,
         datasets=datasets,
         variants=variants,
         metrics={key: metric.version for key, metric in task.metrics.items()},
         own_metrics=own_metrics,
     )
+    check_cells(study, task)
+    return study
 
 
 def algorithm_parameters(algorithm: Algorithm) -> dict[str, inspect.Parameter]:
@@ -84,14 +118,15 @@ def algorithm_parameters(algorithm: Algorithm) -> dict[str, inspect.Parameter]:
     return {key: parameter for key, parameter in parameters.items() if key not in supplied}
 
 
-def _check_size(scenario: Scenario) -> None:
-    if not scenario.algorithms:
+def _check_size(scenario: Scenario, axes: dict[str, list[Any]], n_added: int) -> None:
+    if not scenario.algorithms and not n_added:
         raise InputError("[algorithms] is empty; add a table such as [algorithms.NAME].")
     algorithms, datasets = (
         sum(math.prod(map(len, table.sweep.values())) for table in tables.values())
         for tables in (scenario.algorithms, scenario.datasets)
     )
-    cells = max(datasets, 1) * math.prod(map(len, scenario.grid.values()))
+    algorithms += n_added
+    cells = max(datasets, 1) * math.prod(map(len, (scenario.grid | axes).values()))
     for count, limit, what in [
         (scenario.seeds.count * cells * algorithms, MAX_RUNS, "runs (seeds x grid x algorithms)"),
         (cells, MAX_CELLS, "grid cells"),
@@ -102,19 +137,31 @@ def _check_size(scenario: Scenario) -> None:
             raise InputError(f"{count:,} {what} is past the limit of {limit:,}; split the study.")
 
 
-def _evaluation(table: EvaluationTable, task: Task) -> EvaluationScheme:
-    settings: dict[str, Any] = {"mode": task.modes[0]} | table.model_dump(exclude_none=True)
+def _evaluation(table: EvaluationTable, task: Task) -> tuple[EvaluationScheme, dict[str, Any]]:
+    """Return the settings that all runs share, and the values of those that are axes."""
+    given, axes = table.model_dump(exclude_none=True), {}
+    for key in [key for key in given if isinstance(given[key], list)]:
+        if (axis := key.removesuffix("s")) not in task.axes:
+            raise InputError(f"the {task.name} task has no {key}.")
+        if axis in given:
+            raise InputError(f"set {axis} or {key}, but not both.")
+        refuse_repeats(key, given[key])
+        axes[axis] = sorted(given.pop(key))
+    # A study with `modes` counts as live, so that its markets do not depend on which it lists.
+    settings: dict[str, Any] = {"mode": "live" if "mode" in axes else task.modes[0]} | given
     if settings["mode"] not in task.modes:
         raise InputError(f"the {task.name} task has no {settings['mode']} mode.")
     evaluation = EvaluationScheme(**settings)
     if not evaluation.live and len(settings) > 1:
         raise InputError(f'{list(settings)[1]} applies only with mode = "live".')
-    return evaluation
+    return evaluation, axes
 
 
-def _refuse_clashes(scenario: Scenario, task: Task, evaluation: EvaluationScheme) -> None:
+def _refuse_clashes(
+    scenario: Scenario, task: Task, evaluation: EvaluationScheme, axes: dict[str, Any]
+) -> None:
     """Axes, swept parameters and metrics share the cube's one set of names."""
-    taken = RESERVED | {*task.metrics, *task.daily}
+    taken = RESERVED | {*task.metrics, *task.daily, *axes}
     if not scenario.datasets:
         taken -= {"dataset", "dataset_entry", "generator"}
     if not (scenario.store_labels or evaluation.live):

@@ -96,7 +96,7 @@ class Runner:
         data, maker, rng = self.study.datasets[position], self._makers[position], _stream(key, seed)
         if not data.code.is_plugin:
             if "evaluation" in declared(maker.make):
-                return maker.make(rng, evaluation=self.study.evaluation, **params)
+                return maker.make(rng, evaluation=self.study.evaluation_of(cell), **params)
             return maker.make(rng, **params)
         _seed_globals(key + seed)
         watch = data.seeds_vary is None and len(self._watched[cell] - {seed}) < 2
@@ -112,7 +112,7 @@ class Runner:
         """Return the call to time: one algorithm on one sample, with nothing else in it."""
         variant, method = self.study.variants[position], self._methods[position]
         sees_truth = not variant.code.is_plugin and method.sees_truth
-        evaluation, evaluate = self.study.evaluation, self.task.evaluate
+        evaluation, evaluate = self.study.evaluation_of(cell), self.task.evaluate
         if evaluate is None or not evaluation.live:
             return self._fit(sample if sees_truth else sample.observed, seed, cell, position)
 

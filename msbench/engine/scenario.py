@@ -87,6 +87,8 @@ class EvaluationTable(_StrictTable):
     mode: Mode | None = None
     warm_up: _Seeds | None = None
     refit: _Seeds | None = None
+    modes: list[Mode] | None = None
+    horizons: list[_Seeds] | None = None
 
 
 class SeedsTable(_StrictTable):

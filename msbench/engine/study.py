@@ -1,10 +1,11 @@
 """A validated scenario as plain data: all that a worker needs to do any of its runs."""
 
 import hashlib
+import itertools
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -91,7 +92,10 @@ class Code:
 
 @dataclass(frozen=True)
 class Variant:
-    """One position along `algorithm`: a scenario's entry at one point of its sweep."""
+    """One position along `algorithm`: a scenario's entry at one point of its sweep.
+
+    `added` is the address that `--add` gave, if the scenario itself does not name the algorithm.
+    """
 
     label: str
     entry: str
@@ -99,6 +103,7 @@ class Variant:
     params: dict[str, Any]
     swept: dict[str, Any]
     seeds: int
+    added: str = ""
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,7 @@ class Study:
     """Runs are numbered in C order over `shape`, so counting up goes seed by seed.
 
     `seeds` counts them from `first_seed`. `metrics` has the versions of the task's metrics.
+    `evaluation_axes` has the settings of `evaluation` that differ from cell to cell.
     """
 
     name: str
@@ -155,6 +161,7 @@ class Study:
     timeout: float | None
     store_labels: bool
     evaluation: EvaluationScheme
+    evaluation_axes: dict[str, list[Any]]
     datasets: list[DataVariant]
     variants: list[Variant]
     metrics: dict[str, int]
@@ -172,15 +179,15 @@ class Study:
 
     @property
     def grid(self) -> dict[str, list[Any]]:
-        """The grid as the cube labels it."""
+        """The grid as the cube labels it, followed by the axes of the evaluation."""
         return {
             name: as_written(values) if isinstance(values[0], File) else values
             for name, values in self.datasets[0].grid.items()
-        }
+        } | self.evaluation_axes
 
     @property
     def axes(self) -> dict[str, list[Any]]:
-        """The axes between `seed` and `algorithm`, whose cells each have their own markets."""
+        """The axes between `seed` and `algorithm`. A cell is one value of each."""
         labels = [data.label for data in self.datasets]
         return ({"dataset": labels} if labels[0] else {}) | self.grid
 
@@ -209,12 +216,21 @@ class Study:
     def dataset_of(self, cell: int) -> int:
         return cell * len(self.datasets) // self.n_cells
 
+    @cached_property
+    def evaluations(self) -> list[EvaluationScheme]:
+        """The evaluation at each point of its axes. Cells go through them in turn."""
+        axes = self.evaluation_axes
+        points = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
+        return [replace(self.evaluation, **point) for point in points]
+
+    def evaluation_of(self, cell: int) -> EvaluationScheme:
+        return self.evaluations[cell % len(self.evaluations)]
+
     def cell(self, number: int) -> dict[str, Any]:
         """Return every generator parameter of one cell."""
         data = self.datasets[self.dataset_of(number)]
-        positions = np.unravel_index(number, (len(self.datasets), *map(len, data.grid.values())))
-        axes = zip(data.grid.items(), positions[1:], strict=True)
-        return data.fixed | {name: values[at] for (name, values), at in axes}
+        at = dict(zip(self.axes, np.unravel_index(number, self.cell_shape), strict=True))
+        return data.fixed | {name: values[at[name]] for name, values in data.grid.items()}
 
 
 def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:

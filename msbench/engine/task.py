@@ -17,6 +17,10 @@ Mode = Literal["hindsight", "live"]
 AT_LEAST_ZERO = (0.0, math.inf)  # as the bounds of a metric
 
 
+class NotInstalled(InputError):
+    """An algorithm needs an optional package. A shipped scenario runs without that algorithm."""
+
+
 class NotApplicable(Exception):
     """Raised by an algorithm that has no answer for this kind of data; the run is skipped."""
 
@@ -35,11 +39,16 @@ class Sample:
 
 @dataclass(frozen=True)
 class EvaluationScheme:
-    """In live mode, `warm_up` rows precede the first scored one, and fits are `refit` apart."""
+    """How one run is scored.
+
+    In live mode, `warm_up` rows precede the first scored one, fits are `refit` apart, and a
+    forecast covers the next `horizon` rows.
+    """
 
     mode: Mode = "hindsight"
     warm_up: int = 500
     refit: int = 63
+    horizon: int = 1
 
     @property
     def live(self) -> bool:
@@ -54,7 +63,7 @@ class Generator:
     annotated `Path` or `Path | None` is a data file: the engine hashes it and sends it to workers.
     `check(params)` is given every parameter of a cell before any work starts, and raises
     InputError for a combination that cannot be generated. Raise `version` when results change.
-    A parameter named `evaluation` is handed the study's EvaluationScheme.
+    A parameter named `evaluation` is handed the run's EvaluationScheme.
 
     `seeds_vary` says how the data of two seeds differ, or is a function of the parameters that
     does. A parameter enters the random stream only where it differs from its default, so a new one
@@ -98,7 +107,7 @@ class Algorithm:
     def check_installed(self, name: str) -> None:
         for module in self.requires:
             if find_spec(package := module.partition(".")[0]) is None:
-                raise InputError(f"{name} needs {package}; install msbench's `rivals` extra.")
+                raise NotInstalled(f"{name} needs {package}; install msbench's `rivals` extra.")
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,10 @@ class Task:
 
     The first of `modes` is the default. A live run is `evaluate(fit, sample, evaluation,
     sees_truth)`, where each call of `fit(observed)` runs the algorithm on the same random stream.
+    Where a run does work of the task's own, put `msbench._clock.charged` around the method's calls.
+
+    `axes` names the settings of EvaluationScheme that may be dimensions of the cube. A scenario
+    lists their values under the plural, as in `horizons = [1, 5]`, and each run is handed one.
     """
 
     name: str
@@ -153,4 +166,5 @@ class Task:
     metric_inputs: Callable[[Any, Sample], Mapping[str, Any]] = _truth_and_result
     inputs: tuple[str, ...] = ()
     modes: tuple[Mode, ...] = ("hindsight",)
+    axes: tuple[str, ...] = ()
     evaluate: Callable[[Callable[[Any], Any], Sample, EvaluationScheme, bool], Any] | None = None

@@ -36,6 +36,7 @@ def run(
     out: str | Path | Literal[False] | None = None,
     client: Client | None = None,
     *,
+    add: Any = (),
     seeds: int | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -58,6 +59,9 @@ def run(
         the cube only in memory.
     client : distributed.Client, optional
         A Dask client to run on, which is left open.
+    add : str, method or list of them
+        Further algorithms, each labelled by its name, as "mine.py:Mine" is by `Mine`. Paths start
+        in the working folder.
     seeds : int, optional
         The number of seeds, in place of the scenario's.
     workers : int, optional
@@ -84,7 +88,7 @@ def run(
     InputError
         If the scenario is invalid, or its results cannot be mixed with the cube's.
     """
-    study = load_study(scenario, seeds)
+    study = load_study(scenario, seeds, add)
     connection = connect(
         client, workers=workers, scheduler=scheduler, cluster=cluster, dashboard=dashboard
     )
@@ -101,6 +105,7 @@ def plan(
     scenario: ScenarioLike,
     out: str | Path | None = None,
     *,
+    add: Any = (),
     seeds: int | None = None,
     retry: bool = False,
     rerun: str | Sequence[str] = (),
@@ -113,7 +118,7 @@ def plan(
         A TOML file, the name of a shipped scenario, or the same tables as a dict.
     out : str or Path, optional
         The cube whose finished runs are subtracted. The default is as for `run`.
-    seeds, retry, rerun
+    add, seeds, retry, rerun
         As for `run`.
 
     Returns
@@ -121,13 +126,15 @@ def plan(
     Plan
         The counts of runs, their batches and the Dask graph.
     """
-    study = load_study(scenario, seeds)
+    study = load_study(scenario, seeds, add)
     path = _cube_path(study, out)
     restore(path)
     return Plan(study, path, retry=retry, rerun=_listed(rerun))
 
 
-def replay(scenario: ScenarioLike, /, algorithm: str, seed: int = 0, **cell: Any) -> dict[str, Any]:
+def replay(
+    scenario: ScenarioLike, /, algorithm: str, seed: int = 0, *, add: Any = (), **cell: Any
+) -> dict[str, Any]:
     """Do one run in this process, where a debugger reaches it and its errors propagate.
 
     No timeout applies.
@@ -140,6 +147,8 @@ def replay(scenario: ScenarioLike, /, algorithm: str, seed: int = 0, **cell: Any
         The algorithm's label, such as "mine[window=5]".
     seed : int
         The run's seed.
+    add : str, method or list of them
+        As for `run`.
     **cell
         A value for each axis that has several, such as `dims=100`.
 
@@ -149,14 +158,14 @@ def replay(scenario: ScenarioLike, /, algorithm: str, seed: int = 0, **cell: Any
         The run's metrics and `seconds`, the generated `sample`, the algorithm's `result`, and the
         fitted `estimator`, or None if it is not one.
     """
-    return find_run(scenario, algorithm, seed, cell)()
+    return find_run(scenario, algorithm, seed, cell, add)()
 
 
 def find_run(
-    scenario: ScenarioLike, algorithm: str, seed: int, cell: dict[str, Any]
+    scenario: ScenarioLike, algorithm: str, seed: int, cell: dict[str, Any], add: Any
 ) -> Callable[[], dict[str, Any]]:
     """Check that the run exists, and return a function that does it."""
-    study = load_study(scenario)
+    study = load_study(scenario, add=add)
     labels = [variant.label for variant in study.variants]
     if algorithm not in labels:
         raise unknown("algorithm", algorithm, labels)
@@ -165,23 +174,26 @@ def find_run(
     return partial(_do_run, study, int(seed), _cell_number(study, cell), labels.index(algorithm))
 
 
-def load_study(scenario: ScenarioLike, seeds: int | None = None) -> Study:
+def load_study(scenario: ScenarioLike, seeds: int | None = None, add: Any = ()) -> Study:
     """Return the validated study; `seeds` overrides the scenario's count."""
     if seeds is not None and seeds < 1:
         raise InputError(f"{argument('seeds')} is {seeds}; it should be at least 1.")
     if isinstance(scenario, Mapping):
-        tables, name, source, folder = dict(scenario), "study", "", Path()
+        tables, name, source, folder, ours = dict(scenario), "study", "", Path(), False
     else:
         path = _find(str(scenario))
         tables, name, source = read_toml(path), path.stem, str(scenario)
+        ours = path == shipped().get(source)
         # Paths in a shipped scenario name the user's files, so they start in the working folder.
-        folder = Path() if path == shipped().get(source) else path.parent
+        folder = Path() if ours else path.parent
     if seeds is not None:
         own = tables.get("seeds")
         tables["seeds"] = {**own, "count": seeds} if isinstance(own, Mapping) else seeds
     try:
         parsed = Scenario.parse(tables)
-        return resolve(parsed, TASKS, name=name, source=source, folder=folder)
+        return resolve(
+            parsed, TASKS, name=name, source=source, folder=folder, added=_listed(add), shipped=ours
+        )
     except InputError as error:
         raise InputError(f"{source or 'scenario'}: {error}") from error.__cause__
 
@@ -200,8 +212,8 @@ def _cube_path(study: Study, out: str | Path | None) -> Path:
     return local_path(f"{study.name}.zarr" if out is None else out)
 
 
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
 
 
 def _do_run(study: Study, seed: int, cell: int, position: int) -> dict[str, Any]:

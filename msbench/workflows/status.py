@@ -87,13 +87,13 @@ def describe_scores(cube: xr.Dataset) -> str:
 
 
 def describe_failures(cube: xr.Dataset, how_to_replay: Callable[..., str]) -> str:
-    """Group failures by cause, each with `how_to_replay(source, algorithm, run)` of its first."""
-    source = Attributes.read(cube.attrs).source
+    """Group failures by cause, each with `how_to_replay(attributes, label, run)` of its first."""
+    attributes = Attributes.read(cube.attrs)
     causes = runs.causes(runs.laid_out(cube))
     lines = []
     for cause in causes.head(_MOST_CAUSES).itertuples():
         lines.append(f"{cause.algorithm}: {cause.runs:,} {cause.status}: {cause.message}")
-        lines.append(f"    {how_to_replay(source, cause.algorithm, cause.first)}")
+        lines.append(f"    {how_to_replay(attributes, cause.algorithm, cause.first)}")
     if len(causes) > _MOST_CAUSES:
         lines.append(f"... and {len(causes) - _MOST_CAUSES} rarer causes")
     return "\n".join(["Failures by cause", *lines]) if lines else ""

@@ -122,6 +122,11 @@ def test_daily_arrays_share_one_calendar(client):
         ({"seeds": {"start": 5, "stop": 9}}, "seeds: unknown key 'stop'"),
         ({"evaluation": {"refit": 5}}, 'refit applies only with mode = "live"'),
         ({"evaluation": {"mode": "online"}}, "evaluation.mode = 'online'"),
+        ({"evaluation": {"horizons": [5, 5]}}, "horizons: 5 is repeated"),
+        ({"evaluation": {"horizons": []}}, "horizons is empty"),
+        ({"evaluation": {"horizons": [0]}}, "evaluation.horizons.0 = 0"),
+        ({"evaluation": {"mode": "live", "modes": ["live"]}}, "mode or modes, but not both"),
+        ({"task": "graphs", "evaluation": {"horizons": [1]}}, "graphs task has no horizons"),
     ],
 )
 def test_mistakes_are_named(changes, message):
@@ -144,3 +149,22 @@ def test_a_grid_may_use_the_names_that_only_other_studies_need():
     study = scenario(data={"generator": "mine.py:f"}, grid={"dataset": ["a", "b"], "date": [1, 2]})
     run_here(study, "study.zarr", seeds=1)
     assert run_here(study, "study.zarr", seeds=2)["error"].count() == 16
+
+
+def test_settings_of_the_evaluation_are_axes_over_the_same_markets():
+    def study(**evaluation):
+        return with_datasets(grid={"size": [6, 8]}, evaluation={"warm_up": 2} | evaluation)
+
+    first = run_here(study(modes=["live"], horizons=[3]), "study.zarr")
+    both = study(modes=["live", "hindsight"], horizons=[3, 1])
+    cube = run_here(both, "study.zarr")
+    assert cube["error"].dims == ("seed", "dataset", "size", "mode", "horizon", "algorithm")
+    np.testing.assert_array_equal(cube["seconds"].sel(mode=["live"], horizon=[3]), first["seconds"])
+    live = run_here(study(mode="live"), "live.zarr")
+    np.testing.assert_array_equal(cube["error"].sel(mode="live", horizon=1), live["error"])
+    plain = run_here(with_datasets(grid={"size": [6, 8]}), "plain.zarr")
+    np.testing.assert_array_equal(cube["error"].sel(mode="hindsight", horizon=1), plain["error"])
+    run = {"seed": 1, "dataset": "flat", "size": 8, "mode": "live", "horizon": 3}
+    again = msbench.replay(both, "oracle", **run)
+    expected = abs(again["sample"].observed[4:] - again["sample"].truth).mean()
+    assert cube["error"].sel(run).sel(algorithm="oracle") == pytest.approx(expected)

@@ -2,18 +2,23 @@ import shutil
 import subprocess
 import sys
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import xarray as xr
 
 import msbench
+from msbench._clock import charged
 from msbench.cube.growth import sole_writer
 from msbench.cube.status import Status
+from msbench.engine.isolation import stopwatch
 from msbench.engine.task import Metric
 from msbench.engine.writer import Writer
+from msbench.notes import collecting
 from msbench.tasks import TASKS
 from tests.engine import toy
 from tests.engine.support import ENVIRONMENT, scenario, values, write_scenario
@@ -266,3 +271,53 @@ def test_a_failed_metric_is_reported_and_retried(cli):
     Path("ready").write_text("7")
     assert cli("run", "study.toml", "--workers", 1, "--retry").code == 0
     assert (msbench.open("study.zarr")["own"] == 7).all()
+
+
+def test_an_added_algorithm_computes_only_its_own_runs_and_stays(cube, cli):
+    Path("studies").mkdir()
+    study = write_scenario("studies/study.toml")
+    Path("mine.py").write_text("def Mine(seen, rng):\n    return seen + seen[4]\n")
+    assert msbench.plan(study, add="mine.py:Mine").n_todo == 12
+    assert cli("run", study, "--add", "mine.py:Mine", "--workers", 1).code == 1
+    added = msbench.open("study.zarr").load()
+    np.testing.assert_array_equal(added["seconds"][..., :2], cube["seconds"])
+    assert added["error"].sel(algorithm="Mine").count() == 6
+    assert cli("run", study).code == 0
+    xr.testing.assert_equal(msbench.open("study.zarr").load(), added)
+    replay = cli("status", "study.zarr").out.splitlines()[-1].split()
+    assert "IndexError" in cli(*replay[1:]).err
+    assert cli("report", "study.zarr").code == 0
+    assert "Mine" in Path("study.html").read_text()
+    with pytest.raises(msbench.InputError, match="already has an algorithm labelled mean"):
+        msbench.plan(study, add=[toy.mean])
+
+
+def test_only_a_shipped_scenario_goes_without_a_rival_that_is_not_installed(monkeypatch):
+    monkeypatch.setitem(
+        toy.TASK.algorithms, "mean", replace(toy.TASK.algorithms["mean"], requires=("absent",))
+    )
+    study = Path(write_scenario())
+    monkeypatch.setattr("msbench.workflows.run.shipped", lambda: {"suite": study})
+    with collecting() as notes:
+        assert msbench.plan("suite").n_runs == 12
+    assert [note.code for note in notes] == ["left-out"]
+    with pytest.raises(msbench.InputError, match="mean needs absent"):
+        msbench.plan(study)
+
+
+def test_a_run_that_marks_the_methods_calls_is_charged_only_for_them(monkeypatch):
+    clock = SimpleNamespace(now=0.0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(stopwatch, "time", clock)
+
+    def work(mark):
+        for _ in range(2):
+            clock.now += 100
+            with mark():
+                clock.now += 1
+                with mark():
+                    clock.now += 2
+
+    watch = stopwatch.Stopwatch(lambda _: None)
+    with watch.installed():
+        assert watch.time(lambda: work(charged), None)[1] == 6
+        assert watch.time(lambda: work(nullcontext), None)[1] == 206

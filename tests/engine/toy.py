@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from msbench._clock import charged
 from msbench._parameters import Count, Finite, NonNegative, Positive
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import Algorithm, Generator, Metric, NotApplicable, Sample, Task
@@ -46,9 +47,11 @@ def only_large(observed, rng):
 
 def evaluate(fit, sample, evaluation, sees_truth):
     errors = np.full(len(sample.observed), np.nan)
-    for row in range(evaluation.warm_up, len(errors)):
+    for row in range(evaluation.warm_up, len(errors) - evaluation.horizon + 1):
         past = Sample(sample.observed[:row], sample.truth)
-        errors[row] = abs(fit(past if sees_truth else past.observed).mean() - sample.observed[row])
+        with charged():
+            guess = fit(past if sees_truth else past.observed).mean()
+        errors[row] = abs(guess - sample.observed[row + evaluation.horizon - 1])
     return {"error": np.nanmean(errors), "daily_error": errors}
 
 
@@ -84,6 +87,7 @@ TASK = Task(
     true_path=lambda sample: np.argsort(sample.observed),
     daily={"daily_error": "Error of each day's guess"},
     modes=("hindsight", "live"),
+    axes=("mode", "horizon"),
     evaluate=evaluate,
 )
 ADDRESS = "tests.engine.toy:TASK"

@@ -9,6 +9,8 @@ from typing import Any
 
 from numba.core import event
 
+from msbench._clock import meter
+
 # A compiler or an import that hangs must still be stopped in the end.
 _LONGEST_PAUSE = 900.0
 
@@ -20,6 +22,7 @@ class Stopwatch(event.Listener):
         self._announce = announce
         self._limit: float | None = None
         self._since = self._elapsed = 0.0
+        self._charged: float | None = None
         self._pauses = 0
 
     @contextmanager
@@ -41,27 +44,41 @@ class Stopwatch(event.Listener):
                 self.on_end(None)
 
         builtins.__import__ = untimed_import
+        token = meter.set(self._charge)
         try:
             with event.install_listener("numba:compiler_lock", self):
                 yield
         finally:
             builtins.__import__ = plain_import
+            meter.reset(token)
 
     def time(self, call: Callable[[], Any], limit: float | None) -> tuple[Any, float]:
-        self._limit, self._elapsed = limit, 0.0
+        """Return the result, and the seconds charged. The limit applies to the whole call."""
+        self._limit, self._elapsed, self._charged = limit, 0.0, None
         self._resume()
         try:
             result = call()
-            return result, self._elapsed + time.perf_counter() - self._since
+            return result, self._reading() if self._charged is None else self._charged
         finally:
             self._limit = None
             if limit is not None:
                 self._announce(None)
 
+    def _reading(self) -> float:
+        return self._elapsed + time.perf_counter() - self._since
+
+    @contextmanager
+    def _charge(self) -> Iterator[None]:
+        before = (self._charged or 0.0) - self._reading()
+        try:
+            yield
+        finally:
+            self._charged = before + self._reading()
+
     def on_start(self, _: event.Event | None) -> None:
         self._pauses += 1
         if self._pauses == 1:
-            self._elapsed += time.perf_counter() - self._since
+            self._elapsed = self._reading()
             if self._limit is not None:
                 self._announce(self._limit - self._elapsed + _LONGEST_PAUSE)
 
