@@ -61,6 +61,10 @@ def with_equivalent_versions(identity: Identity) -> Identity:
     is_simulated = not identity.datasets and data.seeds_vary == "data" and ":" not in data.generator
     if data.version == 1 and data.generator in agree and not _reads_files(data):
         identity = identity.replace(data=data.replace(version=2))
+    # Version 2 of the states' ARI differs only in live studies.
+    in_hindsight = identity.evaluation.get("mode") != "live"
+    if identity.task == "states" and in_hindsight and identity.metrics.get("ari") == 1:
+        identity = identity.replace(metrics=identity.metrics | {"ari": 2})
 
     def renewed(algorithm: AlgorithmIdentity) -> AlgorithmIdentity:
         if algorithm.version == 1 and algorithm.method in agree and is_simulated:

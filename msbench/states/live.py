@@ -1,18 +1,19 @@
 """Filter later rows with a method fitted on the past, and check it for look-ahead."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Indices
 from msbench._numerics.chains import estimated_transition
 from msbench._text import day
 from msbench.data.cleaning import bound_causally, clean, stale_days, usable_assets
 from msbench.data.frequency import drop_sparse_start
 from msbench.errors import InputError
 from msbench.notes import collecting
-from msbench.states.label_filter import filter_of
+from msbench.states.label_filter import LabelFilter, filter_of
 
 # Room for single precision, whose last bits vary with the size of a matrix product.
 _SAME = 1e-5
@@ -36,6 +37,9 @@ def signal_returns(returns: pd.DataFrame) -> pd.DataFrame:
 class LiveFilter:
     """Follows a fitted method: by its own `filter_proba`, or else by a filter of its `labels_`.
 
+    A `filter_proba` that fails the check for look-ahead is an error, unless the method sets
+    `from_predict`: `predict` promises no causality, so the filter of labels then takes its place.
+
     Attributes
     ----------
     own : whether the filter is the method's. If so, each use checks it for look-ahead.
@@ -47,11 +51,13 @@ class LiveFilter:
         self.labels = np.asarray(fitted.labels_)
         self._filter = filter_of(fitted, training, needs="filter_proba")
         self.own = self._filter is fitted
-        self._first, self._assets = training.index[0], training.columns
+        self._on_trial, self._training = getattr(fitted, "from_predict", False), training
         if hasattr(self._filter, "transition_"):
             self.transition: Floats = self._filter.transition_
         else:
-            n_states = self._probabilities(training).shape[1]
+            n_states = self.labels.max() + 1
+            if not self._on_trial:
+                n_states = self._probabilities(training).shape[1]
             self.transition = estimated_transition(self.labels[self.labels >= 0], n_states)[0]
 
     def follow(self, signals: pd.DataFrame, dates: pd.Index) -> Floats:
@@ -59,8 +65,16 @@ class LiveFilter:
 
         A date that is not among the signals repeats the one before it.
         """
-        known = signals.loc[self._first : dates[-1], self._assets]
+        known = signals.loc[self._training.index[0] : dates[-1], self._training.columns]
         rows = known.index.searchsorted(dates, side="right") - 1
+        if self._on_trial:
+            with suppress(Exception):  # such as a `predict` that takes only the fitted rows
+                return self._checked(known, rows)
+            self._filter = LabelFilter().fit(self._training, self.labels)
+            self.own = self._on_trial = False
+        return self._checked(known, rows)
+
+    def _checked(self, known: pd.DataFrame, rows: Indices) -> Floats:
         probabilities = self._probabilities(known)
         if self.own:
             self._refuse_look_ahead(known, probabilities, rows[0])
@@ -87,11 +101,15 @@ class LiveFilter:
         The rows are cut at the first new one, at the largest change of state, and on either side
         of the wildest day. Look-ahead may show only there: a confident method changes its answer
         only near a switch, and another may use later rows only around a shock.
+
+        A `predict` is also cut at every new row. It is often a smoother, whose labels differ from
+        causal ones on a few rows only.
         """
         half = len(known) // 2
         moves = abs(np.diff(whole[half:-1], axis=0)).sum(axis=1)
         wildest = first_new + int(np.square(known.to_numpy()[first_new:]).sum(axis=1).argmax())
         cuts = {first_new, half + 1 + int(moves.argmax()), wildest - 1, wildest}
+        cuts.update(range(first_new, len(known)) if self._on_trial else ())
         for last in sorted(cuts - {-1, len(known) - 1}):
             gaps = abs(self._probabilities(known.iloc[: last + 1]) - whole[: last + 1])
             if gaps.max() <= _SAME:

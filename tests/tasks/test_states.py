@@ -35,6 +35,7 @@ def test_scores_of_a_small_path():
             "false_alarms": 0,
             "switch_f1": 2 * 2 / (3 + 2),
             "right_count": 0,
+            "claims_states": 1,
             "n_states_found": 2,
             "n_switches": 2,
             "n_true_switches": 3,
@@ -82,7 +83,8 @@ def test_days_with_no_reference_are_not_scored():
 
 
 def test_metrics_that_need_a_truth_or_a_switch_are_left_out():
-    assert set(scored([0, 0, 1, 1])) == {"n_states_found", "n_switches", "volatility_ratio"}
+    described = {"claims_states", "n_states_found", "n_switches", "volatility_ratio"}
+    assert set(scored([0, 0, 1, 1])) == described
     assert np.isnan(scored([0] * 4, [0] * 4)["detection_delay"])
 
 
@@ -242,7 +244,7 @@ def fitted(name):
 def test_every_built_in_is_pinned():
     assert set(TASK.generators) == {*GENERATORS, "file"}  # test_states_prices.py pins `file`
     assert set(TASK.algorithms) == {*ALGORITHMS, "market-hmm"}  # pinned beside its own tests
-    assert {metric.version for metric in TASK.metrics.values()} == {1}
+    assert {name: m.version for name, m in TASK.metrics.items() if m.version > 1} == {"ari": 2}
 
 
 @pytest.mark.parametrize("name", GENERATORS)

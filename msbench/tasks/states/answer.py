@@ -15,13 +15,31 @@ _NO_EXTRAS: Mapping[str, Any] = {}
 
 
 class Answer(NamedTuple):
-    """The scored rows of a run. `truth` is -1 where unknown; `extras` is the rest of a dict."""
+    """The scored rows of a run. `truth` is -1 where unknown; `extras` is the rest of a dict.
+
+    `claim` says whether the method claims states. Live, it is the share of refits that do.
+    """
 
     labels: Integers
     proba: Floats | None
     truth: Integers | None
     returns: Floats
     extras: Mapping[str, Any]
+    claim: float
+
+
+def claims_states(result: Any, labels: Integers) -> bool:
+    """Labels with several states are a claim, unless `discrete_`, or a dict's `discrete`, is false.
+
+    >>> path = np.array([0, 0, 1])
+    >>> claims_states(path, path), claims_states({"labels": path, "discrete": False}, path)
+    (True, False)
+    """
+    if isinstance(result, Mapping):
+        verdict = result.get("discrete", True)
+    else:
+        verdict = getattr(result, "discrete_", True)
+    return bool(verdict and ((labels >= 0) & (labels < labels.max())).any())
 
 
 def read_answer(result: Any, sample: Sample) -> Answer:
@@ -33,15 +51,16 @@ def read_answer(result: Any, sample: Sample) -> Answer:
             f"expected one label for each of {len(returns)} days, but got {len(labels)}."
         )
     truth = None if sample.truth is None else label_path(sample.truth.path)
+    claim = float(claims_states(result, labels))
     if isinstance(result, np.ndarray):
-        return Answer(labels, None, truth, returns, _NO_EXTRAS)
+        return Answer(labels, None, truth, returns, _NO_EXTRAS, claim)
     if isinstance(result, Mapping):
         extras = {key: value for key, value in result.items() if key not in ("labels", "proba")}
         first, proba = extras.pop("first_scored", 0), result.get("proba")
     else:
         reported = {name: getattr(result, f"{name}_", None) for name in ("converged", "n_iter")}
         extras = {k: v for k, v in reported.items() if isinstance(v, int | np.integer | np.bool_)}
-        first, proba = getattr(result, "first_scored", 0), getattr(result, "proba", None)
+        first, proba = 0, getattr(result, "proba", None)
     if proba is not None:
         proba = _probabilities(proba, len(returns), first)
     elif hasattr(estimator := getattr(result, "estimator", result), "predict_proba"):
@@ -49,10 +68,11 @@ def read_answer(result: Any, sample: Sample) -> Answer:
         with suppress(Exception):
             proba = _probabilities(estimator.predict_proba(returns), len(returns), first)
     if first:
+        claim = extras.pop("claims_states", claim)
         labels, returns = below_length(labels[first:]), returns[first:]
         truth = None if truth is None else below_length(truth[first:])
         truth = truth if truth is not None and truth.max() >= 0 else None
-    return Answer(labels, proba, truth, returns, extras)
+    return Answer(labels, proba, truth, returns, extras, claim)
 
 
 def _probabilities(given: Any, n_days: int, first: int) -> Floats:
@@ -69,7 +89,7 @@ def _probabilities(given: Any, n_days: int, first: int) -> Floats:
 
 def metric_inputs(result: Any, sample: Sample) -> dict[str, Any]:
     """Return what users' metrics may ask for. Days of unknown truth are left out, as in `ari`."""
-    labels, proba, truth, returns, extras = read_answer(result, sample)
+    labels, proba, truth, returns, extras, _ = read_answer(result, sample)
     known = slice(None) if truth is None else truth >= 0
     return {
         "truth": None if truth is None else truth[known],

@@ -14,6 +14,7 @@ from msbench._numerics.splits import walk_forward_folds
 from msbench.engine.task import EvaluationScheme, Sample
 from msbench.errors import InputError
 from msbench.states.live import LiveFilter, signal_returns, training_returns
+from msbench.tasks.states.answer import claims_states
 from msbench.tasks.states.market import label_path
 
 
@@ -55,12 +56,24 @@ def signals_of(returns: pd.DataFrame) -> pd.DataFrame:
 
 
 def on_frames(result: Any, n_rows: int) -> SimpleNamespace:
-    """Wrap a method's result with integer `labels_` and, if it has one, a filter of frames."""
+    """Wrap a method's result with integer `labels_` and, if it has one, a filter of frames.
+
+    Without `filter_proba`, that filter gives all the probability to the state from `predict`.
+    """
     fitted = SimpleNamespace(labels_=label_path(result))
     if len(fitted.labels_) != n_rows:
         raise InputError(f"the method gave {len(fitted.labels_):,} labels for {n_rows:,} days.")
     if hasattr(result, "filter_proba"):
         fitted.filter_proba = lambda returns: result.filter_proba(_own_copy(returns))
+    elif hasattr(result, "predict") and hasattr(result, "labels_"):
+        # `predict` names the states as the method does, which may be by words or signs.
+        states, first_days = np.unique(fitted.labels_, return_index=True)
+        names, columns = np.ravel(result.labels_)[first_days], np.arange(states[-1] + 1)
+        fitted.from_predict = True
+        fitted.filter_proba = lambda returns: (
+            (np.reshape(result.predict(_own_copy(returns)), (-1, 1)) == names)
+            @ (states[:, None] == columns)
+        )
     return fitted
 
 
@@ -77,12 +90,12 @@ def evaluate(
     returns = pd.DataFrame(market.returns, sample.dates, copy=False)
     _require_rows(len(returns), warm_up)
     if sees_truth:
-        return _answer(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, True)
+        return _answer(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, [1], [1])
 
     signals, earlier = signals_of(returns), pd.Series(-1, returns.index)
     scored = np.zeros((len(returns) - warm_up, 0))
-    own_filter = True
-    for rows, training, _, states in refits(
+    own_filters, claims = [], []
+    for rows, training, result, states in refits(
         lambda past: fit(replace(market, returns=past)), returns, evaluation
     ):
         if rows.start == warm_up:
@@ -92,16 +105,19 @@ def evaluate(
         stretch = scored[rows.start - warm_up : rows.stop - warm_up]
         stretch[:, numbers] = states.follow(signals, returns.index[rows])
         earlier.iloc[rows] = stretch.argmax(axis=1)
-        own_filter &= states.own
-    return _answer(scored, warm_up, own_filter)
+        own_filters.append(int(states.own))
+        claims.append(int(claims_states(result, states.labels)))
+    return _answer(scored, warm_up, own_filters, claims)
 
 
-def _answer(scored: Floats, warm_up: int, own_filter: bool) -> dict[str, Any]:
+def _answer(scored: Floats, warm_up: int, own: list[int], claims: list[int]) -> dict[str, Any]:
+    """`own` and `claims` have a 0 or 1 for each refit."""
     return {
         "labels": np.append(np.full(warm_up, -1), scored.argmax(axis=1)),
         "proba": np.pad(scored, ((warm_up, 0), (0, 0)), constant_values=np.nan),
         "first_scored": warm_up,
-        "own_filter": float(own_filter),
+        "own_filter": np.mean(own),
+        "claims_states": np.mean(claims),
     }
 
 

@@ -31,10 +31,14 @@ class StatesInput:
 
 @dataclass(frozen=True)
 class TrueStates:
-    """Each day's true state, -1 where unknown, and the model that drew the market, if any."""
+    """Each day's true state, -1 where unknown, and the model that drew the market, if any.
+
+    A `stateless` market is there to draw false claims, so no accuracy is scored on it.
+    """
 
     path: Integers
     model: TrueModel | None = None
+    stateless: bool = False
 
 
 def label_path(result: Any) -> Integers:
@@ -101,7 +105,7 @@ def call_plugin(
     else:
         estimator.fit(returns)
         labels = _labels_of(estimator, returns)
-    reported = ("converged_", "n_iter_", "filter_proba")
+    reported = ("converged_", "n_iter_", "discrete_", "filter_proba", "predict")
     return SimpleNamespace(
         labels_=labels,
         estimator=estimator,

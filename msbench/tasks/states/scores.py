@@ -13,7 +13,7 @@ from msbench._parameters import Whole
 from msbench.engine.scoring import as_number
 from msbench.engine.task import Metric, Sample
 from msbench.errors import InputError
-from msbench.tasks._metrics import agreement, loss, size, success_rate
+from msbench.tasks._metrics import agreement, loss, probability, size, success_rate
 from msbench.tasks.states.answer import read_answer
 
 _TOLERANCE = 5
@@ -39,13 +39,15 @@ def daily_brier(truth: Labels, proba: Floats) -> Floats:
 
 
 METRICS = {
-    "ari": agreement("Adjusted Rand index"),
+    "ari": agreement("Adjusted Rand index", version=2),
     "balanced_accuracy": success_rate("Balanced accuracy"),
     "detection_delay": loss("Detection delay (days)"),
     "false_alarms": loss("False alarms in 252 days"),
     "switch_f1": success_rate("F1 of switch dates", compute=switch_f1),
     "brier": Metric("Brier score", "lower", bounds=(0, 2)),
     "right_count": success_rate("Found the true number of states"),
+    "false_claim": Metric("Claims states where there are none", "lower", bounds=(0, 1)),
+    "claims_states": probability("Claims states"),
     "n_states_found": size("States found"),
     "n_switches": size("Switches"),
     "n_true_switches": size("True switches"),
@@ -57,9 +59,10 @@ METRICS = {
 
 def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
     """Return the metrics that apply to this result and this market."""
-    labels, proba, truth, returns, extras = read_answer(result, sample)
+    labels, proba, truth, returns, extras, claim = read_answer(result, sample)
     n_states, n_switches = count_states(labels)
     scores: dict[str, Any] = {
+        "claims_states": claim,
         "n_states_found": n_states,
         "n_switches": n_switches,
         "volatility_ratio": volatility_ratio(returns, labels),
@@ -71,10 +74,13 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
             scores[name] = number
     if truth is None:
         return scores
+    if sample.truth.stateless:
+        return scores | {"false_claim": claim}
+    warm_up = len(sample.observed.returns) - len(labels)
     if proba is not None:
         days = daily_brier(truth, proba)
         scores["brier"] = np.nanmean(days)
-        if warm_up := len(sample.observed.returns) - len(days):
+        if warm_up:
             scores["daily_brier"] = np.append(np.full(warm_up, np.nan), days)
 
     # Days with no state count as one more group, so leaving out hard days earns nothing.
@@ -87,12 +93,14 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
     rows, columns = linear_sum_assignment(recall, maximize=True)
     partners = np.full(n_true_states, -1)  # the found group that stands for each true state
     partners[rows] = columns
+    # If one state fills the live rows, any constant answer is perfect and any other scores 0.
+    if n_true_switches or not warm_up:
+        scores["ari"] = adjusted_rand(true, found)
+        scores["balanced_accuracy"] = recall[rows, columns].sum() / n_true_states
+        scores["switch_f1"] = matched_switches(true, found, _TOLERANCE)
     return scores | {
-        "ari": adjusted_rand(true, found),
-        "balanced_accuracy": recall[rows, columns].sum() / n_true_states,
         "detection_delay": days_late(found, true, partners) / (n_true_switches or np.nan),
         "false_alarms": 252 * wrong_switches(found, true, partners) / (len(true) - 1 or np.nan),
-        "switch_f1": matched_switches(true, found, _TOLERANCE),
         "right_count": float(n_states == n_true_states),
         "n_true_switches": n_true_switches,
     }
