@@ -242,7 +242,7 @@ def fitted(name):
 
 
 def test_every_built_in_is_pinned():
-    assert set(TASK.generators) == {*GENERATORS, "file"}  # test_states_prices.py pins `file`
+    assert set(TASK.generators) == {*GENERATORS, "file", "public"}  # pinned beside their own tests
     assert set(TASK.algorithms) == {*ALGORITHMS, "market-hmm"}  # pinned beside its own tests
     assert {name: m.version for name, m in TASK.metrics.items() if m.version > 1} == {"ari": 2}
 
