@@ -351,8 +351,8 @@ def test_swapped_days_and_months_even_when_sorted_again(prices):
         ("gbk", ["贵州茅台", "平安银行"]),
         ("cp932", ["トヨタ自動車", "㈱ソニー"]),
         ("cp949", ["삼성전자", "현대차"]),
-        ("cp1251", ["Газпром", "Сбербанк"]),
         ("cp1252", ["Nestlé", "Gilt in £"]),
+        ("cp1252", ["5 €", "£ 6 fund"]),
         ("utf-16-le", ["Nestlé", "B"]),
         ("utf-32", ["Nestlé", "B"]),
     ],
@@ -360,6 +360,20 @@ def test_swapped_days_and_months_even_when_sorted_again(prices):
 def test_encodings_are_detected(encoding, names, prices, tmp_path):
     prices.set_axis(names, axis=1).to_csv(tmp_path / "p.csv", encoding=encoding)
     assert list(read_returns(tmp_path / "p.csv")) == names
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ["Газпром", "Сбербанк"]),
+        ("cp932", ["日経平均", "東証"]),
+    ],
+)
+def test_encodings_that_fit_alike_are_not_guessed(encoding, names, prices, tmp_path):
+    prices.set_axis(names, axis=1).to_csv(tmp_path / "p.csv", encoding=encoding)
+    with pytest.raises(InputError, match=f"encoding, such as .*{encoding}"):
+        read_returns(tmp_path / "p.csv")
+    assert list(read_returns(tmp_path / "p.csv", encoding=encoding)) == names
 
 
 def test_an_encoding_can_be_named(prices, discovered, cli, tmp_path):
@@ -418,6 +432,31 @@ def test_a_far_off_cell_is_refused(cell, tmp_path):
     book.save(tmp_path / "p.xlsx")
     with pytest.raises(InputError, match="stray cell"):
         read_returns(tmp_path / "p.xlsx")
+
+
+def test_another_crash_of_the_sheet_reader_is_named(prices, tmp_path, monkeypatch):
+    prices.to_excel(tmp_path / "p.xlsx")
+    (tmp_path / "python_calamine.py").write_text("raise ImportError('no such library')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(InputError, match="ImportError: no such library"):
+        read_returns(tmp_path / "p.xlsx")
+
+
+def test_a_hidden_sheet_is_read_only_on_request(prices, tmp_path):
+    with pd.ExcelWriter(tmp_path / "p.xlsx") as book:
+        prices.to_excel(book, sheet_name="Old")
+        prices[-5:].to_excel(book, sheet_name="New")
+        book.book.active = 1
+        book.sheets["Old"].sheet_state = "hidden"
+    check(read_returns(tmp_path / "p.xlsx"), log_returns(prices[-5:]))
+    check(read_returns(tmp_path / "p.xlsx", table="Old"), log_returns(prices))
+
+
+def test_repeated_value_labels_do_not_stop_a_stata_file(prices, tmp_path):
+    rows = prices.rename_axis(columns="ticker").stack().rename("close").reset_index()
+    rows = rows.astype({"ticker": "category"}).assign(venue=rows.index % 2)
+    rows.to_stata(tmp_path / "p.dta", write_index=False, value_labels={"venue": {0: "x", 1: "x"}})
+    check(read_returns(tmp_path / "p.dta"), log_returns(prices))
 
 
 def test_repeated_text_in_parquet_is_never_spelled_out(tmp_path):

@@ -12,14 +12,14 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from os import PathLike
 from pathlib import Path
 from statistics import mode
 from typing import TypeAlias
 
-import chardetng_py
+import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -38,8 +38,10 @@ from msbench.errors import InputError, argument
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series
 
 _DELIMITERS = "\t;|,"
-# The detector uses the web's names, which stand for Windows' supersets of Python's codecs.
-_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
+# One code page for each script. Latin ones differ in too few letters to be told apart.
+_CODE_PAGES = "cp1252 cp1251 cp1253 cp1255 cp1256 cp874 gb18030 cp932 cp949 cp950 euc_jp koi8_r"
+# Bytes of text that are enough to tell its code page, or its delimiter.
+_SAMPLE = 1_000_000
 _UNPACKED = "bytes, unpacked, for a file of its size"
 _RECORD = re.compile(r'\s*"?\d')
 _WORD = re.compile(r'"[^"]*"|\S+')
@@ -69,7 +71,7 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
         if data.startswith(b"PAR1"):
             return [grid_of_frame(path, _read_parquet(path, data, limit))]
         if re.match(rb"<stata_dta>|[n-s][\x01\x02]\x01", data):
-            return [grid_of_frame(path, pd.read_stata(io.BytesIO(data)))]
+            return [grid_of_frame(path, _read_stata(data))]
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook_grids(path, data, unpacked)
         return [_text_grid(path, _decode(path, data, encoding))]
@@ -110,18 +112,20 @@ def _unpack(path: Path) -> tuple[bytes, int, int]:
 
 
 def _decode(path: Path, data: bytes, encoding: str | None) -> str:
-    # chardetng does not detect UTF-16 or UTF-32, so `json.detect_encoding` checks for them first.
-    if (name := encoding or json.detect_encoding(data)) == "utf-8" and not encoding:
-        telling = b"".join(islice((line for line in io.BytesIO(data) if not line.isascii()), 5000))
-        # A Western domain settles ties between Latin code pages, so that £ is not Ł.
-        name = chardetng_py.detect(telling, allow_utf8=True, tld=b"uk")
-    try:
-        return data.decode(_CODECS.get(name, name)).removeprefix("\ufeff")
-    except (LookupError, UnicodeError) as error:
-        raise InputError(
-            f"{path} is not a table in the encoding {name!r}; name the right one with "
-            f"{argument('encoding')}, such as utf-8, cp1252, gbk or cp932."
-        ) from error
+    with suppress(LookupError, UnicodeError):
+        return data.decode(encoding or json.detect_encoding(data)).removeprefix("\ufeff")
+    # Numbers would drown the few words that show the code page, and a lone £ or € shows nothing.
+    lines = b"".join(line for line in io.BytesIO(data) if not line.isascii())
+    sample = b" ".join(dict.fromkeys(re.findall(rb"[@-~\x80-\xff]{2,}", lines[:_SAMPLE])))
+    matches = charset_normalizer.from_bytes(sample or b" ", cp_isolation=_CODE_PAGES.split())
+    best = [] if encoding else [each for each in matches if not matches[0] < each]
+    names = [name for each in best for name in each.could_be_from_charset]
+    if len(best) == 1 or "cp1252" in names:
+        return data.decode("cp1252" if "cp1252" in names else names[0])
+    raise InputError(
+        f"{path} is not a table in {encoding or 'UTF-8'}; name its encoding with "
+        f"{argument('encoding')}, such as {' or '.join(names or ['cp1252', 'gbk', 'cp932'])}."
+    )
 
 
 def _text_grid(path: Path, text: str) -> Grid:
@@ -130,7 +134,7 @@ def _text_grid(path: Path, text: str) -> Grid:
     is_markup = re.match(r"\s*<", text) and re.search("</|<[!?]", text)
     if is_markup or text.count("\0") > len(text) / 50 or re.match(r'\s*[\[{]\s*[\[{"]', text):
         raise InputError(f"{path} is not a table; save it as CSV (UTF-8), Parquet or Excel.")
-    head = text[:1_000_000].splitlines()[:500]
+    head = text[:_SAMPLE].splitlines()[:500]
     delimiter = _delimiter(path, head)
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     if delimiter == " ":
@@ -183,19 +187,34 @@ def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
     # -P keeps the script's folder off the path, where our modules could hide Python's.
     command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py")), str(memory)]
     done = subprocess.run(command, input=data, capture_output=True, check=False)
-    if done.returncode or done.stdout.startswith(b'"Cell limit'):
+    complaint = done.stderr.decode(errors="replace").strip()
+    if re.search("memory allocation|MemoryError", complaint) or b"Cell limit" in done.stdout[:12]:
         raise InputError(
             f"{path} cannot be read within the limit of {memory // 10**6:,} MB for a workbook of "
             "its size. A stray cell far from the table does that: find it with Ctrl+End and "
             "delete it, or save the table as CSV."
         )
+    if done.returncode:
+        cause = complaint.rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise ValueError(f"the reader of workbooks failed ({cause}); save the table as CSV")
     check_size(path, len(done.stdout), MAX_BYTES, "bytes")
     if isinstance(sheets := json.loads(done.stdout), str):
         raise ValueError(sheets)
     return [
-        replace(grid_of_rows(path, csv.reader(io.StringIO(text, newline=""))), title=name)
-        for name, text in sheets.items()
+        replace(grid_of_rows(path, csv.reader(io.StringIO(text, newline=""))), **about)
+        for about, text in sheets
     ]
+
+
+def _read_stata(data: bytes) -> pd.DataFrame:
+    """Return labelled values as their labels, or as numbers in a column whose labels repeat."""
+    with suppress(ValueError):
+        return pd.read_stata(io.BytesIO(data))
+    frame = pd.read_stata(io.BytesIO(data), convert_categoricals=False)
+    for name in frame.select_dtypes("number"):
+        with suppress(ValueError):
+            frame[name] = pd.read_stata(io.BytesIO(data), columns=[name])[name]
+    return frame
 
 
 def _read_parquet(path: Path, data: bytes, limit: int) -> pd.DataFrame:

@@ -33,6 +33,7 @@ class Grid:
     vocabulary: Vocabulary
     decimal: DecimalMark | None = "point"
     title: str = ""
+    hidden: bool = False
     starts_with_header: bool = False
     spaced: bool = False
 

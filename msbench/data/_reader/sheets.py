@@ -11,7 +11,7 @@ import resource
 import sys
 from contextlib import suppress
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 
 def _as_csv(sheet: CalamineSheet) -> str:
@@ -25,17 +25,20 @@ def _spell(value: object) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _convert(memory: int) -> dict[str, str] | str:
-    """Return the sheets, or what is wrong with the workbook."""
+def _convert(memory: int) -> list[tuple[dict[str, object], str]] | str:
+    """Return each sheet's description and text, or what is wrong with the workbook."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # a lower limit holds already
         resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(sys.stdin.buffer.read()))
-        return {
-            name: _as_csv(book.get_sheet_by_name(name, load_merged_cells=False))
-            for name in book.sheet_names
-        }
+        return [
+            (
+                {"title": sheet.name, "hidden": sheet.visible != SheetVisibleEnum.Visible},
+                _as_csv(book.get_sheet_by_name(sheet.name, load_merged_cells=False)),
+            )
+            for sheet in book.sheets_metadata
+        ]
     except CalamineError as error:
         return str(error)
 

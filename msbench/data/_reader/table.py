@@ -23,6 +23,9 @@ from msbench.errors import InputError, argument
 from msbench.notes import Note, Severity, inform, tell
 
 _Read = TypeVar("_Read")
+# A table with a smaller share of the longest one's rows is a cover or a summary. Yearly rows above
+# monthly ones, a twelfth as many, still count.
+_SIZEABLE = 1 / 15
 
 
 class Doubt(InputError):
@@ -193,8 +196,8 @@ def open_table(source: Source, settings: ReadOptions) -> RawTable:
         raise InputError(f"{path} holds no table: it needs a header and rows of data.")
     titles = [block.title or f"table {i}" for i, (_, block) in enumerate(found, start=1)]
     if choice is None:
-        sizes = np.array([len(block.rows) for _, block in found])
-        chosen = int(np.argmax(sizes >= sizes.max() / 15))
+        sizes = np.array([0 if grid.hidden else len(block.rows) for grid, block in found])
+        chosen = int(np.argmax(sizes >= _SIZEABLE * sizes.max()))
     elif str(choice) not in titles and str(choice) in map(str, range(1, len(found) + 1)):
         chosen = int(choice) - 1
     else:
