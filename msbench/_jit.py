@@ -25,7 +25,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from filelock import FileLock
+from filelock import SoftFileLease
 from llvmlite.binding import get_host_cpu_features
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted
@@ -83,9 +83,13 @@ def _explain_the_wait() -> None:
 
 
 @cache
-def _lock(folder: Path, process: int) -> FileLock:
-    """One for each process: a kernel re-enters it to compile another, but a fork needs its own."""
-    return FileLock(folder / "lock")
+def _lock(folder: Path, process: int) -> SoftFileLease:
+    """One for each process: a kernel re-enters it to compile another, but a fork needs its own.
+
+    A lease needs no `flock`, which some home folders refuse. It lapses by itself when its holder
+    is killed on another machine, so no node waits for ever.
+    """
+    return SoftFileLease(folder / "lease", lease_duration=60)
 
 
 def _ingredients(module_name: str) -> set[bytes]:

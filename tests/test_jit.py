@@ -158,3 +158,9 @@ model = SwitchingTensorRegression(n_sweeps=50, max_sweeps=50, verbose=False, ran
 print(model.fit(X, X[:, 0, 0] * X[:, 1, 1]).coef_.tolist())
 """
     assert printed(start(code)) == printed(start(code)) != ""
+
+
+def test_kernels_are_compiled_once_where_flock_is_refused(start):
+    refuse = "import fcntl\ndef refuse(*_): raise OSError(524, '')\nfcntl.flock = refuse\n"
+    together = [start(refuse + CALL) for _ in range(2)]
+    assert sorted(map(printed, together)) == ["5 0", "5 1"]

@@ -8,12 +8,11 @@ import json
 import shutil
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
+from msbench._locks import locked
 from msbench.cube.attributes import Attributes
 from msbench.cube.layout import DESCRIPTIVE, PATHS, another_cube
 from msbench.cube.status import BOOKKEEPING
@@ -27,21 +26,15 @@ def _beside(cube: Path, role: str) -> Path:
 
 @contextmanager
 def sole_writer(cube: Path) -> Iterator[None]:
-    """Hold the cube's lock, which the system frees when a process dies, and finish any swap."""
-    lock = FileLock(_beside(cube, "lock"), timeout=1)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(
-            f"another msbench is writing to {cube}; wait for it, or {another_cube()}."
-        ) from None
-    except PermissionError:
-        raise InputError(f"{cube} is in a read-only folder; {another_cube()}.") from None
-    try:
+    """Hold the cube's lock, and finish any swap that was cut short."""
+    busy = f"another msbench is writing to {cube}; wait for it, or {another_cube()}."
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(_beside(cube, "lock"), timeout=1, busy=busy))
+        except PermissionError:
+            raise InputError(f"{cube} is in a read-only folder; {another_cube()}.") from None
         _finish_swap(cube)
         yield
-    finally:
-        lock.release()
 
 
 def restore(cube: Path) -> None:

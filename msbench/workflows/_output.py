@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock
 
+from msbench._locks import locked
 from msbench.data.tables import write_csv
 from msbench.errors import InputError, argument, local_path
 from msbench.workflows._findings import Files, Findings
@@ -20,6 +20,7 @@ _PAGE = "report.html"
 _RECORD = ".msbench-files"
 _STAGE = ".msbench-partial"
 _LOCK = ".msbench-lock"
+_SECONDS_TO_WAIT = 300
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ class Output:
         """Write to a staging folder first, so that a failure leaves the earlier run whole."""
         self._folder.mkdir(parents=True, exist_ok=True)
         stage = self._folder / _STAGE
-        with FileLock(self._folder / _LOCK):
+        busy = f"another msbench is writing to {self._folder}; wait for it."
+        with locked(self._folder / _LOCK, timeout=_SECONDS_TO_WAIT, busy=busy):
             shutil.rmtree(stage, ignore_errors=True)  # left by a run that was killed
             stage.mkdir()
             try:

@@ -21,7 +21,8 @@ from msbench.engine.writer import Writer
 from msbench.notes import collecting
 from msbench.tasks import TASKS
 from tests.engine import toy
-from tests.engine.support import ENVIRONMENT, scenario, values, write_scenario
+from tests.engine.support import ENVIRONMENT, n_ok, scenario, values, write_scenario
+from tests.test_locks import refuse_flock
 
 
 @pytest.fixture(scope="module")
@@ -321,3 +322,9 @@ def test_a_run_that_marks_the_methods_calls_is_charged_only_for_them(monkeypatch
     with watch.installed():
         assert watch.time(lambda: work(charged), None)[1] == 6
         assert watch.time(lambda: work(nullcontext), None)[1] == 206
+
+
+def test_a_study_runs_where_flock_is_refused(cli, monkeypatch):
+    refuse_flock(monkeypatch)
+    assert cli("run", write_scenario(), "--workers", 1).code == 0
+    assert n_ok("study.zarr") == 24
