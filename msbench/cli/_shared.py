@@ -38,7 +38,10 @@ Params = Annotated[
 ]
 Weights = Annotated[
     Path | None,
-    Option(metavar="FILE", help="A table with the columns asset and weight. [default: equal]"),
+    Option(metavar="FILE", help="Weights or market values, on one date or many. [default: equal]"),
+]
+WeightColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column of --weights to read.")
 ]
 RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random choices.")]
 

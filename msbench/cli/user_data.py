@@ -12,6 +12,7 @@ from msbench.cli._shared import (
     Prices,
     RandomSeed,
     States,
+    WeightColumn,
     Weights,
     given,
     reads_prices,
@@ -71,6 +72,7 @@ def discover(
     ] = True,
     model: _Model = None,
     weights: Weights = None,
+    weight_column: WeightColumn = None,
     **shared: Any,
 ) -> None:
     """Find the states in your prices: which one we are in, and how sure that is."""
@@ -82,6 +84,7 @@ def risk(
     paths: Prices,
     out: Out,
     weights: Weights = None,
+    weight_column: WeightColumn = None,
     horizon: Annotated[
         list[int] | None,
         Option(
@@ -117,6 +120,7 @@ def backtest(
     params: Params = None,
     seed: RandomSeed = _options.SEED,
     weights: Weights = None,
+    weight_column: WeightColumn = None,
     warm_up_years: Annotated[
         float, Option(help="History before the first trade.")
     ] = _options.WARM_UP_YEARS,

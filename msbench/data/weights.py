@@ -1,26 +1,49 @@
-"""A user's portfolio weights, from a file, a frame or a mapping."""
+"""A user's holdings: weights or market values, on one date or many.
+
+Names decide what a column is, and numbers can only veto that. `_reader.holdings` has the names.
+"""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats
-from msbench._options import ReadOptions
-from msbench._text import asset_key, count, some
-from msbench.data._reader.blocks import TOTAL
+from msbench._arrays import Floats, Mask
+from msbench._options import DateOrder, ReadOptions
+from msbench._text import asset_key, count, day, some
 from msbench.data._reader.cells import Kind
+from msbench.data._reader.dates import dated_rows
 from msbench.data._reader.files import Source
-from msbench.data._reader.table import RawTable, open_table
-from msbench.errors import InputError, unknown
+from msbench.data._reader.holdings import CASH, CURRENCY, LONG, ORDERS, SHORT, SUM, role_of
+from msbench.data._reader.table import Doubt, RawTable, open_table
+from msbench.errors import InputError, argument, unknown
 from msbench.notes import Note, deferring
 
 WeightSource: TypeAlias = Source | Mapping[Any, float]
-_AMOUNT = re.compile("(?i)shares|quantity|qty|units|market.?value|price")
-_LONG, _SHORT = ("long", "l", "buy", ""), ("short", "s", "sell")
+_Known: TypeAlias = Mapping[str, list[str]]
+# Few books hold more than this many times their capital, long and short together.
+_MOST_LEVERAGE = 10
+# Rounded weights miss their total, or their market values, by up to this fraction of capital.
+_ROUNDING = 0.02
+_UNDATED = pd.Timestamp("1700-01-01")
+
+
+class Holdings(NamedTuple):
+    """The book at the close of each date. A book with no dates has one row, dated before any price.
+
+    Attributes
+    ----------
+    weights : DataFrame, dates by assets
+        Fractions of capital.
+    capital : Series, by date
+        In money, or NaN if only weights were given.
+    """
+
+    weights: pd.DataFrame
+    capital: pd.Series
 
 
 def read_weights(
@@ -29,19 +52,22 @@ def read_weights(
     *,
     notes: list[Note] | None = None,
     encoding: str | None = None,
+    weight_column: str | None = None,
 ) -> pd.Series:
-    """Read a portfolio's weights. They are not rescaled, so what they leave is cash.
+    """Read a portfolio's latest weights. They are not rescaled, so what they leave is cash.
 
     Parameters
     ----------
     source : str, Path, DataFrame, Series, mapping or None
-        A table with the columns `asset` and `weight`, or weights by asset. None gives equal ones.
+        A table of weights or market values, or weights by asset. None gives equal ones.
     assets : iterable of str
         The assets that may be held.
     notes : list of Note, optional
         A list to which an account of what was read is added. That is logged too.
     encoding : str, optional
         The text's encoding, in place of the one detected.
+    weight_column : str, optional
+        The column of weights or market values, where the names do not settle it.
 
     Returns
     -------
@@ -56,149 +82,258 @@ def read_weights(
     index = pd.Index(assets, name="asset")
     if source is None:
         return pd.Series(1 / len(index), index, name="weight")
+    with deferring(notes):
+        held = read_holdings(source, index, weight_column, encoding)
+    return held.weights.iloc[-1].rename("weight")
+
+
+def read_holdings(
+    source: WeightSource,
+    assets: pd.Index,
+    weight_column: str | None = None,
+    encoding: str | None = None,
+    date_order: DateOrder | None = None,
+) -> Holdings:
+    """Read as `read_weights` does, keeping every date and the capital."""
     if isinstance(source, Mapping | pd.Series):
-        source = pd.Series(source).rename("weight").rename_axis("asset")
-    with deferring(notes) as said:
-        held, summary = _held(open_table(source, ReadOptions(encoding=encoding)), index)
-        said.insert(0, Note("read-weights", "info", summary))
-    return held.reindex(index, fill_value=0.0).rename("weight")
-
-
-def _held(table: RawTable, index: pd.Index) -> tuple[pd.Series, str]:
-    """Return the weights that a table gives, as fractions, and a sentence that sums them up."""
+        source = pd.Series(source).rename(weight_column or "weight").rename_axis("asset")
     known: dict[str, list[str]] = {}
-    for name in index:
-        known.setdefault(asset_key(name), []).append(name)
-    table = _row_per_asset(replace(table, small_numbers=True), known)
-    who, column = _find_columns(table, known)
-    table = _without_totals(table, who, column, known)
-    for word in table.vocabulary.words.take(table.skipped[:, who]):
-        if asset_key(word) in known:
-            raise InputError(f"{table.path}: {word} has no number for a weight; write 0 for none.")
-    names = [_match(table, row, word, known) for row, word in enumerate(table.text(who))]
-    given = pd.Series(_signed(table, who, column), names)
-    if len(twice := given.index[given.index.duplicated()].dropna()):
-        raise InputError(
-            f"{table.path} repeats {twice[0]} (rows {some(table.lines[given.index == twice[0]])}); "
-            "give each asset one weight."
+    for name in assets:
+        known.setdefault(_key(name), []).append(name)
+    with deferring() as said:
+        table = open_table(source, ReadOptions(encoding=encoding, date_order=date_order))
+        table, dates = _row_per_holding(table, known, weight_column or "weight")
+        lines, read = _lines(table, dates, known, weight_column)
+        by_asset = lines.groupby(["date", "asset"])["weight"].sum().unstack()
+        capital = lines.groupby("date")["capital"].first()
+        weights = by_asset.reindex(capital.index, columns=assets.rename("asset")).fillna(0.0)
+        if not weights.any(axis=None):
+            raise InputError(f"{table.path} gives no asset a weight.")
+        held = weights.iloc[-1]
+        when = f" on {day(held.name)}, the last of {len(weights):,} dates" * (len(weights) > 1)
+        summary = (
+            f"Read the weights of {count((held != 0).sum(), 'asset')} from {table.path.name}, "
+            f"{read}: {held[held > 0].sum():.1%} long, {held[held < 0].abs().sum():.1%} short and "
+            f"{round(1 - held.sum(), 3) + 0:.1%} in cash{when}."
         )
-    in_percent = _in_percent(table, column, given.to_numpy())
-    held = given[given.index.notna()] / (100 if in_percent else 1)
-    if not held.any():
-        raise InputError(f"{table.path} gives no asset a weight.")
-    return held, (
-        f"Read the weights of {count(len(held), 'asset')} from {table.path.name}, in "
-        f"{'percent' if in_percent else 'fractions'}: {held[held > 0].sum():.1%} long, "
-        f"{held[held < 0].abs().sum():.1%} short and {round(1 - held.sum(), 3) + 0:.1%} in cash."
-    )
+        said.insert(0, Note("read-weights", "info", summary))
+    return Holdings(weights, capital)
 
 
-def _row_per_asset(table: RawTable, known: Mapping[str, list[str]]) -> RawTable:
-    """Return a row for each asset, from a table with no header or with a column for each asset."""
-    named = np.array([asset_key(name) in known for name in table.names])
-    numeric = np.array([table.kind(j) == Kind.NUMBER for j in range(len(named))])
-    numbered = table.vocabulary.kinds[table.header] == Kind.NUMBER
-    if (numbered & ~named).any() or (named & ~numeric).any():
+def _key(name: str) -> str:
+    return asset_key(name).replace(" ", "")  # iShares writes BRK.B as BRKB
+
+
+def _row_per_holding(table: RawTable, known: _Known, amount: str) -> tuple[RawTable, Any]:
+    """Return a table with a header and a row for each holding, and the rows' dates.
+
+    Where the file has no name for its numbers, they get the name `amount`.
+    """
+    named = np.array([_key(name) in known for name in table.names])
+    numeric = np.array([table.kind(j) <= Kind.NUMBER for j in range(len(named))])
+    header, when, dates = table.vocabulary.kinds[table.header], -1, pd.Index([_UNDATED])
+    if not header.any() or (named & ~numeric).any() or ((header == Kind.NUMBER) & ~named).any():
+        names = [amount if each else f"column {j + 1}" for j, each in enumerate(numeric & ~named)]
         codes = np.vstack([table.header, table.codes])
         lines = np.append(table.lines[0] - 1, table.lines)
-        names = [f"column {j + 1}" for j in range(len(table.names))]
-        return replace(table, names=names, codes=codes, lines=lines)
-    if len(table.codes) > 1 or not named.any():
-        return table
-    codes = np.column_stack([table.header[numeric], table.codes[0, numeric]])
-    lines = table.lines.repeat(len(codes))
-    return replace(table, names=["asset", "weight"], codes=codes, lines=lines)
+        return replace(table, names=names, codes=codes, lines=lines), _UNDATED
+    if named.any() or (header == Kind.DATE).any():
+        if len(table.codes) > 1 or not named.any():
+            table, when, dates = dated_rows(table, None, None)
+        across = [j for j in range(len(table.names)) if j != when and table.kind(j) == Kind.NUMBER]
+        words = table.vocabulary.words.drop_duplicates()
+        assets = words.index[pd.Index(words).get_indexer(np.take(table.names, across))]
+        codes = np.column_stack([np.tile(assets, len(dates)), table.codes[:, across].ravel()])
+        lines, given = table.lines.repeat(len(across)), codes[:, 1] != 0
+        table = replace(table, names=["asset", amount], codes=codes, lines=lines).rows(given)
+        return table, dates.repeat(len(across))[given] if len(dates) > 1 else _UNDATED
+    for j in _columns(table, "date"):
+        if table.text(j)[np.isin(table.kinds(j), (Kind.DATE, Kind.NUMBER))].nunique() > 1:
+            return dated_rows(table, table.names[j], None)[::2]
+    return table, _UNDATED
 
 
-def _find_columns(table: RawTable, known: Mapping[str, list[str]]) -> tuple[int, int]:
-    """Return the column that names most assets, and the column of weights."""
+def _columns(table: RawTable, *roles: str) -> list[int]:
+    return [j for j, name in enumerate(table.names) if role_of(name) in roles]
+
+
+def _lines(
+    table: RawTable, dates: Any, known: _Known, chosen: str | None
+) -> tuple[pd.DataFrame, str]:
+    """Return each line's `date`, `asset` (NaN for cash), `weight` and `capital`; and the unit."""
     every = range(len(table.names))
-    named = [j for j in every if re.search("(?i)weight|allocation", table.names[j])]
-    who = max(
-        (j for j in every if j not in named),
-        key=lambda j: (
-            sum(asset_key(word) in known for word in table.text(j).unique()),
-            table.names[j].lower() == "asset",
-        ),
-        default=0,
+    found = [table.text(j).drop_duplicates().map(_key).isin(known).sum() for j in every]
+    who = max(every, key=lambda j: (role_of(table.names[j]) == "asset" and found[j] > 0, found[j]))
+    column, beside = _amounts(table, who, known, chosen)
+    role = (
+        "value" if table.text(column).str.contains("[$€£¥]").any() else role_of(table.names[column])
     )
-    exact = [j for j in named if table.names[j].lower() == "weight"]
-    numeric = [j for j in every if j != who and table.kind(j) == Kind.NUMBER]
-    numeric = [j for j in numeric if not _AMOUNT.search(table.names[j])]
-    if len(columns := exact or named or numeric) != 1:
+    values = _numbers(replace(table, small_numbers=role == "weight"), column)
+    worth = np.nan if beside is None else _numbers(table, beside)
+    lines = pd.DataFrame({"amount": values, "worth": worth, "date": dates, "row": table.lines})
+    kept, lines["asset"] = _holdings_among(table, who, values, known)
+    table, lines = table.rows(kept), lines[kept].reset_index(drop=True)
+    lines.loc[_shorts(table, lines), "amount"] *= -1
+    held = lines.dropna(subset="asset")
+    if held["date"].nunique() > 1 and held["asset"].is_unique:
         raise InputError(
-            f"{table.path} needs one column named asset and one named weight; "
-            f"it has {some(table.names)}."
+            f"{table.path} has several dates but each asset once. Give the whole book on each "
+            "date; or, if these are dates of purchase, rename their column."
         )
-    return who, columns[0]
+    # Money is often listed by lot or by account, but a repeated weight is a slip.
+    twice = held[held.duplicated(["date", "asset"], keep=False)]
+    if len(twice) and role != "value" and beside is None:
+        (name, _), rows = next(iter(twice.groupby(["asset", "date"])["row"]))
+        raise InputError(f"{table.path} repeats {name} (rows {some(rows)}); give it one weight.")
+    if (unit := _unit(table, column, lines, role)) == "money":
+        capital = _capital(table, lines, bool(chosen))
+        weights = lines["amount"] / capital
+    else:
+        weights = lines["amount"] / (100 if unit == "percent" else 1)
+        capital = _totals(lines["worth"].abs(), lines) / _totals(weights.abs(), lines)
+        misses = (lines["worth"].abs() / capital - weights.abs()).abs()
+        if misses.max() > _ROUNDING and not chosen and table.names[column].lower() != "weight":
+            raise _which(table, f"{table.names[column]!r} and the market values disagree")
+        if not misses.max() <= _ROUNDING:
+            capital, beside = np.nan, None
+    unread = [j for j in every if table.kind(j) == Kind.NUMBER and j not in (who, column, beside)]
+    if unread:
+        table.note("unread-columns", "info", f"not read: {some(np.take(table.names, unread), 99)}")
+    return lines.assign(weight=weights, capital=capital), f"in {unit} ({table.names[column]})"
 
 
-def _without_totals(
-    table: RawTable, who: int, column: int, known: Mapping[str, list[str]]
-) -> RawTable:
-    words, values = table.text(who), table.numbers(column)
-    is_total = np.array(
-        [asset_key(word) not in known and bool(TOTAL.fullmatch(word)) for word in words]
+def _numbers(table: RawTable, column: int) -> Floats:
+    try:
+        return table.numbers(column)
+    except Doubt:  # Money has no third decimal, so 1,000 and 1.000 are both a thousand.
+        both = table.vocabulary.point, table.vocabulary.comma
+        point, comma = (each[table.codes[:, column]] for each in both)
+        return np.where(np.abs(comma) > np.abs(point), comma, point)
+
+
+def _totals(values: pd.Series, lines: pd.DataFrame) -> pd.Series:
+    """Return, for each line, the sum over the lines of its date."""
+    return values.groupby(lines["date"]).transform("sum")
+
+
+def _which(table: RawTable, why: str) -> InputError:
+    names = [name for j, name in enumerate(table.names) if table.kind(j) == Kind.NUMBER]
+    return InputError(
+        f"{table.path}: {why}. Name the column of weights or market values with "
+        f"{argument('weight_column')}: {some(names or table.names, 20)}."
     )
-    is_total[0] |= not words.iloc[0] and values[0] == 0  # pandas heads a Series with ",0"
-    is_total[-1] |= not words.iloc[-1] and np.isclose(values[-1], values[:-1].sum(), rtol=0.01)
-    return table.rows(~is_total)
 
 
-def _match(table: RawTable, row: int, word: str, known: Mapping[str, list[str]]) -> str | None:
-    """Return the asset that a row names, or None for cash."""
-    alike = known.get(asset_key(word), [])
-    if word in alike or len(alike) == 1:
-        return word if word in alike else alike[0]
-    if asset_key(word) == "cash":
-        return None
-    error = unknown("asset", word, (name for names in known.values() for name in names))
-    raise InputError(f"{table.path}, row {table.lines[row]}: {error}")
+def _amounts(
+    table: RawTable, who: int, known: _Known, chosen: str | None
+) -> tuple[int, int | None]:
+    """Return the column to read, and any of market values that tells the capital beside it."""
+    weights, values = (
+        [j for j in _columns(table, role) if Kind.NUMBER in table.kinds(j)]
+        for role in ("weight", "value")
+    )
+    exact = [j for j in weights if table.names[j].lower() == "weight"]
+    assets = table.text(who).map(_key).isin(known).to_numpy()
+    # A share of one account among several is no weight, and brokers leave those of shorts blank.
+    accounts = any(table.text(j)[assets].nunique() > 1 for j in _columns(table, "account"))
+    gaps = any((table.kinds(j)[assets] != Kind.NUMBER).any() for j in weights)
+    by_name = exact or (values if values and (accounts or gaps) else weights or values)
+    if len(found := [table.find(chosen)] if chosen else by_name) != 1:
+        raise _which(table, "it needs a column of assets, and one named weight or value")
+    return found[0], values[0] if len(values) == 1 and values != found else None
 
 
-def _signed(table: RawTable, who: int, column: int) -> Floats:
-    """Return the weights, negative where a column says that the position is short."""
-    values = table.numbers(column)
-    if np.isnan(values).any():
-        row = int(np.isnan(values).argmax())
+def _holdings_among(
+    table: RawTable, who: int, values: Floats, known: _Known
+) -> tuple[Mask, pd.Series]:
+    """Mark the lines that are assets or cash, and return each line's asset, if it is one."""
+    words, cash = table.text(who), []
+    alike = {word: known.get(_key(word), []) for word in words.unique()}
+    names = words.map({w: w if w in a else a[0] for w, a in alike.items() if w in a or len(a) == 1})
+    skipped = table.vocabulary.words.take(table.skipped[:, who])
+    for word in (*skipped, *words[np.isnan(values)]):
+        if _key(word) in known:
+            raise InputError(f"{table.path}: {word} has no number for a weight; write 0 for none.")
+    texts = [table.text(j) for j in _columns(table, "") if j != who and table.kind(j) == Kind.TEXT]
+    kept = np.ones(len(words), bool)
+    for j in _columns(table, "detail"):
+        kept &= table.text(j).str.lower() != "lot"  # A position's lots are listed below it.
+    for row in np.flatnonzero(names.isna()):
+        word, cells = words[row], [words[row], *(text[row] for text in texts)]
+        own_name = next((cell for cell in cells if cell.strip("-")), "")
+        bare_sum = not word and np.isclose(values[row], np.nansum(values[:row]), rtol=_ROUNDING)
+        if bare_sum or any(map(SUM.fullmatch, cells)) or not np.nan_to_num(values[row]):
+            kept[row] = False
+        elif CURRENCY.fullmatch(own_name) or any(map(CASH.match, cells)):
+            cash.append(word if word.strip("-") else max(cells, key=len))
+        else:
+            error = unknown("asset", word, (name for each in known.values() for name in each))
+            raise InputError(f"{table.path}, row {table.lines[row]}: {error}")
+    if cash:
+        table.note("cash-lines", "info", f"counted as cash: {some(dict.fromkeys(cash), 20)}")
+    return np.asarray(kept), names
+
+
+def _shorts(table: RawTable, lines: pd.DataFrame) -> pd.Index:
+    """Return the lines whose amount is positive, but which a column of sides calls short."""
+    positive, shorts = lines["asset"].notna() & (lines["amount"] > 0), lines.index[:0]
+    for j in _columns(table, "side", ""):
+        words, is_side = table.text(j).str.lower()[positive], bool(role_of(table.names[j]))
+        if words.isin([*SHORT, *ORDERS] if is_side else ["short"]).any():
+            if not (is_side and words.isin([*LONG, *SHORT]).all()):
+                raise InputError(
+                    f"{table.path}: {table.names[j]!r} may mark short positions. If so, name it "
+                    "'side' and write long or short in it; if not, delete it."
+                )
+            shorts = shorts.union(words.index[words.isin(SHORT)])
+    return shorts
+
+
+def _capital(table: RawTable, lines: pd.DataFrame, chosen: bool) -> pd.Series:
+    """Return the sum of the market values, with cash, on each line's date."""
+    for j in _columns(table, "currency"):
+        if not chosen and len(mixed := table.text(j)[table.kinds(j) == Kind.TEXT].unique()) > 1:
+            raise _which(table, f"the values may be in {some(mixed)}, and need one currency")
+    net = _totals(lines["amount"], lines)
+    if (_totals(lines["amount"].abs(), lines) > _MOST_LEVERAGE * net).any():
         raise InputError(
-            f"{table.path}: {table.text(who)[row]} has no number for a weight "
-            f"({table.cell(row, column)}); write 0 for none."
+            f"{table.path}: the market values add up to {net.min():,.0f}, too little to be the "
+            "capital. Add a line named Cash, so that all lines add up to it."
         )
-    for j in {*range(len(table.names))} - {who}:
-        words = table.text(j).str.lower()
-        if words.isin([*_SHORT, *_LONG]).all():
-            values = np.where(words.isin(_SHORT), -np.abs(values), values)
-    return values
+    return net
 
 
-def _in_percent(table: RawTable, column: int, weights: Floats) -> bool:
-    """Go by % signs, then by the header, then by what the weights add up to."""
+def _unit(table: RawTable, column: int, lines: pd.DataFrame, role: str) -> str:
+    """Go by the cells' signs, then by the header, then by what the amounts usually add up to."""
+    amounts, header = lines["amount"], table.names[column].lower()
     signs = table.vocabulary.percent[table.codes[:, column]]
     if signs.any():
-        if (bare := ~signs & (weights != 0)).any():
+        if (bare := ~signs & (amounts != 0)).any():
             raise InputError(
                 f"{table.path} mixes percent and fractions: {table.cell(bare.argmax(), column)} "
                 "has no % sign, and others have."
             )
-        return True
-    header = table.names[column].lower()
-    net, gross = weights.sum(), np.abs(weights).sum()
-    as_fractions = gross <= 10 and (
-        abs(net - 1) <= 0.02 or (abs(net) <= 2 and np.abs(weights).max(initial=0) <= 2)
-    )
+        return "percent"
+    net, gross = _totals(amounts, lines).median(), _totals(amounts.abs(), lines).median()
+    small = abs(net) <= 2 and amounts.abs().max() <= 2
+    as_fractions = gross <= _MOST_LEVERAGE and (abs(net - 1) <= _ROUNDING or small)
     if re.search("fraction|decimal", header):
-        return False
+        return "fractions"
     if re.search("%|percent|pct", header):
         # A spreadsheet stores a cell that shows 60% as 0.6, whatever its header says.
         if not as_fractions:
-            return True
+            return "percent"
     elif as_fractions:
-        return False
-    elif min(abs(net - 100), abs(gross - 100), abs(net) + abs(gross - 200)) <= 2:
-        return True
+        return "fractions"
+    elif role == "value":
+        return "money"
+    elif min(abs(net - 100), abs(gross - 100), abs(net) + abs(gross - 200)) <= 100 * _ROUNDING:
+        return "percent"
+    elif role != "weight" and gross > 100 * _MOST_LEVERAGE:
+        return "money"
     raise InputError(
         f"{table.path}: the weights add up to {net:.4g} ({gross:.4g} without their signs), so they "
         "could be in percent or fractions. Write a % sign after each, or name their column "
-        "'weight (fraction)'."
+        "'weight (fraction)'. If they are market values, name it 'value', or where it has no name "
+        f"pass {argument('weight_column', 'value')}."
     )

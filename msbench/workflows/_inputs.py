@@ -5,12 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from msbench._text import some
+from msbench._text import day, some
 from msbench.data.book import Book
 from msbench.data.returns import read_history
 from msbench.data.tables import Source, source_name
-from msbench.data.weights import WeightSource, read_weights
+from msbench.data.weights import Holdings, WeightSource, read_holdings
 from msbench.errors import InputError, argument
+from msbench.notes import inform, warn
 
 MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
 
@@ -34,12 +35,38 @@ def read_prices(
     return book
 
 
+def holdings_by(
+    end: pd.Timestamp,
+    source: WeightSource,
+    column: str | None,
+    assets: pd.Index,
+    reading: Mapping[str, Any],
+) -> Holdings:
+    """Read holdings with the options of the prices, and leave out those dated after `end`."""
+    held = read_holdings(source, assets, column, reading.get("encoding"), reading.get("date_order"))
+    dates = held.weights.index
+    if dates[0] > end:
+        raise InputError(f"the holdings start on {day(dates[0])}, after the prices end.")
+    if dates[-1] > end:
+        (inform if reading.get("end") else warn)(
+            "later-holdings", f"Holdings after {day(end)}, where the prices end, are left out."
+        )
+    return Holdings(held.weights.loc[:end], held.capital.loc[:end])
+
+
 def read_held(
-    weights: WeightSource | None, assets: pd.Index, reading: Mapping[str, Any]
+    weights: WeightSource | None,
+    column: str | None,
+    returns: pd.DataFrame,
+    reading: Mapping[str, Any],
 ) -> pd.Series | None:
-    """Read the user's weights, if there are any, in the encoding of the prices."""
-    encoding = reading.get("encoding")
-    return None if weights is None else read_weights(weights, assets, encoding=encoding)
+    """Read the weights that the user held at the end of `returns`, if there are any."""
+    if weights is None:
+        return None
+    held = holdings_by(returns.index[-1], weights, column, returns.columns, reading).weights
+    if len(held) > 1:
+        inform("latest-holdings", f"The weights of {day(held.index[-1])} are used on every date.")
+    return held.iloc[-1].rename("weight")
 
 
 def file_names(paths: Iterable[Source]) -> str:

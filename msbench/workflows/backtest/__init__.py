@@ -28,6 +28,7 @@ def backtest(
     seed: int = _options.SEED,
     rules: Rules | None = None,
     weights: WeightSource | None = None,
+    weight_column: str | None = None,
     cash: Source | None = None,
     cash_units: _options.CashUnits | None = None,
     hindsight: bool = False,
@@ -57,6 +58,8 @@ def backtest(
     weights : str, Path, Series or mapping, optional
         Each asset's fraction of capital, negative where short. That book then stands for the
         market.
+    weight_column : str, optional
+        The column of `weights` to read, where the names do not settle it.
     cash : str, Path or Series, optional
         Rates on cash.
     cash_units : str, optional
@@ -89,7 +92,7 @@ def backtest(
     with collecting() as notes:
         book = read_prices(paths, reading, causal=True)
         returns = book.returns
-        held = read_held(weights, returns.columns, reading)
+        held = read_held(weights, weight_column, returns, reading)
         rates = rules.cash_returns(returns.index)
         if cash is not None:
             # Nothing is held in the warm-up, so the rates need not reach back over it.

@@ -26,6 +26,7 @@ def discover(
     structure: _options.Structure | None = None,
     params: Mapping[str, Any] | None = None,
     weights: WeightSource | None = None,
+    weight_column: str | None = None,
     seed: int = _options.SEED,
     checks: bool = True,
     model: PathName | None = None,
@@ -52,6 +53,8 @@ def discover(
         Parameters of the method.
     weights : str, Path, Series or mapping, optional
         Each asset's fraction of capital, negative where short. They make that portfolio the market.
+    weight_column : str, optional
+        The column of `weights` to read, where the names do not settle it.
     seed : int
         Seeds all random choices.
     checks : bool
@@ -81,7 +84,7 @@ def discover(
             find_states = Method(method, states, _with_structure(method, structure, params), seed)
             output = Output("discover", out, (*TABLES, MODEL_FILE), (*paths, weights))
             book = read_prices(paths, reading)
-            held = read_held(weights, book.returns.columns, reading)
+            held = read_held(weights, weight_column, book.returns, reading)
             saved = None
             used, days, probabilities, trust = fit_model(book, find_states, held, checks, verbose)
         else:
@@ -94,7 +97,8 @@ def discover(
                     raise
                 book = saved.read_next(paths, reading, from_closes=True)
             assets = book.returns.columns.union(saved.filters.columns, sort=False)
-            held, trust = read_held(weights, assets, reading), None
+            returns = book.returns.reindex(columns=assets)
+            held, trust = read_held(weights, weight_column, returns, reading), None
             used, days, probabilities = apply_model(book, saved, held)
     source, sought_more = file_names(paths), states != 1
     found = Discovery(

@@ -1,6 +1,7 @@
 """A book's risk today, and how such forecasts have held in the past."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ def risk(
     *paths: Source,
     out: PathName,
     weights: WeightSource | None = None,
+    weight_column: str | None = None,
     horizon: Sequence[int] | int | None = None,
     method: str | None = None,
     params: Mapping[str, Any] | None = None,
@@ -47,6 +49,8 @@ def risk(
     weights : str, Path, Series or mapping, optional
         Each asset's fraction of capital, negative where short. The default is the model's, or else
         equal weights.
+    weight_column : str, optional
+        The column of `weights` to read, where the names do not settle it.
     horizon : int or sequence of int, optional
         The rows ahead. The default is one row and a month.
     method : str, optional
@@ -76,11 +80,12 @@ def risk(
         )
     start = RiskModel.load(model_path(model)) if model else _forecaster(method, params or {})
     output = Output("risk", out, (*TABLES, MODEL_FILE), (*paths, weights))
+    holdings = partial(read_held, weights, weight_column, reading=reading)
     with collecting() as notes:
         if isinstance(start, RiskModel):
-            saved, earned = _carry_on(start, paths, reading, weights, horizons, verbose)
+            saved, earned = _carry_on(start, paths, reading, holdings, horizons, verbose)
         else:
-            saved, earned = _from_the_start(start, paths, reading, weights, horizons, verbose)
+            saved, earned = _from_the_start(start, paths, reading, holdings, horizons, verbose)
         with collecting() as doubts:
             warn_of_assets(saved.monitor, saved.last_dates)
         if not (forecaster := saved.monitor.forecaster).saveable:
@@ -110,7 +115,7 @@ def _from_the_start(
     forecaster: Forecaster,
     paths: Sequence[Source],
     reading: Mapping[str, Any],
-    weights: WeightSource | None,
+    holdings: Callable[[pd.DataFrame], pd.Series | None],
     horizons: list[int],
     verbose: bool,
 ) -> tuple[RiskModel, pd.Series]:
@@ -120,7 +125,7 @@ def _from_the_start(
     returns, spans = book.returns[assets], book.spans[assets]
     pace = int(book.pace.iloc[-1])
     month = max(min(round(pace / 12), _options.RISK_HORIZON), 1)
-    held = read_held(weights, assets, reading)
+    held = holdings(returns)
     monitor = Monitor.start(forecaster, returns, spans, held, horizons or [month])
     earned = monitor.follow(returns[WARM_UP:], spans[WARM_UP:], book.pace[WARM_UP:], verbose)
     saved = RiskModel(
@@ -140,7 +145,7 @@ def _carry_on(
     saved: RiskModel,
     paths: Sequence[Source],
     reading: Mapping[str, Any],
-    weights: WeightSource | None,
+    holdings: Callable[[pd.DataFrame], pd.Series | None],
     horizons: list[int],
     verbose: bool,
 ) -> tuple[RiskModel, pd.Series]:
@@ -150,7 +155,7 @@ def _carry_on(
             f"the model has a record of errors at the horizons {some(monitor.horizons, 20)} only. "
             f"For another {argument('horizon')}, run on the whole history."
         )
-    if (held := read_held(weights, monitor.assets, reading)) is not None:
+    if (held := holdings(pd.DataFrame(0, [pd.Timestamp.max], monitor.assets))) is not None:
         if not held.equals(monitor.weights):
             inform(
                 "weights-changed",
