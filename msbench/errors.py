@@ -1,6 +1,7 @@
 """Errors that the user can put right."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -65,3 +66,9 @@ def local_path(name: str | PathLike[str]) -> Path:
             "local or mounted folder, and copy the results."
         )
     return Path(name).expanduser()
+
+
+def refuse_windows() -> None:
+    """Runs are isolated with process groups and signals, which Windows lacks."""
+    if sys.platform == "win32":
+        raise InputError("msbench runs on Linux and macOS. On Windows, install it inside WSL.")

@@ -15,7 +15,7 @@ from typer.core import TyperCommand
 
 from msbench._terminal import plain_output
 from msbench.cli import studies, user_data
-from msbench.errors import InputError, as_keyword, spelling
+from msbench.errors import InputError, as_keyword, refuse_windows, spelling
 
 _COMMANDS: dict[Callable[..., None], str] = {
     studies.run: "Run a study into a cube, or continue it.",
@@ -97,6 +97,7 @@ def main(arguments: list[str] | None = None) -> None:
     notes.addHandler(handler := logging.StreamHandler(sys.stderr))
     notes.setLevel(logging.INFO)
     try:
+        refuse_windows()
         build_app()(arguments, prog_name="msbench")
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

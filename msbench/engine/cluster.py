@@ -1,6 +1,7 @@
 """Finds the Dask cluster for a study. One that we start, we stop; any other is left running."""
 
 import logging
+import math
 import os
 import pkgutil
 from collections.abc import Iterator
@@ -12,14 +13,16 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Scheduler, Security, SpecCluster, Worker
+from distributed import Client, LocalCluster, Scheduler, SpecCluster, Worker
 from distributed.comm import inproc
+from distributed.deploy.utils import nprocesses_nthreads
 from distributed.node import ServerNode
 from distributed.system import MEMORY_LIMIT
 
-from msbench.engine.jobs import JobKeeper
+from msbench.engine import tls
+from msbench.engine.jobs import JobKeeper, ReportingJob, setting
 from msbench.engine.scenario import ClusterFile, read_toml
-from msbench.errors import InputError, argument
+from msbench.errors import InputError, argument, refuse_windows
 
 _LOOPBACK = "127.0.0.1"
 _PRIVATE_DASHBOARD = f"{_LOOPBACK}:0"
@@ -38,6 +41,7 @@ def connect(
     dashboard: bool = False,
 ) -> AbstractContextManager[Client]:
     """Refuse a bad choice at once, before the cube is touched. Nothing starts until entered."""
+    refuse_windows()
     if sum(choice is not None for choice in (client, workers, scheduler, cluster)) > 1:
         choices = ", ".join(map(argument, ("workers", "scheduler", "cluster")))
         raise InputError(f"choose only one of {choices} and, in Python, client.")
@@ -84,7 +88,11 @@ def _join(scheduler: str) -> Iterator[Client]:
     where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
     logger.info("Connecting to %s ...", scheduler)
     try:
-        client = Client(**where, set_as_default=False)
+        # Dask asks a security loader only when it is given no certificates.
+        security = (
+            None if dask.config.get("distributed.client.security-loader") else tls.configured()
+        )
+        client = Client(**where, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(
             f"cannot reach a Dask scheduler at {scheduler}: {error}. Check that it is running "
@@ -122,6 +130,7 @@ def _local(workers: int, dashboard: bool) -> Iterator[SpecCluster]:
     }
     no_profiler = {"distributed.worker.profile.enabled": False}
     # Dask would name in-process addresses after the route to a public host, and warn offline.
+    # It has no setting for this, so here alone a private attribute is set. A test guards it.
     inproc.global_manager._ip = inproc.global_manager._ip or _LOOPBACK
     shared = {"protocol": "inproc://", "dashboard_address": _PRIVATE_DASHBOARD}
     scheduler = {
@@ -174,8 +183,7 @@ def _encryption(protocol: str | None) -> dict[str, Any]:
     """Dask listens unencrypted, and whoever reaches such a scheduler can run code."""
     if str(protocol).startswith(("tcp", "inproc")):
         return {"protocol": protocol}
-    configured = dask.config.get("distributed.comm.tls.ca-file", None)
-    return {"protocol": "tls://", "security": Security() if configured else True}
+    return {"protocol": "tls://", "security": tls.configured() or True}
 
 
 def _start(kind: Any, file: ClusterFile, dashboard: bool, stack: ExitStack) -> Any:
@@ -183,6 +191,8 @@ def _start(kind: Any, file: ClusterFile, dashboard: bool, stack: ExitStack) -> A
     if kind is LocalCluster:
         private = {"host": _LOOPBACK, "dashboard_address": _PRIVATE_DASHBOARD}
         options = private | _encryption(options.get("protocol")) | options
+        if options.get("security") is True:
+            options["security"] = tls.Security.temporary()
     cluster = kind(**options)
     stack.callback(_close, cluster)
     if isinstance(cluster, SpecCluster):
@@ -208,56 +218,48 @@ def _close(cluster: Any) -> None:
 
 
 def _start_on_queue(kind: Any, file: ClusterFile, dashboard: bool, stack: ExitStack) -> Any:
-    options = dict(file.options)
-    section = options.get("config_name") or kind.job_cls.default_config_name()
-    configured = dask.config.get(f"jobqueue.{section}", {})
-    scheduler = _scheduler_options(configured, options.pop("scheduler_options", {}))
+    options = {"config_name": kind.job_cls.default_config_name()} | file.options
+    scheduler = _scheduler_options(options)
     if not dashboard and "dashboard_address" not in scheduler:
         options["scheduler_cls"], scheduler["dashboard"] = _QuietScheduler, False
     options["scheduler_options"] = {"dashboard_address": _PRIVATE_DASHBOARD} | scheduler
 
     # Jobs read one-off keys from a folder that only this user can open, and report back to it.
-    shared = options.get("shared_temp_directory") or dask.config.get(
-        "shared-temp-directory", None, configured
-    )
+    shared = setting(options, "shared_temp_directory")
     parent = Path(os.path.expandvars(shared or ".")).expanduser().absolute()
     writable = shared or os.access(parent, os.W_OK)
     folder = stack.enter_context(
         TemporaryDirectory("", ".msbench-jobs-", parent if writable else None, True)
     )
-
-    first = options.pop("n_workers", 0)
     options = _encryption(options.get("protocol") or scheduler.get("protocol")) | options
     if options.get("security") is True:
-        options["security"] = _one_off_keys(Path(folder))
-    cluster = kind(**options)
+        options["security"] = tls.one_off_keys(Path(folder))
+
+    first = options.pop("n_workers", 0)
+    size = {"cores": setting(options, "cores"), "memory": setting(options, "memory")}
+    job = type(kind.job_cls.__name__, (ReportingJob, kind.job_cls), {})
+    cluster = kind(**options | size | {"processes": 1, "job_cls": job, "folder": Path(folder)})
     stack.callback(cluster.close)
+
+    # The file counts workers as dask-jobqueue does, with `processes` to a job.
+    per_job = setting(options, "processes") or nprocesses_nthreads(size["cores"])[0]
     count = (first or 1) if file.workers is None else file.workers
-    bounds = {"minimum": count, "maximum": count} if file.adapt is None else file.adapt
-    keeper = cluster.job_keeper = cluster.adapt(JobKeeper, folder=Path(folder), **_PACE | bounds)
-    stack.callback(cluster.sync, keeper.cancel_all)
-    cluster.sync(keeper.begin)
+    bounds = {"minimum": count, "maximum": count} if file.adapt is None else dict(file.adapt)
+    if "minimum" in bounds:
+        bounds["minimum"] = math.ceil(bounds["minimum"] / per_job)
+    if 0 < bounds.get("maximum", 0) < math.inf:
+        bounds["maximum"] = max(1, int(bounds["maximum"] // per_job), bounds.get("minimum", 0))
+    cluster.job_keeper = cluster.adapt(JobKeeper, cores=size["cores"], **_PACE | bounds)
+    if file.adapt and not cluster.job_keeper.maximum:
+        raise InputError("the maximum in [adapt] is less than one job.")
     return cluster
 
 
-def _one_off_keys(folder: Path) -> Security:
-    made = Security.temporary()
-    cert, key = folder / "cert.pem", folder / "key.pem"
-    cert.write_text(made.tls_ca_file)
-    key.touch(0o600)
-    key.write_text(made.tls_worker_key)
-    files = {
-        f"tls_{role}_{file.stem}": str(file)
-        for role in ("client", "scheduler", "worker")
-        for file in (cert, key)
-    }
-    return Security(require_encryption=True, tls_ca_file=str(cert), **files)
-
-
-def _scheduler_options(configured: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _scheduler_options(options: dict[str, Any]) -> dict[str, Any]:
     """dask-jobqueue reads its own configuration only when it is given no such options."""
-    own = dask.config.get("scheduler-options", None, configured) or {}
-    options = {key.replace("-", "_"): value for key, value in own.items()}
+    given = options.get("scheduler_options", {})
+    own = setting(options | {"scheduler_options": None}, "scheduler_options") or {}
+    own = {key.replace("-", "_"): value for key, value in own.items()}
     if given.keys() & {"host", "interface"}:  # Two ways to say one thing; Dask refuses both.
-        options = {key: options[key] for key in options.keys() - {"host", "interface"}}
-    return options | given
+        own = {key: own[key] for key in own.keys() - {"host", "interface"}}
+    return own | given

@@ -76,18 +76,23 @@ def execute(
 
 @contextmanager
 def _deferred_signals() -> Iterator[Callable[[], bool]]:
-    """Let Ctrl-C and SIGTERM wait until results are written. A second one acts at once."""
+    """Let Ctrl-C, SIGTERM and a hang-up wait until results are written and jobs are cancelled.
+
+    A second signal acts at once, unless it is a hang-up: a dropped session sends several.
+    """
     received: list[int] = []
 
     def stop(number: int) -> None:
         raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
 
     def defer(number: int, _: object) -> None:
-        if received:
+        if received and number != signal.SIGHUP:
             stop(number)
         received.append(number)
 
     numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Under nohup, the study goes on.
+        numbers.append(signal.SIGHUP)
     if threading.current_thread() is not threading.main_thread():
         numbers = []
     previous = {number: signal.signal(number, defer) for number in numbers}

@@ -1,7 +1,7 @@
-"""Keeps a batch queue, such as Slurm or PBS, supplied with the jobs that a study can use.
+"""Runs one Dask worker in each job of a batch queue, and says why a job gave no worker.
 
-Dask's own scaling counts workers. So it cancels a queued job that holds more workers than it wants
-just now, and never replaces a job of several workers. This counts whole jobs.
+A worker only supervises child processes, so one with a thread for each core fills a job. Dask's
+own scaling, which counts workers, then counts whole jobs.
 """
 
 import asyncio
@@ -12,25 +12,42 @@ import math
 import os
 import re
 import shlex
+import subprocess
 import sys
 import time
+import uuid
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import dask
-from dask.utils import parse_timedelta
-from distributed import Adaptive
+from distributed import Adaptive, Status
+from distributed.deploy import ProcessInterface
 
 _MOST_FAILURES_IN_A_ROW = 3
+_FIRST_PAUSE = 2.0
 _LONGEST_PAUSE = 300.0
 # Sites ask that their queue be polled sparingly.
 _SECONDS_BETWEEN_INQUIRIES = 30.0
 _SLURM_ENDINGS = "BOOT_FAIL,CANCELLED,COMPLETED,DEADLINE,FAILED,NODE_FAIL,OUT_OF_MEMORY,TIMEOUT"
 _LOG_LINES = 12
+# Copies standard error to {0}.log, and leaves the exit status in {0}.status. It is one line of
+# plain sh, with no "$(", because HTCondor passes it to /bin/sh through its own macro expansion.
+_REPORT = (
+    "mkfifo {0}.pipe && {{ tee {0}.log <{0}.pipe >&2 & exec 2>{0}.pipe; }}; "
+    "msbench_status={0}.status; trap 'echo $? >\"$msbench_status\"' EXIT"
+)
 
 logger = logging.getLogger(__name__)
+
+
+def setting(options: dict[str, Any], *keys: str) -> Any:
+    """Return an option as dask-jobqueue would find it. Later keys are its older names."""
+    for key in keys:
+        configured = dask.config.get(f"jobqueue.{options['config_name']}.{key}", None)
+        if value := configured if options.get(key) is None else options[key]:
+            return value
+    return None
 
 
 def _quoted(path: Any) -> Any:
@@ -38,68 +55,80 @@ def _quoted(path: Any) -> Any:
     return shlex.quote(path) if isinstance(path, str) and os.path.exists(path) else path
 
 
-@dataclass
-class _Job:
-    """`handle` is dask-jobqueue's. `seen` is when the job last had a worker, if it ever did."""
+class ReportingJob(ProcessInterface):
+    """Mixed into a job class of dask-jobqueue. The job reports its fate to files in `folder`."""
 
-    handle: Any
-    folder: Path
-    seen: float | None = None
-    ending: str = ""
-    last_log: str = ""
+    job_id: str | None
+    job_header: str | None
+    log_directory: str | None
+    config_name: str
 
-    def owns(self, worker: Any) -> bool:
-        return f"{worker.name}-".startswith(f"{self.handle.name}-")
+    def __init__(self, scheduler: str, *, folder: Path, **options: Any) -> None:
+        self.joined = self.log_shown = False
+        self.refusal = self.ending = ""
+        self._stem = folder / uuid.uuid4().hex
+        options["python"] = _quoted(setting(options, "python") or sys.executable)
+        options["local_directory"] = _quoted(setting(options, "local_directory"))
+        if options["security"]:
+            security = options["security"] = copy.copy(options["security"])
+            for key in ("tls_ca_file", "tls_worker_cert", "tls_worker_key"):
+                setattr(security, key, _quoted(getattr(security, key)))
+        arguments = setting(options, "worker_extra_args", "extra") or []
+        options["worker_extra_args"] = ["--worker-class", "msbench.engine.tls.Worker", *arguments]
 
-    def ended(self) -> str:
-        """Say how the job ended, or nothing if it is not known to have."""
+        prologue = list(filter(None, setting(options, "job_script_prologue", "env_extra") or []))
+        directives = [*(setting(options, "job_extra_directives", "job_extra") or []), *prologue]
+        shell = re.search(r"(?m)^(?:#\$ |#PBS )?-S\s+(\S+)", "\n".join(directives))
+        shebang = setting(options, "shebang") or "#!"
+        if shebang != "#!" and "csh" not in (shell[1] if shell else shebang):
+            # The queue reads directives up to the first command, and a prologue may hold some.
+            first = len(list(itertools.takewhile(lambda line: line.startswith("#"), prologue)))
+            prologue.insert(first, _REPORT.format(shlex.quote(str(self._stem))))
+        super().__init__(scheduler, **options | {"job_script_prologue": prologue})
+
+        if self.job_header and (logs := self.log_directory):
+            self.job_header = self.job_header.replace(f" {logs}/", f" {_quoted(logs)}/")
+        if type(self).config_name == "sge" and not shell:
+            # SGE ignores the script's first line, and takes the queue's shell unless told.
+            program = Path("/bin", shebang[2:].replace("/usr/bin/env", "").split()[0])
+            self.job_header = f"#$ -S {program}\n{self.job_header}"
+
+    async def start(self) -> None:
+        """Keep a refusal for the keeper. Dask would only log it, and submit again without pause."""
+        try:
+            await super().start()
+        except (RuntimeError, ValueError, OSError) as error:
+            self.refusal, self.status = f"the queue refused a job: {error}", Status.running
+
+    async def close(self) -> None:
         with suppress(OSError):
-            if status := (self.folder / f"{self.handle.name}.status").read_text().strip():
-                return f"exit status {status}"
-        return self.ending
+            await super().close()
+        self.status = Status.closed
+
+    def failure(self) -> str:
+        """Say why this job will never give a worker, or nothing if it still may."""
+        with suppress(OSError):
+            if status := self._stem.with_suffix(".status").read_text().strip():
+                self.ending = f"exit status {status}"
+        if self.ending:
+            said = self.log() or " It left no log that can be read from here."
+            return f"job {self.job_id} ended before its worker joined ({self.ending}).{said}"
+        return self.refusal
 
     def log(self) -> str:
         """Return the last lines of the job's standard error, or else of the queue's log of it."""
-        number = re.compile(rf"(-|\.[eo]|^){re.escape(self.handle.job_id)}(\.|$)")
-        queues = Path(self.handle.log_directory or ".").glob(f"*{self.handle.job_id}*")
-        files = [self.folder / f"{self.handle.name}.log"]
-        for file in files + sorted(file for file in queues if number.search(file.name)):
+        number = re.compile(rf"(-|\.[eo]|^){re.escape(str(self.job_id))}(\.|$)")
+        queues = Path(self.log_directory or ".").glob(f"*{self.job_id}*")
+        files = sorted(file for file in queues if number.search(file.name))
+        for file in [self._stem.with_suffix(".log"), *files]:
             with suppress(OSError):
                 if lines := file.read_text(errors="replace").strip().splitlines():
                     return "".join(f"\n    {line}" for line in lines[-_LOG_LINES:])
         return ""
 
 
-def new_job(cluster: Any, name: str, folder: Path) -> Any:
-    """Return an unsubmitted job, with its paths quoted, that reports its fate to `folder`."""
-    options = dict(cluster.new_spec["options"])
-
-    def setting(key: str) -> Any:
-        configured = dask.config.get(f"jobqueue.{options['config_name']}.{key}", None)
-        return configured if options.get(key) is None else options[key]
-
-    options["python"] = _quoted(setting("python") or sys.executable)
-    options["local_directory"] = _quoted(setting("local_directory"))
-    if options["security"]:
-        security = options["security"] = copy.copy(options["security"])
-        for key in ("tls_ca_file", "tls_worker_cert", "tls_worker_key"):
-            setattr(security, key, _quoted(getattr(security, key)))
-    address = cluster.scheduler.contact_address or cluster.scheduler.address
-    job = cluster.job_cls(address, name=name, **options)
-    if job.job_header and (logs := job.log_directory):
-        job.job_header = job.job_header.replace(f" {logs}/", f" {_quoted(logs)}/")
-    if job.job_header and re.search(r"\b(ba|z)sh\b", job.shebang):
-        log, status = (shlex.quote(str(folder / f"{name}.{end}")) for end in ("log", "status"))
-        report = f"exec 2> >(tee {log} >&2)\ntrap {shlex.quote(f'echo $? >{status}')} EXIT"
-        # The queue reads directives up to the first command, and a prologue may hold some.
-        prologue = list(filter(None, job._job_script_prologue))
-        directives = list(itertools.takewhile(lambda line: line.startswith("#"), prologue))
-        job._job_script_prologue = [*directives, report, *prologue[len(directives) :]]
-    return job
-
-
 class JobKeeper(Adaptive):
-    """Submits, replaces and cancels the jobs of a dask-jobqueue cluster, on its event loop.
+    """Dask's scaling, told how much work is left, and slowed down while jobs fail.
 
     The dispatcher keeps `runs_left` and `seconds_per_run` up to date. It stops the study once
     `failure` says why no job gives a worker.
@@ -107,132 +136,71 @@ class JobKeeper(Adaptive):
 
     cluster: Any
 
-    def __init__(
-        self,
-        cluster: Any,
-        *,
-        folder: Path,
-        minimum: int,
-        maximum: float,
-        interval: str | None = None,
-        wait_count: int | None = None,
-        target_duration: str | None = None,
-    ) -> None:
+    def __init__(self, cluster: Any, *, cores: int, **options: Any) -> None:
         self.runs_left, self.seconds_per_run, self.failure = 1, 0.0, ""
-        self._folder = folder
-        self._jobs: list[_Job] = []
-        self._names = (f"job-{number}" for number in itertools.count())
-        self._per_job = new_job(cluster, "job", folder).worker_processes
-        self._busy = asyncio.Lock()
-        self._failures = self._surplus_count = 0
-        self._paused_until = 0.0
+        self._cores = cores
+        self._failures = 0
+        self._pause, self._paused_until = _FIRST_PAUSE, 0.0
         self._inquired = time.monotonic()
-        self._closed = False
-        super().__init__(cluster, interval, minimum, maximum, wait_count, target_duration)
+        super().__init__(cluster, **options)
 
-    async def begin(self) -> None:
-        """Submit the first job where a rejection reaches the user at once."""
-        async with self._busy:
-            if not self._jobs and await self._wanted():
-                await self._submit()
-
-    async def cancel_all(self) -> None:
-        self._closed = True
-        async with self._busy:
-            await asyncio.gather(*map(self._cancel, list(self._jobs)))
-
-    async def adapt(self) -> None:
-        if self._busy.locked() or self._closed or self.failure:
-            return
-        async with self._busy:
-            await self._inquire()
-            await self._drop_ended()
-            wanted = await self._wanted()
-            await self._cancel_surplus(len(self._jobs) - wanted)
-            if self._failures and not self.cluster.scheduler.workers:
-                wanted = min(wanted, 1)  # One at a time, until one works or the study gives up.
-            while len(self._jobs) < wanted and time.monotonic() > self._paused_until:
-                if self._closed or self.failure:
-                    return
-                try:
-                    await self._submit()
-                except (RuntimeError, ValueError, OSError) as error:
-                    self._fail(f"the queue refused a job: {error}")
-
-    def _workers(self, job: _Job) -> list[Any]:
-        return [worker for worker in self.cluster.scheduler.workers.values() if job.owns(worker)]
-
-    async def _wanted(self) -> int:
+    async def target(self) -> int:
         """Ask at once for all that the work left can use, as each step costs a wait in the queue.
 
         Dask's own target covers runs so long that none has been timed yet.
         """
-        by_work = self.runs_left * min(1.0, self.seconds_per_run / self.target_duration)
-        workers = max(1, by_work, await self.target())
-        most = self.maximum if math.isinf(self.maximum) else self.maximum // self._per_job
-        jobs = min(math.ceil(workers / self._per_job), max(most, min(1, self.maximum)))
-        return int(max(jobs, math.ceil(self.minimum / self._per_job)))
+        threads = self.runs_left * min(1.0, self.seconds_per_run / self.target_duration)
+        return max(math.ceil(threads / self._cores), await super().target() if self.observed else 1)
 
-    async def _submit(self) -> None:
-        handle = await new_job(self.cluster, next(self._names), self._folder)
-        self._jobs.append(_Job(handle, self._folder))
+    async def safe_target(self) -> int:
+        """After a failure, try one job at a time, with a pause, until one gives a worker."""
+        await self._inquire()
+        await self._drop_failed()
+        wanted = await super().safe_target()
+        if not self._failures:
+            return wanted
+        may_try = not (self.failure or self._waiting()) and time.monotonic() > self._paused_until
+        return min(wanted, len(self.plan) + may_try)
 
-    async def _cancel(self, job: _Job) -> None:
-        self._jobs.remove(job)
-        with suppress(OSError):
-            await job.handle.close()
+    def _waiting(self) -> dict[str, ReportingJob]:
+        """Return the jobs that have yet to give a worker. Dask itself replaces the others."""
+        for name in self.observed & self.requested:
+            if not self.cluster.workers[name].joined:
+                self.cluster.workers[name].joined = True
+                self._failures, self._pause = 0, _FIRST_PAUSE
+        return {name: job for name, job in self.cluster.workers.items() if not job.joined}
 
-    async def _drop_ended(self) -> None:
-        # A nanny may be about to restart a worker that has just gone.
-        grace = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
-        for job in list(self._jobs):
-            if self._workers(job):
-                if job.seen is None:
-                    self._failures = 0
-                job.seen = time.monotonic()
-            elif job.seen is not None:
-                if job.ended() or time.monotonic() - job.seen > grace:
-                    await self._cancel(job)
-            elif ending := job.ended():
-                said = job.log() or " It left no log that can be read from here."
-                await self._cancel(job)
-                self._fail(
-                    f"job {job.handle.job_id} ended before its workers joined ({ending}).{said}"
-                )
-
-    async def _cancel_surplus(self, surplus: int) -> None:
-        """Give up the newest queued or idle jobs, once that has been due a while."""
-        self._surplus_count = self._surplus_count + 1 if surplus > 0 else 0
-        if surplus > 0 and self._surplus_count >= self.wait_count:
-            spare = [job for job in self._jobs if not any(w.processing for w in self._workers(job))]
-            for job in sorted(spare, key=lambda job: job.seen is None)[-surplus:]:
-                addresses = [worker.address for worker in self._workers(job)]
-                if addresses:
-                    await self.cluster.scheduler.retire_workers(addresses, close_workers=True)
-                await self._cancel(job)
+    async def _drop_failed(self) -> None:
+        failed = {name: why for name, job in self._waiting().items() if (why := job.failure())}
+        if not failed:
+            return
+        await self.cluster.scale_down(list(failed))
+        why = next(iter(failed.values()))
+        self._failures += 1
+        self._paused_until = time.monotonic() + self._pause
+        self._pause = min(2 * self._pause, _LONGEST_PAUSE)
+        if self._failures >= _MOST_FAILURES_IN_A_ROW and not self.plan:
+            self.failure = f"{self._failures} tries in a row gave no worker; {why}"
+        elif self._failures == 1:
+            logger.warning("%s%s", why[0].upper(), why[1:])
 
     async def _inquire(self) -> None:
         """Look into jobs that have given no worker: they may be stuck, or never have run."""
-        waiting = {job.handle.job_id: job for job in self._jobs if job.seen is None}
+        waiting = {job.job_id: job for job in self._waiting().values() if job.job_id}
         if not waiting or time.monotonic() - self._inquired < _SECONDS_BETWEEN_INQUIRIES:
             return
         self._inquired = time.monotonic()
         for number, job in waiting.items():
-            before, job.last_log = job.last_log, job.log()
-            if job.last_log and not before and not job.ended() and not self._workers(job):
-                logger.warning("Job %s has no worker yet. Its log ends:%s", number, job.last_log)
+            if not (job.log_shown or job.failure()) and (log := job.log()):
+                job.log_shown = True
+                logger.warning("Job %s has no worker yet. Its log ends:%s", number, log)
         if self.cluster.job_cls.submit_command == "sbatch":
             command = ["squeue", "--noheader", "--format=%i %T, %r", f"--states={_SLURM_ENDINGS}"]
-            with suppress(RuntimeError, OSError):  # Only an answer counts against a job.
-                answer = await self.cluster.job_cls._call([*command, f"--jobs={','.join(waiting)}"])
-                for number, state, reason in re.findall(r"^(\d+) (\w+), (.*)", answer, re.M):
+            command.append(f"--jobs={','.join(waiting)}")
+            with suppress(OSError):  # Only an answer counts against a job.
+                done = await asyncio.to_thread(
+                    subprocess.run, command, capture_output=True, text=True
+                )
+                for number, state, reason in re.findall(r"(?m)^(\d+) (\w+), (.*)", done.stdout):
                     if number in waiting and state in _SLURM_ENDINGS.split(","):
                         waiting[number].ending = f"Slurm says {state}, reason {reason}"
-
-    def _fail(self, why: str) -> None:
-        self._failures += 1
-        self._paused_until = time.monotonic() + min(2.0 ** min(self._failures, 9), _LONGEST_PAUSE)
-        if self._failures >= _MOST_FAILURES_IN_A_ROW and not self._jobs:
-            self.failure = f"{self._failures} jobs in a row gave no worker; {why}"
-        elif self._failures == 1:
-            logger.warning("%s%s", why[0].upper(), why[1:])

@@ -12,6 +12,7 @@ import psutil
 import pytest
 import xarray as xr
 from distributed import Client, LocalCluster, Security
+from distributed.comm import inproc
 
 import msbench
 from msbench.engine.cluster import connect
@@ -241,6 +242,22 @@ def test_the_local_cluster_listens_on_no_port_and_has_one_thread_each():
     with connect(workers=2) as client:
         assert list(client.nthreads().values()) == [1, 1]
         assert listening() <= before
+
+
+def test_the_local_cluster_looks_up_no_route(monkeypatch):
+    """Fails if Dask moves the one private attribute that msbench sets."""
+    monkeypatch.setattr(inproc.global_manager, "_ip", None)
+    monkeypatch.setattr(inproc, "get_ip", lambda: "looked-up")
+    with connect(workers=1) as client:
+        assert client.scheduler.address.startswith("inproc://127.0.0.1/")
+
+
+def test_windows_is_pointed_to_wsl(cli, monkeypatch):
+    monkeypatch.setattr("msbench.errors.sys", SimpleNamespace(platform="win32"))
+    outcome = cli("list")
+    assert (outcome.code, "WSL" in outcome.err) == (2, True)
+    with pytest.raises(msbench.InputError, match="WSL"):
+        msbench.run(write_scenario())
 
 
 def test_a_local_cluster_from_a_file_is_encrypted():

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def finish_and_compare(out="study.zarr"):
     xr.testing.assert_identical(values(resumed), values(whole))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_signals_keep_every_finished_run(number, tmp_path):
     Path("mine.py").write_text(
         "import time\n"
@@ -49,6 +50,16 @@ def test_signals_keep_every_finished_run(number, tmp_path):
     assert "Traceback" not in errors
     assert n_ok("study.zarr") == 9
     wait_until(lambda: all_ended(children))
+
+
+def test_a_study_under_nohup_outlives_a_hang_up():
+    write_scenario(seeds=25, algorithms=SLOW)
+    ignore = partial(signal.signal, signal.SIGHUP, signal.SIG_IGN)
+    process = start("run", "study.toml", "--workers", 1, preexec_fn=ignore)
+    wait_until(lambda: psutil.Process(process.pid).children())
+    process.send_signal(signal.SIGHUP)
+    process.communicate(timeout=120)
+    assert (process.returncode, n_ok("study.zarr")) == (0, 200)
 
 
 @pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.long)])

@@ -1,13 +1,16 @@
+import os
 import shlex
 import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import xarray as xr
 
 import msbench
 from msbench.cube.status import Status
+from msbench.engine.isolation.family import Family
 from tests.engine.support import scenario, values, write_scenario
 
 PLUGINS = """
@@ -224,6 +227,15 @@ def test_helpers_count_against_the_memory_limit_and_shared_pages_count_once(clie
     cube = msbench.run(scenario(seeds=1, grid={}, algorithms=algorithms), client=client)
     assert cube["status"].values.ravel().tolist() == [Status.CRASHED, Status.OK]
     assert "out of memory" in reason(cube, algorithm="hoards_in_helpers")
+
+
+def test_the_memory_limit_holds_where_details_are_denied_as_on_macos(monkeypatch):
+    def deny(process):
+        raise psutil.AccessDenied(process.pid)
+
+    monkeypatch.setattr(psutil.Process, "memory_full_info", deny)
+    family = Family(os.getpid())
+    assert (family.uses_more_than(1e6), family.uses_more_than(1e12)) == (True, False)
 
 
 def test_boolean_axes_and_axes_named_like_statistics_are_summarised(cli):

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -14,9 +15,20 @@ import pytest
 
 from msbench.engine import jobs
 from msbench.engine.cluster import connect
-from tests.engine.support import ENVIRONMENT, ROOT, n_ok, wait_until, write_scenario
+from tests.engine import support
+from tests.engine.support import (
+    ENVIRONMENT,
+    ROOT,
+    all_ended,
+    n_ok,
+    start,
+    wait_until,
+    write_scenario,
+)
 
 ON_LOOPBACK = '"--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"'
+QUEUES = ["slurm", "pbs", "sge", "lsf", "htcondor"]
+QUICKLY = 'interval = "20ms"'
 NAPS = """
 import os, time
 def nap(x, rng, log):
@@ -37,28 +49,39 @@ def queue(tmp_path, monkeypatch):
     """The folder of the stand-in's commands and records."""
     home = tmp_path / "queue"
     home.mkdir()
-    for command in ("sbatch", "scancel", "squeue", "qsub", "qdel"):
+    commands = "sbatch scancel squeue qsub qdel bsub bkill condor_submit condor_rm"
+    for command in commands.split():
         (home / command).symlink_to(Path(__file__).with_name("stand_in_queue.sh"))
     monkeypatch.setenv("PATH", str(home), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("QUEUE_WAIT", "0")
+    monkeypatch.setattr(support, "ENVIRONMENT", os.environ)
+    monkeypatch.setattr(jobs, "_FIRST_PAUSE", 0.01)
     return home
 
 
 def events(queue):
-    return (queue / "events").read_text().split()
+    return (queue / "events").read_text().split() if (queue / "events").exists() else []
 
 
 def example(name="slurm", options="", adapt="", **changes):
-    """Write the docs' example, on loopback, with some of its lines changed."""
-    text = (ROOT / "docs" / "clusters" / f"{name}.toml").read_text()
+    """Write the docs' example for a queue, on loopback, with some of its lines changed."""
+    text = (ROOT / "docs" / "clusters" / f"{name if name == 'pbs' else 'slurm'}.toml").read_text()
+    text = text.replace("SLURM", "HTCondor" if name == "htcondor" else name.upper())
+    if name == "htcondor":
+        text = re.sub("walltime = .*", 'disk = "1GB"', text)
     for key, value in changes.items():
-        text, found = re.subn(rf"(?m)^{key} = .*", f"{key} = {value}", text)
+        text, found = re.subn(rf"(?m)^{key} = .*", f"{key} = {value}" if value else "", text)
         assert found
     text = text.replace("worker_extra_args = [", f"worker_extra_args = [{ON_LOOPBACK}, ")
     options += '\nscheduler_options = { host = "127.0.0.1" }'
     Path("cluster.toml").write_text(text.replace("[options]", f"[options]\n{options}") + adapt)
     return "cluster.toml"
+
+
+def script_of(cluster):
+    with connect(cluster=cluster) as client:
+        return client.cluster.job_script()
 
 
 @pytest.mark.parametrize(("name", "directive"), [("slurm", "#SBATCH"), ("pbs", "#PBS")])
@@ -67,45 +90,131 @@ def test_a_queued_job_keeps_its_place_and_is_cancelled_at_the_end(
 ):
     monkeypatch.setenv("QUEUE_WAIT", "60")
     before = {socket.laddr for socket in psutil.Process().net_connections()}
-    with connect(cluster=example(name, adapt='interval = "20ms"')) as client:
+    with connect(cluster=example(name, adapt=QUICKLY)) as client:
         waiting = client.submit(abs, -1)
-        time.sleep(1.5)
+        wait_until((queue / "1.pid").exists)
+        time.sleep(1)
         assert (events(queue), waiting.status) == (["submitted"], "pending")
         job = psutil.Process(int((queue / "1.pid").read_text()))
         sockets = [s for s in psutil.Process().net_connections() if s.laddr not in before]
         listening = [s.laddr for s in sockets if s.status == psutil.CONN_LISTEN]
         assert [f"tls://{ip}:{port}" for ip, port in listening] == [client.scheduler.address]
-    for part in (directive, "tls://127.0.0.1", "--nthreads 1", "--lifetime", "--tls-key"):
+    for part in (directive, "tls://127.0.0.1", "--nthreads 4", "--lifetime", "--tls-key"):
         assert part in (queue / "1.sh").read_text()
-    wait_until(lambda: not job.is_running() or job.status() == psutil.STATUS_ZOMBIE, 10)
+    wait_until(lambda: all_ended([job]), 10)
     assert sorted(os.listdir()) == ["cluster.toml", "logs"]
 
 
 def test_jobs_follow_the_work_left_within_the_bounds(queue, monkeypatch):
     monkeypatch.setenv("QUEUE_WAIT", "60")
-    with connect(cluster=example(adapt='interval = "20ms"', maximum_jobs=3)) as client:
+    with connect(cluster=example(adapt=QUICKLY, maximum_jobs=3)) as client:
         keeper = client.cluster.job_keeper
         keeper.runs_left, keeper.seconds_per_run = 1000, 1.0
-        wait_until(lambda: len(keeper._jobs) == 3, 20)
+        wait_until(lambda: len(client.cluster.workers) == 3, 20)
         keeper.runs_left = 1
-        wait_until(lambda: len(keeper._jobs) == 1, 20)
-        assert (keeper._jobs[0].handle.job_id, len(events(queue))) == ("1", 3)
+        wait_until(lambda: len(client.cluster.workers) == 1, 20)
+        assert events(queue) == ["submitted"] * 3
 
 
-def test_a_study_runs_from_a_folder_with_spaces(queue, cli):
-    cluster = example(cores=1, processes=1, maximum_jobs=1)
+@pytest.mark.parametrize(
+    ("processes", "size", "bounds"),
+    [
+        (4, "[adapt]\nminimum_cores = 5\nmaximum_cores = 40", (2, 10)),
+        (4, '[adapt]\nmaximum_memory = "24GB"', (0, 3)),
+        (4, "[adapt]\nminimum_jobs = 1\nmaximum_jobs = 7", (1, 7)),
+        (4, "[adapt]\nminimum = 5\nmaximum = 14", (2, 3)),
+        (4, "[adapt]\nmaximum = 2", (0, 1)),
+        (4, "workers = 38", (10, 10)),
+        (2, "workers = 6", (3, 3)),
+    ],
+)
+def test_files_with_several_processes_to_a_job_get_the_cores_they_ask_for(
+    queue, processes, size, bounds
+):
+    Path("cluster.toml").write_text(
+        'class = "dask_jobqueue:SLURMCluster"\n'
+        f'options = {{ cores = 4, processes = {processes}, memory = "8GB", '
+        f'scheduler_options = {{ host = "127.0.0.1" }} }}\n{size}'
+    )
+    with connect(cluster="cluster.toml") as client:
+        keeper, script = client.cluster.job_keeper, client.cluster.job_script()
+    assert (keeper.minimum, keeper.maximum) == bounds
+    assert "--nthreads 4 --memory-limit 7.45GiB --nanny" in script
+
+
+def test_a_maximum_below_one_job_is_refused(queue, cli):
+    cluster = example(maximum_jobs=None, adapt="maximum_cores = 3")
+    outcome = cli("run", write_scenario(), "--cluster", cluster)
+    assert (outcome.code, "less than one job" in outcome.err) == (2, True)
+
+
+@pytest.mark.filterwarnings("ignore:.*has been renamed")
+def test_the_older_names_of_options_still_reach_the_script(queue):
+    options = 'env_extra = ["module load python"]\nextra = ["--lifetime", "9m"]'
+    script = script_of(example(options=options, worker_extra_args=None))
+    assert ("module load python" in script, "--lifetime 9m" in script) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "shell", "reports"),
+    [
+        ("", "/bin/bash", True),
+        ('shebang = "#!/opt/zsh -l"', "/opt/zsh", True),
+        ('job_extra_directives = ["-S /bin/sh"]', "/bin/sh", True),
+        ('job_extra_directives = ["-S /bin/tcsh"]', "/bin/tcsh", False),
+    ],
+)
+def test_sge_is_told_the_scripts_shell(queue, options, shell, reports):
+    script = script_of(example("sge", options))
+    assert (re.findall(r"#\$ -S (.*)", script), "trap" in script) == ([shell], reports)
+
+
+@pytest.mark.parametrize(
+    "name", ["slurm", *(pytest.param(name, marks=pytest.mark.long) for name in QUEUES[1:])]
+)
+def test_a_study_finishes_on_each_queue(queue, cli, name):
+    cluster = example(name, cores=2, maximum_jobs=1)
     assert cli("run", write_scenario(), "--cluster", cluster).code == 0
-    assert n_ok("study.zarr") == 24
+    assert (n_ok("study.zarr"), events(queue)) == (24, ["submitted", "started"])
 
 
-def test_jobs_that_die_at_start_show_why(queue, cli):
-    prologue = 'job_script_prologue = ["#SBATCH --hold", "no-such-module load python || exit"]'
-    outcome = cli("run", write_scenario(), "--cluster", example(options=prologue))
+@pytest.mark.long
+def test_ten_encrypted_studies_in_a_row_finish(queue):
+    cluster = example(cores=1, maximum_jobs=1)
+    for study in range(10):
+        process = start("run", write_scenario(), "--cluster", cluster, "--out", f"{study}.zarr")
+        errors = process.communicate(timeout=600)[1]
+        assert (process.returncode, n_ok(f"{study}.zarr")) == (0, 24), errors
+    assert events(queue) == ["submitted", "started"] * 10
+
+
+@pytest.mark.parametrize("name", QUEUES)
+def test_jobs_that_die_at_start_show_why(queue, cli, name):
+    lines = ["#HOLD"] * (name != "htcondor") + ["no-such-module load python || exit"]
+    cluster = example(name, f"job_script_prologue = {lines}", QUICKLY)
+    outcome = cli("run", write_scenario(), "--cluster", cluster)
     assert (outcome.code, events(queue).count("started")) == (2, 3)
     assert "exit status 127" in outcome.err
-    assert "no-such-module: command not found" in outcome.err
+    assert re.search("no-such-module: .*not found", outcome.err)
     script = (queue / "1.sh").read_text()
-    assert script.index("#SBATCH --hold") < script.index("exec")
+    assert script.find("#HOLD") < script.index("exec")
+
+
+def test_a_dropped_session_cancels_the_jobs_and_deletes_the_key(queue, monkeypatch):
+    monkeypatch.setenv("QUEUE_WAIT", "600")
+    ours, theirs = os.openpty()
+    process = start("run", write_scenario(), "--cluster", example(), stdout=theirs, stderr=theirs)
+    os.close(theirs)
+    wait_until(lambda: (queue / "1.pid").exists() and (queue / "1.pid").read_text())
+    job = psutil.Process(int((queue / "1.pid").read_text()))
+    assert list(Path().glob("*/key.pem"))
+    os.close(ours)
+    for _ in ("from the terminal", "from the shell"):
+        process.send_signal(signal.SIGHUP)
+        time.sleep(0.05)
+    process.wait(120)
+    wait_until(lambda: all_ended([job]), 10)
+    assert not list(Path().glob(".msbench-jobs-*"))
 
 
 def test_a_job_that_slurm_fails_before_its_script_is_explained_and_replaced(
@@ -127,7 +236,7 @@ def test_a_job_that_the_queue_rejects_exits_2(queue, cli):
     (queue / "sbatch").unlink()
     (queue / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2\nexit 1\n")
     (queue / "sbatch").chmod(0o755)
-    outcome = cli("run", write_scenario(), "--cluster", example())
+    outcome = cli("run", write_scenario(), "--cluster", example(adapt=QUICKLY))
     assert (outcome.code, "invalid partition" in outcome.err) == (2, True)
 
 
@@ -141,10 +250,11 @@ def test_the_users_scheduler_options_are_used(queue, monkeypatch):
         connect(cluster=example()) as client,
     ):
         assert client.cluster.scheduler.allowed_failures == 7
+        wait_until(lambda: client.cluster.workers)
     assert " tls://localhost:1 " in (queue / "1.sh").read_text()
 
 
-def outlive_two_generations(launcher, name, processes, runs):
+def outlive_two_generations(launcher, name, cores, runs):
     """Run at most two jobs at a time, whose workers retire long before the study ends."""
     Path("mine.py").write_text(NAPS)
     log = Path("naps").absolute()
@@ -153,8 +263,7 @@ def outlive_two_generations(launcher, name, processes, runs):
     cluster = example(
         name,
         options='job_script_prologue = ["export JOB=$(date +%s.%N)"]',
-        cores=processes,
-        processes=processes,
+        cores=cores,
         log_directory='"my logs"',
         worker_extra_args='["--lifetime", "35s", "--lifetime-stagger", "2s"]',
         maximum_jobs=2,
@@ -170,21 +279,21 @@ def outlive_two_generations(launcher, name, processes, runs):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("name", "processes"), [("slurm", 1), ("slurm", 2), ("pbs", 2)])
-def test_a_study_outlives_its_workers_on_a_busy_queue(queue, monkeypatch, name, processes):
+@pytest.mark.parametrize(("name", "cores"), [("slurm", 1), ("slurm", 2), ("pbs", 2)])
+def test_a_study_outlives_its_workers_on_a_busy_queue(queue, monkeypatch, name, cores):
     monkeypatch.setenv("QUEUE_WAIT", "20")
-    outlive_two_generations([], name, processes, 300 * processes)
+    outlive_two_generations([], name, cores, 300 * cores)
     assert events(queue).count("submitted") - events(queue).count("started") <= 2
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("processes", [1, 2])
-def test_a_study_outlives_its_workers_on_real_slurm(processes, tmp_path):
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_study_outlives_its_workers_on_real_slurm(cores, tmp_path):
     tools = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "ip")
     if os.geteuid() != 0 or not all(map(shutil.which, tools)):
         pytest.skip(f"needs root and {', '.join(tools)}")
     # Slurm gets a network and a process table of its own, which vanish with the script.
     private = ["unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child"]
     slurm = [*private, "bash", Path(__file__).with_name("with_slurm.sh"), tmp_path / "slurm"]
-    outlive_two_generations(slurm, "slurm", processes, 300 * processes)
+    outlive_two_generations(slurm, "slurm", cores, 300 * cores)
     assert list(Path("my logs").glob("*.err"))

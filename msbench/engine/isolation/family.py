@@ -49,6 +49,9 @@ class Family:
         total = 0
         for member in self._members.values():
             with suppress(psutil.Error):
-                usage = member.memory_full_info() if exact else member.memory_info()
+                usage = member.memory_info()
+                if exact:
+                    with suppress(psutil.AccessDenied):  # macOS tells only a process itself.
+                        usage = member.memory_full_info()
                 total += getattr(usage, "pss", usage.rss)  # Only Linux shares out the pages.
         return total
