@@ -50,58 +50,67 @@ def _block_means(series: Floats, length: int) -> Floats:
     return (totals[length:] - totals[: len(series)]) / length
 
 
-def block_count(days: Floats | int) -> Floats:
-    """Return how many blocks a history holds. They are few and long, as volatility is slow to fade.
+def block_freedom(days: Floats | int, horizon: Floats | int = 1) -> Floats:
+    """Return the degrees of freedom of a variance from blocks, which is about how many there are.
 
-    >>> block_count(np.array([250, 4000])).round().tolist()
-    [6.0, 16.0]
+    Blocks are few and long, as volatility is slow to fade. Each also spans two `horizon`s, since
+    values that sum so many days overlap.
+
+    >>> block_freedom(np.array([225, 3600, 3600]), np.array([1, 1, 180])).tolist()
+    [5.0, 20.0, 10.0]
     """
-    return np.cbrt(days)
+    return np.minimum(np.sqrt(days) / 3, days / (2 * horizon))
 
 
-def block_freedom(days: Floats) -> Floats:
-    """Return the degrees of freedom of a variance from overlapping blocks."""
-    return 1.5 * (block_count(days) - 1)
-
-
-def block_residuals(series: Floats) -> Floats:
+def block_residuals(series: Floats, horizon: int = 1) -> Floats:
     """Return how far the block around each day moves a series' mean. NaN days are passed over.
 
-    Their squares sum to the variance of the mean over all circular block resamples. They are linear
-    in the series, so the residuals of a difference or an average of series are those of its parts.
+    Their squares sum to the variance of the mean. They are all NaN if the series is too short for
+    one degree of freedom. A block is a bell-shaped window, mirrored at the ends of the series: it
+    misses far less of a lasting dependence than one with sharp edges.
     """
     known = np.isfinite(series)
     days = int(known.sum())
     residuals = np.full(len(series), np.nan)
-    if days > 1:
-        length = int(days / block_count(days))
-        means = _block_means(series[known] - series[known].mean(), length)
-        residuals[known] = np.roll(means, length // 2) * np.sqrt(length / (days - length) / days)
+    if (freedom := block_freedom(days, horizon)) >= 1:
+        # The window's cosine transform, less the mean. The 0.6 makes its squares have `freedom`.
+        weights = np.exp(-np.pi / 4 * (np.arange(days) / (freedom + 0.6)) ** 2)
+        weights[0] = 0
+        smooth = scipy.fft.idct(scipy.fft.dct(series[known] - series[known][0]) * weights)
+        residuals[known] = smooth / np.sqrt(days * (weights**2).sum())
     return residuals
 
 
-def resampled_errors(residuals: Floats, rng: np.random.Generator, n_resamples: int) -> Floats:
-    """Return each column's error of the mean in circular block resamples, given its residuals."""
-    days = len(residuals)
-    blocks = round(float(block_count(days)))
-    drawn = (residuals[rng.integers(days, size=n_resamples)] for _ in range(blocks))
-    return sum(drawn, np.zeros((n_resamples, residuals.shape[1]))) * np.sqrt(days / max(blocks, 1))
+def mean_difference(values: Floats, baseline: Floats) -> Interval:
+    """Return the mean of `values` less that of `baseline`, on the same days."""
+    gaps = values - baseline
+    mean, error = float(gaps.mean()), np.linalg.norm(block_residuals(gaps))
+    reach = float(scipy.special.stdtrit(block_freedom(len(gaps)), 0.975) * error)
+    return Interval(mean, mean - reach, mean + reach)
 
 
-def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
+def diebold_mariano_p(differences: Floats, horizon: int = 1) -> float:
+    """Return the p-value that two forecasts' losses have the same mean, from blocks of origins."""
+    error = np.linalg.norm(block_residuals(differences, horizon))
+    if not error > 0:
+        return np.nan
+    freedom = block_freedom(len(differences), horizon)
+    return float(2 * scipy.special.stdtr(freedom, -abs(differences.mean()) / error))
+
+
+def confidence_set_p(t: Floats, errors: Floats, freedom: Floats) -> Floats:
     """Return the p-value at which each method leaves the model confidence set.
 
-    This is the range statistic of Hansen, Lunde and Nason (2011). `losses` are the methods' means,
-    and `errors` has a row of their errors for each resample. Each pair's standard error has only
-    so many degrees of `freedom`, so each resample is divided by one that is as uncertain.
+    This is the range statistic of Hansen, Lunde and Nason (2011). `t[i, j]` is by how many standard
+    errors method i is worse than j, and `errors` has a row of the errors of their means for each
+    resample. Each pair's standard error has only so many degrees of `freedom`, so each resample is
+    divided by one that is as uncertain.
     """
-    spread = np.array([np.sqrt(((errors - own[:, None]) ** 2).mean(axis=0)) for own in errors.T])
-    t = (losses[:, None] - losses) / np.maximum(spread, _TINY)
     alone = 2 * scipy.special.stdtr(freedom, -abs(t))
-    common = int(np.clip(np.median(freedom), 1, len(errors) - 1))
+    common = int(np.clip(np.median(freedom).round(), 1, len(errors) - 1))
     size = np.where(t > 0, abs(scipy.special.stdtrit(common, alone.clip(_TINY) / 2)), 0)
 
-    left, order = list(range(len(losses))), []
+    left, order = list(range(len(t))), []
     while left:
         pairs = np.ix_(left, left)
         worst = np.lexsort([t[pairs].max(axis=1), size[pairs].max(axis=1)])[-1]
@@ -113,16 +122,8 @@ def confidence_set_p(losses: Floats, errors: Floats, freedom: Floats) -> Floats:
         gaps = errors[:, rest] - errors[:, [method]]
         variances = np.roll(_block_means(gaps**2, common), -1, axis=0)  # of the next resamples
         ranges = np.maximum(ranges, (abs(gaps) / np.sqrt(variances.clip(_TINY**2))).max(axis=1))
-        rival = rest[size[method, rest].argmax()]
-        # Resamples are lopsided when one day makes the whole gap, and would call that day proof.
-        p[step] = max(np.mean(ranges >= size[method, rival]), alone[method, rival])
+        p[step] = np.mean(ranges >= size[method, rest].max())
     return np.maximum.accumulate(p)[np.argsort(order)]
-
-
-def mean_difference(values: Floats, baseline: Floats, rng: np.random.Generator) -> Interval:
-    """Return the mean of `values` less that of `baseline`, on the same days."""
-    gaps = values - baseline
-    return Interval(float(gaps.mean()), *percentile_ends(block_bootstrap_means(gaps, rng)).tolist())
 
 
 def simultaneous_ends(resampled: Floats) -> Floats:
@@ -133,19 +134,3 @@ def simultaneous_ends(resampled: Floats) -> Floats:
     ranks = (scipy.stats.rankdata(resampled, axis=0) - 0.5) / len(resampled)
     tail = np.quantile(np.minimum(ranks, 1 - ranks).min(axis=1), 0.05)
     return np.quantile(resampled, [min(tail, 0.025), max(1 - tail, 0.975)], axis=0)
-
-
-def diebold_mariano_p(differences: Floats, horizon: int = 1) -> float:
-    """Return the p-value that two forecasts' losses have the same mean.
-
-    The variance is Newey and West's, over enough lags to span overlapping horizons.
-    """
-    size = len(differences)
-    centred = differences - differences.mean()
-    lags = min(max(2 * (horizon - 1), int(size ** (1 / 3))), size - 1)
-    variance = centred @ centred + 2 * sum(
-        (1 - lag / (lags + 1)) * (centred[lag:] @ centred[:-lag]) for lag in range(1, lags + 1)
-    )
-    if not variance > 0:
-        return np.nan
-    return float(2 * scipy.special.stdtr(size - 1, -abs(differences.sum()) / np.sqrt(variance)))

@@ -116,7 +116,8 @@ class CubeAccessor:
         -------
         xarray.Dataset
             Lazy `difference` (the algorithm minus the baseline) with its `low`, `high` and `p`.
-            `p_adjusted` and `significant` are corrected for every test in the result.
+            `p_adjusted` and `significant` are corrected for every test in the result, and an
+            interval excludes zero only if it is `significant`.
         """
         return means.differences(self._cube(metric), baseline, metric, by, level, failed)
 
@@ -172,7 +173,7 @@ class CubeAccessor:
         DataFrame
             By algorithm, its `place`, `mean`, `low`, `high`, paired `gap` to the leader and
             `seconds`. A metric with daily values adds `in_set` and `p_set` for the 90% model
-            confidence set.
+            confidence set, and `gap_capped`, the gap with its five largest days capped.
         """
         cube = self._loaded(metric, timed=True)
         return ranking.for_each(

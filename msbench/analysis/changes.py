@@ -10,7 +10,15 @@ import xarray as xr
 from msbench._text import count
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL
-from msbench.analysis.estimates import Evidence, elementwise, grid_mean, holm, paired_test
+from msbench.analysis.estimates import (
+    FEW_SEEDS,
+    Evidence,
+    corrected,
+    elementwise,
+    grid_mean,
+    holm,
+    paired_test,
+)
 from msbench.analysis.ranking import confidence_set
 from msbench.analysis.scores import ranking_scores, scores
 from msbench.analysis.timing import processors
@@ -19,7 +27,6 @@ from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
 from msbench.errors import InputError, argument
 
-_FEW_SEEDS = 4
 _CLOCK_JITTER = 0.002  # seconds
 _COLUMNS = ["algorithm", "measure", "cell", "before", "after", "change", "low", "high", "n"]
 _LOSSES = ("worse", "slower")
@@ -34,7 +41,9 @@ class Comparison:
     changes : DataFrame
         A row for each algorithm and measure, and one for each cell that differs alone. `change` is
         after minus before; for seconds, it is the geometric mean of after over before. `verdict` is
-        "better", "worse", "faster", "slower", "identical", "no clear change" or "not tested".
+        "better", "worse", "faster", "slower", "identical", "no clear change" or "not tested". It
+        names a change exactly when `p_adjusted` is under 1 - `level`, and only then do `low` and
+        `high` exclude no change.
     losses : DataFrame
         The rows of `changes` that got worse or slower.
     notes : list of str
@@ -99,17 +108,17 @@ def compare(
         overall.append(_time(old, new, level, slowdown, notes))
 
     # Half the error rate goes to whole algorithms, and half to the many single cells.
-    alpha = (1 - level) / (2 if local else 1)
-    changes = _judge(pd.concat(overall, ignore_index=True), alpha)
+    families = 1 + len(local)
+    changes = _judge(pd.concat(overall, ignore_index=True), families, level)
     for cells in local:
-        cells = _judge(cells, alpha)
-        cells = cells[cells["verdict"].isin(["better", "worse"])]
-        said = cells.merge(
-            changes[changes["cell"] == ""], on=["algorithm", "measure", "verdict"], how="left"
-        )
-        changes = pd.concat([changes, cells[said["n_y"].isna().to_numpy()]], ignore_index=True)
-    if changes["n"].max() < _FEW_SEEDS + 1 and runs.independent(old).all() and "date" not in old:
-        notes.append("The cubes share too few runs for most changes to be significant; add seeds.")
+        cells = _judge(cells, families, level)
+        # A cell is listed only if the whole algorithm's verdict does not already say as much.
+        said = changes[(changes["cell"] == "") & (changes["measure"] == name)]
+        usual = cells["algorithm"].map(said.set_index("algorithm")["verdict"])
+        is_news = cells["verdict"].isin(["better", "worse"]) & (cells["verdict"] != usual)
+        changes = pd.concat([changes, cells[is_news]], ignore_index=True)
+    if old.sizes["seed"] < FEW_SEEDS and runs.independent(old).all() and "date" not in old:
+        notes.append("The cubes share too few seeds for small changes to be significant.")
     order = {label: place for place, label in enumerate(runs.labels(old))}
     changes = changes.sort_values("algorithm", key=lambda labels: labels.map(order), kind="stable")
     return Comparison(changes.reset_index(drop=True), notes)
@@ -210,10 +219,10 @@ def _accuracy(
     def table(where: xr.DataArray, pooled: list[str]) -> pd.DataFrame:
         rows = _rows(name, was.where(where), now.where(where), change.where(where), pooled, level)
         floor = tolerance * (1 if first.bounds.width > 0 else rows["before"].abs())
-        gain = (first.sign * rows["change"]).where(rows["change"].abs() > floor, 0)
-        return rows.assign(gain=gain)
+        p = rows["p"].clip(lower=1.0 * (rows["change"].abs() <= floor))
+        return rows.assign(gain=first.sign * rows["change"], p=p)
 
-    testable = xr.DataArray(change.independent | (change.residuals is not None))
+    testable = xr.DataArray(change.independent | (change.daily is not None))
     whole = [table(testable, runs.axes(old))]
     if not testable.all() and len(untested := table(~testable, runs.axes_within_dataset(old))):
         whole.append(untested)
@@ -259,25 +268,20 @@ def _time(
         return _rows("seconds", was, now, ratios, runs.axes(old), level)
 
     rows = table(now, was)
-    rows[["change", "low", "high"]] = np.exp(rows[["change", "low", "high"]])
     slower = table(now, slowdown * was + _CLOCK_JITTER)
     faster = table(was, slowdown * now + _CLOCK_JITTER)
     excess = slower.where(slower["change"] > faster["change"], faster, axis=0)
     rows["p"] = excess["p"].where(excess["change"] > 0, 1).where(excess["p"].notna())
     rows["p"] = rows["p"].where(rows["algorithm"].map(judged.to_series()))
-    return rows.assign(gain=1 - rows["change"])
+    return rows.assign(gain=-rows["change"])
 
 
 def _on_same_processor(old: xr.Dataset, new: xr.Dataset) -> xr.DataArray | bool:
     if "processor" not in old or "processor" not in new:
         return True
-    first, second = (runs.variable(cube, "processor") for cube in (old, new))
-    same = xr.zeros_like(first, dtype=bool)
-    models = lookups.models(new)
-    for code, model in enumerate(lookups.models(old)):
-        if model in models:
-            same = same | ((first == code) & (second == models.index(model)))
-    return same
+    first, second = (runs.variable(cube, "processor").fillna(0).astype(int) for cube in (old, new))
+    same = np.equal.outer(lookups.models(old), lookups.models(new))
+    return elementwise(lambda was, now: same[was, now], first, second).astype(bool)
 
 
 def _rows(
@@ -289,15 +293,7 @@ def _rows(
     level: float,
 ) -> pd.DataFrame:
     """Return the test of a paired change, for each algorithm and each cell that is not pooled."""
-    change, test = evidence.values, paired_test(evidence, pooled, level).compute()
-    enough = change.notnull().any(pooled).sum("seed").compute() >= _FEW_SEEDS
-    are_markets = evidence.residuals is None and (evidence.independent | change.isnull()).all()
-    if pooled and are_markets and not enough.all():
-        # Few seeds leave the test almost no degrees of freedom, so treat each market (a seed in a
-        # cell) as one observation.
-        markets = change.stack(market=["seed", *pooled], create_index=False)
-        markets = markets.reset_coords(drop=True).rename(market="seed")
-        test = test.where(enough, paired_test(Evidence(markets), [], level).compute())
+    change, test = evidence.values, paired_test(evidence, pooled, level)
     test["before"], test["after"] = grid_mean(was, pooled), grid_mean(now, pooled)
     test["identical"] = ~(abs(change) > 0).any(["seed", *pooled])
     kept = [dim for dim in change.dims if dim not in ("seed", "algorithm", *pooled)]
@@ -309,10 +305,13 @@ def _rows(
     return rows[rows["n"] > 0]
 
 
-def _judge(rows: pd.DataFrame, alpha: float) -> pd.DataFrame:
+def _judge(rows: pd.DataFrame, families: int, level: float) -> pd.DataFrame:
     # Runs that did not change cannot give a false alarm, so they do not count as tests.
-    p = holm(rows["p"].where(~rows["identical"]).to_numpy(float))
-    gain, is_time = rows["gain"].where(p < alpha, 0), rows["measure"] == "seconds"
+    p = np.minimum(families * holm(rows["p"].where(~rows["identical"]).to_numpy(float)), 1)
+    rows = corrected(rows, p, level)
+    gain, is_time = rows["gain"].where(rows["significant"], 0), rows["measure"] == "seconds"
+    rows.loc[np.isnan(p) & ~rows["identical"], ["low", "high"]] = np.nan
+    rows.loc[is_time, ["change", "low", "high"]] = np.exp(rows[is_time][["change", "low", "high"]])
     cases = {
         "identical": rows["identical"],
         "not tested": np.isnan(p),

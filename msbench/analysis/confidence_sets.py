@@ -6,33 +6,42 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from msbench._numerics.resampling import confidence_set_p, resampled_errors
-from msbench.analysis.estimates import Evidence, joint_freedom, spread
+from msbench._numerics.resampling import confidence_set_p
+from msbench.analysis.estimates import Evidence, estimate, joint_freedom, spread
 
 SET_LEVEL = 0.9
 _RESAMPLES = 4000
+_TINY = 1e-100
 
 
-def set_p(evidence: Evidence, pooled: Sequence[str], sign: int) -> pd.Series:
+def set_p(evidence: Evidence, pooled: Sequence[str], sign: int, leader: str) -> pd.Series:
     """Return the p-value at which each algorithm leaves the set, on the markets that all ran."""
-    parts = spread(evidence.where(evidence.values.notnull().all("algorithm")), pooled).compute()
+    evidence = evidence.where(evidence.values.notnull().all("algorithm"))
+    losses = evidence.linear(lambda each: sign * (each.sel(algorithm=leader, drop=True) - each))
+    parts = spread(losses, pooled).compute()
     labels = parts.indexes["algorithm"]
     if not parts["measurable"].all():
         return pd.Series(np.nan, labels)
-    by_seed = parts["by_seed"].transpose("seed", "algorithm").fillna(0).values
-    by_day = parts["by_day"].transpose("date", "algorithm").values
-    by_day = by_day[by_day.any(axis=1)]  # the days that were scored
-
-    rng = np.random.default_rng(0)
-    errors = resampled_errors(by_day, rng, _RESAMPLES)
-    errors += rng.standard_normal((_RESAMPLES, len(by_seed))) @ by_seed
+    by_seed = parts["by_seed"].transpose("algorithm", "seed").fillna(0).values
+    by_day = parts["by_day"].transpose("algorithm", "date").values
     of_seeds, of_days = (
-        scipy.spatial.distance.cdist(part.T, part.T, "sqeuclidean") for part in (by_seed, by_day)
+        scipy.spatial.distance.cdist(part, part, "sqeuclidean") for part in (by_seed, by_day)
     )
     freedom = joint_freedom(
         of_seeds, parts["seed_freedom"].values, of_days, parts["day_freedom"].values
     )
-    return pd.Series(confidence_set_p(-sign * parts["mean"].values, errors, freedom), labels)
+    means = parts["mean"].values
+    t = (means[:, None] - means) / np.sqrt(of_seeds + of_days).clip(_TINY)
+
+    # A disastrous day inflates a standard error as much as the gap, which would keep the worst
+    # algorithm in the set. One that is behind even when forgiven such days is behind.
+    forgiven = estimate(losses.capped(both=False), pooled)
+    behind = (forgiven["mean"] / forgiven["error"].clip(_TINY)).values
+    t[:, labels.get_loc(leader)] = np.fmax(t[:, labels.get_loc(leader)], behind)
+
+    root = np.linalg.qr(np.hstack([by_seed, by_day]).T, mode="r")
+    errors = np.random.default_rng(0).standard_normal((_RESAMPLES, len(root))) @ root
+    return pd.Series(confidence_set_p(t, errors, freedom), labels)
 
 
 def in_set(p: pd.Series, level: float) -> pd.Series:

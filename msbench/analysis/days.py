@@ -7,7 +7,6 @@ import xarray as xr
 from msbench._arrays import Floats
 from msbench.analysis import runs
 from msbench.analysis.estimates import along, grid_mean, mean_over
-from msbench.cube.status import Status
 
 RETURN, DEVIATION = "portfolio_return", "portfolio_deviation"
 STRESS_DAYS = 21
@@ -30,7 +29,7 @@ def calm_and_stressed(cube: xr.Dataset, metric: str) -> dict[str, xr.Dataset]:
     Stress is judged on the days before. Judging it on a day's own return would favour any
     forecaster that always predicts high risk.
     """
-    market = mean_over(_finished(cube, RETURN), ["algorithm"])
+    market = mean_over(runs.finished(cube, RETURN), ["algorithm"])
     stress = along(["date"], _stress_rank, market, vectorize=True).compute()
     name = runs.daily_name(cube, metric)
     periods = {"Calm": stress <= 1 - STRESSED_SHARE, "Stressed": stress > 1 - STRESSED_SHARE}
@@ -49,7 +48,7 @@ def calibration(cube: xr.Dataset) -> pd.DataFrame:
 
     The days of all the selection's runs are pooled, for each algorithm.
     """
-    returns, deviations = (_finished(cube, name).compute() for name in (RETURN, DEVIATION))
+    returns, deviations = (runs.finished(cube, name).compute() for name in (RETURN, DEVIATION))
     tables = {}
     for label in runs.labels(cube):
         pairs = {"forecast": deviations, "realised": returns}
@@ -59,8 +58,3 @@ def calibration(cube: xr.Dataset) -> pd.DataFrame:
         groups = days.groupby(fifth.astype(int).rename("fifth"))
         tables[label] = (groups.mean() ** 0.5).assign(days=groups.size())
     return pd.concat(tables, names=["algorithm"])
-
-
-def _finished(cube: xr.Dataset, name: str) -> xr.DataArray:
-    ok = runs.variable(cube, "status") == Status.OK
-    return runs.variable(cube, name).astype(float).where(ok)

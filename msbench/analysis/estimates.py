@@ -1,8 +1,7 @@
 """Means, intervals and tests. Everything here is lazy when its input is.
 
-The grid is fixed, not sampled, so a mean over cells weighs them equally. Its uncertainty comes from
-how it varies between seeds where each seed is new data, and between blocks of days where a score is
-a mean over days. With neither, there is no interval and no test.
+The grid is fixed, not sampled, so a mean over cells weighs them equally. `Evidence` says where its
+uncertainty comes from.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,16 +13,17 @@ import scipy
 import xarray as xr
 
 from msbench._arrays import Floats
-from msbench._numerics.resampling import block_freedom
+from msbench._numerics.resampling import block_freedom, block_residuals
 from msbench.errors import InputError
 
 FEW_SEEDS = 5
+FEW_DAYS = 5
 
 
 class Bounds(NamedTuple):
     """The least and the most that a metric can be.
 
-    Values that differ by less than `tie_share` of the width count as the same outcome.
+    A value within `tie_share` of the width from an end counts as at that end.
     """
 
     low: float = -np.inf
@@ -43,23 +43,48 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """A value for each run, with what is needed to estimate the standard error of their mean.
+    """A value for each run, and the one rule for the units of evidence about their mean.
 
-    `independent` marks the cells in which each seed is new data. `residuals` has `date` in place of
-    `seed`: the `block_residuals` of each cell's daily values.
+    A seed is a unit in the cells that `independent` marks, where it is a new market. Blocks of days
+    are the units elsewhere, and beside fewer than `FEW_SEEDS` markets. With neither, there is no
+    interval and no test. Cells and horizons add no units, as they share their seeds and days.
+
+    `daily` has `date` in place of `seed`: each cell's daily values, which sum `horizon` days.
     """
 
     values: xr.DataArray
     independent: xr.DataArray | bool = True
-    residuals: xr.DataArray | None = None
+    daily: xr.DataArray | None = None
+    horizon: xr.DataArray | int = 1
+
+    def markets(self, pooled: Sequence[str]) -> xr.DataArray:
+        """Count the markets behind a mean. One that is scored at several horizons counts once."""
+        horizons = [axis for axis in pooled if axis == "horizon"]
+        return self.values.notnull().any(horizons).sum(["seed", *set(pooled) - {"horizon"}])
+
+    def residuals(self) -> xr.DataArray:
+        """Return the `block_residuals` of the cells in which days are evidence."""
+        n = self.values.count("seed")
+        # The spread of many markets already includes the variance between days.
+        by_days = (n > 0) & ~(self.independent & (n >= FEW_SEEDS))
+        daily = xr.where(by_days, self.daily, np.nan)
+        return along(["date"], block_residuals, daily, self.horizon, vectorize=True)
+
+    def capped(self, *, both: bool = True) -> Self:
+        """Cut the `FEW_DAYS` largest daily values to the size of the next.
+
+        Unless `both`, negative values stay as they are.
+        """
+        # One day enters as many values as each of them covers days.
+        daily = along(["date"], _capped, self.daily, FEW_DAYS * self.horizon, both, vectorize=True)
+        change = mean_over(daily - self.daily, ["date"])
+        return replace(self, values=self.values + change, daily=daily)
 
     def linear(self, function: Callable[..., xr.DataArray], *others: "Evidence") -> Self:
         """Apply a selection, or a linear function of these values and those of others."""
         parts: list[Evidence] = [self, *others]
-        residuals = (
-            None if self.residuals is None else function(*(part.residuals for part in parts))
-        )
-        return replace(self, values=function(*(part.values for part in parts)), residuals=residuals)
+        daily = None if self.daily is None else function(*(part.daily for part in parts))
+        return replace(self, values=function(*(part.values for part in parts)), daily=daily)
 
     def where(self, mask: xr.DataArray) -> Self:
         return replace(self, values=self.values.where(mask))
@@ -75,12 +100,12 @@ def elementwise(function: Callable[..., Any], *arguments: Any) -> xr.DataArray:
     return xr.apply_ufunc(function, *arguments, dask="parallelized", output_dtypes=[float])
 
 
-def along(dims: Sequence[Any], function: Callable[..., Any], values: Any, **options: Any) -> Any:
-    """Apply a function that needs the whole of some dimensions, and keeps them."""
+def along(dims: Sequence[Any], function: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
+    """Apply a function that needs all of some dimensions of its first array, and keeps them."""
     return xr.apply_ufunc(
         function,
-        values,
-        input_core_dims=[dims],
+        *arrays,
+        input_core_dims=[dims, *[()] * (len(arrays) - 1)],
         output_core_dims=[dims],
         dask="parallelized",
         output_dtypes=[float],
@@ -110,8 +135,9 @@ def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
     cells = (n > 0).astype(int).sum(pooled)
     repeats = n.where(n > 1)
     influence = ((values - cell_means) / (repeats * (repeats - 1)) ** 0.5).sum(pooled)
-    # A cell with one run has no variance of its own, so it is assumed to have the others'.
-    stretch = (1 / n.where(n > 0)).sum(pooled) / _positive((1 / repeats).sum(pooled))
+    # A lone new market shows no variance between seeds, so it is assumed to have the others'.
+    lone = (evidence.independent & (n == 1)).astype(int).sum(pooled)
+    stretch = 1 + lone / _positive((1 / repeats).sum(pooled))
     weight = (values.notnull() / repeats**2).sum(pooled)
     parts = {
         "mean": mean_over(cell_means, pooled),
@@ -121,25 +147,24 @@ def spread(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
         "cells": cells,
     }
     measured = evidence.independent & (n > 0) & stretch.notnull()
-    if evidence.residuals is not None:
-        # The spread of many independent seeds already includes the variance between days.
-        residuals = evidence.residuals.where((n > 0) & ~(evidence.independent & (n >= FEW_SEEDS)))
+    if evidence.daily is not None:
+        residuals = evidence.residuals()
         days = residuals.count("date")
         measured = measured | (days > 0)
         parts["by_day"] = residuals.fillna(0).sum(pooled) / _positive(cells)
-        fewest = days.where(days > 0, np.inf).min(pooled)
-        parts["day_freedom"] = elementwise(block_freedom, fewest)
+        freedom = elementwise(block_freedom, days, evidence.horizon)
+        parts["day_freedom"] = freedom.where(days > 0, np.inf).min(pooled)
     return xr.Dataset(parts | {"measurable": (measured | (n == 0)).all(pooled) & (cells > 0)})
 
 
 def estimate(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
     """Return the grid mean with its standard `error`, degrees of `freedom` and count `n`.
 
-    `draws` is how many independent values the error rests on; it is infinite with daily values.
+    `draws` is how many markets the error rests on; it is infinite with daily values.
     """
     parts = spread(evidence, pooled)
     variance, freedom = (parts["by_seed"] ** 2).sum("seed"), parts["seed_freedom"]
-    draws = parts["n"]
+    draws = evidence.markets(pooled)
     if "by_day" in parts:
         of_days, day_freedom = (parts["by_day"] ** 2).sum("date"), parts["day_freedom"]
         freedom = elementwise(joint_freedom, variance, freedom, of_days, day_freedom)
@@ -164,7 +189,7 @@ def check_level(level: float) -> None:
         raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level}.")
 
 
-def quantile(fit: xr.Dataset, level: float) -> xr.DataArray:
+def _quantile(fit: xr.Dataset, level: float) -> xr.DataArray:
     """Return how many standard errors a t interval reaches to each side."""
     check_level(level)
     return elementwise(scipy.special.stdtrit, fit["freedom"], (1 + level) / 2)
@@ -175,7 +200,7 @@ def mean_interval(
 ) -> xr.Dataset:
     """Return the grid mean with a t interval, stretched where a bound makes that too narrow."""
     fit = estimate(evidence, pooled)
-    mean, error, t = fit["mean"], fit["error"], quantile(fit, level)
+    mean, error, t = fit["mean"], fit["error"], _quantile(fit, level)
     error = error.where((error > 0) | (fit["draws"] < np.inf))  # days that never vary tell nothing
 
     def skew_allowance(distance: xr.DataArray) -> xr.DataArray:
@@ -189,7 +214,7 @@ def mean_interval(
     up: Any = t * error + lean.clip(min=0)
     if bounds.width > 0:
         at_top, at_floor = (
-            grid_mean(_is(evidence.values, end, bounds), pooled) * _unseen_share(fit, level)
+            _piled(evidence, pooled, end, bounds.tie_share * bounds.width) * _unseen(fit, level)
             for end in (bounds.high, bounds.floor)
         )
         down, up = np.maximum(down, at_top * above), np.maximum(up, at_floor * below)
@@ -202,22 +227,31 @@ def mean_interval(
 def paired_test(
     differences: Evidence, pooled: Sequence[str], level: float, bounds: Bounds | None = None
 ) -> xr.Dataset:
-    """Return the mean of paired differences, its interval, and the two-sided p-value."""
+    """Return the mean of paired differences, its t interval, and the two-sided p-value.
+
+    The interval is fit to show only once it is `corrected`.
+    """
     fit = estimate(differences, pooled)
-    reach: Any = quantile(fit, level) * fit["error"]
+    mean, reach = fit["mean"], _quantile(fit, level) * fit["error"]
+    p = elementwise(_p_value, mean, fit["error"], fit["freedom"], fit["draws"])
     if bounds and bounds.width > 0:
-        ties = grid_mean(_is(differences.values, 0, bounds), pooled)
-        reach = np.maximum(reach, ties * _unseen_share(fit, level) * bounds.width)
-    p = elementwise(_p_value, fit["mean"], fit["error"], fit["freedom"], fit["draws"])
-    return xr.Dataset(
-        {
-            "difference": fit["mean"],
-            "low": fit["mean"] - reach,
-            "high": fit["mean"] + reach,
-            "p": p,
-            "n": fit["n"],
-        }
-    )
+        # Two methods that tie, as on markets that both get right, may yet differ on rare ones.
+        rare = _piled(differences, pooled, 0, 0) * _unseen(fit, level) * bounds.width
+        reach = reach.where((p < 1 - level) | ~(rare > reach), rare)
+    ends = {"low": mean - reach, "high": mean + reach}
+    return xr.Dataset({"difference": mean, **ends, "p": p, "n": fit["n"]})
+
+
+def corrected(test: Any, p_adjusted: Any, level: float) -> Any:
+    """Add the verdict to a dataset or frame of tests, and make their intervals agree with it.
+
+    Zero is judged by the corrected test and any other value by the plain one, so an interval is
+    stretched to reach zero unless its difference is significant.
+    """
+    significant = p_adjusted < 1 - level
+    low = test["low"].where(significant, test["low"].clip(None, 0))
+    high = test["high"].where(significant, test["high"].clip(0, None))
+    return test.assign(low=low, high=high, p_adjusted=p_adjusted, significant=significant)
 
 
 def holm(p: Floats, tests: int = 0) -> Floats:
@@ -247,13 +281,20 @@ def _p_value(mean: Any, error: Any, freedom: Any, draws: Any) -> Any:
         return np.maximum(2 * scipy.special.stdtr(freedom, -t), 2 * 0.25**draws)
 
 
-def _unseen_share(fit: xr.Dataset, level: float) -> xr.DataArray:
+def _unseen(fit: xr.Dataset, level: float) -> xr.DataArray:
     """Return how common an outcome may be that no run had: the rule of three, at any level."""
     return 1 - (1 - level) ** (1 / _positive(fit["draws"]))
 
 
-def _is(values: xr.DataArray, outcome: float, bounds: Bounds) -> xr.DataArray:
-    return (abs(values - outcome) <= bounds.tie_share * bounds.width).where(values.notnull())
+def _capped(series: Floats, days: int, both: bool) -> Floats:
+    cap = np.sort(np.nan_to_num(abs(series)))[::-1][: days + 1][-1]
+    return series.clip(-cap if both else None, cap)
+
+
+def _piled(evidence: Evidence, pooled: Sequence[str], at: float, within: float) -> xr.DataArray:
+    """Return the share of the runs that lie at a value."""
+    values = evidence.values
+    return grid_mean((abs(values - at) <= within).where(values.notnull()), pooled)
 
 
 def _positive(values: Any) -> xr.DataArray:

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from msbench.analysis import runs
-from msbench.analysis.estimates import adjusted, grid_mean
+from msbench.analysis.estimates import adjusted, corrected, grid_mean
 from msbench.analysis.runs import Names
 from msbench.analysis.scores import Failed, as_shares, ranking_scores, scores
 from msbench.errors import InputError
@@ -46,15 +46,14 @@ def differences(
         order = np.arange(cube.sizes["algorithm"])
         first = xr.DataArray(order[:, None] < order, dims=("algorithm", "baseline"))
         half = adjusted(result["p"].where(first))
-        result["p_adjusted"] = half.fillna(half.rename(algorithm="baseline", baseline="algorithm"))
+        p = half.fillna(half.rename(algorithm="baseline", baseline="algorithm"))
     else:
         runs.check_labels(cube, [baseline])
         others = scored.counted.of([label for label in runs.labels(cube) if label != baseline])
         result = scored.test(others - scored.counted.of(baseline), pooled, level)
-        result["p_adjusted"] = adjusted(result["p"])
+        p = adjusted(result["p"])
         counts = counts.drop_sel(algorithm=baseline)
-    result["significant"] = result["p_adjusted"] < 1 - level
-    return result.merge(counts).assign_attrs(metric=scored.name, level=level)
+    return corrected(result, p, level).merge(counts).assign_attrs(metric=scored.name, level=level)
 
 
 def share_of_ceiling(
@@ -63,6 +62,6 @@ def share_of_ceiling(
     pooled = runs.pooled_axes(cube, by)
     within = [axis for axis in pooled if axis != "dataset"]
     shares = as_shares(cube, ranking_scores(cube, metric), ceiling, within)
-    result = shares.interval(shares.counted, pooled, level).rename(mean="share").drop_vars("cells")
+    result = shares.interval(shares.counted, pooled, level).rename(mean="share")
     result = result.transpose(..., "algorithm")
     return result.merge(runs.counts(cube, pooled)).assign_attrs(metric=shares.name, level=level)

@@ -10,7 +10,9 @@ import xarray as xr
 
 from msbench._tables import Column, Markup, escaped, marked_up
 from msbench.analysis import runs
-from msbench.analysis.ranking import common_cells
+from msbench.analysis.confidence_sets import SET_LEVEL
+from msbench.analysis.estimates import adjusted, corrected
+from msbench.analysis.ranking import common_cells, confidence_set, for_each
 from msbench.analysis.runs import Names
 from msbench.analysis.scores import Scores, pooled_scores, scores
 from msbench.analysis.tables import TableFormat, check_form, format_table
@@ -21,8 +23,9 @@ _MOST_INLINE = 3  # columns whose intervals fit beside their means on a page
 _NOTES = {
     "\N{DAGGER}": "Includes failed runs, which count as no better than any finished one.",
     "\N{DOUBLE DAGGER}": "Covers fewer cells than the other algorithms' means.",
+    "\N{SECTION SIGN}": f"In the {SET_LEVEL:.0%} model confidence set, so it may be the best.",
 }
-_FAILED, _PARTIAL = _NOTES
+_FAILED, _PARTIAL, _IN_SET = _NOTES
 
 
 @dataclass(frozen=True)
@@ -64,14 +67,13 @@ def crossed(
             ranked = common_cells(scored.values, runs.contenders(cube))[1]
             together = pooled_scores(cube, scored, "auto", ranked)
         is_rank = together.pool == "rank"
+        title = f"{name}, all days" if name in runs.of_all_days(cube) else name
         if "dataset" in by:
-            parts.append(_means(cube, scored, by, baseline, level).assign(metric=name))
+            parts.append(_means(cube, scored, by, baseline, level).assign(metric=title))
         if overall or "dataset" not in by:
             part = _means(cube, together, [a for a in by if a != "dataset"], baseline, level)
-            if overall:
-                parts.append(part.assign(metric=name, dataset="Mean rank" if is_rank else "Mean"))
-            else:
-                parts.append(part.assign(metric=f"{name}, mean rank" if is_rank else name))
+            title += ", mean rank" * (is_rank and not overall)
+            parts.append(part.assign(metric=title, dataset="Mean rank" if is_rank else "Mean"))
     cells = pd.concat(parts, ignore_index=True)
     others = [name for name in (*down, *across) if name != "algorithm"]
     cells = cells[cells.groupby(others)["mean"].transform("count") > 0]
@@ -100,7 +102,7 @@ def _sides(
         (across if down else down).append("dataset")
     if "metric" not in named and (n_metrics > 1 or not (down and across)):
         (across if down else down).append("metric")
-    return down, across
+    return ["horizon"] * ("horizon" in choices and not named) + down, across
 
 
 def _means(
@@ -111,9 +113,8 @@ def _means(
         result = scored.interval(evidence, pooled, level)
     else:
         result = scored.test(evidence - evidence.of(baseline), pooled, level)
-        result = result.rename(difference="mean").where(result["algorithm"] != baseline, 0)
-        result = result.where(scored.values.notnull().any(["seed", *pooled]))
-        result[["low", "high"]] = result[["low", "high"]].where(result["algorithm"] != baseline)
+        others = result.where(result["algorithm"] != baseline)
+        result = corrected(others, adjusted(others["p"]), level).assign(mean=result["difference"])
     mean, covered = result["mean"], scored.values.notnull().any("seed").astype(int).sum(pooled)
     competes = mean["algorithm"].isin(runs.contenders(cube))
     is_partial = covered < covered.where(competes, 0).max("algorithm")
@@ -121,11 +122,15 @@ def _means(
     size = abs(mean).fillna(0).max("algorithm")
     table = result[["mean", "low", "high"]].assign(
         best=(signed == signed.max("algorithm")) & (signed > -np.inf) & bool(scored.sign),
-        has_failures=runs.has_failed(cube).any(["seed", *pooled]),
-        is_partial=is_partial,
+        failed=runs.has_failed(cube).any(["seed", *pooled]),
+        partial=is_partial,
         size=xr.ones_like(size) if scored.bounds.width == 1 else size,
     )
-    return table.compute().to_dataframe([*by, "algorithm"]).reset_index()
+    frame = table.compute().to_dataframe([*by, "algorithm"]).assign(in_set=False)
+    if evidence.daily is not None and scored.sign and competes.sum() > 1:
+        sets = for_each(cube, by, lambda part: confidence_set(part, scored.name, SET_LEVEL))
+        frame["in_set"] = frame.index.isin(sets.index[sets["in_set"].fillna(False)])
+    return frame.reset_index()
 
 
 def typeset(
@@ -184,7 +189,7 @@ def _title(cell: dict[Any, Any], names: list[str]) -> str:
 
 
 def _marks(cell: dict[Any, Any]) -> str:
-    return _FAILED * cell["has_failures"] + _PARTIAL * cell["is_partial"]
+    return _FAILED * cell["failed"] + _PARTIAL * cell["partial"] + _IN_SET * cell["in_set"]
 
 
 def _mean(cell: dict[str, Any] | None, form: Markup, bold: bool, digits: int) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from math import comb
 
 import numpy as np
@@ -12,12 +13,21 @@ import xarray as xr
 
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL, in_set, set_p
-from msbench.analysis.estimates import adjusted, check_level, grid_mean, holm
+from msbench.analysis.estimates import Evidence, adjusted, check_level, corrected, grid_mean, holm
 from msbench.analysis.runs import Names
-from msbench.analysis.scores import Failed, Pool, as_ranks, pooled_scores, ranking_scores, scores
+from msbench.analysis.scores import (
+    Failed,
+    Pool,
+    Scores,
+    as_ranks,
+    pooled_scores,
+    ranking_scores,
+    scores,
+)
 from msbench.errors import InputError
 
 _ROUNDING = 1e-12
+_GAPS = {"difference": "gap", "low": "gap_low", "high": "gap_high", "p_adjusted": "p_adjusted"}
 
 
 def common_cells(values: xr.DataArray, labels: list[str]) -> tuple[xr.DataArray, list[str]]:
@@ -59,20 +69,8 @@ def leaderboard(
     order = pd.DataFrame({"unranked": board["place"].isna(), "loss": -signed})
     board = board.loc[order.sort_values(["unranked", "loss"], kind="stable").index]
 
-    gaps = pd.DataFrame(np.nan, board.index, ["difference", "low", "high", "p"])
-    if ranked:
-        behind = evidence - evidence.of(board.index[0])
-        gaps = scored.test(behind, axes, level).compute().to_dataframe()
-        gaps = gaps.drop(board.index[0]).reindex(board.index)
-    # The leader is picked after the fact, so any pair might have been tested.
-    pairs = comb(int(board["mean"].notna().sum()), 2)
-    board.insert(4, "gap", gaps["difference"])
-    board.insert(5, "gap_low", gaps["low"])
-    board.insert(6, "gap_high", gaps["high"])
-    board.insert(7, "p_adjusted", holm(gaps["p"].to_numpy(), pairs))
-    if evidence.residuals is not None and ranked:
-        board.insert(8, "p_set", set_p(evidence.of(ranked), axes, scored.sign))
-        board.insert(9, "in_set", in_set(board["p_set"], SET_LEVEL))
+    gaps = _gaps(replace(scored, counted=evidence), board, axes, level)
+    board = board.iloc[:, :4].join([gaps, board.iloc[:, 4:]])
     board.attrs = {
         "metric": scored.name,
         "level": level,
@@ -82,6 +80,23 @@ def leaderboard(
         "failure_counts_as": _one_value(own.penalty),
     }
     return board
+
+
+def _gaps(scored: Scores, board: pd.DataFrame, axes: list[str], level: float) -> pd.DataFrame:
+    """Test each gap to the leader. It is picked after the fact, so any pair might have been."""
+    leader, evidence = board.index[0], scored.counted
+    behind = evidence - evidence.of(leader)
+    tests = scored.test(behind, axes, level).compute().to_dataframe().drop(leader)
+    p = pd.Series(holm(tests["p"].to_numpy(), comb(board["mean"].count(), 2)), tests.index)
+    of_days = pd.DataFrame(index=board.index)
+    if evidence.daily is not None and board["place"].count():
+        ranked = evidence.of(board.index[board["place"].notna()].tolist())
+        of_days["p_set"] = set_p(ranked, axes, scored.sign, leader)
+        of_days["in_set"] = in_set(of_days["p_set"], SET_LEVEL)
+        of_days["gap_capped"] = grid_mean(behind.capped().values, axes).to_series()
+        # The set already allows for every pair, and a second correction could contradict it.
+        p = tests["p"].clip(lower=of_days["p_set"].fillna(p).reindex(p.index))
+    return corrected(tests, p, level)[list(_GAPS)].rename(columns=_GAPS).join(of_days, how="outer")
 
 
 def _one_value(values: xr.DataArray) -> float:
@@ -132,11 +147,10 @@ def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None =
     if len(labels) < 2:
         raise InputError(f"ranks need two algorithms with values of {scored.name}.")
     places, k = as_ranks(cube, scored, labels).values.sel(algorithm=labels), len(labels)
-    n = places.isel(algorithm=0, drop=True).count("seed")
-    n = n.where(n > 0)
-    markets = n.count() ** 2 / (1 / n).sum(min_count=1)  # fewer than n.sum() if cells are uneven
+    n = Evidence(places).of(labels[0]).markets(["horizon"] if "horizon" in pooled else [])
+    markets = (n > 0).sum() ** 2 / (1 / n.where(n > 0)).sum(min_count=1)  # under n.sum() if uneven
     spread = normal_range_quantile(level, k) * (k * (k + 1) / 12 / markets) ** 0.5
-    spread = spread.where((scored.counted.independent | n.isnull()).all())
+    spread = spread.where((scored.counted.independent | (n == 0)).all())
     result = xr.Dataset(
         {"mean_rank": grid_mean(places, pooled), "critical_difference": spread, "n": n.sum()}
     )
@@ -188,35 +202,25 @@ def winners(
     evidence = scored.counted.of(labels)
     covered = evidence.values.notnull().any("seed").sum(pooled)
     evidence = evidence.where(covered == covered.max("algorithm"))
-    signed = (scored.sign * grid_mean(evidence.values, pooled)).compute().fillna(-np.inf)
-    order = xr.DataArray(np.arange(len(labels)), coords={"algorithm": labels})
-    is_first = order == signed.argmax("algorithm")
-    others = signed.where(~is_first, -np.inf)
-    best, second = signed.max("algorithm"), others.max("algorithm")
-    best, second = best.where(best > -np.inf), second.where(second > -np.inf)
+    signed = (scored.sign * grid_mean(evidence.values, pooled)).compute()
+    winner = signed.idxmax("algorithm", fill_value="")
+    is_first = signed["algorithm"] == winner
+    others, best = signed.where(~is_first), signed.fillna(-np.inf).max("algorithm")
+    margin = (best - others).fillna(np.inf).min("algorithm").where(others.count("algorithm") > 0)
 
     leads = evidence.linear(lambda each: each.where(is_first).sum("algorithm", min_count=1) - each)
-    p = scored.test(leads, pooled, level)["p"].compute()
-    is_tested = (p.notnull() & ~is_first).any("algorithm")
+    p = scored.test(leads, pooled, level)["p"].compute().where(others.notnull())
     # A clear winner must beat every rival, and an untestable rival counts as unbeaten.
-    p = p.fillna(1).where(others > -np.inf, 0).max("algorithm").where(is_tested)
-    margin = (best - second).where(~(best - second <= _ROUNDING), 0)
-    p_adjusted = adjusted(p)
+    weakest = p.fillna(others.notnull()).max("algorithm").where(p.count("algorithm") > 0)
     result = xr.Dataset(
         {
-            "winner": _label_of(signed, labels),
-            "mean": scored.sign * best,
-            "runner_up": _label_of(others, labels),
-            "margin": margin,
-            "p_adjusted": p_adjusted,
-            "clear": (p_adjusted < 1 - level) & (margin > 0),
+            "winner": winner,
+            "mean": scored.sign * best.where(best > -np.inf),
+            "runner_up": others.idxmax("algorithm", fill_value=""),
+            "margin": margin.where(~(margin <= _ROUNDING), 0),
+            "p_adjusted": adjusted(weakest),
         }
     )
+    result["clear"] = (result["p_adjusted"] < 1 - level) & (result["margin"] > 0)
     counts = runs.counts(cube, pooled).sel(algorithm=labels).where(is_first, 0).sum("algorithm")
     return result.merge(counts.compute()).assign_attrs(metric=scored.name, level=level)
-
-
-def _label_of(signed: xr.DataArray, labels: list[str]) -> xr.DataArray:
-    best = signed.argmax("algorithm")
-    names = best.copy(data=np.array(labels, dtype=object)[best.values[..., None]][..., 0])
-    return names.where(signed.max("algorithm") > -np.inf, "")

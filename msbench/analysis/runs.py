@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from msbench.analysis.estimates import mean_over
 from msbench.cube import lookups
 from msbench.cube.attributes import Attributes
 from msbench.cube.layout import DESCRIPTIVE
@@ -18,6 +19,7 @@ from msbench.errors import InputError, unknown
 Names = str | Sequence[str]
 STATUS_NAMES = ["ok", "failed", "timeout", "crashed", "pending", "skipped"]
 FAILURE_NAMES = [status.name.lower() for status in FAILURES]
+_SINGLE_PRECISION = 1e-6  # as daily values are stored
 _MOST_RUNS_IN_MEMORY = 4_000_000
 _MOST_DAYS_IN_MEMORY = 20_000_000
 # An axis with the name of a statistic could not sit beside it, so it gets a trailing underscore.
@@ -102,6 +104,11 @@ def independent(cube: xr.Dataset, metric: str | None = None) -> xr.DataArray:
     return xr.DataArray(all(data.seeds_vary == "data" for data in datasets))
 
 
+def horizon(cube: xr.Dataset) -> xr.DataArray | int:
+    """Return how many days each daily value covers."""
+    return variable(cube, "horizon") if "horizon" in cube.coords else 1
+
+
 def is_cost(cube: xr.Dataset, metric: str) -> bool:
     """Say if a metric is about the code and the machine, such as time, and not the market."""
     return metric == "seconds" or bool(cube[metric].attrs.get("timing"))
@@ -113,11 +120,32 @@ def daily_name(cube: xr.Dataset, metric: str) -> str | None:
 
 
 def daily(cube: xr.Dataset, metric: str) -> xr.DataArray | None:
-    """Return the finished runs' daily values of a metric, if it has any."""
-    if name := daily_name(cube, metric):
-        ok = variable(cube, "status") == Status.OK
-        return variable(cube, name).drop_attrs().astype(float).where(ok)
-    return None
+    """Return the finished runs' daily values of a metric, if it has any. It is their mean."""
+    if not (name := daily_name(cube, metric)):
+        return None
+    values = finished(cube, name)
+    if cube[metric].attrs.get("root_mean_square"):
+        # By the delta method, these have the root as their mean, and its variance.
+        root = mean_over(values**2, ["date"]) ** 0.5
+        return (values**2 / root.where(root > 0, 1) + root) / 2
+    return values
+
+
+def finished(cube: xr.Dataset, name: str) -> xr.DataArray:
+    """Return a variable's values in the runs that ended well."""
+    values = variable(cube, name).drop_attrs().astype(float)
+    return values.where(variable(cube, "status") == Status.OK)
+
+
+def of_all_days(cube: xr.Dataset) -> list[str]:
+    """Return the metrics that still cover whole runs, if only some dates are selected."""
+    undated = [name for name in metrics(cube) if not daily_name(cube, name)]
+    dated = next((name for name in metrics(cube) if name not in undated), None)
+    if dated is None or (values := daily(cube, dated)) is None:
+        return []
+    whole, selected = finished(cube, dated), mean_over(values, ["date"])
+    is_cut = (abs(selected - whole) > _SINGLE_PRECISION * (1 + abs(whole))).any()
+    return [name for name in undated if is_cut and not is_cost(cube, name)]
 
 
 def cells(cube: xr.Dataset, by: Names) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
@@ -245,30 +273,18 @@ def causes(cube: xr.Dataset) -> pd.DataFrame:
     reasons = cube["reason"].fillna(0).values if "reason" in cube else np.zeros_like(status)
     # A run that is ok has a reason when a user's metric failed on it.
     found = np.nonzero(np.isin(status, FAILURES) | ((status == Status.OK) & (reasons > 0)))
-    runs = pd.DataFrame(
-        {
-            "algorithm": found[-1],
-            "code": status[found].astype(int),
-            "reason": reasons[found].astype(int),
-            "at": np.arange(len(found[0])),
-        }
-    )
+    runs = pd.DataFrame({"label": found[-1], "code": status[found], "reason": reasons[found]})
+    groups = runs.astype(int).reset_index().groupby(list(runs))["index"].agg(["size", "first"])
     messages = lookups.messages(cube) if len(runs) else []
-    places = {dim: cube[dim].values.tolist() for dim in cube["status"].dims[:-1]}
-    groups = runs.groupby(["algorithm", "code", "reason"])["at"].agg(["size", "first"])
-    names = labels(cube)
-    rows: dict[tuple[int, int, str], dict[str, Any]] = {}
-    for (algorithm, code, reason), size, first in groups.sort_values("first").itertuples():
+    places = {dim: cube[dim].values.tolist() for dim in cube["status"].dims}
+    rows: dict[tuple[int, int, str], list[Any]] = {}
+    for (label, code, reason), size, first in groups.sort_values("first").itertuples():
         message = messages[reason]
         kind = re.sub(r"-?\d[\d.e+-]*", "0", message) if code <= Status.FAILED else message
-        cause = {
-            "algorithm": names[algorithm],
-            "status": "unscored" if code == Status.OK else Status(code).name.lower(),
-            "runs": 0,
-            "first": {dim: places[dim][found[i][first]] for i, dim in enumerate(places)},
-            "message": message,
-        }
-        rows.setdefault((algorithm, code, kind), cause)["runs"] += size
+        run = {dim: places[dim][found[i][first]] for i, dim in enumerate(places)}
+        outcome = "unscored" if code == Status.OK else Status(code).name.lower()
+        cause = [run.pop("algorithm"), outcome, 0, run, message]
+        rows.setdefault((label, code, kind), cause)[2] += size
     table = pd.DataFrame(rows.values(), columns=["algorithm", "status", "runs", "first", "message"])
     return table.sort_values("runs", ascending=False, kind="stable", ignore_index=True)
 

@@ -10,7 +10,6 @@ import pandas as pd
 import xarray as xr
 
 from msbench._arrays import Floats
-from msbench._numerics.resampling import block_residuals
 from msbench.analysis import runs
 from msbench.analysis.estimates import (
     Bounds,
@@ -81,9 +80,7 @@ def scores(
     name = runs.metric_name(cube, metric)
     sign, bounds = runs.direction(cube, name), bounds_of(cube, name)
     status, daily = runs.variable(cube, "status"), runs.daily(cube, name)
-    raw = runs.variable(cube, name).drop_attrs().astype(float).where(status == Status.OK)
-    if daily is not None:
-        raw = mean_over(daily, ["date"])
+    raw = runs.finished(cube, name) if daily is None else mean_over(daily, ["date"])
     finished = raw.where(abs(raw) < np.inf)
     lost = runs.has_failed(cube) | (raw == (-np.inf if sign > 0 else np.inf))
     markets = [dim for dim in status.dims if dim not in ("dataset", "algorithm")]
@@ -103,8 +100,13 @@ def scores(
     # An algorithm that never reports this metric is not scored on its failures alone.
     reports = raw.notnull().any(markets) | ~(status == Status.OK).any(markets)
     values = finished.where(~(lost & reports), penalty)
-    residuals = None if daily is None else _block_residuals(daily.where(finished.notnull()))
-    counted = Evidence(values, runs.independent(cube, name), residuals)
+    if daily is not None:
+        daily = mean_over(daily.where(finished.notnull()), ["seed"])
+        # What a failure counts as does not vary from day to day.
+        daily = daily.where(finished.notnull().any("seed"), penalty).where(
+            daily.notnull().any("algorithm")
+        )
+    counted = Evidence(values, runs.independent(cube, name), daily, runs.horizon(cube))
     return Scores(name, sign, counted, finished, penalty, bounds)
 
 
@@ -123,12 +125,6 @@ def _worse_than_any(
     if np.isfinite(end):
         return sign * worst.clip(max=end)
     return sign * (worst - (best - worst).where(best > worst, np.maximum(abs(worst), 1)))
-
-
-def _block_residuals(daily: xr.DataArray) -> xr.DataArray:
-    residuals = along(["date"], block_residuals, mean_over(daily, ["seed"]), vectorize=True)
-    # What a failure counts as does not vary from day to day.
-    return residuals.fillna(0).where(residuals.notnull().any("algorithm"))
 
 
 def ranking_scores(cube: xr.Dataset, metric: str | None, failed: Failed = "worst") -> Scores:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,45 +24,27 @@ def sweeps(cube: xr.Dataset) -> dict[str, list[str]]:
     return {entry: labels for entry, labels in groups.items() if len(labels) > 1}
 
 
-class SweepProfile(NamedTuple):
-    """One swept parameter's `values` by label, with the entry's others `held` at their best."""
-
-    entry: str
-    values: pd.Series
-    held: dict[Any, Any]
-
-
-def sweep_profiles(cube: xr.Dataset, board: pd.DataFrame) -> Iterator[SweepProfile]:
-    """Yield a profile for each parameter that varies within a sweep, given the leaderboard."""
-    parameters = pd.DataFrame(
-        {name: runs.along_algorithm(cube, name) for name in runs.swept_parameters(cube)}
-    )
-    if parameters.empty:
-        return
+def sweep_profiles(cube: xr.Dataset, board: pd.DataFrame) -> Iterator[tuple[str, pd.Series, dict]]:
+    """Yield each sweep's entry, a parameter's values by label, and its others at their best."""
+    swept = {name: runs.along_algorithm(cube, name) for name in runs.swept_parameters(cube)}
+    parameters = pd.DataFrame(swept, runs.labels(cube))
     for entry, labels in sweeps(cube).items():
         settings = parameters.loc[board.index[board.index.isin(labels) & board["mean"].notna()]]
         settings = settings.loc[:, settings.nunique() > 1]
         for name in settings:
             others = settings.drop(columns=name)
             values = settings[name][(others == others.iloc[0]).all(axis=1)].dropna().sort_values()
-            yield SweepProfile(entry, values, others.iloc[0].to_dict())
+            yield entry, values, others.iloc[0].to_dict()
 
 
-class Halves(NamedTuple):
-    """A cube cut in two: the data that choose a setting, and the data that score it."""
+def halves(cube: xr.Dataset, metric: str) -> tuple[xr.Dataset, xr.Dataset]:
+    """Return the data that choose a setting, and the data that score it.
 
-    choosing: xr.Dataset
-    scoring: xr.Dataset
-
-
-def halves(cube: xr.Dataset, metric: str) -> Halves:
-    """Cut each data set by seeds if those are new data, or else by days if it has daily values.
-
-    A data set that can be cut in neither way only scores.
+    Each data set is cut by seeds if those are new data, or else by days if it has daily values.
+    One that can be cut in neither way only scores.
     """
-    has_value = ranking_scores(cube, metric).values.notnull().compute()
-    independent = runs.independent(cube, metric)
-    usable = (has_value & independent).any(runs.axes(cube))
+    evidence = ranking_scores(cube, metric).counted
+    usable = (evidence.values.notnull() & evidence.independent).any(runs.axes(cube)).compute()
     sweeping = [usable.sel(algorithm=labels) for labels in sweeps(cube).values()]
     complete = [part.sel(algorithm=part.any("seed")).all("algorithm") for part in sweeping]
     seeds = np.flatnonzero(usable.any("algorithm") & np.all(complete, axis=0))
@@ -74,20 +56,19 @@ def halves(cube: xr.Dataset, metric: str) -> Halves:
     # leaves it seeds to be scored on.
     n_early, n_late = (int((usable & ~part).any("seed").sum()) for part in (early, late))
     chooses = late if n_late > n_early else early
-    by_seeds = independent & (len(seeds) > 1)
-    by_days = ~by_seeds & (runs.daily_name(cube, metric) is not None)
+    by_seeds = xr.DataArray(evidence.independent) & (len(seeds) > 1)
+    by_days = ~by_seeds & (evidence.daily is not None)
 
     choosing = _skipped(cube, ~(by_days | (by_seeds & chooses)))
     scoring = _skipped(cube, by_seeds & chooses)
     if (daily := runs.daily(cube, metric)) is not None and by_days.any():
         scored = daily.notnull().any([d for d in daily.dims if d not in ("dataset", "date")])
-        is_late = (scored.cumsum("date") > scored.sum("date") / 2).compute()
-        choosing, scoring = (
-            _on_days(choosing, by_days, ~is_late),
-            _on_days(scoring, by_days, is_late),
-        )
+        past_middle = (scored.cumsum("date") - scored.sum("date") / 2).compute()
+        # The days that choose end a horizon early, so that no return is in both halves.
+        choosing = _on_days(choosing, by_days, past_middle <= 1 - runs.horizon(cube))
+        scoring = _on_days(scoring, by_days, past_middle > 0)
     is_left = (scoring["status"] != Status.SKIPPED).any([*runs.axes(cube), "algorithm"])
-    return Halves(choosing, scoring.isel(seed=(is_left | ~chooses).values))
+    return choosing, scoring.isel(seed=(is_left | ~chooses).values)
 
 
 def _skipped(cube: xr.Dataset, left_out: xr.DataArray) -> xr.Dataset:
@@ -140,17 +121,10 @@ def tuning(cube: xr.Dataset, metric: str | None, level: float) -> pd.DataFrame:
         scored = _on_common_markets(scoring, name, [])
         late = scored.interval(scored.counted, axes, level).compute().to_dataframe()
         used = [_on_common_markets(choosing, name, []).values, scored.values]
-        early_seeds, late_seeds = (int(v.notnull().any([*axes, "algorithm"]).sum()) for v in used)
-        rows[entry] = {
-            "chosen": labels[chosen],
-            "held_out": late["mean"].iloc[chosen],
-            "low": late["low"].iloc[chosen],
-            "high": late["high"].iloc[chosen],
-            "best_in_hindsight": labels[best],
-            "hindsight": late["mean"].iloc[best],
-            "choosing_seeds": early_seeds,
-            "scoring_seeds": late_seeds,
-        } | counts.loc[labels[chosen]].to_dict()
+        seeds = [int(values.notnull().any([*axes, "algorithm"]).sum()) for values in used]
+        held_out = [labels[chosen], *late[["mean", "low", "high"]].iloc[chosen]]
+        hindsight = [labels[best], late["mean"].iloc[best]]
+        rows[entry] = [*held_out, *hindsight, *seeds, *counts.loc[labels[chosen]]]
     columns = ["chosen", "held_out", "low", "high", "best_in_hindsight", "hindsight"]
     columns += ["choosing_seeds", "scoring_seeds", *runs.STATUS_NAMES]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="entry"), columns)

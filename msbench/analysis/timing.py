@@ -1,19 +1,16 @@
 """Run times: the processors used, how time grows along each axis, and the frontier."""
 
-import logging
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from msbench.analysis import runs
-from msbench.analysis.estimates import Evidence, elementwise, estimate, quantile
+from msbench.analysis.estimates import Bounds, Evidence, elementwise, mean_interval
 from msbench.analysis.scores import scores
 from msbench.cube import lookups
 from msbench.cube.status import Status
 from msbench.errors import unknown
-
-logger = logging.getLogger(__name__)
+from msbench.notes import warn
 
 
 def processors(cube: xr.Dataset) -> list[str]:
@@ -28,11 +25,8 @@ def processors(cube: xr.Dataset) -> list[str]:
 def announce_pooling(cube: xr.Dataset) -> None:
     """Warn if timings from several processors are about to be pooled."""
     if len(models := processors(cube)) > 1:
-        logger.warning(
-            "These timings pool %d processors (%s); keep one with .msbench.on_processor(name).",
-            len(models),
-            "; ".join(models),
-        )
+        pooled = f"These timings pool {len(models)} processors ({'; '.join(models)})"
+        warn("processors-pooled", f"{pooled}; keep one with .msbench.on_processor(name).")
 
 
 def on_processor(cube: xr.Dataset, model: str) -> xr.Dataset:
@@ -62,9 +56,7 @@ def scaling(cube: xr.Dataset, level: float) -> pd.DataFrame:
         x = x - x.sum(axis) / points.where(points > 1)
         slopes = (x * log_seconds).sum(axis) / (x**2).sum(axis).where(points > 1)
         others = [other for other in runs.axes(cube) if other != axis]
-        fit = estimate(Evidence(slopes), others).compute()
-        slope, reach = fit["mean"], quantile(fit, level) * fit["error"]
-        table = xr.Dataset({"exponent": slope, "low": slope - reach, "high": slope + reach})
+        table = mean_interval(Evidence(slopes), others, level, Bounds()).rename(mean="exponent")
         tables.append(table.merge(counts).to_dataframe().reset_index().assign(axis=axis))
     columns = ["axis", "algorithm", "exponent", "low", "high", *runs.STATUS_NAMES]
     whole = pd.concat(tables) if tables else pd.DataFrame(columns=columns)

@@ -122,10 +122,15 @@ class CubeView:
         usual = [label for label in labels if methods[label] == "ewma"]
         return next(iter(usual or methods.index[methods.index.isin(labels)]))
 
-    def gains_in(self, part: xr.Dataset) -> pd.DataFrame:
+    def gains_in(self, part: xr.Dataset, board: pd.DataFrame | None = None) -> pd.DataFrame:
         """Return each algorithm's `difference` from the baseline, such that higher is better."""
         result = means.differences(part, self.baseline, self.metric, (), LEVEL, "worst")
-        gains = self.sign * result[["difference", "low", "high"]].compute().to_dataframe()
+        gains = result[["difference", "low", "high"]].compute().to_dataframe()
+        if board is not None and board.index[0] != self.baseline:
+            # The leader's gain is the baseline's gap, and must get the same verdict.
+            gap = board.loc[self.baseline, ["gap", "gap_high", "gap_low"]]
+            gains.loc[board.index[0]] = -gap.to_numpy(float)
+        gains *= self.sign
         if self.sign < 0:
             gains = gains.rename(columns={"low": "high", "high": "low"})
         gains.loc[self.baseline, "difference"] = 0.0
@@ -136,12 +141,12 @@ class CubeView:
         """The paired gains over the baseline. Pairing removes the noise that the market adds."""
         if self.baseline is None or self.by_rank:
             return None
-        return self.gains_in(self.cube)
+        return self.gains_in(self.cube, self.board)
 
     @cached_property
     def dataset_gains(self) -> dict[str, pd.DataFrame]:
-        names = self.boards if self.baseline else []
-        return {name: self.gains_in(self.cube.sel(dataset=name)) for name in names}
+        boards = self.boards if self.baseline else {}
+        return {name: self.gains_in(self.cube.sel(dataset=name), boards[name]) for name in boards}
 
     @cached_property
     def periods(self) -> pd.DataFrame | None:
@@ -206,7 +211,9 @@ class CubeView:
         if bounds_of(self.cube, self.asked).low == -np.inf:  # a ratio needs a true zero
             return None
         shares = means.share_of_ceiling(self.cube, self.metric, (), LEVEL, None)
-        return shares["share"].to_series() if shares["share"].notnull().any() else None
+        # A share over some of the cells cannot stand beside a mean over all of them.
+        whole = shares["share"].where(shares["cells"] == self.board.attrs["cells"])
+        return whole.to_series() if whole.notnull().any() else None
 
     @cached_property
     def contenders(self) -> list[str]:

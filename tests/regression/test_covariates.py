@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from msbench._numerics.resampling import diebold_mariano_p
 from msbench.errors import InputError
 from msbench.regression import LeastSquares, Roles, har_design, midas_design
 from msbench.regression.rolling import rolling_forecasts, score_forecasts
@@ -173,12 +172,6 @@ def test_scores_of_a_worked_example():
     row = score_forecasts(table, 1).iloc[0]
     found = row[["mse", "mae", "mse_ratio", "coverage", "interval_score"]].tolist()
     assert found == pytest.approx([2.5, 1.5, 0.5, 0.5, 14])
-
-
-def test_equally_good_forecasts_are_seldom_told_apart_at_overlapping_horizons():
-    noise = np.random.default_rng(0).normal(size=(400, 500))
-    p_values = [diebold_mariano_p(np.convolve(row, np.ones(5), "valid"), 5) for row in noise]
-    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.11
 
 
 def test_a_series_answers_to_its_name_without_filler_words():

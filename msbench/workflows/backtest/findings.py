@@ -241,9 +241,7 @@ class BacktestFindings(Findings):
             return pd.DataFrame(columns=["estimate", "low", "high"])
         names = [*(self.label("states", method) for method in self.results), "constant"]
         loss = {n: qlike(days[n].to_numpy(), days["market"].to_numpy()) for n in (*names, "ewma")}
-        return pd.DataFrame(
-            [mean_difference(loss[n], loss["ewma"], self._rng()) for n in names], names
-        )
+        return pd.DataFrame([mean_difference(loss[n], loss["ewma"]) for n in names], names)
 
     @cached_property
     def hindsight_scores(self) -> pd.DataFrame:

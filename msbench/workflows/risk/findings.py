@@ -166,7 +166,7 @@ class RiskFindings(Findings):
     def extra_loss(self) -> pd.DataFrame:
         """By horizon, the model's mean QLIKE loss less the average's; below zero is better."""
         rows = {
-            horizon: mean_difference(loss, np.zeros_like(loss), np.random.default_rng(0))
+            horizon: mean_difference(loss, np.zeros_like(loss))
             for horizon, loss in self.monitor.extra_loss.items()
             if len(loss) >= _FEWEST_WINDOWS and self.judged
         }
