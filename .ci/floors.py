@@ -6,7 +6,6 @@ Needs `uv`. Give the numbers of some mixes to run only those.
 import itertools
 import math
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -29,7 +28,7 @@ def mixes(floors):
 
 def main(chosen):
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    floors = ["==".join(re.match(r"(.+?)>=([^,]+)", each).groups()) for each in declared]
+    floors = [each.replace(">=", "==", 1) for each in declared if ">=" in each.partition(";")[0]]
     failed = []
     with tempfile.TemporaryDirectory() as folder:
         # The mixes share kernels, compiled without optimisation as their speed is not at issue.

@@ -12,10 +12,12 @@ permissions:
 
 jobs:
   tests:
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.system }}
     strategy:
+      fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        system: [ubuntu-latest, macos-latest]
+        python: ["3.11", "3.15"]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -23,9 +25,18 @@ jobs:
           python-version: ${{ matrix.python }}
       - name: Give asv the branch that it tracks
         run: git show-ref --verify --quiet refs/heads/main || git branch main
-      - run: bash .ci/run
+      - if: matrix.python == '3.11' && runner.os == 'Linux'
+        run: bash .ci/run
+      - name: The README's two commands
+        if: matrix.python != '3.11' || runner.os != 'Linux'
+        run: |
+          python3 -m venv .venv
+          .venv/bin/pip install .
+          .venv/bin/msbench run quickstart
+          .venv/bin/pip install -e ".[dev]"
+          .venv/bin/pytest -n 2
 
-  floors:
+  dependencies:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
@@ -33,6 +44,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install uv
+      - run: python .ci/wheels.py
       - run: python .ci/floors.py
 
   benchmarks:

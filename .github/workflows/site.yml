@@ -10,10 +10,11 @@ on:
       accept:
         description: Accept the drift of the benchmarks that match this regular expression
 
-# One run at a time, each from the history that the last one left.
+# One run at a time, each from the history that the last one left. By default only one run may wait,
+# so a push would cancel a waiting manual run.
 concurrency:
   group: site
-  cancel-in-progress: false
+  queue: max
 
 permissions:
   contents: read

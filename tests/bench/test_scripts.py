@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 ROOT = Path(__file__).parents[2]
 PROJECT = """
@@ -85,6 +86,18 @@ def test_the_mixes_of_floors_part_every_pair_both_ways():
     assert len(mixes) == 9
     for old, new in itertools.permutations(range(30), 2):
         assert any(old in mix and new not in mix for mix in mixes)
+
+
+def test_the_pythons_that_the_readme_names_are_the_ones_checked():
+    pythons = runpy.run_path(ROOT / ".ci/wheels.py")["PYTHONS"]
+    assert f"Python {pythons[0]} to {pythons[-1]}" in (ROOT / "README.md").read_text()
+    workflow = (ROOT / ".github/workflows/ci.yml").read_text()
+    assert f'python: ["{pythons[0]}", "{pythons[-1]}"]' in workflow
+
+
+def test_a_waiting_run_of_the_site_keeps_its_place():
+    workflow = yaml.safe_load((ROOT / ".github/workflows/site.yml").read_text())
+    assert workflow["concurrency"] == {"group": "site", "queue": "max"}
 
 
 @pytest.mark.long
