@@ -165,6 +165,11 @@ def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
     return stale
 
 
+def mostly_still(returns: Floats) -> Mask:
+    """Mark the days on which nine in ten known prices stand still, however few are known."""
+    return _known_if_still(np.ascontiguousarray(returns)) > 0
+
+
 def rows_still(moved: Mask, still: Mask) -> NDArray[np.int32]:
     """Count the `still` rows since each price last `moved`, down the first axis. Gaps are neither.
 

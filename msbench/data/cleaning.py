@@ -13,8 +13,9 @@ from msbench._arrays import Floats, Integers, Mask
 from msbench._numerics.screen import ColumnStats, stale_rows
 from msbench._text import count, day, some, stretches, tally
 from msbench.data.book import COARSE, CONSTANT, LONG_GAP, Book, with_dates
-from msbench.data.book.calendar import compounded, rows_since
+from msbench.data.book.calendar import compounded
 from msbench.data.book.faults import Moves, middle
+from msbench.data.book.spans import rows_since
 from msbench.errors import InputError, argument
 from msbench.notes import Note, inform, keeps_notes, warn
 
@@ -69,7 +70,8 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
     if repair:
         whole = faults.replace(whole, faults.repaired)
     given = _well_covered(_moving(whole, book.coarse), book)
-    spans = book.spans[given.columns].to_numpy()
+    spans = np.minimum(np.ceil(book.spans), rows_since(whole.notna().to_numpy()))
+    spans = spans[given.columns].to_numpy(int)
     thin = thin_rows(given, book)
     if thin.any():
         inform(
@@ -322,8 +324,7 @@ def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
             "the assets have prices.",
         )
     if later := len(known) - 1 - end:
-        weekend = book.resting.iloc[end + 1 :].any(axis=1).all()
-        (inform if weekend else warn)(
+        (warn if len(book.overdue) else inform)(
             "thin-end",
             f"Left out {count(later, 'row')} after {day(frame.index[end])}, where only these "
             f"have prices: {some(frame.columns[last > end])}.",

@@ -1,6 +1,7 @@
 """One portfolio's risk, followed row by row, with a record of how its forecasts have held."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from msbench._arrays import Floats, Integers, Mask
 from msbench._progress import progress
 from msbench._text import count
+from msbench.data.frequency import YEAR, rank
 from msbench.errors import InputError
 from msbench.risk.ewma import ewma_variance
 from msbench.risk.forecaster import Forecaster
@@ -72,6 +74,36 @@ class Monitor:
         monitor._trading(returns[:WARM_UP].to_numpy())
         return monitor
 
+    @classmethod
+    def over(
+        cls,
+        forecaster: Forecaster,
+        returns: pd.DataFrame,
+        spans: pd.DataFrame,
+        pace: pd.Series,
+        weights: pd.Series | None,
+        horizons: list[int],
+        verbose: bool,
+    ) -> tuple[Self, pd.Series]:
+        """Start and `follow` a whole history. Only the record outlives a change of frequency."""
+        ranks, record, earned = rank(YEAR / pace), pd.DataFrame(), []
+        changes = WARM_UP + 1 + np.flatnonzero(np.diff(ranks[WARM_UP:]))
+        for first, stop in pairwise([WARM_UP, *changes, len(returns)]):
+            past, rows, now = (
+                slice(first - WARM_UP, first),
+                slice(first, stop),
+                min(first, stop - 1),
+            )
+            # Spans count the rows of their own date's pace, which the very first row lacks.
+            ratio = np.where(ranks == ranks[now], 1, pace.iloc[now] / pace)
+            ratio[0] = 1
+            in_new_rows = spans[past].mul(ratio[past], axis=0)
+            monitor = cls.start(forecaster, returns[past], in_new_rows, weights, horizons)
+            monitor.record = record
+            earned.append(monitor.follow(returns[rows], spans[rows], pace[rows], verbose))
+            record = monitor.record
+        return monitor, pd.concat(earned)
+
     @property
     def horizons(self) -> list[int]:
         return list(self.extra_loss)
@@ -111,7 +143,9 @@ class Monitor:
                 advance(len(values))
         at_risk = variances[:, 0] > 0
         if at_risk.any():
-            self._score(earned[at_risk], variances[at_risk], pace[at_risk])
+            # A row after a hole is as long as its shortest return, and the forecast is of one row.
+            per_row = earned / np.sqrt(spans[spans > 0].min(axis=1).fillna(1).to_numpy())
+            self._score(per_row[at_risk], variances[at_risk], pace[at_risk])
         return pd.Series(earned, returns.index)[at_risk]
 
     def _trading(self, returns: Floats) -> Mask:
@@ -150,4 +184,4 @@ class Monitor:
 
 def _per_row(returns: pd.DataFrame, spans: pd.DataFrame) -> Floats:
     """Return simple returns, with one that covers a gap scaled down to a single row's size."""
-    return np.expm1(returns.to_numpy() / np.sqrt(np.maximum(spans.to_numpy(), 1)))
+    return np.expm1(returns.to_numpy() / np.sqrt(np.where(spans > 0, spans, 1)))

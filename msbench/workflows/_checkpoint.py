@@ -77,11 +77,14 @@ class Checkpoint:
         With `from_closes`, a file that starts later takes its first returns from the saved prices.
         """
         options = {**reading, "calendar": reading.get("calendar") or self.calendar}
+        options["pace"] = self.periods_per_year
         if from_closes:
             options["closes"] = self.closes.rename(self.fitted_to)
         book = read_prices(paths, options, causal=True, continued=True)
         self._check_kind(book, reading)
         self._check_dates(book.returns.index, refuse_holes=self.learns or from_closes)
+        if book.end == self.fitted_to:
+            warn("no-new-rows", f"No row is later than {day(book.end)}, where the model ends.")
         return book
 
     def leads_into(self, dates: pd.DatetimeIndex) -> bool:

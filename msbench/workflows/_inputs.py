@@ -11,7 +11,7 @@ from msbench.data.returns import read_history
 from msbench.data.tables import Source, source_name
 from msbench.data.weights import Holdings, WeightSource, read_holdings
 from msbench.errors import InputError, argument
-from msbench.notes import inform, warn
+from msbench.notes import collecting, inform, warn
 
 MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
 
@@ -67,6 +67,17 @@ def read_held(
     if len(held) > 1:
         inform("latest-holdings", f"The weights of {day(held.index[-1])} are used on every date.")
     return held.iloc[-1].rename("weight")
+
+
+def held_first(
+    weights: WeightSource | None, column: str | None, reading: Mapping[str, Any], assets: pd.Index
+) -> pd.Index:
+    """Return the assets of the earliest holdings, which set the book's frequency."""
+    if weights is None:
+        return assets
+    with collecting(quiet=True):  # The command reads the holdings again, and tells their notes.
+        first = holdings_by(pd.Timestamp.max, weights, column, assets, reading).weights.iloc[0]
+    return first.index[first != 0]
 
 
 def file_names(paths: Iterable[Source]) -> str:

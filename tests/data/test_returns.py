@@ -231,11 +231,10 @@ def test_gaps_duplicates_and_negative_prices_are_named(save):
     assert "A (1)" in notes["gaps"]
 
 
-def test_a_gap_that_is_only_a_standing_price_is_explained(prices, save):
+def test_a_standing_price_counts_as_a_gap(prices, save):
     prices.iloc[70:72, 1] = np.nan
-    assert "stands still" not in " ".join(read_history(save(prices)).notes)
     prices.iloc[50:55, 0] = prices.iloc[49, 0]
-    assert "stands still for days counts as a gap" in " ".join(read_history(save(prices)).notes)
+    assert "7203 (5) and LOW (2)" in " ".join(read_history(save(prices)).notes)
 
 
 def test_splits_and_late_listings_are_named_but_kept(prices, save, caplog):

@@ -175,7 +175,8 @@ def test_a_correction_to_a_price_that_was_learnt_is_named(tmp_path):
     run(tmp_path, PRICES[:100], method="ewma")
     corrected = PRICES[98:101] * [1, 1.02, 1, 1]
     assert "A1 (+2.0%)" in warnings(corrected[:2])["restated-prices"]
-    assert warnings(corrected) == warnings(PRICES[:100]) == {}
+    assert warnings(corrected) == {}
+    assert list(warnings(PRICES[:100])) == ["no-new-rows"]
     assert "A0 (+100.0%)" in warnings(2 * PRICES[98:101])["restated-prices"]
 
 

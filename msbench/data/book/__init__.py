@@ -1,6 +1,6 @@
 """A book of assets: their returns as given, on one calendar, and what is doubtful about them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -8,24 +8,29 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats, Integers, Mask
-from msbench._numerics.screen import rows_still
+from msbench._arrays import Floats, Mask
+from msbench._numerics.screen import mostly_still, rows_still
 from msbench._text import count, day, largest_moves, match_name, some, stretches, tally
 from msbench.data import frequency
 from msbench.data.book.calendar import (
+    KEPT_DATES,
     TradingCalendar,
     compounded,
     days_off,
-    rows_since,
+    lateness,
+    slow_days,
+    slow_pace,
     trading_days,
 )
-from msbench.data.book.continuation import earlier_moves, latest_moves, with_same_assets
+from msbench.data.book.continuation import after_moves
 from msbench.data.book.faults import Faults, Moves, too_coarse, unit_changes
+from msbench.data.book.spans import spans_of
 from msbench.errors import InputError, NoTradingDay, argument
 from msbench.notes import Note, inform, keeps_notes, warn
 
 # The return over a gap of more rows than this says little about its own day, so fits spread it.
 LONG_GAP = 5
+_HOLIDAY_WEEKDAYS = frequency.LONGEST_HOLIDAY * 5 // 7
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
 _PADDING = "Prices that are only carried on count as missing"
@@ -41,11 +46,17 @@ class Book:
         As given, compounded over the dates that are not on the calendar. NaN where there is no
         price, or only padding. A return after a gap covers the gap.
     spans : DataFrame, dates by assets
-        How many rows each return covers, and 0 where there is none.
+        How many rows each return covers, and 0 where there is none. A row counts for more or less
+        than 1 if it follows a hole, or comes at another frequency than the book's. Divided by
+        `periods_per_year`, or in a causal book by `pace`, spans are years.
     resting : DataFrame, dates by assets
         Whether the date falls on one of the asset's weekly days off.
     last_dates : Series, by asset
         The date of the last price that is not padding, or NaT.
+    end : Timestamp
+        The last date that was given, on the calendar or not.
+    overdue : Index
+        The assets with no price on the last date, unless a holiday or a slow pace explains that.
     volume : DataFrame, dates by assets, or None
         Traded volumes, if the files had any.
     periods_per_year : int
@@ -67,6 +78,8 @@ class Book:
     spans: pd.DataFrame
     resting: pd.DataFrame
     last_dates: pd.Series
+    end: pd.Timestamp
+    overdue: pd.Index
     volume: pd.DataFrame | None
     notes: list[Note]
     calendar: str | None
@@ -86,6 +99,8 @@ class Book:
         causal: bool = False,
         continued: bool = False,
         moved: pd.DataFrame | None = None,
+        paced_by: Callable[[pd.Index], Iterable[str]] | None = None,
+        pace: int | None = None,
         repair: bool = False,
         start: pd.Timestamp | None = None,
         first_prices: pd.Series | None = None,
@@ -108,6 +123,10 @@ class Book:
             price that starts by standing still is no padding before a listing.
         moved : DataFrame, optional
             That of the book which these rows follow, so that its calendar carries on.
+        paced_by : callable, optional
+            Given the assets, it returns those that set the frequency. By default, all do.
+        pace : int, optional
+            The rows in a year of the book which these rows follow, whose frequency carries on.
         repair : bool
             Take out the suspected splits and bad ticks, which looks three rows ahead.
         start : Timestamp, optional
@@ -134,66 +153,97 @@ class Book:
         """
         if returns.empty:
             raise InputError("there are no returns.")
-        if moved is not None:
-            returns, moved = with_same_assets(returns, moved)
-        wanted = np.ones(len(returns), bool) if start is None else returns.index >= start
-        earlier = earlier_moves(_dates(returns.index)[0], returns.shape[1], moved, continued)
-        values = _in_one_unit(returns, wanted)
-        schedule = TradingCalendar.of(values, _dates(returns.index), not causal, earlier)
+        index, n_given, hindsight = returns.index, len(returns), not causal
+        wanted = np.ones(n_given, bool) if start is None else index >= start
+        returns = returns.set_axis(_dates(index))
+        if continued or moved is not None:
+            returns = after_moves(returns, moved)
+        # The made-up rows before `n_earlier` only show how the assets trade.
+        dates, assets, n_earlier = returns.index, returns.columns, len(returns) - n_given
+        values = returns.to_numpy(float, copy=True)
+        values[n_earlier:] = _in_one_unit(returns[n_earlier:], wanted)
+        wanted = np.append(np.zeros(n_earlier, bool), wanted)
+        schedule = TradingCalendar.of(values, dates, hindsight)
         weekend = days_off(schedule)
-        coarse = too_coarse(values[~weekend])
+        coarse = too_coarse(values[n_earlier:][~weekend[n_earlier:]])
         if coarse.any():
-            warn("coarse-prices", f"{COARSE}: {some(returns.columns[coarse])}.")
-        quoted, still = (~np.isnan(values)).sum(axis=1), (values == 0).sum(axis=1)
+            warn("coarse-prices", f"{COARSE}: {some(assets[coarse])}.")
         # A coarse price that stands still is a real quote. Coarseness is judged with hindsight.
         padded = schedule.carried & (causal | ~coarse) | schedule.resting & (values == 0)
+        unmoved = mostly_still(values)
         values[padded] = np.nan
+        paces = np.zeros(len(dates), int)
         if calendar is None:
+            voters = assets.isin(paced_by(assets) if paced_by else assets)
+            paces = slow_pace(schedule, voters, pace, hindsight)
             trading = trading_days(values, schedule)
+            if paces.any():
+                slow = slow_days(values, schedule, voters, paces, dates if hindsight else None)
+                trading = np.where(paces, slow, trading)
         else:
-            calendar = match_name(calendar, list(returns.columns), "asset for the calendar")
-            trading = ~np.isnan(values[:, returns.columns.get_loc(calendar)])
+            calendar = match_name(calendar, list(assets), "asset for the calendar")
+            trading = ~np.isnan(values[:, assets.get_loc(calendar)])
             if not continued:
                 wanted &= (begun := _begun(returns[calendar], trading, first_prices))
                 values[~begun] = np.nan
+
+        stale = ~trading & ~weekend & unmoved & (paces == 0)
+        quoted = ~np.isnan(values) & ~stale[:, None]
+        # If an asset's last price is carried on, its earlier holidays are among its zeros.
+        frozen = (returns.to_numpy()[-1] == 0) & ~quoted[-1] & ~schedule.resting[-1]
+        late, closed = lateness(
+            quoted & ~(frozen & (values == 0)), schedule, trading, paces[-1] > 0
+        )
+        closed |= bool(calendar)
         if not (trading & wanted).any():
             refusal = NoTradingDay(CONSTANT)
-            refusal.weekend = bool(calendar or weekend[wanted].all())
+            refusal.weekend = closed
             raise refusal
-        stale = ~trading & ~weekend & (still > 0) & (10 * still >= 9 * quoted)
-        priced = pd.DataFrame(~np.isnan(values) & ~stale[:, None], *returns.axes)
-        _note_dropped(priced[wanted], trading[wanted], stale[wanted], weekend[wanted], calendar)
+        priced, rows = pd.DataFrame(quoted, dates, assets), np.flatnonzero(trading)
+        _note_dropped(priced[wanted], trading[wanted], stale[wanted], weekend[wanted], closed)
 
-        rows = np.flatnonzero(trading)
-        frame = pd.DataFrame(
-            compounded(values, rows), returns.index[rows], returns.columns, copy=False
-        )
+        present = ~np.isnan(compounded(values, rows))
+        values[:n_earlier] = np.nan
+        frame = pd.DataFrame(compounded(values, rows), dates[rows], assets, copy=False)
         del values
-        spans = _spans(frame, (padded | schedule.resting)[rows], first_prices)[wanted[rows]]
-        frame = frame[wanted[rows]]
-        _note_gaps(frame, (padded & ~schedule.resting)[trading & wanted], spans)
+        kept, resting = wanted[rows], schedule.resting[rows]
+        usual = frequency.usual_steps if causal else frequency.usual_step
+        lengths = np.ones(len(rows))
+        lengths[kept] = frequency.row_lengths(dates[rows[kept]], usual(dates[rows[kept]]))
+        spans = spans_of(present, frame, lengths, padded[rows] | resting, first_prices)[kept]
+        frame = frame[kept]
         faults = Moves(np.where(spans > LONG_GAP + 1, np.nan, frame)).hindsight()
-        faults.tell(frame, repair)
-        last_dates = _last_marked(priced)
+
+        last_dates = _last_marked(priced[n_earlier:])
         if continued and first_prices is not None:
             last_dates = last_dates.fillna(first_prices)
-        resting = pd.DataFrame(schedule.resting[trading & wanted], *frame.axes)
-        if named := with_dates(_lacking(last_dates, resting)):
-            warn("no-last-price", f"No price on {day(frame.index[-1])}; the last ones: {named}.")
+        lacking = _lacking(last_dates, pd.DataFrame(resting[kept], *frame.axes))
+        overdue = lacking.index.intersection(assets[late], sort=False)
+        carried = padded & ~schedule.resting & ~schedule.slow & ~schedule.slow[-1]
+        _note_gaps(frame, carried[rows[kept]], spans, overdue)
+        faults.tell(frame, repair)
+        last = f"No price on {day(frame.index[-1])}"
+        if named := with_dates(lacking[overdue]):
+            warn("no-last-price", f"{last}; the last ones: {named}.")
+        if named := with_dates(lacking.drop(overdue)):
+            inform("no-price-due", f"{last}, as on earlier holidays or between prices: {named}.")
         if repair:
             frame = faults.replace(frame, faults.repaired)
             faults = faults._replace(bounded=faults.repaired)
+        frame.index = index[rows[kept] - n_earlier]
         return cls(
             frame,
             pd.DataFrame(spans, *frame.axes),
-            resting,
+            pd.DataFrame(resting[kept], *frame.axes),
             last_dates,
+            dates[-1],
+            overdue,
             None if volume is None else volume.reindex_like(frame),
             list(notes),
             calendar,
-            returns.columns[coarse],
+            assets[coarse],
             faults,
-            moved=latest_moves(returns.set_axis(_dates(returns.index))[: rows[-1] + 1], moved),
+            moved=np.sign(returns[: rows[-1] + 1][-KEPT_DATES:].abs()),
         )
 
     @cached_property
@@ -220,7 +270,7 @@ def unpadded(path: pd.Series) -> pd.Series:
     """Return one asset's log prices without its changes of unit, nor padded ends and weekends."""
     steps = path.diff()
     values = _in_one_unit(steps.to_frame(), np.ones(len(path), bool))
-    schedule = TradingCalendar.of(values, _dates(path.index), hindsight=True, earlier=None)
+    schedule = TradingCalendar.of(values, _dates(path.index), hindsight=True)
     quoted = ~(schedule.carried | schedule.resting | np.isnan(values))[:, 0]
     if not quoted.any():
         return path
@@ -298,65 +348,41 @@ def _begun(returns: pd.Series, trading: Mask, first_prices: pd.Series | None) ->
 
 
 def _note_dropped(
-    priced: pd.DataFrame, trading: Mask, stale: Mask, weekend: Mask, calendar: str | None
+    priced: pd.DataFrame, trading: Mask, stale: Mask, weekend: Mask, closed: bool
 ) -> None:
-    """Account for the dates that are not on the calendar."""
+    """Account for the dates that are not on the calendar. A `closed` market explains the last."""
     dates, last = priced.index, np.flatnonzero(trading)[-1]
     if stale.any():
         # Vendors repeat prices over a holiday, but a feed that stops is a fault.
-        stopped = stale[~weekend][-1] or _outlasts_holidays(stale[~weekend])
+        stopped = (stale[last:].any() and not closed) or _outlasts_holidays(stale[~weekend])
         (warn if stopped else inform)(
             "stale-days",
             f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
             f"{stretches(dates, stale)}.",
         )
-    if (closed := ~trading & ~stale)[:last].any():
-        why = f"{calendar} has no price" if calendar else "the market is closed"
-        advice = "" if calendar else f" {argument('calendar')} picks an asset's own dates instead."
+    if skipped := (~trading & ~stale)[:last].sum():
         inform(
             "one-calendar",
-            f"One calendar: left out {count(closed[:last].sum(), 'date')} on which {why}. Moves "
-            f"on them count on the next date that is kept.{advice}",
+            f"One calendar: left out {count(skipped, 'date')}, whose moves count on the next date "
+            f"that is kept. {argument('calendar')} names the asset whose dates to keep.",
         )
     if (later := priced.iloc[last + 1 :]).any(axis=None):
-        (inform if calendar or weekend[last + 1 :].all() else warn)(
+        (inform if closed else warn)(
             "after-calendar",
             f"The calendar ends on {day(dates[last])}, so the later prices of "
             f"{some(later.columns[later.any()])} do not count yet.",
         )
 
 
-def _note_gaps(returns: pd.DataFrame, padded: Mask, spans: Integers) -> None:
+def _note_gaps(returns: pd.DataFrame, padded: Mask, spans: Floats, overdue: pd.Index) -> None:
     """Name the assets that miss dates, or whose price is carried on for longer than a holiday."""
-    if (spans > 1).any():
-        gaps = pd.DataFrame(np.maximum(spans - 1, 0), columns=returns.columns)
-        note = f"Gaps in prices: {tally(gaps)}."
-        if padded[:, (spans > 1).any(axis=0)].any():
-            note += " A price that stands still for days counts as a gap."
-        inform("gaps", f"{note} The return after a gap is measured from the last known price.")
-    known = returns.notna().to_numpy()
-    assets = (_outlasts_holidays(padded) | padded[-1] & ~known[-1]) & known.any(axis=0)
-    if assets.any():
-        named = tally(pd.DataFrame(padded & assets, columns=returns.columns))
+    if named := tally(pd.DataFrame(np.maximum(spans - 1, 0).round().astype(int), *returns.axes)):
+        inform("gaps", f"Gaps in prices, or padding: {named}. The return after a gap covers it.")
+    assets = _outlasts_holidays(padded) | padded[-1] & returns.columns.isin(overdue)
+    if named := tally(returns.notna().any() & pd.DataFrame(padded & assets, *returns.axes)):
         warn("padded-prices", f"{_PADDING}: {named}.")
 
 
 def _outlasts_holidays(idle: Mask) -> Mask:
     """Mark the columns that are idle on more trading days running than a holiday explains."""
-    weekdays = frequency.LONGEST_HOLIDAY * 5 // 7
-    return rows_still(~idle, idle).max(axis=0) >= weekdays
-
-
-def _spans(returns: pd.DataFrame, idle: Mask, first_prices: pd.Series | None) -> Integers:
-    """Return the rows that each return covers. `idle` marks padding and an asset's days off."""
-    spans = rows_since(returns.notna().to_numpy())
-    for asset in np.flatnonzero((spans > 1).any(axis=0)):
-        if first_prices is not None and returns.columns[asset] not in first_prices:
-            # A return that was given as such covers the idle rows before it, but not a missing
-            # return. A slow asset's return covers its whole step.
-            rows = np.flatnonzero(spans[:, asset])
-            own = spans[rows, asset]
-            slow = pd.Series(own).rolling(3, min_periods=1).min() > 2
-            rested = np.diff(idle[:, asset].cumsum()[rows], prepend=0)
-            spans[rows, asset] = np.where(slow, own, np.minimum(own, 1 + rested))
-    return spans
+    return rows_still(~idle, idle).max(axis=0) >= _HOLIDAY_WEEKDAYS

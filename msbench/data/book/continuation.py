@@ -10,8 +10,6 @@ import pandas as pd
 from msbench._text import count, day
 from msbench.notes import inform
 
-_KEPT_DATES = 64  # enough to tell each asset's days off
-
 
 def after_closes(closes: pd.Series, prices: pd.DataFrame) -> pd.DataFrame:
     """Put `closes` before the prices of the assets that have none of their own by that date."""
@@ -26,26 +24,15 @@ def after_closes(closes: pd.Series, prices: pd.DataFrame) -> pd.DataFrame:
     return known.to_frame().T.combine_first(prices)[prices.columns]
 
 
-def with_same_assets(returns: pd.DataFrame, moved: pd.DataFrame) -> list[pd.DataFrame]:
-    """Give both frames the same columns. An earlier asset that the new rows lack still votes."""
-    if moved.columns.isin(returns.columns).any():
-        returns = returns.reindex(columns=returns.columns.union(moved.columns, sort=False))
-    return [returns, moved.reindex(columns=returns.columns)]
+def after_moves(returns: pd.DataFrame, moved: pd.DataFrame | None) -> pd.DataFrame:
+    """Put made-up returns before `returns`, which move when the real ones did.
 
-
-def earlier_moves(
-    first: pd.Timestamp, n_assets: int, moved: pd.DataFrame | None, continued: bool
-) -> pd.DataFrame | None:
-    """Return made-up returns from before the date `first`, which move when the real ones did."""
-    if moved is not None and len(moved := moved[moved.index < first]):
-        # The sizes differ, since equal moves would pass for a rate of interest.
-        return moved * np.arange(1.0, len(moved) + 1)[:, None]
-    return pd.DataFrame(np.ones((1, n_assets)), [first - pd.offsets.BDay()]) if continued else None
-
-
-def latest_moves(returns: pd.DataFrame, before: pd.DataFrame | None) -> pd.DataFrame:
-    """Return `Book.moved`, reaching back into that of the book `before` if the rows are few."""
-    moved = np.sign(returns[-_KEPT_DATES:].abs())
-    if before is None:
-        return moved
-    return pd.concat([before[before.index < moved.index[0]], moved])[-_KEPT_DATES:]
+    An earlier asset that the new rows lack still votes. If nothing is known, all moved last.
+    """
+    first = returns.index[0]
+    if moved is None or not moved.columns.isin(returns.columns).any() or moved.index[0] >= first:
+        moved = pd.DataFrame(1.0, [first - pd.offsets.BDay()], returns.columns)
+    # The sizes differ, since equal moves would pass for a rate of interest.
+    earlier = moved.mul(np.arange(1.0, len(moved) + 1), axis=0)[moved.index < first]
+    assets = returns.columns.union(moved.columns, sort=False)
+    return pd.concat([earlier, returns])[assets].rename_axis(returns.index.name)

@@ -1,5 +1,6 @@
 """Users' price and return files, as log returns by date and asset."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -80,6 +81,8 @@ def read_history(
     keep_sparse_start: bool = False,
     closes: pd.Series | None = None,
     moved: pd.DataFrame | None = None,
+    paced_by: Callable[[pd.Index], Iterable[str]] | None = None,
+    pace: int | None = None,
     **options: Any,
 ) -> Book:
     """Read as `read_returns` does, keeping the volumes, the frequency and the notes.
@@ -88,7 +91,7 @@ def read_history(
     ----------
     *paths : str, Path or DataFrame
         Files or folders of prices or returns.
-    calendar, repair, causal, continued, moved
+    calendar, repair, causal, continued, moved, paced_by, pace
         As for `Book.of`.
     keep_sparse_start : bool
         Whether to keep a sparser beginning, such as monthly rows before daily ones. It is also kept
@@ -131,6 +134,8 @@ def read_history(
             causal=causal,
             continued=continued,
             moved=moved,
+            paced_by=paced_by,
+            pace=pace,
             repair=repair,
             start=start,
             first_prices=priced.idxmax().where(priced.any()) if read.prices else pd.Series(),

@@ -14,7 +14,7 @@ from msbench.notes import Note, collecting, tell
 from msbench.portfolio.rules import Rules
 from msbench.portfolio.walk_forward import hindsight_experiment, walk_forward
 from msbench.tasks.states.method import Method
-from msbench.workflows._inputs import file_names, read_held, read_prices
+from msbench.workflows._inputs import file_names, held_first, read_held, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.backtest.findings import FILES, BacktestFindings
 
@@ -90,7 +90,8 @@ def backtest(
     output = Output("backtest", out, FILES, (*paths, weights, cash))
 
     with collecting() as notes:
-        book = read_prices(paths, reading, causal=True)
+        paced = reading | {"paced_by": partial(held_first, weights, weight_column, reading)}
+        book = read_prices(paths, paced, causal=True)
         returns = book.returns
         held = read_held(weights, weight_column, returns, reading)
         rates = rules.cash_returns(returns.index)

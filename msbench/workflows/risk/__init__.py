@@ -16,10 +16,10 @@ from msbench.errors import InputError, NoTradingDay, argument, unknown
 from msbench.notes import Note, collecting, inform, tell
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.methods import FORECASTERS
-from msbench.risk.monitor import WARM_UP, Monitor
+from msbench.risk.monitor import Monitor
 from msbench.risk.tails import Errors
 from msbench.workflows._archive import MODEL_FILE, model_path
-from msbench.workflows._inputs import file_names, read_held, read_prices
+from msbench.workflows._inputs import file_names, held_first, read_held, read_prices
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.risk.findings import TABLES, RiskFindings, warn_of_assets
 from msbench.workflows.risk.saved_model import RiskModel
@@ -85,9 +85,10 @@ def risk(
         if isinstance(start, RiskModel):
             saved, earned = _carry_on(start, paths, reading, holdings, horizons, verbose)
         else:
-            saved, earned = _from_the_start(start, paths, reading, holdings, horizons, verbose)
+            paced = reading | {"paced_by": partial(held_first, weights, weight_column, reading)}
+            saved, earned = _from_the_start(start, paths, paced, holdings, horizons, verbose)
         with collecting() as doubts:
-            warn_of_assets(saved.monitor, saved.last_dates)
+            warn_of_assets(saved.monitor, saved.last_dates, saved.overdue)
         if not (forecaster := saved.monitor.forecaster).saveable:
             inform("not-saved", f"No model is saved, as {forecaster.name} refits on past returns.")
     history = Path(out).expanduser() / "history.csv"
@@ -126,12 +127,14 @@ def _from_the_start(
     pace = int(book.pace.iloc[-1])
     month = max(min(round(pace / 12), _options.RISK_HORIZON), 1)
     held = holdings(returns)
-    monitor = Monitor.start(forecaster, returns, spans, held, horizons or [month])
-    earned = monitor.follow(returns[WARM_UP:], spans[WARM_UP:], book.pace[WARM_UP:], verbose)
+    monitor, earned = Monitor.over(
+        forecaster, returns, spans, book.pace, held, horizons or [month], verbose
+    )
     saved = RiskModel(
         monitor,
         book.last_dates[assets],
         book.moved[assets],
+        book.overdue,
         periods_per_year=pace,
         fitted_to=returns.index[-1],
         closes=book.closes.reindex(assets),
@@ -163,7 +166,8 @@ def _carry_on(
             )
         monitor.weights = held
     try:
-        book = saved.read_next(paths, {**reading, "moved": saved.moved}, from_closes=True)
+        earlier = {"moved": saved.moved, "paced_by": lambda _: monitor.assets[monitor.held != 0]}
+        book = saved.read_next(paths, {**reading, **earlier}, from_closes=True)
     except NoTradingDay as closed:
         # A price that is skipped counts in the next return, but a return that is skipped is lost.
         again = " Give these returns again with the next trading day's." if saved.units else ""

@@ -1,5 +1,6 @@
 """Today's figures, each asset's part in them, and the record of past forecasts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -34,13 +35,13 @@ _FEWEST_ROWS, _FEWEST_WINDOWS = 100, 30
 _SIGNIFICANT = 0.05
 
 
-def warn_of_assets(monitor: Monitor, last_dates: pd.Series) -> None:
+def warn_of_assets(monitor: Monitor, last_dates: pd.Series, overdue: Collection[str]) -> None:
     """Name the assets whose risk is not measured as well as the others'."""
     held = monitor.held != 0
     moves, waits = (pd.Series(each, monitor.assets) for each in (monitor.moves, monitor.waits))
     if not moves[held].any():
         raise InputError("no asset that is held has prices that move, so there is no risk to find.")
-    unpriced = last_dates[held & (moves > 0) & (waits > 0)]
+    unpriced = last_dates[held & (moves > 0) & (waits > 0) & monitor.assets.isin(overdue)]
     if dates := with_dates(unpriced.sort_values(ascending=False)):
         warn("held-unpriced", f"Held with no latest price, so at their last known risk: {dates}.")
     if names := some(moves.index[held & (moves == 0)]):

@@ -1,5 +1,6 @@
 """A monitor between two runs: its file, and how it takes in new rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -31,12 +32,13 @@ class _RiskHeader(BookHeader):
 
 @dataclass(frozen=True)
 class RiskModel(Checkpoint):
-    """A monitor after its last row. `last_dates` and `moved` are as in `Book`."""
+    """A monitor after its last row. `last_dates`, `moved` and `overdue` are as in `Book`."""
 
     learns = True
     monitor: Monitor
     last_dates: pd.Series
     moved: pd.DataFrame
+    overdue: Collection[str] = ()
 
     def save(self, path: Path) -> None:
         monitor = self.monitor
@@ -100,6 +102,7 @@ class RiskModel(Checkpoint):
             fitted_to=book.returns.index[-1],
             last_dates=self.last_dates.mask(priced, book.last_dates),
             closes=self.closes.mask(priced, book.closes),
+            overdue=book.overdue,
             units=book.units,
             moved=book.moved[self.monitor.assets],
         )
