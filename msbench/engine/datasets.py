@@ -121,6 +121,9 @@ class _Entry:
 
     def _typed(self, key: str, value: Any) -> Any:
         locate = self._generator.locate.get(key) if key in self._parameters else None
+        if locate and isinstance(value, list):
+            checked(self._generator.make, key, [Path(str(each)) for each in value])
+            return [self._typed(key, each) for each in value]
         if locate and isinstance(value, str) and (path := locate(value)):
             return replace(File.read(str(path), Path()), written=value)
         if key in self._parameters:

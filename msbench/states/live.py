@@ -1,12 +1,13 @@
 """Filter later rows with a method fitted on the past, and check it for look-ahead."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Indices
+from msbench._clock import charged
 from msbench._numerics.chains import estimated_transition
 from msbench._text import day
 from msbench.data.cleaning import bound_causally, clean, stale_days, usable_assets
@@ -75,7 +76,8 @@ class LiveFilter:
         return self._checked(known, rows)
 
     def _checked(self, known: pd.DataFrame, rows: Indices) -> Floats:
-        probabilities = self._probabilities(known)
+        with charged() if self.own else nullcontext():
+            probabilities = self._probabilities(known)
         if self.own:
             self._refuse_look_ahead(known, probabilities, rows[0])
         return probabilities[rows].round(9)  # The last bits vary with the number of rows.

@@ -1,11 +1,14 @@
 """Every method of states meets the same rules, whether it is built in or a plug-in."""
 
+import re
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
+from msbench._clock import meter
 from msbench.data import markets
 from msbench.engine.task import EvaluationScheme, Sample
 from msbench.states import ICC, icc
@@ -155,3 +158,32 @@ def test_a_market_without_states_scores_the_claim_and_no_accuracy(sample, fit, i
         assert scores["false_claim"] == scores["claims_states"] == claim
         assert "ari" not in scores
     assert "false_claim" not in scores_of(fit, sample, live=False)
+
+
+def test_a_live_run_is_charged_for_the_methods_fits_and_one_pass_of_its_own_filter(sample):
+    events = []
+
+    @contextmanager
+    def charge():
+        events.append("[")
+        yield
+        events.append("]")
+
+    class Watched(Size):
+        def fit(self, returns):
+            events.append("f")
+            super().fit(returns)
+
+        def predict(self, returns):
+            events.append("p")
+            return super().predict(returns)
+
+    def charged_calls(fit):
+        events.clear()
+        token = meter.set(charge)
+        result_of(fit, sample, live=True)
+        meter.reset(token)
+        return re.findall(r"\[(.*?)\]", "".join(events))
+
+    assert charged_calls(plugged(Watched)) == ["fp", "p"] * 2  # A fit also asks for its labels.
+    assert charged_calls(lambda past: plugged(Watched)(past).labels_) == ["fp"] * 2

@@ -242,7 +242,8 @@ def fitted(name):
 
 
 def test_every_built_in_is_pinned():
-    assert set(TASK.generators) == {*GENERATORS, "file", "public"}  # pinned beside their own tests
+    elsewhere = {"file", "public", "planted", "stateless", "dated"}  # beside their own tests
+    assert set(TASK.generators) == {*GENERATORS, *elsewhere}
     assert set(TASK.algorithms) == {*ALGORITHMS, "market-hmm"}  # pinned beside its own tests
     assert {name: m.version for name, m in TASK.metrics.items() if m.version > 1} == {"ari": 2}
 

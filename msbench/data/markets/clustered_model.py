@@ -13,18 +13,18 @@ _STOCKS, _STOCKS_AND_BONDS = 60, 6
 
 
 class Garch(NamedTuple):
-    """A GJR-GARCH variance whose long-run level is 1."""
+    """A GJR-GARCH variance whose long-run level is 1. Each series may have its own weights."""
 
-    reaction: float
-    leverage: float
-    memory: float
+    reaction: float | Floats
+    leverage: float | Floats
+    memory: float | Floats
 
     def deviations(self, shocks: Floats) -> Floats:
         """Return each day's deviation, from the unit shocks (days by series) before it."""
         persistence = self.reaction + self.leverage / 2 + self.memory
-        if persistence >= 1:
+        if (highest := np.max(persistence)) >= 1:
             raise InputError(
-                f"reaction + leverage / 2 + memory is {persistence:g}; it must be below 1, "
+                f"reaction + leverage / 2 + memory is {highest:g}; it must be below 1, "
                 "or the variance has no long-run level."
             )
         growth = (self.reaction + self.leverage * (shocks < 0)) * shocks**2 + self.memory

@@ -107,5 +107,6 @@ TASK = Task(
     inputs=("returns", "proba", "extras"),
     daily={"daily_brier": "Brier score"},
     modes=("hindsight", "live"),
+    axes=("mode",),
     evaluate=evaluate,
 )

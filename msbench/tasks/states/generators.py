@@ -28,8 +28,10 @@ from msbench.tasks._files import (
 )
 from msbench.tasks._generators import sampling, trial, with_parameters
 from msbench.tasks._keyed import KEYED
-from msbench.tasks._public import public_twin
+from msbench.tasks._public import LOCATE, public_twin
 from msbench.tasks.states.market import StatesInput, TrueStates, as_sample
+from msbench.tasks.states.planted import dated, planted
+from msbench.tasks.states.stateless import stateless
 
 _STAND_IN_ASSETS = 100
 
@@ -167,6 +169,14 @@ def _generator(make: Callable[..., Sample], version: int, **declarations: Any) -
     return Generator(make, version, partial(_check, make), **declarations)
 
 
+def _hosted(make: Callable[..., Sample]) -> Generator:
+    def check(params: Mapping[str, Any]) -> None:
+        for name in params["name"] if isinstance(params["name"], list) else [params["name"]]:
+            trial(make, {**params, "name": name})
+
+    return Generator(with_parameters(make, READING), 1, check, locate=LOCATE)
+
+
 def _resampled_varies(params: Mapping[str, Any]) -> SeedsVary:
     return "data" if params["path"] is None else "sample"
 
@@ -189,6 +199,9 @@ GENERATORS = {
         seeds_vary=_resampled_varies,
         keyed=KEYED["resampled"],
     ),
+    "planted": _hosted(planted),
+    "stateless": _hosted(stateless),
+    "dated": Generator(dated, 1, partial(trial, dated), "nothing", locate=LOCATE),
     "file": _generator(
         with_parameters(file, READING), 3, seeds_vary=_file_varies, keyed=KEYED["states file"]
     ),

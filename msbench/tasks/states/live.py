@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
+from msbench._clock import charged
 from msbench._numerics.splits import walk_forward_folds
 from msbench.engine.task import EvaluationScheme, Sample
 from msbench.errors import InputError
@@ -45,7 +46,9 @@ def refits(
         training = returns.iloc[past]
         if isinstance(returns.index, pd.DatetimeIndex):
             training = training_returns(training, evaluation.warm_up)
-        result = fit(_own_copy(training))
+        rows_seen = _own_copy(training)
+        with charged():
+            result = fit(rows_seen)
         yield Stretch(
             rows, training, result, LiveFilter(on_frames(result, len(training)), training)
         )
