@@ -94,7 +94,7 @@ class MarkovChain:
         return past
 
 
-def autoregression(shocks: Floats, persistence: float | Floats) -> Floats:
+def autoregression(shocks: Floats, persistence: float) -> Floats:
     """Turn shocks, in place, into an AR(1) along the first axis that keeps their variance."""
     for day in range(1, len(shocks)):
         shocks[day] = persistence * shocks[day - 1] + np.sqrt(1 - persistence**2) * shocks[day]

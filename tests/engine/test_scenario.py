@@ -108,7 +108,9 @@ def test_plan_covers_each_run_once_seed_by_seed():
 
 
 @pytest.mark.parametrize("name", shipped())
-def test_shipped_scenarios_are_valid(name, cli):
+def test_shipped_scenarios_are_valid(name, cli, request):
+    if name.endswith("-v1"):
+        request.getfixturevalue("shared")  # The suites read public data.
     if files := re.findall(r'(?m)^[^#\n]*path = "(.+?)"', shipped()[name].read_text()):
         cli("simulate", "--out", "simulated.csv", "--days", "600", "--assets", "12")
         prices = pd.read_csv("simulated.csv", index_col=0)

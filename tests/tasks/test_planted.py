@@ -180,7 +180,7 @@ STATELESS = {
     "dcc": 79.054532,
     "drift": 83.449808,
     "factor-garch": 80.776991,
-    "factor-sv": 85.453742,
+    "factor-sv": 84.459842,
 }
 
 
@@ -225,7 +225,7 @@ SUITE = {
     "stateless[model=dcc]": [10, 0, 140.11874],
     "stateless[model=drift]": [9, 0, 139.09599],
     "stateless[model=factor-garch]": [4, 0, 91.826176],
-    "stateless[model=factor-sv]": [5, 0, 101.79274],
+    "stateless[model=factor-sv]": [5, 0, 92.026012],
     "franc-1": [1, 857, 7.6083189],
     "franc-4": [4, 857, 48.034235],
     "franc-12": [12, 857, 153.92375],

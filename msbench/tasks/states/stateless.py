@@ -22,7 +22,8 @@ Model = Literal["shuffled", "stale", "dcc", "drift", "factor-garch", "factor-sv"
 Simulator = Callable[[Floats, np.random.Generator], Floats]
 _DOF = 6
 _FACTORS = 3
-_YEAR, _DRIFT_HALF_LIFE = 250, 125
+_MONTH, _YEAR = 21, 250
+_VOLATILITY_HALF_LIFE, _DRIFT_HALF_LIFE = 42, 125
 _LATE_SHARE, _MISSED_QUOTES, _MONDAY_SCALE = 0.3, 0.02, 1.5
 
 
@@ -92,10 +93,7 @@ def _drifting_shocks(residuals: Floats, rng: np.random.Generator) -> Floats:
     years = np.array_split(residuals, len(residuals) // _YEAR)
     values, axes = np.linalg.eigh([_correlation(year) for year in years])
     logs = axes * np.log(values)[:, None] @ axes.mT
-    weights = rng.standard_normal((len(residuals), len(years))) / np.sqrt(len(years))
-    autoregression(weights, 0.5 ** (1 / _DRIFT_HALF_LIFE))
-    centre = logs.mean(axis=0)
-    values, axes = np.linalg.eigh(centre + np.tensordot(weights, logs - centre, 1))
+    values, axes = np.linalg.eigh(_wandering(logs, len(residuals), _DRIFT_HALF_LIFE, rng))
     roots = axes * np.exp(values / 2)[:, None] @ axes.mT
     return np.matvec(roots, rng.standard_normal(residuals.shape)) / np.linalg.norm(roots, axis=2)
 
@@ -117,11 +115,19 @@ def _by_factors(book: Floats, simulate: Simulator, rng: np.random.Generator) -> 
 
 
 def _stochastic_volatility(series: Floats, rng: np.random.Generator) -> Floats:
-    """Each column's log variance is an AR(1), as wide and as lasting as its fitted GJR's."""
-    fitted = GJR.fit(series, FITTING_DOF)
-    spread = np.log(fitted.filter(series)).std(axis=0)
-    logs = spread * autoregression(rng.standard_normal(series.shape), fitted.persistence)
-    return np.sqrt(fitted.level * np.exp(logs - spread**2 / 2)) * rng.standard_normal(series.shape)
+    """The log variances are a Gaussian AR(1), spread as the real months' are."""
+    months = np.array_split(series, len(series) // _MONTH)
+    real = np.log([np.square(month).mean(axis=0) for month in months])
+    variances = np.exp(_wandering(real, len(series), _VOLATILITY_HALF_LIFE, rng))
+    variances *= series.var(axis=0) / variances.mean(axis=0)
+    return np.sqrt(variances) * rng.standard_normal(series.shape)
+
+
+def _wandering(real: Floats, days: int, half_life: float, rng: np.random.Generator) -> Floats:
+    """Return a Gaussian AR(1) with the mean and covariance of `real` along its first axis."""
+    weights = rng.standard_normal((days, len(real))) / np.sqrt(len(real))
+    autoregression(weights, 0.5 ** (1 / half_life))
+    return real.mean(axis=0) + np.tensordot(weights, real - real.mean(axis=0), 1)
 
 
 _MODELS: dict[Model, Simulator] = {
