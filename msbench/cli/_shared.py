@@ -102,7 +102,7 @@ _PRICES = {
     "units": _option(Units, None, "Whether a return of 1% is 1 or 0.01."),
     "date_column": _option(str, "NAME", "Column of dates."),
     "asset_column": _option(str, "NAME", "Column that names the asset, in a long file."),
-    "value_column": _option(str, "NAME", "Column to read. [default: the adjusted close]"),
+    "value_column": _option(str, "NAME", "Column to read, or all. [default: the adjusted close]"),
     "timezone": _option(str, "ZONE", "The exchange's, such as Asia/Tokyo, for times in UTC."),
     "start": _option(str, "DATE", "First date to use, as 2020-01-31, 2020-01 or 2020."),
     "end": _option(str, "DATE", "Last date to use."),

@@ -138,6 +138,9 @@ def backtest(
     cash_units: Annotated[
         _options.CashUnits | None, Option(help="What the numbers in --cash are.")
     ] = None,
+    cash_column: Annotated[
+        str | None, Option(metavar="NAME", help="The column of --cash to read.")
+    ] = None,
     target_percent: Annotated[
         float | None,
         Option(help="Yearly target return. [default: the equal-weight portfolio's past mean]"),

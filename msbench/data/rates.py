@@ -9,7 +9,7 @@ import pandas as pd
 from msbench._options import CashUnits, DateOrder, ReadOptions
 from msbench._parameters import checked
 from msbench._text import some, stretches
-from msbench.data._reader.fields import names_rate
+from msbench.data._reader.fields import is_named
 from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.sources import read_panels
@@ -21,6 +21,11 @@ from msbench.notes import Note, deferring, warn
 _YEAR = pd.Timedelta(days=365.25)
 # A reading is likely if it puts the series' high yearly rates between these.
 _LOWEST, _HIGHEST = 0.003, 0.25
+# The quantile that stands for those high rates, and the most that high inflation brings.
+_HIGH, _INFLATED = 0.95, 0.6
+# An index of what cash has grown to, such as SOFR's, creeps up from 1: over more rows than the
+# first, it rises on this share of them, and stays under the third.
+_INDEX_ROWS, _INDEX_RISES, _INDEX_TOP = 20, 0.9, 1.5
 
 
 def read_cash(
@@ -28,6 +33,7 @@ def read_cash(
     dates: pd.DatetimeIndex,
     *,
     units: CashUnits | None = None,
+    column: str | None = None,
     notes: list[Note] | None = None,
     encoding: str | None = None,
     date_order: DateOrder | None = None,
@@ -40,11 +46,13 @@ def read_cash(
     Parameters
     ----------
     source : str, Path, DataFrame or Series
-        One dated series, or a table with a column named RF or cash.
+        One dated series, or a table with a column named RF or cash, or one named as a rate.
     dates : DatetimeIndex
         The dates of the prices.
     units : str, optional
         "yearly-percent", "yearly-decimal", "period-percent" or "period-decimal".
+    column : str, optional
+        The column to read, where the names do not settle it.
     notes : list of Note, optional
         A list to which an account of what was read is added. That is logged too.
     encoding, date_order
@@ -55,10 +63,17 @@ def read_cash(
     Series, by date
         The simple return of cash since the date before, and 0 on the first.
     """
-    settings = ReadOptions(encoding=encoding, date_order=date_order)
+    settings = ReadOptions(value_column=column, encoding=encoding, date_order=date_order)
     with deferring(notes) as said:
-        panel, *others = read_panels((source,), settings, keep_extras=False, small_numbers=True)
-        quotes = _rate_column(panel, others)
+        panel, *others = read_panels((source,), settings, "cash")
+        frame = panel.values.dropna(how="all", axis=1)
+        if others or frame.shape[1] != 1:
+            names = some(name for each in (panel, *others) for name in each.values)
+            raise InputError(
+                f"{panel.source} holds several series ({names}); keep one, or name its column "
+                f"with {argument('cash_column')}."
+            )
+        quotes = frame.iloc[:, 0].dropna()
         units = checked(read_cash, "units", units) or _units(panel, quotes)
         earned, yearly = _accrued(quotes, units, dates, panel.source)
         summary = (
@@ -119,40 +134,30 @@ def _compounded(growth: pd.Series, frequency: Frequency, dates: pd.DatetimeIndex
     return total.diff().where(dates <= growth.index[-1])
 
 
-def _rate_column(panel: DatedValues, others: list[DatedValues]) -> pd.Series:
-    frame = panel.values.dropna(how="all", axis=1)
-    named = [name for name in frame if re.search(r"(?i)^(rf|cash|risk.?free.*)$", name)]
-    if others or len(columns := named or list(frame)) != 1:
-        names = [name for each in (panel, *others) for name in each.values]
-        raise InputError(
-            f"{panel.source} holds several series ({some(names)}); keep one, or name it cash."
-        )
-    return frame[columns[0]].dropna()
-
-
 def _units(panel: DatedValues, quotes: pd.Series) -> CashUnits:
     """Return the one reading that the names allow and that gives a likely rate."""
     label = f"{quotes.name} {panel.field}".lower()
-    high, per_year = quotes.abs().quantile(0.95), frequency_of(quotes.index).periods_per_year
+    frequency = frequency_of(quotes.index)
+    high, per_year = quotes.abs().quantile(_HIGH), frequency.periods_per_year
     sizes = (high / 100, high, high * per_year / 100, high * per_year)
     yearly = dict(zip(get_args(CashUnits), sizes, strict=True))
     likely = [units for units, rate in yearly.items() if _LOWEST <= rate <= _HIGHEST]
     # Rates near zero, or of high inflation, are quoted in percent too, to a few places.
     is_quoted = np.allclose(quotes, quotes.round(3), rtol=0, atol=1e-9)
-    if not high or (is_quoted and high < 100 * _LOWEST) or _HIGHEST < high / 100 < 0.6:
+    if not high or (is_quoted and high < 100 * _LOWEST) or _HIGHEST < high / 100 < _INFLATED:
         likely.insert(0, "yearly-percent")
-    if re.search("return", label) or "Mkt-RF" in panel.values:
+    # A month's return on cash is also called a rate, and so is a day's "risk-free rate".
+    is_quote = is_named(str(quotes.name), "rate") and "bill" not in label
+    is_rate = "free" not in label and (is_quote or ("rate" in label and frequency.period == "D"))
+    if "return" in label or "Mkt-RF" in panel.unread:
         hints = ["period"]
     else:
-        is_rate = names_rate(str(quotes.name)) or re.search("rate|year|annual|p\\.a", label)
-        hints = ["yearly"] if is_rate else []
+        hints = ["yearly"] if re.search(r"year|annual|p\.a", label) or is_rate else []
     if panel.percent_signs or re.search("%|percent|pct", label):
         hints.append("percent")
     fitting = [units for units in likely if all(hint in units for hint in hints)]
-    # An index of what cash has grown to, such as SOFR's, creeps up from 1.
-    is_index = (
-        len(quotes) > 20 and (quotes.diff() > 0).mean() > 0.9 and 1 <= quotes.min() < high < 1.5
-    )
+    rises = len(quotes) > _INDEX_ROWS and (quotes.diff() > 0).mean() > _INDEX_RISES
+    is_index = rises and 1 <= quotes.min() < high < _INDEX_TOP
     if len(fitting) == 1 and not is_index:
         return fitting[0]
     choices = ", ".join(

@@ -11,13 +11,18 @@ import pandas as pd
 from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._parameters import check_arguments
 from msbench.data._reader.cells import Kind
+from msbench.data._reader.dates import numbered_days
+from msbench.data._reader.fields import is_named
 from msbench.data._reader.files import Source, path_of
 from msbench.data._reader.table import RawTable, open_table, with_all_doubts
 from msbench.notes import deferring
 
 # A column with less than this share of numbers or dates is text.
 _TYPED_SHARE = 0.9
-_AHEAD = re.compile(r"(?i)matur|\bmty|expir|redempt|call|fällig|échéance|vencim|scadenza")
+# A maturity in two digits lies at most this many years back, and this many before the usual one.
+_YEARS_BACK, _YEARS_BEFORE_USUAL = 35, 20
+# Whole numbers are exact in a float up to about this size.
+_EXACT = 1e15
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 
 
@@ -75,13 +80,13 @@ def _read(path: Source, text: bool | Collection[str], settings: ReadOptions) -> 
 def _dates(source: RawTable, column: int) -> pd.DatetimeIndex:
     """In a column that looks ahead, as maturities do, 76 is 2076."""
     dates, year = source.dates(column), pd.Timestamp.today().year
-    if _AHEAD.search(source.names[column]):
-        dates = source.dates(column, year - 35)
+    if is_named(source.names[column], "ahead"):
+        dates = source.dates(column, year - _YEARS_BACK)
     elif not (dates.dropna().year > year).mean() > 0.5:
         return dates
     # An old file's maturities have passed, but lie no further back than most of them.
     typical = dates.to_series().dt.year.fillna(year).median()
-    return source.dates(column, int(min(year, typical)) - 20)
+    return source.dates(column, int(min(year, typical)) - _YEARS_BEFORE_USUAL)
 
 
 def _column(source: RawTable, column: int, verbatim: bool) -> pd.Series:
@@ -93,11 +98,18 @@ def _column(source: RawTable, column: int, verbatim: bool) -> pd.Series:
         dates = _dates(source, column)
         source.note_strays(column, dates.isna() & (source.kinds(column) > Kind.MISSING), "date")
         return pd.Series(dates)
+    if kind == Kind.NUMBER and is_named(source.names[column], "date"):
+        days = numbered_days(pd.Series(source.rough_numbers(column)))
+        if days is not None:
+            source.note_strays(column, days.isna() & (source.kinds(column) > Kind.MISSING), "date")
+            return days
     # Leading zeros, or more digits than a float holds, mark an identifier.
     if kind == Kind.NUMBER and not words.str.fullmatch("0[0-9]+|[0-9]{16,}").any():
         values = pd.Series(source.numbers(column))
         return (
-            values.astype(np.int64) if ((values % 1 == 0) & (values.abs() < 1e15)).all() else values
+            values.astype(np.int64)
+            if ((values % 1 == 0) & (values.abs() < _EXACT)).all()
+            else values
         )
     # NA is a bank, a country and a region, and None a fair category.
     absent = (source.kinds(column) <= Kind.MISSING) & ~words.str.fullmatch("NA|NAN|NAT|ND|None|INF")

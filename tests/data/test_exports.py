@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
-from msbench.data._reader.bars import find_bars
+from msbench.data._reader.vetoes import are_bars
 from msbench.data.returns import read_history, read_returns, read_series
 from msbench.data.returns.conversion import kind_of_series
 from msbench.data.tables import read_table
@@ -123,7 +123,33 @@ def test_a_yield_is_no_price(cli, tmp_path):
 def test_other_names_of_rates(prices):
     with pytest.raises(InputError, match="yield"):
         read_returns((prices["A"] / 10).rename("IRX"))
-    assert "rate-as-price" in by_code(read_history((prices["A"] / 10).rename("TEDRATE")).warnings)
+    for name in ("TEDRATE", "Rate", "Taxa Selic", "Leitzins", "国债利率", "10 yr rate"):
+        with pytest.raises(InputError, match="yield"):
+            read_returns((prices["A"] / 10).rename(name))
+
+
+def test_rates_under_unknown_names(prices, tmp_path):
+    policy = pd.Series(4 + 0.25 * (DAYS.month // 2), DAYS)
+    book = read_history(prices.assign(Ohjaus=policy))
+    assert list(book.returns) == ["A", "B"]
+    assert "Ohjaus" in by_code(book.warnings)["mixed-quantities"]
+    (prices / 10).to_csv(tmp_path / "bond_yields.csv")
+    with pytest.raises(InputError, match="yield"):
+        read_returns(tmp_path / "bond_yields.csv")
+
+
+@pytest.mark.parametrize("row", [[0.05, -0.08], [0.0612, -0.0431]])
+def test_a_quiet_row_in_percent_does_not_pass_for_decimals(row):
+    given = pd.DataFrame([row], DAYS[:1], ["A", "B"])
+    with pytest.raises(InputError, match="units"):
+        read_returns(given)
+    assert_allclose(read_returns(given / 10), np.log1p(given / 10))
+
+
+def test_returns_on_cash_in_percent_do_not_pass_for_decimals():
+    bills = pd.Series(np.random.default_rng(0).normal(0.016, 0.008, len(DAYS)), DAYS, name="Return")
+    with pytest.raises(InputError, match="units"):
+        read_returns(bills)
 
 
 def test_one_row_with_a_loss_holds_returns():
@@ -147,27 +173,68 @@ def prices():
     return pd.DataFrame({"A": bars(1)["c"], "B": bars(2)["c"]})
 
 
-@pytest.mark.parametrize("order", ["ohlcv", "cohl", "lhocvw", "hlc", "vwclho"])
-def test_bars_are_known_in_any_order_and_language(order):
+@pytest.mark.parametrize("order", ["ohlcv", "cohl", "lhocvw", "hlc", "vwclho", "ch"])
+def test_bars_under_unknown_names_ask_for_their_close(order):
     frame = bars()[list(order)].set_axis([f"열{j}" for j in range(len(order))], axis=1)
-    check(read_returns(frame[::-1]), log_returns(bars()[["c"]].set_axis(["DataFrame"], axis=1)))
+    with pytest.raises(InputError, match="value_column"):
+        read_returns(frame[::-1])
+    close = frame.columns[order.index("c")]
+    check(read_returns(frame, value_column=close), log_returns(frame[[close]]))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Abertura,Máxima,Mínima,Fechamento,Volume,Fechamento Ajustado",
+        "preco_abertura,preco_maximo,preco_minimo,preco_ultimo_negocio,quantidade,preco_ajustado",
+        "Eröffnung,Hoch,Tief,Schlusskurs,Stück,Schlusskurs (bereinigt)",
+        "Ouverture,Plus haut,Plus bas,Cours de clôture,Titres,Cours ajusté des dividendes",
+        "Открытие,Максимум,Минимум,Цена закрытия,Объем,Скорр. цена закрытия",
+        "始値,高値,安値,終値,出来高,調整後終値",
+        "开盘价,最高价,最低价,收盘价,成交量,后复权收盘价",
+        "시가,고가,저가,종가,거래량,수정종가",
+        "Açılış,Yüksek,Düşük,Kapanış,Hacim,Düzeltilmiş Kapanış",  # noqa: RUF001
+    ],
+)
+def test_an_adjusted_close_is_preferred_in_other_languages(header):
+    frame = bars()[list("ohlcv")].assign(x=bars()["c"] * np.where(DAYS < "2023-04", 2.9, 3))
+    named = frame.set_axis(header.split(","), axis=1)
+    assert_allclose(read_returns(named), log_returns(frame[["x"]]))
+    assert_allclose(read_returns(named.iloc[:, :-1]), log_returns(frame[["c"]]))
+
+
+@pytest.mark.parametrize("order", ["ohlcv", "lhocv", "ohlc", "chlov"])
+def test_bars_with_no_header_fit_a_known_layout_or_ask(order, tmp_path):
+    bars()[list(order)].to_csv(tmp_path / "p.csv", header=False)
+    if order == "chlov":
+        with pytest.raises(InputError, match="value_column"):
+            read_returns(tmp_path / "p.csv")
+    else:
+        assert_allclose(read_returns(tmp_path / "p.csv"), log_returns(bars()[["c"]]))
 
 
 def test_real_bars_without_their_names(shared):
     for _, stock in pd.read_csv(shared / "data/sp500/long.csv.gz").groupby("Name"):
         numbers = stock[["open", "high", "low", "close", "volume"]].to_numpy(float)[-250:]
-        assert [found.close for found in find_bars(dict(enumerate(numbers.T)), [], False)] == [3]
+        assert are_bars(numbers[:, :4])
 
 
-def test_nameless_bars_with_an_adjusted_close_or_of_several_assets():
-    frame = bars().assign(x=bars()["c"] * np.where(DAYS < "2023-04", 0.97, 1))
-    assert_allclose(read_returns(frame), log_returns(frame[["x"]]))
-    both = pd.concat([bars(1).add_suffix("1"), bars(2).add_suffix("2")], axis=1)
-    check(read_returns(both), log_returns(both[["c1", "c2"]]))
+@pytest.mark.parametrize("before", [0.97, 0.5])
+def test_an_unknown_name_that_may_be_the_adjusted_close_asks(before):
+    frame = pd.DataFrame({"Close": bars()["c"], "x": bars()["c"]})
+    frame.loc[:"2023-03", "x"] *= before
+    with pytest.raises(InputError, match="value_column: x and Close"):
+        read_returns(frame)
+
+
+def test_every_column_can_be_declared_an_asset():
+    frame = bars()[list("hlc")].set_axis(["High", "Low", "Close"], axis=1)
+    check(read_returns(frame, value_column="all"), log_returns(frame))
 
 
 def test_prices_beside_a_volume_are_one_assets():
-    assert_allclose(read_returns(bars()[list("ocv")]), log_returns(bars()[["c"]]))
+    with pytest.raises(InputError, match="value_column"):
+        read_returns(bars()[list("ocv")])
     assert not read_history(bars()[list("cv")]).warnings
     with pytest.raises(InputError, match="value_column"):
         read_returns(bars()[:3])
@@ -203,7 +270,7 @@ def test_assets_at_like_prices_are_not_bars():
         lambda true, shares: {"adj_factor": shares},
         lambda true, shares: {"CFACPR": 1.5 / shares},
         lambda true, shares: {"复权因子": shares, "Volume": 1000},
-        lambda true, shares: {"Faktor": 1 / shares, "Kapital": 7 * true},
+        lambda true, shares: {"Faktor": 1 / shares, "Market cap": 7 * true},
         lambda true, shares: {"split_coefficient": 1 + np.diff(shares, prepend=1)},
         lambda true, shares: {"Marktwert": 7 * true},
         lambda true, shares: {"Cierre ajustado": true / 1.5},
@@ -326,7 +393,9 @@ def test_excels_day_numbers_under_any_name(prices):
 
 def test_series_of_one_name_in_several_files_stay_apart(tmp_path):
     for seed in (1, 2):
-        bars(seed).to_csv(tmp_path / f"bars_{seed}.csv")
+        bars(seed)[list("ohcv")].set_axis(["Open", "High", "Close", "v"], axis=1).to_csv(
+            tmp_path / f"bars_{seed}.csv"
+        )
     assert list(read_series(tmp_path)) == ["bars_1", "1 v", "bars_2", "2 v"]
 
 

@@ -37,7 +37,7 @@ def test_a_fund_named_like_a_field_is_read_beside_others(last):
         ("Open A", "Close A", "Open B", "Close B", "Total Return"),
         ("Close A", "Close B", "Close C", "Market Cap"),
         ("Total Return", "Price", "Growth"),
-        ("LOW", "OPEN", "NAV"),
+        ("HIGH", "LOW", "NAV"),
         ("Close", "Adj Close", "Bid"),
     ],
 )

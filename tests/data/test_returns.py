@@ -311,7 +311,7 @@ def test_bars_and_spreads_are_not_taken_for_assets(prices, save):
     high, low = np.maximum(close, opening) + 0.2, np.minimum(close, opening) - 0.2
     path = save(pd.DataFrame({"Avaus": opening, "Ylin": high, "Alin": low, "Päätös": close}))
     check(read_returns(path), close.to_frame("prices"))
-    check(read_returns(path, value_column="ylin"), high.to_frame("Ylin"))
+    check(read_returns(path, value_column="ylin"), high.to_frame("prices"))
     with pytest.raises(InputError, match="kind"):
         read_returns(save(prices - prices.mean()))
 
@@ -360,7 +360,6 @@ def test_size_limits(layout, limit, value, prices, save, monkeypatch):
     [
         ("exports/danish.csv", (6924, 1), 91.95 / 94.8),
         ("exports/etfs.xlsx", (499, 5), 564.34 / 565.06),
-        ("exports/fred.csv", (8382, 1), 14 / 11),
         ("exports/french.csv", (1194, 49), 0.9927),
         ("exports/investing.csv", (4035, 1), 7623.99 / 7683.91),
         ("exports/investing_dutch.csv", (568, 1), 44.58 / 37.78),
@@ -377,6 +376,14 @@ def test_real_files(name, shape, last, shared):
     returns = read_history(shared / "data" / name).returns
     assert returns.shape == shape
     assert np.exp(returns.iloc[-1, 0]) == pytest.approx(last, rel=1e-6)
+
+
+def test_a_real_spread_is_read_only_as_told(shared):
+    with pytest.raises(InputError, match="a spread"):
+        read_returns(shared / "data/exports/fred.csv")
+    returns = read_returns(shared / "data/exports/fred.csv", kind="prices")
+    assert returns.shape == (8382, 1)
+    assert np.exp(returns.iloc[-1, 0]) == pytest.approx(14 / 11)
 
 
 def test_one_missing_month_is_named(tmp_path):

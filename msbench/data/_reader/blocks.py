@@ -14,6 +14,12 @@ _UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]|.*yyyy.*", re.IGNORECASE)
 TOTAL = re.compile(
     r"(?i)((grand |sub-?)?totals?|sum(me)?|gesamt|итого|合[计計]|average|mean|count)( \(.*\))?:?"
 )
+# Rows that suffice to show what columns usually hold, and the most that titles or footers take.
+_SAMPLE, _PREAMBLE = 2000, 100
+# A row of the table reaches this far across it, and fills this share of its cells.
+_REACH, _FILLED = 0.6, 0.4
+# A column of dates holds them in this share of its rows, besides a header of up to this many.
+_NEARLY_ALL, _HEADER_ROWS = 0.9, 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class _Rows:
         several = self.filled > 1
         self.width = int(np.median(self.reach[several])) if several.any() else 0
 
-        sample = kinds[several][:: max(1, several.sum() // 2000)]
+        sample = kinds[several][:: max(1, several.sum() // _SAMPLE)]
         counts = np.array([(sample == kind).sum(axis=0) for kind in Kind])
         usual = Kind.NUMBER + counts[Kind.NUMBER :].argmax(axis=0)
         valued = (usual != Kind.TEXT) & (counts[Kind.NUMBER :].sum(axis=0) > 0)
@@ -51,10 +57,15 @@ class _Rows:
         self.labels = clashes > fits
         # Tickers may be numbers, so a header also shows by the cell above the dates.
         first = int((counts[Kind.NUMBER :].sum(axis=0) > len(sample) / 2).argmax())
-        if valued[first] and counts[usual[first], first] >= 0.9 * len(sample) - 3:
+        if (
+            valued[first]
+            and counts[usual[first], first] >= _NEARLY_ALL * len(sample) - _HEADER_ROWS
+        ):
             self.labels |= ~np.isin(kinds[:, first], (Kind.NUMBER, Kind.DATE))
             self.values |= kinds[:, first] == usual[first]
-        self.wide = (self.reach > max(1, 0.6 * self.width)) & (self.filled >= 0.4 * self.width)
+        self.wide = (self.reach > max(1, _REACH * self.width)) & (
+            self.filled >= _FILLED * self.width
+        )
         self.lone_text = (self.filled == 1) & (kinds.max(axis=1, initial=0) == Kind.TEXT)
 
     def cells(self, row: int) -> list[str]:
@@ -97,7 +108,7 @@ def _split_header(rows: _Rows, present: Indices) -> tuple[list[int], Indices]:
     if len(headers) and rows.wide[records[records < headers[0]]].sum() < 2:
         below = records[records > headers[0]]
         last = int(headers[headers < below[0]][-1] if len(below) else headers[0])
-        following = rows.cells(last + 1) if last + 1 in present[:100] else []
+        following = rows.cells(last + 1) if last + 1 in present[:_PREAMBLE] else []
         if any(following) and all(map(_UNIT.fullmatch, filter(None, following))):
             last += 1
     else:
@@ -125,7 +136,7 @@ def _split_header(rows: _Rows, present: Indices) -> tuple[list[int], Indices]:
         and _pattern(rows, above) == _pattern(rows, last)
     ):
         above -= 1
-    if above in present[:50] and rows.filled[above] > 1:
+    if above in present[:_PREAMBLE] and rows.filled[above] > 1:
         lacks_a_name = not names[0] and rows.filled[above] > rows.filled[last]
         units = any(map(_UNIT.fullmatch, names))
         joined = list(filter(None, _names(rows, [above, last])))
@@ -194,7 +205,7 @@ def _records(rows: _Rows, header: list[int], body: Indices) -> Indices:
         prose = not rows.values[last] and (rows.labels[last] or not rows.wide[last])
         apart = rows.filled[last - 1] <= 1 and not rows.wide[last] and rows.labels[last]
         # Total is also an oil company, so a row of totals must have fewer values than the others.
-        bare = rows.labels[last] or rows.filled[last] < np.median(rows.filled[body[-50:]])
+        bare = rows.labels[last] or rows.filled[last] < np.median(rows.filled[body[-_PREAMBLE:]])
         if not (prose or apart or (bare and TOTAL.fullmatch(cells[0]))):
             break
         body = body[:-1]

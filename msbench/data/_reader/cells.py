@@ -68,6 +68,10 @@ _DATE_PARTS = re.compile(
     r"(?:(?<![0-9])|(?![0-9]))([0-9]{1,4}|[^\W\d]{3,9})(?:st|nd|rd|th)?"
     r"(?:[-/.,\s月월]*(?:(?<![0-9])|(?![0-9]))([0-9]{1,4})[日일.]?)?"
 )
+# No number or date is spelled with more characters.
+_LONGEST_VALUE = 50
+# Thailand counts years from 543 BC, which puts ours in this range.
+_BUDDHIST_ERA, _BUDDHIST_YEARS = 543, range(2501, 2700)
 _PERIOD = re.compile(r"([0-9]{4})[-\s]?(?:q([1-4])|m(0?[1-9]|1[0-2]))")
 
 
@@ -98,7 +102,9 @@ class Vocabulary:
         rest = words[~plain]
         self.kinds[rest.index[rest.str.fullmatch(_MISSING, case=False)]] = Kind.MISSING
         self.kinds[rest.index[rest == ""]] = Kind.BLANK
-        for position, word in rest[rest.str.contains("[0-9]") & (rest.str.len() < 50)].items():
+        for position, word in rest[
+            rest.str.contains("[0-9]") & (rest.str.len() < _LONGEST_VALUE)
+        ].items():
             self.point[position], self.comma[position] = values = read_number(word)
             if values[0] == values[0] or values[1] == values[1]:
                 self.kinds[position] = Kind.NUMBER
@@ -180,7 +186,7 @@ def read_date(word: str, order: DateOrder, first_year: int = 1969) -> date | Non
         month, day, year = parts
     try:
         full_year = int(year) if len(year) > 2 else first_year + (int(year) - first_year) % 100
-        full_year -= 543 if 2500 < full_year < 2700 else 0  # Thailand's Buddhist era
+        full_year -= _BUDDHIST_ERA if full_year in _BUDDHIST_YEARS else 0
         number = _MONTHS.get(month) or int(month)
         found = date(full_year, number, int(day) if day else monthrange(full_year, number)[1])
     except ValueError:

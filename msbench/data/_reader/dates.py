@@ -15,6 +15,22 @@ from msbench.errors import InputError, argument
 
 _DAY = 86_400
 _LARGEST = {"year": 2200, "quarter": 4, "month": 12, "week": 53, "day": 31, "weekday": 7}
+# The numbers that can be dates: years, a spreadsheet's days from 1927 to 2119, and Unix seconds
+# from 1973 to 2128. Earlier seconds are small enough to be anything, and need other signs.
+_YEARS, _SERIALS, _RECENT_SECONDS, _LAST_SECOND = (1600, 2200), (10_000, 80_000), 1e8, 5e9
+# Rows are less than this many days apart, so a longer step is in a finer unit than seconds.
+_LONGEST_STEP = 500
+# Other numbers would not skip the weekends of this many rows by chance.
+_WEEKS_OF_ROWS = 20
+# Shares of cells: what leaves room for a few faults, for the breaks of a counter in joined files,
+# and for columns of text beside a header of dates.
+_NEARLY_ALL, _COUNTED, _MOST = 0.9, 0.8, 0.6
+# Trading days have at least one distinct date to this many rows, and listing dates have fewer.
+_ROWS_TO_A_DATE = 100
+# A year of two digits is at most this far back, as the dates of prices end by next year.
+_YEARS_BACK = 98
+# Dates under no known name are looked for in this many columns from the left.
+_LEADING_COLUMNS = 3
 
 
 def dated_rows(
@@ -23,7 +39,7 @@ def dated_rows(
     """Return the rows that have a date, the position of the date column, and the dates."""
     found = _find_dates(table, chosen)
     # Names such as dec1 or Mar25 pass for dates, so a first column of dates goes before them.
-    dated_names = np.mean([bool(date_parts(name)) for name in table.names]) > 0.6
+    dated_names = np.mean([bool(date_parts(name)) for name in table.names]) > _MOST
     if dated_names and not chosen and not (found and (found[0] == 0 or is_sorted(found[1]))):
         table = _transposed(table)
         found = _find_dates(table, None)
@@ -55,7 +71,9 @@ def side_by_side(table: RawTable) -> list[RawTable]:
     for start, stop in zip(starts, [*starts[1:], len(kinds)], strict=True):
         rows = (table.vocabulary.kinds[table.codes[:, start:stop]] > Kind.MISSING).any(axis=1)
         codes = table.codes[rows, start:stop]
-        if Kind.NUMBER not in kinds[start:stop] or len(pd.unique(codes[:, 0])) < 0.9 * len(codes):
+        if Kind.NUMBER not in kinds[start:stop] or len(pd.unique(codes[:, 0])) < _NEARLY_ALL * len(
+            codes
+        ):
             return [table]
         names = table.names[start:stop]
         parts.append(replace(table, names=names, codes=codes, lines=table.lines[rows]))
@@ -67,9 +85,12 @@ def counts_rows(table: RawTable, column: int) -> bool:
     name = squash(table.names[column])
     if name not in _LARGEST and not re.fullmatch(r"(column|unnamed)\d+|index|row|no|nr|id|", name):
         return False
-    numbers = pd.Series(table.vocabulary.point[table.codes[:, column]]).dropna().sort_values()
-    steps = np.diff(numbers) == 1
-    fits = numbers.max() <= _LARGEST[name] if name in _LARGEST else steps.sum() > 0.8 * len(steps)
+    numbers = pd.Series(table.vocabulary.point[table.codes[:, column]]).dropna()
+    # The rows may have been sorted since, or joined from files that each count their own.
+    steps = (np.diff(np.sort(numbers)) == 1) | ((np.abs(np.diff(numbers)) == 1) & (name != "id"))
+    fits = (
+        numbers.max() <= _LARGEST[name] if name in _LARGEST else steps.sum() > _COUNTED * len(steps)
+    )
     return bool(fits and (numbers % 1 == 0).all())
 
 
@@ -89,10 +110,14 @@ def _find_dates(table: RawTable, chosen: str | None) -> tuple[int, pd.DatetimeIn
     named = [j for j in every if names_dates(table.names[j])]
     spelled = [j for j in every if table.kind(j) == Kind.DATE]
     # A column of listing dates may come before the one of trading days.
-    spelled.sort(key=lambda j: -min(len(pd.unique(table.codes[:, j])), len(table.codes) // 100 + 2))
-    for column in [table.find(chosen)] if chosen else [*spelled, *named, *every[:3]]:
+    spelled.sort(
+        key=lambda j: (
+            -min(len(pd.unique(table.codes[:, j])), len(table.codes) // _ROWS_TO_A_DATE + 2)
+        )
+    )
+    for column in [table.find(chosen)] if chosen else [*spelled, *named, *every[:_LEADING_COLUMNS]]:
         if table.kind(column) == Kind.DATE:
-            return column, table.dates(column, first_year=pd.Timestamp.today().year - 98)
+            return column, table.dates(column, first_year=pd.Timestamp.today().year - _YEARS_BACK)
         if table.kind(column) == Kind.NUMBER:
             if not chosen and (dates := _dates_in_parts(table)) is not None:
                 return column, dates
@@ -115,26 +140,41 @@ def _dates_in_parts(table: RawTable) -> pd.DatetimeIndex | None:
     return (dates if "day" in parts else dates + pd.offsets.MonthEnd(0)).as_unit("us")
 
 
+def numbered_days(numbers: pd.Series) -> pd.Series | None:
+    """Return the days that numbers stand for, as 20200131 or as a spreadsheet counts them."""
+    if _SERIALS[0] <= numbers.min() and numbers.max() < _SERIALS[1]:
+        return pd.to_datetime(numbers // 1, unit="D", origin="1899-12-30").dt.as_unit("us")
+    return _from_digits(numbers, "%Y%m%d")
+
+
+def _from_digits(numbers: pd.Series, form: str) -> pd.Series | None:
+    """Read whole numbers that begin with a year, and have two digits for each further part."""
+    years = numbers.dropna() / 100 ** (form.count("%") - 1)
+    if not (years.between(*_YEARS, "left") & (numbers.dropna() % 1 == 0)).all():
+        return None
+    digits = numbers.astype("Int64").astype("string")
+    return pd.to_datetime(digits, format=form, errors="coerce").dt.as_unit("us")
+
+
 def _numbered_dates(table: RawTable, column: int, named: bool) -> pd.DatetimeIndex | None:
     """Read 20200131, 202001, Unix times, Excel's days, and under a date's name also years."""
     numbers = pd.Series(table.vocabulary.point[table.codes[:, column]])
-    low, high = numbers.min(), numbers.max()
-    whole = (numbers.dropna() % 1 == 0).all()
-    skips_weekends = numbers.nunique() >= 20 and (numbers.dropna() % 7).isin(range(2, 7)).all()
-    digits = numbers.round().astype("Int64").astype("string") if low > 0 and high < 1e8 else None
-    if whole and low >= 1600_01_01 and high < 2200_00_00:
-        dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
-    elif whole and low >= 1600_01 and high < 2200_00:
-        dates = pd.to_datetime(digits, format="%Y%m", errors="coerce") + pd.offsets.MonthEnd(0)
-    elif named and whole and low >= 1600 and high < 2200:
-        dates = pd.to_datetime(digits, format="%Y") + pd.offsets.YearEnd(0)
-    elif low >= 10_000 and high < 80_000 and (named or skips_weekends):
-        dates = pd.to_datetime(numbers // 1, unit="D", origin="1899-12-30")
+    # A spreadsheet's day numbers leave 0 and 1, on division by 7, at weekends.
+    weekdays = (
+        numbers.nunique() >= _WEEKS_OF_ROWS and (numbers.dropna() % 7).isin(range(2, 7)).all()
+    )
+    days = numbered_days(numbers) if named or weekdays else _from_digits(numbers, "%Y%m%d")
+    if days is not None:
+        dates = days
+    elif (months := _from_digits(numbers, "%Y%m")) is not None:
+        dates = months + pd.offsets.MonthEnd(0)
+    elif named and (years := _from_digits(numbers, "%Y")) is not None:
+        dates = years + pd.offsets.YearEnd(0)
     elif (seconds := _unix_seconds(numbers, named)) is not None:
         dates = pd.to_datetime(seconds.round(3), unit="s")
     else:
         return None
-    return pd.DatetimeIndex(dates).as_unit("us") if dates.notna().mean() > 0.9 else None
+    return pd.DatetimeIndex(dates).as_unit("us") if dates.notna().mean() > _NEARLY_ALL else None
 
 
 def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:
@@ -142,11 +182,11 @@ def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:
     # Times near 1970 are small in any unit, so the unit is found from the step between rows.
     step = np.diff(np.unique(numbers.dropna())).min(initial=np.inf)
     seconds = numbers
-    while np.isfinite(step) and step >= 500 * _DAY:
+    while np.isfinite(step) and step >= _LONGEST_STEP * _DAY:
         seconds, step = seconds / 1000, step / 1000
-    for _ in range(3):
-        seconds = seconds.mask(seconds.abs() > 5e9, seconds / 1000)
-    is_recent = seconds.min() >= 1e8
-    on_the_minute = (seconds.dropna() % 60 == 0).mean() > 0.9
+    for _ in ("ms", "us", "ns"):
+        seconds = seconds.mask(seconds.abs() > _LAST_SECOND, seconds / 1000)
+    is_recent = seconds.min() >= _RECENT_SECONDS
+    on_the_minute = (seconds.dropna() % 60 == 0).mean() > _NEARLY_ALL
     is_time = (named and is_recent) or (on_the_minute and (is_recent or _DAY / 2 < step < np.inf))
-    return seconds if is_time and seconds.abs().max() <= 5e9 else None
+    return seconds if is_time and seconds.abs().max() <= _LAST_SECOND else None

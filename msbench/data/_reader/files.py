@@ -42,6 +42,14 @@ _DELIMITERS = "\t;|,"
 _CODE_PAGES = "cp1252 cp1251 cp1253 cp1255 cp1256 cp874 gb18030 cp932 cp949 cp950 euc_jp koi8_r"
 # Bytes of text that are enough to tell its code page, or its delimiter.
 _SAMPLE = 1_000_000
+# Lines that show the delimiter, and the share of a text that is NUL only in binary files.
+_HEAD, _BINARY = 500, 0.02
+# A cell has swallowed rows if this share of its lines have the table's number of cells.
+_SWALLOWED = 0.6
+# Real data does not compress a hundredfold, so these limits only stop decompression bombs.
+_FREE_BYTES, _COMPRESSION = 5_000_000, 100
+# The memory of the sheet reader's process: what Python needs, and what each unpacked byte does.
+_BASE_MEMORY, _MEMORY_PER_BYTE = 300_000_000, 30
 _UNPACKED = "bytes, unpacked, for a file of its size"
 _RECORD = re.compile(r'\s*"?\d')
 _WORD = re.compile(r'"[^"]*"|\S+')
@@ -94,8 +102,7 @@ def _unpack(path: Path) -> tuple[bytes, int, int]:
     """Return a file's content, its size when all is unpacked, and the limit on that."""
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
-    # Real data does not compress a hundredfold, so this limit only stops decompression bombs.
-    limit = min(MAX_BYTES, 5_000_000 + 100 * len(data))
+    limit = min(MAX_BYTES, _FREE_BYTES + _COMPRESSION * len(data))
     if data.startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     check_size(path, size := len(data), limit, _UNPACKED)
@@ -132,9 +139,9 @@ def _text_grid(path: Path, text: str) -> Grid:
     if not text.strip():
         raise InputError(f"{path} is empty.")
     is_markup = re.match(r"\s*<", text) and re.search("</|<[!?]", text)
-    if is_markup or text.count("\0") > len(text) / 50 or re.match(r'\s*[\[{]\s*[\[{"]', text):
+    if is_markup or text.count("\0") > _BINARY * len(text) or re.match(r'\s*[\[{]\s*[\[{"]', text):
         raise InputError(f"{path} is not a table; save it as CSV (UTF-8), Parquet or Excel.")
-    head = text[:_SAMPLE].splitlines()[:500]
+    head = text[:_SAMPLE].splitlines()[:_HEAD]
     delimiter = _delimiter(path, head)
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     if delimiter == " ":
@@ -177,13 +184,13 @@ def _refuse_swallowed_rows(path: Path, grid: Grid, delimiter: str) -> None:
     words = grid.vocabulary.words
     for code, word in words[words.str.contains("\n", regex=False)].items():
         cells = np.array([line.count(delimiter) + 1 for line in word.splitlines()[1:]])
-        if np.mean(cells == np.median(grid.lengths)) > 0.6 and re.search(r"\n.*\d", word):
+        if np.mean(cells == np.median(grid.lengths)) > _SWALLOWED and re.search(r"\n.*\d", word):
             row = int((grid.codes == code).any(axis=1).argmax()) + 1
             raise InputError(f"{path}: a quotation mark in row {row} is not closed in that row.")
 
 
 def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
-    memory = 300_000_000 + 30 * unpacked
+    memory = _BASE_MEMORY + _MEMORY_PER_BYTE * unpacked
     # -P keeps the script's folder off the path, where our modules could hide Python's.
     command = [sys.executable, "-P", str(Path(__file__).with_name("sheets.py")), str(memory)]
     done = subprocess.run(command, input=data, capture_output=True, check=False)

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,18 +10,10 @@ from msbench._arrays import Floats
 from msbench._options import ReadOptions
 from msbench._text import count, fold, some
 from msbench.data._reader.adjustments import adjusted
-from msbench.data._reader.bars import Bars, find_bars
 from msbench.data._reader.cells import Kind
-from msbench.data._reader.columns import choose_columns, which_column
+from msbench.data._reader.columns import Purpose, choose_columns
 from msbench.data._reader.dates import counts_rows, dated_rows
-from msbench.data._reader.fields import (
-    ASSET_NAMES,
-    Field,
-    field_of,
-    names_dates,
-    split_field,
-    squash,
-)
+from msbench.data._reader.fields import WORDS, Field, field_of, names_dates, split_field, squash
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import RawTable
 from msbench.errors import InputError, argument
@@ -31,7 +22,15 @@ from msbench.notes import collecting, inform, warn
 _NINES = [-99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, -999999]
 _CRSP_CODES = [-9.99, -44, -55, -66, -77, -88, -99]
 _UNADJUSTED = (Field.CLOSE, Field.PRICE, Field.RAW, None)
-_BAR_ROWS, _MOST_BAR_COLUMNS = 250, 200
+# A code is used more often than this, and a real loss of the same size is not.
+_CHANCE_USES = 2
+# A table is long if it has this many rows to a date. Its column of assets then has fewer names than
+# this share of the rows, and a security's number stands in at least this many rows.
+_ROWS_TO_A_DATE, _MOST_NAMES, _ROWS_TO_A_CODE = 1.5, 0.9, 3
+# This many dates with two different rows may be corrections, however short the table.
+_CORRECTIONS = 3
+# A note names every unread field of any vendor, but not each asset's open in a wide table.
+_MOST_NAMED = 30
 
 
 @dataclass
@@ -43,6 +42,7 @@ class DatedValues:
     volume: pd.DataFrame | None = None
     field: str = ""
     percent_signs: bool = False
+    unread: tuple[str, ...] = ()
 
     def is_named(self, pattern: str) -> bool:
         """Tell whether the field read, or else every column, has a name like this."""
@@ -50,44 +50,44 @@ class DatedValues:
         return all(re.search(pattern, name.lower()) for name in names)
 
 
-def to_panel(table: RawTable, label: str, settings: ReadOptions, keep_extras: bool) -> DatedValues:
-    """Arrange a table. `label` names an asset that the table does not.
-
-    With `keep_extras`, columns beside one asset's bars are series too.
-    """
-    asset_column, value_column = settings.asset_column, settings.value_column
+def to_panel(table: RawTable, label: str, settings: ReadOptions, purpose: Purpose) -> DatedValues:
+    """Arrange a table. `label` names an asset that the table does not."""
+    asset_column, chosen = settings.asset_column, settings.value_column
     table, when, dates = dated_rows(table, settings.date_column, settings.timezone)
     check_size(table.path, len(table.names), MAX_COLUMNS, "assets")
-    others = [j for j in range(len(table.names)) if j != when and not counts_rows(table, j)]
+    counters = [j for j in range(len(table.names)) if j != when and counts_rows(table, j)]
+    others = [j for j in range(len(table.names)) if j != when and j not in counters]
     who = table.find(asset_column) if asset_column else _find_assets(table, others, dates)
     numeric = [j for j in others if j != who and table.kind(j) in (Kind.NUMBER, Kind.MISSING)]
     if all(table.kind(j) == Kind.MISSING for j in numeric):
         raise InputError(f"{table.path} has dates but no column of numbers.")
-    if who is None and (text := [table.names[j] for j in sorted({*others} - {*numeric})]):
+    if text := [table.names[j] for j in sorted({*others} - {*numeric}) if who is None]:
         table.note("text-columns", "info", f"left out columns without numbers: {some(text)}")
 
-    bars, is_long = partial(_bars, table, numeric, dates, who), who is not None
-    choice = choose_columns(table, numeric, label, value_column, bars, keep_extras, is_long)
-    if is_long and len(choice.values) > 1:
-        raise which_column(table, [table.names[j] for j in numeric])
+    in_order = table.rows(np.argsort(dates, kind="stable"))
+    choice = choose_columns(in_order, numeric, label, chosen, purpose, long=who is not None)
     read = {*choice.values.values(), *choice.volumes.values()}
-    if unread := [table.names[j] for j in numeric if j not in read]:
+    if unread := [table.names[j] for j in numeric + counters if j not in read]:
         # The note names no file, so that a folder of like files gives it once.
-        inform("unread-columns", f"Not read as series: {some(sorted(unread, key=_is_routine))}.")
+        inform(
+            "unread-columns",
+            f"Not read as series: {some(sorted(unread, key=_is_routine), _MOST_NAMED)}.",
+        )
     values = {name: table.numbers(j) for name, j in choice.values.items()}
     name, column = next(iter(choice.values.items()))
-    if field_of(choice.field) == Field.RAW:  # CRSP's minus sign marks a quote midpoint
-        values = {name: np.abs(numbers) for name, numbers in values.items()}
     is_price = choice.field == table.names[column] and field_of(choice.field) in _UNADJUSTED
-    if is_price and not value_column and (beside := [j for j in numeric if j != column]):
+    if squash(choice.field) in WORDS["signed"]:
+        values = {name: np.abs(numbers) for name, numbers in values.items()}
+    if is_price and purpose != "cash" and not chosen:
+        beside = [j for j in numeric if j not in read]
         assets = np.zeros(len(dates), int) if who is None else table.codes[:, who].astype(int)
-        values[name] = adjusted(table, values[name], beside, dates, assets)
+        values[name] = adjusted(table, values[name], column, beside, dates, assets)
     frame = _without_codes(_arrange(table, values, dates, who), table)
     volumes = {name: table.numbers(j) for name, j in choice.volumes.items()}
     with collecting(quiet=True):  # the prices have the same repeats
         volume = _arrange(table, volumes, dates, who) if volumes else None
     percent = table.vocabulary.percent[table.codes[:, list(choice.values.values())]].any()
-    return DatedValues(table.path.name, frame, volume, choice.field, bool(percent))
+    return DatedValues(table.path.name, frame, volume, choice.field, bool(percent), tuple(unread))
 
 
 def _is_routine(name: str) -> bool:
@@ -102,7 +102,7 @@ def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     # A CRSP code could be a real loss in percent. It is taken as a code if no other value is below
     # -1, or if it recurs and is below all the others.
     worst = low[~np.isin(low, _NINES + _CRSP_CODES)].min(initial=0)
-    is_crsp = np.isin(low, _CRSP_CODES) & ((worst == 0) | (uses > 2) & (low < worst))
+    is_crsp = np.isin(low, _CRSP_CODES) & ((worst == 0) | (uses > _CHANCE_USES) & (low < worst))
     if not len(codes := low[is_crsp | np.isin(low, _NINES)]):
         return frame
     table.note("missing-value-codes", "info", f"read {some(f'{c:g}' for c in codes)} as missing")
@@ -112,15 +112,15 @@ def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
 def _find_assets(table: RawTable, columns: list[int], dates: pd.DatetimeIndex) -> int | None:
     """Return the column that names each row's asset, if the table is long."""
     days = pd.factorize(dates)[0].astype(np.int64)
-    repeats = len(days) > 1.5 * (days.max() + 1)
+    repeats = len(days) > _ROWS_TO_A_DATE * (days.max() + 1)
     candidates = []
     for column in columns:
         name, is_text = table.names[column], table.kind(column) == Kind.TEXT
-        rank = [*ASSET_NAMES, squash(name)].index(squash(name))
-        named = rank < len(ASSET_NAMES) or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", name)
+        rank = [*WORDS["assets"], squash(name)].index(squash(name))
+        named = rank < len(WORDS["assets"]) or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", name)
         if (repeats and (is_text or named or _holds_codes(table, column))) or (is_text and named):
             pairs = len(pd.unique(days << 32 | table.codes[:, column]))
-            if len(pd.unique(table.codes[:, column])) < max(2, 0.9 * len(days)):
+            if len(pd.unique(table.codes[:, column])) < max(2, _MOST_NAMES * len(days)):
                 candidates.append((-round(pairs / len(days), 1), rank, column))
     return min(candidates)[-1] if candidates else None
 
@@ -128,25 +128,12 @@ def _find_assets(table: RawTable, columns: list[int], dates: pd.DatetimeIndex) -
 def _holds_codes(table: RawTable, column: int) -> bool:
     """Tell whether a column holds long whole numbers that recur, as securities' numbers do."""
     distinct = pd.unique(table.codes[:, column])
-    if names_dates(table.names[column]) or not 1 < len(distinct) <= len(table.codes) / 3:
+    if (
+        names_dates(table.names[column])
+        or not 1 < len(distinct) <= len(table.codes) / _ROWS_TO_A_CODE
+    ):
         return False
     return bool(table.vocabulary.words.take(distinct).str.fullmatch("[0-9]{4,}").all())
-
-
-def _bars(
-    table: RawTable, numeric: list[int], dates: pd.DatetimeIndex, who: int | None
-) -> list[Bars]:
-    """Return the bars among the `numeric` columns; in a long table, of its commonest asset."""
-    if len(numeric) > _MOST_BAR_COLUMNS:
-        return []
-    rows = np.argsort(dates, kind="stable")
-    if who is not None:
-        assets = table.codes[rows, who]
-        rows = rows[assets == np.bincount(assets).argmax()]
-    with collecting(quiet=True):
-        numbers = {j: table.numbers(j)[rows[-_BAR_ROWS:]] for j in numeric}
-    no_close = [j for j in numeric if field_of(table.names[j]) == Field.OTHER]
-    return find_bars(numbers, no_close, one_asset=who is not None)
 
 
 def _arrange(
@@ -190,7 +177,7 @@ def merge_repeats(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     differ = (groups.max() > groups.min()).any(axis=1)
     doubled = (groups.count() > 1).any(axis=1)  # not if the rows only fill each other's gaps
     merged = pd.concat([frame[~repeated], groups.last()])
-    if differ.sum() > max(3, len(merged) / 2):
+    if differ.sum() > max(_CORRECTIONS, len(merged) / 2):
         raise InputError(
             f"{source} has several different rows for most dates. If they are different assets, "
             f"name their column with {argument('asset_column')}; if times of day, "

@@ -11,6 +11,15 @@ from msbench.data._reader.table import Doubt, RawTable
 from msbench.errors import InputError, argument
 
 _CLOCK = r"(?i)[t ](\d\d?):(\d\d)(?::[\d.]+)? ?(z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
+# In half hours of UTC: midnight in Auckland, and the hour by which Sunday's markets have closed.
+_AUCKLAND, _SUNDAY_CLOSE = 22, 26
+# From this local hour on, a stamp is no market's close.
+_EVENING = 18
+# Fridays are skipped if they are under this share of the rows. Up to this many rows may fall on
+# months' ends, and up to this many on weekends, for other reasons.
+_STRAY_FRIDAYS, _STRAY_MONTH_ENDS, _STRAY_WEEKENDS = 0.05, 5, 3
+# Swapping day and month back must put this many times fewer rows out of order.
+_FEWER_TURNS = 3
 
 
 def local_dates(
@@ -38,14 +47,18 @@ def local_dates(
     early = np.zeros(len(dates), bool)
     # Look for an eastern midnight from 13:00 UTC on, when the markets that trade on Sundays have
     # closed, or from 11:00 if that stamp occurs, which is midnight in Auckland.
-    for half in np.intersect1d(halves[stamps != dates], range(22 if 22 in halves else 26, 48)):
+    for half in np.intersect1d(
+        halves[stamps != dates], range(_AUCKLAND if _AUCKLAND in halves else _SUNDAY_CLOSE, 48)
+    ):
         # Bars at such a midnight come on Sundays but not on Fridays, or on the eve of each month.
         own = dates[halves == half].unique()
         around = dates[np.isin(halves - half, (-2, 0, 2))].unique()  # with summer time
-        skips_fridays = (around.day_of_week == 6).sum() > 1 and (own.day_of_week == 4).mean() < 0.05
-        if skips_fridays or (is_utc and len(own) > 5 and own.is_month_end.all()):
+        skips_fridays = (around.day_of_week == 6).sum() > 1 and (
+            own.day_of_week == 4
+        ).mean() < _STRAY_FRIDAYS
+        if skips_fridays or (is_utc and len(own) > _STRAY_MONTH_ENDS and own.is_month_end.all()):
             early |= halves == half
-    if not is_utc and (stamps[early].hour < 18).any():  # or a close, in local time
+    if not is_utc and (stamps[early].hour < _EVENING).any():  # or a close, in local time
         example = table.cell(int(early.argmax()), column)
         raise Doubt(
             f"{table.path}: rows such as {example} may belong to the "
@@ -74,8 +87,10 @@ def unswapped(table: RawTable, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
         return int(min((steps > 0).sum(), (steps < 0).sum()))
 
     # Once the rows have been sorted again, only days that fall on weekends show it.
-    by_weekends = (dates.unique().day_of_week > 4).sum() > 3 and swapped.day_of_week.max() <= 4
-    if could.all() or not (by_weekends or 3 * turns(swapped) < turns(dates)):
+    by_weekends = (
+        dates.unique().day_of_week > 4
+    ).sum() > _STRAY_WEEKENDS and swapped.day_of_week.max() <= 4
+    if could.all() or not (by_weekends or _FEWER_TURNS * turns(swapped) < turns(dates)):
         return dates
     row = int(np.argmax(swapped != dates))
     table.note(

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from msbench._options import ReadOptions
+from msbench.data._reader.columns import Purpose
 from msbench.data._reader.dates import side_by_side
 from msbench.data._reader.files import Source, path_of
 from msbench.data._reader.layouts import DatedValues, to_panel
@@ -18,21 +19,23 @@ from msbench.errors import InputError
 _SUFFIXES = {
     ".csv", ".tsv", ".txt", ".gz", ".zip", ".parquet", ".pq", ".xlsx", ".xls", ".ods", ".dta",
 }  # fmt: skip
+# Two downloads of one asset correlate at least so well, which takes a few shared dates to show.
+_SAME_ASSET, _FEWEST_SHARED = 0.99, 4
 
 
 def read_panels(
-    given: tuple[Any, ...], settings: ReadOptions, keep_extras: bool, small_numbers: bool = False
+    given: tuple[Any, ...], settings: ReadOptions, purpose: Purpose
 ) -> list[DatedValues]:
-    """Return the values of each table. `keep_extras` is as for `to_panel`."""
+    """Return the values of each table."""
     sources = _expand(given)
     panels: list[DatedValues] = []
     by_name: dict[str, list[tuple[str, DatedValues]]] = {}
     for source, label in zip(sources, _labels(sources), strict=True):
         whole = open_table(source, settings)
-        whole.small_numbers = small_numbers
+        whole.small_numbers = purpose == "cash"
         for table in [whole] if settings.date_column else side_by_side(whole):
-            panels.append(to_panel(table, label, settings, keep_extras))
-            if keep_extras or panels[-1].values.shape[1] == 1:
+            panels.append(to_panel(table, label, settings, purpose))
+            if purpose == "series" or panels[-1].values.shape[1] == 1:
                 for name in panels[-1].values:
                     by_name.setdefault(name, []).append((label, panels[-1]))
     for name, namesakes in by_name.items():
@@ -50,7 +53,7 @@ def _are_different_assets(pieces: list[pd.Series]) -> bool:
     """Tell whether series of one name move differently on the dates that they share."""
     for first, second in pairwise(pieces):
         moves = pd.concat([first, second], axis=1, join="inner").dropna().diff()
-        if len(moves) > 3 and moves.corr().iloc[0, 1] < 0.99:
+        if len(moves) >= _FEWEST_SHARED and moves.corr().iloc[0, 1] < _SAME_ASSET:
             return True
     return False
 

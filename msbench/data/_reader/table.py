@@ -78,8 +78,8 @@ class RawTable:
     def note(self, code: str, severity: Severity, text: str) -> None:
         tell(Note(code, severity, f"{self.path.name}: {text}."))
 
-    def rows(self, kept: Mask) -> "RawTable":
-        return replace(self, codes=self.codes[kept], lines=self.lines[kept])
+    def rows(self, kept: Mask | Indices) -> "RawTable":
+        return replace(self, codes=np.asfortranarray(self.codes[kept]), lines=self.lines[kept])
 
     def kinds(self, column: int) -> NDArray[np.int8]:
         return self.vocabulary.kinds[self.codes[:, column]]
@@ -99,6 +99,16 @@ class RawTable:
         """Describe a cell for a message."""
         word = self.vocabulary.words.iloc[self.codes[row, column]]
         return f"{word[:40]!r} in row {self.lines[row]}, column {self.names[column]!r}"
+
+    def rough_numbers(self, column: int) -> Floats:
+        """Return a column's numbers with no note or question about how they are written."""
+        codes = self.codes[:, column]
+        point, comma = self.vocabulary.point[codes], self.vocabulary.comma[codes]
+        return (
+            comma
+            if (self.decimal or _evident_mark(point, comma) or self._mark_elsewhere) == "comma"
+            else point
+        )
 
     def numbers(self, column: int) -> Floats:
         """Return a column's numbers. Other cells become NaN, and text among them is noted."""

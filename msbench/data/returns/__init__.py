@@ -13,7 +13,7 @@ from msbench._parameters import check_arguments
 from msbench._text import count, some
 from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
-from msbench.data._reader.quantities import recognise
+from msbench.data._reader.quantities import not_prices, recognise
 from msbench.data._reader.sources import read_panels
 from msbench.data._reader.table import with_all_doubts
 from msbench.data.book import Book, with_dates
@@ -152,15 +152,18 @@ def read_history(
 def _quantities(
     paths: tuple[Source, ...], after_returns: bool, settings: ReadOptions
 ) -> _Quantities:
-    panels = read_panels(paths, settings, keep_extras=False)
+    panels = read_panels(paths, settings, "assets")
     align_periods(panels)
-    prices, returns, volumes, read = [], [], [], []
+    prices, returns, volumes, rates, read = [], [], [], [], []
     units = None
     for panel in panels:
         expected = after_returns and len(panel.values) <= _GAINS_RUNNING
         kind = settings.kind or recognise(panel, has_units=expected or settings.units is not None)
         if kind == "labels":
             inform("labels-file", f"Left out {panel.source}, which holds labels.")
+            continue
+        if kind == "rates":
+            rates.append(panel)
             continue
         if kind == "volumes":
             volumes.append(panel.values)
@@ -170,11 +173,15 @@ def _quantities(
         if kind == "prices":
             prices.append(panel.values)
         else:
-            values, units = log_returns(panel, kind, settings.units)
+            values, units = log_returns(panel, kind, settings.units, after_returns)
             returns.append(values)
         name = described(kind, None if kind == "prices" else units)
         read.append(f"{name} ({panel.field})" if panel.field else name)
     source = _source(panels)
+    if rates and not read:
+        raise not_prices(rates[0])
+    if rates:
+        warn("mixed-quantities", f"Left out {_source(rates)}, as rates or yields are no prices.")
     if not read:
         held = "volumes" if volumes else "labels"
         raise InputError(
@@ -222,7 +229,7 @@ def read_series(*paths: Source, **options: Any) -> pd.DataFrame:
     """
     settings = ReadOptions(**check_arguments(ReadOptions, options))
     with deferring() as notes:
-        panels = with_all_doubts(partial(read_panels, paths, keep_extras=True), settings)
+        panels = with_all_doubts(partial(read_panels, paths, purpose="series"), settings)
         if len({frequency_of(panel.values.index).name for panel in panels}) == 1:
             align_periods(panels)
         source, frame = _source(panels), join([panel.values for panel in panels])

@@ -13,6 +13,8 @@ from msbench.notes import warn
 
 # A series with more zero or negative values than this is a rate or a spread, and no price.
 _MOST_IMPOSSIBLE_PRICES = 3
+# Total losses beyond this number and this share of the returns show a wrong reading.
+_MOST_RUINS, _RUINED_SHARE = 2, 0.01
 
 
 def log_prices(prices: pd.DataFrame, start: pd.Timestamp | None = None) -> pd.DataFrame:
@@ -23,15 +25,17 @@ def log_prices(prices: pd.DataFrame, start: pd.Timestamp | None = None) -> pd.Da
     return np.log(prices.mask(impossible).dropna(how="all"))
 
 
-def log_returns(panel: DatedValues, kind: str, units: Units | None) -> tuple[pd.DataFrame, Units]:
+def log_returns(
+    panel: DatedValues, kind: str, units: Units | None, continued: bool = False
+) -> tuple[pd.DataFrame, Units]:
     """Return a panel's returns as log returns, and their `units`, which by default are inferred."""
-    units = units or ("decimal" if kind == "gross-returns" else units_of(panel))
+    units = units or ("decimal" if kind == "gross-returns" else units_of(panel, continued))
     values = panel.values / 100 if units == "percent" else panel.values
     if kind == "log-returns":
         return values, units
     simple = values - 1 if kind == "gross-returns" else values
     if named := _cells(ruin := simple <= -1):
-        if ruin.sum().sum() > max(2, 0.01 * simple.count().sum()):
+        if ruin.sum().sum() > max(_MOST_RUINS, _RUINED_SHARE * simple.count().sum()):
             raise InputError(
                 f"{panel.source}: read as {kind} in {units}, it has many losses of 100% or more "
                 f"({named}). Check {argument('kind')} and {argument('units')}; "

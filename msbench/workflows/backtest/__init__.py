@@ -31,6 +31,7 @@ def backtest(
     weight_column: str | None = None,
     cash: Source | None = None,
     cash_units: _options.CashUnits | None = None,
+    cash_column: str | None = None,
     hindsight: bool = False,
     report: bool = True,
     workers: int | None = None,
@@ -64,6 +65,8 @@ def backtest(
         Rates on cash.
     cash_units : str, optional
         What those numbers are, as `units` is for `read_cash`.
+    cash_column : str, optional
+        Their column, where the names do not settle it.
     hindsight : bool
         Whether to add the published 70/30 experiment.
     report : bool
@@ -85,8 +88,9 @@ def backtest(
     methods = _methods(method, states, params or {}, seed)
     if cash is not None and rules.cash_percent:
         raise InputError(f"give {argument('cash')} or {argument('cash_percent')}, but not both.")
-    if cash is None and cash_units is not None:
-        raise InputError(f"{argument('cash_units')} describes {argument('cash')}; give that too.")
+    if cash is None and (cash_units or cash_column):
+        option = argument("cash_units" if cash_units else "cash_column")
+        raise InputError(f"{option} describes {argument('cash')}; give that too.")
     output = Output("backtest", out, FILES, (*paths, weights, cash))
 
     with collecting() as notes:
@@ -99,7 +103,7 @@ def backtest(
             # Nothing is held in the warm-up, so the rates need not reach back over it.
             traded = returns.index[rules.refit_rows(returns.index)[0] - 1 :]
             reading = {name: reading.get(name) for name in ("encoding", "date_order")}
-            rates[traded] = read_cash(cash, traded, units=cash_units, **reading)
+            rates[traded] = read_cash(cash, traded, units=cash_units, column=cash_column, **reading)
 
         run = partial(walk_forward, weights=held, cash=rates, verbose=verbose)
         results, experiments = {}, {}
