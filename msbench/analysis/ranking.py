@@ -71,6 +71,8 @@ def leaderboard(
 
     gaps = _gaps(replace(scored, counted=evidence), board, axes, level)
     board = board.iloc[:, :4].join([gaps, board.iloc[:, 4:]])
+    if len(ages := runs.forecast_ages(cube)):
+        board["forecast_age"] = ages.reindex(board.index, fill_value=0)
     board.attrs = {
         "metric": scored.name,
         "level": level,

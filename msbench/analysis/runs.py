@@ -109,6 +109,15 @@ def horizon(cube: xr.Dataset) -> xr.DataArray | int:
     return variable(cube, "horizon") if "horizon" in cube.coords else 1
 
 
+def forecast_ages(cube: xr.Dataset) -> pd.Series:
+    """Return, for the algorithms that made any forecast early, the most rows that one missed."""
+    if "forecast_age" not in cube:
+        return pd.Series(dtype=int)
+    ages = variable(cube, "forecast_age").fillna(0)
+    most = ages.max([dim for dim in ages.dims if dim != "algorithm"]).to_series()
+    return most[most > 0].astype(int)
+
+
 def is_cost(cube: xr.Dataset, metric: str) -> bool:
     """Say if a metric is about the code and the machine, such as time, and not the market."""
     return metric == "seconds" or bool(cube[metric].attrs.get("timing"))

@@ -47,10 +47,6 @@ _VERSIONS_1_AND_2_AGREE = {
     "states": "noh icc aspc icc-published aspc-published jump sparse-jump kmeans gmm hmm",
     "graphs": "mst average-mst pmfg tmfg",
 }
-# In 0.2.0, the version of the risk task's `states` was the sum of those of all state methods. They
-# were 2, apart from these. `market-hmm` then entered by another rule, so its runs differ today.
-_SUMMED_VERSION = 23
-_SUMMANDS = {"market-hmm": "3, with its own forecast", "correlation-kmeans": 1}
 
 
 def with_equivalent_versions(identity: Identity) -> Identity:
@@ -69,10 +65,6 @@ def with_equivalent_versions(identity: Identity) -> Identity:
     def renewed(algorithm: AlgorithmIdentity) -> AlgorithmIdentity:
         if algorithm.version == 1 and algorithm.method in agree and is_simulated:
             return algorithm.replace(version=2)
-        if (algorithm.method, algorithm.version) == ("states", _SUMMED_VERSION):
-            of = algorithm.params.get("of", "market-hmm")
-            params = algorithm.params | {"of": f"{of} (version {_SUMMANDS.get(of, 2)})"}
-            return algorithm.replace(version=1, params=params)
         return algorithm
 
     return identity.replace(algorithms={k: renewed(v) for k, v in identity.algorithms.items()})

@@ -44,7 +44,7 @@ def _about(metric: Metric) -> dict[str, Any]:
     bounds = zip(("lower_bound", "upper_bound"), metric.bounds, strict=True)
     about: dict[str, Any] = {"long_name": metric.long_name, "better": metric.better}
     about |= {name: float(bound) for name, bound in bounds if math.isfinite(bound)}
-    return about | ({"timing": 1} if metric.timing else {})
+    return about | {flag: 1 for flag in ("timing", "root_mean_square") if getattr(metric, flag)}
 
 
 def _evaluation(study: Study) -> dict[str, Any]:
@@ -75,7 +75,8 @@ def _data_identity(data: DataVariant) -> DataIdentity:
 
 def _algorithm_identity(variant: Variant, task: Task) -> AlgorithmIdentity:
     built_in = task.algorithms.get(variant.code.name)
-    params = as_written(by_content(variant.params))
+    tuned = {"tuned": variant.tuned} if variant.tuned else {}
+    params = as_written(by_content(variant.params | tuned))
     return AlgorithmIdentity(
         method=variant.code.name,
         version=variant.code.version,
@@ -181,7 +182,8 @@ def grown_by(
                 continue
             metrics[name], versions[name] = _about(Metric(name, "neither")), _OWN_NUMBER
         if each.daily:
-            daily |= {name: {"long_name": task.daily[name]} for name in each.daily}
+            long_names = {**task.daily, **study.own_daily}
+            daily |= {name: {"long_name": long_names[name]} for name in each.daily}
             calendars[each.days.tobytes()] = each.days
         steps = max([steps, *map(len, each.paths.values())])
         seed, cell, _ = study.locate(run)

@@ -107,6 +107,9 @@ def resolve(
         own_metrics=own_metrics,
     )
     check_cells(study, task)
+    for variant in (each for each in variants if each.tuned):
+        if not all(study.tuned(variant, cell) for cell in range(study.n_cells)):
+            inform("not-tuned", f"{variant.label} is not `tuned` for every data set and horizon.")
     return study
 
 
@@ -151,7 +154,7 @@ def _evaluation(table: EvaluationTable, task: Task) -> tuple[EvaluationScheme, d
     settings: dict[str, Any] = {"mode": "live" if "mode" in axes else task.modes[0]} | given
     if settings["mode"] not in task.modes:
         raise InputError(f"the {task.name} task has no {settings['mode']} mode.")
-    evaluation = EvaluationScheme(**settings)
+    evaluation = replace(EvaluationScheme(refit=task.refit), **settings)
     if not evaluation.live and len(settings) > 1:
         raise InputError(f'{list(settings)[1]} applies only with mode = "live".')
     return evaluation, axes
@@ -166,6 +169,7 @@ def _refuse_clashes(
         taken -= {"dataset", "dataset_entry", "generator"}
     if not (scenario.store_labels or evaluation.live):
         taken -= {"date", "truth"}
+    taken |= {f"daily_{label}" for label, table in scenario.metrics.items() if table.daily}
     for axis in taken & set(scenario.grid):
         raise InputError(f"grid.{axis}: the cube already uses the name {axis!r}.")
     taken |= set(scenario.grid)
@@ -209,7 +213,10 @@ def _own_metric(label: str, table: MetricTable, task: Task, folder: Path) -> Own
         if not table.bounds[0] < table.bounds[1]:
             raise InputError("`bounds` are the least value, then the greatest; either may be inf.")
         settings["bounds"] = tuple(table.bounds)
-    return OwnMetric(label, settable.code, params, replace(metric, compute=None, **settings))
+    if table.daily and not (task.daily and settable.code.is_plugin):
+        raise InputError("`daily` is for a metric of your own, in a task whose rows are days.")
+    metric = replace(metric, compute=None, **settings)
+    return OwnMetric(label, settable.code, params, metric, table.daily)
 
 
 def _variants(
@@ -231,7 +238,12 @@ def _variants(
             wrapped = Settable(*find_plugin(given.pop(wraps), folder), folder)
             if wrapped.default_files(()) and "params" not in table.sweep:
                 given.setdefault("params", {})
-        code, fixed = (wrapped.code, {wraps: wrapped.code.name}) if wrapped else (settable.code, {})
+        code, fixed = settable.code, {}
+        if wrapped:
+            code, fixed = (
+                wrapped.code,
+                {wraps: wrapped.code.name, method: f"version {code.version}"},
+            )
     else:
         settable = Settable(*find_plugin(method, folder), folder)
         code, fixed = settable.code, settable.default_files({*given, *table.sweep})
@@ -251,9 +263,15 @@ def _variants(
     if table.seeds and table.seeds > seeds:
         text = f"{label} runs on the study's {seeds} seeds, not its own {table.seeds}."
         inform("fewer-seeds", text)
+    tuned = {
+        data: {at: {k: typed(k, v) for k, v in each.items()} for at, each in by_horizon.items()}
+        for data, by_horizon in table.tuned.items()
+    }
+    if tuned and table.sweep:
+        raise InputError("an algorithm has `tuned` or `sweep`, but not both.")
     own_seeds = min(table.seeds or seeds, seeds)
     return [
-        Variant(label + suffix, label, code, params | swept, by_name(swept), own_seeds)
+        Variant(label + suffix, label, code, params | swept, by_name(swept), own_seeds, tuned=tuned)
         for suffix, swept in sweep_points(table.sweep, params, typed)
     ]
 

@@ -129,7 +129,7 @@ class Runner:
         rng = _stream(key, seed, method_key)
         params = map_leaves(
             lambda v: cell_params[name] if (name := placeholder(v)) else self._local(v),
-            variant.params,
+            variant.params | self.study.tuned(variant, cell),
         )
         if not variant.code.is_plugin:
             return partial(method.fit, seen, rng, **method.fixed, **params)

@@ -66,6 +66,7 @@ class AlgorithmTable(_StrictTable):
     params: dict[str, Any] = {}
     sweep: dict[str, list[Any]] = {}
     seeds: _Seeds | None = None
+    tuned: dict[str, dict[str, dict[str, Any]]] = {}
 
 
 class DatasetTable(_StrictTable):
@@ -81,6 +82,7 @@ class MetricTable(_StrictTable):
     better: Literal["higher", "lower", "neither"] | None = None
     bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     long_name: str | None = None
+    daily: bool = False
 
 
 class EvaluationTable(_StrictTable):

@@ -144,10 +144,10 @@ class Scorer:
     ) -> None:
         self._study, self._task, self._local = study, task, local
         self._names = study.score_names
-        self._declared = set(task.metrics)
+        self._declared, self._daily = set(task.metrics), {*task.daily, *study.own_daily}
         swept = {name for each in study.variants for name in each.swept}
         swept |= {name for each in study.datasets for name in each.swept}
-        self._taken = RESERVED | swept | {*study.axes, *self._names}
+        self._taken = RESERVED | swept | {*study.axes, *self._names, *study.own_daily}
         self._memory = [m.label for m in study.own_metrics if m.code.name == PEAK_MEMORY]
         self._own = []
         for metric in study.own_metrics:
@@ -175,7 +175,11 @@ class Scorer:
         inputs = self._task.metric_inputs(result, sample) if self._own else {}
         for metric, function, wires in self._own:
             try:
-                scores[metric.label] = self._measure(metric, function, wires, inputs)
+                value = self._measure(metric, function, wires, inputs)
+                if np.ndim(value):
+                    more[f"daily_{metric.label}"] = days = np.full(len(inputs["rows"]), np.nan)
+                    days[inputs["rows"]] = value
+                scores[metric.label] = np.nanmean(value) if np.ndim(value) else value
             except (Exception, SystemExit) as error:
                 if not catch:
                     raise
@@ -198,7 +202,8 @@ class Scorer:
 
     def _measure(
         self, metric: OwnMetric, function: Any, wires: Wiring, inputs: Mapping[str, Any]
-    ) -> float:
+    ) -> Any:
+        """Return a number, or for a daily metric an array. NaN is no score, for either."""
         if any(inputs.get(name) is None for name in wires.required):
             return math.nan
         no_truth = _NoTruth()
@@ -216,16 +221,19 @@ class Scorer:
             raise
         if no_truth.was_used:
             return math.nan
-        if (number := as_number(value)) is None:
+        found: Any = np.asarray(value, dtype=np.float64) if metric.daily else as_number(value)
+        if found is None:
             raise TypeError(f"it returned {type(value).__name__}, not a number")
+        if metric.daily and found.shape != (n_rows := inputs["rows"].sum(),):
+            raise ValueError(f"it returned the shape {found.shape}, for {n_rows:,} scored rows")
         low, high = metric.declared.bounds
-        if number < low - _ROUNDING or number > high + _ROUNDING:
+        for number in np.extract((found < low - _ROUNDING) | (found > high + _ROUNDING), found):
             raise ValueError(f"it returned {number:g}, outside its bounds [{low:g}, {high:g}]")
-        return number
+        return found
 
     def _details(self, more: dict[str, Any], result: Any, sample: Sample, draw: str) -> Details:
         task = self._task
-        daily = {n: np.asarray(v, dtype=np.float32) for n, v in more.items() if n in task.daily}
+        daily = {n: np.asarray(v, dtype=np.float32) for n, v in more.items() if n in self._daily}
         numbers = {name: float(value) for name, value in more.items() if name not in daily}
         days = None if sample.dates is None else _nanoseconds(sample.dates)
         paths: dict[str, Any] = {}

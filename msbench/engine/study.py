@@ -95,6 +95,7 @@ class Variant:
     """One position along `algorithm`: a scenario's entry at one point of its sweep.
 
     `added` is the address that `--add` gave, if the scenario itself does not name the algorithm.
+    `tuned` has parameters that replace `params`, by data set and then by horizon.
     """
 
     label: str
@@ -104,6 +105,7 @@ class Variant:
     swept: dict[str, Any]
     seeds: int
     added: str = ""
+    tuned: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -137,11 +139,12 @@ class OwnMetric:
     code: Code
     params: dict[str, Any]
     declared: Metric
+    daily: bool = False
 
     @property
     def version(self) -> str:
         params = json.dumps(canonical(self.params), sort_keys=True) if self.params else ""
-        return f"{self.code.name} {self.code.version} {params}".strip()
+        return f"{self.code.name} {self.code.version} {params}".strip() + " daily" * self.daily
 
 
 @dataclass(frozen=True)
@@ -225,6 +228,15 @@ class Study:
 
     def evaluation_of(self, cell: int) -> EvaluationScheme:
         return self.evaluations[cell % len(self.evaluations)]
+
+    def tuned(self, variant: Variant, cell: int) -> dict[str, Any]:
+        by_horizon = variant.tuned.get(self.datasets[self.dataset_of(cell)].label, {})
+        return by_horizon.get(str(self.evaluation_of(cell).horizon), {})
+
+    @property
+    def own_daily(self) -> dict[str, str]:
+        """The long name of each daily array that the scenario's own metrics add."""
+        return {f"daily_{m.label}": m.declared.long_name for m in self.own_metrics if m.daily}
 
     def cell(self, number: int) -> dict[str, Any]:
         """Return every generator parameter of one cell."""

@@ -29,12 +29,14 @@ class NotApplicable(Exception):
 class Sample:
     """One generated data set. Algorithms get `observed`; only metrics get `truth`.
 
-    `dates` has the date of each row, where the data has a calendar.
+    `dates` has the date of each row, where the data has a calendar. `known` is for a task that
+    feeds its algorithms row by row: what else it may tell them of each row.
     """
 
     observed: Any
     truth: Any = None
     dates: NDArray[np.datetime64] | None = None
+    known: Any = None
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ class Metric:
     """A score. `timing` marks one that depends on the clock, and so differs between runs.
 
     `bounds` are the least and the greatest value that it can take. With `compute`, a function like
-    a user's metric, scenarios can ask for it with other parameters.
+    a user's metric, scenarios can ask for it with other parameters. A metric with daily values is
+    their mean, or with `root_mean_square` the root of the mean of their squares.
     """
 
     long_name: str
@@ -124,6 +127,7 @@ class Metric:
     timing: bool = False
     bounds: tuple[float, float] = (-math.inf, math.inf)
     compute: Callable[..., float] | None = None
+    root_mean_square: bool = False
 
 
 def _truth_and_result(result: Any, sample: Sample) -> dict[str, Any]:
@@ -143,7 +147,8 @@ class Task:
     A score named in `daily`, which gives its long name, is an array with a value for each row of
     the sample. Any other undeclared score is a number of the method's own, and becomes a metric.
     `metric_inputs(result, sample)` returns what users' metrics may ask for by name: `truth`,
-    `result` and any of `inputs`.
+    `result` and any of `inputs`. Its `rows` marks the rows of the sample that those cover, for a
+    metric with daily values.
 
     The first of `modes` is the default. A live run is `evaluate(fit, sample, evaluation,
     sees_truth)`, where each call of `fit(observed)` runs the algorithm on the same random stream.
@@ -151,6 +156,7 @@ class Task:
 
     `axes` names the settings of EvaluationScheme that may be dimensions of the cube. A scenario
     lists their values under the plural, as in `horizons = [1, 5]`, and each run is handed one.
+    `refit` is the default of that setting.
     """
 
     name: str
@@ -167,4 +173,5 @@ class Task:
     inputs: tuple[str, ...] = ()
     modes: tuple[Mode, ...] = ("hindsight",)
     axes: tuple[str, ...] = ()
+    refit: int = EvaluationScheme.refit
     evaluate: Callable[[Callable[[Any], Any], Sample, EvaluationScheme, bool], Any] | None = None

@@ -25,7 +25,7 @@ def conclusion(view: CubeView) -> list[str]:
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
     paragraphs = [f"{_leader(view)} {_rivals(view)}"]
-    paragraphs += [part(view) for part in (_by_dataset, _where, _cost, _tuned)]
+    paragraphs += [part(view) for part in (_stale, _by_dataset, _where, _cost, _tuned)]
     return [paragraph.strip() for paragraph in paragraphs if paragraph]
 
 
@@ -108,6 +108,15 @@ def _rivals(view: CubeView) -> str:
         return f"{subject} cannot tell it apart from {some(rivals.index[~beaten])}."
     others = "every other algorithm; next is " if len(rivals) > 1 else ""
     return f"It is clearly ahead of {others}{rivals.index[0]}, at {number(rivals['mean'].iloc[0])}."
+
+
+def _stale(view: CubeView) -> str:
+    if (ages := runs.forecast_ages(view.cube)).empty:
+        return ""
+    return (
+        f"Because of `refit`, the forecasts of {some(ages.index)} were up to "
+        f"{count(ages.max(), 'row')} old, which counts against them."
+    )
 
 
 def _by_dataset(view: CubeView) -> str:

@@ -56,6 +56,8 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     share = f"Of {runs.ceiling(view.cube)}"
     if view.shares is not None:
         columns[share] = view.shares
+    if "forecast_age" in board:
+        columns["Oldest forecast, in rows"] = board["forecast_age"]
     if view.is_timed:
         columns["Time"] = board["seconds"]
     formats: dict[str, Format] = {share: ".0%", "Time": duration, "p": _p}

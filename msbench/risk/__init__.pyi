@@ -8,5 +8,5 @@ from .methods import FORECASTERS as FORECASTERS
 from .methods import restore as restore
 from .scores import DailyScores as DailyScores
 from .scores import score_forecasts as score_forecasts
-from .scores import walk as walk
 from .volatility import GJR as GJR
+from .walking import walk as walk

@@ -111,6 +111,20 @@ class Forecaster(BaseEstimator):
         """Return the (assets, assets) covariance of the sum of the next `horizon` rows."""
         return self._forecast(checked(Forecaster.forecast, "horizon", horizon))
 
+    def score(self, X_test: Any, y: None = None) -> float:
+        """Return the mean Gaussian log likelihood of the rows of `X_test`, under `covariance_`.
+
+        As in skfolio, it learns nothing from them, and each row counts on the assets that it has.
+        """
+        distances, log_determinants = self._misfits(X_test)
+        return float(np.nanmean(distances + log_determinants) / -2)
+
+    def mahalanobis(self, X: Any) -> Floats | float:
+        """Return the squared Mahalanobis distance of each row of `X`, or of a single row."""
+        if np.ndim(X) == 1:
+            return float(self._misfits(X.to_frame().T if isinstance(X, pd.Series) else [X])[0, 0])
+        return self._misfits(X)[0]
+
     def forecasts(self, X: Any, horizons: Sequence[int] = (1,)) -> Iterator[Floats]:
         """Learn from further rows, yielding the forecasts made just before each of them.
 
@@ -245,6 +259,18 @@ class Forecaster(BaseEstimator):
         if not len(set(known)) == len(known) == len(given):
             raise InputError("two columns have the same name, so they cannot be put in order.")
         return X.set_axis(given, axis=1)[known]
+
+    def _misfits(self, X: Any) -> Floats:
+        """Return the rows' squared distances, and the logs of det(2 pi S) over their assets."""
+        covariance, returns = self.covariance_, self._following(X)
+        known = ~np.isnan(returns) & (covariance.diagonal() > 0)
+        found = np.full((2, len(returns)), np.nan)
+        for assets in np.unique(known[known.any(axis=1)], axis=0):
+            rows, part = (known == assets).all(axis=1), covariance[np.ix_(assets, assets)]
+            values = returns[np.ix_(rows, assets)]
+            found[0, rows] = np.vecdot(values, np.linalg.solve(part, values.T).T)
+            found[1, rows] = np.linalg.slogdet(2 * np.pi * part)[1]
+        return found
 
     def _forecast(self, horizon: int) -> Floats:
         self._require_fitted()

@@ -1,32 +1,31 @@
-"""Walk a forecaster through history, and score each forecast on the row that came next."""
+"""Score each forecast of covariance on the returns that came next."""
 
-from collections.abc import Iterator
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import get_tags
+from numpy.lib.stride_tricks import sliding_window_view
 
 from msbench._arrays import Floats, Mask
 from msbench._jit import kernel
 from msbench._numerics.cholesky import dot, factorise, whiten
 from msbench._numerics.screen import STALE_RUN, Names, rows_still
-from msbench._numerics.splits import walk_forward_folds
-from msbench._parameters import Count, check_arguments
 from msbench._text import count
 from msbench.errors import InputError, argument
-from msbench.risk.forecaster import Forecaster, as_returns
+from msbench.risk.forecaster import as_returns
 
 # An asset is scored only after this many moves. Earlier forecasts are guesses, and their large
 # errors would dominate the mean.
 _SEASONING = 21
-_HALF_LIFE = 63  # rows
+DOF = 6  # of the Student-t score
 
 
 class DailyScores(NamedTuple):
     """The scores of covariance forecasts, with one value for each scored row.
 
-    A row that has no asset to score has NaN.
+    Beyond a horizon of one, a row stands for the sum of the returns from that row on. A row that
+    has no asset to score has NaN, as have the last rows, whose sums are unfinished.
 
     Attributes
     ----------
@@ -36,6 +35,9 @@ class DailyScores(NamedTuple):
         The return of the forecast's minimum-variance portfolio, and its forecast variance.
     equal_weight_return, equal_weight_forecast : ndarray of shape (rows,)
         The same for equal weights.
+    student_log_likelihood : ndarray of shape (rows,)
+        The log likelihood per asset under a Student-t with six degrees of freedom and the same
+        covariance, which one wild row cannot dominate.
     """
 
     log_likelihood: Floats
@@ -43,10 +45,32 @@ class DailyScores(NamedTuple):
     minimum_variance_forecast: Floats
     equal_weight_return: Floats
     equal_weight_forecast: Floats
+    student_log_likelihood: Floats
+
+
+def require_rows(n_rows: int, warm_up: int, horizon: int) -> None:
+    if n_rows < warm_up + horizon:
+        ahead = f" at a horizon of {horizon}" * (horizon > 1)
+        raise InputError(
+            f"{argument('warm_up', warm_up)} leaves none of {count(n_rows, 'row')} to score{ahead}."
+        )
+
+
+def summed(returns: Floats, horizon: int) -> Floats:
+    """Return each asset's sum over `horizon` rows from each row on, or NaN if the last has a gap.
+
+    An earlier gap adds nothing, as the return after it covers it.
+
+    >>> summed(np.array([[1.0], [np.nan], [2.0], [4.0]]), 2).ravel().tolist()
+    [nan, 2.0, 6.0, nan]
+    """
+    padded = np.pad(returns, ((0, horizon - 1), (0, 0)), constant_values=np.nan)
+    windows = sliding_window_view(np.nan_to_num(padded), horizon, axis=0)
+    return np.where(np.isnan(padded[horizon - 1 :]), np.nan, windows.sum(axis=-1))
 
 
 def scored_assets(returns: Floats, warm_up: int) -> Mask:
-    """Mark what counts after the warm-up: known returns of assets that have traded, and still do.
+    """Mark, for each row after the warm-up, the assets that have traded before it and still do.
 
     An asset must have moved on 21 earlier rows (half the warm-up, if that is fewer), and on one of
     the last five that it has. A stale price would reward ever smaller variances without limit.
@@ -55,95 +79,10 @@ def scored_assets(returns: Floats, warm_up: int) -> Mask:
     moves = np.cumsum(moved, axis=0, dtype=np.int32)
     still = rows_still(moved, known & ~moved)
     trading = (moves >= np.clip(warm_up // 2, 1, _SEASONING)) & (still < STALE_RUN)
-    return trading[warm_up - 1 : -1] & known[warm_up:]
+    return trading[warm_up - 1 : -1]
 
 
-def walk(model: Any, X: Any, warm_up: Count = 500, refit: Count = 63) -> DailyScores:
-    """Fit a model on the first rows, then forecast, score and learn each later one.
-
-    The model sees no row before forecasting it.
-
-    Parameters
-    ----------
-    model : estimator
-        Anything with `fit` and `covariance_`. It is left fitted.
-    X : array or DataFrame of shape (rows, assets)
-        Simple returns, oldest first, with NaN for a gap.
-    warm_up : int
-        The rows before the first scored one.
-    refit : int
-        A model without `partial_fit` is fitted afresh on all earlier rows, every so many rows.
-
-    Returns
-    -------
-    DailyScores
-        The scores of the rows after the warm-up.
-    """
-    check_arguments(walk, {"warm_up": warm_up, "refit": refit})
-    returns = as_returns(X)
-    if len(returns) <= warm_up:
-        raise InputError(
-            f"{argument('warm_up', warm_up)} leaves none of {count(len(returns), 'row')} to score."
-        )
-    if isinstance(model, Forecaster):
-        model.fit(X.iloc[:warm_up] if isinstance(X, pd.DataFrame) else returns[:warm_up])
-        blocks = (block[:, 0] for block in model.forecasts(returns[warm_up:]))
-        return score_forecasts(blocks, X, warm_up)
-    return score_forecasts(_plug_in_forecasts(model, returns, warm_up, refit), X, warm_up)
-
-
-def own_variances(returns: Floats) -> Floats:
-    """Return each asset's variance after each row, to stand in where a method has no forecast."""
-    return pd.DataFrame(returns**2).ewm(halflife=_HALF_LIFE, ignore_na=True).mean().to_numpy()
-
-
-def _plug_in_forecasts(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[Floats]:
-    moves, alone = np.cumsum(np.abs(returns) > 0, axis=0), own_variances(returns)
-    for eve, (given, found) in enumerate(_estimates(model, returns, warm_up, refit), warm_up - 1):
-        if np.shape(found) != (given.sum(),) * 2:
-            yield found  # for the scoring to refuse
-            continue
-        # skfolio's estimators give NaN for an asset that has only just listed.
-        ready = ~np.isnan(np.diagonal(found)) | (2 * moves[eve, given] >= warm_up)
-        if given.all() and ready.all():
-            yield found
-            continue
-        forecast, used = np.diag(alone[eve]), np.flatnonzero(given)[ready]
-        forecast[np.ix_(used, used)] = np.asarray(found)[np.ix_(ready, ready)]
-        yield forecast
-
-
-def _estimates(model: Any, returns: Floats, warm_up: int, refit: int) -> Iterator[tuple[Mask, Any]]:
-    """Yield for each row the assets that the model was given, and its covariance of them."""
-    given: Any = np.ones(returns.shape[1], bool)
-    if filled := hasattr(model, "__sklearn_tags__") and not get_tags(model).input_tags.allow_nan:
-        returns = np.nan_to_num(returns)
-    # The model gets copies, since through a view it could edit the table or read later rows.
-    if hasattr(model, "partial_fit"):
-        model.fit(returns[:warm_up].copy())
-        for t in range(warm_up, len(returns)):
-            yield given, _covariance(model)
-            model.partial_fit(returns[t : t + 1].copy())
-        return
-    rows = np.arange(len(returns))
-    for train, test in walk_forward_folds(rows, rows[warm_up::refit]):
-        if filled:
-            # The zeros of an asset that is yet to list would bias the others' shrinkage.
-            given = returns[train].any(axis=0)
-        model.fit(returns[train].compress(given, axis=1))
-        yield from [(given, _covariance(model))] * (test.stop - test.start)
-
-
-def _covariance(model: Any) -> Any:
-    if (found := getattr(model, "covariance_", None)) is None:
-        raise InputError(
-            f"{type(model).__name__} has no covariance_ once fitted. A method of states enters as "
-            "the parameter `of` of the algorithm `states`."
-        )
-    return found
-
-
-def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
+def score_forecasts(forecasts: Any, X: Any, warm_up: int, horizon: int = 1) -> DailyScores:
     """Score covariance forecasts on the rows that they were made for.
 
     A row is scored on its known returns of assets that have moved on 21 earlier rows (half the
@@ -158,6 +97,8 @@ def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
         Simple returns, oldest first, with NaN for a gap.
     warm_up : int
         The rows before the first scored one.
+    horizon : int
+        Each forecast is of the sum of this many rows, from its own on.
 
     Returns
     -------
@@ -166,7 +107,9 @@ def score_forecasts(forecasts: Any, X: Any, warm_up: int) -> DailyScores:
     """
     returns = as_returns(X)
     names = Names(X.index if isinstance(X, pd.DataFrame) else None)
-    scored, returns = scored_assets(returns, warm_up), returns[warm_up:]
+    require_rows(len(returns), warm_up, horizon)
+    scored, returns = scored_assets(returns, warm_up), summed(returns[warm_up:], horizon)
+    scored &= ~np.isnan(returns)
     shape = (returns.shape[1],) * 2
     scores, first = np.empty((len(returns), len(DailyScores._fields))), 0
     for forecast in forecasts:
@@ -214,7 +157,11 @@ def _score(forecasts: Floats, returns: Floats, scored: Mask, scores: Floats) -> 
         scores[t, 3], scores[t, 4] = dot(row, ones, n) / n, lower / n**2
         whiten(root, row)
         whiten(root, ones)
-        scores[t, 0] = -(np.log(2 * np.pi) + (log_determinant + dot(row, row, n)) / n) / 2
+        distance = dot(row, row, n)
+        scores[t, 0] = -(np.log(2 * np.pi) + (log_determinant + distance) / n) / 2
+        misfit = log_determinant + (DOF + n) * np.log1p(distance / (DOF - 2))
+        gammas = math.lgamma((DOF + n) / 2) - math.lgamma(DOF / 2)
+        scores[t, 5] = (gammas - misfit / 2) / n - np.log((DOF - 2) * np.pi) / 2
         scores[t, 2] = 1 / dot(ones, ones, n)
         scores[t, 1] = dot(ones, row, n) * scores[t, 2]
     return -1

@@ -17,8 +17,9 @@ from msbench._options import ReadOptions
 from msbench._parameters import declared
 from msbench._text import match_name
 from msbench.data.cleaning import clean, usable_assets
+from msbench.data.frequency import frequency_of
 from msbench.data.public import DATA_SETS
-from msbench.data.returns import read_history
+from msbench.data.returns import read_history, read_series
 from msbench.data.returns.joining import between
 from msbench.errors import InputError
 from msbench.tasks._public import is_snapshot, read_snapshot
@@ -106,3 +107,35 @@ def live_returns(
     if dims is None:
         return returns
     return sample_assets(source, returns[usable_assets(returns.iloc[:warm_up])], dims, rng)
+
+
+@lru_cache(maxsize=4)
+def _covariates(source: DataFile) -> pd.DataFrame:
+    if is_snapshot(source.path):
+        return read_snapshot(source.path)
+    return read_series(source.path, **source.reading)
+
+
+def known_on(dates: pd.DatetimeIndex, covariates: DataFile | None) -> pd.DataFrame:
+    """Return each covariate's latest value as of each date, and NaN before its first."""
+    known = pd.DataFrame(index=dates)
+    for name, values in _covariates(covariates).items() if covariates else ():
+        series = values.dropna()
+        stamps = series.index
+        # A period's figure is often dated at the period's start, when it is not yet known.
+        if (stamps.day == 1).all() and (period := frequency_of(stamps).period) in "MQY":
+            stamps = stamps.to_period(period).end_time.normalize()
+        if stamps.is_normalized and not dates.is_normalized:
+            stamps += pd.Timedelta(days=1)
+        known[name] = series.set_axis(stamps).reindex(dates, method="ffill")
+    return known
+
+
+def on_common_days(returns: pd.DataFrame) -> pd.DataFrame:
+    """Return log returns between the days on which all assets have a price and most of them moved.
+
+    The second condition finds the holidays that a file has padded with the day before.
+    """
+    kept = returns.notna().all(axis=1) & ((returns != 0).mean(axis=1) > 0.5)
+    next_kept = returns.index.to_series().where(kept).bfill()
+    return returns.groupby(next_kept).sum()

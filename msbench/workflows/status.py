@@ -80,6 +80,8 @@ def describe_scores(cube: xr.Dataset) -> str:
         cells = _mean_and_sd(cube, headline, ["seed"]).unstack("algorithm")[table.index]
         by_cell = text_table(cells, all_numeric=True)
         parts.insert(0, f"{cube[headline].attrs['long_name']}: mean (sd)\n{by_cell}")
+    if len(ages := runs.forecast_ages(cube)):
+        parts.append(f"Forecasts of {', '.join(ages.index)} were up to {ages.max():,} rows old.")
     shared = (cube[name].notnull() & ~runs.independent(cube, name) for name in names)
     if ok.sizes["seed"] > 1 and any(values.any() for values in shared):
         parts.append("Seeds that share their data are no further evidence, so they give no sd.")

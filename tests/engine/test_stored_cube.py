@@ -98,21 +98,18 @@ def test_a_cube_refuses_an_algorithm_that_has_since_changed(monkeypatch):
         msbench.plan(study | {"algorithms": {"icc": {}}}, out="study.zarr")
 
 
-def test_format_2_keeps_risk_forecasts_from_states_apart_from_market_hmms():
+def test_format_2_risk_forecasts_are_kept_apart_from_todays_rule_for_states():
     shutil.unpack_archive(Path(__file__).with_name("format-2-risk.zip"), "study.zarr")
     stored = msbench.open("study.zarr").load()
     study = {"task": "risk", "seeds": 1, "data": {"generator": "factor", "days": 120, "dims": 4}}
-    study["evaluation"] = {"warm_up": 100}
-    for label, params in [("default", {}), ("named", {"of": "market-hmm"})]:
-        algorithms = {label: {"method": "states", "params": params}}
-        with pytest.raises(msbench.InputError, match=f"{label}: of was .market-hmm"):
-            msbench.plan(study | {"algorithms": algorithms}, out="study.zarr")
-    study["algorithms"] = {"kmeans": {"method": "states", "params": {"of": "kmeans"}}}
-    grown = msbench.run(study | {"seeds": 2}, out="study.zarr", workers=1)
-    run = {"seed": 0, "algorithm": "kmeans"}
-    assert grown["seconds"].sel(run) == stored["seconds"].sel(run)
-    again = msbench.replay(study, **run)["log_likelihood"]
-    assert again == pytest.approx(stored["log_likelihood"].sel(run).item())
+    study["evaluation"] = {"warm_up": 100, "refit": 63}
+    algorithms = {"kmeans": {"method": "states", "params": {"of": "kmeans"}}}
+    with pytest.raises(msbench.InputError, match="kmeans: the code of states changed"):
+        msbench.plan(study | {"algorithms": algorithms}, out="study.zarr")
+    grown = msbench.run(study | {"algorithms": {"ewma": {}}}, out="study.zarr", workers=1)
+    assert grown["student_log_likelihood"].sel(algorithm="ewma").notnull().all()
+    kept = grown["log_likelihood"].sel(algorithm=stored["algorithm"])
+    np.testing.assert_array_equal(kept, stored["log_likelihood"])
 
 
 def test_attributes_are_written_back_as_they_were_read():

@@ -158,3 +158,18 @@ def test_averages_match_their_definitions():
     np.testing.assert_allclose(
         IEWMA(10, 30).fit(GAPPY).covariance_, products * np.outer(scale, scale)
     )
+
+
+@pytest.mark.parametrize("kind", FORECASTERS.values())
+def test_score_and_mahalanobis_are_those_of_skfolios_base_class(kind):
+    moments = pytest.importorskip("skfolio.moments")
+    returns = market(300, 4)
+    ours, theirs = kind().fit(returns[:280]), moments.EmpiricalCovariance().fit(returns[:280])
+    assert isinstance(ours, moments.BaseCovariance)
+    theirs.covariance_, theirs.location_ = ours.covariance_, ours.location_
+    later = returns[280:].copy()
+    later[3, 1] = later[5] = np.nan
+    assert ours.score(later) == pytest.approx(theirs.score(later))
+    np.testing.assert_allclose(ours.mahalanobis(later), theirs.mahalanobis(later))
+    assert ours.mahalanobis(later[0]) == pytest.approx(theirs.mahalanobis(later[0]))
+    assert ours.n_rows_ == 280

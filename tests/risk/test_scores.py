@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, multivariate_t
 from sklearn.covariance import LedoitWolf
 
 from msbench.errors import InputError
@@ -14,7 +14,9 @@ def slow_scores(covariance, row):
     least = np.linalg.solve(covariance, equal)
     least /= least.sum()
     likelihood = multivariate_normal(cov=covariance).logpdf(row) / len(row)
-    return likelihood, least @ row, least @ covariance @ least, row.mean(), covariance.mean()
+    student = multivariate_t(shape=covariance * 4 / 6, df=6).logpdf(row) / len(row)
+    portfolios = least @ row, least @ covariance @ least, row.mean(), covariance.mean()
+    return likelihood, *portfolios, student
 
 
 @pytest.mark.parametrize("assets", [4, 110])
@@ -34,7 +36,7 @@ def test_new_and_stale_assets_are_not_scored():
     returns[:40, 0] = returns[60:80, 1] = 0
     returns[62, 1] = returns[70, 2] = np.nan
     left_out = [(np.flatnonzero(~column) + 50).tolist() for column in scored_assets(returns, 50).T]
-    assert left_out == [[*range(50, 61)], [62, *range(66, 81)], [70]]
+    assert left_out == [[*range(50, 61)], [*range(66, 81)], []]
 
 
 def test_plug_ins_are_updated_or_refitted():

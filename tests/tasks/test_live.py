@@ -8,8 +8,8 @@ from sklearn.covariance import LedoitWolf
 import msbench
 from msbench.engine.task import EvaluationScheme, Sample
 from msbench.errors import InputError
+from msbench.risk import walk
 from msbench.risk.breaches import christoffersen_p
-from msbench.risk.scores import walk
 from msbench.tasks import risk, states
 from msbench.tasks.states import StatesInput, TrueStates
 from tests.workflows.prices import faulty_prices, save
@@ -51,6 +51,8 @@ def test_the_future_changes_no_earlier_label(futures, method):
     [(name, {}) for name in risk.ALGORITHMS] + [("states", {"of": "icc"})],
 )
 def test_the_future_changes_no_earlier_forecast(futures, method, params):
+    for module in risk.ALGORITHMS[method].requires:
+        pytest.importorskip(module)
     one, other = (replay(method, data, "risk", **params)["result"] for data in futures)
     assert np.array(one)[:, :60] == pytest.approx(np.array(other)[:, :60], rel=1e-8)
     assert one.equal_weight_forecast[60] == pytest.approx(other.equal_weight_forecast[60], 1e-8)

@@ -1,8 +1,7 @@
 """When one of these moves, raise the algorithm's version, so that no cube mixes old and new."""
 
-import shutil
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import pytest
 
@@ -16,12 +15,16 @@ PINNED = {
     "iewma": (1, 4.119516),
     "cm-iewma": (1, 4.118920),
     "dcc": (1, 4.115748),
-    "states": (1, 4.080399),
+    "skfolio": (1, 4.106014),
+    "states": (2, 4.111099),
+    "one-state": (2, 4.111834),
 }
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_results_are_those_of_the_version(name):
+    for module in ALGORITHMS[name].requires:
+        pytest.importorskip(module)
     scenario = {
         "task": "risk",
         "seeds": 1,
@@ -34,11 +37,10 @@ def test_results_are_those_of_the_version(name):
     assert msbench.replay(scenario, name)["log_likelihood"] == pytest.approx(likelihood, abs=1e-5)
 
 
-def test_a_released_run_of_states_depends_only_on_the_method_that_it_used(tmp_path, monkeypatch):
+def test_a_run_of_states_depends_only_on_the_method_that_it_used(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.unpack_archive(Path(__file__).with_name("format-2-risk.zip"), "study.zarr")
 
-    def plan(*methods):
+    def plan(*methods, do=msbench.plan):
         study = {
             "task": "risk",
             "seeds": 1,
@@ -46,13 +48,14 @@ def test_a_released_run_of_states_depends_only_on_the_method_that_it_used(tmp_pa
             "evaluation": {"warm_up": 270},
             "algorithms": {"states": {"sweep": {"of": list(methods)}}},
         }
-        return msbench.plan(study, out="study.zarr")
+        return do(study, out="study.zarr")
 
     def raise_version(name):
         algorithm = STATES.algorithms[name]
         newer = replace(algorithm, version=algorithm.version + 1)
         monkeypatch.setitem(STATES.algorithms, name, newer)
 
+    plan("icc", "correlation-kmeans", do=partial(msbench.run, workers=1))
     monkeypatch.setitem(STATES.algorithms, "another", STATES.algorithms["jump"])
     raise_version("gmm")
     assert plan("icc", "correlation-kmeans").n_todo == 0

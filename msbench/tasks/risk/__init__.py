@@ -1,26 +1,33 @@
-"""The `risk` task: forecast each row's covariance from the rows before it."""
+"""The `risk` task: forecast each row's covariance from the rows before it.
+
+Every forecaster, built in or not, is fed by the same calls, one row at a time.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from msbench._arrays import Floats
+from msbench._clock import charged
+from msbench._numerics.asking import Asking
 from msbench._options import STATE_METHOD
 from msbench._parameters import Count
 from msbench.engine.plugins import build_estimator, is_estimator
 from msbench.engine.task import Algorithm, EvaluationScheme, Generator, Sample, Task
+from msbench.risk.forecaster import as_returns
 from msbench.risk.methods import FORECASTERS
-from msbench.risk.scores import DailyScores, score_forecasts, walk
-from msbench.tasks._files import READING, DataFile, live_returns
+from msbench.risk.scores import require_rows, score_forecasts
+from msbench.risk.walking import row_by_row
+from msbench.tasks._files import READING, DataFile, known_on, live_returns, on_common_days
 from msbench.tasks._generators import sampling, trial, with_parameters
-from msbench.tasks._public import public_twin
-from msbench.tasks.risk.scores import DAILY, METRICS, score
-from msbench.tasks.risk.state_forecasts import StateForecasts, of_plugin, of_states
+from msbench.tasks._public import LOCATE, public_twin
+from msbench.tasks.risk.rivals import regime_adjusted
+from msbench.tasks.risk.scores import DAILY, METRICS, Walked, metric_inputs, score
+from msbench.tasks.risk.state_forecasts import StateForecasts, of_one_state, of_plugin, of_states
 from msbench.tasks.states import TASK as STATES
 
 
@@ -29,16 +36,22 @@ def file(
     *,
     path: Path,
     dims: Count | None = None,
+    common_days: bool = False,
+    covariates: Path | None = None,
     evaluation: EvaluationScheme,
     **reading: Any,
 ) -> Sample:
     """Real prices, as given. Each seed samples `dims` assets."""
-    returns = live_returns(DataFile.of(path, reading), dims, evaluation.warm_up, rng)
-    return Sample(np.expm1(returns.to_numpy()), dates=returns.index.to_numpy())
+    source = DataFile.of(path, reading)
+    returns = live_returns(source, dims, evaluation.warm_up, rng)
+    returns = on_common_days(returns) if common_days else returns
+    require_rows(len(returns), evaluation.warm_up, evaluation.horizon)
+    known = known_on(returns.index, source.beside(covariates) if covariates else None)
+    return Sample(np.expm1(returns.to_numpy()), dates=returns.index.to_numpy(), known=known)
 
 
 def _returns_alone(sample: Sample, params: Mapping[str, Any]) -> Sample:
-    return Sample(sample.observed.returns, dates=sample.dates)
+    return Sample(sample.observed.returns, dates=sample.dates, known=sample.observed.known)
 
 
 def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
@@ -47,7 +60,7 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
 
 
 # An algorithm is handed no returns. It builds a model, to which `evaluate` feeds the past.
-def _build(forecaster: type, _: None, rng: np.random.Generator, **params: Any) -> Any:
+def _build(forecaster: Callable[..., Any], _: None, rng: np.random.Generator, **params: Any) -> Any:
     return forecaster(**params)
 
 
@@ -62,34 +75,30 @@ def _with_version(params: dict[str, Any]) -> dict[str, Any]:
     return params | {"of": f"{of} (version {sum(STATES.algorithms[n].version for n in names)})"}
 
 
-class _Refitted:
-    """A user's `function(returns)`, as an estimator."""
-
-    def __init__(self, function: Callable[[Floats], Any]) -> None:
-        self._function = function
-
-    def fit(self, returns: Floats) -> Self:
-        found = self._function(returns)
-        self.covariance_ = getattr(found, "covariance_", found)
-        return self
-
-
 def call_plugin(plugin: Any, _: None, rng: np.random.Generator, params: Mapping[str, Any]) -> Any:
-    """Build an estimator with `covariance_`, or wrap `plugin(returns, rng, **params)` as one."""
+    """Build an estimator, or prepare the call `plugin(returns, rng, **params)`."""
     if "of" in params:
         return of_plugin(plugin, rng, params)
     if is_estimator(plugin):
         return build_estimator(plugin, rng, params)
-    return _Refitted(lambda returns: plugin(returns, rng, **params))
+    return Asking(plugin, rng, **params)
 
 
 def evaluate(
     build: Callable[[None], Any], sample: Sample, evaluation: EvaluationScheme, sees_truth: bool
-) -> DailyScores:
-    model, returns = build(None), pd.DataFrame(sample.observed, sample.dates, copy=False)
+) -> Walked:
+    with charged():
+        model = build(None)
+    returns = pd.DataFrame(as_returns(sample.observed), sample.dates, copy=False)
+    warm_up, refit, horizon = evaluation.warm_up, evaluation.refit, evaluation.horizon
     if isinstance(model, StateForecasts):
-        return score_forecasts(model.walk(returns, evaluation), returns, evaluation.warm_up)
-    return walk(model, returns, evaluation.warm_up, evaluation.refit)
+        forecasts, refit = model.walk(returns, sample.known, evaluation), 1
+    else:
+        forecasts = row_by_row(model, returns.to_numpy(), sample.known, warm_up, refit, horizon)
+    days = Walked(*score_forecasts(forecasts, returns, warm_up, horizon))
+    days.horizon = horizon
+    days.age = 0 if hasattr(model, "partial_fit") else min(refit, len(returns) - warm_up) - 1
+    return days
 
 
 GENERATORS = {
@@ -97,7 +106,11 @@ GENERATORS = {
     for name, each in STATES.generators.items()
 }
 GENERATORS["file"] = Generator(
-    with_parameters(file, READING), 2, partial(trial, file), GENERATORS["file"].seeds_vary
+    with_parameters(file, READING),
+    2,
+    partial(trial, file),
+    GENERATORS["file"].seeds_vary,
+    locate=LOCATE,
 )
 GENERATORS["public"] = public_twin(GENERATORS["file"])
 
@@ -107,10 +120,20 @@ ALGORITHMS = {
     "iewma": _forecaster("iewma", 1, "One average for volatilities, and one for correlations"),
     "cm-iewma": _forecaster("cm-iewma", 1, "Five IEWMAs, mixed by their recent likelihood"),
     "dcc": _forecaster("dcc", 1, "Dynamic correlations on GJR-GARCH, shrunk nonlinearly"),
-    "states": Algorithm(
-        of_states, 1, "The forecast of a method of states", wraps="of", recorded=_with_version
+    "skfolio": Algorithm(
+        partial(_build, regime_adjusted),
+        1,
+        "skfolio's RegimeAdjustedEWCovariance",
+        regime_adjusted,
+        requires=("skfolio.moments",),
     ),
 }
+# The rule for states builds on MarketRisk, so its results change with that one's.
+_RULE = 1 + ALGORITHMS["market-risk"].version
+ALGORITHMS["states"] = Algorithm(
+    of_states, _RULE, "MarketRisk, with a method of states", wraps="of", recorded=_with_version
+)
+ALGORITHMS["one-state"] = Algorithm(of_one_state, _RULE, "The control for `states`")
 
 TASK = Task(
     name="risk",
@@ -121,10 +144,9 @@ TASK = Task(
     call_plugin=call_plugin,
     as_sample=as_sample,
     daily=DAILY,
-    metric_inputs=lambda result, sample: {
-        "truth": sample.observed[-len(result.log_likelihood) :],
-        "result": result,
-    },
+    metric_inputs=metric_inputs,
     modes=("live",),
+    axes=("horizon",),
+    refit=1,
     evaluate=evaluate,
 )

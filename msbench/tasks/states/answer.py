@@ -90,11 +90,13 @@ def _probabilities(given: Any, n_days: int, first: int) -> Floats:
 def metric_inputs(result: Any, sample: Sample) -> dict[str, Any]:
     """Return what users' metrics may ask for. Days of unknown truth are left out, as in `ari`."""
     labels, proba, truth, returns, extras, _ = read_answer(result, sample)
-    known = slice(None) if truth is None else truth >= 0
+    known = np.ones(len(labels), bool) if truth is None else truth >= 0
+    rows = np.append(np.zeros(len(sample.observed.returns) - len(labels), bool), known)
     return {
         "truth": None if truth is None else truth[known],
         "result": labels[known],
         "returns": returns[known],
         "proba": None if proba is None else proba[known],
         "extras": dict(extras),
+        "rows": rows,
     }

@@ -23,6 +23,7 @@ from msbench.tasks._files import (
     READING,
     DataFile,
     clean_returns,
+    known_on,
     live_returns,
     sample_assets,
 )
@@ -44,6 +45,7 @@ def file(
     dims: Count | None = None,
     labels: Path | None = None,
     label_column: str | None = None,
+    covariates: Path | None = None,
     evaluation: EvaluationScheme = EvaluationScheme(),  # noqa: B008
     **reading: Any,
 ) -> Sample:
@@ -53,7 +55,11 @@ def file(
         returns = live_returns(source, dims, evaluation.warm_up, rng)
     else:
         returns = sample_assets(source, clean_returns(source), dims, rng)
-    market, dates = StatesInput(np.ascontiguousarray(returns), states), returns.index.to_numpy()
+    known = known_on(returns.index, source.beside(covariates) if covariates else None)
+    market, dates = (
+        StatesInput(np.ascontiguousarray(returns), states, known),
+        known.index.to_numpy(),
+    )
     if labels is None:
         if label_column is not None:
             raise InputError("label_column needs `labels`, the file that has that column.")
@@ -203,7 +209,11 @@ GENERATORS = {
     "stateless": _hosted(stateless),
     "dated": Generator(dated, 1, partial(trial, dated), "nothing", locate=LOCATE),
     "file": _generator(
-        with_parameters(file, READING), 3, seeds_vary=_file_varies, keyed=KEYED["states file"]
+        with_parameters(file, READING),
+        3,
+        seeds_vary=_file_varies,
+        keyed=KEYED["states file"],
+        locate=LOCATE,
     ),
 }
 GENERATORS["public"] = public_twin(GENERATORS["file"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -11,12 +12,13 @@ from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Integers
 from msbench._clock import charged
+from msbench._numerics.asking import Asking
 from msbench._numerics.splits import walk_forward_folds
 from msbench.engine.task import EvaluationScheme, Sample
 from msbench.errors import InputError
 from msbench.states.live import LiveFilter, signal_returns, training_returns
 from msbench.tasks.states.answer import claims_states
-from msbench.tasks.states.market import label_path
+from msbench.tasks.states.market import StatesInput, label_path
 
 
 class Stretch(NamedTuple):
@@ -37,7 +39,10 @@ def _require_rows(n_rows: int, warm_up: int) -> None:
 
 
 def refits(
-    fit: Callable[[Floats], Any], returns: pd.DataFrame, evaluation: EvaluationScheme
+    fit: Callable[[StatesInput], Any],
+    market: StatesInput,
+    returns: pd.DataFrame,
+    evaluation: EvaluationScheme,
 ) -> Iterator[Stretch]:
     """Fit on all rows before each stretch. Dated returns are real ones, so they are cleaned."""
     _require_rows(len(returns), evaluation.warm_up)
@@ -46,35 +51,39 @@ def refits(
         training = returns.iloc[past]
         if isinstance(returns.index, pd.DatetimeIndex):
             training = training_returns(training, evaluation.warm_up)
-        rows_seen = _own_copy(training)
+        known = None if market.known is None else market.known.reindex(training.index)
+        seen = replace(market, returns=_own_copy(training), known=known)
         with charged():
-            result = fit(rows_seen)
-        yield Stretch(
-            rows, training, result, LiveFilter(on_frames(result, len(training)), training)
-        )
+            result = fit(seen)
+        fitted = on_frames(result, len(training), market.known)
+        yield Stretch(rows, training, result, LiveFilter(fitted, training))
 
 
 def signals_of(returns: pd.DataFrame) -> pd.DataFrame:
     return signal_returns(returns) if isinstance(returns.index, pd.DatetimeIndex) else returns
 
 
-def on_frames(result: Any, n_rows: int) -> SimpleNamespace:
+def on_frames(result: Any, n_rows: int, known: pd.DataFrame | None) -> SimpleNamespace:
     """Wrap a method's result with integer `labels_` and, if it has one, a filter of frames.
 
     Without `filter_proba`, that filter gives all the probability to the state from `predict`.
     """
+
+    def on_frame(call: Callable[..., Any], returns: pd.DataFrame) -> Any:
+        return Asking(call)(_own_copy(returns), known, returns.index)
+
     fitted = SimpleNamespace(labels_=label_path(result))
     if len(fitted.labels_) != n_rows:
         raise InputError(f"the method gave {len(fitted.labels_):,} labels for {n_rows:,} days.")
     if hasattr(result, "filter_proba"):
-        fitted.filter_proba = lambda returns: result.filter_proba(_own_copy(returns))
+        fitted.filter_proba = partial(on_frame, result.filter_proba)
     elif hasattr(result, "predict") and hasattr(result, "labels_"):
         # `predict` names the states as the method does, which may be by words or signs.
         states, first_days = np.unique(fitted.labels_, return_index=True)
         names, columns = np.ravel(result.labels_)[first_days], np.arange(states[-1] + 1)
         fitted.from_predict = True
         fitted.filter_proba = lambda returns: (
-            (np.reshape(result.predict(_own_copy(returns)), (-1, 1)) == names)
+            (np.reshape(on_frame(result.predict, returns), (-1, 1)) == names)
             @ (states[:, None] == columns)
         )
     return fitted
@@ -98,9 +107,7 @@ def evaluate(
     signals, earlier = signals_of(returns), pd.Series(-1, returns.index)
     scored = np.zeros((len(returns) - warm_up, 0))
     own_filters, claims = [], []
-    for rows, training, result, states in refits(
-        lambda past: fit(replace(market, returns=past)), returns, evaluation
-    ):
+    for rows, training, result, states in refits(fit, market, returns, evaluation):
         if rows.start == warm_up:
             earlier[training.index] = states.labels
         numbers = _numbered_as_before(states, earlier[training.index].to_numpy())

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Integers
+from msbench._clock import charged
+from msbench._numerics.asking import Asking, dates_alone
 from msbench._parameters import Auto
 from msbench.data.market_model import Simulation, TrueModel
 from msbench.engine.plugins import build_estimator, is_estimator
@@ -19,14 +21,18 @@ from msbench.errors import InputError
 
 @dataclass(frozen=True)
 class StatesInput:
-    """All that an algorithm sees: returns (days by assets) and how many states to look for."""
+    """All that an algorithm sees: returns (days by assets) and how many states to look for.
+
+    `known` has the days' dates and covariates, for a method that asks.
+    """
 
     returns: Any
     n_states: int | Auto
+    known: pd.DataFrame | None = None
 
     def __deepcopy__(self, memo: Any) -> "StatesInput":
         """Each run of a plug-in gets a copy, and the default way is slower than a small run."""
-        return StatesInput(copy.copy(self.returns), self.n_states)
+        return StatesInput(copy.copy(self.returns), self.n_states, self.known)
 
 
 @dataclass(frozen=True)
@@ -94,17 +100,18 @@ def call_plugin(
     plugin: Any, market: StatesInput, rng: np.random.Generator, params: Mapping[str, Any]
 ) -> Any:
     """Run `plugin(returns, n_states, rng, **params)`, or fit an estimator class."""
-    returns = market.returns
+    returns, known = market.returns, market.known
     if not is_estimator(plugin):
         others = dict(params)
-        result = plugin(returns, others.pop("n_states", market.n_states), rng, **others)
-        return _with_labels(result, len(returns))
-    estimator = build_estimator(plugin, rng, params, n_states=market.n_states)
-    if hasattr(estimator, "fit_predict"):
-        labels = estimator.fit_predict(returns)
-    else:
-        estimator.fit(returns)
-        labels = _labels_of(estimator, returns)
+        call = Asking(plugin, others.pop("n_states", market.n_states), rng, **others)
+        return _with_labels(call(returns, known), len(returns))
+    with charged():
+        estimator = build_estimator(plugin, rng, params, n_states=market.n_states)
+        if hasattr(estimator, "fit_predict"):
+            labels = Asking(estimator.fit_predict)(returns, known)
+        else:
+            Asking(estimator.fit)(returns, known)
+            labels = _labels_of(estimator, market)
     reported = ("converged_", "n_iter_", "discrete_", "filter_proba", "predict")
     return SimpleNamespace(
         labels_=labels,
@@ -113,13 +120,13 @@ def call_plugin(
     )
 
 
-def _labels_of(estimator: Any, returns: Any) -> Any:
+def _labels_of(estimator: Any, market: StatesInput) -> Any:
     if hasattr(estimator, "labels_"):
         return estimator.labels_
     if hasattr(estimator, "predict"):
-        return estimator.predict(returns)
+        return Asking(estimator.predict)(market.returns, market.known)
     if hasattr(estimator, "filter_proba"):
-        return np.argmax(estimator.filter_proba(returns), axis=1)
+        return np.argmax(Asking(estimator.filter_proba)(market.returns, market.known), axis=1)
     raise InputError(
         f"{type(estimator).__name__} gives no labels: it needs fit_predict, labels_, predict or "
         "filter_proba."
@@ -171,11 +178,12 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
         raise InputError(f"{expected}, but the returns have shape {returns.shape}.")
     returns = returns.reshape(len(returns), -1)
     index = getattr(values, "index", None)
-    dates = index.tz_localize(None).to_numpy() if isinstance(index, pd.DatetimeIndex) else None
+    known = dates_alone(index.tz_localize(None) if isinstance(index, pd.DatetimeIndex) else None)
+    dates = None if known is None else known.index.to_numpy()
     if states is None:
         if "states" not in params:
             raise InputError("a generator that returns no path needs a `states` parameter.")
-        return Sample(StatesInput(returns, params["states"]), dates=dates)
+        return Sample(StatesInput(returns, params["states"], known), dates=dates)
     path = label_path(states)
     if len(path) != len(returns) or path.max() < 0:
         raise InputError(
@@ -185,4 +193,4 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
     n_states = (
         params["states"] if "states" in params else int(np.count_nonzero(np.bincount(path + 1)[1:]))
     )
-    return Sample(StatesInput(returns, n_states), TrueStates(path), dates)
+    return Sample(StatesInput(returns, n_states, known), TrueStates(path), dates)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from msbench import _options
+from msbench._numerics.asking import dates_alone
 from msbench._numerics.chains import calmest_first
 from msbench._options import STATE_METHOD
 from msbench._parameters import Auto, Count, Whole, checked, declared
@@ -52,10 +53,10 @@ class Method:
             except NotApplicable as error:
                 raise InputError(f"{error}; choose another {argument('method')}.") from None
         values = returns.to_numpy()
-        market = StatesInput(values.copy(), self.states)
+        market = StatesInput(values.copy(), self.states, dates_alone(returns.index))
         plugin = load_plugin(self._code, None)
         result = self._guarded(TASK.call_plugin, plugin, market, rng, self.params)
-        fitted = on_frames(result, len(values))
+        fitted = on_frames(result, len(values), market.known)
         order = _calmest_first(fitted.labels_, values)
         fitted.labels_ = np.append(np.argsort(order), -1)[fitted.labels_]
         if own := getattr(fitted, "filter_proba", None):
