@@ -89,9 +89,8 @@ def _join(scheduler: str) -> Iterator[Client]:
     logger.info("Connecting to %s ...", scheduler)
     try:
         # Dask asks a security loader only when it is given no certificates.
-        security = (
-            None if dask.config.get("distributed.client.security-loader") else tls.configured()
-        )
+        loader = dask.config.get("distributed.client.security-loader")
+        security = None if loader else tls.configured()
         client = Client(**where, security=security, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(

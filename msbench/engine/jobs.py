@@ -33,9 +33,10 @@ _SLURM_ENDINGS = "BOOT_FAIL,CANCELLED,COMPLETED,DEADLINE,FAILED,NODE_FAIL,OUT_OF
 _LOG_LINES = 12
 # Copies standard error to {0}.log, and leaves the exit status in {0}.status. It is one line of
 # plain sh, with no "$(", because HTCondor passes it to /bin/sh through its own macro expansion.
+# The pause lets tee finish; waiting for it could hang, if a daemon has inherited the pipe.
 _REPORT = (
     "mkfifo {0}.pipe && {{ tee {0}.log <{0}.pipe >&2 & exec 2>{0}.pipe; }}; "
-    "msbench_status={0}.status; trap 'echo $? >\"$msbench_status\"' EXIT"
+    "msbench_status={0}.status; trap 'code=$?; sleep 1; echo $code >\"$msbench_status\"' EXIT"
 )
 
 logger = logging.getLogger(__name__)
@@ -161,6 +162,12 @@ class JobKeeper(Adaptive):
             return wanted
         may_try = not (self.failure or self._waiting()) and time.monotonic() > self._paused_until
         return min(wanted, len(self.plan) + may_try)
+
+    async def scale_down(self, workers: list[str]) -> None:
+        """Dask picks any of the queued jobs. Give up the newest, which have longest to wait."""
+        newest = list(self._waiting())[::-1]
+        joined = [name for name in workers if name not in newest]
+        await super().scale_down(joined + newest[: len(workers) - len(joined)])
 
     def _waiting(self) -> dict[str, ReportingJob]:
         """Return the jobs that have yet to give a worker. Dask itself replaces the others."""

@@ -109,7 +109,10 @@ class Algorithm:
     def check_installed(self, name: str) -> None:
         for module in self.requires:
             if find_spec(package := module.partition(".")[0]) is None:
-                raise NotInstalled(f"{name} needs {package}; install msbench's `rivals` extra.")
+                raise NotInstalled(
+                    f"{name} needs {package}; install msbench's `rivals` extra or, on a Python "
+                    f"for which that leaves it out, {package} itself."
+                )
 
 
 @dataclass(frozen=True)

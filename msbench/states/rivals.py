@@ -243,7 +243,7 @@ def _hmm_from_path(values: Floats, path: Labels, n_states: int, covariance_type:
     try:
         from hmmlearn.hmm import GaussianHMM
     except ImportError:
-        raise InputError("this needs hmmlearn; install msbench's `rivals` extra.") from None
+        raise InputError("this needs hmmlearn; install it, or msbench's `rivals` extra.") from None
 
     # The faint priors keep a state that loses all its days from turning into NaN.
     model = GaussianHMM(

@@ -27,7 +27,10 @@ from tests.engine.support import (
 )
 
 ON_LOOPBACK = '"--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"'
-QUEUES = ["slurm", "pbs", "sge", "lsf", "htcondor"]
+QUEUES = [
+    *("slurm", "htcondor"),
+    *(pytest.param(name, marks=pytest.mark.long) for name in ("pbs", "sge", "lsf")),
+]
 QUICKLY = 'interval = "20ms"'
 NAPS = """
 import os, time
@@ -109,11 +112,13 @@ def test_jobs_follow_the_work_left_within_the_bounds(queue, monkeypatch):
     monkeypatch.setenv("QUEUE_WAIT", "60")
     with connect(cluster=example(adapt=QUICKLY, maximum_jobs=3)) as client:
         keeper = client.cluster.job_keeper
+        wait_until(lambda: client.cluster.workers, 20)
         keeper.runs_left, keeper.seconds_per_run = 1000, 1.0
         wait_until(lambda: len(client.cluster.workers) == 3, 20)
         keeper.runs_left = 1
         wait_until(lambda: len(client.cluster.workers) == 1, 20)
-        assert events(queue) == ["submitted"] * 3
+        (kept,) = client.cluster.workers.values()
+        assert (kept.job_id, events(queue)) == ("1", ["submitted"] * 3)
 
 
 @pytest.mark.parametrize(
@@ -169,9 +174,7 @@ def test_sge_is_told_the_scripts_shell(queue, options, shell, reports):
     assert (re.findall(r"#\$ -S (.*)", script), "trap" in script) == ([shell], reports)
 
 
-@pytest.mark.parametrize(
-    "name", ["slurm", *(pytest.param(name, marks=pytest.mark.long) for name in QUEUES[1:])]
-)
+@pytest.mark.parametrize("name", QUEUES)
 def test_a_study_finishes_on_each_queue(queue, cli, name):
     cluster = example(name, cores=2, maximum_jobs=1)
     assert cli("run", write_scenario(), "--cluster", cluster).code == 0

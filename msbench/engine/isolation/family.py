@@ -4,10 +4,21 @@ import os
 import signal
 import time
 from contextlib import suppress
+from functools import lru_cache
 
 import psutil
 
 _SECONDS_BETWEEN_SEARCHES = 0.2
+
+
+@lru_cache(maxsize=1)
+def _processes(period: float) -> set[int]:
+    """List the machine's processes once in each period, for all of a worker's threads."""
+    return set(psutil.pids())
+
+
+def _period() -> float:
+    return time.monotonic() // _SECONDS_BETWEEN_SEARCHES
 
 
 class Family:
@@ -17,26 +28,25 @@ class Family:
         self._leader = leader
         self._members = {leader: psutil.Process(leader)}
         self._examined = set(psutil.pids())
-        self._next_search = 0.0
+        self._searched = _period()
 
     def uses_more_than(self, limit: float) -> bool:
-        if time.monotonic() > self._next_search:
-            self._search()
+        if (period := _period()) > self._searched:
+            self._searched = period
+            self._search(_processes(period))
         # RSS is quick, but counts the pages that forks share once for each fork. PSS does not.
         return self._memory(exact=False) > limit and self._memory(exact=True) > limit
 
     def kill(self) -> None:
-        self._search()
+        self._search(set(psutil.pids()))
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._leader, signal.SIGKILL)
         for member in self._members.values():
             with suppress(psutil.Error):
                 member.kill()
 
-    def _search(self) -> None:
+    def _search(self, present: set[int]) -> None:
         """Examine new processes only, as a shared machine may have thousands."""
-        self._next_search = time.monotonic() + _SECONDS_BETWEEN_SEARCHES
-        present = set(psutil.pids())
         self._members = {pid: self._members[pid] for pid in self._members.keys() & present}
         for pid in sorted(present - self._examined):
             with suppress(psutil.Error, OSError):
