@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from msbench.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 # What differs between seeds: the whole data, drawn independently; which part of the same data is
 # used, or in what order; or nothing at all.
 SeedsVary = Literal["data", "sample", "nothing"]

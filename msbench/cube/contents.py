@@ -19,14 +19,22 @@ from msbench.cube.lookups import Table, checksum, stored_table, table
 from msbench.cube.migration import migrate, with_equivalent_versions
 from msbench.cube.opening import dataset, stored_paths
 from msbench.cube.reader import Reader
-from msbench.cube.status import BOOKKEEPING, LOOKUPS, Status
+from msbench.cube.status import DIGEST, LOOKUPS, Status
 from msbench.cube.store import Store
 from msbench.errors import InputError, argument
+
+_LOST = "a part of its results was lost to damage"
+
+
+def differ(name: str, one: Any, other: Any) -> Any:
+    """Say where values of a variable differ by more than another processor's rounding."""
+    relative, absolute = (1e-11, 1e-9) if name == DIGEST else (1e-6, 1e-12)
+    return ~np.isclose(one, other, relative, absolute, equal_nan=True)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """`status` has lost runs as pending. `stale` says that the store must be written afresh."""
+    """A cube that has been read. `stale` says that the store must be written afresh."""
 
     cube: xr.Dataset
     paths: xr.Dataset | None
@@ -46,8 +54,7 @@ class Contents:
         cube, *paths = (dataset(reader, group, without=hidden) for group in reader.groups)
         if damage:
             cube = _with_coordinates(cube, [name for name in damage if damage[name]], path)
-            lost = damages.lost_runs(reader.root, damage)
-            cube["status"] = cube["status"].copy(data=np.where(lost, 0, cube["status"]))
+            cube = _with_losses(cube, damages.lost_runs(reader.root, damage), "status" in damage)
         stale = bool(damage) or reader.format != FORMAT
         return cls._checked(cube, next(iter(paths), None), str(path), stale)
 
@@ -58,7 +65,7 @@ class Contents:
             raise InputError(f"{name} is not an msbench cube.")
         paths, cube = stored_paths(cube), migrate(cube)
         # `where` leaves NaN for the runs that it drops.
-        blanks = dict.fromkeys(BOOKKEEPING, 0) | {"status": int(Status.SKIPPED)}
+        blanks = dict.fromkeys([*LOOKUPS, "checksum"], 0) | {"status": int(Status.SKIPPED)}
         masked = [key for key in blanks if key in cube and cube[key].dtype.kind == "f"]
         cube = cube.assign({key: cube[key].fillna(blanks[key]).astype(np.int32) for key in masked})
         contents = cls._checked(cube, paths, name, stale=False)
@@ -123,6 +130,20 @@ def _plain(attributes: dict[Any, Any]) -> dict[str, Any]:
 def _numbers(variable: xr.Variable) -> NDArray[Any]:
     values = variable.to_numpy()
     return values.astype("datetime64[ns]").view(np.int64) if values.dtype.kind == "M" else values
+
+
+def _with_losses(cube: xr.Dataset, lost: Mask, status_lost: bool) -> xr.Dataset:
+    """Give a result that lost a part a reason, so that it stays until `--retry` can redo it."""
+    status, reason = cube["status"].to_numpy(), cube["reason"].to_numpy()
+    ok = status == Status.OK
+    for name in ["seconds", *Attributes.read(cube.attrs).identity.metrics] if status_lost else ():
+        ok |= (status == Status.PENDING) & cube[name].notnull().to_numpy()
+    texts = [*stored_table(cube, "reason"), _LOST]
+    reason = np.where(lost, ok * (len(texts) - 1), reason)
+    return cube.assign(
+        status=cube["status"].copy(data=np.where(lost, ok, status)),
+        reason=cube["reason"].copy(data=reason).assign_attrs(messages=texts),
+    )
 
 
 def _with_coordinates(cube: xr.Dataset, lost: list[str], path: Path) -> xr.Dataset:

@@ -10,7 +10,7 @@ import numpy as np
 
 from msbench._arrays import Indices
 from msbench.cube.attributes import AlgorithmIdentity, DataIdentity, Identity
-from msbench.cube.status import BOOKKEEPING, Status
+from msbench.cube.status import BOOKKEEPING, DIGEST, Status
 from msbench.errors import InputError, argument
 
 MAX_RUNS = 50_000_000
@@ -85,6 +85,7 @@ class Layout:
             "reason": Variable(runs, "int16", 0, {"long_name": "Index into messages"}),
             "processor": Variable(runs, "int16", 0, {"long_name": "Index into models"}),
             "checksum": Variable(runs, "int32", 0, {"long_name": "Of the message and the model"}),
+            DIGEST: Variable(runs, "float64", np.nan, {"long_name": "Of the data that it saw"}),
         }
         for name, about in self.metrics.items():
             variables[name] = Variable(runs, "float64", np.nan, about)
@@ -144,7 +145,8 @@ class Mixed(InputError):
 
     def __init__(self, changes: list[str], reruns: list[str]) -> None:
         super().__init__(changes, reruns)
-        self.changes, self.reruns = changes, reruns
+        self.changes = changes
+        self.reruns = [EVERYTHING] if EVERYTHING in reruns else list(dict.fromkeys(reruns))
 
     def __str__(self) -> str:
         return "\n  ".join(["its results would be mixed with different ones.", *self.changes])
@@ -269,5 +271,4 @@ def _refuse_changes(old: Identity, new: Identity, replaced: Collection[str]) -> 
             changes = _code_changes(old.algorithms[label], algorithm, "method")
             found += [(algorithm.entry, f"{label}: {change}") for change in changes]
     if found:
-        reruns = list(dict.fromkeys(rerun for rerun, _ in found))
-        raise Mixed([line for _, line in found], [EVERYTHING] if EVERYTHING in reruns else reruns)
+        raise Mixed([line for _, line in found], [rerun for rerun, _ in found])

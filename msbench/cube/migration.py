@@ -1,7 +1,8 @@
 """Reads the cubes of earlier releases in today's terms.
 
-`migrate` brings an opened cube of format 1 up to format 2 in memory, and growth then stores it so.
-Format 1 did not record bounds or what seeds vary, so tables here say what they were.
+`migrate` brings an opened cube up to today's format in memory, and growth then stores it so.
+Format 1 did not record bounds or what seeds vary, so tables here say what they were. Formats 1 and
+2 held secrets and absolute paths, which are masked, and no digests of the data, which stay unknown.
 `with_equivalent_versions` lets an old cube keep the runs that today's code would repeat exactly.
 """
 
@@ -19,6 +20,7 @@ from msbench.cube.attributes import (
     SeedsVary,
 )
 from msbench.cube.lookups import checksum, stored_table
+from msbench.cube.privacy import masked, masked_message
 from msbench.cube.status import LOOKUPS
 
 _DECLARED: list[tuple[dict[str, float], str]] = [
@@ -39,6 +41,7 @@ _DECLARED: list[tuple[dict[str, float], str]] = [
     ),
     ({"lower_bound": 0.0, "timing": 1}, "seconds ess_per_second"),
 ]
+_MASKED = ("source", "scenario", "identity", "axes", "merged_from")
 _TOLD_THE_TRUTH = ("ceiling", "lasso-true-states")
 
 # By task, the generators and algorithms whose versions 1 and 2 agree on the built-in simulations.
@@ -88,11 +91,46 @@ def migrate(cube: xr.Dataset) -> xr.Dataset:
     attributes = Attributes.read(cube.attrs)
     if attributes.msbench_format == FORMAT:
         return cube
+    if attributes.msbench_format == 1:
+        cube = _from_format_1(cube, attributes)
+    secrets: set[str] = set()
+    attrs = Attributes.read(cube.attrs).replace(msbench_format=FORMAT).as_stored()
+    cube = with_masked_labels(cube)
+    cube.attrs = attrs | masked({key: attrs[key] for key in _MASKED if key in attrs}, "", secrets)
+    before = stored_table(cube, "reason") if "reason" in cube else []
+    if (after := [masked_message(text, secrets) for text in before]) != before:
+        unmasked = cube
+        cube = cube.assign(reason=cube["reason"].assign_attrs(messages=after))
+        if {"checksum", *LOOKUPS} <= set(cube.data_vars):  # One that was wrong stays wrong.
+            held = cube["checksum"].fillna(0).astype(np.int32)
+            cube["checksum"] = held ^ _checksums(unmasked) ^ _checksums(cube)
+    return cube
+
+
+def with_masked_labels(cube: xr.Dataset) -> xr.Dataset:
+    texts = {str(k): v.variable for k, v in cube.coords.items() if v.dtype.kind in "OUT"}
+    return cube.assign_coords(
+        {k: (v.dims, np.array(masked(v.values.tolist(), k), object)) for k, v in texts.items()}
+    )
+
+
+def _checksums(cube: xr.Dataset) -> Any:
+    tables = {name: stored_table(cube, name) for name in LOOKUPS}
+    return xr.apply_ufunc(
+        lambda *codes: checksum(dict(zip(LOOKUPS, codes, strict=True)), tables),
+        *(cube[name].variable.fillna(0).astype(np.int16) for name in LOOKUPS),
+        dask="parallelized",
+        output_dtypes=[np.int32],
+        keep_attrs=False,
+    )
+
+
+def _from_format_1(cube: xr.Dataset, attributes: Attributes) -> xr.Dataset:
     identity = attributes.identity
     varies = _seeds_vary(attributes.task, identity.data, cube.coords)
     identity = identity.replace(data=identity.data.replace(seeds_vary=varies))
     cube = cube.assign_coords(seeds_vary=np.array(varies, dtype=object))
-    cube.attrs = attributes.replace(msbench_format=FORMAT, identity=identity).as_stored()
+    cube.attrs = attributes.replace(identity=identity).as_stored()
     if "method" in cube.coords:
         told = [*_TOLD_THE_TRUTH, *(a.method for a in identity.algorithms.values() if a.sees_truth)]
         methods = cube["method"].variable
@@ -103,14 +141,7 @@ def migrate(cube: xr.Dataset) -> xr.Dataset:
         for name in set(names.split()) & set(cube.data_vars):
             cube[name] = cube[name].assign_attrs(declared)
     if set(LOOKUPS) <= set(cube.data_vars):
-        tables = {name: stored_table(cube, name) for name in LOOKUPS}
-        cube["checksum"] = xr.apply_ufunc(
-            lambda *codes: checksum(dict(zip(LOOKUPS, codes, strict=True)), tables),
-            *(cube[name].variable.fillna(0).astype(np.int16) for name in LOOKUPS),
-            dask="parallelized",
-            output_dtypes=[np.int32],
-            keep_attrs=False,
-        )
+        cube["checksum"] = _checksums(cube)
         # Where xarray has joined in another cube's algorithms, their codes index that cube's
         # messages. A wrong checksum makes `lookups.table` refuse them.
         own = [*identity.algorithms, *(each.entry for each in identity.algorithms.values())]

@@ -11,7 +11,7 @@ import xarray as xr
 from msbench.cube.attributes import portable
 from msbench.cube.damage import Damaged
 from msbench.cube.layout import PATHS
-from msbench.cube.migration import migrate
+from msbench.cube.migration import migrate, with_masked_labels
 from msbench.cube.reader import Reader, read_whole
 
 _LARGEST_LOADED_BYTES = 50_000_000
@@ -41,7 +41,7 @@ def dataset(
         )
     except (ValueError, KeyError, TypeError) as error:
         raise Damaged(f"{reader.path} is a damaged cube: {error}") from error
-    opened = opened if group else migrate(opened)
+    opened = with_masked_labels(opened) if group else migrate(opened)
     opened.attrs = portable(opened.attrs)
     opened.encoding["source"] = str(reader.path.absolute())
     return opened

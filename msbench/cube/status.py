@@ -15,4 +15,5 @@ class Status(IntEnum):
 FAILURES = (Status.FAILED, Status.TIMEOUT, Status.CRASHED)
 # Each variable of codes, and the attribute that holds their texts.
 LOOKUPS = {"reason": "messages", "processor": "models"}
-BOOKKEEPING = ("status", *LOOKUPS, "checksum")
+DIGEST = "data_digest"
+BOOKKEEPING = ("status", *LOOKUPS, "checksum", DIGEST)

@@ -12,6 +12,7 @@ import numpy as np
 
 from msbench._parameters import checked, declared
 from msbench.cube.attributes import SeedsVary
+from msbench.cube.privacy import masked
 from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
 from msbench.engine.plugins import find_plugin
 from msbench.engine.scenario import DatasetTable, Scenario
@@ -107,7 +108,7 @@ class _Entry:
             defaults = {}
         return [
             DataVariant(
-                label=self._label + suffix,
+                label=masked(self._label + suffix),
                 entry=self._label,
                 code=self._code,
                 fixed=given | swept,

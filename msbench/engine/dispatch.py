@@ -4,7 +4,7 @@ import queue
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,9 +16,11 @@ from msbench._arrays import Integers
 from msbench.cube.status import Status
 from msbench.engine.batches import Batches
 from msbench.engine.isolation.worker import BatchReport, empty_report, release
-from msbench.engine.plan import Plan
+from msbench.engine.plan import Round
+from msbench.engine.recheck import Recheck
 from msbench.engine.roster import Roster
 from msbench.engine.scoring import Outcome
+from msbench.engine.study import Study
 from msbench.engine.writer import Writer
 from msbench.errors import InputError
 
@@ -43,29 +45,32 @@ class Dispatcher:
     """`busy_seconds` is the time that workers spent on runs, out of `offered_seconds`."""
 
     def __init__(
-        self, plan: Plan, client: Client, writer: Writer, advance: Callable[[int], None]
+        self, study: Study, client: Client, writer: Writer | Recheck, advance: Callable[[int], None]
     ) -> None:
-        self._plan, self._client, self._writer, self._advance = plan, client, writer, advance
-        self._batches = Batches(plan.study)
+        self._client, self._writer, self._advance = client, writer, advance
+        self._batches = Batches(study)
         self._roster = Roster(client)
         self._in_flight: dict[Future, _Batch] = {}
         self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._returned: deque[Integers] = deque()
         self._suspects: deque[Integers] = deque()
-        self._cursor = self._submitted = self._errors = 0
-        self._unissued = self._remaining = plan.n_todo
+        self._submitted = self._errors = self._done = self._unissued = self._remaining = 0
         self._batch_size = 1
         self.busy_seconds = self.offered_seconds = 0.0
 
-    def run(self, stopping: Callable[[], bool]) -> None:
-        """Work until the plan is done or `stopping()`. Whatever ends it, results are written."""
+    def run(self, rounds: Iterable[Round], stopping: Callable[[], bool]) -> None:
+        """Do each round in turn, until `stopping()`. Whatever ends it, results are written."""
         self._share_study()
         try:
-            while self._remaining and not stopping():
-                started = time.monotonic()
-                self._exchange()
-                self._writer.flush_if_due()
-                self.offered_seconds += self._roster.threads * (time.monotonic() - started)
+            for count, self._take in rounds:
+                self._unissued = self._remaining = count
+                while self._remaining:
+                    if stopping():
+                        return
+                    started = time.monotonic()
+                    self._exchange()
+                    self._writer.flush(if_due=True)
+                    self.offered_seconds += self._roster.threads * (time.monotonic() - started)
         finally:
             try:
                 self._wind_down()
@@ -90,7 +95,7 @@ class Dispatcher:
             if keeper.failure:
                 raise InputError(keeper.failure)
             keeper.runs_left = self._remaining
-            keeper.seconds_per_run = self.busy_seconds / max(1, self._plan.n_todo - self._remaining)
+            keeper.seconds_per_run = self.busy_seconds / max(1, self._done)
 
     def _share_study(self) -> None:
         """Data files go to the scheduler once; it can resend them when workers are lost."""
@@ -134,8 +139,7 @@ class Dispatcher:
             if len(runs) > size:
                 self._returned.appendleft(runs[size:])
             return runs[:size]
-        runs = self._plan.next_runs(self._cursor, size)
-        self._cursor = int(runs[-1]) + 1
+        runs = self._take(size)
         self._unissued -= len(runs)
         return runs
 
@@ -177,9 +181,9 @@ class Dispatcher:
         if done < len(runs):
             self._returned.append(runs[done:])
         if done:
-            self._writer.add(runs[:done], report["outcomes"], report["processor"])
+            self._advance(self._writer.add(runs[:done], report["outcomes"], report["processor"]))
             self._remaining -= done
-            self._advance(done)
+            self._done += done
             self._errors = 0
         if done and report["seconds"]:
             self.busy_seconds += report["seconds"]

@@ -15,6 +15,7 @@ from msbench._progress import progress
 from msbench.cube.growth import sole_writer
 from msbench.engine.dispatch import Dispatcher
 from msbench.engine.plan import Plan
+from msbench.engine.recheck import Recheck
 from msbench.engine.study import Study
 from msbench.engine.writer import Writer, prepare
 from msbench.errors import argument
@@ -55,10 +56,17 @@ def execute(
                 prepare(plan)
                 return Effort()
             with _deferred_signals() as stopping, cluster as client:
+                if plan.stored and (recheck := Recheck(plan, plan.stored)).runs:
+                    logger.info("Redoing one stored run of each plug-in, to see that it holds.")
+                    checker = Dispatcher(recheck.study, client, recheck, lambda _: None)
+                    checker.run(recheck.rounds(), stopping)
+                if stopping():
+                    return Effort()
                 writer = Writer(plan)
                 with progress("Runs", plan.n_todo) as advance:
-                    dispatcher = Dispatcher(plan, client, writer, advance)
-                    dispatcher.run(stopping)
+                    dispatcher = Dispatcher(study, client, writer, advance)
+                    dispatcher.run(plan.rounds(), stopping)
+                writer.finish()
             return Effort(plan.n_todo, dispatcher.busy_seconds, dispatcher.offered_seconds)
     except (KeyboardInterrupt, SystemExit):
         logger.warning("Stopped. %s", how_to_resume())

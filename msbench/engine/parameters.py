@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from msbench._parameters import checked, declared
+from msbench.cube.privacy import masked
 from msbench.engine.plugins.estimators import plugin_parameters
 from msbench.engine.study import Code, File, by_name, canonical, leaves, map_leaves, placeholder
 from msbench.errors import InputError, unknown
@@ -112,6 +113,7 @@ def sweep_points(
     points = []
     for combination in itertools.product(*values.values()):
         point = dict(zip(values, combination, strict=True))
-        settings = ",".join(f"{key}={value}" for key, value in canonical(by_name(point)).items())
+        shown = masked(canonical(by_name(point)))
+        settings = ",".join(f"{key}={value}" for key, value in shown.items())
         points.append((f"[{settings}]" if point else "", point))
     return points

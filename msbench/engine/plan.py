@@ -1,6 +1,6 @@
 """The plan: a study's runs, minus those that its cube has finished."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +25,8 @@ from msbench.engine.study import Study
 from msbench.errors import InputError, argument, unknown
 
 _NOMINAL_BATCHES = 1000
+# Runs that may be done in any order: their count, and a function that gives about so many more.
+Round = tuple[int, Callable[[int], Integers]]
 
 
 class Plan:
@@ -44,7 +46,7 @@ class Plan:
         self, study: Study, out: Path, *, retry: bool = False, rerun: Sequence[str] = ()
     ) -> None:
         self.study, self.out = study, out
-        self._wanted = self.layout = layout_of(study)
+        self.wanted = self.layout = layout_of(study)
         choices = [EVERYTHING, *(name for v in study.variants for name in (v.entry, v.label))]
         choices += [DATASET + name for d in study.datasets for name in (d.entry, d.label) if name]
         for name in rerun:
@@ -64,8 +66,8 @@ class Plan:
         if self.stored:
             self._carry_over(self.stored, retry=retry)
         self.n_discarded = n_stored - int(np.count_nonzero(self.status == Status.OK))
-        self._positions = self.layout.positions(self._wanted)
-        self._order = [self._wanted.dims.index(name) for name in self.layout.dims]
+        self._positions = self.layout.positions(self.wanted)
+        self._order = [self.wanted.dims.index(name) for name in self.layout.dims]
         self._todo = self._ask(retry=retry)
         self.needs_rebuild = (
             self.stored is None
@@ -74,6 +76,7 @@ class Plan:
             or self.layout != self.stored.layout
             or not np.array_equal(self.stored.status, self.status)
         )
+        self._waiting = np.zeros(self._todo.shape, dtype=bool)
         self.n_runs = study.n_runs
         self.n_todo = int(np.count_nonzero(self._todo))
         self.n_done = self.n_runs - self.n_todo
@@ -94,7 +97,7 @@ class Plan:
         if not self.out.is_dir():
             raise InputError(f"{self.out} is a zip file; unzip it to add to it.")
         try:
-            check_same_study(stored.layout, self._wanted)
+            check_same_study(stored.layout, self.wanted)
             if EVERYTHING not in rerun:
                 identity = stored.layout.identity
                 entries = {label: each.entry for label, each in identity.algorithms.items()}
@@ -104,15 +107,18 @@ class Plan:
                 # Rerunning an entry also discards the points of its sweep that are no longer named.
                 self._replaced = {k for k, entry in entries.items() if k in rerun or entry in rerun}
                 before = with_todays_hashes(stored.layout, self.study)
-                self.stored, self.layout = stored, merge(before, self._wanted, self._replaced)
+                self.stored, self.layout = stored, merge(before, self.wanted, self._replaced)
         except Mixed as error:
-            raise InputError(
-                f"cannot add to {self.out}: {error}\nAdd `{argument('rerun', error.reruns)}` to "
-                f"discard and replace them, or {another_cube()}."
-            ) from None
+            raise self.refusal(error) from None
         except InputError as error:
             raise InputError(f"cannot add to {self.out}: {error}; {another_cube()}.") from None
         return int(np.count_nonzero(stored.status == Status.OK))
+
+    def refusal(self, error: Mixed) -> InputError:
+        return InputError(
+            f"cannot add to {self.out}: {error}\nAdd `{argument('rerun', error.reruns)}` to "
+            f"discard and replace them, or {another_cube()}."
+        )
 
     def _carry_over(self, stored: Contents, *, retry: bool) -> None:
         finished, axes = stored.finished(), stored.layout.axes
@@ -143,18 +149,40 @@ class Plan:
         index = np.unravel_index(runs, self.study.shape)
         return tuple(at[index[axis]] for at, axis in zip(self._positions, self._order, strict=True))
 
-    def next_runs(self, start: int, count: int) -> Integers:
-        """Return at least `count` unfinished runs from `start` on, without splitting a market."""
-        per_market = len(self.study.variants)
-        span = 4 * count
-        while True:
-            runs = start + np.flatnonzero(self._todo[start : start + span])
-            if len(runs) >= count:
-                end = (runs[count - 1] // per_market + 1) * per_market
-                return start + np.flatnonzero(self._todo[start:end])
-            if start + span >= len(self._todo):
-                return runs
-            span *= 4
+    def rounds(self) -> Iterator[Round]:
+        """Yield the unfinished runs. On fixed data, an algorithm's later seeds await its first."""
+        todo = self._todo.reshape(self.study.seeds, len(self.study.datasets), -1)
+        self._waiting = np.zeros(todo.shape, dtype=bool)
+        for at in [at for at, d in enumerate(self.study.datasets) if d.seeds_vary == "nothing"]:
+            self._waiting[1:, at] = todo[1:, at] & np.logical_or.accumulate(todo[:-1, at])
+        yield self._round(todo & ~self._waiting)
+        waiting, self._waiting = self._waiting, np.zeros(todo.shape, dtype=bool)
+        yield self._round(waiting)
+
+    def take_later_seeds(self, run: int) -> Integers:
+        """Return the runs that wait for this one, which then need not be done."""
+        step = self._todo.size // self.study.seeds
+        waiting = self._waiting.reshape(-1)[run::step]
+        later = run + step * np.flatnonzero(waiting)
+        waiting[:] = False
+        return later
+
+    def _round(self, todo: Mask) -> Round:
+        todo, per_market, start = todo.ravel(), len(self.study.variants), 0
+
+        def take(count: int) -> Integers:
+            """Return at least `count` runs, or the last ones, without splitting a market."""
+            nonlocal start
+            span = 4 * count
+            while len(runs := np.flatnonzero(todo[start : start + span])) < count:
+                if start + span >= len(todo):
+                    break
+                span *= 4
+            first, last = start, start + int(runs[:count].max(initial=0))
+            start = (last // per_market + 1) * per_market
+            return first + np.flatnonzero(todo[first:start])
+
+        return int(np.count_nonzero(todo)), take
 
     def batches(self, size: int | None = None) -> Iterator[Integers]:
         """Yield the unfinished runs in batches. A real run resizes them to a few seconds' work.
@@ -170,10 +198,9 @@ class Plan:
             The numbers of one batch's runs.
         """
         size = size or max(1, -(-self.n_todo // _NOMINAL_BATCHES))
-        start = 0
-        while len(runs := self.next_runs(start, size)):
+        _, take = self._round(self._todo)
+        while len(runs := take(size)):
             yield runs
-            start = int(runs[-1]) + 1
 
     @cached_property
     def n_batches(self) -> int:
@@ -186,7 +213,7 @@ class Plan:
 
     def __str__(self) -> str:
         study = self.study
-        dims = self._wanted.dims
+        dims = self.wanted.dims
         sizes = " x ".join(f"{n:,} {dim}" for dim, n in zip(dims, study.shape, strict=True))
         discarded = f"{argument('rerun')} discards {self.n_discarded:,} results"
         return (

@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,12 @@ from msbench.cube.attributes import (
     Identity,
     LatestAlgorithm,
     LatestScenario,
+    SeedsVary,
 )
 from msbench.cube.layout import Layout
+from msbench.cube.privacy import masked
 from msbench.engine.roster import FINGERPRINT
-from msbench.engine.scoring import NOTHING_DRAWN, Details
+from msbench.engine.scoring import Details
 from msbench.engine.study import (
     DataVariant,
     File,
@@ -51,6 +54,21 @@ def _evaluation(study: Study) -> dict[str, Any]:
     settings = asdict(study.evaluation) if study.evaluation.live else {"mode": "hindsight"}
     settings.pop("horizon", None)  # It is only ever set as an axis.
     return settings
+
+
+def _from_here(path: str) -> str:
+    """Keep a path usable for `replay`, where it lies in the working folder."""
+    return path.removeprefix(f"{Path.cwd()}/")
+
+
+def secrets_of(study: Study) -> set[str]:
+    """Return the values that the study's parameters name as secrets."""
+    params: list[Any] = [[each.params, each.tuned] for each in study.variants]
+    params += [each.params for each in study.own_metrics]
+    params += [data.fixed | data.grid for data in study.datasets]
+    found: set[str] = set()
+    masked(params, secrets=found)
+    return found
 
 
 def _data_identity(data: DataVariant) -> DataIdentity:
@@ -84,7 +102,7 @@ def _algorithm_identity(variant: Variant, task: Task) -> AlgorithmIdentity:
         entry=variant.entry,
         sees_truth=bool(built_in and built_in.sees_truth),
         swept=canonical(variant.swept),
-        added=variant.added,
+        added=_from_here(variant.added),
     )
 
 
@@ -101,7 +119,7 @@ def layout_of(study: Study) -> Layout:
     return Layout(
         seeds=range(study.first_seed, study.first_seed + study.seeds),
         axes=study.axes | {"algorithm": list(algorithms)},
-        identity=identity,
+        identity=Identity(**masked(identity.model_dump(exclude_unset=True))),
         metrics={"seconds": _about(_SECONDS) | {"units": "s"}}
         | {name: _about(metric) for name, metric in declared.items()},
         steps=int(study.store_labels),
@@ -149,28 +167,26 @@ def attributes_of(study: Study) -> Attributes:
         msbench_format=FORMAT,
         task=study.task,
         name=study.name,
-        source=study.source,
+        source=masked(_from_here(study.source)),
         headline=next(iter(study.metrics)),
-        scenario=scenario,
+        scenario=masked(scenario.model_dump()),
         versions=FINGERPRINT | libraries,
     )
 
 
-def grown_by(
-    layout: Layout,
-    study: Study,
-    runs: Integers,
-    details: Sequence[Details | None],
-    draws: dict[tuple[int, str], int],
-) -> Layout:
-    """Return the layout with room for what these runs have returned.
+def with_seeds_vary(layout: Layout, found: dict[str, SeedsVary]) -> Layout:
+    data = layout.identity.all_data
+    changed = {label: data[label].replace(seeds_vary=varies) for label, varies in found.items()}
+    return replace(layout, identity=layout.identity.with_data(data | changed))
 
-    `draws` maps a cell and a market's hash to the first seed that gave it, and is kept between
-    calls. A second seed with the same hash shows that the data set's seeds vary nothing.
-    """
+
+def grown_by(
+    layout: Layout, study: Study, runs: Integers, details: Sequence[Details | None]
+) -> Layout:
+    """Return the layout with room for what these runs have returned."""
     task: Task = pkgutil.resolve_name(study.task_address)
     metrics, daily, steps = dict(layout.metrics), dict(layout.daily), layout.steps
-    data, versions = dict(layout.identity.all_data), dict(layout.identity.metrics)
+    fixed, versions = set(), dict(layout.identity.metrics)
     taken = {*layout.dims, *layout.descriptions()}
     calendars = {}
     for run, each in zip(runs.tolist(), details, strict=True):
@@ -186,15 +202,13 @@ def grown_by(
             daily |= {name: {"long_name": long_names[name]} for name in each.daily}
             calendars[each.days.tobytes()] = each.days
         steps = max([steps, *map(len, each.paths.values())])
-        seed, cell, _ = study.locate(run)
-        repeats = each.draw and draws.setdefault((cell, each.draw), seed) != seed
-        if repeats or each.draw == NOTHING_DRAWN:
-            label = study.datasets[study.dataset_of(cell)].label
-            data[label] = data[label].replace(seeds_vary="nothing")
+        if each.fixed_data:
+            fixed.add(study.datasets[study.dataset_of(study.locate(run)[1])].label)
     dates = np.unique(np.concatenate([np.array(layout.dates, dtype=np.int64), *calendars.values()]))
+    layout = with_seeds_vary(layout, dict.fromkeys(fixed, "nothing"))
     return replace(
         layout,
-        identity=layout.identity.with_data(data).replace(metrics=versions, daily=list(daily)),
+        identity=layout.identity.replace(metrics=versions, daily=list(daily)),
         metrics=metrics,
         steps=steps,
         daily=daily,

@@ -10,10 +10,10 @@ from typing import Any
 
 from msbench._parameters import declared
 from msbench.cube.layout import DATASET, EVERYTHING, MAX_RUNS, RESERVED
+from msbench.cube.privacy import masked
 from msbench.engine.datasets import check_cells, resolve_datasets
 from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
 from msbench.engine.plugins import find_plugin
-from msbench.engine.plugins.estimators import newly_told
 from msbench.engine.scenario import AlgorithmTable, EvaluationTable, MetricTable, Scenario
 from msbench.engine.scoring import PEAK_MEMORY, is_variable_name, wiring
 from msbench.engine.study import (
@@ -247,8 +247,6 @@ def _variants(
     else:
         settable = Settable(*find_plugin(method, folder), folder)
         code, fixed = settable.code, settable.default_files({*given, *table.sweep})
-        if newly_told(settable.function) - {*given, *table.sweep}:
-            code = replace(code, format_1_version=None)
 
     def typed(key: str, value: Any) -> Any:
         substitutes = [each for leaf in leaves(value) for each in _substitutes(leaf, datasets)]
@@ -271,7 +269,15 @@ def _variants(
         raise InputError("an algorithm has `tuned` or `sweep`, but not both.")
     own_seeds = min(table.seeds or seeds, seeds)
     return [
-        Variant(label + suffix, label, code, params | swept, by_name(swept), own_seeds, tuned=tuned)
+        Variant(
+            masked(label + suffix),
+            label,
+            code,
+            params | swept,
+            by_name(swept),
+            own_seeds,
+            tuned=tuned,
+        )
         for suffix, swept in sweep_points(table.sweep, params, typed)
     ]
 

@@ -2,12 +2,10 @@
 
 import copy
 import json
-import pickle
+import math
 import pkgutil
 import random
-from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache, partial
 from importlib import import_module
 from pathlib import Path
@@ -16,10 +14,12 @@ from typing import Any
 import numpy as np
 
 from msbench._parameters import declared
+from msbench.cube.status import DIGEST
 from msbench.engine.plugins import contained, load_plugin
-from msbench.engine.scoring import NOTHING_DRAWN, Outcome, Scorer
+from msbench.engine.scoring import Outcome, Scorer
 from msbench.engine.study import Code, File, Study, canonical, digest, map_leaves, placeholder
 from msbench.engine.task import Sample, Task
+from msbench.engine.witness import Draws, data_digest
 
 
 def _key(*parts: Any) -> int:
@@ -36,18 +36,6 @@ def _seed_globals(key: int) -> None:
     random.seed(key)
 
 
-def _random_states(rng: np.random.Generator) -> Any:
-    legacy: Any = np.random.get_state()  # noqa: NPY002
-    spawned = getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)
-    return rng.bit_generator.state, spawned, legacy[1].tobytes(), legacy[2], random.getstate()
-
-
-def _hash_of(made: Any) -> str:
-    with suppress(Exception):  # A market that cannot be pickled is not compared.
-        return digest(pickle.dumps(made))
-    return ""
-
-
 class Runner:
     """Holds a study's loaded code. Files are copied into `folder`, or with None used in place."""
 
@@ -62,10 +50,10 @@ class Runner:
         plugins = {m.label: m.code for m in study.own_metrics if m.code.is_plugin}
         metrics = {label: self._load(code, {}) for label, code in plugins.items()}
         self.scorer = Scorer(study, self.task, metrics, self._local)
-        # To detect whether a plug-in generator's seeds vary, two seeds of each cell are watched.
-        # `_draws` holds a watched market's hash until one of its outcomes has reported it.
-        self._watched: defaultdict[int, set[int]] = defaultdict(set)
-        self._draws: dict[int, str] = {}
+        self._watched_cells: set[int] = set()
+        # These are of the latest market, and `_draws` is of the latest run.
+        self._digest, self._fixed_data = math.nan, False
+        self._draws: Draws | None = None
 
     def _load(self, code: Code, built_in: Any) -> Any:
         if code.is_plugin:
@@ -94,23 +82,29 @@ class Runner:
     def generate(self, seed: int, cell: int) -> Sample:
         params, key, position = self._cell(cell)
         data, maker, rng = self.study.datasets[position], self._makers[position], _stream(key, seed)
+        self._fixed_data = False
         if not data.code.is_plugin:
             if "evaluation" in declared(maker.make):
-                return maker.make(rng, evaluation=self.study.evaluation_of(cell), **params)
-            return maker.make(rng, **params)
+                params = params | {"evaluation": self.study.evaluation_of(cell)}
+            sample = maker.make(rng, **params)
+            self._digest = data_digest(sample.observed)
+            return sample
         _seed_globals(key + seed)
-        watch = data.seeds_vary is None and len(self._watched[cell] - {seed}) < 2
-        before = _random_states(rng) if watch else None
-        made = contained(data.code, partial(maker, **map_leaves(lambda v: v, params)), rng)
-        self._draws.pop(cell, None)
-        if watch:
-            self._watched[cell].add(seed)
-            self._draws[cell] = NOTHING_DRAWN if before == _random_states(rng) else _hash_of(made)
-        return self.task.as_sample(made, params)
+        # One market of a cell shows whether the generator draws at all.
+        draws = Draws() if data.seeds_vary is None and cell not in self._watched_cells else None
+        self._watched_cells.add(cell)
+        make = partial(maker, **map_leaves(lambda v: v, params))
+        made = contained(data.code, make, draws.watched(rng) if draws else rng)
+        self._fixed_data = draws is not None and not draws.any()
+        sample = self.task.as_sample(made, params)
+        self._digest = data_digest(made)
+        return sample
 
     def prepare(self, sample: Sample, seed: int, cell: int, position: int) -> Callable[[], Any]:
         """Return the call to time: one algorithm on one sample, with nothing else in it."""
         variant, method = self.study.variants[position], self._methods[position]
+        is_fixed = self.study.datasets[self._cell(cell)[2]].seeds_vary == "nothing"
+        self._draws = Draws() if is_fixed else None
         sees_truth = not variant.code.is_plugin and method.sees_truth
         evaluation, evaluate = self.study.evaluation_of(cell), self.task.evaluate
         if evaluate is None or not evaluation.live:
@@ -131,9 +125,13 @@ class Runner:
             lambda v: cell_params[name] if (name := placeholder(v)) else self._local(v),
             variant.params | self.study.tuned(variant, cell),
         )
+        # Asked first, as seeding would hide an earlier fit's draws from the global generators.
+        draws = None if self._draws is None or self._draws.any() else self._draws
+        if variant.code.is_plugin:
+            _seed_globals(key + seed + method_key)
+        rng = draws.watched(rng) if draws else rng
         if not variant.code.is_plugin:
             return partial(method.fit, seen, rng, **method.fixed, **params)
-        _seed_globals(key + seed + method_key)
         return partial(
             contained, variant.code, self.task.call_plugin, method, copy.deepcopy(seen), rng, params
         )
@@ -142,9 +140,9 @@ class Runner:
         self, result: Any, sample: Sample, cell: int, position: int, costs: dict[str, float]
     ) -> Outcome:
         """Score a run. `costs` has its `seconds`, and its peak memory if that was measured."""
-        score = partial(self.scorer.outcome, result, sample, costs, self._draws.get(cell, ""))
+        costs[DIGEST] = self._digest
+        score = partial(self.scorer.outcome, result, sample, costs, self._fixed_data)
         # Scoring may call a fitted plug-in, for its probabilities or its forecasts.
         plain = isinstance(result, np.ndarray)
         outcome = score() if plain else contained(self.study.variants[position].code, score)
-        self._draws.pop(cell, None)
-        return outcome
+        return outcome._replace(any_seed=True) if self._draws and not self._draws.any() else outcome

@@ -20,7 +20,6 @@ from msbench.engine.task import NotApplicable, Sample, Task
 from msbench.errors import InputError
 
 PEAK_MEMORY = "peak_memory"
-NOTHING_DRAWN = "no random number"
 _LONGEST_MESSAGE = 400
 _ROUNDING = 1e-6
 _FIRST_MADE_UP_DAY = np.datetime64("2000-01-03")
@@ -31,15 +30,15 @@ class Details(NamedTuple):
     """What a run returns beyond its declared scores. Dates are counts of nanoseconds.
 
     `numbers` are the method's own. `daily` arrays have a value for each of `days`. `paths` holds
-    `labels`, and `truth` and `date` where known. `draw` is a hash of a plug-in generator's market,
-    or `NOTHING_DRAWN`, while that generator is being watched.
+    `labels`, and `truth` and `date` where known. `fixed_data` says that a plug-in generator was
+    seen to draw no random number.
     """
 
     numbers: dict[str, float]
     daily: dict[str, NDArray[np.float32]]
     days: Any
     paths: dict[str, NDArray[np.integer]]
-    draw: str
+    fixed_data: bool
 
     @property
     def size(self) -> int:
@@ -49,13 +48,15 @@ class Details(NamedTuple):
 class Outcome(NamedTuple):
     """What became of one run. `scores` follow the study's `score_names`.
 
-    A run that is ok has a `reason` when a user's metric failed on it.
+    A run that is ok has a `reason` when a user's metric failed on it. With `any_seed`, its
+    data are fixed and it drew no random number, so every seed would give this outcome.
     """
 
     status: int  # A Status, which would be slower to send.
     reason: str = ""
     scores: list[float] | None = None
     details: Details | None = None
+    any_seed: bool = False
 
 
 def one_line(message: str) -> str:
@@ -161,14 +162,17 @@ class Scorer:
         result: Any,
         sample: Sample,
         costs: Mapping[str, float],
-        draw: str = "",
+        fixed_data: bool = False,
         *,
         catch: bool = True,
     ) -> Outcome:
-        """With `catch`, a user's metric that fails gives NaN and a reason instead of raising."""
+        """With `catch`, a user's metric that fails gives NaN and a reason instead of raising.
+
+        `costs` are what the engine measured: `seconds`, and any peak memory and digest of the data.
+        """
         scores = {**self._task.score(result, sample, costs["seconds"])}
         more = {} if self._declared.issuperset(scores) else self._undeclared(scores)
-        scores["seconds"] = costs["seconds"]
+        scores |= costs
         if PEAK_MEMORY in costs:
             scores |= dict.fromkeys(self._memory, costs[PEAK_MEMORY])
         failures = []
@@ -186,8 +190,8 @@ class Scorer:
                 scores[metric.label] = math.nan
                 failures.append(f"metric {metric.label}: {type(error).__name__}: {error}")
         details = None
-        if more or draw or self._study.store_labels:
-            details = self._details(more, result, sample, draw)
+        if more or fixed_data or self._study.store_labels:
+            details = self._details(more, result, sample, fixed_data)
         values = [float(scores.get(name, math.nan)) for name in self._names]
         return Outcome(
             int(Status.OK), one_line("; ".join(failures)) if failures else "", values, details
@@ -231,7 +235,7 @@ class Scorer:
             raise ValueError(f"it returned {number:g}, outside its bounds [{low:g}, {high:g}]")
         return found
 
-    def _details(self, more: dict[str, Any], result: Any, sample: Sample, draw: str) -> Details:
+    def _details(self, more: dict[str, Any], result: Any, sample: Sample, fixed: bool) -> Details:
         task = self._task
         daily = {n: np.asarray(v, dtype=np.float32) for n, v in more.items() if n in self._daily}
         numbers = {name: float(value) for name, value in more.items() if name not in daily}
@@ -245,4 +249,4 @@ class Scorer:
             days = _made_up_days(len(values)) if days is None else days
             if values.shape != days.shape or (np.diff(days) <= 0).any():
                 raise InputError(f"{name} needs one value for each row, on rising dates.")
-        return Details(numbers, daily, days if daily else None, paths, draw)
+        return Details(numbers, daily, days if daily else None, paths, fixed)

@@ -13,6 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from msbench.cube.attributes import SeedsVary
+from msbench.cube.privacy import masked
+from msbench.cube.status import DIGEST
 from msbench.engine.task import EvaluationScheme, Metric
 from msbench.errors import InputError
 
@@ -178,13 +180,14 @@ class Study:
     @property
     def score_names(self) -> list[str]:
         """What an outcome's scores are, in order."""
-        return list(dict.fromkeys(["seconds", *self.metrics, *(m.label for m in self.own_metrics)]))
+        own = [metric.label for metric in self.own_metrics]
+        return list(dict.fromkeys(["seconds", *self.metrics, *own, DIGEST]))
 
-    @property
+    @cached_property
     def grid(self) -> dict[str, list[Any]]:
         """The grid as the cube labels it, followed by the axes of the evaluation."""
         return {
-            name: as_written(values) if isinstance(values[0], File) else values
+            name: masked(as_written(values), name) if isinstance(values[0], File | str) else values
             for name, values in self.datasets[0].grid.items()
         } | self.evaluation_axes
 

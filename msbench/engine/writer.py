@@ -3,20 +3,22 @@
 import math
 import time
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from msbench._arrays import Indices, Integers
-from msbench.cube.attributes import Attributes
-from msbench.cube.contents import Contents, rebuild
+from msbench.cube.attributes import Attributes, SeedsVary
+from msbench.cube.contents import Contents, differ, rebuild
 from msbench.cube.layout import EVERYTHING, PATHS, Layout
 from msbench.cube.lookups import Table, checksum
-from msbench.cube.status import LOOKUPS
+from msbench.cube.privacy import masked_message
+from msbench.cube.status import DIGEST, LOOKUPS, Status
 from msbench.cube.store import Row, Store
 from msbench.engine.plan import Plan
-from msbench.engine.provenance import attributes_of, grown_by
+from msbench.engine.provenance import attributes_of, grown_by, secrets_of, with_seeds_vary
 from msbench.engine.scoring import Details, Outcome
 from msbench.errors import argument
 from msbench.notes import inform, warn
@@ -24,6 +26,8 @@ from msbench.notes import inform, warn
 _MOST_BUFFERED_RUNS = 100_000
 _MOST_BUFFERED_VALUES = 10_000_000
 _BLANK: Row = (slice(0), [])
+_SEEDS_COMPARED = 32
+_OTHER_DATA = Outcome(int(Status.FAILED), "generator: this seed gave the stored runs other data")
 
 
 def prepare(plan: Plan) -> None:
@@ -75,7 +79,7 @@ class Writer:
         self._processors: list[int] = []
         self._n_values = 0
         self._due = 0.0
-        self._draws: dict[tuple[int, str], int] = {}
+        self._secrets = secrets_of(plan.study)
 
     def _open(self) -> None:
         prepare(self._plan)
@@ -86,35 +90,71 @@ class Writer:
     def started(self) -> bool:
         return bool(self._tables)
 
-    def add(self, runs: Integers, outcomes: list[Outcome], processor: str) -> None:
+    def add(self, runs: Integers, outcomes: list[Outcome], processor: str) -> int:
+        """Return how many runs this settles, with the later seeds that would give the same."""
         if not self.started:
             self._open()
         self._runs.append(runs)
+        outcomes = self._on_the_stored_data(runs, outcomes)
+        for at in [at for at, outcome in enumerate(outcomes) if outcome.any_seed]:
+            self._runs.append(later := self._plan.take_later_seeds(int(runs[at])))
+            outcomes += [self._untimed(outcomes[at])] * len(later)
         self._outcomes += outcomes
         self._processors += [self._tables["processor"].code(processor)] * len(outcomes)
         self._n_values += sum(run.details.size for run in outcomes if run.details)
+        return len(outcomes)
 
-    def flush_if_due(self) -> None:
+    def _on_the_stored_data(self, runs: Integers, outcomes: list[Outcome]) -> list[Outcome]:
+        """Fail each run whose data differ from those that its market's stored runs saw."""
+        seeds, *cell, _ = self._plan.cube_index(runs)
+        if not self._plan.kept[seeds, *cell].any():
+            return list(outcomes)
+        span = slice(seeds.min(), seeds.max() + 1)
+        stored = np.where(self._plan.kept[span], self._store[DIGEST][span], np.nan)
+        before = np.fmax.reduce(stored, axis=-1)[seeds - span.start, *cell]
+        now = np.array([outcome.scores[-1] if outcome.scores else np.nan for outcome in outcomes])
+        changed = differ(DIGEST, before, now) & ~np.isnan(before + now)
+        return [_OTHER_DATA if bad else each for each, bad in zip(outcomes, changed, strict=True)]
+
+    def _untimed(self, outcome: Outcome) -> Outcome:
+        """A copy was not timed, and its original's timings would pass for more evidence."""
+        timed = {name for name, about in self._layout.metrics.items() if about.get("timing")}
+        scores = zip(self._plan.study.score_names, outcome.scores or (), strict=True)
+        return outcome._replace(scores=[math.nan if name in timed else v for name, v in scores])
+
+    def flush(self, *, if_due: bool = False) -> None:
         full = len(self._outcomes) > _MOST_BUFFERED_RUNS or self._n_values > _MOST_BUFFERED_VALUES
-        if self._outcomes and (full or time.monotonic() > self._due):
+        if self._outcomes and (full or not if_due or time.monotonic() > self._due):
             started = time.monotonic()
-            self.flush()
+            self._write()
             # Writing takes about 2% of the time, and a kill loses at most five seconds of results.
             self._due = time.monotonic() + min(5.0, 50 * (time.monotonic() - started))
 
-    def flush(self) -> None:
-        if not self._outcomes:
+    def finish(self) -> None:
+        """Record whether the seeds vary, wherever several have given their data's digest."""
+        if not self.started:
             return
+        markets = np.fmax.reduce(self._store[DIGEST][:_SEEDS_COMPARED], axis=-1)
+        compared = np.isfinite(markets).sum(axis=0) > 1
+        same = compared & ~differ(DIGEST, np.fmin.reduce(markets), np.fmax.reduce(markets))
+        found: dict[str, SeedsVary] = {}
+        for label, data in self._plan.wanted.identity.all_data.items():
+            cells = self._layout.axes["dataset"].index(label) if label else ()
+            if compared[cells].any():
+                found[label] = "nothing" if same[cells].any() else data.seeds_vary
+        self._grow_to(with_seeds_vary(self._layout, found))
+
+    def _write(self) -> None:
         runs, study = np.concatenate(self._runs), self._plan.study
-        statuses, reasons, scores, details = zip(*self._outcomes, strict=True)
-        code = self._tables["reason"].code
+        statuses, reasons, scores, details, _ = zip(*self._outcomes, strict=True)
+        code = cache(lambda text: self._tables["reason"].code(masked_message(text, self._secrets)))
         codes = {
             "reason": np.array([code(reason) if reason else 0 for reason in reasons]),
             "processor": np.array(self._processors),
         }
         self._runs, self._outcomes, self._processors, self._n_values = [], [], [], 0
         if any(details):
-            self._grow_to(grown_by(self._layout, study, runs, details, self._draws))
+            self._grow_to(grown_by(self._layout, study, runs, details))
         names = study.score_names
         missing = [math.nan] * len(names)
         values = np.fromiter(chain.from_iterable(row or missing for row in scores), np.float64)

@@ -1,7 +1,9 @@
 """Joins cubes that hold parts of one study."""
 
+import itertools
 import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,15 +14,12 @@ from msbench._arrays import Mask
 from msbench.analysis.runs import describe, metrics
 from msbench.cube import layout as layouts
 from msbench.cube.attributes import Attributes
-from msbench.cube.contents import Contents, rebuild
+from msbench.cube.contents import Contents, differ, rebuild
 from msbench.cube.growth import restore, sole_writer
 from msbench.cube.layout import Layout, Mixed, another_cube
-from msbench.cube.status import Status
+from msbench.cube.status import DIGEST, Status
 from msbench.errors import InputError, local_path
 from msbench.workflows._cubes import destination, returned
-
-# Other processors round differently.
-_TOLERANCE = 1e-6
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +46,11 @@ def merge(
         raise InputError("give a list of the cubes to merge.")
     names = [f"cube {i}" if isinstance(c, xr.Dataset) else str(c) for i, c in enumerate(cubes, 1)]
     parts = [_read(cube, name) for cube, name in zip(cubes, names, strict=True)]
+    for smaller, larger in itertools.permutations(range(len(parts)), 2):
+        parts[smaller] = _as_in_grown_copy(parts[smaller], parts[larger])
     layout = _common_layout(parts, names)
+    for (one, first), (other, second) in itertools.combinations(zip(parts, names, strict=True), 2):
+        _refuse_other_data(one, other, f"{first} and {second}")
     for part, name in zip(parts, names, strict=True):
         if added := sorted(set(metrics(part.cube)) - set(part.layout.metrics)):
             logger.warning("Left out of the merge: %s, added to %s by you.", ", ".join(added), name)
@@ -73,6 +76,47 @@ def _read(cube: str | Path | xr.Dataset, name: str) -> Contents:
         return Contents.of(cube, name)
     restore(path := local_path(cube))
     return Contents.read(path)
+
+
+def _as_in_grown_copy(part: Contents, other: Contents) -> Contents:
+    """Give a part the versions of another that has all of its results, since it adds none.
+
+    Releases have hashed plug-ins differently. The results themselves are compared later.
+    """
+    ours, theirs = part.layout, other.layout
+    if ours.axes.keys() != theirs.axes.keys():
+        return part
+    ok = [each.cube["status"].reset_coords(drop=True) == Status.OK for each in (part, other)]
+    shared = xr.align(*ok)
+    if (shared[0] & shared[1]).sum() < ok[0].sum():
+        return part
+
+    def renewed(records: dict[str, Any], newer: dict[str, Any]) -> dict[str, Any]:
+        return {k: v.replace(version=newer.get(k, v).version) for k, v in records.items()}
+
+    identity = ours.identity.with_data(renewed(ours.identity.all_data, theirs.identity.all_data))
+    algorithms = renewed(identity.algorithms, theirs.identity.algorithms)
+    return replace(part, layout=replace(ours, identity=identity.replace(algorithms=algorithms)))
+
+
+def _refuse_other_data(first: Contents, second: Contents, names: str) -> None:
+    if DIGEST in first.cube and DIGEST in second.cube:
+        one, other = xr.align(*(each.cube[DIGEST].max("algorithm") for each in (first, second)))
+        if market := _first_difference(one, other):
+            raise InputError(
+                f"cannot merge {names}: they had different data at {describe(market)}."
+            )
+
+
+def _first_difference(one: xr.DataArray, other: xr.DataArray) -> dict[Any, Any]:
+    """Return the labels of the first place where both have a value, and the values differ."""
+    a, b = one.to_numpy(), other.transpose(*one.dims).to_numpy()
+    places = np.argwhere(differ(str(one.name), a, b) & ~np.isnan(a) & ~np.isnan(b))[:1]
+    return {
+        dim: one[dim].to_numpy().tolist()[at]
+        for place in places
+        for dim, at in zip(one.dims, place, strict=True)
+    }
 
 
 def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
@@ -135,14 +179,12 @@ def _refuse_disagreement(first: Contents, second: Contents, layout: Layout, name
     one, other = xr.align(*(part.cube[["status", *scores]] for part in (first, second)))
     both = (one["status"] == Status.OK) & (other["status"] == Status.OK)
     for name in scores:
-        a, b = one[name].reset_coords(drop=True), other[name].reset_coords(drop=True)
-        differs = (both & (abs(a - b) > _TOLERANCE * (1e-6 + abs(a)))).compute()
-        if differs.any():
-            at = dict(zip(differs.dims, np.argwhere(differs.to_numpy())[0], strict=True))
-            run = describe({dim: differs[dim].to_numpy().tolist()[i] for dim, i in at.items()})
+        if run := _first_difference(one[name].where(both), other[name]):
+            at = {dim: one.indexes[dim].get_loc(label) for dim, label in run.items()}
+            a, b = (float(each[name][at]) for each in (one, other))
             raise InputError(
-                f"cannot merge {names}: both have the run {run}, but its {name} is "
-                f"{float(a[at]):g} in one and {float(b[at]):g} in the other. Select the runs to "
+                f"cannot merge {names}: both have the run {describe(run)}, but its {name} is "
+                f"{a:g} in one and {b:g} in the other. Select the runs to "
                 "keep, and merge the selections."
             )
 

@@ -12,6 +12,8 @@ from distributed import Client
 from threadpoolctl import threadpool_limits
 
 from msbench.cube.growth import restore
+from msbench.cube.privacy import masked
+from msbench.cube.status import DIGEST
 from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
 from msbench.engine.isolation.stopwatch import Stopwatch
@@ -167,7 +169,7 @@ def find_run(
     """Check that the run exists, and return a function that does it."""
     study = load_study(scenario, add=add)
     labels = [variant.label for variant in study.variants]
-    if algorithm not in labels:
+    if (algorithm := masked(algorithm)) not in labels:
         raise unknown("algorithm", algorithm, labels)
     if not 0 <= seed < 2**63:
         raise InputError(f"seed is {seed}; seeds count from 0.")
@@ -227,6 +229,7 @@ def _do_run(study: Study, seed: int, cell: int, position: int) -> dict[str, Any]
             partial(runner.scorer.outcome, result, sample, {"seconds": seconds}, catch=False),
         )
     named: dict[str, Any] = dict(zip(study.score_names, outcome.scores or [], strict=True))
+    del named[DIGEST]
     if outcome.details:
         named |= outcome.details.numbers | outcome.details.daily
     estimator = getattr(result, "estimator", result if hasattr(result, "fit") else None)
@@ -240,7 +243,7 @@ def _cell_number(study: Study, cell: dict[str, Any]) -> int:
     for axis, values in study.axes.items():
         if axis not in cell and len(values) > 1:
             raise InputError(f"say which {axis} to replay, as in {axis}={values[0]}.")
-        wanted = cell.get(axis, values[0])
+        wanted = masked(cell.get(axis, values[0]), axis)
         matches = [at for at, value in enumerate(values) if _same(value, wanted)]
         if not matches:
             raise unknown(f"value of {axis}", wanted, values)

@@ -72,9 +72,11 @@ def run_here(tables, out, **options):
         except Exception as error:
             return _failure(error)
 
-    for runs in plan.batches():
-        writer.add(runs, list(map(outcome, runs.tolist())), "This chip")
+    for _, take in plan.rounds():
+        while len(runs := take(1)):
+            writer.add(runs, list(map(outcome, runs.tolist())), "This chip")
     writer.flush()
+    writer.finish()
     return msbench.open(out).load()
 
 
@@ -82,7 +84,9 @@ def values(cube):
     """Everything but timings, in an order that does not depend on the scenario's."""
     cube = cube if isinstance(cube, xr.Dataset) else xr.open_zarr(cube)
     numbers = (
-        cube.drop_vars(["seconds", "reason", "processor", "checksum"], errors="ignore")
+        cube.drop_vars(
+            ["seconds", "reason", "processor", "checksum", "data_digest"], errors="ignore"
+        )
         .drop_attrs()
         .load()
     )

@@ -169,3 +169,15 @@ def test_a_cube_that_grows_while_it_is_opened_is_not_taken_for_damaged(cube, mon
 
     monkeypatch.setattr(Reader, "damage", swap_then_check)
     assert msbench.open(cube).sizes["size"] == 1
+
+
+@pytest.mark.parametrize("part", ["first", "status", "reason", "seconds"])
+def test_mending_keeps_what_is_intact_of_algorithms_that_are_no_longer_named(cube, finished, part):
+    remove(cube / part / "c/0/0/0/0")
+    mended = run_here(scenario(algorithms={"mean": {}}), cube, retry=True)
+    xr.testing.assert_equal(mended["error"], msbench.open(finished)["error"])
+    assert (mended["status"] == 1).all()
+    [cause] = mended.msbench.failures().itertuples()
+    assert (cause.algorithm, cause.runs, "lost to damage" in cause.message) == ("oracle", 12, True)
+    assert msbench.plan(scenario(), cube, retry=True).n_todo == 12
+    xr.testing.assert_equal(values(run_here(scenario(), cube, retry=True)), values(finished))

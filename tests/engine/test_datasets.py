@@ -69,9 +69,10 @@ def test_a_plug_in_whose_seeds_give_the_same_data_is_found_out():
     )
     datasets = {name: {"generator": f"mine.py:{name}"} for name in ("fresh", "fixed", "drawn")}
     datasets["told"] = {"generator": "mine.py:drawn", "seeds_vary": "data"}
-    for seeds in (1, 1, 2):
+    varied, tied = ["sample", "data"], ["nothing"] * 2  # Seeds 0 and 1 draw the same order.
+    for seeds, drawn in [(1, varied), (1, varied), (2, tied), (4, varied)]:
         cube = run_here(with_datasets(datasets=datasets, grid={}, seeds=seeds), "a.zarr")
-        assert cube["seeds_vary"].values.tolist() == ["data", "nothing", "sample", "data"]
+        assert cube["seeds_vary"].values.tolist() == ["data", "nothing", *drawn]
 
 
 def test_a_generator_that_seeds_itself_is_found_out():

@@ -325,6 +325,7 @@ def test_a_notebooks_methods_run_with_all_that_they_use(client, notebook, monkey
     cube = msbench.run(study(**methods) | {"data": data}, client=client)
     assert firsts(cube) == [1114, 2114, 1114, 5, 7, 5, 5]
     write({"lib/helper.py": "LEVEL = 6\n" + USE.replace("helper.", "")})
+    helper.LEVEL = 6  # As a reload would.
     for label in ("lambda", "imported", "lazy"):
         with pytest.raises(msbench.InputError, match="would be mixed"):
             msbench.plan(study(**{label: methods[label]}) | {"data": data})
@@ -440,8 +441,13 @@ def test_library_estimators_find_as_many_states_as_the_market_has():
 def test_format_1_grows_over_unchanged_plugins_but_not_over_runs_that_were_not_told():
     shutil.unpack_archive(Path(__file__).with_name("format-1-plugins.zip"))
     with pytest.raises(msbench.InputError, match=r"rerun = \['untold'\]"):
-        msbench.plan("study.toml")
+        msbench.run("study.toml", workers=1, seeds=2)
+    old = msbench.open("study.zarr").sel(algorithm=["told"]).load()
     cube = msbench.run("study.toml", workers=1, seeds=2, rerun="untold")
+    for parts in ([old, cube], [cube, old]):
+        assert (
+            msbench.merge(parts)["ari"].sortby("algorithm").equals(cube["ari"].sortby("algorithm"))
+        )
     assert (cube["ari"].sel(algorithm=["told", "untold"]) == 1).all()
     Path("mine.py").write_text(Path("mine.py").read_text() + "# Only a comment.")
     assert msbench.plan("study.toml", seeds=2).n_todo == 0
@@ -455,3 +461,38 @@ def test_import_hooks_get_the_arguments_that_python_gives(monkeypatch):
     monkeypatch.setattr(sys, "meta_path", [Hook(), *sys.meta_path])
     Path("hooked.py").write_text("def f(): return 7")
     assert find_plugin("hooked.py:f", Path())[1]() == 7
+
+
+SETTINGS = """
+import threading, time
+LEVEL, TABLE, LOCK, STARTED = 1, {"a": [1]}, threading.Lock(), time.time()
+class Model:
+    scale = 1
+def step(): return 0
+def f(x, rng): return x * 0 + LEVEL
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ("helper.LEVEL = 2", "LEVEL"),
+        ("helper.TABLE['a'].append(2)", "TABLE"),
+        ("helper.Model.scale = 2", "Model.scale"),
+        ("helper.step = lambda: 1", "step"),
+    ],
+)
+def test_a_value_set_in_memory_on_a_module_is_refused(monkeypatch, change, name):
+    write({"lib/helper.py": SETTINGS, "lib/mine.py": "import helper\n" + USE})
+    monkeypatch.syspath_prepend(Path("lib").absolute())
+    monkeypatch.delitem(sys.modules, "helper", raising=False)
+    helper = import_module("helper")
+    methods = [helper.f, lambda x, rng: x + helper.LEVEL, "helper:f", "lib/mine.py:f"]
+    try:
+        assert msbench.plan(study(**dict(zip("abcd", methods, strict=True)))).n_todo == 4
+        exec(change)
+        for method in methods:
+            with pytest.raises(msbench.InputError, match=f"helper.{name} has another value"):
+                msbench.plan(study(m=method))
+    finally:
+        del sys.modules["helper"]

@@ -195,7 +195,7 @@ def test_a_cube_cut_in_mid_swap_is_restored(cube, cli):
 
 def test_newer_format_is_refused(cube, cli):
     root = Path("study.zarr/zarr.json")
-    root.write_text(root.read_text().replace('"msbench_format": 2', '"msbench_format": 99'))
+    root.write_text(root.read_text().replace('"msbench_format": 3', '"msbench_format": 99'))
     for arguments in (["status", "study.zarr"], ["run", write_scenario()]):
         assert "upgrade msbench" in cli(*arguments).err
 

@@ -47,9 +47,11 @@ def test_format_1_grows():
     shutil.copytree(STORED, "study.zarr")
     grown = msbench.run(scenario(seeds=3, algorithms=ALGORITHMS, store_labels=True), workers=1)
     stored = xr.open_zarr(STORED)
-    kept = grown.isel(seed=slice(2)).drop_vars(["checksum", "seeds_vary", "sees_truth"])
+    kept = grown.isel(seed=slice(2)).drop_vars(
+        ["checksum", "data_digest", "seeds_vary", "sees_truth"]
+    )
     xr.testing.assert_equal(kept, stored)
-    assert xr.open_zarr("study.zarr").attrs["msbench_format"] == 2
+    assert xr.open_zarr("study.zarr").attrs["msbench_format"] == 3
     paths = [
         xr.open_zarr(cube, group="labels")["labels"][:2].values for cube in (STORED, "study.zarr")
     ]
@@ -163,4 +165,6 @@ def test_format_2_opens_whole_and_grows(client):
     again = msbench.replay(FORMAT_2_STUDY, **run)
     np.testing.assert_array_equal(stored["daily_error"].sel(run), again["daily_error"])
     msbench.run(FORMAT_2_STUDY | {"seeds": 1, "store_labels": True}, "study.zarr", client)
-    xr.testing.assert_equal(msbench.open("study.zarr", paths=True).sel(seed=[5]), stored)
+    grown = msbench.open("study.zarr", paths=True)
+    xr.testing.assert_equal(grown.sel(seed=[5]).drop_vars("data_digest"), stored)
+    xr.testing.assert_equal(msbench.merge([FORMAT_2, "study.zarr"]), grown)

@@ -87,11 +87,12 @@ class _Server:
     def _run_batch(self, runner: Runner, runs: list[int], budget: float) -> None:
         """Do runs in order until the budget of seconds is spent; the client reissues the rest."""
         stop = time.monotonic() + budget
-        current = None
+        current, previous = None, None
         for run in runs:
             seed, cell, position = runner.study.locate(run)
-            if (seed, cell) != current:
+            if (seed, cell) != current or run == previous:  # A repeat tests the generator too.
                 current, sample = (seed, cell), self._generate(runner, seed, cell)
+            previous = run
             if isinstance(sample, Sample):
                 outcome = self._fit(runner, sample, seed, cell, position)
             else:

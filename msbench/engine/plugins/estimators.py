@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import Collection, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -64,15 +64,6 @@ def _constructor_parameters(kind: Any) -> dict[str, inspect.Parameter]:
     return own
 
 
-def newly_told(plugin: Any) -> set[str]:
-    """Return the parameters that a class is told now, and was not told in cube format 1."""
-    if not inspect.isclass(plugin):
-        return set()
-    accepted = _constructor_parameters(plugin)
-    told = {_told_as("n_states", accepted), "random_state"}
-    return (accepted.keys() & told) - (_signature(plugin).keys() & {"n_states", "random_state"})
-
-
 def build_estimator(
     estimator: Any, rng: np.random.Generator, params: Mapping[str, Any], **offered: Any
 ) -> Any:
@@ -80,22 +71,27 @@ def build_estimator(
 
     An instance gets an offered value only where it has left that parameter at the default.
     """
-    offered["random_state"] = seed = int(rng.integers(2**31))
+    # An estimator that takes no seed leaves `rng` unused, and so runs once on data that is fixed.
+    seed = cache(lambda: int(rng.integers(2**31)))
     if _is_class(estimator):
         accepted = _constructor_parameters(estimator)
+        if "random_state" in accepted:
+            offered["random_state"] = seed()
         told = {key: value for name, value in offered.items() if (key := _told_as(name, accepted))}
         return estimator(**told | getattr(estimator, "keywords", {}) | dict(params))
     built = last = copy.deepcopy(estimator)
     while getattr(last, "steps", None) and hasattr(last, "named_steps"):
         last = last.steps[-1][1]
     defaults = _constructor_parameters(type(last))
+    if "random_state" in defaults:
+        offered["random_state"] = seed()
     for name, value in offered.items():
         key = _told_as(name, defaults)
         if key and hasattr(last, key) and getattr(last, key) == defaults[key].default:
             _set(last, {key: value})
     nested = built.get_params() if hasattr(built, "get_params") else {}
     unseeded = [k for k, v in nested.items() if k.endswith("__random_state") and v is None]
-    _set(built, {key: seed + number for number, key in enumerate(unseeded, 1)} | dict(params))
+    _set(built, {key: seed() + number for number, key in enumerate(unseeded, 1)} | dict(params))
     return built
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 from msbench.engine.plugins import libraries
 from msbench.engine.plugins.estimators import is_method
-from msbench.engine.plugins.importer import importer_for
+from msbench.engine.plugins.importer import ProjectImporter, importer_for
 from msbench.engine.plugins.imports import ImportGraph, locate
 from msbench.engine.plugins.loading import NamedPlugin, PickledPlugin, load_plugin
 from msbench.engine.plugins.objects import pickled
 from msbench.engine.plugins.source import parse_module
+from msbench.engine.plugins.unsaved import refuse_unsaved
 from msbench.engine.study import MAX_FILE_BYTES, Code, File, digest
 from msbench.errors import InputError
 
@@ -20,7 +21,10 @@ from msbench.errors import InputError
 def find_plugin(method: Any, folder: Path) -> tuple[Code, Any]:
     """Return a plug-in's identity and the object itself. `method` is an address or the object."""
     if not isinstance(method, str):
-        return _of_object(method), method
+        code = _of_object(method)
+        assert code.project is not None
+        refuse_unsaved(ProjectImporter(code.project, None), code.project)
+        return code, method
     where, _, name = method.rpartition(":")
     if where == "__main__":
         raise InputError(f"workers cannot import `__main__`; give `{name}` itself, without quotes.")
@@ -30,6 +34,7 @@ def find_plugin(method: Any, folder: Path) -> tuple[Code, Any]:
         assert code.project is not None
         importer, plugin = importer_for(code.project, None), load_plugin(code, None)
         if set(importer.path) <= set(search):
+            refuse_unsaved(importer, code.project)
             return code, plugin
         search = [*importer.path, *search]
 

@@ -7,6 +7,7 @@ since it was imported. The hash therefore walks the same parts as the pickle, an
 
 import dis
 import hashlib
+import inspect
 import io
 import pkgutil
 import sys
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property, lru_cache
 from importlib.util import resolve_name
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
@@ -112,6 +114,11 @@ def _imports(function: FunctionType) -> Iterator[str]:
             yield from (f"{module}.{member}" for member in members.argval or ())
 
 
+def calling_modules() -> set[str]:
+    frames = traceback.walk_stack(inspect.currentframe())
+    return {"__main__", *(frame.f_globals.get("__name__", "") for frame, _ in frames)}
+
+
 @contextmanager
 def _callers_by_value() -> Iterator[set[str]]:
     """Pickle by value from the user's modules that called us, and yield all such modules' names.
@@ -119,9 +126,8 @@ def _callers_by_value() -> Iterator[set[str]]:
     Importing a caller on a worker might start the study again, and hashing its whole file would
     make any edit to it a change of the method.
     """
-    names = {frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None)}
     callers = []
-    for name in names - cloudpickle.list_registry_pickle_by_value():
+    for name in calling_modules() - cloudpickle.list_registry_pickle_by_value():
         spec = getattr(sys.modules.get(name.partition(".")[0]), "__spec__", None)
         if name in sys.modules and not is_shared(name) and not (spec and is_installed(spec)):
             callers.append(sys.modules[name])
@@ -190,6 +196,21 @@ class _Hasher:
                     error.add_note(name)
                 raise
         return parts
+
+
+class _ValueHasher(_Hasher):
+    """Knows code by its name alone, so that two imports of a module give equal hashes."""
+
+    def _parts(self, obj: Any) -> list[str]:
+        if isinstance(obj, FunctionType):
+            return [obj.__qualname__, Path(obj.__code__.co_filename).name]
+        if isinstance(obj, type | ModuleType):
+            return [obj.__name__.rpartition(".")[2]]
+        return super()._parts(obj)
+
+
+def hash_of_value(value: Any) -> str:
+    return _ValueHasher().hash(value)
 
 
 def _instructions(code: CodeType) -> list[Any]:
