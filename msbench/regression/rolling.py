@@ -45,6 +45,12 @@ def _forecast(model: Any, design: Design, fold: Fold) -> xr.Dataset:
     model.fit(design.X[fold.train], design.y[fold.train])
     later = slice(fold.train.stop, fold.test.stop)
     table = model.forecast(design.X[later], design.y[later], horizon=design.steps, level=LEVEL)
+    # The fit takes overlapping targets for independent ones, so it understates the error of each
+    # variable's effect and of the intercept. Each adds about its share of the independent rows.
+    estimated = 1 if isinstance(model, NoChange) else 1 + design.X.shape[1]
+    extra = estimated * (design.steps - 1) / len(design.y[fold.train])
+    for end in ("lower", "upper"):
+        table[end] = table[end] + extra * (table[end] - table["mean"])
     return table.isel(row=slice(design.steps - 1, None))
 
 

@@ -18,7 +18,8 @@ def summarise(
     posterior = model.posterior_.rename(equation="target")
     fitted = slice(len(model.labels_))
     spread = design.X[fitted].std("origin")
-    coefficients = _describe(posterior["coef"])
+    widening = _for_overlap(model, design)
+    coefficients = _describe(posterior["coef"], widening)
     effects = posterior["coef"].mean(("chain", "draw")) * spread
     coefficients["effect"] = effects.to_numpy().ravel()
     states = pd.DataFrame(
@@ -27,7 +28,7 @@ def summarise(
     tables = {
         "coefficients": coefficients,
         # Lags overlap, so their sum is known far better than any one of them.
-        "drivers": _describe((posterior["coef"] * spread).sum(design.X.dims[2:])),
+        "drivers": _describe((posterior["coef"] * spread).sum(design.X.dims[2:]), widening),
         "states": states.join(_probabilities(model.state_proba_)),
         "state_summary": _state_summary(model, posterior),
         "forecasts": _latest(design, forecast.isel(row=-1)),
@@ -35,10 +36,24 @@ def summarise(
     return {name: table.assign(converged=model.converged_) for name, table in tables.items()}
 
 
-def _describe(draws: xr.DataArray) -> pd.DataFrame:
-    tail = tail_probability(LEVEL)
-    lower, upper = np.quantile(draws.to_numpy(), [tail, 1 - tail], axis=(0, 1))
-    table = draws.mean(("chain", "draw")).to_dataframe("mean").reset_index()
+def _for_overlap(model: SwitchingTensorRegression, design: Design) -> xr.DataArray:
+    """Return how much wider each target's intervals must be, where its rows overlap.
+
+    Only one row in `steps` is independent. States also mistake the lasting errors for structure,
+    so the variance that counts is that of one regression for all states.
+    """
+    rows, shares = len(model.labels_), model.state_proba_.mean(axis=0)
+    slopes = shares @ model.coef_.reshape(*model.variance_.shape, -1)
+    errors = design.y[:rows].to_numpy() - design.X[:rows].to_numpy().reshape(rows, -1) @ slopes.T
+    ratio = design.steps * np.maximum(errors.var(axis=0) / (model.variance_ @ shares), 1)
+    return xr.DataArray(np.sqrt(ratio), dims="target") if design.steps > 1 else xr.DataArray(1)
+
+
+def _describe(draws: xr.DataArray, widening: xr.DataArray) -> pd.DataFrame:
+    tail, mean = tail_probability(LEVEL), draws.mean(("chain", "draw"))
+    ends = np.quantile(draws.to_numpy(), [tail, 1 - tail], axis=(0, 1))
+    lower, upper = ((mean + (end - mean) * widening).to_numpy() for end in ends)
+    table = mean.to_dataframe("mean").reset_index()
     r_hat, ess = r_hat_and_ess(draws)
     others = {"lower": lower, "upper": upper, "r_hat": r_hat, "ess": ess}
     return table.assign(**{name: values.ravel() for name, values in others.items()})
