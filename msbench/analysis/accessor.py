@@ -304,8 +304,7 @@ class CubeAccessor:
         DataFrame
             By algorithm, the `mean`, `seconds`, and `on_frontier` if no other is better on both.
         """
-        cube = self._cube()
-        runs.metric_name(cube, "seconds")
+        runs.metric_name(self._cube(), "seconds")
         return timing.frontier(self.leaderboard(metric, level=level))
 
     def on_processor(self, model: str) -> xr.Dataset:

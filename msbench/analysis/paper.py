@@ -1,7 +1,6 @@
 """The table of a paper: algorithms against data sets, with intervals and the best in bold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -28,25 +27,17 @@ _NOTES = {
 _FAILED, _PARTIAL, _IN_SET = _NOTES
 
 
-@dataclass(frozen=True)
-class CrossTable:
-    """`cells` has a row for each mean, under the names in `rows` and `columns`."""
-
-    cells: pd.DataFrame
-    rows: list[str]
-    columns: list[str]
-
-
 def crossed(
     cube: xr.Dataset,
     metrics: Sequence[str | None],
     rows: Names | None,
     columns: Names | None,
     *,
-    baseline: str | None = None,
-    overall: bool = False,
-    level: float = 0.95,
-) -> CrossTable:
+    baseline: str | None,
+    overall: bool,
+    level: float,
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """Return a row for each mean, with the names that run down the table and those across it."""
     names = list(dict.fromkeys(runs.metric_name(cube, metric) for metric in metrics))
     if "dataset" in cube.coords and "dataset" not in cube.dims and "dataset" in (rows, columns):
         cube = cube.expand_dims("dataset", axis=1)
@@ -79,7 +70,7 @@ def crossed(
     cells = cells[cells.groupby(others)["mean"].transform("count") > 0]
     if cells.empty:
         raise InputError(f"no run has a value of {', '.join(names)}.")
-    return CrossTable(cells, down, across)
+    return cells, down, across
 
 
 def _sides(
@@ -134,12 +125,12 @@ def _means(
 
 
 def typeset(
-    table: CrossTable,
+    table: tuple[pd.DataFrame, list[str], list[str]],
     form: TableFormat,
     *,
-    bold: Literal["best"] | None = None,
-    intervals: bool = True,
-    digits: int = 3,
+    bold: Literal["best"] | None,
+    intervals: bool,
+    digits: int,
 ) -> str:
     check_form(form)
     if bold not in ("best", None):
@@ -147,11 +138,12 @@ def typeset(
     if not 0 < digits < 16:
         raise InputError(f"{argument('digits')} must lie between 1 and 15; got {digits}.")
     found: dict[tuple[Any, ...], dict[str, Any]] = {}
-    records = table.cells.to_dict("records")
+    cells, down, across = table
+    records = cells.to_dict("records")
     for cell in records:
-        row = tuple(runs.value_text(cell[name]) for name in table.rows)
-        found.setdefault(row, {})[_title(cell, table.columns)] = cell
-    titles = list(dict.fromkeys(_title(cell, table.columns) for cell in records))
+        row = tuple(runs.value_text(cell[name]) for name in down)
+        found.setdefault(row, {})[_title(cell, across)] = cell
+    titles = list(dict.fromkeys(_title(cell, across) for cell in records))
     if form == "csv":
         parts = ["mean", "low", "high"] if intervals else ["mean"]
         header = [t if part == "mean" else f"{t} {part}" for t in titles for part in parts]
@@ -159,7 +151,7 @@ def typeset(
             [*row, *(line.get(title, {}).get(part, np.nan) for title in titles for part in parts)]
             for row, line in found.items()
         ]
-        return format_table(pd.DataFrame(numbers, columns=[*table.rows, *header]), form)
+        return format_table(pd.DataFrame(numbers, columns=[*down, *header]), form)
 
     lines = []
     for row, line in found.items():
@@ -174,8 +166,8 @@ def typeset(
                 [*names, *(" ".join(both).strip() for both in zip(means, spans, strict=True))]
             )
     columns = [
-        Column(escaped(title, form), [line[at] for line in lines], at >= len(table.rows))
-        for at, title in enumerate([*table.rows, *titles])
+        Column(escaped(title, form), [line[at] for line in lines], at >= len(down))
+        for at, title in enumerate([*down, *titles])
     ]
     text = marked_up(columns, form, escape=False)
     marks = {mark for cell in records if pd.notna(cell["mean"]) for mark in _marks(cell)}

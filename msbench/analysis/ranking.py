@@ -73,13 +73,14 @@ def leaderboard(
     board = board.iloc[:, :4].join([gaps, board.iloc[:, 4:]])
     if len(ages := runs.forecast_ages(cube)):
         board["forecast_age"] = ages.reindex(board.index, fill_value=0)
+    penalties = pd.Series(np.ravel(own.penalty)).dropna().unique().tolist()
     board.attrs = {
         "metric": scored.name,
         "level": level,
         "pool": scored.pool,
         "sign": scored.sign,
         "cells": int(cells.sum()),
-        "failure_counts_as": _one_value(own.penalty),
+        "failure_counts_as": penalties[0] if len(penalties) == 1 else np.nan,
     }
     return board
 
@@ -99,12 +100,6 @@ def _gaps(scored: Scores, board: pd.DataFrame, axes: list[str], level: float) ->
         # The set already allows for every pair, and a second correction could contradict it.
         p = tests["p"].clip(lower=of_days["p_set"].fillna(p).reindex(p.index))
     return corrected(tests, p, level)[list(_GAPS)].rename(columns=_GAPS).join(of_days, how="outer")
-
-
-def _one_value(values: xr.DataArray) -> float:
-    """Return the value that all of an array's have, or NaN if they differ."""
-    distinct = pd.Series(np.ravel(values)).dropna().unique()
-    return float(distinct[0]) if len(distinct) == 1 else np.nan
 
 
 def for_each(

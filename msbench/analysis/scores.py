@@ -102,10 +102,9 @@ def scores(
     values = finished.where(~(lost & reports), penalty)
     if daily is not None:
         daily = mean_over(daily.where(finished.notnull()), ["seed"])
+        is_scored = daily.notnull().any("algorithm")
         # What a failure counts as does not vary from day to day.
-        daily = daily.where(finished.notnull().any("seed"), penalty).where(
-            daily.notnull().any("algorithm")
-        )
+        daily = daily.where(finished.notnull().any("seed"), penalty).where(is_scored)
     counted = Evidence(values, runs.independent(cube, name), daily, runs.horizon(cube))
     return Scores(name, sign, counted, finished, penalty, bounds)
 

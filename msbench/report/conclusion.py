@@ -6,9 +6,9 @@ import pandas as pd
 from msbench._text import count, duration, number, some, span
 from msbench.analysis import ranking, runs, sweeps
 from msbench.analysis.confidence_sets import SET_LEVEL
-from msbench.analysis.estimates import FEW_SEEDS
+from msbench.analysis.estimates import FEW_DAYS, FEW_SEEDS
 from msbench.errors import argument
-from msbench.report.view import LEVEL, CubeView, in_sentence
+from msbench.report.view import ALL, LEVEL, CubeView, in_sentence
 
 
 def conclusion(view: CubeView) -> list[str]:
@@ -24,7 +24,7 @@ def conclusion(view: CubeView) -> list[str]:
             "That is so when the data have no known truth, as with real prices. What the runs "
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
-    paragraphs = [f"{_leader(view)} {_rivals(view)}"]
+    paragraphs = [f"{_leader(view)} {_rivals(view)}", *of_added(view)]
     paragraphs += [part(view) for part in (_stale, _by_dataset, _where, _cost, _tuned)]
     return [paragraph.strip() for paragraph in paragraphs if paragraph]
 
@@ -53,9 +53,43 @@ def cautions(view: CubeView) -> list[str]:
             cells -= cells * len(empty) // len(view.datasets)
         if 0 < (used := view.board.attrs["cells"]) < cells:
             notes.append(f"The leaderboard covers the {used:,} of {cells:,} cells that most have.")
+        notes += _few_days(view)
+    if whole := view.of_all_days:
+        notes.append(f"Some dates are selected, but these cover all days: {', '.join(whole)}.")
     if len(view.processors) > 1:
         notes.append(f"Times pool {len(view.processors)} processors: {some(view.processors)}.")
     return notes
+
+
+def _few_days(view: CubeView) -> list[str]:
+    """Name each data set whose leader would lose its place if a few days were less extreme."""
+    upsets: dict[str, str] = {}
+    for at, boards in view.places.items():
+        for name, board in boards.items():
+            gaps = view.sign * board.get("gap_capped", board["gap"])[board["place"] > 0]
+            if gaps.max() > 0:
+                upsets.setdefault(name, f"{gaps.idxmax()} passes {board.index[0]} on {name}{at}")
+    capped = f"with the {FEW_DAYS} most extreme capped, {some(upsets.values())}"
+    return [f"A few days decide a result: {capped}."] if upsets else []
+
+
+def of_added(view: CubeView) -> list[str]:
+    """Say where each added algorithm stands: overall, at each horizon and on each data set."""
+    horizons = {at: boards[ALL] for at, boards in view.places.items() if at}
+    datasets = {f" on {name}": board for name, board in view.boards.items()}
+    groups = [{f" of {len(view.ranked)} overall": view.board}, horizons, datasets]
+    return [
+        " ".join(_standing(label, boards) for boards in groups if boards)
+        for label in view.ranked.index.intersection(view.added)
+    ]
+
+
+def _standing(label: str, boards: dict[str, pd.DataFrame]) -> str:
+    places = []
+    for where, board in boards.items():
+        behind = f" (clearly behind {board.index[0]})" * int(ranking.clearly_behind(board)[label])
+        places.append(f"no. {board.at[label, 'place']}{where}{behind}")
+    return f"{label} is {some(places, len(places))}."
 
 
 def _leader(view: CubeView) -> str:
@@ -134,6 +168,8 @@ def _by_dataset(view: CubeView) -> str:
 
 
 def _where(view: CubeView) -> str:
+    if len(view.places) > 1 and len(view.ranked) > 1:
+        return f"The leader is {some(b[ALL].index[0] + at for at, b in view.places.items())}."
     if view.winners is None or view.x_axis == "dataset" or view.winners["p_adjusted"].isna().all():
         return ""
     leader, cells = view.ranked.index[0], view.winners
@@ -182,6 +218,6 @@ def _tuned(view: CubeView) -> str:
         return f"{text}, with no other data to check that choice on."
     row = view.tuning.loc[entry]
     return (
-        f"{text}. Choosing on half of the {view.halved} picks {row['chosen']}, which scores "
+        f"{text}. Choosing on half of the data picks {row['chosen']}, which scores "
         f"{number(row['held_out'])} on the other half."
     )

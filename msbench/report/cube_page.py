@@ -20,6 +20,7 @@ def cube_page(view: CubeView, charts: Charts) -> Page:
     if "leaderboard" in charts:
         standings.add_leaderboard(page, view, charts)
         standings.add_datasets(page, view, charts)
+        standings.add_places(page, view)
         over_time.add_days(page, view, charts)
         _accuracy(page, view, charts)
         _winners(page, view, charts)
@@ -99,7 +100,7 @@ def _sweeps(page: Page, view: CubeView, charts: Charts) -> None:
             "Its score": tuning["hindsight"],
         }
         caption = (
-            f"Chosen on the first half of the {view.halved}; both scores are on the second. The "
+            "Chosen on the first half of the data; both scores are on the second. The "
             "held-out score is what tuning can be expected to give."
         )
         add_table(page, view, pd.DataFrame(columns), caption, tuning, index=False)
@@ -124,6 +125,7 @@ def _other_metrics(page: Page, view: CubeView) -> None:
 def _metric_column(view: CubeView, name: str, by: list[str]) -> pd.Series:
     """Return a metric's means under its title. Several p-values have no useful mean."""
     cube, title = view.cube, runs.long_name(view.cube, name)
+    title += ", all days" * (name in view.of_all_days)
     averaged = ["seed", *runs.pooled_axes(cube, by)]
     if name.endswith("_p") and any(cube.sizes[dim] > 1 for dim in averaged):
         cube = cube.assign({name: (cube[name] < 1 - LEVEL).where(cube[name].notnull())})

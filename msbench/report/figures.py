@@ -77,10 +77,8 @@ def all_figures(view: CubeView) -> Charts:
 
 def _leaderboard(view: CubeView) -> Any:
     rows = _drawn(view, _standings(view.board, view.gains))
-    if view.gains is not None:
-        return enc.intervals(view, rows, _overall_title(view), from_zero=True)
-    title = MEAN_RANK if view.by_rank else view.title
-    return enc.intervals(view, rows, title, enc.value_scale(view, rows))
+    scale = enc.value_scale(view, rows) if view.gains is None else None
+    return enc.intervals(view, rows, _overall_title(view), scale, from_zero=scale is None)
 
 
 def _overall_title(view: CubeView) -> str:

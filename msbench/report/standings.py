@@ -3,14 +3,15 @@
 import pandas as pd
 
 from msbench._tables import Format
-from msbench._text import duration, number, some, span
+from msbench._text import duration, number, some
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.estimates import FEW_SEEDS
+from msbench.analysis.ranking import clearly_behind
 from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.figures import Charts
 from msbench.report.page import Page
-from msbench.report.view import CubeView, in_sentence
+from msbench.report.view import ALL, CubeView, in_sentence
 
 OWN_FILTER = "own_filter"
 _IN_SET = f"In the {SET_LEVEL:.0%} confidence set"
@@ -67,7 +68,7 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     if view.by_rank:
         caption += " Its scale differs between data sets, so they are pooled by rank; 1 is best."
     caption += " Cells weigh equally. The gap is paired, on the markets that both ran"
-    caption += ", and p is corrected for every pair." if view.is_tested else "."
+    caption += ", and p allows for every pair." if view.is_tested else "."
     if view.oracles:
         caption += f" Told the truth, and so not ranked: {some(view.oracles)}."
     page.section("Leaderboard")
@@ -98,23 +99,20 @@ def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
     add_table(page.section("By data set"), view, table, f"{what} in {in_sentence(view.title)}.")
     page.chart(charts["datasets"], with_intervals(view, what) + " Each has its own scale.")
 
-    leads = {}
-    for name, board in view.boards.items():
-        if len(ranked := board[board["place"].notna()]) > 1:
-            second = ranked[["gap", "gap_low", "gap_high", "p_adjusted"]].iloc[1]
-            ends = sorted(-view.sign * second[["gap_low", "gap_high"]])
-            leads[name] = {
-                "Leader": ranked.index[0],
-                "Runner-up": ranked.index[1],
-                "Lead": -view.sign * second["gap"],
-                INTERVAL: span(*ends),
-                "p": second["p_adjusted"],
-            }
-            if "in_set" in ranked:
-                leads[name][_IN_SET] = ", ".join(ranked.index[ranked["in_set"].fillna(False)])
-    if leads:
-        page.table(
-            pd.DataFrame.from_dict(leads, orient="index").rename_axis("Data set"),
-            "Each lead is paired, and p is corrected for every pair within the data set.",
-            formats={"Lead": number, "p": _p},
-        )
+
+def add_places(page: Page, view: CubeView) -> None:
+    if len(view.places) < 2 and not view.boards:
+        return
+    stars = "the model confidence set" if view.has_days else "all that are not clearly behind"
+    page.section("Places").text(
+        f"Each place is followed by the paired gap to its column's leader. Stars mark {stars}."
+    )
+    for at, boards in view.places.items():
+        table = pd.DataFrame({name: _places(board) for name, board in boards.items()})
+        add_table(page.heading(f"Places{at}") if at else page, view, table.loc[boards[ALL].index])
+
+
+def _places(board: pd.DataFrame) -> pd.Series:
+    stars = board.get("in_set", ~clearly_behind(board)).map({True: "*"}).fillna("")
+    gaps = board["gap"].map(lambda gap: f" ({number(gap)})", "ignore").astype("string").fillna("")
+    return board["place"].astype("string") + stars + gaps

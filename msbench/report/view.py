@@ -18,6 +18,7 @@ from msbench.errors import InputError
 from msbench.report.style import INK, MUTED, PALETTE
 
 LEVEL = 0.95
+ALL = "all the data"
 MEAN_RANK = "Mean rank (1 is best)"
 _MOST_LINES = 12
 MOST_PANELS = 24
@@ -37,6 +38,8 @@ class CubeView:
         self.cube = cube = runs.in_memory(runs.as_cube(selection), metric)
         self.paths = stored_paths(selection)
         self.attributes = Attributes.read(cube.attrs)
+        self.evaluation = self.attributes.identity.evaluation
+        self.is_live = self.evaluation.get("mode") == "live"
         self.asked = runs.metric_name(cube, metric)
         self.sign = (
             ranking_scores(cube, metric).sign if metric else runs.direction(cube, self.asked)
@@ -49,6 +52,7 @@ class CubeView:
         self.axes = runs.axes(cube)
         self.datasets = runs.datasets(cube) if cube.sizes.get("dataset", 1) > 1 else []
         self.has_days = bool(self.metric and runs.daily_name(cube, self.metric))
+        self.of_all_days = runs.of_all_days(cube)
         self.is_timed = "seconds" in cube and bool((cube["seconds"] > 0).any())
 
     def summary(self, metric: str | None, by: list[str]) -> pd.DataFrame:
@@ -62,7 +66,10 @@ class CubeView:
 
     @cached_property
     def board(self) -> pd.DataFrame:
-        return ranking.leaderboard(self.cube, self.metric, LEVEL, "worst")
+        return self._board(self.cube)
+
+    def _board(self, part: xr.Dataset) -> pd.DataFrame:
+        return ranking.leaderboard(part, self.metric, LEVEL, "worst")
 
     @cached_property
     def ranked(self) -> pd.DataFrame:
@@ -74,25 +81,27 @@ class CubeView:
         return self.board.attrs["pool"] == "rank"
 
     @property
-    def evaluation(self) -> dict[str, Any]:
-        return self.attributes.identity.evaluation
-
-    @property
-    def is_live(self) -> bool:
-        return self.evaluation.get("mode") == "live"
-
-    @property
     def is_tested(self) -> bool:
         return bool(self.ranked[["low", "gap_low"]].notna().any(axis=None))
 
     @cached_property
     def boards(self) -> dict[str, pd.DataFrame]:
         """The leaderboard of each data set that has results, where there are several."""
-        boards = {
-            cell["dataset"]: ranking.leaderboard(part, self.metric, LEVEL, "worst")
-            for cell, part in (runs.cells(self.cube, "dataset") if self.datasets else [])
-        }
+        return self._boards(self.cube)
+
+    def _boards(self, part: xr.Dataset) -> dict[str, pd.DataFrame]:
+        boards = {name: self._board(part.sel(dataset=name)) for name in self.datasets}
         return {name: board for name, board in boards.items() if board["place"].notna().any()}
+
+    @cached_property
+    def places(self) -> dict[str, dict[str, pd.DataFrame]]:
+        """The leaderboard of `ALL` data sets and that of each, under a phrase for each horizon."""
+        if self.cube.sizes.get("horizon", 1) < 2:
+            return {"": {ALL: self.board} | self.boards}
+        return {
+            f" at horizon {cell['horizon']}": {ALL: self._board(part)} | self._boards(part)
+            for cell, part in runs.cells(self.cube, "horizon")
+        }
 
     @cached_property
     def shared(self) -> list[str]:
@@ -102,11 +111,6 @@ class CubeView:
             return [""] if is_shared.any() else []
         is_shared = is_shared.broadcast_like(self.cube["dataset"])
         return [name for name in self.boards if is_shared.sel(dataset=name)]
-
-    @property
-    def halved(self) -> str:
-        """The noun for what tuning splits into a choosing half and a scoring half."""
-        return "data" if self.has_days else "seeds"
 
     @cached_property
     def baseline(self) -> str | None:
@@ -228,8 +232,14 @@ class CubeView:
         if len(self.contenders) <= _MOST_LINES:
             return self.contenders
         entries = runs.along_algorithm(self.cube, "entry")[self.contenders]
-        leading = entries.drop_duplicates().index[:_MOST_LINES].tolist()
+        leading = list(dict.fromkeys([*self.added, *entries.drop_duplicates().index]))[:_MOST_LINES]
         return [label for label in self.contenders if label in (*leading, self.baseline)]
+
+    @cached_property
+    def added(self) -> list[str]:
+        """The contenders that `--add` put among those of the scenario."""
+        known = self.attributes.identity.algorithms
+        return [label for label in self.contenders if label in known and known[label].added]
 
     @cached_property
     def colours(self) -> dict[str, str]:

@@ -85,6 +85,11 @@ def describe_scores(cube: xr.Dataset) -> str:
     shared = (cube[name].notnull() & ~runs.independent(cube, name) for name in names)
     if ok.sizes["seed"] > 1 and any(values.any() for values in shared):
         parts.append("Seeds that share their data are no further evidence, so they give no sd.")
+    if scored and any(algorithm.added for algorithm in attributes.identity.algorithms.values()):
+        from msbench.report.conclusion import of_added  # This imports Altair.
+        from msbench.report.view import CubeView
+
+        parts += of_added(view) if (view := CubeView(cube)).metric else []
     return "\n\n".join(parts)
 
 

@@ -1,15 +1,20 @@
 """The report of cubes with several data sets, daily scores and paths of states."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from bench.made_up import cube_of, dated_cube, spoil
 from msbench.analysis import days
+from msbench.cube.status import Status
+from msbench.report.conclusion import cautions, of_added
 from msbench.report.figures import figures
 from msbench.report.style import specification
 from msbench.report.view import CubeView
 from msbench.workflows.report import report
+from msbench.workflows.status import describe_scores
 from tests.browser import LAPTOP, PHONE, check_page
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -115,3 +120,63 @@ def test_found_states_take_the_colours_of_the_true_ones():
         "swapped": {"state": ["0", "1", "0"], "start": [10, 30, 50]},
         "split": {"state": ["0", "1", "0", "no true state"], "start": [0, 30, 50, 90]},
     }
+
+
+def at_horizons():
+    """`Mine` was added. It is best on `a` at one day, and on `b` it is best but for one day."""
+    skill = np.tile([0.0, -1.0, -0.5], (2, 2, 1))
+    skill[0, 0, 2] = skill[1, :, 2] = 0.6
+    daily = np.random.default_rng(1002).normal(skill[..., None], 0.5, (1, 2, 2, 3, 1000))
+    daily[0, 1, :, 2, 500] -= 800
+    cube = dated_cube(daily, ["ours", "ewma", "Mine"], {"dataset": ["a", "b"], "horizon": [1, 21]})
+    cube.attrs["identity"]["algorithms"]["Mine"]["added"] = "mine.py:Mine"
+    return cube
+
+
+def test_an_added_method_is_placed_by_horizon_and_data_set(tmp_path):
+    cube = at_horizons()
+    (standing,) = of_added(CubeView(cube))
+    assert re.findall(r"no\. (\d) (?:of|at horizon|on) (\w+)", standing) == [
+        *[("2", "3"), ("1", "1"), ("2", "21")],
+        *[("1", "a"), ("2", "b")],
+    ]
+    assert standing in report(cube, tmp_path / "report.html")
+    assert standing in describe_scores(cube.assign_attrs(headline="log_likelihood"))
+    sets = cube.msbench.confidence_set(by=["dataset", "horizon"])["in_set"]
+    assert sets["a"].index[sets["a"]].tolist() == [(1, "Mine"), (21, "ours")]
+    rows = [line.split("|") for line in cube.msbench.table(bold="best").splitlines()[2:8]]
+    marked = [(int(row[1]), row[2].strip()) for row in rows if "\N{SECTION SIGN}" in row[3]]
+    assert marked == [(1, "Mine"), (21, "ours")]
+
+
+def test_the_report_says_when_a_few_days_decide():
+    (caution,) = cautions(CubeView(at_horizons()))
+    assert "Mine passes ours on b" in caution
+    assert not cautions(CubeView(at_horizons().sel(dataset="a")))
+
+
+def test_the_leaders_gain_and_the_baselines_gap_have_one_verdict():
+    rng, verdicts = np.random.default_rng(1003), set()
+    for lead in np.linspace(0.1, 0.4, 6):
+        daily = rng.normal([[lead], [0], *[[-0.05]] * 6], 1, (8, 400))
+        view = CubeView(dated_cube(daily[None], ["ours", "ewma", *"abcdef"]))
+        verdicts.add(is_clear := view.board.at["ewma", "p_adjusted"] < 0.05)
+        assert (view.gains.at[view.board.index[0], "low"] > 0) == is_clear
+    assert verdicts == {True, False}
+
+
+def test_figures_of_all_days_are_marked_beside_those_of_a_slice():
+    cube = forecasts().assign(bias=lambda cube: cube["log_likelihood"])
+    crisis = cube.sel(date=slice("2009", "2009"))
+    assert (CubeView(cube).of_all_days, CubeView(crisis).of_all_days) == ([], ["bias"])
+    assert any("bias" in caution for caution in cautions(CubeView(crisis)))
+    header = crisis.msbench.table(metric=["log_likelihood", "bias"]).splitlines()[0]
+    assert header.count("bias, all days") == header.count("all days") == 2
+
+
+def test_a_share_of_the_ceiling_covers_the_data_of_the_mean_beside_it():
+    values = np.random.default_rng(1004).normal([[0.8, 0.9], [0.1, 0.9]], 0.01, (6, 2, 2))
+    cube = cube_of(values, ["a", "ceiling"], {"dataset": ["easy", "hard"]})
+    assert CubeView(cube).shares["a"] == pytest.approx(0.5, abs=0.01)
+    lacks = (cube["dataset"] == "hard") & (cube["algorithm"] == "ceiling")
+    assert CubeView(spoil(cube, lacks, Status.SKIPPED)).shares is None
