@@ -135,8 +135,18 @@ def tuned_table(namespace, cli):
     assert "\\textbf" in Path("table.tex").read_text()
 
 
+def entered_suites(namespace, cli):
+    if Path("risk-v1.zarr").exists():  # The suites run only in the long pass.
+        assert (msbench.open("risk-v1.zarr")["status"] == 1).all()
+        assert "Mine" in Path("risk-v1.html").read_text("utf-8")
+
+
 # What a page must leave behind, beyond running without an error.
-OUTCOMES = {"docs/guides/notebook.md": tuned_table, "docs/guides/analyse.md": worked_session}
+OUTCOMES = {
+    "docs/guides/notebook.md": tuned_table,
+    "docs/guides/analyse.md": worked_session,
+    "docs/guides/suites.md": entered_suites,
+}
 
 
 def test_outcomes_belong_to_pages():

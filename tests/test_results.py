@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import msbench
+from docs.results import risks, workspace
 from docs.results.__main__ import DOCS, MARKED, TABLES, main
 
 
@@ -44,10 +45,29 @@ def test_a_table_is_rewritten_from_its_scenario(run, tmp_path):
     np.testing.assert_allclose(shown, scores, atol=0.005)
 
 
+@pytest.mark.long
+def test_the_tables_of_risk_need_only_public_data(shared, run, tmp_path, monkeypatch):
+    def smaller(name, whole=workspace.scenario_tables):
+        tables = whole(name)
+        tables["datasets"] = {key: tables["datasets"][key] for key in ("factors5", "coins10")}
+        tables["datasets"]["factors5"]["params"]["start"] = 2018
+        kept = tables["algorithms"].keys() & {"ewma", "market-risk", "one-state", "icc"}
+        return tables | {"algorithms": {key: tables["algorithms"][key] for key in sorted(kept)}}
+
+    monkeypatch.setattr(workspace, "scenario_tables", smaller)
+    monkeypatch.setattr(risks, "SUITE", smaller("risk-v1"))
+    changed = run("risk")
+    assert len(changed) == 5
+    scores = msbench.open(tmp_path / "risk-v1.zarr")["log_likelihood"].sel(dataset="factors5")
+    gains = scores.sel(algorithm="market-risk") - scores.sel(algorithm="ewma")
+    assert f"{gains.sel(horizon=1).values[0]:z.3f}" in changed["risk-gains"]
+    assert f"{gains.sel(horizon=63).values[0]:z.3f}" in changed["risk-horizons"]
+
+
 def test_without_real_data_its_tables_stay_and_the_command_says_so(run, capsys):
-    assert not run("risk", "backtest", "states-real", "graphs-real", "similarity-bonds")
+    assert not run("backtest", "states-real", "graphs-real", "similarity-bonds")
     said = capsys.readouterr().out.splitlines()
-    assert len(said) == 11
+    assert len(said) == 7
     assert all("left as it is" in line for line in said)
 
 

@@ -3,8 +3,9 @@
     python -m docs.results                  # everything
     python -m docs.results risk penalty     # the tables with these names, or first words
 
-Studies resume from their cubes in --out; delete one to run it afresh. The real data is read from
-$MSBENCH_SHARED/data, and without it those tables stay as they are.
+Studies resume from their cubes in --out; delete one to run it afresh. Public data downloads
+itself. Other real data is read from $MSBENCH_SHARED/data, and without it those tables stay as they
+are.
 """
 
 import argparse
@@ -24,7 +25,8 @@ FIGURE = "accuracy"
 TABLES: dict[str, Callable[[Workspace], str]] = {
     make.__name__.replace("_", "-"): make
     for make in (
-        *(risks.risk_gains, risks.risk_portfolios, risks.risk_horizons, risks.risk_books),
+        *(risks.risk_gains, risks.risk_horizons, risks.risk_portfolios),
+        *(risks.risk_states, risks.risk_books),
         *(simulated.states_live, real.states_real),
         *(backtests.backtest_books, backtests.backtest_methods, backtests.backtest_hindsight),
         backtests.backtest_overlay,

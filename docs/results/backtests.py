@@ -10,7 +10,7 @@ from msbench.portfolio.statistics import sharpe_ratios
 from msbench.workflows.backtest import backtest
 from msbench.workflows.backtest.findings import BacktestFindings
 
-from .panels import BOOKS
+from .real import BOOKS
 from .workspace import SEED, Workspace, markdown, with_interval
 
 

@@ -1,6 +1,7 @@
 """The tables of states, graphs, regression and similarity on real data."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,13 @@ from msbench.workflows.discover import discover
 from msbench.workflows.regress import regress
 from msbench.workflows.similar import similar
 
-from .panels import BOOKS, graph_panels
 from .workspace import SEED, Workspace, markdown, with_interval
+
+BOOKS = {
+    "US stocks and bonds": "panels/stocks_bonds_returns.csv.gz",
+    "S&P 500 stocks": "sp500/long.csv.gz",
+    "Ten industries": "industries/daily_percent.csv.gz",
+}
 
 
 def states_real(space: Workspace) -> str:
@@ -41,8 +47,26 @@ def states_real(space: Workspace) -> str:
     return markdown(pd.DataFrame(columns).reindex(list(rows)).rename_axis(""))
 
 
+def _read(space: Workspace, name: str) -> pd.DataFrame:
+    table = pd.read_csv(space.file(f"{name}.csv.gz"), index_col=0)
+    return table.set_axis(pd.to_datetime(table.index.astype(str)).rename("date")).sort_index()
+
+
+def _write_graph_panels(space: Workspace) -> None:
+    """Write the files that the scenario `graphs-panels` names."""
+    panels = {
+        "stocks": _read(space, "sectors82/prices"),
+        "sectors": pd.read_csv(space.file("sectors82/sectors.csv"), index_col=0),
+        "currencies": _read(space, "macro/ecb_eurofxref_hist").loc["2019":"2020"].dropna(axis=1),
+        "coins": _read(space, "macro/crypto_2022"),
+    }
+    Path("panels").mkdir(exist_ok=True)
+    for name, panel in panels.items():
+        panel.to_csv(f"panels/{name}.csv")
+
+
 def graphs_real(space: Workspace) -> str:
-    graph_panels(space)
+    _write_graph_panels(space)
     cube = space.run("graphs-panels").mean("seed")
     weighted, binary = (
         cube[metric].to_pandas().T.map("{:.2f}".format)

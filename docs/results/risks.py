@@ -1,4 +1,4 @@
-"""The tables of risk forecasts on the eight real panels."""
+"""The tables of risk forecasts on the public panels."""
 
 from functools import cache
 
@@ -6,103 +6,80 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.risk import MarketRisk
-from msbench.risk.scores import qlike
 from msbench.workflows.risk import risk
 
-from .panels import risk_panels
-from .workspace import Workspace, markdown, scenario_tables
+from .tuning import SUITE, days_of
+from .workspace import Workspace, markdown
 
-# The half-lives of variances and of correlations
-_SKFOLIO = [(21, 63), (21, 125), (63, 250), (125, 500)]
-
-
-def _skfolio() -> dict[str, dict[str, object]]:
-    """Its target is an enumeration, which a scenario's file cannot spell."""
-    from skfolio.moments import RegimeAdjustedEWCovariance, RegimeAdjustmentTarget
-
-    return {
-        f"skfolio-{variance}-{correlation}": {
-            "method": RegimeAdjustedEWCovariance(
-                half_life=variance,
-                corr_half_life=correlation,
-                regime_half_life=10,
-                min_observations=min(correlation, 250),  # so that it is ready after the warm-up
-                regime_target=RegimeAdjustmentTarget.MAHALANOBIS,
-            )
-        }
-        for variance, correlation in _SKFOLIO
-    }
+# One day decides the coins' Gaussian score, and would decide any mean that held it.
+_COINS = "coins10"
 
 
 @cache
-def _best_forecasts(space: Workspace) -> xr.Dataset:
-    """Return the panels' cube with each method at its best setting on each panel, in hindsight."""
-    risk_panels(space)
-    algorithms = scenario_tables("risk-panels")["algorithms"] | _skfolio()
-    cube = space.run("risk-panels", algorithms=algorithms).load()
-    methods = ["market-risk", "skfolio", "cm-iewma", "iewma", "dcc", "market-hmm", "ewma"]
-    scores = cube["log_likelihood"].mean("seed").to_pandas()
-    parts = []
-    for panel, row in scores.iterrows():
-        best = [row[row.index.str.startswith(method)].idxmax() for method in methods]
-        part = cube.sel(dataset=[panel], algorithm=best)
-        swept = {name for name in part.coords if part[name].dims == ("algorithm",)}
-        parts.append(part.drop_vars(swept - {"sees_truth"}).assign_coords(algorithm=methods))
-    return xr.concat(parts, "dataset", data_vars="minimal", coords="minimal", compat="override")
+def _cube(space: Workspace, scenario: str = "risk-v1") -> xr.Dataset:
+    return space.run(scenario).load()
+
+
+def _gains(cube: xr.Dataset, metric: str, baseline: str = "ewma") -> pd.DataFrame:
+    """Return the gains at one horizon, as panels by methods."""
+    means = cube[metric].mean("seed").transpose("dataset", "algorithm").to_pandas()
+    return means.sub(means.pop(baseline), axis=0)
+
+
+def _in_set(cube: xr.Dataset, metric: str) -> pd.DataFrame:
+    return cube.msbench.confidence_set(metric, by="dataset")["in_set"].unstack("algorithm")
+
+
+def _starred(cube: xr.Dataset, metric: str) -> pd.DataFrame:
+    gains = _gains(cube, metric)
+    stars = _in_set(cube, metric).reindex_like(gains).map(lambda kept: "*" * kept)
+    return gains.map("{:z.3f}".format) + stars
 
 
 def risk_gains(space: Workspace) -> str:
-    cube = _best_forecasts(space)
-    gains = cube.msbench.differences("ewma", by="dataset")["difference"].to_pandas()
-    gains = gains.drop(columns="ewma", errors="ignore")
-    in_set = cube.msbench.confidence_set(by="dataset")["in_set"].unstack("algorithm")
-    cells = gains.map("{:z.3f}".format) + in_set.reindex_like(gains).map(lambda kept: "*" * kept)
-    cells.loc["Mean"] = gains.mean().map("{:z.3f}".format)
+    cube = _cube(space).sel(horizon=1)
+    cells = _starred(cube, "log_likelihood")
+    mean = _gains(cube, "log_likelihood").drop(_COINS).mean()
+    cells.loc["Mean without the coins"] = mean.map("{:z.3f}".format)
+    cells.loc[f"{_COINS}, Student-t"] = _starred(cube, "student_log_likelihood").loc[_COINS]
     return markdown(cells.rename_axis("Panel"))
 
 
+def risk_horizons(space: Workspace) -> str:
+    cube, rows = _cube(space), {}
+    for name, metric, panels in [
+        ("Gaussian, without the coins", "log_likelihood", cube.drop_sel(dataset=_COINS)),
+        ("Student-t", "student_log_likelihood", cube),
+    ]:
+        for horizon in cube["horizon"].values.tolist():
+            part = panels.sel(horizon=horizon)
+            means = _gains(part, metric).mean()
+            counts = _in_set(part, metric).sum()[means.index]
+            rows[name, horizon] = means.map("{:z.3f}".format) + counts.map(" ({})".format)
+    return markdown(pd.DataFrame(rows).T.rename_axis(["Score", "Days"]))
+
+
 def risk_portfolios(space: Workspace) -> str:
-    cube = _best_forecasts(space).mean("seed")
+    cube = _cube(space).mean("seed")
     volatility = cube["min_variance_volatility"]
-    columns = {
-        "Volatility over that of ewma": volatility / volatility.sel(algorithm="ewma"),
+    measures = {
+        "Volatility over that of ewma": volatility / volatility.sel(algorithm="ewma", drop=True),
         "Realised over forecast volatility": cube["bias"],
     }
-    table = pd.DataFrame({name: each.mean("dataset").to_series() for name, each in columns.items()})
-    return markdown(table.rename_axis("Method"), ".2f")
+    parts = {name: each.mean("dataset").to_pandas() for name, each in measures.items()}
+    return markdown(pd.concat(parts).rename_axis(["Measure", "Days"]), ".2f")
 
 
-def risk_horizons(space: Workspace) -> str:
-    """The task scores one row ahead only, so this walks MarketRisk itself."""
-    warm_up, horizons = scenario_tables("risk-panels")["evaluation"]["warm_up"], [1, 5, 21, 63]
-    gains = {}
-    for name, returns in risk_panels(space).items():
-        squares = returns.mean(axis=1) ** 2
-        weights = np.full(returns.shape[1], 1 / returns.shape[1])
-        model = MarketRisk().fit(returns[:warm_up])
-        ours = model.portfolio_variances(returns[warm_up:], weights, horizons) / horizons
-        averages = [
-            squares.ewm(halflife=half_life).mean().to_numpy()[warm_up - 1 :]
-            for half_life in (5, 10, 21, 63, 125, 250, 500, 1000)
-        ]
-        gains[name] = []
-        for horizon, forecast in zip(horizons, ours.T, strict=True):
-            realised = squares.rolling(horizon).mean().to_numpy()[warm_up + horizon - 1 :] ** 0.5
-            own, *rivals = (
-                qlike(v[: len(realised)], realised).mean() for v in [forecast, *averages]
-            )
-            gains[name].append(min(rivals) - own)
-    days = pd.Index(horizons, name="Days ahead")
-    by_panel = pd.DataFrame(gains, days)
-    table = by_panel.agg(["mean", "min", "max"], axis=1).map("{:+.3f}".format)
-    table.columns = ["Mean gain", "Worst panel", "Best panel"]
-    return markdown(table.assign(**{"Panels won": (by_panel > 0).sum(axis=1)}))
+def risk_states(space: Workspace) -> str:
+    gains = _gains(_cube(space, "risk-panels"), "log_likelihood", "one-state")
+    gains.loc["Mean without the coins"] = gains.drop(_COINS).mean()
+    return markdown(gains.rename_axis("Panel"), "z.3f")
 
 
 def risk_books(space: Workspace) -> str:
     rows = {}
-    for name, returns in risk_panels(space).items():
+    for name, table in SUITE["datasets"].items():
+        returns = days_of(name)[table["params"].get("start") :]
         signs = pd.Series(np.resize([1.0, -1.0], returns.shape[1]), returns.columns)
         books = {"equal": None, "long-short": signs / signs.groupby(signs).transform("size")}
         for book, weights in books.items():

@@ -109,8 +109,8 @@ def test_plan_covers_each_run_once_seed_by_seed():
 
 @pytest.mark.parametrize("name", shipped())
 def test_shipped_scenarios_are_valid(name, cli, request):
-    if name.endswith("-v1"):
-        request.getfixturevalue("shared")  # The suites read public data.
+    if '"public"' in shipped()[name].read_text():
+        request.getfixturevalue("shared")
     if files := re.findall(r'(?m)^[^#\n]*path = "(.+?)"', shipped()[name].read_text()):
         cli("simulate", "--out", "simulated.csv", "--days", "600", "--assets", "12")
         prices = pd.read_csv("simulated.csv", index_col=0)
@@ -118,7 +118,7 @@ def test_shipped_scenarios_are_valid(name, cli, request):
         sectors = pd.Series(np.arange(12) % 3, prices.columns.rename("asset"), name="sector")
         sectors.to_csv("panels/sectors.csv")
         for file in files:
-            (prices.pct_change()[1:] if name == "risk-panels" else prices).to_csv(file)
+            prices.to_csv(file)
     assert msbench.plan(name).n_todo > 0
 
 

@@ -225,7 +225,7 @@ def test_crises_are_seen(shared, day):
 
 @pytest.mark.long
 def test_targets_on_the_eight_panels(shared):
-    """skfolio at its best half-lives gains 0.0572 on average, in the scenario `risk-panels`."""
+    """skfolio at its best half-lives gains 0.0572 on average on these panels."""
     rows = []
     for returns in map(panel, PANELS):
         ours = walk(MarketRisk(), returns)
