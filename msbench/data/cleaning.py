@@ -23,6 +23,16 @@ from msbench.notes import Note, inform, keeps_notes, warn
 _LEAST_COVERAGE = 0.6
 # Returns made up on the same day of every week would become a state of their own.
 _MOST_RESTING = 0.1
+# A beta from fewer returns than this is worse than a guess of 1.
+_FEWEST_FOR_BETA = 20
+# An asset is constant if its returns differ only by rounding, or if this share of them are zero.
+_ROUNDING, _MOST_ZEROS = 1e-12, 0.95
+# Filling a few rows costs less than losing an asset. So one may lack a month of daily rows at the
+# start and a month at the end, unless that is more than a fiftieth or a tenth of all rows.
+_LATE_ROWS, _LATE_SHARE, _EARLY_SHARE = 20, 0.02, 0.1
+# If exactly half of the assets run on for this share of the rows, the others were delisted.
+_DELISTED_SHARE = 0.2
+_APART = "the assets have too few dates in common; give files with one calendar."
 
 
 @dataclass(frozen=True)
@@ -242,12 +252,12 @@ def _filled(values: Floats, spans: Integers, hindsight: bool) -> Floats:
 
 
 def _fill_from(market: Floats, values: Floats, spans: Integers, hindsight: bool) -> Floats:
-    """An asset's beta comes from its earlier one-row returns, and is 1 until there are 20."""
+    """An asset's beta comes from its earlier one-row returns, and is 1 until there are enough."""
     missing, long = np.isnan(values), spans > LONG_GAP + 1
     single = spans == 1
     together = np.cumsum(market * np.where(single, values, 0), axis=0)
     alone = np.cumsum(single * market**2, axis=0)
-    measured = (np.cumsum(single, axis=0) >= 20) & (alone > 0)
+    measured = (np.cumsum(single, axis=0) >= _FEWEST_FOR_BETA) & (alone > 0)
     expected = market * np.divide(together, alone, out=np.ones_like(alone), where=measured)
     filled = np.where(missing, expected, values)
 
@@ -266,8 +276,8 @@ def _fill_from(market: Floats, values: Floats, spans: Integers, hindsight: bool)
 def _moves(frame: pd.DataFrame) -> pd.Series:
     values = frame.to_numpy(float)
     spread = np.fmax.reduce(values, initial=-np.inf) - np.fmin.reduce(values, initial=np.inf)
-    moving = (values == 0).sum(axis=0) < 0.95 * (~np.isnan(values)).sum(axis=0)
-    return pd.Series((spread > 1e-12) & moving, frame.columns)
+    moving = (values == 0).sum(axis=0) < _MOST_ZEROS * (~np.isnan(values)).sum(axis=0)
+    return pd.Series((spread > _ROUNDING) & moving, frame.columns)
 
 
 def _moving(frame: pd.DataFrame, coarse: pd.Index) -> pd.DataFrame:
@@ -290,7 +300,7 @@ def _moving(frame: pd.DataFrame, coarse: pd.Index) -> pd.DataFrame:
 
 def _slack(rows: int) -> int:
     """Return how many rows an asset may lack at the start."""
-    return max(1, min(rows // 50, 20))
+    return max(1, min(int(_LATE_SHARE * rows), _LATE_ROWS))
 
 
 def _last_row(first: Integers, last: Integers, n_rows: int) -> int:
@@ -298,8 +308,7 @@ def _last_row(first: Integers, last: Integers, n_rows: int) -> int:
     rows = np.arange(n_rows)
     alive = np.sort(first).searchsorted(rows, "right") - np.sort(last).searchsorted(rows)
     most, half = rows[2 * alive > alive.max()][-1], rows[2 * alive >= alive.max()][-1]
-    # If exactly half of the assets run on for a fifth of the rows, the others were delisted.
-    return half if half - most > n_rows // 5 else most
+    return half if half - most > _DELISTED_SHARE * n_rows else most
 
 
 def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
@@ -308,10 +317,9 @@ def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
     first, last = known.argmax(axis=0), len(known) - 1 - known[::-1].argmax(axis=0)
     dense = known.sum(axis=0) >= _LEAST_COVERAGE * (last - first + 1)
     if not dense.any():
-        raise InputError("the assets have too few dates in common; give files with one calendar.")
+        raise InputError(_APART)
     end = _last_row(first[dense], last[dense], len(known))
-    # A file that is up to a month late keeps its asset in the book.
-    trading = last >= end - max(1, min(len(known) // 10, book.periods_per_year // 12))
+    trading = last >= end - max(1, min(int(_EARLY_SHARE * len(known)), book.periods_per_year // 12))
     starts, slack = np.unique(first[trading & dense & (first <= end)]), _slack(len(known))
     # Maximise days times assets squared. With days times assets, one long history could win alone.
     assets = (trading & dense & (first <= starts[:, None] + slack)).sum(axis=1)
@@ -342,5 +350,5 @@ def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
             named = with_dates(pd.Series(frame.index[rows], frame.columns)[left_out])
             warn(code, f"Left out {count(left_out.sum(), 'asset')} {why}: {named}.{advice}")
     if not (kept & ~patchy).any():
-        raise InputError("the assets have too few dates in common; give files with one calendar.")
+        raise InputError(_APART)
     return frame.iloc[span].loc[:, kept & ~patchy]

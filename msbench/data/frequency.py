@@ -11,7 +11,8 @@ from msbench._text import count, day
 from msbench.errors import argument
 from msbench.notes import inform
 
-DAILY, YEAR = 252, 365.25
+DAILY = 252  # trading days in a year
+WEEK, YEAR = 7, 365.25  # days
 # The most days that a holiday puts between two trading dates. The Lunar New Year puts eleven.
 LONGEST_HOLIDAY = 14
 # A step of one and a half usual ones is nearer to two of them than to one.
@@ -81,7 +82,7 @@ def usual_steps(dates: pd.DatetimeIndex) -> Floats:
 def frequency_of(dates: pd.DatetimeIndex) -> Frequency:
     """Return how often the dates come, judging by the latest."""
     found, weekend = _FREQUENCIES[rank(usual_step(dates))], dates[-_RECENT:].day_of_week >= 5
-    every_day = found.period == "D" and len(dates) >= 7 and weekend.mean() > _WEEKEND_SHARE
+    every_day = found.period == "D" and len(dates) >= WEEK and weekend.mean() > _WEEKEND_SHARE
     return found._replace(periods_per_year=365) if every_day else found
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel, FiniteFloat, PositiveInt
 
@@ -16,7 +17,8 @@ from msbench.errors import InputError, argument
 from msbench.notes import Note, Severity, tell, warn
 from msbench.workflows._inputs import read_prices
 
-# Easter closes many markets for two weekdays. A longer gap is more often a missed run.
+# Easter closes many markets for two weekdays. A gap that is longer by more than that than any
+# in the model's last year is more often a missed run.
 _LONG_WEEKEND = 2
 # Fewer returns than this are too few to tell percent from decimals by their size.
 _ROWS_FOR_UNITS = 20
@@ -82,7 +84,7 @@ class Checkpoint:
             options["closes"] = self.closes.rename(self.fitted_to)
         book = read_prices(paths, options, causal=True, continued=True)
         self._check_kind(book, reading)
-        self._check_dates(book.returns.index, refuse_holes=self.learns or from_closes)
+        self._check_dates(book, refuse_holes=self.learns or from_closes)
         if book.end == self.fitted_to:
             warn("no-new-rows", f"No row is later than {day(book.end)}, where the model ends.")
         return book
@@ -120,9 +122,9 @@ class Checkpoint:
                 f"with {argument('kind')}."
             )
 
-    def _check_dates(self, dates: pd.DatetimeIndex, refuse_holes: bool) -> None:
+    def _check_dates(self, book: Book, refuse_holes: bool) -> None:
         """Name the rows that are missing after the model's last."""
-        end, row = self.fitted_to, row_name(self.periods_per_year)
+        dates, end, row = book.returns.index, self.fitted_to, row_name(self.periods_per_year)
         if self.learns and dates[-1] < end:
             raise InputError(
                 f"the model has seen rows up to {day(end)}, but these end on {day(dates[-1])}. "
@@ -140,7 +142,9 @@ class Checkpoint:
             else:
                 skipped = round((dates[0] - end).days * self.periods_per_year / 365) - 1
             if skipped > 0:
-                usual = row == "weekday" and skipped <= _LONG_WEEKEND
+                earlier = book.moved[:end].index.to_numpy("datetime64[D]")
+                seen = np.busday_count(earlier[:-1], earlier[1:]).max(initial=1) - 1
+                usual = row == "weekday" and skipped <= seen + _LONG_WEEKEND
                 text = (
                     f"No return for {count(skipped, row)} after {day(end)}, where the model ends. "
                     "Unless the market was closed, give the rows from that date on."

@@ -130,8 +130,11 @@ def test_causal_pieces_ignore_the_future(causal, assets):
 def test_usual_sizes_match_a_rolling_geometric_mean():
     returns = market(3)
     returns.iloc[100:170, 0], returns.iloc[::3, 1] = np.nan, 0
-    means = np.log(returns.abs().replace(0, np.nan)).rolling(60, min_periods=10).mean()
-    expected = (1.887 * np.exp(means)).shift().ffill().fillna(0.02)
+    expected = np.full(returns.shape, 0.02)
+    for row, asset in np.ndindex(expected.shape):
+        past = returns.to_numpy()[max(row - 60, 0) : row, asset]
+        if len(sizes := np.abs(past[np.abs(past) > 0])) >= 10:
+            expected[row:, asset] = 1.887 * np.exp(np.log(sizes).mean())
     assert_allclose(_usual_size(returns.to_numpy()), expected)
 
 

@@ -78,6 +78,12 @@ def test_a_feed_that_stops_is_a_warning(run, tmp_path, stopped, expected, carrie
         assert run(prices, method="ewma") & expected
 
 
+def test_a_lone_row_may_follow_a_holiday_like_last_years(run, tmp_path):
+    prices = book_of(["cn", "cn"])
+    run(prices[:"2024-01-19"], method="ewma")
+    assert run(prices["2024-01-30":], model=tmp_path) == set()
+
+
 def test_an_asset_that_never_missed_a_date_is_late_at_once(run):
     prices = book_of(BOOKS[0])
     prices.iloc[-1, 0] = np.nan

@@ -12,16 +12,7 @@ from msbench._arrays import Floats, Mask
 from msbench._numerics.screen import mostly_still, rows_still
 from msbench._text import count, day, largest_moves, match_name, some, stretches, tally
 from msbench.data import frequency
-from msbench.data.book.calendar import (
-    KEPT_DATES,
-    TradingCalendar,
-    compounded,
-    days_off,
-    lateness,
-    slow_days,
-    slow_pace,
-    trading_days,
-)
+from msbench.data.book.calendar import KEPT_DATES, TradingCalendar, compounded
 from msbench.data.book.continuation import after_moves
 from msbench.data.book.faults import Faults, Moves, too_coarse, unit_changes
 from msbench.data.book.spans import spans_of
@@ -30,7 +21,8 @@ from msbench.notes import Note, inform, keeps_notes, warn
 
 # The return over a gap of more rows than this says little about its own day, so fits spread it.
 LONG_GAP = 5
-_HOLIDAY_WEEKDAYS = frequency.LONGEST_HOLIDAY * 5 // 7
+# The weekdays in the longest step that a holiday explains. The market is open on one of them.
+_HOLIDAY_WEEKDAYS = frequency.LONGEST_HOLIDAY * 5 // frequency.WEEK
 COARSE = "Prices too coarse, as they mostly stand still or move by one tick"
 CONSTANT = "no asset has returns that vary; the prices are constant, or too few."
 _PADDING = "Prices that are only carried on count as missing"
@@ -153,7 +145,7 @@ class Book:
         """
         if returns.empty:
             raise InputError("there are no returns.")
-        index, n_given, hindsight = returns.index, len(returns), not causal
+        index, n_given = returns.index, len(returns)
         wanted = np.ones(n_given, bool) if start is None else index >= start
         returns = returns.set_axis(_dates(index))
         if continued or moved is not None:
@@ -163,9 +155,8 @@ class Book:
         values = returns.to_numpy(float, copy=True)
         values[n_earlier:] = _in_one_unit(returns[n_earlier:], wanted)
         wanted = np.append(np.zeros(n_earlier, bool), wanted)
-        schedule = TradingCalendar.of(values, dates, hindsight)
-        weekend = days_off(schedule)
-        coarse = too_coarse(values[n_earlier:][~weekend[n_earlier:]])
+        schedule = TradingCalendar(values, dates, hindsight=not causal)
+        coarse = too_coarse(values[n_earlier:][~schedule.weekend[n_earlier:]])
         if coarse.any():
             warn("coarse-prices", f"{COARSE}: {some(assets[coarse])}.")
         # A coarse price that stands still is a real quote. Coarseness is judged with hindsight.
@@ -175,11 +166,8 @@ class Book:
         paces = np.zeros(len(dates), int)
         if calendar is None:
             voters = assets.isin(paced_by(assets) if paced_by else assets)
-            paces = slow_pace(schedule, voters, pace, hindsight)
-            trading = trading_days(values, schedule)
-            if paces.any():
-                slow = slow_days(values, schedule, voters, paces, dates if hindsight else None)
-                trading = np.where(paces, slow, trading)
+            paces = schedule.slow_pace(voters, pace)
+            trading = schedule.trading_days(values, voters, paces)
         else:
             calendar = match_name(calendar, list(assets), "asset for the calendar")
             trading = ~np.isnan(values[:, assets.get_loc(calendar)])
@@ -187,20 +175,19 @@ class Book:
                 wanted &= (begun := _begun(returns[calendar], trading, first_prices))
                 values[~begun] = np.nan
 
-        stale = ~trading & ~weekend & unmoved & (paces == 0)
+        stale = ~trading & ~schedule.weekend & unmoved & (paces == 0)
         quoted = ~np.isnan(values) & ~stale[:, None]
         # If an asset's last price is carried on, its earlier holidays are among its zeros.
         frozen = (returns.to_numpy()[-1] == 0) & ~quoted[-1] & ~schedule.resting[-1]
-        late, closed = lateness(
-            quoted & ~(frozen & (values == 0)), schedule, trading, paces[-1] > 0
-        )
+        late, closed = schedule.lateness(quoted & ~(frozen & (values == 0)), trading, paces[-1] > 0)
         closed |= bool(calendar)
         if not (trading & wanted).any():
             refusal = NoTradingDay(CONSTANT)
             refusal.weekend = closed
             raise refusal
         priced, rows = pd.DataFrame(quoted, dates, assets), np.flatnonzero(trading)
-        _note_dropped(priced[wanted], trading[wanted], stale[wanted], weekend[wanted], closed)
+        _note_stale(dates[wanted], stale[wanted], (stale | trading)[wanted], closed)
+        _note_dropped(priced[wanted], trading[wanted], stale[wanted], closed)
 
         present = ~np.isnan(compounded(values, rows))
         values[:n_earlier] = np.nan
@@ -217,7 +204,8 @@ class Book:
         last_dates = _last_marked(priced[n_earlier:])
         if continued and first_prices is not None:
             last_dates = last_dates.fillna(first_prices)
-        lacking = _lacking(last_dates, pd.DataFrame(resting[kept], *frame.axes))
+        days_off = pd.DataFrame(resting[kept], *frame.axes)
+        lacking = _lacking(last_dates, days_off)
         overdue = lacking.index.intersection(assets[late], sort=False)
         carried = padded & ~schedule.resting & ~schedule.slow & ~schedule.slow[-1]
         _note_gaps(frame, carried[rows[kept]], spans, overdue)
@@ -230,11 +218,11 @@ class Book:
         if repair:
             frame = faults.replace(frame, faults.repaired)
             faults = faults._replace(bounded=faults.repaired)
-        frame.index = index[rows[kept] - n_earlier]
+        frame.index = days_off.index = index[rows[kept] - n_earlier]
         return cls(
             frame,
             pd.DataFrame(spans, *frame.axes),
-            pd.DataFrame(resting[kept], *frame.axes),
+            days_off,
             last_dates,
             dates[-1],
             overdue,
@@ -270,7 +258,7 @@ def unpadded(path: pd.Series) -> pd.Series:
     """Return one asset's log prices without its changes of unit, nor padded ends and weekends."""
     steps = path.diff()
     values = _in_one_unit(steps.to_frame(), np.ones(len(path), bool))
-    schedule = TradingCalendar.of(values, _dates(path.index), hindsight=True)
+    schedule = TradingCalendar(values, _dates(path.index), hindsight=True)
     quoted = ~(schedule.carried | schedule.resting | np.isnan(values))[:, 0]
     if not quoted.any():
         return path
@@ -347,19 +335,17 @@ def _begun(returns: pd.Series, trading: Mask, first_prices: pd.Series | None) ->
     return ~earlier
 
 
-def _note_dropped(
-    priced: pd.DataFrame, trading: Mask, stale: Mask, weekend: Mask, closed: bool
-) -> None:
-    """Account for the dates that are not on the calendar. A `closed` market explains the last."""
-    dates, last = priced.index, np.flatnonzero(trading)[-1]
+def _note_stale(dates: pd.DatetimeIndex, stale: Mask, weekdays: Mask, closed: bool) -> None:
+    """Vendors repeat prices over a holiday, but a feed that stops is a fault."""
     if stale.any():
-        # Vendors repeat prices over a holiday, but a feed that stops is a fault.
-        stopped = (stale[last:].any() and not closed) or _outlasts_holidays(stale[~weekend])
-        (warn if stopped else inform)(
-            "stale-days",
-            f"Left out {count(stale.sum(), 'stale day')} on which prices did not move: "
-            f"{stretches(dates, stale)}.",
-        )
+        stopped = (stale[weekdays][-1] and not closed) or _outlasts_holidays(stale[weekdays])
+        text = f"Left out {count(stale.sum(), 'stale day')} on which prices did not move"
+        (warn if stopped else inform)("stale-days", f"{text}: {stretches(dates, stale)}.")
+
+
+def _note_dropped(priced: pd.DataFrame, trading: Mask, stale: Mask, closed: bool) -> None:
+    """Account for the other dates that are not on the calendar. The last may be `closed` ones."""
+    dates, last = priced.index, np.flatnonzero(trading)[-1]
     if skipped := (~trading & ~stale)[:last].sum():
         inform(
             "one-calendar",
