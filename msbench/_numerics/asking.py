@@ -5,8 +5,9 @@ covariate. Data without dates has None.
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -17,15 +18,23 @@ from msbench.errors import InputError
 _OFFERED = ("dates", "covariates")
 
 
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    with suppress(ValueError):  # Compiled code may have no signature.
+        return inspect.signature(function).parameters
+    return {}
+
+
+_cached = lru_cache(maxsize=64)(_parameters)
+
+
 class Asking:
     """Calls `function(returns, *later, **params)` on the method's clock, with what it asks for."""
 
     def __init__(self, function: Callable[..., Any], /, *later: Any, **params: Any) -> None:
         self._function, self._later, self._params = function, later, params
-        self._parameters: dict[str, inspect.Parameter] = {}
-        with suppress(ValueError):  # Compiled code may have no signature.
-            self._parameters |= inspect.signature(function).parameters
-        self._asked = [name for name in _OFFERED if name in self._parameters.keys() - params]
+        # A function serves many runs. A bound method is new each time, and holds its estimator.
+        self._parameters = (_cached if inspect.isfunction(function) else _parameters)(function)
+        self._asked = [name for name in _OFFERED if name in self._parameters and name not in params]
 
     def __call__(self, returns: Any, known: pd.DataFrame | None, rows: Any = slice(None)) -> Any:
         """`rows` says which of `known` the returns are: a slice of positions, or their dates."""
@@ -37,7 +46,7 @@ class Asking:
                 named[name] = dates if name == "dates" else _copy_of(known, dates)
             elif self._parameters[name].default is inspect.Parameter.empty:
                 raise InputError(f"the method asks for {name}, and this data set has none.")
-        if set(self._asked).intersection(list(self._parameters)[: len(leading)]):
+        if self._asked and set(self._asked).intersection(list(self._parameters)[: len(leading)]):
             # As in `f(returns, dates, rng)`, passing by position would be wrong.
             others = [name for name in self._parameters if name not in self._asked]
             leading, named = [], dict(zip(others, leading, strict=False)) | named

@@ -12,6 +12,7 @@ from pydantic import Field
 from scipy.stats import spearmanr
 
 from msbench._arrays import Floats, Integers
+from msbench._clock import charged
 from msbench._options import DateOrder, DecimalMark
 from msbench._parameters import Auto, Count, NonNegative, Whole
 from msbench.data.bonds import simulate_bonds
@@ -170,7 +171,9 @@ def _best_k(fit: Callable[[Split], Any], split: Split, kind: Kind) -> int:
     totals = np.zeros(len(KS))
     for repeat in range(repeats):
         inner = _split(split.X, target, np.roll(np.arange(n_rows), repeat * fifth), split.days)
-        rows, weights = weighted_neighbours(fit(inner.observed), inner.observed.new, KS[-1], kind)
+        with charged():
+            model = fit(inner.observed)
+            rows, weights = weighted_neighbours(model, inner.observed.new, KS[-1], kind)
         votes = (vote(rows[:, :k], weights[:, :k], inner.observed.targets) for k in KS)
         totals += [squared_errors(each, inner.truth.targets).sum() for each in votes]
     return KS[totals.argmin()]
@@ -181,8 +184,9 @@ def _by_neighbours(
 ) -> Prediction:
     if isinstance(k, str):
         k = _best_k(fit, split, kind)
-    model = fit(split)
-    rows, weights = weighted_neighbours(model, split.new, max(k, _NEAREST), kind)
+    with charged():
+        model = fit(split)
+        rows, weights = weighted_neighbours(model, split.new, max(k, _NEAREST), kind)
     scored = isinstance(model, ForestSimilarity) and kind == "gap"
     confidence = model.assess(split.new)["confidence_score"].to_numpy() if scored else None
     return Prediction(vote(rows[:, :k], weights[:, :k], split.targets), rows, k, confidence)
@@ -239,14 +243,15 @@ def call_plugin(
         encoder = TargetEncoder(
             split.X, Target(split.y, len(split.y), split.problem), rng, split.days
         )
-        model = build_estimator(plugin, rng, params).fit(np.nan_to_num(encoder.training), split.y)
-        new = np.nan_to_num(encoder.transform(split.new))
-        if split.problem == "regression":
-            return Prediction(np.reshape(model.predict(new), (-1, 1)))
-        one_hot = np.eye(split.targets.shape[1])
-        if hasattr(model, "predict_proba"):
-            return Prediction(model.predict_proba(new) @ one_hot[model.classes_])
-        return Prediction(one_hot[model.predict(new)])
+        known, new = np.nan_to_num(encoder.training), np.nan_to_num(encoder.transform(split.new))
+        with charged():
+            model = build_estimator(plugin, rng, params).fit(known, split.y)
+            if split.problem == "regression":
+                return Prediction(np.reshape(model.predict(new), (-1, 1)))
+            one_hot = np.eye(split.targets.shape[1])
+            if hasattr(model, "predict_proba"):
+                return Prediction(model.predict_proba(new) @ one_hot[model.classes_])
+            return Prediction(one_hot[model.predict(new)])
 
     class Distance:
         def __init__(self, part: Split) -> None:

@@ -14,7 +14,7 @@ import msbench
 from msbench.cube.attributes import Attributes, Identity
 from msbench.cube.migration import with_equivalent_versions
 from msbench.tasks.states import TASK as STATES
-from tests.engine.support import scenario, with_datasets
+from tests.engine.support import run_here, scenario, with_datasets
 
 STORED = Path(__file__).with_name("format-1.zarr")
 ALGORITHMS = {"mean": {"sweep": {"jitter": [0, 1]}, "seeds": 1}, "only-large": {}}
@@ -26,6 +26,9 @@ FORMAT_2_STUDY = with_datasets(
     algorithms={"mean": {}, "only-large": {}},
     evaluation={"mode": "live", "warm_up": 4},
 )
+FORMAT_3_STUDY = FORMAT_2_STUDY | {
+    "evaluation": {"modes": ["hindsight", "live"], "horizons": [1, 2], "warm_up": 4}
+}
 
 
 def test_format_1_opens_whole():
@@ -168,3 +171,27 @@ def test_format_2_opens_whole_and_grows(client):
     grown = msbench.open("study.zarr", paths=True)
     xr.testing.assert_equal(grown.sel(seed=[5]).drop_vars("data_digest"), stored)
     xr.testing.assert_equal(msbench.merge([FORMAT_2, "study.zarr"]), grown)
+
+
+def test_format_3_opens_whole_and_its_digests_match_todays_data():
+    shutil.unpack_archive(FORMAT_2.with_name("format-3.zip"), "study.zarr")
+    with warnings.catch_warnings(action="error"):
+        stored = xr.open_zarr("study.zarr").load()
+    assert stored["error"].dims == ("seed", "dataset", "size", "mode", "horizon", "algorithm")
+    grown = run_here(FORMAT_3_STUDY | {"algorithms": {"oracle": {}}}, "study.zarr")
+    np.testing.assert_array_equal(grown["error"][..., :2], stored["error"])
+    np.testing.assert_allclose(grown["data_digest"][..., 2], stored["data_digest"][..., 0], 1e-12)
+    assert grown["data_digest"][..., 2].notnull().all()
+
+
+@pytest.mark.parametrize("old", [STORED, STORED.with_name("format-1-states.zip")])
+def test_format_1_merges_with_its_grown_copy(old):
+    if old.is_dir():
+        shutil.copytree(old, "study.zarr")
+        study = scenario(algorithms=ALGORITHMS)
+    else:
+        shutil.unpack_archive(old, "study.zarr")
+        data = {"generator": "factor", "days": 200, "dims": 10}
+        study = {"seeds": 2, "data": data, "algorithms": {"jump": {}}}
+    grown = run_here(study, "study.zarr")
+    xr.testing.assert_equal(msbench.merge([old, "study.zarr"])[list(grown)], grown)

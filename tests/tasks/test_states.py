@@ -11,6 +11,7 @@ from msbench.engine.task import NotApplicable, Sample
 from msbench.errors import InputError
 from msbench.states import JumpModel
 from msbench.tasks.states import TASK, StatesInput, TrueStates
+from msbench.tasks.states.scores import renumbered
 
 
 def rng():
@@ -266,3 +267,9 @@ def test_algorithm_results_match_their_version(name):
         version,
         pytest.approx(results, abs=0.005),
     )
+
+
+def test_labels_are_renumbered_in_order_of_appearance():
+    labels = np.random.default_rng(0).choice([-1, 0, 3, 7], 50)
+    order = list(dict.fromkeys(labels))
+    assert renumbered(labels).tolist() == [order.index(label) for label in labels]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from msbench._arrays import Floats, Labels
@@ -85,7 +84,7 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
 
     # Days with no state count as one more group, so leaving out hard days earns nothing.
     known = truth >= 0
-    found, true = pd.factorize(labels[known])[0], pd.factorize(truth[known])[0]
+    found, true = renumbered(labels[known]), renumbered(truth[known])
     n_true_states, n_true_switches = count_states(true)
     n_groups = found.max() + 1
     overlap = np.bincount(true * n_groups + found, minlength=n_true_states * n_groups)
@@ -107,6 +106,18 @@ def score(result: Any, sample: Sample, seconds: float) -> dict[str, Any]:
 
 
 # These kernels index by label, so labels must lie from -1 (no state) to below the number of days.
+@kernel
+def renumbered(labels: Labels) -> Labels:
+    """Number labels from -1 up in order of appearance. `pd.factorize` would double a quick run."""
+    numbers, result, count = np.full(labels.max() + 2, -1), np.empty_like(labels), 0
+    for day, label in enumerate(labels):
+        if numbers[label] < 0:
+            numbers[label] = count
+            count += 1
+        result[day] = numbers[label]
+    return result
+
+
 @kernel
 def count_states(path: Labels) -> tuple[int, int]:
     """Return the number of states and of switches, passing over days with no state."""
