@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from msbench._arrays import Integers
 from msbench._options import DateOrder
-from msbench._text import asset_key, count, fold, some
+from msbench._text import asset_key, count, fold, match_name, some
 from msbench.data.frequency import frequency_of
 from msbench.data.tables import Source, read_table, source_name
 from msbench.errors import InputError, argument, unknown
@@ -67,11 +67,9 @@ def _group_of(asset: str, stated: dict[str, dict[str, set[str]]], source: str) -
 
 
 def _group_column(others: pd.DataFrame, column: str | None, source: str) -> str:
-    by_folded = {fold(name): name for name in others}
     if column is not None:
-        if fold(column) not in by_folded:
-            raise unknown(f"column of groups in {source}", column, others)
-        return by_folded[fold(column)]
+        return match_name(column, list(others), f"column of groups in {source}")
+    by_folded = {fold(name): name for name in others}
     if len(by_folded) == 1:
         return others.columns[0]
     for word in _GROUP_WORDS:

@@ -99,7 +99,7 @@ def _column(source: RawTable, column: int, verbatim: bool) -> pd.Series:
         source.note_strays(column, dates.isna() & (source.kinds(column) > Kind.MISSING), "date")
         return pd.Series(dates)
     if kind == Kind.NUMBER and is_named(source.names[column], "date"):
-        days = numbered_days(pd.Series(source.rough_numbers(column)))
+        days = numbered_days(pd.Series(source.rough_numbers([column])[0]))
         if days is not None:
             source.note_strays(column, days.isna() & (source.kinds(column) > Kind.MISSING), "date")
             return days

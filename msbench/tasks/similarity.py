@@ -303,7 +303,7 @@ TASK = Task(
         "bundled": Generator(bundled, version=1, seeds_vary="sample", keyed=KEYED["bundled"]),
         "file": Generator(
             file,
-            version=2,
+            version=3,
             check=partial(trial, file),
             seeds_vary="sample",
             keyed=KEYED["similarity file"],

@@ -5,6 +5,7 @@ import pandas as pd
 
 from msbench._arrays import Floats, Integers
 from msbench._text import some
+from msbench.data._reader.cells import Kind
 from msbench.data._reader.columns import which_column
 from msbench.data._reader.fields import Field, field_of, mentions_adjustment
 from msbench.data._reader.table import RawTable
@@ -22,45 +23,43 @@ _RECENT_DIVIDEND = 0.05
 _DIVIDENDS = 0.002
 
 
-def adjusted(
-    table: RawTable,
-    prices: Floats,
-    column: int,
-    others: list[int],
-    dates: pd.DatetimeIndex,
-    assets: Integers,
-) -> Floats:
-    """Return the `prices` of `column`, adjusted by `others`. `assets` tell whose each row is."""
-    rows = np.lexsort((dates, assets))
-    if len(rows := rows[prices[rows] > 0]) < 2:
-        return prices
-    logs, assets, prices = np.log(prices[rows]), assets[rows], prices.copy()
-    fields = {j: field_of(table.names[j]) for j in others}
+def adjusted(table: RawTable, column: int, prices: pd.Series, assets: Integers) -> Floats:
+    """Return the dated `prices` of `column`, adjusted by what stands beside them in the table.
+
+    `assets` tell whose each row is.
+    """
+    rows, values = np.lexsort((prices.index, assets)), prices.to_numpy(copy=True)
+    rows = rows[values[rows] > 0]
+    logs, assets = np.log(values[rows]), assets[rows]
+    others = [j for j in range(len(table.names)) if j != column and table.kind(j) == Kind.NUMBER]
+    fields = {j: field_of(table.names[j]) for j in others if len(rows) > 1}
     if factors := {j: _POWERS[field] for j, field in fields.items() if field in _POWERS}:
         for j, power in factors.items():
             factor = pd.Series(positive_logs(table.numbers(j)[rows])).groupby(assets).ffill()
-            prices[rows] *= np.exp(power * factor.groupby(assets).bfill().fillna(0).to_numpy())
+            values[rows] *= np.exp(power * factor.groupby(assets).bfill().fillna(0).to_numpy())
             table.note("adjusted-prices", "info", f"adjusted the prices by {table.names[j]}")
-        return prices
+        return values
     # After missing rows the price has moved more than the vendor's one return.
-    days = dates[rows].to_series().diff().dt.days
+    days = prices.index[rows].to_series().diff().dt.days
     follows = (days <= max(_LONG_WEEKEND, _USUAL_STEPS * days.median())).to_numpy()
     own = np.where(follows & (np.diff(assets, prepend=-1) == 0), np.diff(logs, prepend=0), np.nan)
-    for j in sorted(others, key=lambda j: fields[j] is None):
-        given = table.rough_numbers(j)[rows]
-        theirs = np.diff(positive_logs(given), prepend=np.nan)
-        if fields[j] is None and mentions_adjustment(table.names[j]) and in_step(theirs, own):
-            table.note("adjusted-prices", "info", f"took {table.names[j]!r} for the adjusted price")
-            return table.numbers(j)
+    for j in sorted(fields, key=lambda j: fields[j] is None):
+        name, given = table.names[j], table.rough_numbers([j])[0, rows]
         splits = _splits(own, given, fields[j])
-        if fields[j] is None and (splits.any() or _could_be_adjusted(given, logs, own)):
-            raise which_column(table, [table.names[j], table.names[column]])
+        if fields[j] is None and in_step(np.diff(positive_logs(given), prepend=np.nan), own):
+            if mentions_adjustment(name):
+                table.note("adjusted-prices", "info", f"took {name!r} for the adjusted price")
+                return table.numbers(j)
+            gaps = (positive_logs(given) - logs)[given > 0]
+            meets = np.abs(gaps[[0, -1]]).min() < _RECENT_DIVIDEND
+            if splits.any() or (meets and np.ptp(gaps) > _DIVIDENDS):
+                raise which_column(table, [name, table.names[column]])
         if splits.any():
-            where = f"{table.names[j]!r} shows (row {some(table.lines[rows[splits != 0]])})"
+            where = f"{name!r} shows (row {some(table.lines[rows[splits != 0]])})"
             table.note("adjusted-prices", "info", f"took out the splits that {where}")
-            prices[rows] *= np.exp(pd.Series(splits).groupby(assets).cumsum().to_numpy())
+            values[rows] *= np.exp(pd.Series(splits).groupby(assets).cumsum().to_numpy())
             break
-    return prices
+    return values
 
 
 def _splits(own: Floats, given: Floats, field: Field | None) -> Floats:
@@ -77,12 +76,3 @@ def _splits(own: Floats, given: Floats, field: Field | None) -> Floats:
         return np.zeros_like(own)
     is_split = (np.abs(theirs - own) > least) & (np.abs(theirs) < left * np.abs(own))
     return np.where(is_split & in_step(theirs, own), theirs - own, 0)
-
-
-def _could_be_adjusted(given: Floats, logs: Floats, own: Floats) -> bool:
-    """Tell whether a column could be the log prices `logs` with their dividends."""
-    theirs = positive_logs(given)
-    gaps = (theirs - logs)[np.isfinite(theirs)]
-    if not in_step(np.diff(theirs, prepend=np.nan), own):
-        return False
-    return bool(np.abs(gaps[[0, -1]]).min() < _RECENT_DIVIDEND and np.ptp(gaps) > _DIVIDENDS)

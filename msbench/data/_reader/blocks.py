@@ -57,15 +57,12 @@ class _Rows:
         self.labels = clashes > fits
         # Tickers may be numbers, so a header also shows by the cell above the dates.
         first = int((counts[Kind.NUMBER :].sum(axis=0) > len(sample) / 2).argmax())
-        if (
-            valued[first]
-            and counts[usual[first], first] >= _NEARLY_ALL * len(sample) - _HEADER_ROWS
-        ):
+        nearly_all = _NEARLY_ALL * len(sample) - _HEADER_ROWS
+        if valued[first] and counts[usual[first], first] >= nearly_all:
             self.labels |= ~np.isin(kinds[:, first], (Kind.NUMBER, Kind.DATE))
             self.values |= kinds[:, first] == usual[first]
-        self.wide = (self.reach > max(1, _REACH * self.width)) & (
-            self.filled >= _FILLED * self.width
-        )
+        reaches = self.reach > max(1, _REACH * self.width)
+        self.wide = reaches & (self.filled >= _FILLED * self.width)
         self.lone_text = (self.filled == 1) & (kinds.max(axis=1, initial=0) == Kind.TEXT)
 
     def cells(self, row: int) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._options import DateOrder
+from msbench.data._reader.fields import NAMES
 
 
 class Kind(IntEnum):
@@ -22,11 +23,7 @@ class Kind(IntEnum):
     TEXT = 4
 
 
-_MISSING = (
-    "[-\u2013\u2014.?]+|"
-    r"n\.?/?a\.?|n\.?d\.?|na[nt]|null|none|<na>|missing|[+-]?inf(inity)?|\\n"
-    r"|#(n/a.*|na|nv|[a-z/0]+[!?])"
-)
+_MISSING = "|".join(NAMES["missing"]["words"].split())
 _PLAIN = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE]([+-]?[0-9]{1,2}|-[0-9]{3}))?"
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩]|USD|EUR|GBP|CHF|JPY|CAD|AUD|[DSN][KEO]K|kr\.?)"
 _DRESSED = re.compile(
@@ -40,23 +37,9 @@ _GROUPED = r"([0-9]*|[1-9][0-9]{{0,2}}([{0}'\u2019\s][0-9]{{2,3}})*[{0}'\u2019\s
 _WITH_POINT = re.compile(_GROUPED.format(",") + r"(\.[0-9]+)?")
 _WITH_COMMA = re.compile(_GROUPED.format(".") + r"(,[0-9]+)?")
 
-_MONTH_NAMES = (
-    "january januar januari janvier janv janeiro enero ene gennaio gen",
-    "february februar februari février févr febrero febbraio fevereiro fev",
-    "march märz mär mrz maart mrt mars marzo março marts",
-    "april avril avr abril abr aprile",
-    "may mai mei maj mayo maio maggio mag",
-    "june juni juin junio junho giugno giu",
-    "july juli juillet juil julio julho luglio lug",
-    "august augustus août agosto ago",
-    "september sept septembre septiembre settembre setembro set",
-    "october oktober okt octobre octubre ottobre ott outubro out",
-    "november novembre noviembre novembro",
-    "december dezember dez décembre déc diciembre dicembre dezembro dic",
-)
 _MONTHS = {
     name: month
-    for month, names in enumerate(_MONTH_NAMES, start=1)
+    for month, names in enumerate(NAMES["dates"]["months"], start=1)
     for name in (names[:3], *names.split())
 }
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+|\s*\(\D+\)$| del?(?= )")

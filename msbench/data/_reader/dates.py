@@ -110,11 +110,8 @@ def _find_dates(table: RawTable, chosen: str | None) -> tuple[int, pd.DatetimeIn
     named = [j for j in every if names_dates(table.names[j])]
     spelled = [j for j in every if table.kind(j) == Kind.DATE]
     # A column of listing dates may come before the one of trading days.
-    spelled.sort(
-        key=lambda j: (
-            -min(len(pd.unique(table.codes[:, j])), len(table.codes) // _ROWS_TO_A_DATE + 2)
-        )
-    )
+    enough = len(table.codes) // _ROWS_TO_A_DATE + 2
+    spelled.sort(key=lambda j: -min(len(pd.unique(table.codes[:, j])), enough))
     for column in [table.find(chosen)] if chosen else [*spelled, *named, *every[:_LEADING_COLUMNS]]:
         if table.kind(column) == Kind.DATE:
             return column, table.dates(column, first_year=pd.Timestamp.today().year - _YEARS_BACK)
@@ -160,21 +157,17 @@ def _numbered_dates(table: RawTable, column: int, named: bool) -> pd.DatetimeInd
     """Read 20200131, 202001, Unix times, Excel's days, and under a date's name also years."""
     numbers = pd.Series(table.vocabulary.point[table.codes[:, column]])
     # A spreadsheet's day numbers leave 0 and 1, on division by 7, at weekends.
-    weekdays = (
-        numbers.nunique() >= _WEEKS_OF_ROWS and (numbers.dropna() % 7).isin(range(2, 7)).all()
-    )
-    days = numbered_days(numbers) if named or weekdays else _from_digits(numbers, "%Y%m%d")
-    if days is not None:
-        dates = days
-    elif (months := _from_digits(numbers, "%Y%m")) is not None:
+    weekdays = (numbers.dropna() % 7).isin(range(2, 7)).all()
+    may_be_serial = named or (weekdays and numbers.nunique() >= _WEEKS_OF_ROWS)
+    dates = numbered_days(numbers) if may_be_serial else _from_digits(numbers, "%Y%m%d")
+    if (months := _from_digits(numbers, "%Y%m")) is not None:
         dates = months + pd.offsets.MonthEnd(0)
     elif named and (years := _from_digits(numbers, "%Y")) is not None:
         dates = years + pd.offsets.YearEnd(0)
-    elif (seconds := _unix_seconds(numbers, named)) is not None:
+    elif dates is None and (seconds := _unix_seconds(numbers, named)) is not None:
         dates = pd.to_datetime(seconds.round(3), unit="s")
-    else:
-        return None
-    return pd.DatetimeIndex(dates).as_unit("us") if dates.notna().mean() > _NEARLY_ALL else None
+    is_read = dates is not None and dates.notna().mean() > _NEARLY_ALL
+    return pd.DatetimeIndex(dates).as_unit("us") if is_read else None
 
 
 def _unix_seconds(numbers: pd.Series, named: bool) -> pd.Series | None:

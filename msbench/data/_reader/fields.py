@@ -106,20 +106,26 @@ def split_field(name: str) -> tuple[Field, str, str] | None:
     name = re.sub(r"^\('(.*)', '(.*)'\)$", r"\1 \2", name)
     if (coded := re.fullmatch(r"(.*\S)\((\w+)\)", name)) and coded[2] in NAMES["codes"]:
         return Field[NAMES["codes"][coded[2]].upper()], coded[1], coded[2]
+    if field_of(name) is not None or squash(name).endswith(tuple(WORDS["styles"])):
+        return None
     found = []
     for gap in re.finditer(r"[ ._:/|-]+", name):
         left, right = name[: gap.start()], name[gap.end() :]
         for word, asset in ((left, right), (right, left)):
             if asset and not is_vague(word) and (field := field_of(word)) is not None:
                 found.append((not could_be_ticker(word), len(word), field, asset, word))
-    return max(found)[2:] if found and not squash(name).endswith(tuple(WORDS["styles"])) else None
+    return max(found)[2:] if found else None
+
+
+def names_volume(name: str) -> bool:
+    return is_named(name, "volume") or (field_of(name) == Field.VOLUME and is_generic(name))
 
 
 def names_dates(name: str) -> bool:
     return squash(name) in WORDS["dates"] or squash(name).endswith(("date", "time"))
 
 
-def is_named(name: str, pattern: str) -> bool:
+def is_named(name: str, *patterns: str) -> bool:
     """Tell whether a name fits one of the table's patterns.
 
     >>> [is_named(name, "rate") for name in ("DGS10", "Bund yield", "High Yield", "FX rate")]
@@ -127,7 +133,7 @@ def is_named(name: str, pattern: str) -> bool:
     >>> [is_named(name, "rate") for name in ("DE10YT=RR", "Germany 10Y", "Treasury 7-10Y", "3M")]
     [True, True, False, False]
     """
-    return bool(re.search(NAMES["patterns"][pattern], name.replace("_", " ")))
+    return any(re.search(NAMES["patterns"][each], name.replace("_", " ")) for each in patterns)
 
 
 def is_generic(name: str) -> bool:

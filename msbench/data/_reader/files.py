@@ -50,6 +50,8 @@ _SWALLOWED = 0.6
 _FREE_BYTES, _COMPRESSION = 5_000_000, 100
 # The memory of the sheet reader's process: what Python needs, and what each unpacked byte does.
 _BASE_MEMORY, _MEMORY_PER_BYTE = 300_000_000, 30
+# What the libraries raise on a damaged file.
+_DAMAGE = (csv.Error, pa.ArrowException, struct.error, zipfile.BadZipFile, zlib.error)
 _UNPACKED = "bytes, unpacked, for a file of its size"
 _RECORD = re.compile(r'\s*"?\d')
 _WORD = re.compile(r'"[^"]*"|\S+')
@@ -85,16 +87,7 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
         return [_text_grid(path, _decode(path, data, encoding))]
     except InputError:
         raise
-    except (
-        csv.Error,
-        EOFError,
-        OSError,
-        pa.ArrowException,
-        struct.error,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (*_DAMAGE, EOFError, OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read as a table: {error}.") from error
 
 

@@ -9,18 +9,18 @@ import pandas as pd
 from msbench._arrays import Floats
 from msbench._options import ReadOptions
 from msbench._text import count, fold, some
+from msbench.data._reader import columns, fields, vetoes
 from msbench.data._reader.adjustments import adjusted
 from msbench.data._reader.cells import Kind
-from msbench.data._reader.columns import Purpose, choose_columns
+from msbench.data._reader.columns import Purpose, Role
 from msbench.data._reader.dates import counts_rows, dated_rows
-from msbench.data._reader.fields import WORDS, Field, field_of, names_dates, split_field, squash
+from msbench.data._reader.fields import WORDS, Field, field_of, squash
 from msbench.data._reader.grids import MAX_CELLS, MAX_COLUMNS, check_size
 from msbench.data._reader.table import RawTable
 from msbench.errors import InputError, argument
 from msbench.notes import collecting, inform, warn
 
-_NINES = [-99.9, -99.99, -999, -999.9, -999.99, -9999, -99999, -999999]
-_CRSP_CODES = [-9.99, -44, -55, -66, -77, -88, -99]
+_NINES, _CRSP_CODES = fields.NAMES["missing"]["nines"], fields.NAMES["missing"]["crsp"]
 _UNADJUSTED = (Field.CLOSE, Field.PRICE, Field.RAW, None)
 # A code is used more often than this, and a real loss of the same size is not.
 _CHANCE_USES = 2
@@ -65,34 +65,40 @@ def to_panel(table: RawTable, label: str, settings: ReadOptions, purpose: Purpos
         table.note("text-columns", "info", f"left out columns without numbers: {some(text)}")
 
     in_order = table.rows(np.argsort(dates, kind="stable"))
-    choice = choose_columns(in_order, numeric, label, chosen, purpose, long=who is not None)
-    read = {*choice.values.values(), *choice.volumes.values()}
-    if unread := [table.names[j] for j in numeric + counters if j not in read]:
+    names = {j: table.names[j] for j in numeric}
+    if purpose == "cash" and not chosen:
+        chosen = columns.rate_of_cash([names[j] for j in names if table.kind(j) == Kind.NUMBER])
+    if chosen == "all" and who is None:
+        roles = {j: Role(Field.PRICE, name) for j, name in names.items()}
+    elif purpose == "cash" and chosen:
+        name = table.names[j := table.find(chosen)]
+        roles = {j: Role(Field.PRICE, label if fields.is_generic(name) else name, name)}
+    else:
+        roles = columns.find_roles(in_order, names, label, purpose, long=who is not None)
+    read = columns.choose_columns(table, roles, None if chosen == "all" else chosen)
+    if purpose != "cash" and not chosen and vetoes.are_bars(in_order.rough_numbers(read.values())):
+        raise columns.which_column(table, [names[j] for j in read.values()])
+    volumes = {roles[j].asset: j for j in reversed(roles) if roles[j].field == Field.VOLUME}
+    used = {*read.values(), *volumes.values()}
+    if unread := [table.names[j] for j in numeric + counters if j not in used]:
         # The note names no file, so that a folder of like files gives it once.
-        inform(
-            "unread-columns",
-            f"Not read as series: {some(sorted(unread, key=_is_routine), _MOST_NAMED)}.",
-        )
-    values = {name: table.numbers(j) for name, j in choice.values.items()}
-    name, column = next(iter(choice.values.items()))
-    is_price = choice.field == table.names[column] and field_of(choice.field) in _UNADJUSTED
-    if squash(choice.field) in WORDS["signed"]:
-        values = {name: np.abs(numbers) for name, numbers in values.items()}
-    if is_price and purpose != "cash" and not chosen:
-        beside = [j for j in numeric if j not in read]
+        odd_first = sorted(unread, key=lambda name: bool(fields.split_field(name)))
+        inform("unread-columns", f"Not read as series: {some(odd_first, _MOST_NAMED)}.")
+
+    field = some(dict.fromkeys(roles[j].words for j in read.values() if roles[j].words))
+    values = {asset: table.numbers(j) for asset, j in read.items()}
+    if squash(field) in WORDS["signed"]:
+        values = {asset: np.abs(numbers) for asset, numbers in values.items()}
+    is_raw = field_of(field) in _UNADJUSTED and not chosen
+    if is_raw and label in read and field == names[read[label]]:
         assets = np.zeros(len(dates), int) if who is None else table.codes[:, who].astype(int)
-        values[name] = adjusted(table, values[name], column, beside, dates, assets)
+        values[label] = adjusted(table, read[label], pd.Series(values[label], dates), assets)
     frame = _without_codes(_arrange(table, values, dates, who), table)
-    volumes = {name: table.numbers(j) for name, j in choice.volumes.items()}
+    traded = {asset: table.numbers(j) for asset, j in volumes.items()}
     with collecting(quiet=True):  # the prices have the same repeats
-        volume = _arrange(table, volumes, dates, who) if volumes else None
-    percent = table.vocabulary.percent[table.codes[:, list(choice.values.values())]].any()
-    return DatedValues(table.path.name, frame, volume, choice.field, bool(percent), tuple(unread))
-
-
-def _is_routine(name: str) -> bool:
-    """Tell whether a column is one that users expect to go unread, such as an opening price."""
-    return field_of(name) == Field.OTHER or split_field(name) is not None
+        volume = _arrange(table, traded, dates, who) if traded else None
+    percent = table.vocabulary.percent[table.codes[:, list(read.values())]].any()
+    return DatedValues(table.path.name, frame, volume, field, bool(percent), tuple(unread))
 
 
 def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
@@ -109,12 +115,12 @@ def _without_codes(frame: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     return frame.mask(frame.isin(codes))
 
 
-def _find_assets(table: RawTable, columns: list[int], dates: pd.DatetimeIndex) -> int | None:
+def _find_assets(table: RawTable, others: list[int], dates: pd.DatetimeIndex) -> int | None:
     """Return the column that names each row's asset, if the table is long."""
     days = pd.factorize(dates)[0].astype(np.int64)
     repeats = len(days) > _ROWS_TO_A_DATE * (days.max() + 1)
     candidates = []
-    for column in columns:
+    for column in others:
         name, is_text = table.names[column], table.kind(column) == Kind.TEXT
         rank = [*WORDS["assets"], squash(name)].index(squash(name))
         named = rank < len(WORDS["assets"]) or re.search(r"(?i:[ _]id)$|[a-z]I[Dd]$", name)
@@ -128,20 +134,18 @@ def _find_assets(table: RawTable, columns: list[int], dates: pd.DatetimeIndex) -
 def _holds_codes(table: RawTable, column: int) -> bool:
     """Tell whether a column holds long whole numbers that recur, as securities' numbers do."""
     distinct = pd.unique(table.codes[:, column])
-    if (
-        names_dates(table.names[column])
-        or not 1 < len(distinct) <= len(table.codes) / _ROWS_TO_A_CODE
-    ):
+    could_be_codes = 1 < len(distinct) <= len(table.codes) / _ROWS_TO_A_CODE
+    if not could_be_codes or fields.names_dates(table.names[column]):
         return False
     return bool(table.vocabulary.words.take(distinct).str.fullmatch("[0-9]{4,}").all())
 
 
 def _arrange(
-    table: RawTable, columns: dict[str, Floats], dates: pd.DatetimeIndex, who: int | None
+    table: RawTable, series: dict[str, Floats], dates: pd.DatetimeIndex, who: int | None
 ) -> pd.DataFrame:
-    numbers = np.column_stack(list(columns.values()))
+    numbers = np.column_stack(list(series.values()))
     if who is None:
-        frame = pd.DataFrame(numbers, index=dates, columns=list(columns))
+        frame = pd.DataFrame(numbers, index=dates, columns=list(series))
         return merge_repeats(frame, table.path.name).sort_index()
     check_size(table.path, len(pd.unique(table.codes[:, who])), MAX_COLUMNS, "assets")
     assets = _one_spelling(table.text(who).astype(str), dates)

@@ -47,15 +47,13 @@ def local_dates(
     early = np.zeros(len(dates), bool)
     # Look for an eastern midnight from 13:00 UTC on, when the markets that trade on Sundays have
     # closed, or from 11:00 if that stamp occurs, which is midnight in Auckland.
-    for half in np.intersect1d(
-        halves[stamps != dates], range(_AUCKLAND if _AUCKLAND in halves else _SUNDAY_CLOSE, 48)
-    ):
+    earliest = _AUCKLAND if _AUCKLAND in halves else _SUNDAY_CLOSE
+    for half in np.intersect1d(halves[stamps != dates], range(earliest, 48)):
         # Bars at such a midnight come on Sundays but not on Fridays, or on the eve of each month.
         own = dates[halves == half].unique()
         around = dates[np.isin(halves - half, (-2, 0, 2))].unique()  # with summer time
-        skips_fridays = (around.day_of_week == 6).sum() > 1 and (
-            own.day_of_week == 4
-        ).mean() < _STRAY_FRIDAYS
+        sundays, fridays = around.day_of_week == 6, own.day_of_week == 4
+        skips_fridays = sundays.sum() > 1 and fridays.mean() < _STRAY_FRIDAYS
         if skips_fridays or (is_utc and len(own) > _STRAY_MONTH_ENDS and own.is_month_end.all()):
             early |= halves == half
     if not is_utc and (stamps[early].hour < _EVENING).any():  # or a close, in local time
@@ -87,9 +85,8 @@ def unswapped(table: RawTable, dates: pd.DatetimeIndex) -> pd.DatetimeIndex:
         return int(min((steps > 0).sum(), (steps < 0).sum()))
 
     # Once the rows have been sorted again, only days that fall on weekends show it.
-    by_weekends = (
-        dates.unique().day_of_week > 4
-    ).sum() > _STRAY_WEEKENDS and swapped.day_of_week.max() <= 4
+    weekends = (dates.unique().day_of_week > 4).sum()
+    by_weekends = weekends > _STRAY_WEEKENDS and swapped.day_of_week.max() <= 4
     if could.all() or not (by_weekends or _FEWER_TURNS * turns(swapped) < turns(dates)):
         return dates
     row = int(np.argmax(swapped != dates))

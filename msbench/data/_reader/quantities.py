@@ -42,13 +42,9 @@ _CAP = 0.99
 
 def looks_like(column: pd.Series) -> str:
     """Return what one column's numbers behave like."""
-    known = column.to_numpy()
-    known = known[~np.isnan(known)]
-    if (
-        len(known) >= _ENOUGH
-        and np.isin(known, _LABELS).all()
-        and 1 < len(np.unique(known)) < _LABELS.stop
-    ):
+    known = column.dropna().to_numpy()
+    are_labels = np.isin(known, _LABELS).all() and 1 < len(np.unique(known)) < _LABELS.stop
+    if are_labels and len(known) >= _ENOUGH:
         return "labels"
     values = known[known != 0]
     if len(values) < 2 or np.ptp(values) == 0:
@@ -77,7 +73,7 @@ def _is_rate(column: pd.Series) -> bool:
     steps = np.diff(column.dropna()) / _POLICY_STEP
     moves = steps[steps != 0]
     is_set = 1 < len(moves) < _POLICY_MOVES * len(steps) and np.allclose(moves, moves.round())
-    return is_set or any(is_named(str(column.name), rate) for rate in ("rate", "likely_rate"))
+    return is_set or is_named(str(column.name), "rate", "likely_rate")
 
 
 def recognise(panel: DatedValues, has_units: bool) -> str:
@@ -98,13 +94,11 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
     named_returns = field_of(panel.field) in (Field.RETURN, Field.TOTAL_RETURN)
     named_returns &= has_units or is_index.sum() <= (~is_index).sum()
     votes = looks[~looks.isin(["unknown", "labels", "rates"])].value_counts()
-    if named_returns or (has_units and values.abs().median().median() < _TYPICAL_RETURN):
-        winner = "gross-returns" if set(votes.index) == {"gross-returns"} else "returns"
-    elif votes.empty and (looks == "rates").any():
+    said_returns = named_returns or (has_units and values.abs().median().median() < _TYPICAL_RETURN)
+    drifts = panel.percent_signs and set(votes.index) == {"prices"} and len(values) >= _ENOUGH
+    if not said_returns and (drifts or (votes.empty and (looks == "rates").any())):
         return "rates"
-    elif panel.percent_signs:
-        if set(votes.index) == {"prices"} and len(values) >= _ENOUGH:
-            return "rates"
+    if said_returns or panel.percent_signs:
         winner = "gross-returns" if set(votes.index) == {"gross-returns"} else "returns"
     elif votes.empty:
         winner = "returns" if len(values) == 1 and (values < 0).any(axis=None) else "prices"
@@ -117,7 +111,7 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
             votes = votes.drop("prices", errors="ignore")
         winner = "prices" if votes.get("prices", 0) == votes.max() else votes.idxmax()
     if winner == "signed levels":
-        raise not_prices(panel)
+        raise not_prices(panel, "rates")
     if winner == "prices":
         odd = looks.isin(["returns", "signed levels", "volumes", "rates"])
     else:
@@ -133,11 +127,12 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
     return "log-returns" if winner == "returns" and is_log else winner
 
 
-def not_prices(panel: DatedValues) -> Doubt:
+def not_prices(panel: DatedValues, kind: str) -> Doubt:
+    held = "a yield, a spread or a cumulative return" if kind == "rates" else kind
     return Doubt(
-        f"{panel.source}: {some(panel.values, 3)} drifts like a price but reads like a yield, a "
-        "spread or a cumulative return. Give prices or each period's returns, or say which these "
-        f"are with {argument('kind', 'prices')} or {argument('kind', 'returns')}.",
+        f"{panel.source} seems to hold {held} ({some(panel.values, 3)}). Give prices or each "
+        f"period's returns, or say which these are with {argument('kind', 'prices')} or "
+        f"{argument('kind', 'returns')}.",
         kind="prices",
     )
 

@@ -11,14 +11,13 @@ import pandas as pd
 from msbench._options import ReadOptions
 from msbench.data._reader.columns import Purpose
 from msbench.data._reader.dates import side_by_side
+from msbench.data._reader.fields import WORDS
 from msbench.data._reader.files import Source, path_of
 from msbench.data._reader.layouts import DatedValues, to_panel
 from msbench.data._reader.table import open_table
 from msbench.errors import InputError
 
-_SUFFIXES = {
-    ".csv", ".tsv", ".txt", ".gz", ".zip", ".parquet", ".pq", ".xlsx", ".xls", ".ods", ".dta",
-}  # fmt: skip
+_SUFFIXES = WORDS["suffixes"]
 # Two downloads of one asset correlate at least so well, which takes a few shared dates to show.
 _SAME_ASSET, _FEWEST_SHARED = 0.99, 4
 

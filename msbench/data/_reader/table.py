@@ -1,7 +1,7 @@
 """One table of a file, whose columns can be read as text, numbers or dates."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -100,15 +100,11 @@ class RawTable:
         word = self.vocabulary.words.iloc[self.codes[row, column]]
         return f"{word[:40]!r} in row {self.lines[row]}, column {self.names[column]!r}"
 
-    def rough_numbers(self, column: int) -> Floats:
-        """Return a column's numbers with no note or question about how they are written."""
-        codes = self.codes[:, column]
-        point, comma = self.vocabulary.point[codes], self.vocabulary.comma[codes]
-        return (
-            comma
-            if (self.decimal or _evident_mark(point, comma) or self._mark_elsewhere) == "comma"
-            else point
-        )
+    def rough_numbers(self, columns: Iterable[int]) -> Floats:
+        """Return a row of numbers for each column, with no note or question about their form."""
+        is_comma = (self.decimal or self._mark_elsewhere) == "comma"
+        values = self.vocabulary.comma if is_comma else self.vocabulary.point
+        return values[self.codes[:, list(columns)].T]
 
     def numbers(self, column: int) -> Floats:
         """Return a column's numbers. Other cells become NaN, and text among them is noted."""

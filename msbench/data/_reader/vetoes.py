@@ -21,15 +21,13 @@ _ROUNDING = 0.03
 
 
 def are_bars(prices: Floats) -> bool:
-    """Tell whether some columns, oldest row first, are one asset's high or low and its close.
+    """Tell whether some series of prices, oldest first, are one asset's high or low and close.
 
     A high stays above the close by a small gap that is new each day. Assets at like prices also
     stay in order for a while, but their gap lasts.
     """
-    logs = positive_logs(prices[-_ROWS:]).T
-    if _beside_a_volume(
-        logs[(np.isfinite(logs).sum(axis=1) > 1) & ~(prices[-_ROWS:] < 0).any(axis=0)]
-    ):
+    logs = positive_logs(prices[:, -_ROWS:])
+    if _beside_a_volume(logs[(np.isfinite(logs).sum(axis=1) > 1) & ~(prices < 0).any(axis=1)]):
         return True
     logs = logs[np.isfinite(logs).sum(axis=1) >= _FEWEST_ROWS]
     if len(logs) * _ROWS_PER_COLUMN > logs.shape[1]:
@@ -51,9 +49,12 @@ def _beside_a_volume(logs: Floats) -> bool:
     return _size(np.ptp(logs[~leaps], axis=0)) < _WIDEST_RANGE * _size(np.diff(logs[~leaps]))
 
 
-def enclose(low: Floats, high: Floats, *inner: Floats) -> bool:
-    """Tell whether two columns can be the low and the high of the `inner` ones."""
-    return bool(np.mean([(each < low) | (each > high) for each in inner]) <= _FAULTY_SHARE)
+def are_open_high_low_close(bars: Floats) -> bool:
+    """An open is nearer to the close before it than a close is to the open before it."""
+    opens, highs, lows, closes = bars
+    faults = np.mean([(each < lows) | (each > highs) for each in (opens, closes)])
+    in_order = _size(opens[1:] - closes[:-1]) < _size(closes[1:] - opens[:-1])
+    return bool(faults <= _FAULTY_SHARE) and in_order and are_bars(bars)
 
 
 def in_step(first: Floats, second: Floats) -> bool:
@@ -62,28 +63,29 @@ def in_step(first: Floats, second: Floats) -> bool:
     return len(gaps) > 0 and bool(np.median(gaps) < _ROUNDING * _size(second))
 
 
-def are_one_asset(first: Floats, second: Floats) -> bool:
-    """Tell whether two columns of prices or values move as one."""
+def move_as_one(first: Floats, second: Floats) -> bool:
     return in_step(np.diff(positive_logs(first)), np.diff(positive_logs(second)))
 
 
-def are_assets(columns: list[Floats]) -> bool:
-    """Tell whether every column moves like a price, and none as a quote of the first does."""
-    first, *others = columns
-    are_prices = all(
-        not (x < 0).any() and _size(np.diff(positive_logs(x))) < _LEAP for x in columns
-    )
-    is_one = any(are_one_asset(each, first) for each in others)
-    return are_prices and not is_one and not are_bars(np.column_stack(columns))
+def could_be_price(values: Floats) -> bool:
+    return not (values < 0).any() and _size(np.diff(positive_logs(values))) < _LEAP
 
 
-def is_factor(values: Floats) -> bool:
-    """Tell whether a column changes, but too rarely for a price."""
-    return bool(0 < (np.diff(values[np.isfinite(values)]) != 0).sum() < _RARELY * len(values))
+def are_related(series: Floats) -> bool:
+    """Tell whether other series describe the first: as its bars, its value or a factor."""
+    first, *others = series
+    has_factor = any(0 < _moves(each) < _RARELY for each in others)
+    return has_factor or any(move_as_one(each, first) for each in others) or are_bars(series)
 
 
 def positive_logs(values: Floats) -> Floats:
     return np.log(np.where(values > 0, values, np.nan))
+
+
+def _moves(values: Floats) -> float:
+    """Return the share of the known values that differ from the one before."""
+    known = values[np.isfinite(values)]
+    return np.count_nonzero(np.diff(known)) / max(len(known), 1)
 
 
 def _size(values: Floats) -> float:

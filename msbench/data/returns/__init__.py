@@ -154,19 +154,14 @@ def _quantities(
 ) -> _Quantities:
     panels = read_panels(paths, settings, "assets")
     align_periods(panels)
-    prices, returns, volumes, rates, read = [], [], [], [], []
+    left_out: dict[str, list[DatedValues]] = {"rates": [], "volumes": [], "labels": []}
+    prices, returns, volumes, read = [], [], [], []
     units = None
     for panel in panels:
         expected = after_returns and len(panel.values) <= _GAINS_RUNNING
         kind = settings.kind or recognise(panel, has_units=expected or settings.units is not None)
-        if kind == "labels":
-            inform("labels-file", f"Left out {panel.source}, which holds labels.")
-            continue
-        if kind == "rates":
-            rates.append(panel)
-            continue
-        if kind == "volumes":
-            volumes.append(panel.values)
+        if kind in left_out:
+            left_out[kind].append(panel)
             continue
         if panel.volume is not None:
             volumes.append(panel.volume)
@@ -178,15 +173,14 @@ def _quantities(
         name = described(kind, None if kind == "prices" else units)
         read.append(f"{name} ({panel.field})" if panel.field else name)
     source = _source(panels)
-    if rates and not read:
-        raise not_prices(rates[0])
-    if rates:
-        warn("mixed-quantities", f"Left out {_source(rates)}, as rates or yields are no prices.")
     if not read:
-        held = "volumes" if volumes else "labels"
-        raise InputError(
-            f"{source} seems to hold {held}; if they are prices, pass {argument('kind', 'prices')}."
-        )
+        kind = next(kind for kind in left_out if left_out[kind])
+        raise not_prices(left_out[kind][0], kind)
+    if rates := _source(left_out["rates"]):
+        warn("mixed-quantities", f"Left out {rates}, as rates or yields are no prices.")
+    if labels := _source(left_out["labels"]):
+        inform("labels-file", f"Left out {labels}, as labels are no prices.")
+    volumes += [panel.values for panel in left_out["volumes"]]
     if settings.units and not returns:
         raise InputError(
             f"{argument('units')} is for returns, but {source} seems to hold prices; drop "
