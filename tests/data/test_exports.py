@@ -216,7 +216,7 @@ def test_bars_with_no_header_fit_a_known_layout_or_ask(order, tmp_path):
 def test_real_bars_without_their_names(shared):
     for _, stock in pd.read_csv(shared / "data/sp500/long.csv.gz").groupby("Name"):
         numbers = stock[["open", "high", "low", "close", "volume"]].to_numpy(float)[-250:]
-        assert are_bars(numbers[:, :4])
+        assert are_bars(numbers.T[:4])
 
 
 @pytest.mark.parametrize("before", [0.97, 0.5])

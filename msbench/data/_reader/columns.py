@@ -1,6 +1,7 @@
 """Which columns of a table to read. Names decide, numbers only veto, and otherwise we ask."""
 
 import re
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -128,8 +129,12 @@ def _of_several_assets(table: RawTable, names: dict[int, str]) -> dict[int, Role
     # A field counts only if an asset with a price has it, so `Open Text` can be a company.
     shared = {role.field for role in roles.values() if role.asset in assets}
     roles = {j: role for j, role in roles.items() if role.field in shared}
-    # Where no asset has two columns, `Total Return` beside `Income Return` is one more fund.
-    if len(assets) == len(roles) and Field.TOTAL_RETURN in map(field_of, names.values()):
+    # Where no asset has two columns, `Income Return` is a fund if `Total Return` stands beside it,
+    # or if it holds prices.
+    returns = [j for j in roles if roles[j].field == Field.RETURN]
+    are_prices = returns and not (table.rough_numbers(returns) < 1).any()
+    has_total = Field.TOTAL_RETURN in map(field_of, names.values())
+    if len(assets) == len(roles) and (are_prices or has_total):
         return {}
     # What every asset has beside its known fields is a field too.
     first, columns = min(assets, default=""), {name: j for j, name in names.items()}
@@ -140,6 +145,12 @@ def _of_several_assets(table: RawTable, names: dict[int, str]) -> dict[int, Role
         if -1 not in alike and name != first:
             words = name.replace(first, "", 1).strip(" ._:/|-(),'")
             roles = {j: Role(Field.OTHER, asset, words) for j, asset in alike.items()} | roles
+    # `LOW_CLOSE` could be a field, but beside `IBM_CLOSE` it is a ticker's.
+    for ticker, j in product(
+        fields.WORDS["tickers"], [j for j in roles if roles[j].asset == first]
+    ):
+        if (twin := columns.get(names[j].replace(first, ticker, 1))) is not None:
+            roles.setdefault(twin, roles[j]._replace(asset=ticker))
     return roles if len(roles) > len(names) / 2 else _with_unknown_fields(table, names)
 
 

@@ -61,6 +61,7 @@ def _fields_in(letters: str) -> set[Field] | None:
     return None if letters else set()
 
 
+@lru_cache(maxsize=2**16)
 def field_of(name: str) -> Field | None:
     """Return the field that a whole name stands for.
 
