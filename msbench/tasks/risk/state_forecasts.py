@@ -7,7 +7,6 @@ in units of MarketRisk's volatilities. The weights are learnt from earlier forec
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
 from types import SimpleNamespace
 from typing import Any, Literal
 
@@ -85,8 +84,8 @@ class StateForecasts:
         signals = signals_of(returns)
         filled = np.expm1(clean_causally(returns)) if real else simple
         horizons = sorted({1, evaluation.horizon})
-        deviations = np.empty(simple.shape)
-        stateless = _stateless(simple, evaluation.warm_up, horizons, deviations)
+        deviations = _deviations(simple, evaluation.warm_up // 10 + 1)
+        stateless = _stateless(simple, evaluation.warm_up, horizons)
         # States are filtered on every row, so refitting as often would gain little for its cost.
         usual = evaluation.refit if evaluation.refit > 1 else EvaluationScheme.refit
         evaluation = replace(evaluation, refit=self.refit or usual)
@@ -109,22 +108,16 @@ class StateForecasts:
                 weights.learn(experts[0][:, *used], row)
 
 
-def _stateless(
-    simple: pd.DataFrame, warm_up: int, horizons: list[int], deviations: Floats
-) -> Iterator[Floats]:
-    """Return MarketRisk's forecasts after the warm-up. Each fills in its row of `deviations`."""
-    first = warm_up // 10 + 1  # Forecasts from fewer rows would be guesses.
-    blocks = MarketRisk().fit(simple[:first]).forecasts(simple[first:], horizons)
+def _stateless(simple: pd.DataFrame, first: int, horizons: list[int]) -> Iterator[Floats]:
+    """Yield MarketRisk's forecasts of each row from `first` on, stacked by horizon."""
+    for block in MarketRisk().fit(simple[:first]).forecasts(simple[first:], horizons):
+        yield from block
 
-    def noted() -> Iterator[Floats]:
-        for row, forecasts in enumerate(chain.from_iterable(blocks), first):
-            deviations[row if row > first else 0 : row + 1] = np.sqrt(forecasts[0].diagonal())
-            yield forecasts
 
-    later = noted()
-    for _ in range(first, warm_up):
-        next(later)
-    return later
+def _deviations(simple: pd.DataFrame, first: int) -> Floats:
+    """Return MarketRisk's volatilities for each row. Rows before `first` take that row's."""
+    later = [np.sqrt(forecast.diagonal()) for (forecast,) in _stateless(simple, first, [1])]
+    return np.pad(later, ((first, 0), (0, 0)), "edge")
 
 
 def _squares(past: Floats, stretch: Stretch) -> list[Floats]:
