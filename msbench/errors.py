@@ -14,7 +14,7 @@ class InputError(ValueError):
 
 
 class NoTradingDay(InputError):
-    """No row is on the book's calendar. `weekend` says whether days off explain that."""
+    """No row is on the book's calendar. `weekend` says whether a weekend or holiday is why."""
 
     weekend = False
 
