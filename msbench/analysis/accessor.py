@@ -173,7 +173,7 @@ class CubeAccessor:
         DataFrame
             By algorithm, its `place`, `mean`, `low`, `high`, paired `gap` to the leader and
             `seconds`. A metric with daily values adds `in_set` and `p_set` for the 90% model
-            confidence set, and `gap_capped`, the gap with its five largest days capped.
+            confidence set, and `gap_capped` and `p_capped` for the gap with five days capped.
         """
         cube = self._loaded(metric, timed=True)
         return ranking.for_each(

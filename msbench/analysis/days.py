@@ -30,28 +30,28 @@ def calm_and_stressed(cube: xr.Dataset, metric: str) -> dict[str, xr.Dataset]:
     forecaster that always predicts high risk.
     """
     market = mean_over(runs.finished(cube, RETURN), ["algorithm"])
-    stress = along(["date"], _stress_rank, market, vectorize=True).compute()
+    stress = along(["date"], _stress_rank, market, runs.horizon(cube), vectorize=True).compute()
     name = runs.daily_name(cube, metric)
     periods = {"Calm": stress <= 1 - STRESSED_SHARE, "Stressed": stress > 1 - STRESSED_SHARE}
     return {period: cube.assign({name: cube[name].where(days)}) for period, days in periods.items()}
 
 
-def _stress_rank(returns: Floats) -> Floats:
+def _stress_rank(returns: Floats, horizon: int) -> Floats:
     """Return the share of days whose preceding month was no more volatile than each day's."""
     known = pd.Series(returns).dropna()
-    before = (known**2).rolling(STRESS_DAYS, min_periods=1).mean().shift()
+    before = (known**2).rolling(STRESS_DAYS, min_periods=1).mean().shift(horizon)  # of ended sums
     return before.rank(pct=True).reindex(range(len(returns))).to_numpy()
 
 
 def calibration(cube: xr.Dataset) -> pd.DataFrame:
     """Return the portfolio's `forecast` and `realised` deviation, in each fifth of the forecasts.
 
-    The days of all the selection's runs are pooled, for each algorithm.
+    The days of all the selection's runs are pooled for each algorithm, scaled to one day.
     """
-    returns, deviations = (runs.finished(cube, name).compute() for name in (RETURN, DEVIATION))
+    names, scale = {"forecast": DEVIATION, "realised": RETURN}, runs.horizon(cube) ** 0.5
+    pairs = {key: (runs.finished(cube, name) / scale).compute() for key, name in names.items()}
     tables = {}
     for label in runs.labels(cube):
-        pairs = {"forecast": deviations, "realised": returns}
         squares = {key: np.ravel(each.sel(algorithm=label)) ** 2 for key, each in pairs.items()}
         days = pd.DataFrame(squares).dropna()
         fifth = (days["forecast"].rank(method="first") - 1) * _BINS // len(days) + 1

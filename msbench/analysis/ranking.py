@@ -96,7 +96,8 @@ def _gaps(scored: Scores, board: pd.DataFrame, axes: list[str], level: float) ->
         ranked = evidence.of(board.index[board["place"].notna()].tolist())
         of_days["p_set"] = set_p(ranked, axes, scored.sign, leader)
         of_days["in_set"] = in_set(of_days["p_set"], SET_LEVEL)
-        of_days["gap_capped"] = grid_mean(behind.capped().values, axes).to_series()
+        capped = scored.test(behind.capped(), axes, level).compute().to_dataframe()
+        of_days[["gap_capped", "p_capped"]] = capped[["difference", "p"]]
         # The set already allows for every pair, and a second correction could contradict it.
         p = tests["p"].clip(lower=of_days["p_set"].fillna(p).reindex(p.index))
     return corrected(tests, p, level)[list(_GAPS)].rename(columns=_GAPS).join(of_days, how="outer")

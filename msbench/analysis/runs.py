@@ -111,10 +111,8 @@ def horizon(cube: xr.Dataset) -> xr.DataArray | int:
 
 def forecast_ages(cube: xr.Dataset) -> pd.Series:
     """Return, for the algorithms that made any forecast early, the most rows that one missed."""
-    if "forecast_age" not in cube:
-        return pd.Series(dtype=int)
-    ages = variable(cube, "forecast_age").fillna(0)
-    most = ages.max([dim for dim in ages.dims if dim != "algorithm"]).to_series()
+    ages = cube.get("forecast_age", xr.zeros_like(cube["status"])).fillna(0)
+    most = ages.max(["seed", *axes(cube)]).to_series()
     return most[most > 0].astype(int)
 
 

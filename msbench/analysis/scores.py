@@ -33,8 +33,8 @@ _TIE_SHARE = 0.01
 class Scores:
     """`counted` has a number for every run that counts; `finished` only for those that ended well.
 
-    `penalty` is what a failure counts as in each data set, or NaN. `pool` says whether the numbers
-    are the metric's own ("mean"), ranks within each market, or shares of the ceiling.
+    `penalty` is what a failure counts as in each data set and horizon, or NaN. `pool` says whether
+    the numbers are the metric's own ("mean"), ranks within each market, or shares of the ceiling.
     """
 
     name: str
@@ -83,7 +83,7 @@ def scores(
     raw = runs.finished(cube, name) if daily is None else mean_over(daily, ["date"])
     finished = raw.where(abs(raw) < np.inf)
     lost = runs.has_failed(cube) | (raw == (-np.inf if sign > 0 else np.inf))
-    markets = [dim for dim in status.dims if dim not in ("dataset", "algorithm")]
+    markets = [dim for dim in status.dims if dim not in ("dataset", "horizon", "algorithm")]
 
     if isinstance(failed, xr.DataArray | int | float):
         penalty = xr.DataArray(failed).astype(float)
@@ -102,9 +102,11 @@ def scores(
     values = finished.where(~(lost & reports), penalty)
     if daily is not None:
         daily = mean_over(daily.where(finished.notnull()), ["seed"])
-        is_scored = daily.notnull().any("algorithm")
-        # What a failure counts as does not vary from day to day.
-        daily = daily.where(finished.notnull().any("seed"), penalty).where(is_scored)
+        # A failure trails the best run by the same amount on every day, so it is clearly behind.
+        own = mean_over(daily, ["date"])
+        is_best = sign * own == (sign * own).fillna(-np.inf).max("algorithm")
+        trailing = mean_over((daily - own).where(is_best), ["algorithm"]) + penalty
+        daily = daily.where(own.notnull(), trailing)
     counted = Evidence(values, runs.independent(cube, name), daily, runs.horizon(cube))
     return Scores(name, sign, counted, finished, penalty, bounds)
 

@@ -94,10 +94,8 @@ def short_title(view: CubeView) -> str:
 
 def y_channels(view: CubeView, rows: pd.DataFrame, title: str) -> tuple[alt.Y, alt.Y]:
     """Return the channels of the means and of their intervals' lower ends."""
-    axis = alt.Axis(tickCount=5)
-    return alt.Y("mean:Q", title=title, scale=value_scale(view, rows), axis=axis), alt.Y(
-        "low:Q", title=title
-    )
+    means = alt.Y("mean:Q", title=title, scale=value_scale(view, rows)).axis(tickCount=5)
+    return means, alt.Y("low:Q", title=title)
 
 
 def on_log_scale(channel: Any, values: pd.Series) -> Any:

@@ -62,11 +62,12 @@ def cautions(view: CubeView) -> list[str]:
 
 
 def _few_days(view: CubeView) -> list[str]:
-    """Name each data set whose leader would lose its place if a few days were less extreme."""
+    """Name each data set whose leader would be clearly behind but for a few extreme days."""
     upsets: dict[str, str] = {}
     for at, boards in view.places.items():
         for name, board in boards.items():
-            gaps = view.sign * board.get("gap_capped", board["gap"])[board["place"] > 0]
+            clear = board.reindex(columns=["gap_capped", "p_capped"])[board["place"] > 0]
+            gaps = view.sign * clear["gap_capped"][clear["p_capped"] < 1 - LEVEL]
             if gaps.max() > 0:
                 upsets.setdefault(name, f"{gaps.idxmax()} passes {board.index[0]} on {name}{at}")
     capped = f"with the {FEW_DAYS} most extreme capped, {some(upsets.values())}"
@@ -169,7 +170,8 @@ def _by_dataset(view: CubeView) -> str:
 
 def _where(view: CubeView) -> str:
     if len(view.places) > 1 and len(view.ranked) > 1:
-        return f"The leader is {some(b[ALL].index[0] + at for at, b in view.places.items())}."
+        firsts = {at: boards[ALL].query("place == 1").index for at, boards in view.places.items()}
+        return f"The leader is {some(' with '.join(firsts[at]) + at for at in firsts)}."
     if view.winners is None or view.x_axis == "dataset" or view.winners["p_adjusted"].isna().all():
         return ""
     leader, cells = view.ranked.index[0], view.winners

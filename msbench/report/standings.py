@@ -6,7 +6,6 @@ from msbench._tables import Format
 from msbench._text import duration, number, some
 from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL
-from msbench.analysis.estimates import FEW_SEEDS
 from msbench.analysis.ranking import clearly_behind
 from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.figures import Charts
@@ -30,10 +29,7 @@ def _method(view: CubeView) -> str:
             text += "For want of its own, each of these got a filter built from its labels: "
             text += f"{', '.join(borrowers)}. "
     if view.has_days:
-        text += "Intervals and tests come from blocks of days, paired between algorithms"
-        if view.cube.sizes["seed"] >= FEW_SEEDS and runs.independent(view.cube).any():
-            return f"{text}, or from the seeds where each is a new market."
-        return f"{text}."
+        return f"{text}Intervals and tests come from blocks of days, or from enough new markets."
     if view.shared:
         return f"{text}Seeds that share their data give no interval and no test."
     return text.strip()

@@ -41,9 +41,9 @@ class CubeView:
         self.evaluation = self.attributes.identity.evaluation
         self.is_live = self.evaluation.get("mode") == "live"
         self.asked = runs.metric_name(cube, metric)
-        self.sign = (
-            ranking_scores(cube, metric).sign if metric else runs.direction(cube, self.asked)
-        )
+        self.sign = runs.direction(cube, self.asked)
+        if metric:
+            ranking_scores(cube, metric)  # It refuses a metric that cannot rank.
         self.metric = self.asked if self.sign and runs.has_values(cube, self.asked) else None
         if metric is not None and self.metric is None:
             filled = [name for name in runs.metrics(cube) if runs.has_values(cube, name)]
@@ -280,9 +280,8 @@ class CubeView:
     def drawn_values(self, axis: str) -> list:
         """Return an axis's values or, if it is very long, an even spread of them."""
         values = self.cube[axis].values
-        return values[
-            np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).round()).astype(int)
-        ].tolist()
+        positions = np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int)
+        return values[np.unique(positions)].tolist()
 
     @cached_property
     def winners(self) -> pd.DataFrame | None:

@@ -168,3 +168,15 @@ def test_the_confidence_set_holds_all_equals_at_its_level(methods, studies):
         lost = np.sum(np.less(least, rate))
         print(f"{methods} methods at {rate}: {lost / studies:.1%}")
         assert lost <= stats.binom.ppf(0.99, studies, rate)
+
+
+def test_a_failure_is_clearly_behind_at_every_horizon_however_noisy_the_market():
+    rng = np.random.default_rng(2008)
+    daily = rng.normal([[[0]], [[-9]]], 5, (2, 1, 500)) + rng.normal(0, 0.1, (1, 2, 3, 500))
+    cube = dated_cube(daily, list("abc"), {"horizon": [1, 5]})
+    cube = spoil(cube, cube["algorithm"] == "c")
+    boards = cube.msbench.leaderboard(by="horizon").xs("c", level="algorithm")
+    assert boards["in_set"].tolist() == [False, False]
+    assert (boards["gap_high"] < 0).all()
+    together = cube.msbench.summary()["mean"].sel(algorithm="c")
+    np.testing.assert_allclose(together, boards["mean"])

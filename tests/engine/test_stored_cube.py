@@ -111,10 +111,9 @@ def test_format_2_risk_forecasts_are_kept_apart_from_todays_rule_for_states():
     algorithms = {"kmeans": {"method": "states", "params": {"of": "kmeans"}}}
     with pytest.raises(msbench.InputError, match="kmeans: the code of states changed"):
         msbench.plan(study | {"algorithms": algorithms}, out="study.zarr")
-    grown = msbench.run(study | {"algorithms": {"ewma": {}}}, out="study.zarr", workers=1)
-    assert grown["student_log_likelihood"].sel(algorithm="ewma").notnull().all()
-    kept = grown["log_likelihood"].sel(algorithm=stored["algorithm"])
-    np.testing.assert_array_equal(kept, stored["log_likelihood"])
+    assert stored["kupiec_p"].notnull().any()
+    with pytest.raises(msbench.InputError, match="version of the metric kupiec_p"):
+        msbench.plan(study | {"algorithms": {"ewma": {}}}, out="study.zarr")
 
 
 def test_attributes_are_written_back_as_they_were_read():

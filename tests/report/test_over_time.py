@@ -52,6 +52,13 @@ def test_a_day_is_not_called_stressed_for_its_own_return():
     assert stressed[0, 0, 0, 700:702].notnull().values.tolist() == [False, True]
 
 
+def test_a_day_is_not_called_stressed_for_a_sum_that_has_not_ended():
+    cube = forecasts(["only"]).assign_coords(horizon=10)
+    cube[days.RETURN][..., 700] = 0.5
+    stressed = days.calm_and_stressed(cube, "log_likelihood")["Stressed"]["daily_log_likelihood"]
+    assert stressed[0, 0, 0, 709:711].notnull().values.tolist() == [False, True]
+
+
 def test_calibration_shows_an_understated_risk():
     table = days.calibration(forecasts())
     ratio = table["realised"] / table["forecast"]

@@ -23,8 +23,8 @@ METRICS = {
     "bias": size("Minimum-variance risk over its forecast"),
     "qlike": Metric("QLIKE loss of equal weights", "lower"),
     "var_breaches": probability("Breaches of the 99% value at risk"),
-    "kupiec_p": probability("p-value of the number of breaches"),
-    "christoffersen_p": probability("p-value that breaches do not cluster"),
+    "kupiec_p": probability("p-value of the number of breaches", version=2),
+    "christoffersen_p": probability("p-value that breaches do not cluster", version=2),
     "forecast_age": size("Most rows that a forecast had not seen"),
 }
 DAILY = {
