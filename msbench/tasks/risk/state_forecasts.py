@@ -7,7 +7,6 @@ in units of MarketRisk's volatilities. The weights are learnt from earlier forec
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -56,17 +55,8 @@ def of_plugin(plugin: Any, rng: np.random.Generator, given: Mapping[str, Any]) -
     )
 
 
-def of_one_state(
-    _: None, rng: np.random.Generator, *, refit: Count | None = None
-) -> "StateForecasts":
-    return StateForecasts(
-        lambda market: SimpleNamespace(
-            labels_=np.zeros(len(market.returns), int),
-            filter_proba=lambda returns: np.ones((len(returns), 1)),
-        ),
-        1,
-        refit,
-    )
+def of_one_state(_: None, rng: np.random.Generator, *, refit: Count | None = None) -> Any:
+    return StateForecasts(lambda market: np.zeros(len(market.returns)), 1, refit)
 
 
 @dataclass(frozen=True)
@@ -122,11 +112,9 @@ def _deviations(simple: pd.DataFrame, first: int) -> Floats:
 
 def _squares(past: Floats, stretch: Stretch) -> list[Floats]:
     """Return each state's shrunk mean outer product."""
-    pooled, states = shrunk_moments(past), stretch.states
-    moments = (
-        state_moments(past[states.labels == state], pooled)
-        for state in range(len(states.transition))
-    )
+    pooled, labels = shrunk_moments(past), stretch.states.labels
+    states = range(len(stretch.states.transition))
+    moments = (state_moments(past[labels == state], pooled) for state in states)
     return [covariance + np.outer(mean, mean) for mean, covariance in moments]
 
 
