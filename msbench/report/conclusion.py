@@ -24,7 +24,13 @@ def conclusion(view: CubeView) -> list[str]:
             "That is so when the data have no known truth, as with real prices. What the runs "
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
-    paragraphs = [f"{_leader(view)} {_rivals(view)}", *of_added(view)]
+    paragraphs = [f"{_leader(view)} {_rivals(view)}"]
+    paragraphs += [
+        f"On the {generator} data, {_leader(part)} {_rivals(part)}"
+        for generator, part in view.by_generator.items()
+        if not part.ranked.empty
+    ]
+    paragraphs += of_added(view)
     paragraphs += [part(view) for part in (_stale, _by_dataset, _where, _cost, _tuned)]
     return [paragraph.strip() for paragraph in paragraphs if paragraph]
 
@@ -49,7 +55,9 @@ def cautions(view: CubeView) -> list[str]:
             notes.append(f"Not ranked, for lack of results in some cells: {some(unranked)}.")
         cells = int(np.prod([view.cube.sizes[axis] for axis in view.axes]))
         if empty := [name for name in view.datasets if name not in view.boards]:
-            notes.append(f"No run has a value of {view.metric} on {some(empty)}.")
+            judged = [name for part in view.by_generator.values() for name in part.boards]
+            if unscored := [name for name in empty if name not in judged]:
+                notes.append(f"No run has a value of {view.metric} on {some(unscored)}.")
             cells -= cells * len(empty) // len(view.datasets)
         if 0 < (used := view.board.attrs["cells"]) < cells:
             notes.append(f"The leaderboard covers the {used:,} of {cells:,} cells that most have.")

@@ -19,6 +19,7 @@ def cube_page(view: CubeView, charts: Charts) -> Page:
     page.lead(*conclusion(view)).notes(cautions(view), warning=True)
     if "leaderboard" in charts:
         standings.add_leaderboard(page, view, charts)
+        standings.add_generators(page, view)
         standings.add_datasets(page, view, charts)
         standings.add_places(page, view)
         over_time.add_days(page, view, charts)
@@ -42,7 +43,8 @@ def _subtitle(view: CubeView) -> str:
     if axes := runs.axes_within_dataset(view.cube):
         parts.append(" \N{MULTIPLICATION SIGN} ".join(f"{a} ({sizes[a]})" for a in axes))
     parts.append(f"{count(view.counts['ok'].sum(), 'run')} finished")
-    task = f"Task: {view.attributes.task or 'unknown'}{', live' * view.is_live}"
+    task = f"Task: {view.attributes.task or 'unknown'}"
+    task += f", {some(view.modes)}" * view.is_live
     return " \N{MIDDLE DOT} ".join([task, *parts])
 
 

@@ -4,15 +4,15 @@ import pandas as pd
 
 from msbench._tables import Format
 from msbench._text import duration, number, some
-from msbench.analysis import runs
+from msbench.analysis import means, runs
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.ranking import clearly_behind
 from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.figures import Charts
 from msbench.report.page import Page
-from msbench.report.view import ALL, CubeView, in_sentence
+from msbench.report.view import ALL, LEVEL, CubeView, in_sentence
 
-OWN_FILTER = "own_filter"
+OWN_FILTER, CLAIMS = "own_filter", "claims_states"
 _IN_SET = f"In the {SET_LEVEL:.0%} confidence set"
 
 
@@ -21,8 +21,8 @@ def _method(view: CubeView) -> str:
     text = ""
     if view.is_live:
         text = (
-            "Each method was fitted on the past only, and scored on the rows after a warm-up of "
-            f"{view.evaluation['warm_up']:,}. "
+            "Live, each method was fitted on the past only, and scored on the rows after a "
+            f"warm-up of {view.evaluation['warm_up']:,}. "
         )
         own = view.metric_means.get(OWN_FILTER, pd.Series(dtype=float))
         if len(borrowers := own.index[own < 1]):
@@ -83,6 +83,27 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
 
 def _p(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def add_generators(page: Page, view: CubeView) -> None:
+    if view.by_generator:
+        page.section("By generator")
+    for generator, part in view.by_generator.items():
+        columns = {}
+        for cell, cube in runs.cells(part.cube, [axis for axis in part.axes if axis == "mode"]):
+            found = means.summary(cube, part.metric, (), LEVEL, "worst").compute().to_dataframe()
+            mode = "".join(f", {each}" for each in cell.values())
+            columns[f"Mean{mode}"] = found["mean"]
+            if found["low"].notna().any():
+                columns[INTERVAL + mode] = spans(found)
+            # A method that never claims states would look flawless on false claims alone.
+            if CLAIMS in part.metric_means and part.metric == view.metric:
+                columns[f"Claims{mode}"] = means.finished_mean(cube, CLAIMS).to_series()
+        better = "higher" if part.sign > 0 else "lower"
+        page.text(f"{generator}: {in_sentence(part.title)}, where {better} is better.")
+        table = pd.DataFrame(columns).loc[part.board["mean"].dropna().index]
+        caption = f"Over {', '.join(runs.datasets(part.cube))}. Means leave out skipped runs."
+        add_table(page, view, table, caption, part.counts)
 
 
 def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:

@@ -39,7 +39,8 @@ class CubeView:
         self.paths = stored_paths(selection)
         self.attributes = Attributes.read(cube.attrs)
         self.evaluation = self.attributes.identity.evaluation
-        self.is_live = self.evaluation.get("mode") == "live"
+        self.modes = np.ravel(cube.coords.get("mode", self.evaluation.get("mode"))).tolist()
+        self.is_live = "live" in self.modes
         self.asked = runs.metric_name(cube, metric)
         self.sign = runs.direction(cube, self.asked)
         if metric:
@@ -102,6 +103,23 @@ class CubeView:
             f" at horizon {cell['horizon']}": {ALL: self._board(part)} | self._boards(part)
             for cell, part in runs.cells(self.cube, "horizon")
         }
+
+    @cached_property
+    def by_generator(self) -> dict[str, "CubeView"]:
+        """A view of each generator's data sets, if they come in a few groups, as in a suite.
+
+        One that lacks this view's metric is judged by the first that ranks, such as false claims.
+        """
+        if not self.datasets or self.by_rank or "generator" not in self.cube.coords:
+            return {}
+        kinds = pd.Series(self.datasets).groupby(self.cube["generator"].values, sort=False)
+        ranks = [name for name in self.metric_means if runs.direction(self.cube, name)]
+        views = {}
+        for generator, names in kinds if 1 < len(kinds) <= len(self.datasets) / 2 else ():
+            part = self.cube.sel(dataset=list(names))
+            if filled := [name for name in (self.asked, *ranks) if runs.has_values(part, name)]:
+                views[generator] = CubeView(part, filled[0])
+        return views
 
     @cached_property
     def shared(self) -> list[str]:

@@ -13,6 +13,7 @@ from msbench.analysis import runs
 from msbench.cube.attributes import Attributes
 from msbench.cube.status import Status
 
+_BESIDE_HEADLINE = ("false_claim", "own_filter")  # The headline alone would mislead.
 _MOST_CELLS = 24
 _MOST_COLUMNS = 8
 _MOST_CAUSES = 20
@@ -65,7 +66,8 @@ def describe_scores(cube: xr.Dataset) -> str:
     scored = bool(cube[headline].notnull().any())
     # Real data has no truth, so show whatever could be measured.
     metrics = attributes.identity.metrics
-    names = [headline] if scored else [name for name in metrics if cube[name].notnull().any()]
+    wanted = [headline, *_BESIDE_HEADLINE] if scored else metrics
+    names = [name for name in wanted if name in cube and cube[name].notnull().any()]
     over = [dim for dim in ok.dims if dim != "algorithm"]
     table = pd.DataFrame(
         {name: _mean_and_sd(cube, name, over) for name in names}

@@ -45,7 +45,7 @@ METRICS = {
     "switch_f1": success_rate("F1 of switch dates", compute=switch_f1),
     "brier": Metric("Brier score", "lower", bounds=(0, 2)),
     "right_count": success_rate("Found the true number of states"),
-    "false_claim": Metric("Claims states where there are none", "lower", bounds=(0, 1)),
+    "false_claim": Metric("False claims of states", "lower", bounds=(0, 1)),
     "claims_states": probability("Claims states"),
     "n_states_found": size("States found"),
     "n_switches": size("Switches"),

@@ -1,0 +1,51 @@
+"""A report keeps planted accuracy, false claims and dated regimes apart."""
+
+import tomllib
+
+import numpy as np
+import pytest
+
+import msbench
+from msbench.report.conclusion import cautions, conclusion
+from msbench.report.view import CubeView
+from msbench.workflows.listing import shipped
+from msbench.workflows.status import describe_scores
+from tests.browser import check_page
+
+
+def loud(returns, n_states, rng):
+    size = np.square(returns).sum(axis=1)
+    return size > np.median(size)
+
+
+def modest(returns, n_states, rng):
+    return {"labels": loud(returns[:, :1], n_states, rng), "discrete": False}
+
+
+def test_each_part_of_the_suite_is_reported_apart(shared, tmp_path):
+    suite = tomllib.loads(shipped()["states-v1"].read_text("utf-8"))
+    kept = ("volatility-2", "volatility-3", "stateless", "litas", "lats")
+    suite["datasets"] = {name: suite["datasets"][name] for name in kept}
+    suite["datasets"]["stateless"]["sweep"]["model"] = ["shuffled", "stale"]
+    suite["evaluation"]["refit"] = 2000
+    suite["algorithms"] = {"loud": {"method": loud}, "modest": {"method": modest}}
+    cube = msbench.run(suite, out=tmp_path / "suite.zarr", seeds=2, workers=1).load()
+    stateless = cube["generator"] == "stateless"
+    assert (cube["ari"].isnull() == stateless).all()
+    assert (cube["false_claim"].notnull() == stateless).all()
+
+    view = CubeView(cube)
+    parts = view.by_generator
+    metrics = {name: part.metric for name, part in parts.items()}
+    assert metrics == {"planted": "ari", "stateless": "false_claim", "dated": "ari"}
+    assert parts["stateless"].board["mean"].to_dict() == {"modest": 0, "loud": 1}
+    planted = cube["ari"].sel(dataset=list(kept[:2]), algorithm="loud").mean()
+    assert parts["planted"].board.at["loud", "mean"] == pytest.approx(planted.item())
+    assert [line.split()[2] for line in conclusion(view)[1:4]] == list(parts)
+    assert not cautions(view)
+    assert {"false_claim", "own_filter"} <= set(describe_scores(cube).split())
+
+    msbench.report(cube, tmp_path / "suite.html")
+    section = check_page(tmp_path / "suite.html").split("By generator")[-1].split("By data set")[0]
+    assert "stateless: false claims of states, where lower is better" in section
+    assert section.count("Mean, hindsight") == section.count("Mean, live") == 3
