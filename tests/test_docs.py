@@ -139,6 +139,11 @@ def entered_suites(namespace, cli):
     if Path("risk-v1.zarr").exists():  # The suites run only in the long pass.
         assert (msbench.open("risk-v1.zarr")["status"] == 1).all()
         assert "Mine" in Path("risk-v1.html").read_text("utf-8")
+        mine = msbench.open("states-v1.zarr").sel(algorithm="Mine")
+        assert (mine["status"] == 1).all()
+        assert mine["ari"].sel(dataset="volatility-3").mean() > 0.3
+        assert 0 < mine["false_claim"].mean() < 1
+        assert "On the planted data" in Path("states-v1.html").read_text("utf-8")
 
 
 # What a page must leave behind, beyond running without an error.

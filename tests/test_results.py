@@ -64,6 +64,24 @@ def test_the_tables_of_risk_need_only_public_data(shared, run, tmp_path, monkeyp
     assert f"{gains.sel(horizon=63).values[0]:z.3f}" in changed["risk-horizons"]
 
 
+@pytest.mark.long
+def test_the_tables_of_states_need_only_public_data(shared, run, tmp_path, monkeypatch):
+    def smaller(name, whole=workspace.scenario_tables):
+        tables = whole(name)
+        tables["datasets"] = {k: tables["datasets"][k] for k in ("flip-4", "stateless", "lats")}
+        return tables | {"algorithms": {"icc": {}, "ceiling": {}}}
+
+    monkeypatch.setattr(workspace, "scenario_tables", smaller)
+    changed = run("states-planted", "states-claims", "states-currencies", "--seeds", "1")
+    icc = msbench.open(tmp_path / "states-v1.zarr").sel(algorithm="icc", seed=5000)
+    for table, metric, dataset, form in [
+        ("states-planted", "ari", "flip-4", "{:z.2f} / {:z.2f}"),
+        ("states-claims", "false_claim", "stateless[model=dcc]", "{:.0%} / {:.0%}"),
+        ("states-currencies", "ari", "lats", "{:z.2f} / {:z.2f}"),
+    ]:
+        assert form.format(*icc[metric].sel(dataset=dataset).values) in changed[table]
+
+
 def test_without_real_data_its_tables_stay_and_the_command_says_so(run, capsys):
     assert not run("backtest", "states-real", "graphs-real", "similarity-bonds")
     said = capsys.readouterr().out.splitlines()

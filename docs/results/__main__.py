@@ -17,7 +17,7 @@ from pathlib import Path
 
 from msbench.errors import InputError
 
-from . import backtests, real, risks, simulated
+from . import backtests, real, risks, simulated, states
 from .workspace import NoRealData, Workspace
 
 DOCS = Path(__file__).parents[1]
@@ -26,11 +26,12 @@ TABLES: dict[str, Callable[[Workspace], str]] = {
     make.__name__.replace("_", "-"): make
     for make in (
         *(risks.risk_gains, risks.risk_horizons, risks.risk_portfolios),
-        *(risks.risk_states, risks.risk_books),
-        *(simulated.states_live, real.states_real),
+        risks.risk_states,
+        *(states.states_planted, states.states_claims, states.states_currencies),
+        *(risks.risk_books, real.states_real),
         *(backtests.backtest_books, backtests.backtest_methods, backtests.backtest_hindsight),
         backtests.backtest_overlay,
-        *(simulated.states_defaults, simulated.states_steady, simulated.states_verdicts),
+        *(simulated.states_defaults, simulated.states_steady),
         *(simulated.published_distance, simulated.published_icc, simulated.published_aspc),
         simulated.penalty,
         *(simulated.graphs_tails, simulated.graphs_edges, simulated.graphs_uneven),

@@ -25,22 +25,6 @@ def _means(cube: xr.Dataset, metrics: dict[str, str], by: tuple[str, ...] = ()) 
     )
 
 
-def states_live(space: Workspace) -> str:
-    metrics = {"ari": "ARI", "detection_delay": "Delay", "false_alarms": "False alarms"}
-    live = _means(space.run("live-factor"), metrics)
-    hindsight = _means(space.run("live-factor", evaluation={"mode": "hindsight"}), metrics)
-    form = {"ARI": "{:.2f}", "Delay": "{:.1f}", "False alarms": "{:.1f}"}
-    table = pd.DataFrame(
-        {
-            title: live[title].map(text.format) + " / " + hindsight[title].map(text.format)
-            for title, text in form.items()
-        }
-    )
-    table["Live share of the ceiling"] = live["ARI"] / live.loc["ceiling", "ARI"]
-    table = table.sort_values("Live share of the ceiling", ascending=False).rename_axis("Method")
-    return markdown(table, {"Live share of the ceiling": ".0%"})
-
-
 @cache
 def _leaderboard(space: Workspace) -> xr.Dataset:
     return space.run("leaderboard")
@@ -54,24 +38,6 @@ def states_defaults(space: Workspace) -> str:
 def states_steady(space: Workspace) -> str:
     labels = ["market-hmm", "icc-steady", "jump-steady", "hmm-steady", "correlation-kmeans"]
     return _table(_leaderboard(space).sel(algorithm=labels), rows="dataset", overall=True)
-
-
-def states_verdicts(space: Workspace) -> str:
-    plugin = {"method": f"{Path(__file__).with_name('verdict.py')}:market_hmm"}
-    cube = space.run("auto-states", algorithms={"market-hmm": plugin, "ceiling": {}})
-    found = cube.sel(algorithm="market-hmm")
-    claims = found["discrete"].mean("seed").to_pandas()
-    scores = cube["ari"].sel(states=2).mean("seed").to_pandas()
-    table = pd.DataFrame(
-        {
-            "States claimed, with none": claims[1],
-            "States claimed, with two": claims[2],
-            "ARI, with two": scores["market-hmm"],
-            "The ceiling's": scores["ceiling"],
-        }
-    )
-    formats = dict(zip(table, [".0%", ".0%", ".2f", ".2f"], strict=True))
-    return markdown(table.rename_axis("Market"), formats)
 
 
 def accuracy(space: Workspace, path: Path) -> None:

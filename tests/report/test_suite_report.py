@@ -9,6 +9,7 @@ import msbench
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.view import CubeView
 from msbench.workflows.listing import shipped
+from msbench.workflows.report import report
 from msbench.workflows.status import describe_scores
 from tests.browser import check_page
 
@@ -45,7 +46,7 @@ def test_each_part_of_the_suite_is_reported_apart(shared, tmp_path):
     assert not cautions(view)
     assert {"false_claim", "own_filter"} <= set(describe_scores(cube).split())
 
-    msbench.report(cube, tmp_path / "suite.html")
+    report(cube, tmp_path / "suite.html")
     section = check_page(tmp_path / "suite.html").split("By generator")[-1].split("By data set")[0]
     assert "stateless: false claims of states, where lower is better" in section
     assert section.count("Mean, hindsight") == section.count("Mean, live") == 3
