@@ -7,7 +7,7 @@ covariate. Data without dates has None.
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import pandas as pd
@@ -37,6 +37,11 @@ class Asking:
         self._asked = [name for name in _OFFERED if name in self._parameters and name not in params]
 
     def __call__(self, returns: Any, known: pd.DataFrame | None, rows: Any = slice(None)) -> Any:
+        call = self.prepared(returns, known, rows)
+        with charged():
+            return call()
+
+    def prepared(self, returns: Any, known: pd.DataFrame | None, rows: Any) -> Callable[[], Any]:
         """`rows` says which of `known` the returns are: a slice of positions, or their dates."""
         leading, named = [returns, *self._later], dict(self._params)
         for name in self._asked:
@@ -50,8 +55,7 @@ class Asking:
             # As in `f(returns, dates, rng)`, passing by position would be wrong.
             others = [name for name in self._parameters if name not in self._asked]
             leading, named = [], dict(zip(others, leading, strict=False)) | named
-        with charged():
-            return self._function(*leading, **named)
+        return partial(self._function, *leading, **named)
 
 
 def _copy_of(known: pd.DataFrame, dates: pd.Index) -> pd.DataFrame:

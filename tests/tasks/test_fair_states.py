@@ -1,6 +1,6 @@
 """Every method of states meets the same rules, whether it is built in or a plug-in."""
 
-import re
+from collections import Counter
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -12,6 +12,7 @@ from msbench._clock import meter
 from msbench.data import markets
 from msbench.engine.task import EvaluationScheme, Sample
 from msbench.states import ICC, icc
+from msbench.states.label_filter import LabelFilter
 from msbench.tasks.states import TASK, TrueStates
 
 LIVE = EvaluationScheme("live", warm_up=300, refit=100)
@@ -160,30 +161,33 @@ def test_a_market_without_states_scores_the_claim_and_no_accuracy(sample, fit, i
     assert "false_claim" not in scores_of(fit, sample, live=False)
 
 
-def test_a_live_run_is_charged_for_the_methods_fits_and_one_pass_of_its_own_filter(sample):
-    events = []
+def test_a_live_run_is_charged_for_its_fits_and_one_pass_of_its_own_filter(sample, monkeypatch):
+    depth, calls = [], Counter()
 
     @contextmanager
     def charge():
-        events.append("[")
+        depth.append(None)
         yield
-        events.append("]")
+        depth.pop()
 
     class Watched(Size):
         def fit(self, returns):
-            events.append("f")
+            calls["fit", bool(depth)] += 1
             super().fit(returns)
+            self.labels_ = super().predict(returns)
 
         def predict(self, returns):
-            events.append("p")
+            calls["predict", bool(depth)] += 1
             return super().predict(returns)
 
-    def charged_calls(fit):
-        events.clear()
-        token = meter.set(charge)
-        result_of(fit, sample, live=True)
-        meter.reset(token)
-        return re.findall(r"\[(.*?)\]", "".join(events))
+    def watched_filter(self, *_, fit=LabelFilter.fit):
+        calls["our filter", bool(depth)] += 1
+        return fit(self, *_)
 
-    assert charged_calls(plugged(Watched)) == ["fp", "p"] * 2  # A fit also asks for its labels.
-    assert charged_calls(lambda past: plugged(Watched)(past).labels_) == ["fp"] * 2
+    monkeypatch.setattr(LabelFilter, "fit", watched_filter)
+    token = meter.set(charge)
+    result_of(plugged(Watched), sample, live=True)
+    result_of(plugged(halves), sample, live=True)
+    meter.reset(token)
+    assert calls.pop(("predict", False)) >= 2 * 99  # the check for look-ahead
+    assert calls == {("fit", True): 2, ("predict", True): 2, ("our filter", False): 2}

@@ -70,7 +70,8 @@ def on_frames(result: Any, n_rows: int, known: pd.DataFrame | None) -> SimpleNam
     """
 
     def on_frame(call: Callable[..., Any], returns: pd.DataFrame) -> Any:
-        return Asking(call)(_own_copy(returns), known, returns.index)
+        # Most calls are checks for look-ahead, so the filter decides which one is charged.
+        return Asking(call).prepared(_own_copy(returns), known, returns.index)()
 
     fitted = SimpleNamespace(labels_=label_path(result))
     if len(fitted.labels_) != n_rows:
