@@ -43,6 +43,14 @@ def block_bootstrap_means(
     return sum(means[first] for first in firsts.T) / firsts.shape[1]
 
 
+def widened(resampled: Floats, days: int) -> Floats:
+    """Spread block resamples as much as a 95% t interval would, since their blocks are few."""
+    blocks = max(round(np.sqrt(days)), 2)
+    t = scipy.special.stdtrit(blocks - 1, 0.975) * np.sqrt(blocks / (blocks - 1))
+    centre = resampled.mean(axis=0)
+    return centre + (resampled - centre) * t / scipy.special.ndtri(0.975)
+
+
 def _block_means(series: Floats, length: int) -> Floats:
     """Return the mean of the circular block that starts at each row."""
     wrapped = np.concatenate([np.zeros_like(series[:1]), series, series[: length - 1]])

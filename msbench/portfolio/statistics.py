@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from msbench._arrays import Floats, Indices
-from msbench._numerics.resampling import block_bootstrap_means, circular_blocks
+from msbench._numerics.resampling import block_bootstrap_means, circular_blocks, widened
 
 
 def wealth(net: pd.DataFrame) -> pd.DataFrame:
@@ -53,7 +53,10 @@ def resampled_performance(
         "volatility": np.sqrt(np.maximum(square - mean**2, 0.0) * periods_per_year),
         "max_drawdown": worst_drawdowns(returns, *circular_blocks(len(net), rng)),
     }
-    return {name: pd.DataFrame(values, columns=net.columns) for name, values in figures.items()}
+    return {
+        name: pd.DataFrame(widened(values, len(net)), columns=net.columns)
+        for name, values in figures.items()
+    }
 
 
 def worst_drawdowns(returns: Floats, length: int, firsts: Indices) -> Floats:

@@ -62,3 +62,13 @@ def test_the_weighted_average_follows_its_recursion():
 def test_the_true_variance_has_the_least_loss():
     returns = np.random.default_rng(1003).normal(0, 2, 5000)
     assert min((3.0, 4.0, 5.0), key=lambda variance: qlike(variance, returns).mean()) == 4
+
+
+def test_a_years_intervals_of_equal_sharpe_ratios_rarely_exclude_zero():
+    rng = np.random.default_rng(2000)
+    net = pd.DataFrame(0.01 * rng.standard_t(5, (250, 1200)))
+    sharpe = resampled_performance(net, pd.Series(0.0, net.index), 252, rng)["sharpe"].to_numpy()
+    low, high = percentile_ends(sharpe[:, ::2] - sharpe[:, 1::2])
+    alarms = np.mean((low > 0) | (high < 0))
+    print(f"{alarms:.1%}")
+    assert 0.02 < alarms <= 0.07
