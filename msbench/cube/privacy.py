@@ -29,7 +29,7 @@ _SHORTEST_SECRET = 4  # A shorter one would match ordinary words of a message.
 
 @cache
 def _hidden(secret: str) -> str:
-    if secret.startswith(_HIDDEN):
+    if re.fullmatch(_HIDDEN + "[0-9a-f]{8}", secret):
         return secret
     # A slow hash, so that guessing a weak password from it is slow too.
     return _HIDDEN + hashlib.pbkdf2_hmac("sha256", secret.encode(), b"msbench", 50_000, 4).hex()

@@ -130,12 +130,8 @@ def with_todays_hashes(stored: Layout, study: Study) -> Layout:
     """Format 1 hashed plug-ins differently. Give those that are unchanged today's hash."""
 
     def renewed(records: dict[str, Any], parts: Sequence[Any]) -> dict[str, Any]:
-        # Keyed by entry, as two entries of one class may differ in whether their old runs stand.
-        today = {(part.entry, part.code.format_1_version): part.code.version for part in parts}
-        return {
-            label: each.replace(version=today.get((each.entry, each.version), each.version))
-            for label, each in records.items()
-        }
+        today = {part.code.format_1_version: part.code.version for part in parts}
+        return {k: v.replace(version=today.get(v.version, v.version)) for k, v in records.items()}
 
     data = renewed(stored.identity.all_data, study.datasets)
     algorithms = renewed(stored.identity.algorithms, study.variants)

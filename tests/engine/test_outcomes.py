@@ -1,6 +1,7 @@
 """What a hash of the code cannot see is found out from results."""
 
 import pickle
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from msbench.cube.contents import differ
 from msbench.engine.task import Sample
 from msbench.engine.witness import data_digest
 from msbench.notes import collecting
+from msbench.tasks import TASKS
 from tests.engine.support import run_here, scenario, with_datasets
 
 CODE = """
@@ -138,3 +140,19 @@ def test_on_fixed_data_only_methods_that_draw_run_for_each_seed(client, evaluati
     assert Path("calls").read_text().count("method") == (2 if evaluation else 1)
     once = cube.sel(algorithm=["function", "class"]).drop_vars("seconds")
     xr.testing.assert_equal(once.isel(seed=0, drop=True), once.isel(seed=2, drop=True))
+
+
+@pytest.mark.parametrize(
+    ("task", "generator"),
+    [
+        ("states", "hardy"),
+        ("risk", "hardy"),
+        *((name, None) for name in ("graphs", "regression", "similarity")),
+    ],
+)
+def test_a_digest_reads_each_tasks_own_kind_of_data(task, generator):
+    generators = pkgutil.resolve_name(TASKS[task]).generators
+    make = generators[generator or next(iter(generators))].make
+    first, again, other = (data_digest(make(np.random.default_rng(s)).observed) for s in (0, 0, 1))
+    assert first == again
+    assert differ("data_digest", first, other)
