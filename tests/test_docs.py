@@ -55,7 +55,7 @@ NOT_RUN = {
     "bench/history": "the same",
 }
 # What looks like one of our names in prose, and is not.
-OTHERS_OPTIONS = {"--lifetime"}  # of a Dask worker
+OTHERS_OPTIONS = {"--lifetime", "--worker-class"}  # of a Dask worker
 NOT_PYTHON = {"cube", "cluster", "filter", "BRK", "SPY"}  # variables, array keys, tickers
 FILE_SUFFIXES = {"csv", "gz", "graphml", "html", "json", "md", "npz", "py", "toml", "txt", "zarr"}
 
@@ -94,7 +94,14 @@ def test_the_examples_run(page, long, cli, tmp_path, monkeypatch):
         pytest.skip(f"MSBENCH_SHARED is unset, so {', '.join(without_data)} did not run")
 
 
+def skip_without_skfolio(block):
+    """The `rivals` extra leaves it out on the newest Python."""
+    if "from skfolio" in block.code:
+        pytest.importorskip("skfolio")
+
+
 def run_block(block, namespace, cli):
+    skip_without_skfolio(block)
     for path in " ".join(block.marked("data")).split():
         shutil.copy(ROOT / os.environ["MSBENCH_SHARED"] / "data" / path, ".")
     for script in block.marked("given"):
@@ -163,6 +170,7 @@ def test_outcomes_belong_to_pages():
 
 @pytest.mark.parametrize("block", BLOCKS, ids=lambda block: block.where)
 def test_a_block_is_well_formed(block):
+    skip_without_skfolio(block)
     unrun = block.marked("not run")
     if block.language == "python":
         for name in imported_names(block.code):

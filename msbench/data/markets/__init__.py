@@ -313,7 +313,9 @@ def hardy(rng: np.random.Generator, *, states: UpToThree = 3, days: Count = 1000
 
 @cache
 def _daily_hardy_chain(states: int) -> MarkovChain:
-    eigenvalues, vectors = np.linalg.eig(_with_fewer_states(_HARDY_TRANSITION, states))
+    # They are real, but recent NumPy always returns them as complex numbers.
+    monthly = _with_fewer_states(_HARDY_TRANSITION, states)
+    eigenvalues, vectors = map(np.real, np.linalg.eig(monthly))
     return MarkovChain.stationary(
         vectors * eigenvalues ** (1 / _DAYS_A_MONTH) @ np.linalg.inv(vectors)
     )
