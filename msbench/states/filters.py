@@ -1,5 +1,6 @@
 """The fitted filters that answer the two questions: which state, and how much stress."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ class Filters:
     """A filter of states, and a MarketHMM that reads the level of stress from the market's return.
 
     `stress` is None where the states are themselves of volatility. With `weights`, those states are
-    then read from the portfolio's return, and not from the `assets`.
+    then read from the portfolio's return, and not from the `assets`. `order` renumbers the states.
 
     The methods take log returns, with no gaps in `assets`. Other held assets may have gaps.
     """
@@ -24,6 +25,12 @@ class Filters:
     stress: Any
     assets: pd.Index
     weights: pd.Series | None
+    order: Sequence[int] = ()
+
+    @property
+    def numbering(self) -> list[int]:
+        """The filter's own number for each state as it is shown. Spare states stay last."""
+        return [*self.order, *range(len(self.order), len(self.states.transition_))]
 
     @property
     def columns(self) -> pd.Index:

@@ -17,7 +17,7 @@ from msbench.errors import InputError
 from msbench.workflows._output import PathName
 
 MODEL_FILE = "model.npz"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _FORMATS = {"discover": "msbench-states", "risk": "msbench-risk"}
 _MAX_BYTES = 1_000_000_000
 _DAMAGE = (BadZipFile, zlib.error, EOFError, LookupError, RecursionError, TypeError, ValueError)

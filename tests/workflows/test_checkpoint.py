@@ -88,8 +88,8 @@ def test_a_damaged_header_is_refused(carry_on, change, tmp_path):
         carry_on(rows_on("2024-03-29"), model=tmp_path)
 
 
-def test_a_new_model_has_the_header_of_format_2(carry_on):
-    stored = STORED / ("risk-v2.npz" if carry_on.func is risk else "jump-v2.npz")
+def test_a_new_model_has_the_header_of_format_3(carry_on):
+    stored = STORED / ("risk-v3.npz" if carry_on.func is risk else "jump-v3.npz")
     paths = (carry_on.keywords["model"] / "model.npz", stored)
     new, old = (json.loads(str(np.load(path)["header"])) for path in paths)
-    assert (new["format"], new["version"], set(new)) == (old["format"], 2, set(old))
+    assert (new["format"], new["version"], set(new)) == (old["format"], 3, set(old))

@@ -165,7 +165,7 @@ def test_a_few_missing_assets_are_filled_and_named_and_new_ones_left_out(tmp_pat
 
 def test_newer_damaged_and_pickled_files_are_refused(tmp_path):
     arrays = dict(np.load(STORED / "jump-v1.npz"))
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 3})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 4})
     path = tmp_path / "model.npz"
     for change, cause in [
         ({"header": np.array(newer)}, "Upgrade msbench"),
@@ -180,3 +180,53 @@ def test_newer_damaged_and_pickled_files_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(InputError, match="damaged"):
         StatesModel.load(path)
+
+
+@pytest.mark.parametrize("seed", [2000, 2001])
+def test_refits_on_nearby_mornings_keep_their_states_numbers(tmp_path, seed):
+    """Correlation flips every 100 days, and the state that is wilder by a hair changes daily."""
+    rng = np.random.default_rng(seed)
+    truth = np.arange(608) // 100 % 2
+    moves = rng.normal(size=(608, 1)) * np.where(truth[:, None], [1, 1, -1, -1], 1)
+    moves += 0.5 * rng.normal(size=(608, 4))
+    for state in (0, 1):
+        moves[truth == state] /= moves[:600][truth[:600] == state].std()
+    moves[600:604] *= 0.1
+    moves[604:] *= 1.5 / np.abs(moves[604:]).mean()
+    prices = prices_of(pd.DataFrame(moves / 100, pd.bdate_range("2020", periods=608)))
+    for end in (601, 605, 609):
+        found = discover(
+            prices[:end], out=tmp_path / str(end), states=2, checks=False, report=False
+        )
+        assert (found.states[:600] == truth[:600]).mean() > 0.9
+
+
+def test_a_saved_model_quotes_the_spells_of_its_own_live_states(apply, model):
+    live = spells(apply(PRICES[:301], model).states).groupby("state")["length"].mean()
+    later = apply(PRICES, model)
+    assert later.profile["live_spell"].tolist() == pytest.approx(live.tolist())
+    assert f"usually lasts {round(live[later.states.iloc[-1]])} days" in later.headline()[1]
+
+
+def test_applying_one_model_leaves_the_model_in_the_output_folder(apply, model, tmp_path):
+    discover(PRICES, out=tmp_path / "out", method="jump", checks=False, report=False)
+    own = (tmp_path / "out/model.npz").read_bytes()
+    apply(PRICES, model)
+    assert (tmp_path / "out/model.npz").read_bytes() == own
+
+
+@pytest.mark.parametrize("method", ["market-hmm", "aspc"])
+def test_a_refit_keeps_the_numbers_of_the_folders_last_run(tmp_path, apply, method):
+    structure = "correlation" if method == "market-hmm" else None
+    options = {"method": method, "states": 2, "structure": structure, "checks": False}
+    first = discover(PRICES, out=tmp_path, report=False, **options)
+    live = apply(PRICES, tmp_path).states
+    save(first.table.assign(state=1 - first.states), tmp_path / "states.csv")
+    second = discover(PRICES, out=tmp_path, report=False, **options)
+    assert "kept-numbers" in noted(second)
+    assert second.states.equals(1 - first.states)
+    assert second.table["probability"].equals(first.table["probability"])
+    assert np.array_equal(second.transition, first.transition[::-1, ::-1])
+    figures = [found.profile.select_dtypes("number").to_numpy() for found in (first, second)]
+    assert figures[1] == pytest.approx(figures[0][::-1], nan_ok=True)
+    assert apply(PRICES, tmp_path).states.equals(1 - live)

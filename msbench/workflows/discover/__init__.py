@@ -85,8 +85,10 @@ def discover(
             output = Output("discover", out, (*TABLES, MODEL_FILE), (*paths, weights))
             book = read_prices(paths, reading)
             held = read_held(weights, weight_column, book.returns, reading)
-            saved = None
-            used, days, probabilities, trust = fit_model(book, find_states, held, checks, verbose)
+            saved, earlier = None, output.folder / "states.csv"
+            used, days, probabilities, trust = fit_model(
+                book, find_states, held, earlier, checks, verbose
+            )
         else:
             saved = StatesModel.load(model := model_path(model))
             output = Output("discover", out, TABLES, (*paths, weights, model))

@@ -76,7 +76,8 @@ class Discovery(Findings):
 
     @property
     def transition(self) -> Floats:
-        return self.model.filters.states.transition_
+        filters = self.model.filters
+        return filters.states.transition_[np.ix_(filters.numbering, filters.numbering)]
 
     @property
     def discrete(self) -> bool | None:
@@ -172,6 +173,10 @@ class Discovery(Findings):
         state, probability = spell["state"], self.table["probability"].iloc[-1]
         usual = round(self.summary.usual_spells[state])
         usually = f"usually lasts {count(usual, row)}" if usual else "never occurred in the fit"
+        if self.saved and usual:
+            live = self.profile.get("live_spell", {}).get(state, np.nan)  # Old models lack it.
+            as_live = live > 0 and f"usually lasts {count(round(live), row)} when followed live"
+            usually = as_live or f"{usually} in the fit, but less when followed live"
         if not self.saved and (self.states == state).sum() == spell["length"]:
             usually = "has not occurred before"
         sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"

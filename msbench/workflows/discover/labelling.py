@@ -1,6 +1,7 @@
 """Gives each date of a book its state and its stress, by a new fit or by a saved model."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from msbench.states.filters import Filters, portfolio
 from msbench.states.label_filter import filter_of
 from msbench.states.summary import LEVELS, STRUCTURES, StateSummary, structure_of
 from msbench.tasks.states.method import Method
+from msbench.workflows.discover.numbering import stable_order
 from msbench.workflows.discover.saved_model import Spell, StatesModel
 from msbench.workflows.discover.trust import Trust, assess
 
@@ -34,9 +36,17 @@ _MOST_MISSING = 0.2
 
 
 def fit_model(
-    book: Book, method: Method, weights: pd.Series | None, checks: bool, verbose: bool
+    book: Book,
+    method: Method,
+    weights: pd.Series | None,
+    earlier: Path,
+    checks: bool,
+    verbose: bool,
 ) -> tuple[StatesModel, pd.DataFrame, pd.DataFrame, Trust | None]:
-    """Return the model, then `days`, `probabilities` and `trust` as in `Discovery`."""
+    """Return the model, then `days`, `probabilities` and `trust` as in `Discovery`.
+
+    `earlier` is the states.csv of the run before, which need not exist.
+    """
     cleaned = clean(book)
     signals, assets = cleaned.bounded, cleaned.bounded.columns
     if weights is not None:
@@ -51,11 +61,17 @@ def fit_model(
     trust = assess(method, estimator, fitted, verbose) if checks else None
 
     labels = pd.Series(estimator.labels_, signals.index)
+    if filters.stress is not None:  # Otherwise the states are of volatility, and in its order.
+        filters = replace(filters, order=stable_order(labels, signals[assets], earlier))
+        labels = labels.replace({own: shown for shown, own in enumerate(filters.order)})
+        if hasattr(estimator, "strengths_"):
+            estimator.strengths_ = estimator.strengths_[filters.numbering]
     stress = (
         labels if filters.stress is None else filters.stress.predict(filters.for_stress(signals))
     )
     days = pd.DataFrame({"state": labels, "stress": stress})
-    probabilities = pd.DataFrame(filters.states.predict_proba(fitted), signals.index)
+    smoothed = filters.states.predict_proba(fitted)[:, filters.numbering]
+    probabilities = pd.DataFrame(smoothed, signals.index)
     # A date that was compounded into the next shares its state.
     dates = cleaned.given.loc[: signals.index[-1]].index
     days = days.reindex(dates, method="bfill").query("state >= 0")
@@ -64,10 +80,14 @@ def fit_model(
     pace, n_states = periods_per_year(dates), len(filters.states.transition_)
     spans, end = book.spans.loc[days.index, filters.columns], signals.index[-1]
     state, start, _, length = spells(days["state"]).iloc[-1]
+    summary = StateSummary.of(estimator, days, returns, spans, pace, n_states)
+    # A filter cannot see that a blip will pass, so its spells are shorter than those of hindsight.
+    live = filters.states.restarted().filter_proba(fitted)[:, filters.numbering].argmax(axis=1)
+    summary.profile["live_spell"] = spells(pd.Series(live)).groupby("state")["length"].mean()
     model = StatesModel(
         str(method),
         filters.after(signals),
-        StateSummary.of(estimator, days, returns, spans, pace, n_states),
+        summary,
         usual_moves(cleaned.bounded),
         Spell(state=state, start=start.date(), length=length),
         periods_per_year=pace,
@@ -168,7 +188,7 @@ def _follow(
     signals[filters.assets] = bound_causally(returns[filters.assets], saved.usual_moves)
     # A matrix product's last bits vary with its size. Rounded, later rows change no earlier one.
     filtered = filters.states.filter_proba(filters.for_states(signals)).round(9)
-    probabilities = pd.DataFrame(filtered, signals.index)
+    probabilities = pd.DataFrame(filtered[:, filters.numbering], signals.index)
     if filters.stress is None and saved.summary.structure in _OF_VOLATILITY:
         return probabilities, probabilities.idxmax(axis=1)
     if filters.stress is None:  # A model of format 1 has no filter of stress.

@@ -35,6 +35,8 @@ class _StatesHeader(BookHeader):
     structure: str | None = None
     weights: dict[str, FiniteFloat] | None = None
     last_spell: Spell | None = None
+    # From format 3.
+    order: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class StatesModel(Checkpoint):
             structure=summary.structure,
             weights=None if filters.weights is None else filters.weights.to_dict(),
             last_spell=self.last_spell,
+            order=tuple(filters.order),
         )
         groups = {
             "filter": filters.states.to_arrays(),
@@ -83,6 +86,7 @@ class StatesModel(Checkpoint):
                 states.MarketHMM.from_arrays(stress) if stress else None,
                 pd.Index(header.assets),
                 None if header.weights is None else pd.Series(header.weights),
+                header.order,
             )
             if fields["version"] == 1:
                 filters, summary, usual = _from_format_1(header, arrays, filters)
@@ -91,7 +95,12 @@ class StatesModel(Checkpoint):
             # Filtering one row shows that the arrays and the header are of the same model.
             row = pd.DataFrame([usual], columns=header.assets)
             trial = filters.states.filter_proba(filters.for_states(row))
-            if trial.shape[1] != len(header.usual_spells) or not np.isfinite(trial).all():
+            numbered = sorted(filters.numbering) == [*range(len(header.usual_spells))]
+            if (
+                not numbered
+                or trial.shape[1] != len(header.usual_spells)
+                or not np.isfinite(trial).all()
+            ):
                 raise ValueError("the arrays do not make a filter")
         checkpoint = header.checkpoint(filters.columns)
         return cls(header.method, filters, summary, usual, header.last_spell, **checkpoint)
