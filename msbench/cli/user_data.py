@@ -1,5 +1,6 @@
 """The commands that take a user's prices or table, and `simulate`, which writes prices to try."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from msbench.cli._shared import (
     reads_table,
     run_workflow,
 )
+from msbench.errors import InputError
 
 _STATE_METHOD = "A states algorithm from `msbench list`, or file.py:name."
 _DEFAULT_METHOD = f"[default: {_options.STATE_METHOD}]"
@@ -85,6 +87,18 @@ def risk(
     out: Out,
     weights: Weights = None,
     weight_column: WeightColumn = None,
+    benchmark: Annotated[
+        str | None,
+        Option(metavar="ASSET|FILE", help="Measure the book less this asset, or these weights."),
+    ] = None,
+    level: Annotated[
+        float | None,
+        Option(metavar="P", help="Confidence. [default: 0.99, and 0.975 for the shortfall]"),
+    ] = None,
+    shock: Annotated[
+        list[str] | None,
+        Option(metavar="ASSET=-10%", help="A move to carry to the other assets. Repeatable."),
+    ] = None,
     horizon: Annotated[
         list[int] | None,
         Option(
@@ -103,7 +117,17 @@ def risk(
     **shared: Any,
 ) -> None:
     """Forecast your book's volatility, value at risk and expected shortfall."""
-    run_workflow("risk", given(locals()))
+    run_workflow("risk", given(locals()) | {"shock": dict(map(_move, shock or ()))})
+
+
+def _move(text: str) -> tuple[str, float]:
+    """Read ASSET=-10%. A bare number must be a plain fraction, as 5 could mean 5% or 500%."""
+    name, _, size = text.rpartition("=")
+    with suppress(ValueError):
+        move = float(size.removesuffix("%").replace(",", "."))
+        if name and (size.endswith("%") or abs(move) < 1):
+            return name, move / 100 if size.endswith("%") else move
+    raise InputError(f"--shock {text}: write it as ASSET=-10%.")
 
 
 @reads_prices

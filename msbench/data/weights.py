@@ -28,7 +28,7 @@ _Known: TypeAlias = Mapping[str, list[str]]
 _MOST_LEVERAGE = 10
 # Rounded weights miss their total, or their market values, by up to this fraction of capital.
 _ROUNDING = 0.02
-_UNDATED = pd.Timestamp("1700-01-01")
+UNDATED = pd.Timestamp("1700-01-01")
 
 
 class Holdings(NamedTuple):
@@ -131,12 +131,12 @@ def _row_per_holding(table: RawTable, known: _Known, amount: str) -> tuple[RawTa
     """
     named = np.array([_key(name) in known for name in table.names])
     numeric = np.array([table.kind(j) <= Kind.NUMBER for j in range(len(named))])
-    header, when, dates = table.vocabulary.kinds[table.header], -1, pd.Index([_UNDATED])
+    header, when, dates = table.vocabulary.kinds[table.header], -1, pd.Index([UNDATED])
     if not header.any() or (named & ~numeric).any() or ((header == Kind.NUMBER) & ~named).any():
         names = [amount if each else f"column {j + 1}" for j, each in enumerate(numeric & ~named)]
         codes = np.vstack([table.header, table.codes])
         lines = np.append(table.lines[0] - 1, table.lines)
-        return replace(table, names=names, codes=codes, lines=lines), _UNDATED
+        return replace(table, names=names, codes=codes, lines=lines), UNDATED
     if named.any() or (header == Kind.DATE).any():
         if len(table.codes) > 1 or not named.any():
             table, when, dates = dated_rows(table, None, None)
@@ -146,11 +146,11 @@ def _row_per_holding(table: RawTable, known: _Known, amount: str) -> tuple[RawTa
         codes = np.column_stack([np.tile(assets, len(dates)), table.codes[:, across].ravel()])
         lines, given = table.lines.repeat(len(across)), codes[:, 1] != 0
         table = replace(table, names=["asset", amount], codes=codes, lines=lines).rows(given)
-        return table, dates.repeat(len(across))[given] if len(dates) > 1 else _UNDATED
+        return table, dates.repeat(len(across))[given] if len(dates) > 1 else UNDATED
     for j in _columns(table, "date"):
         if table.text(j)[np.isin(table.kinds(j), (Kind.DATE, Kind.NUMBER))].nunique() > 1:
             return dated_rows(table, table.names[j], None)[::2]
-    return table, _UNDATED
+    return table, UNDATED
 
 
 def _columns(table: RawTable, *roles: str) -> list[int]:

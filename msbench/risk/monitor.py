@@ -1,6 +1,6 @@
-"""One portfolio's risk, followed row by row, with a record of how its forecasts have held."""
+"""One portfolio's risk, followed row by row, and the record of what was forecast for it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
@@ -12,109 +12,123 @@ from msbench._progress import progress
 from msbench._text import count
 from msbench.data.frequency import YEAR, rank
 from msbench.errors import InputError
-from msbench.risk.ewma import ewma_variance
 from msbench.risk.forecaster import Forecaster
-from msbench.risk.scores import qlike
-from msbench.risk.tails import Errors
+from msbench.risk.tails import ES_TAIL, VAR_TAIL, Errors, as_loss
 
 WARM_UP = 42  # rows that are learnt but not scored, as the first forecasts are poor
 GONE = 63  # rows without a price, after which an asset adds nothing to the history
-MODEL, AVERAGE = "model", "average"
-_CHUNK = 250
+# Each book's tails cost a pass over the history, so in the record a book borrows those of an
+# earlier one until this share of its gross weight has been traded. Today's book never borrows.
+_SAME_TAILS = 0.05
+_BOOKS_AT_ONCE = 64  # bounds the memory for a block of forecasts
+
+
+@dataclass(frozen=True)
+class Mandate:
+    """What is measured.
+
+    Attributes
+    ----------
+    horizons : the rows ahead, in order from 1.
+    level : the confidence of both tail figures, or None for 99% and 97.5%.
+    benchmark : weights by asset, which are subtracted from the book's.
+    """
+
+    horizons: list[int]
+    level: float | None
+    benchmark: pd.Series | None
+
+    @property
+    def tails(self) -> dict[str, float]:
+        """The chance in the tail of the value at risk and of the expected shortfall, by column.
+
+        >>> list(Mandate([1], None, None).tails), Mandate([1], 0.95, None).tails
+        (['var_99', 'es_975'], {'var_95': 0.05, 'es_95': 0.05})
+        """
+        tails = [round(1 - self.level, 9)] * 2 if self.level else [VAR_TAIL, ES_TAIL]
+        levels = (f"{100 * (1 - tail):g}".replace(".", "") for tail in tails)
+        return dict(zip(map("{}_{}".format, ("var", "es"), levels), tails, strict=True))
+
+    @property
+    def var(self) -> str:
+        return next(iter(self.tails))
+
+    def var_at(self, horizon: int) -> str:
+        return self.var if horizon == 1 else f"{self.var}_{horizon}"
+
+    @property
+    def breach(self) -> str:
+        return self.var.replace("var", "breach")
 
 
 @dataclass
 class Monitor:
-    """A forecaster beside an exponential average of the portfolio's squared returns.
+    """A forecaster, and the past errors of its forecasts for today's book. It keeps no dates.
 
     Attributes
     ----------
     weights : by asset, or None for equal weights over the assets that are trading.
     moves, waits : for each asset, the rows on which it moved, and those since its last price.
-    errors : the past errors of `MODEL` and of `AVERAGE`, by horizon.
-    extra_loss : by horizon, the model's QLIKE loss in each window less the average's.
-    record : by date, the model's `volatility`, and each side's value at risk and its breaches.
+    errors : by horizon.
+    unchanged : for how many of the latest rows the book was today's.
     """
 
     forecaster: Forecaster
     assets: pd.Index
+    mandate: Mandate
     weights: pd.Series | None
     moves: Integers
     waits: Integers
-    errors: dict[str, dict[int, Errors]]
-    extra_loss: dict[int, Floats]
-    average_variance: float = 0.0
-    record: pd.DataFrame = field(default_factory=pd.DataFrame)
-
-    @classmethod
-    def start(
-        cls,
-        forecaster: Forecaster,
-        returns: pd.DataFrame,
-        spans: pd.DataFrame,
-        weights: pd.Series | None,
-        horizons: list[int],
-    ) -> Self:
-        """Learn from the first `WARM_UP` rows of log returns."""
-        if len(returns) < WARM_UP:
-            raise InputError(
-                f"a forecast of risk needs at least {WARM_UP} rows of returns, but there "
-                f"are only {count(len(returns), 'row')}."
-            )
-        horizons = sorted({1, *horizons})
-        monitor = cls(
-            forecaster.fit(_per_row(returns[:WARM_UP], spans[:WARM_UP])),
-            returns.columns.rename("asset"),
-            weights,
-            np.zeros(returns.shape[1], np.int64),
-            np.zeros(returns.shape[1], np.int64),
-            {side: {each: Errors(each) for each in horizons} for side in (MODEL, AVERAGE)},
-            {each: np.empty(0) for each in horizons},
-        )
-        monitor._trading(returns[:WARM_UP].to_numpy())
-        return monitor
+    errors: dict[int, Errors]
+    unchanged: int = 0
 
     @classmethod
     def over(
         cls,
         forecaster: Forecaster,
+        mandate: Mandate,
         returns: pd.DataFrame,
         spans: pd.DataFrame,
         pace: pd.Series,
-        weights: pd.Series | None,
-        horizons: list[int],
+        holdings: pd.DataFrame | None,
         verbose: bool,
-    ) -> tuple[Self, pd.Series]:
+    ) -> tuple[Self, pd.DataFrame]:
         """Start and `follow` a whole history. Only the record outlives a change of frequency."""
-        ranks, record, earned = rank(YEAR / pace), pd.DataFrame(), []
+        if len(returns) < WARM_UP:
+            raise InputError(
+                f"a forecast of risk needs at least {WARM_UP} rows of returns, but there "
+                f"are only {count(len(returns), 'row')}."
+            )
+        ranks, records = rank(YEAR / pace), []
+        assets, none = returns.columns.rename("asset"), np.zeros(returns.shape[1], np.int64)
         changes = WARM_UP + 1 + np.flatnonzero(np.diff(ranks[WARM_UP:]))
         for first, stop in pairwise([WARM_UP, *changes, len(returns)]):
-            past, rows, now = (
-                slice(first - WARM_UP, first),
-                slice(first, stop),
-                min(first, stop - 1),
-            )
+            past, rows = slice(first - WARM_UP, first), slice(first, stop)
             # Spans count the rows of their own date's pace, which the very first row lacks.
+            now = min(first, stop - 1)
             ratio = np.where(ranks == ranks[now], 1, pace.iloc[now] / pace)
             ratio[0] = 1
-            in_new_rows = spans[past].mul(ratio[past], axis=0)
-            monitor = cls.start(forecaster, returns[past], in_new_rows, weights, horizons)
-            monitor.record = record
-            earned.append(monitor.follow(returns[rows], spans[rows], pace[rows], verbose))
-            record = monitor.record
-        return monitor, pd.concat(earned)
+            forecaster.fit(_per_row(returns[past], spans[past].mul(ratio[past], axis=0)))
+            monitor = cls(forecaster, assets, mandate, None, none, none, _no_errors(mandate))
+            monitor._trading(returns[past].to_numpy())
+            records += [monitor.follow(returns[rows], spans[rows], pace[rows], holdings, verbose)]
+        return monitor, pd.concat(records)
 
     @property
-    def horizons(self) -> list[int]:
-        return list(self.extra_loss)
-
-    @property
-    def held(self) -> pd.Series:
+    def book(self) -> pd.Series:
         """The weights for the next row. The user's are kept however old an asset's last price."""
         if self.weights is not None:
             return self.weights
-        trading = (self.moves > 0) & (self.waits <= GONE)
-        return pd.Series(trading / max(trading.sum(), 1), self.assets)
+        return pd.Series(_equal((self.moves > 0) & (self.waits <= GONE)), self.assets)
+
+    @property
+    def held(self) -> pd.Series:
+        """The weights whose risk is measured: the book's, less the benchmark's."""
+        return self.book - self._benchmark
+
+    @property
+    def _benchmark(self) -> Floats | float:
+        return 0.0 if self.mandate.benchmark is None else self.mandate.benchmark.to_numpy()
 
     def covariance(self, horizon: int) -> pd.DataFrame:
         """Return the forecast for the next rows. An asset that has never moved has no risk."""
@@ -122,31 +136,84 @@ class Monitor:
         forecast = self.forecaster.forecast(horizon) * np.outer(moved, moved)
         return pd.DataFrame(forecast, self.assets, self.assets)
 
+    def measure_against(self, benchmark: pd.Series) -> None:
+        """Change the benchmark. That makes another active book, whose errors are not known."""
+        self.mandate = replace(self.mandate, benchmark=benchmark)
+        self.errors, self.unchanged = _no_errors(self.mandate), 0
+
     def follow(
-        self, returns: pd.DataFrame, spans: pd.DataFrame, pace: pd.Series, verbose: bool
-    ) -> pd.Series:
-        """Forecast and then learn each row of log returns; return the portfolio's simple ones."""
-        earned, variances = np.empty(len(returns)), np.empty((len(returns), len(self.horizons)))
+        self,
+        returns: pd.DataFrame,
+        spans: pd.DataFrame,
+        pace: pd.Series,
+        holdings: pd.DataFrame | None,
+        verbose: bool,
+    ) -> pd.DataFrame:
+        """Forecast and then learn each row of log returns, and return the rows of history.csv.
+
+        `holdings` has the weights at the close of its dates, which earn the returns after them.
+        Without it the book stays as it is. Each book's tails come from its own errors.
+        """
+        before, trading = self.held.to_numpy(), self._trading(returns.to_numpy())
+        if holdings is not None:
+            self.weights = holdings.iloc[-1].rename(None)
+            latest = holdings.index.searchsorted(returns.index) - 1
+            held = (holdings.to_numpy() - self._benchmark)[latest] * (latest >= 0)[:, None]
+        elif self.weights is None:
+            held = _equal(trading) - self._benchmark
+        else:
+            held = np.tile(before, (len(returns), 1))
+        today = self.held.to_numpy()
+        # With no holdings there is one book, whose errors are those of the weights as held.
+        books, bounds = (held[:0], [0, len(held)]) if holdings is None else _books(held, today)
+        if len(books) and _turnover(before, books[0]):
+            self.errors = _no_errors(self.mandate)
+        differs = np.flatnonzero((np.vstack([before, held]) != today).any(axis=1))
+        self.unchanged = int(len(held) - (differs[-1] if len(differs) else -self.unchanged))
+
+        simple = np.nan_to_num(np.expm1(returns.to_numpy()))
+        earned = np.column_stack([np.vecdot(held, simple), simple @ books.T])
+        # A row after a hole is as long as its shortest return, and the forecast is of one row.
+        per_row = earned / np.sqrt(spans[spans > 0].min(axis=1).fillna(1).to_numpy())[:, None]
+        variances = self._variances(_per_row(returns, spans), trading, held, books, verbose)
+        deviations, mandate = np.sqrt(variances[..., 0]), self.mandate
+        limits = {}
+        for column, horizon in enumerate(mandate.horizons):
+            errors, tails = self.errors[horizon], np.empty(len(held))
+            for book, (first, stop) in enumerate(pairwise(bounds), start=min(len(books), 1)):
+                own = per_row[:stop, book], variances[:stop, column, book]
+                self.errors[horizon], running = errors.follow(*own, mandate.tails[mandate.var])
+                errors, tails[first:stop] = Errors(horizon), running[first:]
+            limits[mandate.var_at(horizon)] = as_loss(tails * deviations[:, column], horizon, held)
+        limit = limits.pop(mandate.var)
+        record = {
+            "volatility": deviations[:, 0] * np.sqrt(pace),
+            mandate.var: limit,
+            "return": earned[:, 0],
+            mandate.breach: (-per_row[:, 0] > limit).astype(float),
+            **limits,
+            **{f"deviation_{h}": deviations[:, j] for j, h in enumerate(mandate.horizons)},
+        }
+        # Rounded, as later listings change the sums' last bits.
+        return pd.DataFrame(record)[deviations[:, 0] > 0].round(10).rename_axis("date")
+
+    def _variances(
+        self, returns: Floats, trading: Mask, held: Floats, books: Floats, verbose: bool
+    ) -> Floats:
+        """Learn the rows. Return variances by row, horizon and book, with `held` as the first."""
+        horizons, first = self.mandate.horizons, 0
+        variances = np.empty((len(returns), len(horizons), 1 + len(books)))
         with progress("Rows", len(returns), show=verbose) as advance:
-            for first in range(0, len(returns), _CHUNK):
-                rows = slice(first, first + _CHUNK)
-                values = returns[rows].to_numpy()
-                trading = self._trading(values)
-                if self.weights is None:
-                    held = trading / np.maximum(trading.sum(axis=1, keepdims=True), 1)
-                else:
-                    held = self.weights.to_numpy()
-                earned[rows] = (held * np.nan_to_num(np.expm1(values))).sum(axis=1)
-                variances[rows] = self.forecaster.portfolio_variances(
-                    _per_row(returns[rows], spans[rows]), held * trading, self.horizons
-                )
-                advance(len(values))
-        at_risk = variances[:, 0] > 0
-        if at_risk.any():
-            # A row after a hole is as long as its shortest return, and the forecast is of one row.
-            per_row = earned / np.sqrt(spans[spans > 0].min(axis=1).fillna(1).to_numpy())
-            self._score(per_row[at_risk], variances[at_risk], pace[at_risk])
-        return pd.Series(earned, returns.index)[at_risk]
+            for block in self.forecaster.forecasts(returns, horizons):
+                rows = slice(first, first := first + len(block))
+                own, live = held[rows] * trading[rows], trading[rows, None, None]
+                variances[rows, :, 0] = np.vecdot(np.matvec(block, own[:, None]), own[:, None])
+                for part in range(0, len(books), _BOOKS_AT_ONCE):
+                    some = books[part : part + _BOOKS_AT_ONCE] * live
+                    into = slice(1 + part, 1 + part + _BOOKS_AT_ONCE)
+                    variances[rows, :, into] = np.vecdot(some @ block, some)
+                advance(len(block))
+        return np.maximum(variances, 0, out=variances)
 
     def _trading(self, returns: Floats) -> Mask:
         """Mark the assets that were trading before each row, and update `moves` and `waits`."""
@@ -154,32 +221,33 @@ class Monitor:
         rows = np.arange(len(returns) + 1)[:, None]
         priced_at = np.vstack([-self.waits, np.where(np.isnan(returns), -self.waits, rows[1:])])
         waits = rows - np.maximum.accumulate(priced_at)
-        self.moves, self.waits = moves[-1], waits[-1]
+        self.moves, self.waits = moves[-1].copy(), waits[-1].copy()
         return ((moves > 0) & (waits <= GONE))[:-1]
 
-    def _score(self, earned: Floats, variances: Floats, pace: pd.Series) -> None:
-        first = self.average_variance or variances[0, 0]
-        average = np.append(first, ewma_variance(earned, first))
-        self.average_variance = float(average[-1])
-        # The floor keeps the average above zero when the book's value stands still for long.
-        average = np.maximum(average[:-1], 1e-4 * variances[:, 0])
-        forecasts = {MODEL: variances, AVERAGE: np.outer(average, self.horizons)}
 
-        record = pd.DataFrame({"volatility": np.sqrt(variances[:, 0] * pace)})
-        for side, forecast in forecasts.items():
-            deviation = np.sqrt(forecast[:, 0])
-            limit = self.errors[side][1].running_value_at_risk(earned / deviation)[:-1] * deviation
-            record[f"{side}_var"], record[f"{side}_breach"] = limit, -earned > limit
-        self.record = pd.concat([self.record, record]) if len(self.record) else record
+def _no_errors(mandate: Mandate) -> dict[int, Errors]:
+    return {horizon: Errors(horizon) for horizon in mandate.horizons}
 
-        for column, horizon in enumerate(self.horizons):
-            loss = {}
-            for side, forecast in forecasts.items():
-                past = self.errors[side][horizon]
-                self.errors[side][horizon], sums, closed = past.after(earned, forecast[:, column])
-                loss[side] = qlike(closed, sums)
-            extra = loss[MODEL] - loss[AVERAGE]
-            self.extra_loss[horizon] = np.append(self.extra_loss[horizon], extra)
+
+def _equal(trading: Mask) -> Floats:
+    return trading / np.maximum(trading.sum(axis=-1, keepdims=True), 1)
+
+
+def _turnover(first: Floats, second: Floats) -> float:
+    """Return the share of gross weight that differs. Size alone does not change a book's errors."""
+    first, second = (each / (np.abs(each).sum() or 1) for each in (first, second))
+    return round(float(np.abs(first - second).sum()), 12)
+
+
+def _books(held: Floats, today: Floats) -> tuple[Floats, list[int]]:
+    """Return the books whose tails the rows use, ending with today's, and the rows between them."""
+    held, starts = np.vstack([held, today]), [0]
+    for row in 1 + np.flatnonzero(np.diff(held, axis=0).any(axis=1)):
+        if _turnover(held[starts[-1]], held[row]) > _SAME_TAILS:
+            starts.append(int(row))
+    if _turnover(held[starts[-1]], today):
+        starts.append(len(held) - 1)
+    return held[starts], [*starts, len(held) - 1]
 
 
 def _per_row(returns: pd.DataFrame, spans: pd.DataFrame) -> Floats:

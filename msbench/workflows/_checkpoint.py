@@ -85,9 +85,12 @@ class Checkpoint:
         book = read_prices(paths, options, causal=True, continued=True)
         self._check_kind(book, reading)
         self._check_dates(book, refuse_holes=self.learns or from_closes)
+        self.note_no_new_rows(book)
+        return book
+
+    def note_no_new_rows(self, book: Book) -> None:
         if book.end == self.fitted_to:
             warn("no-new-rows", f"No row is later than {day(book.end)}, where the model ends.")
-        return book
 
     def leads_into(self, dates: pd.DatetimeIndex) -> bool:
         """Tell whether the dates after the model's last follow it with no hole."""

@@ -69,6 +69,13 @@ def test_models_saved_in_version_two_keep_opening(name, expected, tmp_path):
     assert np.allclose(lone.table, found.table[:1], atol=1e-6)
 
 
+def test_a_model_saved_in_version_three_keeps_its_numbering(apply):
+    """The stored file must never be regenerated. Its calm state has the number 1."""
+    found = apply(PRICES[300:], STORED / "jump-v3.npz")
+    figures = [found.probabilities[1].mean(), *found.profile["volatility"]]
+    assert figures == pytest.approx([0.6698, 0.2456, 0.0880], abs=1e-3)
+
+
 def test_a_model_holds_no_returns(model):
     returns = np.concatenate([RETURNS[:300], np.log1p(RETURNS[:300])], axis=None)
     for name, array in np.load(model).items():

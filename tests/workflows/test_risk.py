@@ -27,22 +27,93 @@ def table(path):
     return pd.read_csv(path, index_col=0)
 
 
-def test_contributions_by_hand(tmp_path):
-    """Deviations of 1% and 2% with a correlation of 0.5, held at 1.5 and -0.5.
-
-    The variance is 2.25 + 1 - 1.5 = 1.75 squared percent, of which the first asset gives
-    1.5 * (1.5 - 0.5) = 1.5 and the second -0.5 * (1.5 - 2) = 0.25.
-    """
+def two_assets(out, **options):
+    """Run on deviations of 1% and 2% with a correlation of 0.5."""
     first, other = np.tile([[1, 1, -1, -1], [1, -1, 1, -1]], 50)
     moves = {"A": 0.01 * first, "B": 0.01 * (first + 3**0.5 * other)}
     prices = prices_of(pd.DataFrame(moves, pd.bdate_range("2020", periods=200)))
-    run(tmp_path, prices, weights={"A": 1.5, "B": -0.5}, method="ewma", params={"half_life": 1e7})
+    return run(out, prices, method="ewma", params={"half_life": 1e7}, **options)
+
+
+def test_contributions_by_hand(tmp_path):
+    """Held at 1.5 and -0.5, the variance is 2.25 + 1 - 1.5 = 1.75 squared percent.
+
+    The first asset gives 1.5 * (1.5 - 0.5) = 1.5 of it, and the second -0.5 * (1.5 - 2) = 0.25.
+    """
+    two_assets(tmp_path, weights={"A": 1.5, "B": -0.5})
     parts, total = table(tmp_path / "contributions.csv"), table(tmp_path / "risk.csv").loc[1]
     assert total["volatility"] == pytest.approx((1.75e-4 * 252) ** 0.5, 1e-4)
     assert parts["share"].tolist() == pytest.approx([1.5 / 1.75, 0.25 / 1.75], 1e-4)
     assert parts[["contribution", "var_99"]].sum().tolist() == pytest.approx(total.tolist()[:2])
     covariance = table(tmp_path / "covariance.csv").loc[["A", "B"], ["A", "B"]].to_numpy()
     assert covariance == pytest.approx(np.array([[1, 1], [1, 4]]) * 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("benchmark", ["a", {"A": 1.0}])
+def test_a_benchmark_by_hand(tmp_path, benchmark):
+    """Half in each against A leaves -0.5 and 0.5, with a variance of 0.25 + 1 - 0.5 = 0.75.
+
+    A gives -0.5 * (-0.5 + 0.5) = 0 of it. The book's covariance with A is 0.5 + 0.5, so beta is 1.
+    """
+    found = two_assets(tmp_path, benchmark=benchmark)
+    answer = found.to_dict()
+    assert answer["tracking_error"] == pytest.approx((0.75e-4 * 252) ** 0.5, 1e-4)
+    assert answer["beta"] == pytest.approx(1, 1e-4)
+    assert found.contributions["weight"].to_dict() == {"B": 0.5, "A": -0.5}
+    assert found.contributions["share"].tolist() == pytest.approx([1, 0], abs=1e-4)
+    assert found.earned.abs().tolist() == pytest.approx([0.005 * 3**0.5] * 158)
+    assert two_assets(tmp_path, weights={"A": 1}, benchmark="B").beta == pytest.approx(0.25, 1e-4)
+
+
+def test_a_shock_by_hand_and_in_money(tmp_path):
+    """A's beta on B is 1 / 4, so it falls 5% when B falls 20%. That loses 300 and 800 of 10,000."""
+    held = pd.DataFrame({"asset": ["A", "B"], "value": [6000, 4000]})
+    found = two_assets(tmp_path, weights=held, shock={"B": -0.2})
+    shocked = table(tmp_path / "shock.csv")
+    assert shocked["move"].to_dict() == pytest.approx({"A": -0.05, "B": -0.2}, 1e-4)
+    assert shocked["loss_money"].to_dict() == pytest.approx({"A": 300, "B": 800}, 1e-4)
+    assert found.figures["var_99_money"].tolist() == pytest.approx(1e4 * found.figures["var_99"])
+    both = two_assets(tmp_path, weights=held, shock={"A": 0.1, "B": -0.2})
+    assert both.to_dict()["shock_loss"] == pytest.approx(0.08 - 0.06)
+
+
+def test_the_worst_periods_match_windows_written_out(tmp_path):
+    worst = run(tmp_path, weights=WEIGHTS, method="ewma").worst
+    earned = RETURNS[list(WEIGHTS)] @ pd.Series(WEIGHTS)
+    for rows in (1, 5, 21):
+        losses = 1 - (1 + earned).rolling(rows).apply(np.prod)
+        ours = worst.loc[rows].sort_values("start")
+        assert ours["loss"].max() == pytest.approx(losses.max())
+        assert ours["loss"].tolist() == pytest.approx(losses[ours["end"]].tolist())
+        assert (ours["start"].to_numpy()[1:] > ours["end"].to_numpy()[:-1]).all()
+
+
+def test_another_level_has_its_own_columns_and_rate(tmp_path):
+    found = run(tmp_path, prices_of(market(2000, 2)[0]), level=0.95, horizon=[1, 5])
+    assert found.figures.columns.tolist() == ["volatility", "var_95", "es_95"]
+    assert (found.figures["es_95"] > found.figures["var_95"]).all()
+    assert found.record["rate"].tolist() == pytest.approx([0.05, 0.05], abs=0.015)
+    assert found.breaches.loc["model", "kupiec_p"] > 0.05
+
+
+def test_a_long_only_book_cannot_lose_more_than_it_holds(tmp_path):
+    logs = np.random.default_rng(1004).normal(0, 0.5, (300, 1))
+    prices = prices_of(pd.DataFrame(np.expm1(logs), RETURNS.index[:300], ["A"]))
+    found = run(tmp_path, prices, horizon=[1, 63], method="ewma", kind="prices")
+    losses = [found.figures[["var_99", "es_975"]], found.history[["var_99", "var_99_63"]]]
+    assert all(0.9 < each.max(axis=None) <= 1 for each in losses)
+
+
+def test_breaches_match_windows_written_out(tmp_path):
+    found = run(tmp_path, horizon=[1, 5], level=0.9, method="ewma")
+    history, dates = found.history, pd.read_csv(tmp_path / "breaches.csv", parse_dates=["date"])
+    for rows, column in ((1, "var_90"), (5, "var_90_5")):
+        starts = range(len(history) - rows + 1)
+        marks = [
+            1 - (1 + found.earned[t : t + rows]).prod() > history[column].iloc[t] for t in starts
+        ]
+        assert dates.query("horizon == @rows")["date"].tolist() == [*history.index[starts][marks]]
+        assert found.record.loc[rows, "last_250"] == sum(marks[-250:]) > 0
 
 
 @pytest.mark.parametrize("horizon", [1, 3, 21])
@@ -80,8 +151,10 @@ def test_history_holds_what_was_said_the_day_before(tmp_path):
     history = run(tmp_path, weights=WEIGHTS).history
     earned = RETURNS[list(WEIGHTS)] @ pd.Series(WEIGHTS)
     assert history["return"].to_numpy() == pytest.approx(earned[history.index], abs=1e-9)
-    eve = run(tmp_path, PRICES[:-1], weights=WEIGHTS).figures.loc[1, ["volatility", "var_99"]]
-    assert history.iloc[-1, :2].tolist() == pytest.approx(eve.tolist())
+    for back in (1, 3):
+        eve = run(tmp_path, PRICES[:-back], weights=WEIGHTS).figures
+        said = history.iloc[-back][["volatility", "var_99", "var_99_21"]]
+        assert said.tolist() == pytest.approx([eve["volatility"][1], *eve["var_99"]])
 
 
 @pytest.mark.parametrize("method", ["market-risk", "ewma"])
@@ -128,7 +201,7 @@ def every_morning(tmp_path, rows, first, **options):
         later = run(tmp_path, rows[row : row + 1].dropna(axis=1), model=tmp_path)
     whole = run(tmp_path / "whole", rows, method="ewma", **options)
     pd.testing.assert_frame_equal(later.figures, whole.figures, rtol=1e-9, atol=0)
-    assert later.monitor.record.index.tolist() == whole.monitor.record.index.tolist()
+    assert load(tmp_path / "history.csv").index.tolist() == whole.history.index.tolist()
 
 
 @pytest.mark.parametrize("calendar", [None, "A0", "A1"])
@@ -188,13 +261,25 @@ def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
     found = run(tmp_path, prices, model=stored)
     weights = [0.8, 0.5, -0.4]
     assert found.monitor.weights.tolist() == weights
-    assert len(found.monitor.record) == 109
-    assert found.history.iloc[0].tolist() == pytest.approx([0.11852, 0.0182598, -0.031], 1e-4)
+    assert len(load(tmp_path / "history.csv")) == found.breaches.loc["model", "rows"] == 109
+    assert found.history.iloc[0, :3].tolist() == pytest.approx([0.11852, 0.0182598, -0.031], 1e-4)
     assert found.figures.loc[1].tolist() == pytest.approx([0.202307, 0.0423854, 0.0358164], 1e-4)
-    assert found.figures.loc[21].tolist() == pytest.approx([0.196198, 0.143575, 0.150165], 1e-4)
+    compounded = [0.196198, *-np.expm1([-0.143575, -0.150165])]
+    assert found.figures.loc[21].tolist() == pytest.approx(compounded, 1e-4)
     later = run(tmp_path, prices[:1].set_axis(pd.to_datetime(["2020-07-31"])), model=tmp_path)
-    assert len(later.monitor.record) == 110
+    assert len(load(tmp_path / "history.csv")) == 110
     assert later.history["return"].item() == pytest.approx((prices.iloc[0] / rows[1] - 1) @ weights)
+
+
+def test_a_stored_model_of_format_3_keeps_its_benchmark_level_and_capital(tmp_path):
+    """Fitted by `ewma` on the first 200 prices. The file must never be regenerated."""
+    found = run(
+        tmp_path, PRICES[199:203], model=Path(__file__).parent / "stored_models/risk-v3.npz"
+    )
+    figures = found.figures[["volatility", "var_95", "es_95_money"]].to_numpy()
+    expected = [[0.18297, 0.021433, 314.715], [0.18297, 0.078661, 1090.163]]
+    assert figures == pytest.approx(np.array(expected), 1e-4)
+    assert found.beta == pytest.approx(0.497912, 1e-4)
 
 
 def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):
@@ -205,7 +290,7 @@ def test_a_model_holds_no_returns_and_takes_new_weights(tmp_path):
         assert not np.isclose(numbers[:, None], returns, rtol=1e-9, atol=0).any()
     before = table(tmp_path / "risk.csv")
     doubled = run(tmp_path, PRICES[["A0"]][-5:], model=tmp_path, weights={"A0": 2.0})
-    assert doubled.figures.to_numpy() == pytest.approx(2 * before.to_numpy())
+    assert doubled.figures.loc[1].tolist() == pytest.approx((2 * before.loc[1]).tolist())
     assert "weights-changed" in noted(doubled)
 
 
@@ -256,6 +341,11 @@ def test_a_held_asset_with_no_recent_price_stays_in_the_risk(tmp_path, cli):
         (30, [], "at least 42 rows"),
         (99, ["--horizon", 0], "--horizon 0"),
         (99, ["--method", "x"], "ewma"),
+        (99, ["--level", 95], "--level 95"),
+        (99, ["--shock", "A0=-10"], "ASSET=-10%"),
+        (99, ["--shock", "A0=-110%"], "-100% or more"),
+        (99, ["--shock", "A9=-1%"], "asset to shock 'A9'"),
+        (99, ["--benchmark", "A9"], "--benchmark 'A9'"),
     ],
 )
 def test_what_cannot_be_done_is_named(cli, tmp_path, rows, options, cause):
@@ -277,8 +367,9 @@ def test_the_shortest_history_and_monthly_rows(tmp_path):
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
 def test_the_report_in_a_browser(tmp_path, width):
-    found = run(tmp_path, PRICES.rename(columns={"A0": "<img src=x>"}), report=True)
+    prices = PRICES.rename(columns={"A0": "<img src=x>"})
+    found = run(tmp_path, prices, shock={"<img src=x>": -0.1}, report=True)
     text = check_page(tmp_path / "report.html", width=width)
     assert text.index(found.headline()[0]) < text.index("The average is exponential")
     assert "<img src=x>" in text
-    assert load(tmp_path / "history.csv").columns.tolist() == ["volatility", "var_99", "return"]
+    assert load(tmp_path / "history.csv").columns[:3].tolist() == ["volatility", "var_99", "return"]

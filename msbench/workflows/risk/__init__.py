@@ -1,28 +1,28 @@
 """A book's risk today, and how such forecasts have held in the past."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
 
 import pandas as pd
+from pydantic import Field
 
 from msbench import _options
 from msbench._parameters import check_arguments, checked
-from msbench._text import day, some
+from msbench._text import match_name
 from msbench.data.tables import Source
 from msbench.data.weights import WeightSource
-from msbench.errors import InputError, NoTradingDay, argument, unknown
-from msbench.notes import Note, collecting, inform, tell
+from msbench.errors import InputError, argument, unknown
+from msbench.notes import collecting, inform
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.methods import FORECASTERS
-from msbench.risk.monitor import Monitor
 from msbench.risk.tails import Errors
 from msbench.workflows._archive import MODEL_FILE, model_path
-from msbench.workflows._inputs import file_names, held_first, read_held, read_prices
+from msbench.workflows._inputs import file_names
 from msbench.workflows._output import Output, PathName
 from msbench.workflows.risk.findings import TABLES, RiskFindings, warn_of_assets
-from msbench.workflows.risk.saved_model import RiskModel
+from msbench.workflows.risk.running import Request, afresh, carry_on
+from msbench.workflows.risk.saved_model import RiskModel, digest
 
 
 def risk(
@@ -30,7 +30,10 @@ def risk(
     out: PathName,
     weights: WeightSource | None = None,
     weight_column: str | None = None,
+    benchmark: WeightSource | None = None,
     horizon: Sequence[int] | int | None = None,
+    level: Annotated[float, Field(gt=0.5, lt=1)] | None = None,
+    shock: Mapping[str, float] | None = None,
     method: str | None = None,
     params: Mapping[str, Any] | None = None,
     model: PathName | None = None,
@@ -47,12 +50,18 @@ def risk(
     out : str or Path
         The folder for the results.
     weights : str, Path, Series or mapping, optional
-        Each asset's fraction of capital, negative where short. The default is the model's, or else
-        equal weights.
+        Weights or market values, on one date or many, negative where short. The default is the
+        model's, or else equal weights.
     weight_column : str, optional
         The column of `weights` to read, where the names do not settle it.
+    benchmark : str, Path, Series or mapping, optional
+        An asset's name, or weights. The figures are then those of the book less the benchmark.
     horizon : int or sequence of int, optional
         The rows ahead. The default is one row and a month.
+    level : float, optional
+        The confidence of value at risk and expected shortfall. The defaults are 0.99 and 0.975.
+    shock : mapping, optional
+        Simple returns by asset, which are carried to the others through the forecast covariance.
     method : str, optional
         The forecaster's name. The default is "market-risk".
     params : mapping, optional
@@ -78,27 +87,29 @@ def risk(
             f"{argument('model')} carries on from a saved model, so it takes no "
             f"{argument('method')} or {argument('params')}."
         )
-    start = RiskModel.load(model_path(model)) if model else _forecaster(method, params or {})
-    output = Output("risk", out, (*TABLES, MODEL_FILE), (*paths, weights))
-    holdings = partial(read_held, weights, weight_column, reading=reading)
+    level = checked(risk, "level", level)
+    saved = RiskModel.load(model_path(model)) if model else None
+    forecaster = _forecaster(method, params or {})
+    output = Output("risk", out, (*TABLES, MODEL_FILE), (*paths, weights, benchmark))
+    request = Request(
+        paths, reading, weights, weight_column, benchmark, horizons, level, saved, verbose
+    )
     with collecting() as notes:
-        if isinstance(start, RiskModel):
-            saved, earned = _carry_on(start, paths, reading, holdings, horizons, verbose)
+        if saved and model:
+            run = carry_on(request, saved, (model_path(model).parent, output.folder))
         else:
-            paced = reading | {"paced_by": partial(held_first, weights, weight_column, reading)}
-            saved, earned = _from_the_start(start, paths, paced, holdings, horizons, verbose)
+            run = afresh(request, forecaster)
+        monitor = run.model.monitor
         with collecting() as doubts:
-            warn_of_assets(saved.monitor, saved.last_dates, saved.overdue)
-        if not (forecaster := saved.monitor.forecaster).saveable:
+            warn_of_assets(monitor, run.model.last_dates, run.model.overdue)
+        if not monitor.forecaster.saveable:
             inform("not-saved", f"No model is saved, as {forecaster.name} refits on past returns.")
-    history = Path(out).expanduser() / "history.csv"
-    in_place = model and history.is_file() and history.parent.samefile(model_path(model).parent)
     found = RiskFindings(
-        saved,
-        horizons or saved.monitor.horizons,
-        earned,
+        replace(run.model, record_digest=digest(run.record)),
+        run,
+        horizons or monitor.mandate.horizons,
+        _shock(shock or {}, monitor.assets),
         doubts,
-        earlier_history=history if in_place else None,
         source=file_names(paths),
         notes=notes,
     )
@@ -112,71 +123,9 @@ def _forecaster(name: str | None, params: Mapping[str, Any]) -> Forecaster:
     return FORECASTERS[name](**check_arguments(FORECASTERS[name], params))
 
 
-def _from_the_start(
-    forecaster: Forecaster,
-    paths: Sequence[Source],
-    reading: Mapping[str, Any],
-    holdings: Callable[[pd.DataFrame], pd.Series | None],
-    horizons: list[int],
-    verbose: bool,
-) -> tuple[RiskModel, pd.Series]:
-    book = read_prices(paths, reading, causal=True)
-    # In a long file, the order of the assets can depend on where the file ends.
-    assets = book.returns.columns.sort_values()
-    returns, spans = book.returns[assets], book.spans[assets]
-    pace = int(book.pace.iloc[-1])
-    month = max(min(round(pace / 12), _options.RISK_HORIZON), 1)
-    held = holdings(returns)
-    monitor, earned = Monitor.over(
-        forecaster, returns, spans, book.pace, held, horizons or [month], verbose
-    )
-    saved = RiskModel(
-        monitor,
-        book.last_dates[assets],
-        book.moved[assets],
-        book.overdue,
-        periods_per_year=pace,
-        fitted_to=returns.index[-1],
-        closes=book.closes.reindex(assets),
-        units=book.units,
-        calendar=book.calendar,
-    )
-    return saved, earned
-
-
-def _carry_on(
-    saved: RiskModel,
-    paths: Sequence[Source],
-    reading: Mapping[str, Any],
-    holdings: Callable[[pd.DataFrame], pd.Series | None],
-    horizons: list[int],
-    verbose: bool,
-) -> tuple[RiskModel, pd.Series]:
-    monitor = saved.monitor
-    if set(horizons) - set(monitor.horizons):
-        raise InputError(
-            f"the model has a record of errors at the horizons {some(monitor.horizons, 20)} only. "
-            f"For another {argument('horizon')}, run on the whole history."
-        )
-    if (held := holdings(pd.DataFrame(0, [pd.Timestamp.max], monitor.assets))) is not None:
-        if not held.equals(monitor.weights):
-            inform(
-                "weights-changed",
-                "The weights have changed. The record and its tails are the earlier weights'.",
-            )
-        monitor.weights = held
-    try:
-        earlier = {"moved": saved.moved, "paced_by": lambda _: monitor.assets[monitor.held != 0]}
-        book = saved.read_next(paths, {**reading, **earlier}, from_closes=True)
-    except NoTradingDay as closed:
-        # A price that is skipped counts in the next return, but a return that is skipped is lost.
-        again = " Give these returns again with the next trading day's." if saved.units else ""
-        text = (
-            "No new row is a trading day, as too few assets have a price that moved, so the "
-            f"figures are still those after {day(saved.fitted_to)}.{again}"
-        )
-        tell(Note("no-trading-day", "info" if closed.weekend and not again else "warning", text))
-        return saved, pd.Series(index=pd.DatetimeIndex([]), dtype=float)
-    # With equal weights, a run on the whole history would hold the new assets.
-    saved.note_new_assets(book, "warning" if monitor.weights is None else "info")
-    return saved.after(book, verbose)
+def _shock(given: Mapping[str, float], assets: pd.Index) -> pd.Series:
+    names = [match_name(str(name), list(assets), "asset to shock") for name in given]
+    moves = pd.to_numeric(pd.Series(list(given.values()), names, object), errors="coerce")
+    if not (moves.index.is_unique and moves.between(-1, float("inf"), "left").all()):
+        raise InputError(f"{argument('shock')} needs one move for each asset, of -100% or more.")
+    return moves.astype(float)

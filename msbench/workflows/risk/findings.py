@@ -2,36 +2,37 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from msbench._numerics.resampling import mean_difference
 from msbench._tables import text_table
 from msbench._text import count, day, some
 from msbench.data.book import with_dates
 from msbench.data.frequency import row_name
 from msbench.errors import InputError
 from msbench.notes import Note, warn
-from msbench.risk.breaches import christoffersen_p, kupiec_p
-from msbench.risk.monitor import AVERAGE, MODEL, Monitor
-from msbench.risk.tails import VAR_TAIL
+from msbench.risk.monitor import WARM_UP, Mandate, Monitor
+from msbench.risk.tails import as_loss
+from msbench.risk.what_if import carried, worst_periods
 from msbench.workflows._archive import MODEL_FILE
 from msbench.workflows._findings import Files, Findings
+from msbench.workflows.risk.record import HISTORY_FILE, MODEL, RECENT, Record
+from msbench.workflows.risk.running import Run
 from msbench.workflows.risk.saved_model import RiskModel
 
-TABLES = ("risk.csv", "history.csv", "covariance.csv", "contributions.csv")
-FIGURE_FORMATS = {
-    "Yearly volatility": ".1%",
-    "99% value at risk": ".2%",
-    "97.5% expected shortfall": ".2%",
-}
+TABLES = (
+    *("risk.csv", HISTORY_FILE, "covariance.csv", "contributions.csv"),
+    *("breaches.csv", "worst.csv", "shock.csv"),
+)
+MONEY = ",.0f"
+# The rows in a day, a week and a month, by what a row is.
+_PERIODS = {"day": (1, 5, 21), "week": (1, 4)}
 _FEW_MOVES = 21
-# A shorter record expects under one breach, and fewer windows are too few for a block bootstrap.
-_FEWEST_ROWS, _FEWEST_WINDOWS = 100, 30
+# With fewer past errors, the assumed tails have over half of the weight.
+_FEW_ERRORS = 100
 _SIGNIFICANT = 0.05
 
 
@@ -39,6 +40,8 @@ def warn_of_assets(monitor: Monitor, last_dates: pd.Series, overdue: Collection[
     """Name the assets whose risk is not measured as well as the others'."""
     held = monitor.held != 0
     moves, waits = (pd.Series(each, monitor.assets) for each in (monitor.moves, monitor.waits))
+    if monitor.mandate.benchmark is not None and not held.any():
+        raise InputError("the book is its benchmark, so there is no active risk to find.")
     if not moves[held].any():
         raise InputError("no asset that is held has prices that move, so there is no risk to find.")
     unpriced = last_dates[held & (moves > 0) & (waits > 0) & monitor.assets.isin(overdue)]
@@ -48,7 +51,7 @@ def warn_of_assets(monitor: Monitor, last_dates: pd.Series, overdue: Collection[
         warn("held-riskless", f"Held, and counted as riskless, as they have never moved: {names}.")
     if names := some(moves.index[held & moves.between(1, _FEW_MOVES - 1)]):
         warn("held-new", f"Held with under {_FEW_MOVES} returns, so at a guessed risk: {names}.")
-    if dates := with_dates(last_dates[~held & (monitor.weights is None)]):
+    if dates := with_dates(last_dates[(monitor.book == 0) & (monitor.weights is None)]):
         warn("not-held", f"Left out of the equal weights, as prices ended or never move: {dates}.")
 
 
@@ -70,6 +73,16 @@ class RiskFindings(Findings):
         How the value at risk held, for the model and for an exponential average.
     extra_loss : DataFrame, by horizon
         The model's mean QLIKE loss less that average's. Below zero is better.
+    record : DataFrame, by horizon
+        The `rows`, `breaches` and `rate` of the value at risk, and the count in the `last_250`.
+    breach_dates : DataFrame, by horizon and date
+        The value at risk and the `loss` in each window that breached it.
+    worst : DataFrame, by horizon
+        Today's book in the worst periods of the file, as in worst.csv.
+    shocked : DataFrame, by asset
+        Each asset's `move` in the shock and the `loss` from it, as in shock.csv.
+    beta : float
+        Of the book on its benchmark, or NaN.
     earned : Series, by date
         The book's return on this run's rows.
     notes, doubts : list of Note
@@ -78,32 +91,54 @@ class RiskFindings(Findings):
 
     command = "risk"
     saved: RiskModel
+    run: Run
     horizons: list[int]
-    earned: pd.Series
+    shock: pd.Series
     doubts: list[Note]
-    earlier_history: Path | None
 
     @property
     def monitor(self) -> Monitor:
         return self.saved.monitor
 
     @property
+    def mandate(self) -> Mandate:
+        return self.monitor.mandate
+
+    @property
     def row(self) -> str:
         return row_name(self.saved.periods_per_year)
+
+    @property
+    def levels(self) -> list[str]:
+        """The confidence of the value at risk and of the expected shortfall, as text."""
+        return [f"{100 * (1 - tail):g}%" for tail in self.mandate.tails.values()]
+
+    def _with_money(self, table: pd.DataFrame, *columns: str) -> pd.DataFrame:
+        if np.isnan(capital := self.saved.capital):
+            return table
+        return table.assign(**{f"{name}_money": table[name] * capital for name in columns})
+
+    def _said(self, loss: float) -> str:
+        money = loss * self.saved.capital
+        return f"{loss:.2%}" if np.isnan(money) else f"{loss:.2%} ({money:{MONEY}})"
 
     @cached_property
     def figures(self) -> pd.DataFrame:
         """By horizon: yearly `volatility`, and `var_99` and `es_975` as fractions of capital."""
-        return pd.DataFrame([self._at(each) for each in self.horizons]).set_index("horizon")
+        table = pd.DataFrame([self._at(each) for each in self.horizons]).set_index("horizon")
+        return self._with_money(table, *self.mandate.tails)
 
     def _at(self, horizon: int) -> dict[str, float]:
-        held, errors = self.monitor.held, self.monitor.errors[MODEL][horizon]
+        held, errors = self.monitor.held, self.monitor.errors[horizon]
         deviation = np.sqrt(max(held @ self.monitor.covariance(horizon) @ held, 0.0))
+        (var, var_tail), (es, es_tail) = self.mandate.tails.items()
+        tails = {var: errors.value_at_risk(var_tail), es: errors.expected_shortfall(es_tail)}
         return {
             "horizon": horizon,
             "volatility": deviation * np.sqrt(self.saved.periods_per_year / horizon),
-            "var_99": deviation * errors.value_at_risk(),
-            "es_975": deviation * errors.expected_shortfall(),
+            **{
+                k: float(as_loss(deviation * v, horizon, held.to_numpy())) for k, v in tails.items()
+            },
         }
 
     @cached_property
@@ -117,7 +152,7 @@ class RiskFindings(Findings):
     @cached_property
     def contributions(self) -> pd.DataFrame:
         """Euler's split of the next row's yearly volatility, largest part first."""
-        held, today = self.monitor.held, self.next_row
+        held, today, var = self.monitor.held, self.next_row, self.mandate.var
         parts = held * (self.covariance @ held)
         share = parts / (parts.sum() or np.nan)
         table = pd.DataFrame(
@@ -126,120 +161,169 @@ class RiskFindings(Findings):
                 "volatility": np.sqrt(np.diag(self.covariance) * self.saved.periods_per_year),
                 "contribution": share * today["volatility"],
                 "share": share,
-                "var_99": share * today["var_99"],
+                var: share * today[var],
             }
         )
-        return table[held != 0].sort_values("contribution", ascending=False, kind="stable")
+        table = self._with_money(table[held != 0], "weight", var)
+        return table.sort_values("contribution", ascending=False, kind="stable")
+
+    @property
+    def beta(self) -> float:
+        if (benchmark := self.mandate.benchmark) is None:
+            return np.nan
+        with_it = self.covariance @ benchmark
+        return self.monitor.book @ with_it / (benchmark @ with_it or np.nan)
+
+    @cached_property
+    def worst(self) -> pd.DataFrame:
+        """Empty if the file is only a few new rows, whose worst would say little."""
+        returns = self.run.returns
+        lengths = _PERIODS.get(self.row, (1,)) if len(returns) >= WARM_UP else ()
+        return self._with_money(worst_periods(returns, self.monitor.held, lengths), "loss")
+
+    @cached_property
+    def shocked(self) -> pd.DataFrame:
+        """Empty if no shock was given."""
+        held = self.monitor.held
+        moves = carried(self.shock, self.covariance) if len(self.shock) else held[:0]
+        table = pd.DataFrame({"weight": held, "move": moves, "loss": 0 - held * moves}).dropna()
+        table = table.sort_values("loss", ascending=False, kind="stable").rename_axis("asset")
+        return self._with_money(table, "loss")
 
     @property
     def history(self) -> pd.DataFrame:
-        """This run's rows. They are rounded, as later listings change the sums' last bits."""
-        record = self.monitor.record.reindex(self.earned.index, columns=["volatility", "model_var"])
-        table = record.rename(columns={"model_var": "var_99"}).assign(**{"return": self.earned})
-        return table.round(10).rename_axis("date")
+        return self.run.rows
 
     @property
-    def judged(self) -> bool:
-        return len(self.monitor.record) >= _FEWEST_ROWS
+    def earned(self) -> pd.Series:
+        return self.history["return"]
+
+    @cached_property
+    def past(self) -> Record:
+        return Record(self.run.record, self.mandate)
 
     @property
     def percentile(self) -> float:
         """The share of past rows whose forecast volatility was below today's."""
-        past = self.monitor.record["volatility"] if self.judged else pd.Series()
+        past = self.past.rows["volatility"] if self.past.judged else pd.Series()
         return (past < self.next_row["volatility"]).mean()
 
     @cached_property
     def breaches(self) -> pd.DataFrame:
-        """How the next row's value at risk held, for the model and for the average."""
-        rows = {}
-        for side in (MODEL, AVERAGE) if self.judged else ():
-            breached = self.monitor.record[f"{side}_breach"].to_numpy()
-            rows[side] = {
-                "rows": len(breached),
-                "breaches": int(breached.sum()),
-                "rate": breached.mean(),
-                "kupiec_p": kupiec_p(breached, VAR_TAIL),
-                "christoffersen_p": christoffersen_p(breached),
-            }
-        return pd.DataFrame.from_dict(rows, "index").rename_axis("forecast")
+        return self.past.tests()
 
     @cached_property
     def extra_loss(self) -> pd.DataFrame:
-        """By horizon, the model's mean QLIKE loss less the average's; below zero is better."""
-        rows = {
-            horizon: mean_difference(loss, np.zeros_like(loss))
-            for horizon, loss in self.monitor.extra_loss.items()
-            if len(loss) >= _FEWEST_WINDOWS and self.judged
-        }
-        table = pd.DataFrame.from_dict(rows, "index", columns=["estimate", "low", "high"])
-        return table.rename_axis("horizon")
+        return self.past.extra_loss()
 
-    @property
-    def shown_figures(self) -> pd.DataFrame:
-        return self.with_named_horizons(self.figures.set_axis(list(FIGURE_FORMATS), axis=1))
+    @cached_property
+    def record(self) -> pd.DataFrame:
+        return self.past.counts(self.horizons)
+
+    @cached_property
+    def breach_dates(self) -> pd.DataFrame:
+        return self.past.breach_dates(self.horizons)
+
+    def shown(self) -> dict[str, tuple[str, str]]:
+        """Return the title and the format of each column of `figures`."""
+        (var, es), (var_level, es_level) = self.mandate.tails, self.levels
+        active = self.mandate.benchmark is not None
+        return {
+            "volatility": ("Tracking error", ".2%") if active else ("Yearly volatility", ".1%"),
+            var: (f"{var_level} value at risk", ".2%"),
+            f"{var}_money": ("In money", MONEY),
+            es: (f"{es_level} expected shortfall", ".2%"),
+            f"{es}_money": ("Shortfall in money", MONEY),
+        }
 
     def with_named_horizons(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.rename(index=lambda rows: count(rows, self.row)).rename_axis("Horizon")
 
     def headline(self) -> list[str]:
         """Return the answer as a list of sentences."""
-        today = self.next_row
+        volatility, active = self.next_row["volatility"], self.mandate.benchmark is not None
         equal = self.monitor.weights is None and len(self.contributions) > 1
         whose = "the equal-weight" if equal else "the book's"
-        first = (
-            f"After {day(self.saved.fitted_to)}, {whose} volatility is {today['volatility']:.1%}"
+        what = (
+            f"tracking error is {volatility:.2%}" if active else f"volatility is {volatility:.1%}"
         )
-        rank = f", higher than on {self.percentile:.0%} of past {self.row}s" if self.judged else ""
+        rank = f", higher than on {self.percentile:.0%} of past {self.row}s" * self.past.judged
         losses = [
-            f"{loss:.2%} over the next {self.row if horizon == 1 else count(horizon, self.row)}"
-            for horizon, loss in self.figures["var_99"].items()
+            f"{self._said(loss)} over the next {self.row if rows == 1 else count(rows, self.row)}"
+            for rows, loss in self.figures[self.mandate.var].items()
         ]
-        said = [f"{first} a year{rank}.", f"The 99% value at risk is {some(losses)}."]
+        said = [
+            f"After {day(self.saved.fitted_to)}, {whose} {what} a year{rank}."
+            + f" Its beta on the benchmark is {self.beta:.2f}." * active,
+            f"The {self.levels[0]} {'active ' * active}value at risk is {some(losses)}.",
+        ]
         if len(self.contributions) > 1:
             largest = self.contributions.iloc[0]
             said[-1] += (
                 f" {largest.name} is the largest source of risk, with {largest['share']:.1%} of it "
-                f"from a weight of {largest['weight']:.1%}."
+                f"from {'an active' if active else 'a'} weight of {largest['weight']:.1%}."
             )
+        if len(self.shock):
+            moves = some(f"{name} moves {move:+.1%}" for name, move in self.shock.items())
+            loss = self.shocked["loss"].sum()
+            said.append(
+                f"If {moves} and the rest follow, the {'active ' * active}book "
+                f"{'loses' if loss > 0 else 'gains'} {self._said(abs(loss))}."
+            )
+        if len(self.monitor.errors[1].closed) < _FEW_ERRORS:
+            said.append("This book has few past errors, so its tails are mostly assumed.")
         return [*said, *self.doubts, self._on_record()]
 
     def _on_record(self) -> str:
-        if not self.judged:
-            return "The history is too short to test past forecasts, so the tails are assumed."
-        ours = self.breaches.loc[MODEL]
-        how = "clearly more than" if ours["rate"] > VAR_TAIL else "clearly less than"
+        if not self.past.judged:
+            return "The record is too short to test past forecasts."
+        ours, tail = self.breaches.loc[MODEL], self.mandate.tails[self.mandate.var]
+        how = "clearly more than" if ours["rate"] > tail else "clearly less than"
         how = how if ours["kupiec_p"] < _SIGNIFICANT else "in line with"
+        recent = int(self.past.scored[self.mandate.breach][-RECENT:].sum())
         return (
             f"In the past, the next {self.row}'s value at risk was breached on {ours['rate']:.2%} "
-            f"of {count(int(ours['rows']), self.row)}, {how} the 1% intended."
-            + " Breaches came in clusters."
-            * bool(ours["christoffersen_p"] < _SIGNIFICANT)
+            f"of {count(int(ours['rows']), self.row)}, {how} the {100 * tail:g}% intended"
+            + f", and on {recent} of the last {RECENT}" * bool(ours["rows"] > RECENT)
+            + "."
+            + " Breaches came in clusters." * bool(ours["christoffersen_p"] < _SIGNIFICANT)
         )
 
     def json_keys(self) -> dict[str, Any]:
+        active = self.mandate.benchmark is not None
         return {
             "date": self.saved.fitted_to,
             "method": self.monitor.forecaster.name,
+            "capital": self.saved.capital,
             "risk": self.figures,
             "percentile": self.percentile,
+            "tracking_error": self.next_row["volatility"] if active else None,
+            "beta": self.beta,
             "contributions": self.contributions,
+            "worst": self.worst,
+            "shock": self.shocked,
+            "shock_loss": self.shocked["loss"].sum(min_count=1),
             "breaches": self.breaches,
+            "record": self.record,
+            "breach_dates": self.breach_dates,
             "extra_loss": self.extra_loss,
             "last_dates": self.saved.last_dates,
         }
 
     def files(self) -> Files:
-        earlier = self.earlier_history
-        history = partial(_extend, earlier, self.history) if earlier else self.history
-        tables = (self.figures, history, self.covariance, self.contributions)
+        always = self.figures, self.past.rows, self.covariance, self.contributions
+        asked = (table if len(table) else None for table in (self.worst, self.shocked))
+        tables = zip(TABLES, (*always, self.breach_dates, *asked), strict=True)
         model = {MODEL_FILE: self.saved.save} if self.monitor.forecaster.saveable else {}
-        return dict(zip(TABLES, tables, strict=True)) | model
+        return {name: table for name, table in tables if table is not None} | model
 
     def details(self) -> list[str]:
-        return [text_table(self.shown_figures, FIGURE_FORMATS)]
-
-
-def _extend(earlier: Path, history: pd.DataFrame, path: Path) -> None:
-    """Keep the rows in the model's own folder, whose returns are stored nowhere else."""
-    path.write_bytes(earlier.read_bytes())
-    history.to_csv(path, mode="a", header=False, lineterminator="\n")
+        shown = self.shown()
+        titles = {name: title for name, (title, _) in shown.items()}
+        table = self.with_named_horizons(self.figures.filter(shown).rename(columns=titles))
+        losses = [
+            f"{self._said(worst['loss'])} over {count(rows, self.row)} to {day(worst['end'])}"
+            for rows, worst in self.worst.groupby("horizon").head(1).iterrows()
+        ]
+        worst = f"At its worst in this file, today's book would have lost {some(losses)}."
+        return [text_table(table, dict(shown.values())), worst * bool(losses)]
