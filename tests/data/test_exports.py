@@ -393,7 +393,7 @@ def test_excels_day_numbers_under_any_name(prices):
 
 def test_series_of_one_name_in_several_files_stay_apart(tmp_path):
     for seed in (1, 2):
-        bars(seed)[list("ohcv")].set_axis(["Open", "High", "Close", "v"], axis=1).to_csv(
+        bars(seed)[list("vohc")].set_axis(["v", "Open", "High", "Close"], axis=1).to_csv(
             tmp_path / f"bars_{seed}.csv"
         )
     assert list(read_series(tmp_path)) == ["bars_1", "1 v", "bars_2", "2 v"]

@@ -133,8 +133,9 @@ def test_a_hole_between_the_fit_and_the_new_rows_is_named(apply):
 def test_one_small_return_in_percent_is_not_taken_for_a_decimal(tmp_path):
     given = 100 * PRICES.pct_change()[1:]
     discover(given[:300], out=tmp_path, checks=False, report=False)
-    with pytest.raises(InputError, match="read as percent"):
-        discover(given[300:301] * 0 - 0.05, out=tmp_path / "later", model=tmp_path)
+    for value, cause in ((-0.0512, "read as percent"), (-0.05, "if they are in percent")):
+        with pytest.raises(InputError, match=cause):
+            discover(given[300:301] * 0 + value, out=tmp_path / "later", model=tmp_path)
 
 
 def test_too_few_of_the_models_assets_are_refused(apply):

@@ -50,7 +50,7 @@ def find_roles(
         known = {j: known.get(j, Field.OTHER) for j in names}
     known |= dict.fromkeys(volumes, Field.VOLUME)
     roles = {j: Role(field, label, names[j]) for j, field in known.items()}
-    return {j: Role(Field.PRICE, name) for j, name in names.items()} | roles
+    return roles | {j: Role(Field.PRICE, names[j]) for j in names if j not in roles}
 
 
 def choose_columns(table: RawTable, roles: dict[int, Role], chosen: str | None) -> dict[str, int]:

@@ -41,7 +41,9 @@ def squash(name: str) -> str:
     >>> squash("5. Adj. Close* (USD)")
     'adjclose'
     """
-    return _letters(re.sub(r"^\d\. |(?<=\S)\s*[(\[]\D*[)\]]$", "", name))
+    return _letters(
+        re.sub(r"^\d\. |(?<=\S)\s*[(\[]\D*[)\]]$", "", unicodedata.normalize("NFKC", name))
+    )
 
 
 _PRECEDENCE = [Field[field.upper()] for field in NAMES["fields"]]
@@ -76,9 +78,8 @@ def field_of(name: str) -> Field | None:
         return Field.PRICE
     # `Close LOW` is a field and a ticker.
     has_ticker = not name.isupper() and {*re.split(r"[\W_]", name)} & {*WORDS["tickers"]}
-    if squash(name) in WORDS["styles"] or (has_ticker and squash(name) not in _VOCABULARY):
-        return None
-    if len(_letters(name)) > _MOST_LETTERS:
+    is_other = squash(name) in WORDS["styles"] or len(_letters(name)) > _MOST_LETTERS
+    if is_other or (has_ticker and squash(name) not in _VOCABULARY):
         return None
     fields = _fields_in(_letters(name)) or _fields_in(squash(name))
     return min(fields, key=_PRECEDENCE.index) if fields else None
@@ -134,7 +135,8 @@ def is_named(name: str, *patterns: str) -> bool:
     >>> [is_named(name, "rate") for name in ("DE10YT=RR", "Germany 10Y", "Treasury 7-10Y", "3M")]
     [True, True, False, False]
     """
-    return any(re.search(NAMES["patterns"][each], name.replace("_", " ")) for each in patterns)
+    words = unicodedata.normalize("NFKC", name).replace("_", " ")
+    return any(re.search(NAMES["patterns"][each], words) for each in patterns)
 
 
 def is_generic(name: str) -> bool:
