@@ -80,7 +80,8 @@ class Checkpoint:
         """
         options = {**reading, "calendar": reading.get("calendar") or self.calendar}
         options["pace"] = self.periods_per_year
-        if from_closes:
+        # Closes that are all NaN tell the reader that the earlier rows were returns.
+        if from_closes or (self.units and self.closes.isna().all()):
             options["closes"] = self.closes.rename(self.fitted_to)
         book = read_prices(paths, options, causal=True, continued=True)
         self._check_kind(book, reading)

@@ -138,6 +138,13 @@ def test_one_small_return_in_percent_is_not_taken_for_a_decimal(tmp_path):
             discover(given[300:301] * 0 + value, out=tmp_path / "later", model=tmp_path)
 
 
+def test_a_wild_row_keeps_the_units_of_a_model_of_returns(tmp_path):
+    given = PRICES.pct_change()[1:]
+    discover(given[:300], out=tmp_path, checks=False, report=False)
+    found = discover(given[300:301] * 0 - 0.0512, out=tmp_path / "later", model=tmp_path)
+    assert found.book.units == "decimal"
+
+
 def test_too_few_of_the_models_assets_are_refused(apply):
     with pytest.raises(InputError, match="4 assets: A0"):
         apply(PRICES.drop(columns="A0"))
