@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import stats
 from scipy.signal import lfilter
 
 from bench.made_up import cube_of, dated_cube, spoil
 from msbench.analysis import compare
+from msbench.analysis.confidence_sets import set_p
+from msbench.analysis.estimates import Evidence
 from msbench.cube.status import Status
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -157,13 +160,15 @@ def test_a_wild_day_alone_drops_nobody_and_copies_of_the_best_stay():
 
 @pytest.mark.parametrize(
     ("methods", "studies"),
-    [(5, 20), *(pytest.param(methods, 500, marks=pytest.mark.long) for methods in (2, 12))],
+    [(5, 40), *(pytest.param(methods, 500, marks=pytest.mark.long) for methods in (2, 12))],
 )
 def test_the_confidence_set_holds_all_equals_at_its_level(methods, studies):
     rng, labels, least = np.random.default_rng(2007), list(map(str, range(methods))), []
     for _ in range(studies):
-        daily = lfilter([1], [1, -0.5], rng.standard_t(3, (1, methods, 1000)))
-        least.append(dated_cube(daily, labels).msbench.confidence_set()["p"].min())
+        days = lfilter([1], [1, -0.5], rng.standard_t(3, (methods, 1000)))
+        daily = xr.DataArray(days, {"algorithm": labels}, ("algorithm", "date"))
+        evidence = Evidence(daily.mean("date").expand_dims("seed"), False, daily)
+        least.append(set_p(evidence, [], 1, labels[days.mean(axis=1).argmax()]).min())
     for rate in (0.05, 0.1):
         lost = np.sum(np.less(least, rate))
         print(f"{methods} methods at {rate}: {lost / studies:.1%}")
