@@ -148,7 +148,7 @@ def entered_suites(namespace, cli):
         assert "Mine" in Path("risk-v1.html").read_text("utf-8")
         mine = msbench.open("states-v1.zarr").sel(algorithm="Mine")
         assert (mine["status"] == 1).all()
-        assert mine["ari"].sel(dataset="volatility-3").mean() > 0.3
+        assert mine["ari"].sel(dataset="volatility-3", mode="hindsight").mean() > 0.3
         assert 0 < mine["false_claim"].mean() < 1
         assert "On the planted data" in Path("states-v1.html").read_text("utf-8")
 

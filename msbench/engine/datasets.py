@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
@@ -126,7 +127,7 @@ class _Entry:
             checked(self._generator.make, key, [Path(str(each)) for each in value])
             return [self._typed(key, each) for each in value]
         if locate and isinstance(value, str) and (path := locate(value)):
-            return replace(File.read(str(path), Path()), written=value)
+            return _located(path, value)
         if key in self._parameters:
             # A plug-in's annotations may be loose, but a count must arrive as an int.
             if self._code.is_plugin and self._parameters[key].annotation in (int, float):
@@ -157,6 +158,12 @@ class _Entry:
         if varies not in (None, *get_args(SeedsVary)):
             raise unknown(f"seeds_vary of {self._code.name}", varies, get_args(SeedsVary))
         return varies
+
+
+@cache
+def _located(path: Path, name: str) -> File:
+    """Data sets that name the same public data share one copy, in memory and when it is sent."""
+    return replace(File.read(str(path), Path()), written=name)
 
 
 def _as_axis(values: list[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """States planted in real returns, markets fitted to them that have none, and `states-v1`."""
 
 import json
+import pickle
 import tomllib
 from datetime import date
 from typing import get_args
@@ -248,6 +249,7 @@ def test_the_suites_protocol_is_pinned():
 def test_the_suites_markets_are_pinned_and_the_same_in_both_modes(shared):
     study = load_study("states-v1")
     runner = Runner(study, None)
+    assert len(pickle.dumps(study)) < 20e6  # Each panel is sent once, however many use it.
     assert [data.label for data in study.datasets] == list(SUITE)
     for cell in range(study.n_cells):
         label = study.datasets[study.dataset_of(cell)].label
