@@ -293,7 +293,7 @@ def _rows(
     level: float,
 ) -> pd.DataFrame:
     """Return the test of a paired change, for each algorithm and each cell that is not pooled."""
-    change, test = evidence.values, paired_test(evidence, pooled, level)
+    change, test = evidence.values, paired_test(*evidence.units(pooled), level)
     test["before"], test["after"] = grid_mean(was, pooled), grid_mean(now, pooled)
     test["identical"] = ~(abs(change) > 0).any(["seed", *pooled])
     kept = [dim for dim in change.dims if dim not in ("seed", "algorithm", *pooled)]

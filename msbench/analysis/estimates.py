@@ -47,7 +47,8 @@ class Evidence:
 
     A seed is a unit in the cells that `independent` marks, where it is a new market. Blocks of days
     are the units elsewhere, and beside fewer than `FEW_SEEDS` markets. With neither, there is no
-    interval and no test. Cells and horizons add no units, as they share their seeds and days.
+    interval and no test. Horizons add no units, as they share their days, and cells add none
+    unless there is only one seed.
 
     `daily` has `date` in place of `seed`: each cell's daily values, which sum `horizon` days.
     """
@@ -69,6 +70,17 @@ class Evidence:
         by_days = (n > 0) & ~(self.independent & (n >= FEW_SEEDS))
         daily = xr.where(by_days, self.daily, np.nan)
         return along(["date"], block_residuals, daily, self.horizon, vectorize=True)
+
+    def units(self, pooled: list[str]) -> tuple["Evidence", list[str]]:
+        """Return the evidence for a test, and the axes left to pool.
+
+        A lone seed shows no spread, so there each of its independent markets stands for a seed.
+        """
+        if self.values.sizes["seed"] > 1 or self.daily is not None:
+            return self, pooled
+        markets = self.values.stack(market=["seed", *pooled], create_index=False)
+        independent = (self.independent | self.values.isnull()).all(["seed", *pooled])
+        return Evidence(markets.reset_coords(drop=True).rename(market="seed"), independent), []
 
     def capped(self, *, both: bool = True) -> Self:
         """Cut the `FEW_DAYS` largest daily values to the size of the next.

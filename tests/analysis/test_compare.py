@@ -22,7 +22,7 @@ def changed(cube, name, factor):
     return cube
 
 
-@pytest.mark.parametrize("seeds", [2, 3, 10])
+@pytest.mark.parametrize("seeds", [1, 2, 3, 10])
 def test_a_loss_and_a_gain_are_found(seeds):
     before = cube_of(
         np.random.default_rng(1000).normal(0.6, 0.03, (seeds, 3, 2, 3)), list("abc"), GRID
@@ -31,11 +31,6 @@ def test_a_loss_and_a_gain_are_found(seeds):
         ["a", "ari", "", "worse"],
         ["c", "ari", "", "better"],
     ]
-
-
-def test_one_seed_is_not_tested_however_many_cells_it_has():
-    before = study(1, ["a"], GRID)
-    assert verdicts(before, changed(before, "ari", 0.8)) == [["a", "ari", "", "not tested"]]
 
 
 def test_a_larger_error_is_a_loss():
@@ -51,6 +46,13 @@ def test_a_loss_in_one_cell_is_not_hidden_by_a_gain_in_another():
         for means in ([[0.7], [0.4]], [[0.4], [0.7]])
     )
     assert compare(before, after).losses["cell"].tolist() == ["dims=1"]
+
+
+@pytest.mark.parametrize("seeds", [1, 8])
+def test_failures_in_every_cell_are_a_loss(seeds):
+    before = study(seeds, ["a"], GRID)
+    after = spoil(before, before["seed"] >= 0)
+    assert "failure rate" in compare(before, after).losses["measure"].tolist()
 
 
 def test_new_failures_are_a_loss():
