@@ -77,21 +77,22 @@ def risk_states(space: Workspace) -> str:
 
 
 def risk_books(space: Workspace) -> str:
-    rows = {}
+    rows, options = {}, {"report": False, "kind": "returns", "units": "decimal"}
     for name, table in SUITE["datasets"].items():
         returns = days_of(name)[table["params"].get("start") :]
         signs = pd.Series(np.resize([1.0, -1.0], returns.shape[1]), returns.columns)
         books = {"equal": None, "long-short": signs / signs.groupby(signs).transform("size")}
         for book, weights in books.items():
-            found = risk(
-                returns, out="risk", weights=weights, report=False, kind="returns", units="decimal"
-            )
+            found = risk(returns, out="risk", weights=weights, horizon=[1, 10, 21], **options)
             breaches, losses = found.breaches.loc["model"], found.extra_loss["estimate"]
             rows[name, book] = [
                 *breaches[["rate", "kupiec_p", "christoffersen_p"]],
+                *found.record["rate"][[10, 21]],
                 *-losses[[1, 21]],
             ]
     formats = {"Breaches": ".2%", "Kupiec p": ".2f", "Christoffersen p": ".2f"}
+    formats |= {"10 days": ".2%", "21 days": ".2%"}
     formats |= {"Gain, 1 day": "+.3f", "Gain, 21 days": "+.3f"}
     table = pd.DataFrame(rows, list(formats)).T.rename_axis(["Panel", "Book"])
+    table.loc[("Mean", ""), :] = table[["Breaches", "10 days", "21 days"]].mean()
     return markdown(table, formats)

@@ -70,7 +70,7 @@ def build_page(found: RiskFindings) -> Page:
         page.section("What if")
     if len(found.shocked):
         caption = "The shock, carried to the other assets through the forecast covariance."
-        page.table(found.shocked.rename_axis("Asset"), caption, shown=_WHAT_IF)
+        page.table(found.shocked.query("weight != 0").rename_axis("Asset"), caption, shown=_WHAT_IF)
     if len(found.worst):
         caption = (
             "Today's book in its worst periods of this file. Assets not yet priced add nothing."

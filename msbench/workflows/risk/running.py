@@ -99,6 +99,7 @@ def afresh(request: Request, forecaster: Forecaster) -> Run:
 def carry_on(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
     """Bring a model up to date. Its record is the first history.csv among `folders`."""
     book, end, earlier = None, saved.fitted_to, partial(_earlier_record, saved, folders)
+    forecaster = saved.monitor.forecaster
     # Files that are no history on their own are read again below, which says what is wrong.
     with collecting(quiet=True) as said, suppress(InputError):
         held, mandate = _asked(request, read := request.read())
@@ -112,18 +113,16 @@ def carry_on(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run
             record = earlier()
         if why := _unfit(request, saved, book, held, mandate, record):
             inform("run-afresh", f"Ran on the whole history, and wrote its record anew: {why}.")
-        return _over(
-            request, book, saved.monitor.forecaster, held, mandate, None if why else record
-        )
+        return _over(request, book, forecaster, held, mandate, None if why else record)
     if book is not None and held is not None and saved.leads_into(book.returns.index):
         bought = held.weights.columns[held.weights.any()].difference(saved.monitor.assets)
         if len(bought) and book.returns.index[0] <= end:
             tell(*said)
             inform("run-afresh", f"Ran on these rows alone, as the model lacks {some(bought)}.")
             held = held._replace(weights=_since(saved, held.weights, book.returns.index[-1]))
-            run = _over(request, book, saved.monitor.forecaster, held, mandate)
-            model, rows = replace(run.model, rows_digest=None), run.rows[run.rows.index > end]
-            model = replace(model, fitted_from=saved.fitted_from)
+            run = _over(request, book, forecaster, held, mandate)
+            model = replace(run.model, rows_digest=None, fitted_from=saved.fitted_from)
+            rows = run.rows[run.rows.index > end]
             return Run(model, _joined(earlier(), rows), rows, run.returns)
     return _over_new_rows(request, saved, earlier())
 
@@ -146,8 +145,10 @@ def _unfit(
     monitor, own, end = saved.monitor, saved.monitor.mandate, saved.fitted_to
     if saved.rows_digest is None:
         return "the model cannot show that it learnt these rows"
-    if saved.rows_digest != digest_of_rows(book, end) or book.pace[end:].nunique() > 1:
+    if saved.rows_digest != digest_of_rows(book, end):
         return f"the rows up to {day(end)} are not those that the model learnt"
+    if book.pace[end:].nunique() > 1:
+        return "the number of rows in a year has changed"
     if request.weights is not None and held is not None:
         always = monitor.unchanged == monitor.forecaster.n_rows_ - WARM_UP
         undated = held.weights.index[0] == UNDATED
@@ -175,9 +176,8 @@ def _over(
     returns, spans, pace = book.returns[assets], book.spans[assets], book.pace
     if request.saved and earlier is not None:
         monitor, new = request.saved.monitor, returns.index > request.saved.fitted_to
-        record = _joined(
-            earlier, monitor.follow(returns[new], spans[new], pace[new], None, verbose)
-        )
+        rows = monitor.follow(returns[new], spans[new], pace[new], None, verbose)
+        record = _joined(earlier, rows)
     else:
         weights = held.weights if held else None
         monitor, record = Monitor.over(forecaster, mandate, returns, spans, pace, weights, verbose)
@@ -226,10 +226,8 @@ def _over_new_rows(request: Request, saved: RiskModel, earlier: pd.DataFrame) ->
     held, weights = request.holdings(monitor.assets, end), None
     mandate = request.mandate(monitor.assets, end, saved.periods_per_year)
     if request.weights is not None and held is not None:
-        weights, saved = (
-            _since(saved, held.weights, end),
-            replace(saved, capital=held.capital.iloc[-1]),
-        )
+        weights = _since(saved, held.weights, end)
+        saved = replace(saved, capital=held.capital.iloc[-1])
     monitor.mandate, before = replace(own, level=mandate.level), monitor.book
     if book is None:
         rows = monitor.follow(returns, returns, returns.sum(axis=1), weights, request.verbose)
