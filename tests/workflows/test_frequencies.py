@@ -97,10 +97,10 @@ def test_a_backtest_and_a_graph_of_the_index_and_the_fund(tmp_path, carried):
 @pytest.mark.parametrize("seed", range(3, 6))
 def test_cutting_a_mix_changes_no_earlier_row(seed, tmp_path):
     prices = random_mix(seed)[0][:"2006"]
-    whole = risk(prices, out=tmp_path, method="ewma", report=False).history
+    whole = risk(prices, out=tmp_path, method="ewma", horizon=4, report=False).history
     book = read_history(prices, causal=True)
     for last in whole.index[[0, len(whole) // 3, len(whole) // 2, -9]]:
-        cut = risk(prices[:last], out=tmp_path, method="ewma", report=False).history
+        cut = risk(prices[:last], out=tmp_path, method="ewma", horizon=4, report=False).history
         assert cut.equals(whole[:last])
         assert read_history(prices[:last], causal=True).spans.equals(book.spans[:last])
 

@@ -17,6 +17,7 @@ FILES = Path(__file__).parent / "mornings"
 RETURNS = market(days=260, assets=5, seed=3000)[0]
 PRICES = prices_of(RETURNS)
 WEIGHTS = {"A0": 0.6, "A1": 0.4}
+LONG = pytest.mark.long
 
 
 def run(out, prices, **options):
@@ -28,7 +29,7 @@ def dates_in(folder):
     return load(folder / "history.csv").index.tolist()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=LONG) for n in range(2, 8))])
 def test_given_the_whole_history_a_model_changes_no_answer(tmp_path, seed):
     rng = np.random.default_rng(seed)
     prices, end, n_assets, options = PRICES.copy(), 200, 3, {"weights": WEIGHTS}
@@ -145,7 +146,7 @@ def test_a_copy_of_the_model_keeps_the_record_and_a_roll_back_repeats_no_date(tm
     assert "no-record" in noted(run(tmp_path / "bare", PRICES[199:206], model=copy))
 
 
-@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("killed", [False, pytest.param(True, marks=LONG)])
 def test_an_update_may_stop_at_any_file_operation(tmp_path, monkeypatch, killed):
     """After an interrupt, one run is whole. After a kill, which allows no tidying, a model is."""
 
