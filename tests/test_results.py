@@ -50,7 +50,7 @@ def test_the_tables_of_risk_need_only_public_data(shared, run, tmp_path, monkeyp
     def smaller(name, whole=workspace.scenario_tables):
         tables = whole(name)
         tables["datasets"] = {key: tables["datasets"][key] for key in ("factors5", "coins10")}
-        tables["datasets"]["factors5"]["params"]["start"] = 2018
+        tables["datasets"]["factors5"]["params"]["start"] = "2018-01-02"
         kept = tables["algorithms"].keys() & {"ewma", "market-risk", "one-state", "icc"}
         return tables | {"algorithms": {key: tables["algorithms"][key] for key in sorted(kept)}}
 

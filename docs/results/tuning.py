@@ -39,13 +39,14 @@ _COARSE = [2, 5, 10, 21, 42, 63, 125, 250, 500, 1000, 2000, 4000, 10**6]
 _FINE = sorted([*_COARSE, 15, 30, 90, 180, 350])
 _PAIRS = [list(pair) for pair in pairwise([1, 2, 5, 10, 21, 63, 125, 250, 500, 1000, 2000, 4000])]
 _EXPERTS = [_PAIRS[first : first + 5] for first in range(len(_PAIRS) - 4)]
-# Each parameter's values, and the one that the search starts from.
+# Each parameter's values, and the one that the search starts from. The grids end where a memory is
+# a row or two or the whole history, or where skfolio warns against a slower regime.
 GRIDS: dict[str, dict[str, tuple[list[Any], Any]]] = {
     "ewma": {"half_life": (_FINE, 125)},
     "iewma": {"volatility_half_life": (_FINE, 42), "correlation_half_life": (_FINE, 250)},
     "cm-iewma": {
         "half_lives": (_EXPERTS, _EXPERTS[3]),
-        "window": ([2, 5, 10, 21, 63, 125, 250, 500], 21),
+        "window": ([1, 2, 5, 10, 21, 63, 125, 250, 500, 1000, 4000], 21),
     },
     "dcc": {"window": ([125, 250, 500, 1000, 4000], 4000)},
     "skfolio": {
