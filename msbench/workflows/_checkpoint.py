@@ -1,5 +1,6 @@
 """Where a saved model's book ended, and the one check that new rows continue it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -22,6 +23,9 @@ from msbench.workflows._inputs import read_prices
 _LONG_WEEKEND = 2
 # Fewer returns than this are too few to tell percent from decimals by their size.
 _ROWS_FOR_UNITS = 20
+# Read as decimals, a quiet row in percent is a crash. From this many of the model's deviations on,
+# a move is about as likely to be the one as the other.
+_CRASH_OR_PERCENT = 4
 
 
 class BookHeader(BaseModel):
@@ -43,7 +47,7 @@ class BookHeader(BaseModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checkpoint:
+class Checkpoint(ABC):
     """What every saved model remembers of its book. It holds no returns.
 
     Attributes
@@ -89,6 +93,10 @@ class Checkpoint:
         self.note_no_new_rows(book)
         return book
 
+    @abstractmethod
+    def deviations(self) -> pd.Series:
+        """Return the standard deviation of one row's return that the model expects, by asset."""
+
     def note_no_new_rows(self, book: Book) -> None:
         if book.end == self.fitted_to:
             warn("no-new-rows", f"No row is later than {day(book.end)}, where the model ends.")
@@ -119,6 +127,13 @@ class Checkpoint:
                 f"the model's returns were read as {self.units}, but these look like {book.units}; "
                 f"say which they are with {argument('units')}."
             )
+        if book.units == self.units == "decimal" and not reading.get("units"):
+            times = (book.returns.abs().mean() / self.deviations().replace(0, np.nan)).median()
+            if times > _CRASH_OR_PERCENT:
+                raise InputError(
+                    f"as decimals, these returns are {times:.0f} times the usual size; "
+                    f"pass {argument('units', 'decimal')} or {argument('units', 'percent')}."
+                )
         now_prices = self.closes.isna().all() and book.closes.notna().any()
         if self.learns and now_prices and not reading.get("kind"):
             raise InputError(

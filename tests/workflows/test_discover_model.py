@@ -9,6 +9,7 @@ from msbench.errors import InputError, TooFewPrices
 from msbench.states.figures import spells
 from msbench.workflows.discover import discover
 from msbench.workflows.discover.saved_model import StatesModel
+from msbench.workflows.risk import risk
 from tests.workflows.prices import load, market, noted, prices_of, save
 
 STORED = Path(__file__).parent / "stored_models"
@@ -138,11 +139,17 @@ def test_one_small_return_in_percent_is_not_taken_for_a_decimal(tmp_path):
             discover(given[300:301] * 0 + value, out=tmp_path / "later", model=tmp_path)
 
 
-def test_a_wild_row_keeps_the_units_of_a_model_of_returns(tmp_path):
-    given = PRICES.pct_change()[1:]
-    discover(given[:300], out=tmp_path, checks=False, report=False)
-    found = discover(given[300:301] * 0 - 0.0512, out=tmp_path / "later", model=tmp_path)
-    assert found.book.units == "decimal"
+@pytest.mark.parametrize("command", [discover, risk])
+def test_after_decimals_only_a_row_that_could_be_in_percent_gets_a_question(command, tmp_path):
+    given = PRICES.pct_change()[1:] / 4
+    command(given[:300], out=tmp_path, report=False)
+    later = {"model": tmp_path, "report": False}
+    row = given[300:301] * 0 - 0.0512
+    with pytest.raises(InputError, match="times the usual size"):
+        command(row, out=tmp_path / "a", **later)
+    for rows, units, said in ((row, "percent", "percent"), (given[300:301], None, "decimals")):
+        found = command(rows, out=tmp_path / said, units=units, **later)
+        assert f"returns in {said}" in "".join(found.notes)
 
 
 def test_too_few_of_the_models_assets_are_refused(apply):

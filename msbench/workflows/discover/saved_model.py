@@ -53,6 +53,10 @@ class StatesModel(Checkpoint):
     usual_moves: Floats
     last_spell: Spell | None
 
+    def deviations(self) -> pd.Series:
+        yearly = self.summary.by_asset.groupby("asset")["volatility"].mean()
+        return yearly / np.sqrt(self.periods_per_year)
+
     def save(self, path: Path) -> None:
         filters, summary = self.filters, self.summary
         header = _StatesHeader(

@@ -81,6 +81,9 @@ class RiskModel(Checkpoint):
     old_record: pd.DataFrame | None = None
     overdue: Collection[str] = ()
 
+    def deviations(self) -> pd.Series:
+        return pd.Series(np.sqrt(np.diag(self.monitor.covariance(1))), self.monitor.assets)
+
     def save(self, path: Path) -> None:
         monitor, mandate = self.monitor, self.monitor.mandate
         header = _RiskHeader(
