@@ -24,6 +24,15 @@ from msbench.notes import Note
 STALE_RUN = 5
 # A copy's correlation with its original is this close to 1 or -1, which allows for float32.
 _COPY_TOLERANCE = 1e-10
+# A copy's changes from day to day also agree with its original's to within this share.
+_SAME_STEP = 0.01
+# A column that varies by less than this share of its size holds only errors of rounding.
+_ROUNDING = 1e-11
+# A day is stale if at most one price in this many moves. So few prices may all rest by chance.
+_ONE_IN, _FEW_PRICES = 10, 2
+# Over a week a price moves about the root of five times as far as in a day, and a return no
+# further. The ratio that parts them is midway.
+_WEEK, _DRIFT = 5, 1.5
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ class ColumnStats:
     def constant(self) -> Mask:
         """Mark the columns that vary by rounding at most."""
         middle = np.sort(self.scale)[len(self.scale) // 2]
-        return self.scale <= 1e-11 * np.maximum(middle, np.abs(self.mean))
+        return self.scale <= _ROUNDING * np.maximum(middle, np.abs(self.mean))
 
     def originals(self, returns: Floats) -> Indices:
         """Return the first column that each one copies, or else its own position."""
@@ -158,7 +167,9 @@ def stale_rows(returns: Floats, *, hindsight: bool) -> Mask:
     """
     known = _known_if_still(np.ascontiguousarray(returns))
     still = known >= 0
-    stale = still & ((known == 0) | (known > 2) | (rows_still(~still, still) >= STALE_RUN))
+    stale = still & (
+        (known == 0) | (known > _FEW_PRICES) | (rows_still(~still, still) >= STALE_RUN)
+    )
     if hindsight:
         runs = np.cumsum(~still)
         return still & (np.bincount(runs, stale)[runs] > 0)
@@ -215,13 +226,13 @@ def refuse_prices(returns: Floats, positive: Mask) -> None:
 
     Gross returns are positive too, but do not drift.
     """
-    if positive.mean() <= 0.5 or len(returns) <= 5:
+    if positive.mean() <= 0.5 or len(returns) <= _WEEK:
         return
     levels = returns[:, positive]
     steps = np.diff(levels, axis=0)
     smooth = np.mean(steps**2, axis=0) < levels.var(axis=0)
-    weekly = np.median(np.abs(levels[5:] - levels[:-5]), axis=0)
-    drifting = weekly > 1.5 * np.median(np.abs(steps), axis=0)
+    weekly = np.median(np.abs(levels[_WEEK:] - levels[:-_WEEK]), axis=0)
+    drifting = weekly > _DRIFT * np.median(np.abs(steps), axis=0)
     if np.sum(smooth & drifting) > np.sum(np.ptp(returns, axis=0) > 0) / 2:
         raise InputError(
             "these look like prices, not returns: they are positive and each day is close to the "
@@ -290,7 +301,7 @@ def _is_copy(returns: Floats, mean: Floats, scale: Floats, i: int, j: int, sign:
             return False
         step_a, step_b = a - last_a, b - last_b
         if step_a or step_b:
-            votes += 1 if abs(step_a - step_b) < 0.01 * abs(step_a) else -1
+            votes += 1 if abs(step_a - step_b) < _SAME_STEP * abs(step_a) else -1
         last_a, last_b = a, b
     return votes > 0
 
@@ -305,7 +316,7 @@ def _known_if_still(returns: Floats) -> Integers:
         for i in range(n_assets):
             known += returns[t, i] == returns[t, i]
             moved += abs(returns[t, i]) > 0
-            if 10 * moved > n_assets:  # Most days are settled by their first few assets.
+            if _ONE_IN * moved > n_assets:  # Most days are settled by their first few assets.
                 break
-        counts[t] = known if 10 * moved <= known else -1
+        counts[t] = known if _ONE_IN * moved <= known else -1
     return counts
