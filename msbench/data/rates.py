@@ -147,8 +147,8 @@ def _units(panel: DatedValues, quotes: pd.Series) -> CashUnits:
     if not high or (is_quoted and high < 100 * _LOWEST) or _HIGHEST < high / 100 < _INFLATED:
         likely.insert(0, "yearly-percent")
     # A month's return on cash is also called a rate, and so is a day's "risk-free rate".
-    is_quote = is_named(str(quotes.name), "rate") and "bill" not in label
-    is_rate = "free" not in label and (is_quote or ("rate" in label and frequency.period == "D"))
+    is_rate = is_named(str(quotes.name), "rate") or ("rate" in label and frequency.period == "D")
+    is_rate &= not is_named(label, "maybe_periodic")
     if "return" in label or "Mkt-RF" in panel.unread:
         hints = ["period"]
     else:

@@ -1,6 +1,6 @@
 """A user's holdings: weights or market values, on one date or many.
 
-Names decide what a column is, and numbers can only veto that. `_reader.holdings` has the names.
+Names decide what a column is, and numbers can only veto that. `names.toml` has the names.
 """
 
 import re
@@ -16,8 +16,8 @@ from msbench._options import DateOrder, ReadOptions
 from msbench._text import asset_key, count, day, some
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.dates import dated_rows
+from msbench.data._reader.fields import role_of, says
 from msbench.data._reader.files import Source
-from msbench.data._reader.holdings import CASH, CURRENCY, LONG, ORDERS, SHORT, SUM, role_of
 from msbench.data._reader.table import Doubt, RawTable, open_table
 from msbench.errors import InputError, argument, unknown
 from msbench.notes import Note, deferring
@@ -28,6 +28,10 @@ _Known: TypeAlias = Mapping[str, list[str]]
 _MOST_LEVERAGE = 10
 # Rounded weights miss their total, or their market values, by up to this fraction of capital.
 _ROUNDING = 0.02
+# The weights of one book seldom add up to more than this, and those of two accounts add up to 2.
+_ONE_BOOK = 1.5
+# Fractions stay within this many times the capital, each and in sum.
+_LARGEST_FRACTION = 2
 UNDATED = pd.Timestamp("1700-01-01")
 
 
@@ -102,6 +106,11 @@ def read_holdings(
         known.setdefault(_key(name), []).append(name)
     with deferring() as said:
         table = open_table(source, ReadOptions(encoding=encoding, date_order=date_order))
+        if table.continued:
+            raise InputError(
+                f"{table.path} lists holdings in several tables. Keep one, or put them under one "
+                "header, with a column for the account or the date."
+            )
         table, dates = _row_per_holding(table, known, weight_column or "weight")
         lines, read = _lines(table, dates, known, weight_column)
         by_asset = lines.groupby(["date", "asset"])["weight"].sum().unstack()
@@ -121,7 +130,8 @@ def read_holdings(
 
 
 def _key(name: str) -> str:
-    return asset_key(name).replace(" ", "")  # iShares writes BRK.B as BRKB
+    """Drop the marks of footnotes, and separators: iShares writes BRK.B as BRKB."""
+    return asset_key(name.rstrip("*†‡")).replace(" ", "")
 
 
 def _row_per_holding(table: RawTable, known: _Known, amount: str) -> tuple[RawTable, Any]:
@@ -164,16 +174,17 @@ def _lines(
     every = range(len(table.names))
     found = [table.text(j).drop_duplicates().map(_key).isin(known).sum() for j in every]
     who = max(every, key=lambda j: (role_of(table.names[j]) == "asset" and found[j] > 0, found[j]))
-    column, beside = _amounts(table, who, known, chosen)
-    role = (
-        "value" if table.text(column).str.contains("[$€£¥]").any() else role_of(table.names[column])
-    )
+    assets = table.text(who).map(_key).isin(known).to_numpy()
+    accounts = any(table.text(j)[assets].nunique() > 1 for j in _columns(table, "account"))
+    column, beside = _amounts(table, assets, accounts, chosen)
+    is_money = table.text(column).str.contains("[$€£¥]").any()
+    role = "value" if is_money else role_of(table.names[column])
     values = _numbers(replace(table, small_numbers=role == "weight"), column)
     worth = np.nan if beside is None else _numbers(table, beside)
     lines = pd.DataFrame({"amount": values, "worth": worth, "date": dates, "row": table.lines})
     kept, lines["asset"] = _holdings_among(table, who, values, known)
     table, lines = table.rows(kept), lines[kept].reset_index(drop=True)
-    lines.loc[_shorts(table, lines), "amount"] *= -1
+    lines.loc[_shorts(table, lines, role), "amount"] *= -1
     held = lines.dropna(subset="asset")
     if held["date"].nunique() > 1 and held["asset"].is_unique:
         raise InputError(
@@ -190,6 +201,8 @@ def _lines(
         weights = lines["amount"] / capital
     else:
         weights = lines["amount"] / (100 if unit == "percent" else 1)
+        if accounts and not chosen and _totals(weights, lines).max() > _ONE_BOOK:
+            raise _which(table, "the weights may be shares of each account, and not of the whole")
         capital = _totals(lines["worth"].abs(), lines) / _totals(weights.abs(), lines)
         misses = (lines["worth"].abs() / capital - weights.abs()).abs()
         if misses.max() > _ROUNDING and not chosen and table.names[column].lower() != "weight":
@@ -225,7 +238,7 @@ def _which(table: RawTable, why: str) -> InputError:
 
 
 def _amounts(
-    table: RawTable, who: int, known: _Known, chosen: str | None
+    table: RawTable, assets: Mask, accounts: bool, chosen: str | None
 ) -> tuple[int, int | None]:
     """Return the column to read, and any of market values that tells the capital beside it."""
     weights, values = (
@@ -233,9 +246,7 @@ def _amounts(
         for role in ("weight", "value")
     )
     exact = [j for j in weights if table.names[j].lower() == "weight"]
-    assets = table.text(who).map(_key).isin(known).to_numpy()
     # A share of one account among several is no weight, and brokers leave those of shorts blank.
-    accounts = any(table.text(j)[assets].nunique() > 1 for j in _columns(table, "account"))
     gaps = any((table.kinds(j)[assets] != Kind.NUMBER).any() for j in weights)
     by_name = exact or (values if values and (accounts or gaps) else weights or values)
     if len(found := [table.find(chosen)] if chosen else by_name) != 1:
@@ -255,6 +266,8 @@ def _holdings_among(
         if _key(word) in known:
             raise InputError(f"{table.path}: {word} has no number for a weight; write 0 for none.")
     texts = [table.text(j) for j in _columns(table, "") if j != who and table.kind(j) == Kind.TEXT]
+    # What is also said of an asset, such as its being held in "Cash", marks no line as cash.
+    texts = [text.mask(text.isin(text[names.notna()]), "") for text in texts]
     kept = np.ones(len(words), bool)
     for j in _columns(table, "detail"):
         kept &= table.text(j).str.lower() != "lot"  # A position's lots are listed below it.
@@ -262,9 +275,12 @@ def _holdings_among(
         word, cells = words[row], [words[row], *(text[row] for text in texts)]
         own_name = next((cell for cell in cells if cell.strip("-")), "")
         bare_sum = not word and np.isclose(values[row], np.nansum(values[:row]), rtol=_ROUNDING)
-        if bare_sum or any(map(SUM.fullmatch, cells)) or not np.nan_to_num(values[row]):
+        is_cash = says(own_name, "currency") or any(says(cell, "cash") for cell in cells)
+        # "Total cash" is the cash itself, unless it adds up lines above it.
+        is_sum = bare_sum or (cash and is_cash and own_name.lower().startswith("total"))
+        if is_sum or any(says(cell, "total") for cell in cells) or not np.nan_to_num(values[row]):
             kept[row] = False
-        elif CURRENCY.fullmatch(own_name) or any(map(CASH.match, cells)):
+        elif is_cash:
             cash.append(word if word.strip("-") else max(cells, key=len))
         else:
             error = unknown("asset", word, (name for each in known.values() for name in each))
@@ -274,18 +290,25 @@ def _holdings_among(
     return np.asarray(kept), names
 
 
-def _shorts(table: RawTable, lines: pd.DataFrame) -> pd.Index:
+def _shorts(table: RawTable, lines: pd.DataFrame, amounts: str) -> pd.Index:
     """Return the lines whose amount is positive, but which a column of sides calls short."""
     positive, shorts = lines["asset"].notna() & (lines["amount"] > 0), lines.index[:0]
-    for j in _columns(table, "side", ""):
-        words, is_side = table.text(j).str.lower()[positive], bool(role_of(table.names[j]))
-        if words.isin([*SHORT, *ORDERS] if is_side else ["short"]).any():
-            if not (is_side and words.isin([*LONG, *SHORT]).all()):
-                raise InputError(
-                    f"{table.path}: {table.names[j]!r} may mark short positions. If so, name it "
-                    "'side' and write long or short in it; if not, delete it."
-                )
-            shorts = shorts.union(words.index[words.isin(SHORT)])
+    for j in _columns(table, "side", "kind", "quantity", ""):
+        words, role = table.text(j).str.lower()[positive], role_of(table.names[j])
+        sides = {word for word in words.unique() if says(word, "long") or says(word, "short")}
+        if role == "side" or (role == "kind" and any(says(w, "sold") for w in words.unique())):
+            # A type that is always S may stand for stock.
+            doubtful = not words.isin(sides).all() or (role == "kind" and sides == {"s"})
+            shorts = shorts.union(words.index[words.isin([w for w in sides if says(w, "short")])])
+        else:
+            # Some brokers sign only the quantity. Beside a weight, that may be an order's.
+            owed = role and amounts == "value" and (table.rough_numbers([j])[0, positive] < 0).any()
+            doubtful = bool(owed) or "short" in sides
+        if doubtful:
+            raise InputError(
+                f"{table.path}: {table.names[j]!r} may mark short positions. If so, write long or "
+                "short in a column named 'side' in its place; if not, delete it."
+            )
     return shorts
 
 
@@ -315,7 +338,7 @@ def _unit(table: RawTable, column: int, lines: pd.DataFrame, role: str) -> str:
             )
         return "percent"
     net, gross = _totals(amounts, lines).median(), _totals(amounts.abs(), lines).median()
-    small = abs(net) <= 2 and amounts.abs().max() <= 2
+    small = max(abs(net), amounts.abs().max()) <= _LARGEST_FRACTION
     as_fractions = gross <= _MOST_LEVERAGE and (abs(net - 1) <= _ROUNDING or small)
     if re.search("fraction|decimal", header):
         return "fractions"

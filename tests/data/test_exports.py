@@ -419,6 +419,10 @@ def test_swapped_days_and_months_even_when_sorted_again(prices):
     [
         ("gbk", ["贵州茅台", "平安银行"]),
         ("cp932", ["トヨタ自動車", "㈱ソニー"]),
+        ("cp932", ["日経平均", "東証"]),
+        ("cp1251", ["Газпром", "Сбербанк"]),
+        ("cp1250", ["Żywiec", "Śnieżka"]),
+        ("cp1252", ["Öl", "Gold"]),
         ("cp949", ["삼성전자", "현대차"]),
         ("cp1252", ["Nestlé", "Gilt in £"]),
         ("cp1252", ["5 €", "£ 6 fund"]),
@@ -434,8 +438,8 @@ def test_encodings_are_detected(encoding, names, prices, tmp_path):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
-        ("cp1251", ["Газпром", "Сбербанк"]),
-        ("cp932", ["日経平均", "東証"]),
+        ("cp1251", ["ВТБ", "B"]),
+        ("gb18030", ["代码", "权重"]),
     ],
 )
 def test_encodings_that_fit_alike_are_not_guessed(encoding, names, prices, tmp_path):

@@ -236,3 +236,137 @@ def test_an_unrelated_column_changes_no_figure_and_is_named(seed):
     assert read_weights(table, ASSETS, notes=notes).equals(plain)
     unread = "".join(note for note in notes if note.code == "unread-columns")
     assert all(each in unread for each in table.select_dtypes("number") if each != name)
+
+
+LAYOUTS = {
+    "a side in numbers": (
+        "Symbol,Side,Weight\nAAA,1,0.8\nBRK.B,-1,0.3\nCCC,1,0.5\n",
+        [0.8, -0.3, 0.5],
+    ),
+    "sold short": (
+        "Symbol,Side,Weight\nAAA,Long,80%\nBRK.B,Sell Short,30%\nCCC,Long,50%\n",
+        [0.8, -0.3, 0.5],
+    ),
+    "an indicator": (
+        "Symbol,Long/Short Indicator,Weight\nAAA,L,80%\nBRK.B,S,30%\nCCC,L,50%\n",
+        [0.8, -0.3, 0.5],
+    ),
+    "French, with gains": (
+        "Libellé;Code;Quantité;Cours;Valorisation;+/- value\n"
+        "A;AAA;1;1;5 000,00;10\n"
+        "B;BRK.B;1;1;3 000,00;20\n"
+        "C;CCC;1;1;1 000,00;5\n"
+        "Liquidités;;;;1 000,00;\n",
+        [0.5, 0.3, 0.1],
+    ),
+    "a benchmark in brackets": (
+        "Symbol,Weight (Portfolio),Weight (Benchmark)\nAAA,50%,10%\nBRK.B,30%,10%\nCCC,20%,10%\n",
+        [0.5, 0.3, 0.2],
+    ),
+    "portfolios": (
+        "Portfolio,Symbol,% of Portfolio,Market Value\n"
+        "IRA,AAA,100%,5000\n"
+        "Taxable,BRK.B,60%,3000\n"
+        "Taxable,CCC,40%,2000\n",
+        [0.5, 0.3, 0.2],
+    ),
+    "subtotals": (
+        "Symbol,Market Value\n"
+        "AAA,5000\n"
+        "BRK.B,3000\n"
+        "Total Equities,8000\n"
+        "CCC,1000\n"
+        "Cash,1000\n"
+        "Total Cash,1000\n"
+        "Total Portfolio,10000\n",
+        [0.5, 0.3, 0.1],
+    ),
+    "a total of cash": (
+        "Symbol,Market Value\nAAA,5000\nBRK.B,3000\nCCC,1000\nCash,1000\nTotal Cash,1000\n",
+        [0.5, 0.3, 0.1],
+    ),
+    "a total with cash": (
+        "Symbol,Market Value\nAAA,5000\nBRK.B,3000\nCCC,1000\nCash,1000\nTotal incl. cash,10000\n",
+        [0.5, 0.3, 0.1],
+    ),
+    "a loan": (
+        "Symbol,Market Value\nAAA,5000\nBRK.B,3000\nCCC,4000\nMargin balance,(2000)\n",
+        [0.5, 0.3, 0.4],
+    ),
+    "effective dates": (
+        "Effective Date,Symbol,Market Value\n"
+        "2024-01-31,AAA,2000\n"
+        "2024-01-31,BRK.B,8000\n"
+        "2024-02-29,AAA,5000\n"
+        "2024-02-29,BRK.B,3000\n"
+        "2024-02-29,CCC,2000\n",
+        [0.5, 0.3, 0.2],
+    ),
+    "periods": (
+        "Period,Symbol,Market Value\n"
+        "2024-01-31,AAA,2000\n"
+        "2024-01-31,BRK.B,8000\n"
+        "2024-02-29,AAA,5000\n"
+        "2024-02-29,BRK.B,3000\n"
+        "2024-02-29,CCC,2000\n",
+        [0.5, 0.3, 0.2],
+    ),
+    "a footnote": ("Symbol,Weight\nAAA*,50%\nBRK.B,30%\nCCC,20%\n* restricted\n", [0.5, 0.3, 0.2]),
+    "Zerodha": (
+        "Instrument,Qty.,Avg. cost,LTP,Cur. val,P&L,Net chg.\n"
+        "AAA,1,1,1,5000,1,1\n"
+        "BRK.B,1,1,1,3000,1,1\n"
+        "CCC,1,1,1,2000,1,1\n",
+        [0.5, 0.3, 0.2],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_sides_totals_accounts_and_dates_are_known_by_name(name, read):
+    text, weights = LAYOUTS[name]
+    assert_allclose(read(text).weights.iloc[-1], weights)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Symbol,Quantity,Market Value\nAAA,100,8000\nBRK.B,-50,3000\nCCC,20,5000\n", "mark short"),
+        ("Symbol,Side,Weight\nAAA,LNG,80%\nBRK.B,SHRT,30%\nCCC,LNG,50%\n", "mark short"),
+        ("Symbol,Short,Weight\nAAA,FALSE,80%\nBRK.B,TRUE,30%\nCCC,FALSE,50%\n", "mark short"),
+        ("Symbol,Type,Weight\nAAA,S,.5\nBRK.B,S,.3\nCCC,S,.2\n", "mark short"),
+        ("Symbol,Overweight,Shares\nAAA,1%,5000\nBRK.B,-2%,3000\nCCC,1%,2000\n", "weight_column"),
+        ("Symbol,Max Weight,Shares\nAAA,10%,5000\nBRK.B,20%,3000\nCCC,10%,2000\n", "weight_column"),
+        ("Symbol,Shares,Value (change)\nAAA,1,100\nBRK.B,1,200\nCCC,1,50\n", "weight_column"),
+        ("Symbol,Weight (Benchmark),Shares\nAAA,10%,1\nBRK.B,10%,1\nCCC,10%,1\n", "weight_column"),
+        (
+            "Account,Symbol,Weight,Market Value\n"
+            "IRA,AAA,100%,5000\n"
+            "Taxable,BRK.B,60%,3000\n"
+            "Taxable,CCC,40%,2000\n",
+            "each account",
+        ),
+        (
+            "Individual 123\n"
+            "Symbol,Qty,Market Value\n"
+            "AAA,1,$5000\n"
+            "BRK.B,1,$3000\n"
+            "Account Total,,$8000\n"
+            "\n"
+            "Roth IRA 456\n"
+            "Symbol,Qty,Market Value\n"
+            "CCC,1,$1000\n"
+            "Cash & Cash Investments,,$1000\n"
+            "Account Total,,$2000\n",
+            "several tables",
+        ),
+        (
+            "Symbol,Held in,Market Value\nAAA,Cash,5000\nBRK.B,Cash,3000\nZZZ,Cash,2000\n",
+            "unknown asset",
+        ),
+        ("Symbol,Name,Value\nAAA,Alpha,600\nBCH,Bitcoin Cash,400", "unknown asset"),
+    ],
+)
+def test_holdings_that_could_be_misread_get_a_question(text, cause, read):
+    with pytest.raises(InputError, match=cause):
+        read(text)

@@ -7,7 +7,7 @@ from msbench._arrays import Floats, Integers
 from msbench._text import some
 from msbench.data._reader.cells import Kind
 from msbench.data._reader.columns import which_column
-from msbench.data._reader.fields import Field, field_of, mentions_adjustment
+from msbench.data._reader.fields import Field, field_of, mentions_adjustment, squash
 from msbench.data._reader.table import RawTable
 from msbench.data._reader.vetoes import in_step, positive_logs
 
@@ -33,6 +33,9 @@ def adjusted(table: RawTable, column: int, prices: pd.Series, assets: Integers) 
     logs, assets = np.log(values[rows]), assets[rows]
     others = [j for j in range(len(table.names)) if j != column and table.kind(j) == Kind.NUMBER]
     fields = {j: field_of(table.names[j]) for j in others if len(rows) > 1}
+    # Beside `Close`, the brackets of `Close (TR)` hold no unit, so that name is not a known one.
+    twins = [j for j in fields if squash(table.names[j]) == squash(table.names[column])]
+    fields |= {j: None for j in twins if fields[j] not in (Field.RAW, Field.CHANGE)}
     if factors := {j: _POWERS[field] for j, field in fields.items() if field in _POWERS}:
         for j, power in factors.items():
             factor = pd.Series(positive_logs(table.numbers(j)[rows])).groupby(assets).ffill()

@@ -8,12 +8,10 @@ import pandas as pd
 
 from msbench._arrays import Indices
 from msbench.data._reader.cells import Kind
+from msbench.data._reader.fields import says
 from msbench.data._reader.grids import Grid
 
 _UNIT = re.compile(r"[\[(].*[\])]|[-%$€£]|.*yyyy.*", re.IGNORECASE)
-TOTAL = re.compile(
-    r"(?i)((grand |sub-?)?totals?|sum(me)?|gesamt|итого|合[计計]|average|mean|count)( \(.*\))?:?"
-)
 # Rows that suffice to show what columns usually hold, and the most that titles or footers take.
 _SAMPLE, _PREAMBLE = 2000, 100
 # A row of the table reaches this far across it, and fills this share of its cells.
@@ -203,7 +201,7 @@ def _records(rows: _Rows, header: list[int], body: Indices) -> Indices:
         apart = rows.filled[last - 1] <= 1 and not rows.wide[last] and rows.labels[last]
         # Total is also an oil company, so a row of totals must have fewer values than the others.
         bare = rows.labels[last] or rows.filled[last] < np.median(rows.filled[body[-_PREAMBLE:]])
-        if not (prose or apart or (bare and TOTAL.fullmatch(cells[0]))):
+        if not (prose or apart or (bare and says(cells[0], "total"))):
             break
         body = body[:-1]
     return body

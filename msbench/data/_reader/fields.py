@@ -139,6 +139,24 @@ def is_named(name: str, *patterns: str) -> bool:
     return any(re.search(NAMES["patterns"][each], words) for each in patterns)
 
 
+def role_of(name: str) -> str:
+    """Return what a column of holdings is, by its name alone.
+
+    >>> [role_of(name) for name in ("% Of Account", "Mkt Val (Market Value)", "Value (change)")]
+    ['weight', 'value', 'other']
+    """
+    name = name.replace("%", "pct").replace("+/-", "change")
+    for role, pattern in NAMES["holdings"]["columns"].items():
+        if re.fullmatch(pattern, _letters(name) if role == "other" else squash(name), re.VERBOSE):
+            return str(role)
+    return ""
+
+
+def says(cell: str, meaning: str) -> bool:
+    """Tell whether a cell of holdings has one of the table's meanings, such as "cash"."""
+    return bool(re.fullmatch(NAMES["holdings"]["cells"][meaning], cell, re.VERBOSE | re.IGNORECASE))
+
+
 def is_generic(name: str) -> bool:
     """Tell whether a column's name says nothing about which asset it holds."""
     is_field = field_of(name) is not None and not could_be_ticker(name)

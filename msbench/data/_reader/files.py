@@ -38,8 +38,10 @@ from msbench.errors import InputError, argument
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series
 
 _DELIMITERS = "\t;|,"
-# One code page for each script. Latin ones differ in too few letters to be told apart.
-_CODE_PAGES = "cp1252 cp1251 cp1253 cp1255 cp1256 cp874 gb18030 cp932 cp949 cp950 euc_jp koi8_r"
+# The usual code pages of each script. Korean is EUC-KR, since its superset cp949 fits Japanese too.
+_PAGES = "cp1252 cp1250 cp1251 cp1253 cp1255 cp1256 cp874 gb18030 cp932 euc_kr cp950 euc_jp koi8_r"
+# The library looks for a language only in 32 letters or more, so a header is repeated this often.
+_REPEATS = 8
 # Bytes of text that are enough to tell its code page, or its delimiter.
 _SAMPLE = 1_000_000
 # Lines that show the delimiter, and the share of a text that is NUL only in binary files.
@@ -117,7 +119,7 @@ def _decode(path: Path, data: bytes, encoding: str | None) -> str:
     # Numbers would drown the few words that show the code page, and a lone £ or € shows nothing.
     lines = b"".join(line for line in io.BytesIO(data) if not line.isascii())
     sample = b" ".join(dict.fromkeys(re.findall(rb"[@-~\x80-\xff]{2,}", lines[:_SAMPLE])))
-    matches = charset_normalizer.from_bytes(sample or b" ", cp_isolation=_CODE_PAGES.split())
+    matches = charset_normalizer.from_bytes((sample + b" ") * _REPEATS, cp_isolation=_PAGES.split())
     best = [] if encoding else [each for each in matches if not matches[0] < each]
     names = [name for each in best for name in each.could_be_from_charset]
     if len(best) == 1 or "cp1252" in names:

@@ -8,7 +8,7 @@ from msbench._text import some
 from msbench.data._reader.fields import Field, field_of, is_named
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.table import Doubt
-from msbench.data.frequency import frequency_of
+from msbench.data.frequency import DAILY, frequency_of
 from msbench.errors import argument
 from msbench.notes import inform, warn
 
@@ -31,6 +31,11 @@ _NEAR_ONE, _PEG = 0.04, 0.001
 _MOSTLY = 0.8
 # A yield in percent is under this. A policy rate moves on few rows, by steps of five basis points.
 _HIGHEST_RATE, _POLICY_MOVES, _POLICY_STEP = 30, 0.2, 0.05
+# A market's yield is quoted to three places at most. In a day it moves by 1.5 to 7 basis points on
+# average, which is a larger share of its level than a currency or a fund of bonds moves by.
+_YIELD_PLACES, _YIELD_MOVES, _YIELD_SHARE = 3, (0.015, 0.07), 0.006
+# Where a smaller share of a table's columns move so, they are the cheap stocks of a wide market.
+_CHEAP_STOCKS = 0.04
 # Yearly volatility if the numbers were decimals. Of returns in percent, only those on cash stay
 # under the first. Few assets pass the second, and none the third.
 _CALM, _SURELY_DECIMAL, _SURELY_PERCENT = 0.5, 1.6, 2.5
@@ -74,6 +79,24 @@ def _is_rate(column: pd.Series) -> bool:
     moves = steps[steps != 0]
     is_set = 1 < len(moves) < _POLICY_MOVES * len(steps) and np.allclose(moves, moves.round())
     return is_set or is_named(str(column.name), "rate", "likely_rate")
+
+
+def _veto_yields(panel: DatedValues) -> None:
+    """Ask about prices that are quoted, and that move, as yields do. A cheap stock can too."""
+    values = panel.values
+    rows_a_day = frequency_of(values.index).periods_per_year / DAILY
+    moves = values.diff().abs().mean() * np.sqrt(rows_a_day)
+    like = moves.between(*_YIELD_MOVES) & (moves > _YIELD_SHARE * values.abs().mean())
+    like &= np.isclose(values, values.round(_YIELD_PLACES), 1e-6, equal_nan=True).all(axis=0)
+    like &= values.count() >= _ENOUGH
+    if panel.volume is not None:
+        like &= ~(panel.volume.reindex(columns=like.index) > 0).any()
+    if like.mean() > _CHEAP_STOCKS:
+        raise Doubt(
+            f"{panel.source}: {some(like.index[like])} could be a yield in percent or a low price. "
+            f"Put 'yield' in a yield's name to leave it out, or pass {argument('kind', 'prices')}.",
+            kind="prices",
+        )
 
 
 def recognise(panel: DatedValues, has_units: bool) -> str:
@@ -123,6 +146,8 @@ def recognise(panel: DatedValues, has_units: bool) -> str:
         note = f"{panel.source}: left out what does not look like {winner}: {named}."
         (inform if (looks[odd] == "volumes").all() else warn)("mixed-quantities", note)
         panel.values = values.loc[:, ~odd]
+    if winner == "prices":
+        _veto_yields(panel)
     is_log = panel.is_named("(?<![a-z])log(?![a-z])|logret|logarithm")
     return "log-returns" if winner == "returns" and is_log else winner
 

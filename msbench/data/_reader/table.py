@@ -70,6 +70,7 @@ class RawTable:
     decimal: DecimalMark | None = None
     date_order: DateOrder | None = None
     small_numbers: bool = False  # as weights and rates are, so 1,234 means 1.234
+    continued: bool = False  # whether its sheet has another table under the same header
 
     def find(self, name: str) -> int:
         """Return the position of the column that the user named."""
@@ -208,7 +209,9 @@ def open_table(source: Source, settings: ReadOptions) -> RawTable:
         chosen = int(choice) - 1
     else:
         chosen = titles.index(match_name(str(choice), titles, f"table of {path.name}"))
-    table = _cut_out(path, *found[chosen])
+    sheet, read = found[chosen]
+    table = _cut_out(path, sheet, read)
+    table.continued = sum(grid is sheet and block.names == read.names for grid, block in found) > 1
     table.date_order, table.decimal = settings.date_order, settings.decimal
     if choice is None and len(found) > 1:
         others = [f"{i + 1} ({title})" for i, title in enumerate(titles) if i != chosen]
