@@ -275,7 +275,7 @@ def _holdings_among(
         word, cells = words[row], [words[row], *(text[row] for text in texts)]
         own_name = next((cell for cell in cells if cell.strip("-")), "")
         bare_sum = not word and np.isclose(values[row], np.nansum(values[:row]), rtol=_ROUNDING)
-        is_cash = says(own_name, "currency") or any(says(cell, "cash") for cell in cells)
+        is_cash = says(own_name, "cash_name") or any(says(cell, "cash") for cell in cells)
         # "Total cash" is the cash itself, unless it adds up lines above it.
         is_sum = bare_sum or (cash and is_cash and own_name.lower().startswith("total"))
         if is_sum or any(says(cell, "total") for cell in cells) or not np.nan_to_num(values[row]):
@@ -284,7 +284,7 @@ def _holdings_among(
             cash.append(word if word.strip("-") else max(cells, key=len))
         else:
             error = unknown("asset", word, (name for each in known.values() for name in each))
-            raise InputError(f"{table.path}, row {table.lines[row]}: {error}")
+            raise InputError(f"{table.path}, row {table.lines[row]}: {error} Name any cash 'Cash'.")
     if cash:
         table.note("cash-lines", "info", f"counted as cash: {some(dict.fromkeys(cash), 20)}")
     return np.asarray(kept), names

@@ -144,6 +144,7 @@ Past performance is no guide.,,,,,,,
     "German": "Titel;Kurswert\nAAA;6.000,00\nBRK.B;-2.000,00\nCCC;5.000,00\nCash;1.000,00\n",
     "German, whole": "Titel;Kurswert\nAAA;6.000\nBRK.B;-2.000\nCCC;5.000\nCash;1.000\n",
     "thousands": "Symbol;Value\nAAA;6,000\nBRK.B;-2,000\nCCC;5,000\nCash;1,000\n",
+    "cash": "Symbol,Value\nAAA,6000\nBRK.B,-2000\nCCC,5000\nSWVXX,900\nNet other assets,100\n",
     "unsigned": "asset,value,L/S\nAAA,6000,L\nBRK.B,2000,S\nCCC,5000,L\nCash,1000,Flat\n",
 }
 
