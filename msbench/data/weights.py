@@ -258,7 +258,8 @@ def _holdings_among(
     table: RawTable, who: int, values: Floats, known: _Known
 ) -> tuple[Mask, pd.Series]:
     """Mark the lines that are assets or cash, and return each line's asset, if it is one."""
-    words, cash = table.text(who), []
+    words = table.text(who)
+    cash: list[str] = []
     alike = {word: known.get(_key(word), []) for word in words.unique()}
     names = words.map({w: w if w in a else a[0] for w, a in alike.items() if w in a or len(a) == 1})
     skipped = table.vocabulary.words.take(table.skipped[:, who])
