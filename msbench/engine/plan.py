@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from msbench._arrays import Indices, Integers, Mask
-from msbench.cube.contents import Contents
+from msbench.cube.contents import Contents, differ
 from msbench.cube.damage import Damaged
 from msbench.cube.layout import (
     DATASET,
@@ -22,6 +22,7 @@ from msbench.cube.status import FAILURES, Status
 from msbench.engine.batches import StudyGraph
 from msbench.engine.provenance import layout_of, with_todays_hashes
 from msbench.engine.study import Study
+from msbench.engine.witness import warn_unrepeatable
 from msbench.errors import InputError, argument, unknown
 
 _NOMINAL_BATCHES = 1000
@@ -77,6 +78,8 @@ class Plan:
             or not np.array_equal(self.stored.status, self.status)
         )
         self._waiting = np.zeros(self._todo.shape, dtype=bool)
+        self._first_scores: dict[int, list[float]] = {}
+        self._unrepeatable: set[str] = set()
         self.n_runs = study.n_runs
         self.n_todo = int(np.count_nonzero(self._todo))
         self.n_done = self.n_runs - self.n_todo
@@ -150,18 +153,35 @@ class Plan:
         return tuple(at[index[axis]] for at, axis in zip(self._positions, self._order, strict=True))
 
     def rounds(self) -> Iterator[Round]:
-        """Yield the unfinished runs. On fixed data, an algorithm's later seeds await its first."""
+        """Yield the unfinished runs. On fixed data, later seeds await the first one or two."""
         todo = self._todo.reshape(self.study.seeds, len(self.study.datasets), -1)
         self._waiting = np.zeros(todo.shape, dtype=bool)
         for at in [at for at, d in enumerate(self.study.datasets) if d.seeds_vary == "nothing"]:
-            self._waiting[1:, at] = todo[1:, at] & np.logical_or.accumulate(todo[:-1, at])
+            trials = np.resize(self._trials, todo.shape[-1])
+            self._waiting[:, at] = todo[:, at] & (todo[:, at].cumsum(axis=0) > trials)
         yield self._round(todo & ~self._waiting)
         waiting, self._waiting = self._waiting, np.zeros(todo.shape, dtype=bool)
         yield self._round(waiting)
 
-    def take_later_seeds(self, run: int) -> Integers:
-        """Return the runs that wait for this one, which then need not be done."""
-        step = self._todo.size // self.study.seeds
+    @cached_property
+    def _trials(self) -> list[int]:
+        """How many seeds of each algorithm must agree on fixed data for the rest to be copied.
+
+        A plug-in may draw from a generator of its own, which only a second run reveals.
+        """
+        own_metric = any(metric.code.is_plugin for metric in self.study.own_metrics)
+        return [2 if own_metric or each.code.is_plugin else 1 for each in self.study.variants]
+
+    def take_later_seeds(self, run: int, scores: list[float]) -> Integers:
+        """Return the runs that need not be done, given the untimed scores of one with no draws."""
+        step, (_, _, position) = self._todo.size // self.study.seeds, self.study.locate(run)
+        first = self._first_scores.setdefault(run % step, scores)
+        varies, name = differ("score", first, scores).any(), self.study.variants[position].entry
+        if varies and name not in self._unrepeatable:
+            self._unrepeatable.add(name)
+            warn_unrepeatable(name, "it gave different results on the same data")
+        if name in self._unrepeatable or (first is scores and self._trials[position] > 1):
+            return np.array([], dtype=np.int64)
         waiting = self._waiting.reshape(-1)[run::step]
         later = run + step * np.flatnonzero(waiting)
         waiting[:] = False

@@ -18,6 +18,7 @@ from msbench.cube.status import DIGEST, Status
 from msbench.engine.plan import Plan, Round
 from msbench.engine.scoring import Outcome
 from msbench.engine.study import File
+from msbench.engine.witness import warn_unrepeatable
 from msbench.notes import warn
 
 
@@ -139,10 +140,6 @@ class Recheck:
         elif name not in (DIGEST, *self.study.metrics):
             what, rerun = f"the metric {name}", EVERYTHING
         if any(differ(name, now, self._scores(again)[name]) for again in self._outcomes[run]):
-            warn(
-                "not-repeatable",
-                f"{what} is not repeatable: seed {seed} gave different results each time, so a "
-                "change in it goes unseen. Draw all random numbers from `rng` or `random_state`.",
-            )
+            warn_unrepeatable(what, f"seed {seed} differs each time, so a change in it goes unseen")
             return None
         return f"{what}: seed {seed} {found}. Has a file, variable or library changed?", rerun

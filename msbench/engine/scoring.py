@@ -49,7 +49,7 @@ class Outcome(NamedTuple):
     """What became of one run. `scores` follow the study's `score_names`.
 
     A run that is ok has a `reason` when a user's metric failed on it. With `any_seed`, its
-    data are fixed and it drew no random number, so every seed would give this outcome.
+    data are fixed and it drew from no generator that can be watched.
     """
 
     status: int  # A Status, which would be slower to send.

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from msbench.notes import warn
+
 
 @lru_cache(maxsize=8)
 def _weights(count: int) -> NDArray[np.float64]:
@@ -37,6 +39,11 @@ def data_digest(data: Any) -> float:
         squares = values.dot(values)
     size = math.sqrt(squares) or 1.0
     return float(values.dot(_weights(values.size))) / size + math.log(size)
+
+
+def warn_unrepeatable(what: str, evidence: str) -> None:
+    advice = "Draw all random numbers from `rng` or `random_state`."
+    warn("not-repeatable", f"{what} is not repeatable: {evidence}. {advice}")
 
 
 def _global_states() -> Any:

@@ -97,8 +97,10 @@ class Writer:
         self._runs.append(runs)
         outcomes = self._on_the_stored_data(runs, outcomes)
         for at in [at for at, outcome in enumerate(outcomes) if outcome.any_seed]:
-            self._runs.append(later := self._plan.take_later_seeds(int(runs[at])))
-            outcomes += [self._untimed(outcomes[at])] * len(later)
+            copy = self._untimed(outcomes[at])
+            later = self._plan.take_later_seeds(int(runs[at]), copy.scores or [])
+            self._runs.append(later)
+            outcomes += [copy] * len(later)
         self._outcomes += outcomes
         self._processors += [self._tables["processor"].code(processor)] * len(outcomes)
         self._n_values += sum(run.details.size for run in outcomes if run.details)

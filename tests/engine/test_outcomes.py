@@ -126,6 +126,7 @@ def test_on_fixed_data_only_methods_that_draw_run_for_each_seed(client, evaluati
         "mean": "mean",
         "global": lambda x, rng: x + (len(x) in (2, 4) and np.random.rand()),  # noqa: NPY002
         "from a copy": lambda x, rng: x + pickle.loads(pickle.dumps(rng)).random(),
+        "own generator": "mine.py:restless",
     }
     study = scenario(
         data={"generator": lambda rng: np.arange(4.0), "seeds_vary": "nothing"},
@@ -134,12 +135,15 @@ def test_on_fixed_data_only_methods_that_draw_run_for_each_seed(client, evaluati
         evaluation=evaluation,
         store_labels=True,
     )
-    cube = msbench.run(study, False, client)
+    with collecting() as notes:
+        cube = msbench.run(study, False, client, seeds=4)
+    assert [note.code for note in notes if note.startswith("own gen")] == ["not-repeatable"]
+    assert sum(note.code == "not-repeatable" for note in notes) == 1
     assert (cube["status"] == 1).all()
-    assert cube["seconds"].count("seed").values.tolist() == [1, 1, 3, 3, 3]
-    assert Path("calls").read_text().count("method") == (2 if evaluation else 1)
+    assert cube["seconds"].count("seed").values.tolist() == [2, 2, 4, 4, 4, 4]
+    assert Path("calls").read_text().count("method") == (4 if evaluation else 2)
     once = cube.sel(algorithm=["function", "class"]).drop_vars("seconds")
-    xr.testing.assert_equal(once.isel(seed=0, drop=True), once.isel(seed=2, drop=True))
+    xr.testing.assert_equal(once.isel(seed=0, drop=True), once.isel(seed=3, drop=True))
 
 
 @pytest.mark.parametrize(
