@@ -1,5 +1,6 @@
 """What a plug-in is known by, and that all of it reaches the process that runs it."""
 
+import multiprocessing
 import os
 import pickle
 import shutil
@@ -358,7 +359,9 @@ def test_plugins_keep_the_hashes_that_released_cubes_hold(notebook):
         assert identity(notebook(cell)) == "38398f737a2903fa"
 
 
-def test_an_inline_method_is_known_by_what_it_does(notebook):
+def test_an_inline_method_is_known_by_what_it_does(notebook, monkeypatch):
+    # The fit below runs in this process, where only a fork can see the notebook's functions.
+    monkeypatch.setattr(multiprocessing, "Pool", multiprocessing.get_context("fork").Pool)
     before = identity(model := notebook(CELL))
     type(model)().fit(np.zeros(1))
     assert identity(model) == before

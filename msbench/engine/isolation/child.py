@@ -4,6 +4,7 @@ It reports to its supervisor with (kind, value) messages, and sends each result 
 """
 
 import gc
+import multiprocessing
 import os
 import pickle
 import platform
@@ -163,6 +164,9 @@ def _outlive_sigterm() -> None:
 def main() -> None:
     socket, lifeline, folder = sys.argv[1:]
     _outlive_sigterm()
+    if multiprocessing.get_all_start_methods()[0] == "forkserver":
+        # Linux's default from Python 3.14. Its processes lack the code that came with the study.
+        multiprocessing.set_start_method("fork")
     # The lifeline closes when the worker dies. A shell then ends this process group, which
     # works even while compiled code holds the GIL.
     watchdog = 'trap "" TERM; read _; rm -rf "$0"; kill -s KILL 0'

@@ -38,6 +38,8 @@ def _fields(node: object) -> object:
     """Like `ast.dump`, less the empty fields, which differ between versions of Python."""
     if isinstance(node, ast.AST):
         fields = {k: _fields(v) for k, v in ast.iter_fields(node) if v is not None and v != []}
+        if not fields.get("is_lazy"):  # Python 3.15 gives every import this field.
+            fields.pop("is_lazy", None)
         return type(node).__name__, fields
     return [*map(_fields, node)] if isinstance(node, list) else node
 
