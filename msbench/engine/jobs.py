@@ -163,7 +163,7 @@ class JobKeeper(Adaptive):
         may_try = not (self.failure or self._waiting()) and time.monotonic() > self._paused_until
         return min(wanted, len(self.plan) + may_try)
 
-    async def scale_down(self, workers: list[str]) -> None:
+    async def scale_down(self, workers: Any) -> None:
         """Dask picks any of the queued jobs. Give up the newest, which have longest to wait."""
         newest = list(self._waiting())[::-1]
         joined = [name for name in workers if name not in newest]

@@ -30,6 +30,8 @@ _IDLE_INSTRUCTIONS = {"NOP", "EXTENDED_ARG"}
 _INERT_ATTRIBUTES = {
     *("__doc__", "__module__", "__dict__", "__weakref__", "__firstlineno__"),
     *("__slotnames__", "_abc_impl"),
+    # From Python 3.14, annotations are a function that holds the class's line number.
+    *("__annotate_func__", "__annotations_cache__"),
 }
 # Each run seeds the global generators, so they are sent by name and never as a copy, which a frozen
 # SciPy distribution would otherwise hold. The second text is only the label that cubes hashed.
