@@ -18,6 +18,8 @@ from msbench.errors import InputError
 
 FEW_SEEDS = 5
 FEW_DAYS = 5
+# The axes along which one market is scored again.
+_RESCORED = frozenset({"horizon", "mode"})
 
 
 class Bounds(NamedTuple):
@@ -47,8 +49,8 @@ class Evidence:
 
     A seed is a unit in the cells that `independent` marks, where it is a new market. Blocks of days
     are the units elsewhere, and beside fewer than `FEW_SEEDS` markets. With neither, there is no
-    interval and no test. Horizons add no units, as they share their days, and cells add none
-    unless there is only one seed.
+    interval and no test. Horizons and modes add no units, as they share their market, and cells add
+    none unless there is only one seed.
 
     `daily` has `date` in place of `seed`: each cell's daily values, which sum `horizon` days.
     """
@@ -58,10 +60,9 @@ class Evidence:
     daily: xr.DataArray | None = None
     horizon: xr.DataArray | int = 1
 
-    def markets(self, pooled: Sequence[str]) -> xr.DataArray:
-        """Count the markets behind a mean. One that is scored at several horizons counts once."""
-        horizons = [axis for axis in pooled if axis == "horizon"]
-        return self.values.notnull().any(horizons).sum(["seed", *set(pooled) - {"horizon"}])
+    def by_market(self, pooled: Sequence[str]) -> xr.DataArray:
+        """Average over the pooled horizons and modes, so that each market counts once."""
+        return mean_over(self.values, [axis for axis in pooled if axis in _RESCORED])
 
     def residuals(self) -> xr.DataArray:
         """Return the `block_residuals` of the cells in which days are evidence."""
@@ -78,7 +79,8 @@ class Evidence:
         """
         if self.values.sizes["seed"] > 1 or self.daily is not None:
             return self, pooled
-        markets = self.values.stack(market=["seed", *pooled], create_index=False)
+        cells = [axis for axis in pooled if axis not in _RESCORED]
+        markets = self.by_market(pooled).stack(market=["seed", *cells], create_index=False)
         independent = (self.independent | self.values.isnull()).all(["seed", *pooled])
         return Evidence(markets.reset_coords(drop=True).rename(market="seed"), independent), []
 
@@ -176,7 +178,7 @@ def estimate(evidence: Evidence, pooled: Sequence[str]) -> xr.Dataset:
     """
     parts = spread(evidence, pooled)
     variance, freedom = (parts["by_seed"] ** 2).sum("seed"), parts["seed_freedom"]
-    draws = evidence.markets(pooled)
+    draws = evidence.by_market(pooled).count(["seed", *set(pooled) - _RESCORED])
     if "by_day" in parts:
         of_days, day_freedom = (parts["by_day"] ** 2).sum("date"), parts["day_freedom"]
         freedom = elementwise(joint_freedom, variance, freedom, of_days, day_freedom)

@@ -145,7 +145,7 @@ def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None =
     if len(labels) < 2:
         raise InputError(f"ranks need two algorithms with values of {scored.name}.")
     places, k = as_ranks(cube, scored, labels).values.sel(algorithm=labels), len(labels)
-    n = Evidence(places).of(labels[0]).markets(["horizon"] if "horizon" in pooled else [])
+    n = Evidence(places).of(labels[0]).by_market(pooled).count("seed")
     markets = (n > 0).sum() ** 2 / (1 / n.where(n > 0)).sum(min_count=1)  # under n.sum() if uneven
     spread = normal_range_quantile(level, k) * (k * (k + 1) / 12 / markets) ** 0.5
     spread = spread.where((scored.counted.independent | (n == 0)).all())

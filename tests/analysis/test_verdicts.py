@@ -79,12 +79,13 @@ def test_overlapping_horizons_raise_false_alarms_at_the_stated_level(by):
     assert ((alarms > 0.02) & (alarms <= 0.07)).all()
 
 
-def test_horizons_of_one_market_are_not_more_markets():
-    values = np.tile([0.5, 0.6], (3, 4, 1))
-    cube = cube_of(values, ["a", "b"], {"horizon": [1, 5, 21, 63]})
-    one, four = cube.sel(horizon=[1]).msbench, cube.msbench
-    assert four.differences("a")["p"] == one.differences("a")["p"]
-    assert four.ranks()["critical_difference"] == one.ranks()["critical_difference"]
+@pytest.mark.parametrize("grid", [{"horizon": [1, 5]}, {"mode": ["hindsight", "live"]}])
+def test_a_market_that_is_scored_twice_counts_once(grid):
+    cube = cube_of(np.tile([0.0, 0.6], (3, 2, 1)), ["a", "b"], grid)
+    one, both = cube.isel(dict.fromkeys(grid, slice(1))).msbench, cube.msbench
+    assert both.summary(by=())["high"][0] == one.summary(by=())["high"][0] > 0
+    assert both.differences("a")["p"] == one.differences("a")["p"]
+    assert both.ranks()["critical_difference"] == one.ranks()["critical_difference"]
 
 
 def test_tuning_leaves_a_horizon_between_its_halves():
