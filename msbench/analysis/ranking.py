@@ -15,15 +15,7 @@ from msbench.analysis import runs
 from msbench.analysis.confidence_sets import SET_LEVEL, in_set, set_p
 from msbench.analysis.estimates import Evidence, adjusted, check_level, corrected, grid_mean, holm
 from msbench.analysis.runs import Names
-from msbench.analysis.scores import (
-    Failed,
-    Pool,
-    Scores,
-    as_ranks,
-    pooled_scores,
-    ranking_scores,
-    scores,
-)
+from msbench.analysis.scores import Failed, Pool, Scores, pooled_scores, ranking_scores, scores
 from msbench.errors import InputError
 
 _ROUNDING = 1e-12
@@ -144,7 +136,8 @@ def ranks(cube: xr.Dataset, metric: str | None, level: float, by: Names | None =
     _, labels = common_cells(scored.values, runs.contenders(cube))
     if len(labels) < 2:
         raise InputError(f"ranks need two algorithms with values of {scored.name}.")
-    places, k = as_ranks(cube, scored, labels).values.sel(algorithm=labels), len(labels)
+    places = pooled_scores(cube, scored, "rank", labels).values.sel(algorithm=labels)
+    k = len(labels)
     n = Evidence(places).of(labels[0]).by_market(pooled).count("seed")
     markets = (n > 0).sum() ** 2 / (1 / n.where(n > 0)).sum(min_count=1)  # under n.sum() if uneven
     spread = normal_range_quantile(level, k) * (k * (k + 1) / 12 / markets) ** 0.5

@@ -147,9 +147,8 @@ def pooled_scores(cube: xr.Dataset, scored: Scores, pool: Pool, labels: list[str
     if pool == "share":
         return as_shares(cube, scored, None, runs.axes_within_dataset(cube))
     differs = cube.sizes.get("dataset", 1) > 1 and not has_one_scale(cube, scored.name)
-    return (
-        as_ranks(cube, scored, labels) if pool == "rank" or (pool == "auto" and differs) else scored
-    )
+    by_rank = pool == "rank" or (pool == "auto" and differs)
+    return _as_ranks(cube, scored, labels) if by_rank else scored
 
 
 def has_one_scale(cube: xr.Dataset, metric: str) -> bool:
@@ -168,7 +167,7 @@ def _places(losses: Floats) -> Floats:
     return np.where(np.isnan(losses).any(axis=-1, keepdims=True), np.nan, places)
 
 
-def as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
+def _as_ranks(cube: xr.Dataset, scored: Scores, labels: list[str]) -> Scores:
     """Return each run's rank on its market, if all the labels have a result; failures last."""
     loss = -scored.sign * scored.values
     loss = loss.where(~(runs.has_failed(cube) & loss.notnull()), np.inf).sel(algorithm=labels)

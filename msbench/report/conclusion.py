@@ -24,12 +24,15 @@ def conclusion(view: CubeView) -> list[str]:
             "That is so when the data have no known truth, as with real prices. What the runs "
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
-    paragraphs = [f"{_leader(view)} {_rivals(view)}"]
-    paragraphs += [
-        f"On the {generator} data, {_leader(part)} {_rivals(part)}"
-        for generator, part in view.by_generator.items()
-        if not part.ranked.empty
+    overall = f"{_leader(view)} {_rivals(view)}"
+    parts = [
+        f"On the {name} data{at}, {_leader(each)} {_rivals(each)}"
+        for name, part in view.by_generator.items()
+        for at, each in part.by_mode.items()
     ]
+    # A mean that has no interval must not head results that have one.
+    is_first = view.is_tested or not parts
+    paragraphs = [overall, *parts] if is_first else [*parts, f"With these pooled, {overall}"]
     paragraphs += of_added(view)
     paragraphs += [part(view) for part in (_stale, _by_dataset, _where, _cost, _tuned)]
     return [paragraph.strip() for paragraph in paragraphs if paragraph]
@@ -83,22 +86,26 @@ def _few_days(view: CubeView) -> list[str]:
 
 
 def of_added(view: CubeView) -> list[str]:
-    """Say where each added algorithm stands: overall, at each horizon and on each data set."""
+    """Say where each added algorithm stands: overall, at each horizon and on each kind of data."""
     horizons = {at: boards[ALL] for at, boards in view.places.items() if at}
-    datasets = {f" on {name}": board for name, board in view.boards.items()}
+    kinds = {
+        f" on the {name} data{at}": each.board
+        for name, part in view.by_generator.items()
+        for at, each in part.by_mode.items()
+    }
+    datasets = kinds or {f" on {name}": board for name, board in view.boards.items()}
     groups = [{f" of {len(view.ranked)} overall": view.board}, horizons, datasets]
-    return [
-        " ".join(_standing(label, boards) for boards in groups if boards)
-        for label in view.ranked.index.intersection(view.added)
-    ]
+    standings = ([_standing(label, boards) for boards in groups] for label in view.added)
+    return [" ".join(filter(None, sentences)) for sentences in standings if any(sentences)]
 
 
 def _standing(label: str, boards: dict[str, pd.DataFrame]) -> str:
     places = []
     for where, board in boards.items():
-        behind = f" (clearly behind {board.index[0]})" * int(ranking.clearly_behind(board)[label])
-        places.append(f"no. {board.at[label, 'place']}{where}{behind}")
-    return f"{label} is {some(places, len(places))}."
+        if pd.notna(place := board.at[label, "place"]):
+            behind = f", clearly behind {board.index[0]}"
+            places.append(f"no. {place}{where}{behind * int(ranking.clearly_behind(board)[label])}")
+    return f"{label} is {'; '.join(places)}." if places else ""
 
 
 def _leader(view: CubeView) -> str:

@@ -122,6 +122,16 @@ class CubeView:
         return views
 
     @cached_property
+    def by_mode(self) -> dict[str, "CubeView"]:
+        """A view of each mode that ranks some algorithm, under a phrase; a lone mode has none."""
+        views = {"": self}
+        if "mode" in self.varying_axes:
+            cubes = {f" ({cell['mode']})": part for cell, part in runs.cells(self.cube, "mode")}
+            filled = {at: part for at, part in cubes.items() if runs.has_values(part, self.asked)}
+            views = {at: CubeView(part, self.asked) for at, part in filled.items()}
+        return {at: view for at, view in views.items() if not view.ranked.empty}
+
+    @cached_property
     def shared(self) -> list[str]:
         """The data sets with results whose seeds share their data; "" stands for the only one."""
         is_shared = ~runs.independent(self.cube, self.metric)

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import msbench
-from msbench.report.conclusion import cautions, conclusion
+from msbench._text import number
+from msbench.cube.status import Status
+from msbench.report.conclusion import cautions, conclusion, of_added
 from msbench.report.view import CubeView
 from msbench.workflows.listing import shipped
 from msbench.workflows.report import report
@@ -42,7 +44,19 @@ def test_each_part_of_the_suite_is_reported_apart(shared, tmp_path):
     assert parts["stateless"].board["mean"].to_dict() == {"modest": 0, "loud": 1}
     planted = cube["ari"].sel(dataset=list(kept[:2]), algorithm="loud").mean()
     assert parts["planted"].board.at["loud", "mean"] == pytest.approx(planted.item())
-    assert [line.split()[2] for line in conclusion(view)[1:4]] == list(parts)
+    lines = conclusion(view)
+    modes = ("(hindsight),", "(live),")
+    assert [line.split()[2:5:2] for line in lines[:6]] == [[n, m] for n in parts for m in modes]
+    assert "interval" in lines[0].split(". ")[0]
+    live = cube["ari"].sel(dataset=list(kept[:2]), mode="live").mean(["seed", "dataset"]).max()
+    assert number(live.item()) in lines[1]
+
+    # An added method that lacks one market has a place wherever it lacks none.
+    cube.attrs["identity"]["algorithms"]["modest"]["added"] = "mine.py:modest"
+    gap = cube.copy(deep=True)
+    gap["status"].loc[{"algorithm": "modest", "dataset": "lats"}] = Status.SKIPPED
+    (standing,) = of_added(CubeView(gap))
+    assert [name for name in (*parts, "overall") if name in standing] == ["planted", "stateless"]
     assert not cautions(view)
     assert {"false_claim", "own_filter"} <= set(describe_scores(cube).split())
 
