@@ -1,6 +1,6 @@
 """One portfolio's risk, followed row by row, and the record of what was forecast for it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
@@ -11,6 +11,7 @@ from msbench._arrays import Floats, Integers, Mask
 from msbench._progress import progress
 from msbench._text import count
 from msbench.data.frequency import YEAR, rank
+from msbench.data.weights import UNDATED
 from msbench.errors import InputError
 from msbench.risk.forecaster import Forecaster
 from msbench.risk.tails import ES_TAIL, VAR_TAIL, Errors, as_loss
@@ -31,12 +32,16 @@ class Mandate:
     ----------
     horizons : the rows ahead, in order from 1.
     level : the confidence of both tail figures, or None for 99% and 97.5%.
-    benchmark : weights by asset, which are subtracted from the book's.
+    benchmarks : weights by date, as in `Holdings`, which are subtracted from the book's.
     """
 
     horizons: list[int]
     level: float | None
-    benchmark: pd.Series | None
+    benchmarks: pd.DataFrame | None
+
+    @property
+    def benchmark(self) -> pd.Series | None:
+        return None if self.benchmarks is None else self.benchmarks.iloc[-1]
 
     @property
     def tails(self) -> dict[str, float]:
@@ -124,22 +129,17 @@ class Monitor:
     @property
     def held(self) -> pd.Series:
         """The weights whose risk is measured: the book's, less the benchmark's."""
-        return self.book - self._benchmark
+        return self.book if self.mandate.benchmark is None else self.book - self.mandate.benchmark
 
     @property
-    def _benchmark(self) -> Floats | float:
-        return 0.0 if self.mandate.benchmark is None else self.mandate.benchmark.to_numpy()
+    def always_held(self) -> bool:
+        return self.unchanged == self.forecaster.n_rows_ - WARM_UP
 
     def covariance(self, horizon: int) -> pd.DataFrame:
         """Return the forecast for the next rows. An asset that has never moved has no risk."""
         moved = self.moves > 0
         forecast = self.forecaster.forecast(horizon) * np.outer(moved, moved)
         return pd.DataFrame(forecast, self.assets, self.assets)
-
-    def measure_against(self, benchmark: pd.Series) -> None:
-        """Change the benchmark. That makes another active book, whose errors are not known."""
-        self.mandate = replace(self.mandate, benchmark=benchmark)
-        self.errors, self.unchanged = _no_errors(self.mandate), 0
 
     def follow(
         self,
@@ -148,26 +148,29 @@ class Monitor:
         pace: pd.Series,
         holdings: pd.DataFrame | None,
         verbose: bool,
+        mandate: Mandate | None = None,
     ) -> pd.DataFrame:
         """Forecast and then learn each row of log returns, and return the rows of history.csv.
 
         `holdings` has the weights at the close of its dates, which earn the returns after them.
-        Without it the book stays as it is. Each book's tails come from its own errors.
+        Without it the book stays as it is. A new `mandate` must have the same horizons. Each
+        book's tails come from its own errors, and another benchmark makes another book.
         """
         before, trading = self.held.to_numpy(), self._trading(returns.to_numpy())
+        self.mandate = mandate = mandate or self.mandate
         if holdings is not None:
             self.weights = holdings.iloc[-1].rename(None)
-            latest = holdings.index.searchsorted(returns.index) - 1
-            held = (holdings.to_numpy() - self._benchmark)[latest] * (latest >= 0)[:, None]
-        elif self.weights is None:
-            held = _equal(trading) - self._benchmark
+            held = _held_before(returns.index, holdings)
         else:
-            held = np.tile(before, (len(returns), 1))
-        today = self.held.to_numpy()
-        # With no holdings there is one book, whose errors are those of the weights as held.
-        books, bounds = (held[:0], [0, len(held)]) if holdings is None else _books(held, today)
+            held = _equal(trading) if self.weights is None else np.tile(self.book, (len(spans), 1))
+        if mandate.benchmarks is not None:
+            held = held - _held_before(returns.index, mandate.benchmarks)
+        held, today = np.nan_to_num(held), self.held.to_numpy()
+        # With no trades there is one book, whose errors are those of the weights as held.
+        traded = holdings is not None or is_dated(mandate.benchmarks)
+        books, bounds = _books(held, today) if traded else (held[:0], [0, len(held)])
         if len(books) and _turnover(before, books[0]):
-            self.errors = _no_errors(self.mandate)
+            self.errors = _no_errors(mandate)
         differs = np.flatnonzero((np.vstack([before, held]) != today).any(axis=1))
         self.unchanged = int(len(held) - (differs[-1] if len(differs) else -self.unchanged))
 
@@ -176,8 +179,7 @@ class Monitor:
         # A row after a hole is as long as its shortest return, and the forecast is of one row.
         per_row = earned / np.sqrt(spans[spans > 0].min(axis=1).fillna(1).to_numpy())[:, None]
         variances = self._variances(_per_row(returns, spans), trading, held, books, verbose)
-        deviations, mandate = np.sqrt(variances[..., 0]), self.mandate
-        limits = {}
+        deviations, limits = np.sqrt(variances[..., 0]), {}
         for column, horizon in enumerate(mandate.horizons):
             errors, tails = self.errors[horizon], np.empty(len(held))
             for book, (first, stop) in enumerate(pairwise(bounds), start=min(len(books), 1)):
@@ -227,6 +229,16 @@ class Monitor:
 
 def _no_errors(mandate: Mandate) -> dict[int, Errors]:
     return {horizon: Errors(horizon) for horizon in mandate.horizons}
+
+
+def is_dated(weights: pd.DataFrame | None) -> bool:
+    return weights is not None and weights.index[-1] != UNDATED
+
+
+def _held_before(dates: pd.Index, holdings: pd.DataFrame) -> Floats:
+    """Return the weights that earn each date's return, which are NaN until the holdings start."""
+    latest = holdings.index.searchsorted(dates) - 1
+    return np.where((latest >= 0)[:, None], holdings.to_numpy()[latest], np.nan)
 
 
 def _equal(trading: Mask) -> Floats:

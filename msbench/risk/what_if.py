@@ -26,9 +26,8 @@ def worst_periods(returns: pd.DataFrame, held: pd.Series, lengths: Iterable[int]
                 first = (last := int(np.nanargmax(losses))) - length + 1
                 rows.append((length, dates[first], dates[last], losses[last], priced.iloc[first]))
                 losses[first : last + length] = np.nan
-    return pd.DataFrame(rows, columns=["horizon", "start", "end", "loss", "priced"]).set_index(
-        "horizon"
-    )
+    columns = ["horizon", "start", "end", "loss", "priced"]
+    return pd.DataFrame(rows, columns=columns).set_index("horizon")
 
 
 def carried(shock: pd.Series, covariance: pd.DataFrame) -> pd.Series:

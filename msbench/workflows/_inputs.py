@@ -14,6 +14,7 @@ from msbench.errors import InputError, argument
 from msbench.notes import collecting, inform, warn
 
 MAX_ASSETS, MAX_DAYS, MAX_RETURNS = 3_000, 100_000, 10_000_000
+_LONG_WEEKEND = 5  # days from a close to the next morning, as at Easter
 
 
 def read_prices(
@@ -42,9 +43,15 @@ def holdings_by(
     assets: pd.Index,
     reading: Mapping[str, Any],
 ) -> Holdings:
-    """Read holdings with the options of the prices, and leave out those dated after `end`."""
+    """Read holdings with the options of the prices, and leave out those dated after `end`.
+
+    This morning's holdings are kept, as they come with the last close's prices.
+    """
     held = read_holdings(source, assets, column, reading.get("encoding"), reading.get("date_order"))
     dates = held.weights.index
+    if end < dates[-1] and (dates[-1] - end).days <= _LONG_WEEKEND and not reading.get("end"):
+        inform("later-holdings", f"Today's book is that of {day(dates[-1])}, after the last price.")
+        return held
     if dates[0] > end:
         raise InputError(f"the holdings start on {day(dates[0])}, after the prices end.")
     if dates[-1] > end:

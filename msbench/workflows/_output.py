@@ -18,7 +18,7 @@ PathName = str | PathLike[str]
 
 _PAGE = "report.html"
 # What later runs carry on from. These are replaced in one step, and never deleted.
-_LASTING = {"history.csv", "model.npz"}
+_LASTING = {"history.csv", "books_held.csv", "model.npz"}
 _RECORD = ".msbench-files"
 _STAGE = ".msbench-partial"
 _LOCK = ".msbench-lock"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from msbench.errors import InputError
 from msbench.risk import EWMA
 from msbench.workflows.risk import risk
 from tests.workflows.prices import load, market, noted, prices_of
@@ -23,6 +24,10 @@ LONG = pytest.mark.long
 def run(out, prices, **options):
     method = {} if "model" in options else {"method": "ewma"}
     return risk(prices, out=out, **{"report": False, **method, **options})
+
+
+def by_date(books):
+    return pd.DataFrame({PRICES.index[row]: held for row, held in books.items()}).T.fillna(0.0)
 
 
 def dates_in(folder):
@@ -108,7 +113,7 @@ def test_a_fund_that_gains_steadily_has_a_negative_value_at_risk(tmp_path):
 
 def test_dated_holdings_are_scored_as_held_with_each_books_own_tails(tmp_path):
     books = {100: {"A0": 1.0, "A1": -1.0}, 150: {"A0": 1.0}, 200: {"A2": 0.5, "A3": 0.5}}
-    dated = pd.DataFrame({PRICES.index[row]: held for row, held in books.items()}).T
+    dated = by_date(books)
     found = run(tmp_path, PRICES, weights=dated)
     assert found.history.index[0] == PRICES.index[101]
     for row, held in books.items():
@@ -119,6 +124,79 @@ def test_dated_holdings_are_scored_as_held_with_each_books_own_tails(tmp_path):
     run(tmp_path, PRICES[:140], weights=dated, end=PRICES.index[139].date())
     later = run(tmp_path, PRICES[139:], weights=dated, model=tmp_path)
     assert later.earned.tolist() == pytest.approx(found.earned[later.earned.index].tolist())
+
+
+def test_the_record_as_held_outlives_new_weights_on_the_whole_history(tmp_path):
+    daily, second, third = tmp_path / "daily", {"A1": 1.0, "A2": -0.5}, {"A3": 0.7}
+    run(daily, PRICES[:150], weights=WEIGHTS)
+    run(daily, PRICES[149:160], weights=second, model=daily)
+    run(daily, PRICES[159:170], model=daily)
+    as_held = load(daily / "history.csv")["return"]
+    run(daily, PRICES[:180], weights={"A4": 1.0}, model=daily)
+    run(daily, PRICES[:180], weights=third, model=daily)  # The same morning, corrected.
+    run(daily, PRICES[:190], weights=third, model=daily)
+    assert load(daily / "books_held.csv").index.tolist() == PRICES.index[[1, 159, 179]].tolist()
+    earned = run(tmp_path / "held", PRICES[:190], weights=daily / "books_held.csv").earned
+    assert earned[as_held.index].tolist() == pytest.approx(as_held.tolist())
+    simple = PRICES.pct_change()
+    then = simple.iloc[179][list(second)] @ pd.Series(second)
+    assert earned[-11:-9].tolist() == pytest.approx([then, 0.7 * simple["A3"].iloc[180]], abs=1e-9)
+
+
+def test_this_mornings_holdings_are_the_book_beside_last_nights_prices(tmp_path):
+    dated = by_date({100: WEIGHTS, 200: {"A2": 1.0}})
+    found = run(tmp_path, PRICES[:200], weights=dated)
+    assert not found.warnings
+    today = run(tmp_path, PRICES[:200], weights={"A2": 1.0})
+    pd.testing.assert_frame_equal(found.figures, today.figures)
+    then = run(tmp_path, PRICES, weights=dated, end=PRICES.index[199].date())
+    assert set(then.contributions.index) == set(WEIGHTS)
+    pd.testing.assert_frame_equal(found.history, then.history)
+    late = run(tmp_path, PRICES[:195], weights=dated)
+    assert [each.code for each in late.warnings] == ["later-holdings"]
+    assert set(late.contributions.index) == set(WEIGHTS)
+
+
+def test_a_dated_benchmark_is_subtracted_as_it_stood(tmp_path):
+    dated = by_date({100: {"A2": 1.0}, 200: {"A3": 1.0}})
+    options = {"weights": WEIGHTS, "benchmark": dated}
+    found, simple = run(tmp_path, PRICES, **options), PRICES.pct_change()
+    index = pd.concat([simple["A2"][101:201], simple["A3"][201:]])
+    active = (simple[list(WEIGHTS)] @ pd.Series(WEIGHTS))[101:] - index
+    assert found.earned.tolist() == pytest.approx(active.tolist(), abs=1e-9)
+    latest = run(tmp_path, PRICES, weights=WEIGHTS, benchmark="A3", model=tmp_path)
+    pd.testing.assert_frame_equal(found.figures, latest.figures)
+    assert latest.history.index[0] == PRICES.index[43]
+
+    run(tmp_path, PRICES, end=PRICES.index[190].date(), **options)
+    later = run(tmp_path, PRICES[190:], model=tmp_path, **options)
+    assert later.earned.tolist() == pytest.approx(active[90:].tolist(), abs=1e-9)
+
+
+def test_equal_weights_do_not_inherit_the_tails_of_an_earlier_benchmark(tmp_path):
+    dated = run(tmp_path, PRICES, benchmark=by_date({100: {"A2": 1.0}, 200: {"A3": 1.0}}))
+    pd.testing.assert_frame_equal(dated.figures, run(tmp_path, PRICES, benchmark="A3").figures)
+
+
+def test_a_benchmark_keeps_its_errors_over_new_rows_until_it_changes(tmp_path):
+    run(tmp_path, PRICES[:200], benchmark="A2")
+    same = run(tmp_path, PRICES[199:201], benchmark="A2", model=tmp_path)
+    assert "weights-changed" not in noted(same)
+    assert str(same.figures) == str(run(tmp_path / "whole", PRICES[:201], benchmark="A2").figures)
+    other = run(tmp_path, PRICES[200:202], benchmark="A3", model=tmp_path)
+    assert "weights-changed" in noted(other)
+    assert "tails are mostly assumed" in str(other)
+    simple = PRICES.pct_change().iloc[201]
+    assert other.earned.item() == pytest.approx(simple.mean() - simple["A2"], abs=1e-9)
+
+
+def test_a_damaged_record_stops_new_rows_but_not_the_whole_history(tmp_path):
+    run(tmp_path, PRICES[:200])
+    (tmp_path / "history.csv").write_text("date;volatility\n")
+    with pytest.raises(InputError, match="not as msbench wrote it"):
+        run(tmp_path, PRICES[199:205], model=tmp_path)
+    run(tmp_path, PRICES[:205], model=tmp_path)
+    assert dates_in(tmp_path) == PRICES.index[43:205].tolist()
 
 
 def test_a_newly_bought_asset_works_if_the_file_has_its_history(tmp_path):

@@ -19,13 +19,13 @@ from msbench.risk.tails import as_loss
 from msbench.risk.what_if import carried, worst_periods
 from msbench.workflows._archive import MODEL_FILE
 from msbench.workflows._findings import Files, Findings
-from msbench.workflows.risk.record import HISTORY_FILE, MODEL, RECENT, Record
+from msbench.workflows.risk.record import BOOKS_FILE, HISTORY_FILE, MODEL, RECENT, Record
 from msbench.workflows.risk.running import Run
 from msbench.workflows.risk.saved_model import RiskModel
 
 TABLES = (
     *("risk.csv", HISTORY_FILE, "covariance.csv", "contributions.csv"),
-    *("breaches.csv", "worst.csv", "shock.csv"),
+    *("breaches.csv", "worst.csv", "shock.csv", BOOKS_FILE),
 )
 MONEY = ",.0f"
 # The rows in a day, a week and a month, by what a row is.
@@ -125,21 +125,16 @@ class RiskFindings(Findings):
     @cached_property
     def figures(self) -> pd.DataFrame:
         """By horizon: yearly `volatility`, and `var_99` and `es_975` as fractions of capital."""
-        table = pd.DataFrame([self._at(each) for each in self.horizons]).set_index("horizon")
+        table = pd.DataFrame(map(self._at, self.horizons), pd.Index(self.horizons, name="horizon"))
         return self._with_money(table, *self.mandate.tails)
 
     def _at(self, horizon: int) -> dict[str, float]:
-        held, errors = self.monitor.held, self.monitor.errors[horizon]
+        held, errors = self.monitor.held.to_numpy(), self.monitor.errors[horizon]
         deviation = np.sqrt(max(held @ self.monitor.covariance(horizon) @ held, 0.0))
         (var, var_tail), (es, es_tail) = self.mandate.tails.items()
         tails = {var: errors.value_at_risk(var_tail), es: errors.expected_shortfall(es_tail)}
-        return {
-            "horizon": horizon,
-            "volatility": deviation * np.sqrt(self.saved.periods_per_year / horizon),
-            **{
-                k: float(as_loss(deviation * v, horizon, held.to_numpy())) for k, v in tails.items()
-            },
-        }
+        losses = {name: float(as_loss(deviation * x, horizon, held)) for name, x in tails.items()}
+        return {"volatility": deviation * np.sqrt(self.saved.periods_per_year / horizon), **losses}
 
     @cached_property
     def next_row(self) -> dict[str, float]:
@@ -244,9 +239,7 @@ class RiskFindings(Findings):
         volatility, active = self.next_row["volatility"], self.mandate.benchmark is not None
         equal = self.monitor.weights is None and len(self.contributions) > 1
         whose = "the equal-weight" if equal else "the book's"
-        what = (
-            f"tracking error is {volatility:.2%}" if active else f"volatility is {volatility:.1%}"
-        )
+        what = ("tracking error is {:.2%}" if active else "volatility is {:.1%}").format(volatility)
         rank = f", higher than on {self.percentile:.0%} of past {self.row}s" * self.past.judged
         losses = [
             f"{self._said(loss)} over the next {self.row if rows == 1 else count(rows, self.row)}"
@@ -313,7 +306,7 @@ class RiskFindings(Findings):
     def files(self) -> Files:
         always = self.figures, self.past.rows, self.covariance, self.contributions
         asked = (table if len(table) else None for table in (self.worst, self.shocked))
-        tables = zip(TABLES, (*always, self.breach_dates, *asked), strict=True)
+        tables = zip(TABLES, (*always, self.breach_dates, *asked, self.run.books), strict=True)
         model = {MODEL_FILE: self.saved.save} if self.monitor.forecaster.saveable else {}
         return {name: table for name, table in tables if table is not None} | model
 

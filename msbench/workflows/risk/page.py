@@ -72,9 +72,7 @@ def build_page(found: RiskFindings) -> Page:
         caption = "The shock, carried to the other assets through the forecast covariance."
         page.table(found.shocked.query("weight != 0").rename_axis("Asset"), caption, shown=_WHAT_IF)
     if len(found.worst):
-        caption = (
-            "Today's book in its worst periods of this file. Assets not yet priced add nothing."
-        )
+        caption = "Today's book in its worst periods of this file. Unpriced assets add nothing."
         page.table(found.with_named_horizons(found.worst), caption, shown=_WHAT_IF)
 
     if found.past.judged:
@@ -95,9 +93,7 @@ def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> 
     page.section("How past forecasts held")
     caption = f"The next {found.row}'s {level} value at risk, and as dots the losses beyond it."
     page.chart(_breaches(found), caption)
-    caption = (
-        f"{100 * found.mandate.tails[var]:g}% is right. A window starts on every {found.row}, "
-    )
+    caption = f"{100 * found.mandate.tails[var]:g}% is right. A window starts every {found.row}, "
     caption += "so at longer horizons one fall counts as several breaches."
     page.table(found.with_named_horizons(found.record), caption, shown=_COUNTS)
     if len(dates := found.breach_dates.reset_index("date").sort_values("date", ascending=False)):

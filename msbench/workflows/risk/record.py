@@ -17,23 +17,24 @@ from msbench.risk.monitor import Mandate
 from msbench.risk.scores import qlike
 from msbench.risk.tails import Errors, log_growth
 
-HISTORY_FILE = "history.csv"
+HISTORY_FILE, BOOKS_FILE = "history.csv", "books_held.csv"
 MODEL, AVERAGE = "model", "average"
 RECENT = 250  # the rows over which regulators count breaches
 # A shorter record expects under one breach, and fewer windows are too few for an interval.
 _FEWEST_ROWS, _FEWEST_WINDOWS = 100, 30
 
 
-def read_record(path: Path) -> pd.DataFrame:
-    """Return the rows of a history.csv, each date once."""
+def read_record(name: str, folders: Iterable[Path]) -> pd.DataFrame:
+    """Return the rows of the first file of this name among `folders`, each date once."""
+    if not (path := next(filter(Path.is_file, (each / name for each in folders)), None)):
+        return pd.DataFrame(index=pd.DatetimeIndex([], name="date"))
     try:
-        rows = pd.read_csv(path, index_col="date").astype(float).round(10)
+        rows = pd.read_csv(path).set_index("date").astype(float).round(10)
         rows.index = pd.to_datetime(rows.index, format="%Y-%m-%d")
-        return rows.dropna(subset="volatility").groupby("date").last()
+        needed = ["volatility"] if name == HISTORY_FILE else rows.columns
+        return rows.dropna(subset=needed).groupby("date").last()
     except (KeyError, ValueError) as error:
-        raise InputError(
-            f"{path} is not as msbench wrote it. Restore it, or run on the whole history."
-        ) from error
+        raise InputError(f"{path} is not as msbench wrote it. Restore or delete it.") from error
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ rows for the same book.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,30 +16,28 @@ import pandas as pd
 from msbench import _options
 from msbench._text import day, match_name, some
 from msbench.data.book import Book
-from msbench.data.tables import Source
+from msbench.data.tables import Source, as_text
 from msbench.data.weights import UNDATED, Holdings, WeightSource
 from msbench.errors import InputError, NoTradingDay, argument
 from msbench.notes import Note, collecting, inform, tell, warn
 from msbench.risk.forecaster import Forecaster
-from msbench.risk.monitor import WARM_UP, Mandate, Monitor
-from msbench.workflows._inputs import held_first, holdings_by, read_held, read_prices
-from msbench.workflows.risk.record import HISTORY_FILE, read_record
+from msbench.risk.monitor import WARM_UP, Mandate, Monitor, is_dated
+from msbench.workflows._inputs import held_first, holdings_by, read_prices
+from msbench.workflows.risk.record import BOOKS_FILE, HISTORY_FILE, read_record
 from msbench.workflows.risk.saved_model import RiskModel, digest, digest_of_rows
-
-_AS_IF_HELD = (
-    "the book is not the model's, so the record now shows it as if always held. Holdings by date "
-    "give the record of what you did hold"
-)
-_OWN_TAILS = "The old book's errors are not used for the new; the whole history gives it its own."
 
 
 class Run(NamedTuple):
-    """The final model, the whole `record`, this run's `rows` of it, and the file's `returns`."""
+    """The final model, the whole `record`, this run's `rows` of it, and the file's `returns`.
+
+    `books` are the weights that the runs ended with. They outlast a record that is written anew.
+    """
 
     model: RiskModel
     record: pd.DataFrame
     rows: pd.DataFrame
     returns: pd.DataFrame
+    books: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ class Request:
             return holdings_by(end, self.weights, self.weight_column, assets, self.reading)
         if self.saved is None or (weights := _on(assets, self.saved.monitor.weights)) is None:
             return None
-        return Holdings(weights.to_frame(UNDATED).T, pd.Series([self.saved.capital]))
+        return Holdings(weights, pd.Series([self.saved.capital]))
 
     def mandate(self, assets: pd.Index, end: pd.Timestamp, pace: int) -> Mandate:
         month = max(min(round(pace / 12), _options.RISK_HORIZON), 1)
@@ -82,13 +79,13 @@ class Request:
         given = self.benchmark
         if isinstance(given, str) and (given in assets or not Path(given).expanduser().is_file()):
             name = match_name(given, list(assets), f"asset or file for {argument('benchmark')}")
-            benchmark = pd.Series(assets == name, assets, float)
+            benchmarks = _on(assets, pd.Series({name: 1.0}))
         elif given is not None:
-            benchmark = read_held(given, None, pd.DataFrame(0, [end], assets), self.reading)
+            benchmarks = holdings_by(end, given, None, assets, self.reading).weights
         else:
-            benchmark = _on(assets, usual.benchmark)
+            benchmarks = _on(assets, usual.benchmark)
         horizons = sorted({1, *(self.horizons or usual.horizons)})
-        return Mandate(horizons, self.level or usual.level, benchmark)
+        return Mandate(horizons, self.level or usual.level, benchmarks)
 
 
 def afresh(request: Request, forecaster: Forecaster) -> Run:
@@ -98,8 +95,13 @@ def afresh(request: Request, forecaster: Forecaster) -> Run:
 
 def carry_on(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
     """Bring a model up to date. Its record is the first history.csv among `folders`."""
-    book, end, earlier = None, saved.fitted_to, partial(_earlier_record, saved, folders)
-    forecaster = saved.monitor.forecaster
+    books = _with_book(read_record(BOOKS_FILE, folders), saved)  # The update changes the monitor.
+    run = _update(request, saved, folders)
+    return run._replace(books=_with_book(books, run.model))
+
+
+def _update(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
+    book, end, forecaster = None, saved.fitted_to, saved.monitor.forecaster
     # Files that are no history on their own are read again below, which says what is wrong.
     with collecting(quiet=True) as said, suppress(InputError):
         held, mandate = _asked(request, read := request.read())
@@ -108,23 +110,22 @@ def carry_on(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run
     if book is not None and book.returns.index[0] <= saved.fitted_from:
         tell(*said)
         saved.note_no_new_rows(book)
-        record = None
-        with collecting(quiet=True), suppress(InputError):
-            record = earlier()
-        if why := _unfit(request, saved, book, held, mandate, record):
-            inform("run-afresh", f"Ran on the whole history, and wrote its record anew: {why}.")
-        return _over(request, book, forecaster, held, mandate, None if why else record)
+        if why := _unfit(request, saved, book, held, mandate, folders):
+            kept = f"{BOOKS_FILE} keeps the books that you held"
+            inform("run-afresh", f"Ran on the whole history, as {why}. Its record is new; {kept}.")
+        earlier = None if why else _earlier_record(saved, folders)
+        return _over(request, book, forecaster, held, mandate, earlier)
     if book is not None and held is not None and saved.leads_into(book.returns.index):
         bought = held.weights.columns[held.weights.any()].difference(saved.monitor.assets)
         if len(bought) and book.returns.index[0] <= end:
             tell(*said)
             inform("run-afresh", f"Ran on these rows alone, as the model lacks {some(bought)}.")
-            held = held._replace(weights=_since(saved, held.weights, book.returns.index[-1]))
-            run = _over(request, book, forecaster, held, mandate)
+            weights = _since(saved.monitor.book, held.weights, book.returns.index[-1])
+            run = _over(request, book, forecaster, held._replace(weights=weights), mandate)
             model = replace(run.model, rows_digest=None, fitted_from=saved.fitted_from)
             rows = run.rows[run.rows.index > end]
-            return Run(model, _joined(earlier(), rows), rows, run.returns)
-    return _over_new_rows(request, saved, earlier())
+            return Run(model, _joined(_earlier_record(saved, folders), rows), rows, run.returns)
+    return _over_new_rows(request, saved, _earlier_record(saved, folders))
 
 
 def _asked(request: Request, book: Book) -> tuple[Holdings | None, Mandate]:
@@ -139,7 +140,7 @@ def _unfit(
     book: Book,
     held: Holdings | None,
     mandate: Mandate,
-    record: pd.DataFrame | None,
+    folders: Sequence[Path],
 ) -> str:
     """Say why carrying on might not give the answer of a fresh run, or return nothing."""
     monitor, own, end = saved.monitor, saved.monitor.mandate, saved.fitted_to
@@ -149,18 +150,18 @@ def _unfit(
         return f"the rows up to {day(end)} are not those that the model learnt"
     if book.pace[end:].nunique() > 1:
         return "the number of rows in a year has changed"
-    if request.weights is not None and held is not None:
-        always = monitor.unchanged == monitor.forecaster.n_rows_ - WARM_UP
-        undated = held.weights.index[0] == UNDATED
-        if not (always and undated and _same(held.weights.iloc[0], monitor.weights)):
-            return "the holdings are dated" if not undated else _AS_IF_HELD
+    if not _same(held.weights if held else None, monitor.weights):
+        return "the holdings are dated, or are not the model's"
+    if not _same(mandate.benchmarks, own.benchmark):
+        return "the benchmark is dated, or is not the model's"
+    if not (monitor.always_held or request.weights is request.benchmark is None):
+        return "the model has held other books"
     if (mandate.horizons, mandate.level) != (own.horizons, own.level):
         return "the horizons or the level are not the model's"
-    if not _same(mandate.benchmark, own.benchmark):
-        return "the benchmark is not the model's"
-    if record is None or digest(record) != saved.record_digest:
-        return f"the model's {HISTORY_FILE} is missing or has changed"
-    return ""
+    with suppress(InputError):
+        if digest(read_record(HISTORY_FILE, folders).loc[:end]) == saved.record_digest:
+            return ""
+    return f"the model's {HISTORY_FILE} is missing or has changed"
 
 
 def _over(
@@ -225,56 +226,64 @@ def _over_new_rows(request: Request, saved: RiskModel, earlier: pd.DataFrame) ->
     end = max([saved.fitted_to, *returns.index[-1:]])
     held, weights = request.holdings(monitor.assets, end), None
     mandate = request.mandate(monitor.assets, end, saved.periods_per_year)
+    if (benchmarks := mandate.benchmarks) is not None:
+        benchmarks = _since(own.benchmark, benchmarks, end)
+    mandate = Mandate(own.horizons, mandate.level, benchmarks)
     if request.weights is not None and held is not None:
-        weights = _since(saved, held.weights, end)
+        weights = _since(monitor.book, held.weights, end)
         saved = replace(saved, capital=held.capital.iloc[-1])
-    monitor.mandate, before = replace(own, level=mandate.level), monitor.book
+    before, verbose = monitor.held, request.verbose
     if book is None:
-        rows = monitor.follow(returns, returns, returns.sum(axis=1), weights, request.verbose)
+        rows = monitor.follow(returns, returns, returns.sum(axis=1), weights, verbose, mandate)
         saved = replace(saved, rows_digest=None)
     else:
-        saved, rows = saved.after(book, weights, request.verbose)
-    if mandate.benchmark is not None and not _same(mandate.benchmark, own.benchmark):
-        monitor.measure_against(mandate.benchmark)
-        inform("weights-changed", f"The benchmark has changed. {_OWN_TAILS}")
-    if weights is not None and not _same(monitor.book, before):
-        inform("weights-changed", f"The weights have changed. {_OWN_TAILS}")
+        saved, rows = saved.after(book, weights, mandate, verbose)
+    if (weights is not None or is_dated(benchmarks)) and not monitor.held.equals(before):
+        inform("weights-changed", "The book has changed; the whole history gives it its own tails.")
     return Run(saved, _joined(earlier, rows), rows, returns)
 
 
 def _earlier_record(saved: RiskModel, folders: Sequence[Path]) -> pd.DataFrame:
     """Return the record up to the model's last date. A later run may have added to its file."""
-    record = pd.DataFrame(index=pd.DatetimeIndex([], name="date"))
-    if paths := [folder / HISTORY_FILE for folder in folders if (folder / HISTORY_FILE).is_file()]:
-        record = read_record(paths[0]).loc[: saved.fitted_to]
+    record = read_record(HISTORY_FILE, folders).loc[: saved.fitted_to]
     if saved.old_record is not None:
         return record.combine_first(saved.old_record)
-    if digest(record) != saved.record_digest:
-        if len(record):
-            warn("other-record", f"{paths[0]} is carried on, but was not written with this model.")
-        else:
-            inform(
-                "no-record", f"The model's {HISTORY_FILE} is not here, so the record starts anew."
-            )
+    if digest(record) != saved.record_digest and len(record):
+        warn("other-record", f"{HISTORY_FILE} is carried on, but was not written with this model.")
+    elif digest(record) != saved.record_digest:
+        inform("no-record", f"The model's {HISTORY_FILE} is not here, so the record starts anew.")
     return record
+
+
+def _with_book(books: pd.DataFrame, model: RiskModel) -> pd.DataFrame:
+    """Add the model's book to those that earlier runs ended with."""
+    since = model.fitted_from if books.empty and model.monitor.always_held else model.fitted_to
+    books = _changes(books, model.monitor.book.rename(as_text).round(10).to_frame(since).T)
+    return books.loc[:, books.any()].rename_axis("date")
 
 
 def _joined(earlier: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([earlier, rows])[rows.columns.union(earlier.columns, sort=False)]
 
 
-def _since(saved: RiskModel, weights: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
-    """Put the model's book before the holdings. Undated ones start at the last close."""
-    old = saved.monitor.book.reindex(weights.columns, fill_value=0.0).to_frame(UNDATED).T
-    return pd.concat([old, weights.rename(index={UNDATED: end})])
+def _since(old: pd.Series | None, weights: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
+    """Put the model's weights before the new. Undated ones start at the last close."""
+    first = pd.DataFrame({UNDATED: old}, weights.columns, dtype=float).T
+    return _changes(first, weights.rename(index={UNDATED: end}))
 
 
-def _on(assets: pd.Index, weights: pd.Series | None) -> pd.Series | None:
-    """Return a saved model's weights on a file's assets, which must include those that it holds."""
+def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
+    """Return the weights on each date that they changed. Those `given` overrule earlier ones."""
+    books = pd.concat([earlier[earlier.index < given.index[0]], given]).fillna(0.0)
+    return books[books.diff().ne(0).any(axis=1)]
+
+
+def _on(assets: pd.Index, weights: pd.Series | None) -> pd.DataFrame | None:
+    """Return undated weights on a file's assets, which must include those that are held."""
     if weights is not None and len(lacking := weights.index[weights != 0].difference(assets)):
         raise InputError(f"the prices lack {some(lacking)}.")
-    return None if weights is None else weights.reindex(assets, fill_value=0.0)
+    return None if weights is None else weights.reindex(assets).fillna(0.0).to_frame(UNDATED).T
 
 
-def _same(first: pd.Series | None, second: pd.Series | None) -> bool:
-    return first is second if first is None or second is None else first.equals(second)
+def _same(given: pd.DataFrame | None, own: pd.Series | None) -> bool:
+    return given is own if given is None or own is None else given.equals(own.to_frame(UNDATED).T)

@@ -14,6 +14,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt
 import msbench
 from msbench._text import day, some
 from msbench.data.book import Book
+from msbench.data.weights import UNDATED
 from msbench.notes import warn
 from msbench.risk.methods import restore
 from msbench.risk.monitor import Mandate, Monitor
@@ -115,17 +116,15 @@ class RiskModel(Checkpoint):
         with _archive.opened(path, "risk") as (fields, arrays):
             header = _RiskHeader.model_validate(fields)
             assets, horizons = pd.Index(header.assets, name="asset"), header.horizons
-            weights, benchmark = (
-                None if each is None else pd.Series(each, assets)
-                for each in (header.weights, header.benchmark)
-            )
+            weights, benchmark = header.weights, header.benchmark
+            benchmarks = None if benchmark is None else pd.DataFrame([benchmark], [UNDATED], assets)
             if not (len(assets),) == arrays["moves"].shape == arrays["waits"].shape:
                 raise ValueError("the counts do not match the assets")
             monitor = Monitor(
                 restore(_archive.group(arrays, "forecaster")),
                 assets,
-                Mandate(horizons, header.level, benchmark),
-                weights,
+                Mandate(horizons, header.level, benchmarks),
+                None if weights is None else pd.Series(weights, assets),
                 arrays["moves"],
                 arrays["waits"],
                 {horizon: _errors(arrays, horizon) for horizon in horizons},
@@ -148,12 +147,12 @@ class RiskModel(Checkpoint):
         )
 
     def after(
-        self, book: Book, holdings: pd.DataFrame | None, verbose: bool
+        self, book: Book, holdings: pd.DataFrame | None, mandate: Mandate, verbose: bool
     ) -> tuple[Self, pd.DataFrame]:
         """Learn the rows after the model's last. Return the new model and their record."""
         returns, spans = self._new_rows(book)
         pace, priced = pd.Series(self.periods_per_year, returns.index), returns.notna().any()
-        record = self.monitor.follow(returns, spans, pace, holdings, verbose)
+        record = self.monitor.follow(returns, spans, pace, holdings, verbose, mandate)
         later = replace(
             self,
             fitted_to=book.returns.index[-1],
