@@ -209,6 +209,23 @@ def test_a_newly_bought_asset_works_if_the_file_has_its_history(tmp_path):
     assert load(tmp_path / "history.csv")["return"].tolist() == pytest.approx([*held], abs=1e-9)
 
 
+def test_an_asset_that_the_model_lacks_needs_enough_rows_and_may_be_the_benchmark(tmp_path):
+    run(tmp_path, PRICES.iloc[:250, :2], weights=WEIGHTS)
+    with pytest.raises(InputError, match="at least 42 rows"):
+        run(tmp_path, PRICES[245:], weights={"A4": 1.0}, model=tmp_path)
+    later = run(tmp_path, PRICES[100:], benchmark="A4", model=tmp_path)
+    fresh = run(tmp_path / "fresh", PRICES[100:], weights=WEIGHTS, benchmark="A4")
+    pd.testing.assert_frame_equal(later.figures, fresh.figures)
+
+
+@pytest.mark.parametrize("first", [0, 190, 200])
+def test_a_held_asset_that_leaves_the_file_is_named(tmp_path, first):
+    run(tmp_path, PRICES[:200], weights=WEIGHTS)
+    later = run(tmp_path, PRICES[first:205].drop(columns="A0"), model=tmp_path)
+    assert "A0" in noted(later)["held-unpriced"]
+    assert dates_in(tmp_path) == PRICES.index[43:205].tolist()
+
+
 def test_a_copy_of_the_model_keeps_the_record_and_a_roll_back_repeats_no_date(tmp_path):
     daily, copy = tmp_path / "daily", tmp_path / "copy.npz"
     run(daily, PRICES[:200])

@@ -106,8 +106,8 @@ def _update(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
     with collecting(quiet=True) as said, suppress(InputError):
         held, mandate = _asked(request, read := request.read())
         known = read.returns.columns.isin(saved.monitor.assets).any()
-        book = read if known and len(read.returns) >= WARM_UP and read.end >= end else None
-    if book is not None and book.returns.index[0] <= saved.fitted_from:
+        book = read if known and read.end >= end else None
+    if book and book.returns.index[0] <= saved.fitted_from and len(book.returns) >= WARM_UP:
         tell(*said)
         saved.note_no_new_rows(book)
         if why := _unfit(request, saved, book, held, mandate, folders):
@@ -115,11 +115,11 @@ def _update(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
             inform("run-afresh", f"Ran on the whole history, as {why}. Its record is new; {kept}.")
         earlier = None if why else _earlier_record(saved, folders)
         return _over(request, book, forecaster, held, mandate, earlier)
-    if book is not None and held is not None and saved.leads_into(book.returns.index):
-        bought = held.weights.columns[held.weights.any()].difference(saved.monitor.assets)
-        if len(bought) and book.returns.index[0] <= end:
+    if book and held and book.returns.index[0] <= end and saved.leads_into(book.returns.index):
+        needed = pd.concat([held.weights, mandate.benchmarks]).any()
+        if lacking := some(needed.index[needed].difference(saved.monitor.assets)):
             tell(*said)
-            inform("run-afresh", f"Ran on these rows alone, as the model lacks {some(bought)}.")
+            inform("run-afresh", f"The model lacks {lacking}, so forecasts start with this file.")
             weights = _since(saved.monitor.book, held.weights, book.returns.index[-1])
             run = _over(request, book, forecaster, held._replace(weights=weights), mandate)
             model = replace(run.model, rows_digest=None, fitted_from=saved.fitted_from)

@@ -158,9 +158,9 @@ class RiskModel(Checkpoint):
             fitted_to=book.returns.index[-1],
             last_dates=self.last_dates.mask(priced, book.last_dates),
             closes=self.closes.mask(priced, book.closes),
-            overdue=book.overdue,
+            overdue=book.overdue.union(self.monitor.assets.difference(book.moved.columns)),
             units=book.units,
-            moved=book.moved[self.monitor.assets],
+            moved=book.moved.reindex(columns=self.monitor.assets),
             rows_digest=None,
         )
         return later, record
