@@ -151,6 +151,7 @@ def _rivals(view: CubeView) -> str:
     if "in_set" in rivals and rivals["in_set"].notna().all():
         members = view.ranked.index[view.ranked["in_set"]]
         held = f"only {members[0]}" if len(members) == 1 else some(members)
+        held = f"all {len(members)}" if len(members) == len(view.ranked) > 2 else held
         return f"The {SET_LEVEL:.0%} model confidence set holds {held}."
     if not (beaten := ranking.clearly_behind(rivals)).all():
         is_early = view.ranked["n"].iloc[0] < FEW_SEEDS * view.board.attrs["cells"]

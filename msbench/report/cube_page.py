@@ -229,7 +229,10 @@ def _provenance(page: Page, view: CubeView) -> None:
         )
     facts["Time limit"] = duration(scenario.timeout) if scenario.timeout else "none"
     facts["Processors"] = "; ".join(view.processors)
-    facts["Versions"] = ", ".join(f"{k} {v}" for k, v in view.attributes.versions.items())
+    latest, earlier = view.attributes.versions.items(), view.attributes.earlier_versions
+    facts["Versions"] = ", ".join(f"{k} {v}" for k, v in latest)
+    if others := {f"{k} {v}" for each in earlier for k, v in each.items() - latest}:
+        facts["Versions of some other runs"] = ", ".join(sorted(others))
     page.section("Provenance").table(pd.DataFrame(facts.items(), columns=["What", "Value"]))
     rows = [
         (label, algorithm.method, str(algorithm.version), runs.describe(algorithm.params))

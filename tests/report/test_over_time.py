@@ -147,7 +147,9 @@ def test_an_added_method_is_placed_by_horizon_and_data_set(tmp_path):
         *[("2", "3"), ("1", "1"), ("2", "21")],
         *[("1", "a"), ("2", "b")],
     ]
+    cube.attrs |= {"versions": {"numpy": "2.1"}, "earlier_versions": [{"numpy": "1.26"}]}
     assert standing in report(cube, tmp_path / "report.html")
+    assert "<td>numpy 1.26<" in (tmp_path / "report.html").read_text("utf-8")
     assert standing in describe_scores(cube.assign_attrs(headline="log_likelihood"))
     sets = cube.msbench.confidence_set(by=["dataset", "horizon"])["in_set"]
     assert sets["a"].index[sets["a"]].tolist() == [(1, "Mine"), (21, "ours")]
