@@ -201,6 +201,12 @@ def rebuild(
     swap_in(path, build)
 
 
+def reshape(path: Path, layout: Layout) -> None:
+    """Give a cube another layout, with all of its results. Needs `sole_writer`."""
+    stored = Contents.read(path, check=False)
+    rebuild(path, layout, stored.attributes, stored.status, [(stored, stored.finished())])
+
+
 def _blocks(array: Any, copies: list["_Copy"]) -> list[slice]:
     """Return the stretches of seeds, a chunk long, that have anything to copy."""
     n_seeds, step = array.shape[0], array.chunks[0]

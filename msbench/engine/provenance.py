@@ -19,10 +19,10 @@ from msbench.cube.attributes import (
     Identity,
     LatestAlgorithm,
     LatestScenario,
-    SeedsVary,
 )
 from msbench.cube.layout import Layout
 from msbench.cube.privacy import masked
+from msbench.cube.seeds import with_seeds_vary
 from msbench.engine.roster import FINGERPRINT
 from msbench.engine.scoring import Details
 from msbench.engine.study import (
@@ -168,12 +168,6 @@ def attributes_of(study: Study) -> Attributes:
         scenario=masked(scenario.model_dump()),
         versions=FINGERPRINT | libraries,
     )
-
-
-def with_seeds_vary(layout: Layout, found: dict[str, SeedsVary]) -> Layout:
-    data = layout.identity.all_data
-    changed = {label: data[label].replace(seeds_vary=varies) for label, varies in found.items()}
-    return replace(layout, identity=layout.identity.with_data(data | changed))
 
 
 def grown_by(

@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from msbench._arrays import Indices, Integers
-from msbench.cube.attributes import Attributes, SeedsVary
-from msbench.cube.contents import Contents, differ, rebuild
+from msbench.cube.attributes import Attributes
+from msbench.cube.contents import differ, rebuild, reshape
 from msbench.cube.layout import EVERYTHING, PATHS, Layout
 from msbench.cube.lookups import Table, checksum
 from msbench.cube.privacy import masked_message
+from msbench.cube.seeds import with_seeds_compared
 from msbench.cube.status import DIGEST, LOOKUPS, Status
 from msbench.cube.store import Row, Store
 from msbench.engine.plan import Plan
-from msbench.engine.provenance import attributes_of, grown_by, secrets_of, with_seeds_vary
+from msbench.engine.provenance import attributes_of, grown_by, secrets_of
 from msbench.engine.scoring import Details, Outcome
 from msbench.errors import argument
 from msbench.notes import inform, warn
@@ -26,7 +27,6 @@ from msbench.notes import inform, warn
 _MOST_BUFFERED_RUNS = 100_000
 _MOST_BUFFERED_VALUES = 10_000_000
 _BLANK: Row = (slice(0), [])
-_SEEDS_COMPARED = 32
 _OTHER_DATA = Outcome(int(Status.FAILED), "generator: this seed gave the stored runs other data")
 
 
@@ -134,17 +134,9 @@ class Writer:
 
     def finish(self) -> None:
         """Record whether the seeds vary, wherever several have given their data's digest."""
-        if not self.started:
-            return
-        markets = np.fmax.reduce(self._store[DIGEST][:_SEEDS_COMPARED], axis=-1)
-        compared = np.isfinite(markets).sum(axis=0) > 1
-        same = compared & ~differ(DIGEST, np.fmin.reduce(markets), np.fmax.reduce(markets))
-        found: dict[str, SeedsVary] = {}
-        for label, data in self._plan.wanted.identity.all_data.items():
-            cells = self._layout.axes["dataset"].index(label) if label else ()
-            if compared[cells].any():
-                found[label] = "nothing" if same[cells].any() else data.seeds_vary
-        self._grow_to(with_seeds_vary(self._layout, found))
+        if self.started:
+            declared = self._plan.wanted.identity
+            self._grow_to(with_seeds_compared(self._layout, self._store, declared))
 
     def _write(self) -> None:
         runs, study = np.concatenate(self._runs), self._plan.study
@@ -175,9 +167,7 @@ class Writer:
     def _grow_to(self, layout: Layout) -> None:
         """Make room for what is known only after a run: dates, path lengths and extra metrics."""
         if layout != self._layout:
-            stored = Contents.read(self._plan.out, check=False)
-            sources = [(stored, stored.finished())]
-            rebuild(self._plan.out, layout, stored.attributes, stored.status, sources)
+            reshape(self._plan.out, layout)
             self._layout, self._store = layout, Store(self._plan.out)
 
     def _publish(self, texts: dict[str, list[str]]) -> None:

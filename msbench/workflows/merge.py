@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,10 +14,12 @@ from msbench._arrays import Mask
 from msbench.analysis.runs import describe, metrics
 from msbench.cube import layout as layouts
 from msbench.cube.attributes import Attributes
-from msbench.cube.contents import Contents, differ, rebuild
+from msbench.cube.contents import Contents, differ, rebuild, reshape
 from msbench.cube.growth import restore, sole_writer
 from msbench.cube.layout import Layout, Mixed, another_cube
+from msbench.cube.seeds import with_seeds_compared
 from msbench.cube.status import DIGEST, Status
+from msbench.cube.store import Store
 from msbench.errors import InputError, local_path
 from msbench.workflows._cubes import destination, returned
 
@@ -50,11 +52,11 @@ def merge(
         parts[smaller] = _as_in_grown_copy(parts[smaller], parts[larger])
     layout = _common_layout(parts, names)
     for (one, first), (other, second) in itertools.combinations(zip(parts, names, strict=True), 2):
-        _refuse_other_data(one, other, f"{first} and {second}")
+        _refuse_disagreement(one, other, f"{first} and {second}")
     for part, name in zip(parts, names, strict=True):
         if added := sorted(set(metrics(part.cube)) - set(part.layout.metrics)):
             logger.warning("Left out of the merge: %s, added to %s by you.", ", ".join(added), name)
-    status, masks = _choose_runs(parts, names, layout)
+    status, masks = _choose_runs(parts, layout)
     with destination(out) as path:
         stored = [local_path(cube) for cube in cubes if not isinstance(cube, xr.Dataset)]
         mode = 0o777
@@ -68,6 +70,8 @@ def merge(
             path.mkdir(mode, exist_ok=True)  # Grant no permission that a part lacks.
             sources = list(zip(parts, masks, strict=True))
             rebuild(path, layout, _attributes(parts, layout), status, sources)
+            if (seen := with_seeds_compared(layout, Store(path), layout.identity)) != layout:
+                reshape(path, seen)
         return returned(path, in_memory=out is False)
 
 
@@ -99,24 +103,30 @@ def _as_in_grown_copy(part: Contents, other: Contents) -> Contents:
     return replace(part, layout=replace(ours, identity=identity.replace(algorithms=algorithms)))
 
 
-def _refuse_other_data(first: Contents, second: Contents, names: str) -> None:
+def _refuse_disagreement(first: Contents, second: Contents, names: str) -> None:
+    """Refuse two parts that differ in the data of a market, or in a score of a finished run."""
     if DIGEST in first.cube and DIGEST in second.cube:
-        one, other = xr.align(*(each.cube[DIGEST].max("algorithm") for each in (first, second)))
-        if market := _first_difference(one, other):
+        digests = (each.cube[DIGEST].max("algorithm") for each in (first, second))
+        for market, _, _ in _first_difference(*xr.align(*digests)):
+            raise InputError(f"cannot merge {names}: they had different data at {market}.")
+    shared = [name for name in first.layout.metrics if name in second.layout.metrics]
+    scores = [name for name in shared if not first.layout.metrics[name].get("timing")]
+    one, other = xr.align(*(part.cube[["status", *scores]] for part in (first, second)))
+    both = (one["status"] == Status.OK) & (other["status"] == Status.OK)
+    for name in scores if both.any() else ():
+        for run, a, b in _first_difference(one[name].where(both), other[name]):
             raise InputError(
-                f"cannot merge {names}: they had different data at {describe(market)}."
+                f"cannot merge {names}: both have the run {run}, but its {name} is {a:g} in one "
+                f"and {b:g} in the other. Select the runs to keep, and merge the selections."
             )
 
 
-def _first_difference(one: xr.DataArray, other: xr.DataArray) -> dict[Any, Any]:
-    """Return the labels of the first place where both have a value, and the values differ."""
+def _first_difference(one: xr.DataArray, other: xr.DataArray) -> Iterator[tuple[str, float, float]]:
+    """Yield the first place, if any, where both have a value and they differ, with those values."""
     a, b = one.to_numpy(), other.transpose(*one.dims).to_numpy()
-    places = np.argwhere(differ(str(one.name), a, b) & ~np.isnan(a) & ~np.isnan(b))[:1]
-    return {
-        dim: one[dim].to_numpy().tolist()[at]
-        for place in places
-        for dim, at in zip(one.dims, place, strict=True)
-    }
+    for place in np.argwhere(differ(str(one.name), a, b) & ~np.isnan(a) & ~np.isnan(b))[:1]:
+        labels = {dim: one[dim][at].item() for dim, at in zip(one.dims, place, strict=True)}
+        yield describe(labels), a[*place], b[*place]
 
 
 def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
@@ -147,46 +157,21 @@ def _common_layout(parts: list[Contents], names: list[str]) -> Layout:
     return layout
 
 
-def _choose_runs(parts: list[Contents], names: list[str], layout: Layout) -> tuple[Any, list[Mask]]:
+def _choose_runs(parts: list[Contents], layout: Layout) -> tuple[Any, list[Mask]]:
     """Return the merged status, and the runs taken from each part. A result beats a failure.
 
     Every part that has a run's result is read, since only one may hold some metric or the labels.
     """
-    status = np.full(layout.shape, Status.SKIPPED, dtype=np.int8)
-    source = np.full(layout.shape, -1, dtype=np.int16)
-    results = np.zeros((len(parts), *layout.shape), dtype=bool)
+    status = np.full((len(parts), *layout.shape), Status.SKIPPED, dtype=np.int8)
+    finished = np.zeros(status.shape, dtype=bool)
     for at, part in enumerate(parts):
-        region = np.ix_(*layout.positions(part.layout))
-        theirs, finished = part.aligned(part.status, layout), part.aligned(part.finished(), layout)
-        ours, taken = status[region], source[region]
-        for earlier in np.unique(taken[(ours == Status.OK) & (theirs == Status.OK)]):
-            _refuse_disagreement(parts[earlier], part, layout, f"{names[earlier]} and {names[at]}")
-        better = finished & ((taken < 0) | ((theirs == Status.OK) & (ours != Status.OK)))
-        still_to_do = (taken < 0) & (theirs == Status.PENDING)
-        status[region] = np.where(better | still_to_do, theirs, ours)
-        source[region] = np.where(better, at, taken)
-        results[at][region] = theirs == Status.OK
-    for at, mask in enumerate(results):
-        mask |= source == at
-    return status, list(results)
-
-
-def _refuse_disagreement(first: Contents, second: Contents, layout: Layout, names: str) -> None:
-    shared = first.layout.metrics.keys() & second.layout.metrics.keys()
-    scores = [
-        name for name, about in layout.metrics.items() if name in shared and not about.get("timing")
-    ]
-    one, other = xr.align(*(part.cube[["status", *scores]] for part in (first, second)))
-    both = (one["status"] == Status.OK) & (other["status"] == Status.OK)
-    for name in scores:
-        if run := _first_difference(one[name].where(both), other[name]):
-            at = {dim: one.indexes[dim].get_loc(label) for dim, label in run.items()}
-            a, b = (float(each[name][at]) for each in (one, other))
-            raise InputError(
-                f"cannot merge {names}: both have the run {describe(run)}, but its {name} is "
-                f"{a:g} in one and {b:g} in the other. Select the runs to "
-                "keep, and merge the selections."
-            )
+        region = at, *np.ix_(*layout.positions(part.layout))
+        status[region] = part.aligned(part.status, layout)
+        finished[region] = part.aligned(part.finished(), layout)
+    preferred = [status == Status.OK, finished, status == Status.PENDING]
+    source = np.select(preferred, np.array([3, 2, 1], dtype=np.int8)).argmax(axis=0)
+    masks = [preferred[0][at] | (finished[at] & (source == at)) for at in range(len(parts))]
+    return np.take_along_axis(status, source[None], axis=0)[0], masks
 
 
 def _attributes(parts: list[Contents], layout: Layout) -> Attributes:

@@ -183,3 +183,20 @@ def test_parts_must_agree_that_seeds_are_new_data():
         run_here(scenario(data=data, grid={}, seeds=1), varies)
     with pytest.raises(msbench.InputError, match="differ on `seeds_vary`"):
         msbench.merge(["sample", "data"])
+
+
+def test_parts_of_one_seed_each_show_together_that_seeds_do_not_vary():
+    data = {"generator": lambda rng: np.ones(3) + 0 * rng.random()}
+    for seed in (0, 1):
+        part = run_here(scenario(data=data, grid={}, seeds={"start": seed, "count": 1}), f"{seed}")
+        assert part["seeds_vary"] == "data"
+    merged = msbench.merge(["0", "1"])
+    assert merged["seeds_vary"] == "nothing"
+    assert merged.msbench.leaderboard()["low"].isna().all()
+
+
+def test_a_score_that_the_first_part_lacks_must_agree_between_the_others(parts):
+    whole = msbench.open(parts["whole"]).load()
+    scores = (np.nan * whole["first"], whole["first"], whole["first"] + 1)
+    with pytest.raises(msbench.InputError, match="cube 2 and cube 3: both have the run"):
+        msbench.merge([whole.assign(first=whole["first"].copy(data=each)) for each in scores])
