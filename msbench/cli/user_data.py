@@ -33,7 +33,7 @@ _Model = Annotated[
 def simulate(
     out: Annotated[Path, Option(metavar="FILE", help="The CSV file of prices to write.")],
     generator: Annotated[
-        str, Option(metavar="NAME", help="factor, rotation, clustered, noh or hardy.")
+        str, Option(metavar="NAME", help="factor, rotation, clustered, drifting, noh or hardy.")
     ] = _options.GENERATOR,
     states: Annotated[int, Option(min=1, metavar="K", help="How many states.")] = _options.STATES,
     days: Annotated[int, Option(min=2, metavar="N", help="How many returns.")] = _options.DAYS,

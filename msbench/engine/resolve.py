@@ -284,7 +284,8 @@ def _variants(
 
 def _built_in(method: str, task: Task, folder: Path) -> Settable:
     if method not in task.algorithms:
-        raise unknown("algorithm", method, task.algorithms)
+        error = unknown("algorithm", method, task.algorithms)
+        raise InputError(f"{error} Name your own as file.py:name.")
     algorithm = task.algorithms[method]
     algorithm.check_installed(method)
     code, function = Code(method, algorithm.version), algorithm.parameters or algorithm.fit

@@ -218,7 +218,7 @@ def _cost(view: CubeView) -> str:
     if not quicker.empty:
         label, row = quicker.index[-1], quicker.iloc[-1]
         score = f"{'a mean rank of ' * view.by_rank}{number(row['mean'])}"
-        if view.gains is not None and label != view.baseline:
+        if view.gains is not None and leader != view.baseline:
             score = f"a gain of {number(view.gains.at[label, 'difference'])}"
         text += (
             f" The best choice in under half that time is {label}, which reaches {score} in "
@@ -237,5 +237,6 @@ def _tuned(view: CubeView) -> str:
     row = view.tuning.loc[entry]
     return (
         f"{text}. Choosing on half of the data picks {row['chosen']}, which scores "
-        f"{number(row['held_out'])} on the other half."
+        f"{number(row['held_out'])} on the other half, where the best scores "
+        f"{number(row['hindsight'])}."
     )

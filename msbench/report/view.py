@@ -1,5 +1,6 @@
 """What a cube's report shows: its metric, algorithms, colours and axes, each worked out once."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import cycle
@@ -26,9 +27,12 @@ _MOST_POINTS = 40
 
 
 def in_sentence(title: str) -> str:
-    """Return a title without its leading capital, unless that starts an acronym or a symbol."""
-    first = title.replace("-", " ").split(" ", 1)[0]
-    return title[0].lower() + title[1:] if first[1:].isalpha() and first[1:].islower() else title
+    """Return a title without its leading capital, unless that starts an acronym or a symbol.
+
+    >>> [in_sentence(title) for title in ("Log-likelihood", "Student-t score", "RMSE")]
+    ['log-likelihood', 'Student-t score', 'RMSE']
+    """
+    return re.sub(r"^[A-Z](?=[a-z]+(?:$| |-\w\w))", lambda capital: capital[0].lower(), title)
 
 
 class CubeView:

@@ -9,7 +9,7 @@ import pytest
 from bench.made_up import cube_of, dated_cube, spoil
 from msbench.analysis import days
 from msbench.cube.status import Status
-from msbench.report.conclusion import cautions, of_added
+from msbench.report.conclusion import cautions, conclusion, of_added
 from msbench.report.figures import figures
 from msbench.report.style import specification
 from msbench.report.view import CubeView
@@ -149,7 +149,7 @@ def test_an_added_method_is_placed_by_horizon_and_data_set(tmp_path):
     ]
     cube.attrs |= {"versions": {"numpy": "2.1"}, "earlier_versions": [{"numpy": "1.26"}]}
     assert standing in report(cube, tmp_path / "report.html")
-    assert "<td>numpy 1.26<" in (tmp_path / "report.html").read_text("utf-8")
+    assert ">numpy 1.26<" in (tmp_path / "report.html").read_text("utf-8")
     assert standing in describe_scores(cube.assign_attrs(headline="log_likelihood"))
     sets = cube.msbench.confidence_set(by=["dataset", "horizon"])["in_set"]
     assert sets["a"].index[sets["a"]].tolist() == [(1, "Mine"), (21, "ours")]
@@ -189,3 +189,11 @@ def test_a_share_of_the_ceiling_covers_the_data_of_the_mean_beside_it():
     assert CubeView(cube).shares["a"] == pytest.approx(0.5, abs=0.01)
     lacks = (cube["dataset"] == "hard") & (cube["algorithm"] == "ceiling")
     assert CubeView(spoil(cube, lacks, Status.SKIPPED)).shares is None
+
+
+def test_a_quicker_choice_is_given_in_the_leaders_terms():
+    daily = np.random.default_rng(0).normal([[[3.0], [2.0]]], 0.1, (1, 2, 300))
+    for labels, terms in [(["ours", "ewma"], "a gain of 0 in"), (["ewma", "ours"], "1.999 in")]:
+        cube = dated_cube(daily, labels)
+        cube["seconds"][:] = [1.0, 0.1]
+        assert f"{labels[1]}, which reaches {terms}" in conclusion(CubeView(cube))[-1]
