@@ -22,7 +22,7 @@ from msbench.engine.cluster import connect
 from msbench.engine.execute import execute
 from msbench.workflows.run import load_study
 study = load_study(*json.loads(sys.argv[1]))
-print(execute(study, Path("cube.zarr"), connect(workers={WORKERS})).busy_seconds)
+print(execute(study, Path("cube.zarr"), connect(workers={WORKERS})))
 """
 
 

@@ -144,6 +144,15 @@ def finished(cube: xr.Dataset, name: str) -> xr.DataArray:
     return values.where(variable(cube, "status") == Status.OK)
 
 
+def skipping(cube: xr.Dataset, left_out: xr.DataArray) -> xr.Dataset:
+    """Return the cube with some runs marked as skipped, and their results removed."""
+    left_out = left_out.reset_coords(drop=True)
+    blanks: dict[Any, Any] = {"status": np.int8(Status.SKIPPED)}
+    blanks |= {name: np.nan for name in cube.data_vars if cube[name].dtype.kind == "f"}
+    kept = {name: cube[name].where(~left_out, blanks[name]) for name in blanks if name in cube}
+    return cube.assign(kept)
+
+
 def of_all_days(cube: xr.Dataset) -> list[str]:
     """Return the metrics that still cover whole runs, if only some dates are selected."""
     undated = [name for name in metrics(cube) if not daily_name(cube, name)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,8 +58,8 @@ def halves(cube: xr.Dataset, metric: str) -> tuple[xr.Dataset, xr.Dataset]:
     by_seeds = xr.DataArray(evidence.independent) & (len(seeds) > 1)
     by_days = ~by_seeds & (evidence.daily is not None)
 
-    choosing = _skipped(cube, ~(by_days | (by_seeds & chooses)))
-    scoring = _skipped(cube, by_seeds & chooses)
+    choosing = runs.skipping(cube, ~(by_days | (by_seeds & chooses)))
+    scoring = runs.skipping(cube, by_seeds & chooses)
     if (daily := runs.daily(cube, metric)) is not None and by_days.any():
         scored = daily.notnull().any([d for d in daily.dims if d not in ("dataset", "date")])
         past_middle = (scored.cumsum("date") - scored.sum("date") / 2).compute()
@@ -69,15 +68,6 @@ def halves(cube: xr.Dataset, metric: str) -> tuple[xr.Dataset, xr.Dataset]:
         scoring = _on_days(scoring, by_days, past_middle > 0)
     is_left = (scoring["status"] != Status.SKIPPED).any([*runs.axes(cube), "algorithm"])
     return choosing, scoring.isel(seed=(is_left | ~chooses).values)
-
-
-def _skipped(cube: xr.Dataset, left_out: xr.DataArray) -> xr.Dataset:
-    """Return the cube with some runs marked as skipped, and their results removed."""
-    left_out = left_out.reset_coords(drop=True)
-    blanks: dict[Any, Any] = {"status": np.int8(Status.SKIPPED)}
-    blanks |= {name: np.nan for name in cube.data_vars if cube[name].dtype.kind == "f"}
-    kept = {name: cube[name].where(~left_out, blanks[name]) for name in blanks if name in cube}
-    return cube.assign(kept)
 
 
 def _on_days(cube: xr.Dataset, cut: xr.DataArray, days: xr.DataArray) -> xr.Dataset:

@@ -33,9 +33,7 @@ def on_processor(cube: xr.Dataset, model: str) -> xr.Dataset:
     models = lookups.models(cube)
     if model not in models[1:]:
         raise unknown("processor", model, models[1:])
-    kept = cube["processor"].isin([0, models.index(model)])
-    masked = {name: cube[name].where(kept) for name in runs.metrics(cube)}
-    return cube.assign(masked).assign(status=cube["status"].where(kept, int(Status.SKIPPED)))
+    return runs.skipping(cube, ~cube["processor"].isin([0, models.index(model)]))
 
 
 def size_axes(cube: xr.Dataset) -> list[str]:

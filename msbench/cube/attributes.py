@@ -75,6 +75,11 @@ class Identity(_Record):
         """The data sets by label; that of `data` is empty."""
         return self.datasets or {"": self.data}
 
+    @property
+    def algorithm_names(self) -> list[str]:
+        """Every name along `algorithm` that is this cube's. Tuning gives a sweep its entry's."""
+        return [*self.algorithms, *(each.entry for each in self.algorithms.values())]
+
     def with_data(self, all_data: dict[str, DataIdentity]) -> Self:
         if "" in all_data:
             return self.replace(data=all_data[""])
@@ -160,11 +165,6 @@ Number.register(_JsonDict)
 
 def portable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
     """Return equal attributes that `to_netcdf` can write."""
-    nested = {
-        k: v
-        for k, v in attrs.items()
-        if isinstance(v, dict) or (k in _NESTED and isinstance(v, list))
-    }
-    return {**attrs} | {
-        k: _JsonDict(v) if isinstance(v, dict) else _JsonList(v) for k, v in nested.items()
-    }
+    kinds = {dict: _JsonDict, list: _JsonList}
+    nested = [k for k, v in attrs.items() if type(v) is dict or (k in _NESTED and type(v) is list)]
+    return {**attrs} | {name: kinds[type(attrs[name])](attrs[name]) for name in nested}

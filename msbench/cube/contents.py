@@ -90,11 +90,7 @@ class Contents:
         ):
             raise InputError(f"{name} is only a part of an msbench cube, or a mix of several.")
         axes = {dim: cube[dim].to_numpy().tolist() for dim in dims[1:]}
-        kept = {
-            field: {label: getattr(identity, field)[label] for label in axes[dim]}
-            for dim, field in (("algorithm", "algorithms"), ("dataset", "datasets"))
-            if dim in labelled
-        }
+        kept = {f"{dim}s": {k: labelled[dim][k] for k in axes[dim]} for dim in labelled}
         layout = Layout(
             seeds=as_seeds(cube["seed"].to_numpy()),
             axes=axes,

@@ -90,9 +90,8 @@ def _is_json(file: Folder) -> bool:
 
 def _any_ran(status: Any, array: Any, chunk: Chunk, needed: bool) -> bool:
     """Say if any run that a chunk covers was tried, in which case its absence is a loss."""
-    if status is None or not set(array.metadata.dimension_names) >= set(
-        status.metadata.dimension_names[:-1]
-    ):
+    dims = array.metadata.dimension_names
+    if status is None or set(status.metadata.dimension_names[:-1]) - set(dims):
         return False
     try:
         codes = status[_runs_of(array, chunk, status.metadata.dimension_names)]

@@ -86,9 +86,8 @@ def _is_foreign(cube: xr.Dataset, name: str) -> NDArray[np.bool_]:
     """Mark the runs that lie outside the axes of the cube whose attributes the dataset has."""
     attributes = Attributes.read(cube.attrs)
     axes: dict[str, Any] = dict(attributes.axes)
-    if algorithms := attributes.identity.algorithms:
-        # Tuning gives a sweep its entry's name.
-        axes["algorithm"] = [*algorithms, *(each.entry for each in algorithms.values())]
+    if names := attributes.identity.algorithm_names:
+        axes["algorithm"] = names
     if "seed" in axes:
         axes["seed"] = np.concatenate([np.arange(*stretch) for stretch in axes["seed"]])
     foreign = xr.Variable(cube[name].dims, np.zeros(cube[name].shape, dtype=bool))

@@ -144,10 +144,7 @@ def _from_format_1(cube: xr.Dataset, attributes: Attributes) -> xr.Dataset:
         cube["checksum"] = _checksums(cube)
         # Where xarray has joined in another cube's algorithms, their codes index that cube's
         # messages. A wrong checksum makes `lookups.table` refuse them.
-        own = [*identity.algorithms, *(each.entry for each in identity.algorithms.values())]
-        if (
-            "algorithm" in cube.coords
-            and not (known := cube["algorithm"].astype(object).isin(own)).all()
-        ):
+        if "algorithm" in cube.coords:
+            known = cube["algorithm"].astype(object).isin(identity.algorithm_names)
             cube["checksum"] = cube["checksum"].where(known, cube["checksum"] ^ 1)
     return cube

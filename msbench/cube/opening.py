@@ -31,14 +31,9 @@ def dataset(
         )
         # Selecting by a lazy coordinate fails, and so does `idxmax` over NumPy's own strings.
         coordinates = opened.coords.to_dataset().load(scheduler="synchronous").variables
-        opened = opened.assign_coords(
-            {
-                name: (values.dims, values.to_numpy().astype(object))
-                if values.dtype.kind == "T"
-                else values
-                for name, values in coordinates.items()
-            }
-        )
+        texts = {k: v for k, v in coordinates.items() if v.dtype.kind == "T"}
+        objects = {k: (v.dims, v.to_numpy().astype(object)) for k, v in texts.items()}
+        opened = opened.assign_coords({**coordinates, **objects})
     except (ValueError, KeyError, TypeError) as error:
         raise Damaged(f"{reader.path} is a damaged cube: {error}") from error
     opened = with_masked_labels(opened) if group else migrate(opened)

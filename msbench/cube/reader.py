@@ -56,11 +56,9 @@ class Reader:
             found = metadata["attributes"]["msbench_format"]
             newer = found > FORMAT
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
-            if (self._folder / "status" / "zarr.json").exists():
-                raise InputError(
-                    f"{self.path} is not an msbench cube, or its zarr.json is damaged."
-                ) from None
-            raise InputError(f"{self.path} is not an msbench cube.") from None
+            has_runs = (self._folder / "status" / "zarr.json").exists()
+            or_else = ", or its zarr.json is damaged" if has_runs else ""
+            raise InputError(f"{self.path} is not an msbench cube{or_else}.") from None
         if newer:
             raise InputError(
                 f"{self.path} has cube format {found}, newer than this msbench reads ({FORMAT}); "

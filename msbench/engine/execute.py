@@ -6,7 +6,6 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from distributed import Client
@@ -23,15 +22,6 @@ from msbench.errors import argument
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Effort:
-    """Workers spent `busy_seconds` on `n_runs`, out of the `offered_seconds` they were there."""
-
-    n_runs: int = 0
-    busy_seconds: float = 0.0
-    offered_seconds: float = 0.0
-
-
 def execute(
     study: Study,
     out: Path,
@@ -39,8 +29,11 @@ def execute(
     *,
     retry: bool = False,
     rerun: Sequence[str] = (),
-) -> Effort:
-    """Do the study's missing runs. `cluster` is entered only if there are any."""
+) -> float:
+    """Do the study's missing runs, and return the seconds that workers spent on them.
+
+    `cluster` is entered only if there are any.
+    """
     writer = None
 
     def how_to_resume() -> str:
@@ -54,20 +47,22 @@ def execute(
             logger.info("%s", plan)
             if not plan.n_todo:
                 prepare(plan)
-                return Effort()
+                return 0.0
             with _deferred_signals() as stopping, cluster as client:
                 if plan.stored and (recheck := Recheck(plan, plan.stored)).runs:
                     logger.info("Redoing one stored run of each plug-in, to see that it holds.")
                     checker = Dispatcher(recheck.study, client, recheck, lambda _: None)
                     checker.run(recheck.rounds(), stopping)
                 if stopping():
-                    return Effort()
+                    return 0.0
                 writer = Writer(plan)
                 with progress("Runs", plan.n_todo) as advance:
                     dispatcher = Dispatcher(study, client, writer, advance)
                     dispatcher.run(plan.rounds(), stopping)
                 writer.finish()
-            return Effort(plan.n_todo, dispatcher.busy_seconds, dispatcher.offered_seconds)
+            busy = min(1.0, dispatcher.busy_seconds / (dispatcher.offered_seconds or 1.0))
+            logger.info(f"Wrote {plan.n_todo:,} runs to {out}; workers were {busy:.0%} busy.")
+            return dispatcher.busy_seconds
     except (KeyboardInterrupt, SystemExit):
         logger.warning("Stopped. %s", how_to_resume())
         raise

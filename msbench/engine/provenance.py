@@ -193,7 +193,7 @@ def grown_by(
             calendars[each.days.tobytes()] = each.days
         steps = max([steps, *map(len, each.paths.values())])
         if each.fixed_data:
-            fixed.add(study.datasets[study.dataset_of(study.locate(run)[1])].label)
+            fixed.add(study.data_of(study.locate(run)[1]).label)
     dates = np.unique(np.concatenate([np.array(layout.dates, dtype=np.int64), *calendars.values()]))
     layout = with_seeds_vary(layout, dict.fromkeys(fixed, "nothing"))
     return replace(

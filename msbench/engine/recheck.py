@@ -129,7 +129,7 @@ class Recheck:
     def _change(self, run: int) -> tuple[str, str] | None:
         """Return what has changed and the label to rerun, unless the run never repeats."""
         seed, cell, position = self.study.locate(run)
-        data = self.study.datasets[self.study.dataset_of(cell)]
+        data = self.study.data_of(cell)
         name, (before, now) = next(iter(self._differences(run).items()))
         reason = self._outcomes[run][0].reason
         what = rerun = self.study.variants[position].entry

@@ -199,15 +199,15 @@ def _own_metric(label: str, table: MetricTable, task: Task, folder: Path) -> Own
         )
     if not isinstance(method, str) or ":" in method:
         settable, metric = Settable(*find_plugin(method, folder), folder), Metric(label, "neither")
-        params = settable.all_typed(table.params)
-        wiring(settable.function, params, task.inputs)
     elif method in offered:
         metric = offered[method]
         own = dict(list(declared(metric.compute).items())[2:]) if metric.compute else {}
         settable = Settable(Code(method, metric.version), metric.compute, folder, own)
-        params = settable.all_typed(table.params)
     else:
         raise InputError(f"{unknown('metric', method, offered)} Name your own as file.py:name.")
+    params = settable.all_typed(table.params)
+    if settable.code.is_plugin:
+        wiring(settable.function, params, task.inputs)
     settings = table.model_dump(include={"better", "long_name"}, exclude_none=True)
     if table.bounds is not None:
         if not table.bounds[0] < table.bounds[1]:
@@ -232,21 +232,16 @@ def _variants(
     method = label if table.method is None else table.method
     given, wrapped = dict(table.params), None
     if isinstance(method, str) and ":" not in method:
-        settable = _built_in(method, task, folder)
+        settable, fixed = _built_in(method, task, folder), {}
         # Where the built-in wraps a plug-in, the run is known by that plug-in's code.
         if ":" in str(given.get(wraps := task.algorithms[method].wraps)):
             wrapped = Settable(*find_plugin(given.pop(wraps), folder), folder)
+            fixed = {wraps: wrapped.code.name, method: f"version {settable.code.version}"}
             if wrapped.default_files(()) and "params" not in table.sweep:
                 given.setdefault("params", {})
-        code, fixed = settable.code, {}
-        if wrapped:
-            code, fixed = (
-                wrapped.code,
-                {wraps: wrapped.code.name, method: f"version {code.version}"},
-            )
     else:
         settable = Settable(*find_plugin(method, folder), folder)
-        code, fixed = settable.code, settable.default_files({*given, *table.sweep})
+        fixed = settable.default_files({*given, *table.sweep})
 
     def typed(key: str, value: Any) -> Any:
         substitutes = [each for leaf in leaves(value) for each in _substitutes(leaf, datasets)]
@@ -267,18 +262,10 @@ def _variants(
     }
     if tuned and table.sweep:
         raise InputError("an algorithm has `tuned` or `sweep`, but not both.")
-    own_seeds = min(table.seeds or seeds, seeds)
+    code, own_seeds = (wrapped or settable).code, min(table.seeds or seeds, seeds)
     return [
-        Variant(
-            masked(label + suffix),
-            label,
-            code,
-            params | swept,
-            by_name(swept),
-            own_seeds,
-            tuned=tuned,
-        )
-        for suffix, swept in sweep_points(table.sweep, params, typed)
+        Variant(masked(label + end), label, code, params | swept, by_name(swept), own_seeds, tuned)
+        for end, swept in sweep_points(table.sweep, params, typed)
     ]
 
 

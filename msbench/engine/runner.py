@@ -44,7 +44,7 @@ class Runner:
         self.task: Task = pkgutil.resolve_name(study.task_address)
         self._folder = folder
         self._cell = lru_cache(4096)(self._describe_cell)
-        self._makers = [self._load(data.code, self.task.generators) for data in study.datasets]
+        self._makers = {d.label: self._load(d.code, self.task.generators) for d in study.datasets}
         self._methods = [self._load(v.code, self.task.algorithms) for v in study.variants]
         self._method_keys = [_key(variant.code.name) for variant in study.variants]
         plugins = {m.label: m.code for m in study.own_metrics if m.code.is_plugin}
@@ -66,22 +66,18 @@ class Runner:
     def _local(self, value: Any) -> Any:
         return value.on_disk(self._folder) if isinstance(value, File) else value
 
-    def _describe_cell(self, cell: int) -> tuple[dict[str, Any], int, int]:
-        """Return a cell's parameters, the key of its random stream, and its data set's position."""
-        params, position = self.study.cell(cell), self.study.dataset_of(cell)
-        data = self.study.datasets[position]
+    def _describe_cell(self, cell: int) -> tuple[dict[str, Any], int]:
+        """Return a cell's parameters, and the key of its random stream."""
+        params, data = self.study.cell(cell), self.study.data_of(cell)
         # A live run on a file is not seeded by the parameters, which include the file's hash and
         # its last date: its results would then depend on rows that it has not seen.
         shared = self.study.evaluation.live and data.seeds_vary in ("sample", "nothing")
         key = _key(data.code.name, {} if shared else data.keyed(params))
-        return map_leaves(self._local, params), key, position
-
-    def generator_code(self, cell: int) -> Code:
-        return self.study.datasets[self._cell(cell)[2]].code
+        return map_leaves(self._local, params), key
 
     def generate(self, seed: int, cell: int) -> Sample:
-        params, key, position = self._cell(cell)
-        data, maker, rng = self.study.datasets[position], self._makers[position], _stream(key, seed)
+        (params, key), data = self._cell(cell), self.study.data_of(cell)
+        maker, rng = self._makers[data.label], _stream(key, seed)
         self._fixed_data = False
         if not data.code.is_plugin:
             if "evaluation" in declared(maker.make):
@@ -103,7 +99,7 @@ class Runner:
     def prepare(self, sample: Sample, seed: int, cell: int, position: int) -> Callable[[], Any]:
         """Return the call to time: one algorithm on one sample, with nothing else in it."""
         variant, method = self.study.variants[position], self._methods[position]
-        is_fixed = self.study.datasets[self._cell(cell)[2]].seeds_vary == "nothing"
+        is_fixed = self.study.data_of(cell).seeds_vary == "nothing"
         self._draws = Draws() if is_fixed else None
         sees_truth = not variant.code.is_plugin and method.sees_truth
         evaluation, evaluate = self.study.evaluation_of(cell), self.task.evaluate
@@ -118,7 +114,7 @@ class Runner:
 
     def _fit(self, seen: Any, seed: int, cell: int, position: int) -> Callable[[], Any]:
         variant, method = self.study.variants[position], self._methods[position]
-        cell_params, key, _ = self._cell(cell)
+        cell_params, key = self._cell(cell)
         method_key = self._method_keys[position]
         rng = _stream(key, seed, method_key)
         params = map_leaves(

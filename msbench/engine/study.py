@@ -106,8 +106,8 @@ class Variant:
     params: dict[str, Any]
     swept: dict[str, Any]
     seeds: int
+    tuned: dict[str, dict[str, dict[str, Any]]]
     added: str = ""
-    tuned: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -219,8 +219,8 @@ class Study:
         seed, cell = divmod(market, self.n_cells)
         return self.first_seed + seed, cell, position
 
-    def dataset_of(self, cell: int) -> int:
-        return cell * len(self.datasets) // self.n_cells
+    def data_of(self, cell: int) -> DataVariant:
+        return self.datasets[cell * len(self.datasets) // self.n_cells]
 
     @cached_property
     def evaluations(self) -> list[EvaluationScheme]:
@@ -233,7 +233,7 @@ class Study:
         return self.evaluations[cell % len(self.evaluations)]
 
     def tuned(self, variant: Variant, cell: int) -> dict[str, Any]:
-        by_horizon = variant.tuned.get(self.datasets[self.dataset_of(cell)].label, {})
+        by_horizon = variant.tuned.get(self.data_of(cell).label, {})
         return by_horizon.get(str(self.evaluation_of(cell).horizon), {})
 
     @property
@@ -243,7 +243,7 @@ class Study:
 
     def cell(self, number: int) -> dict[str, Any]:
         """Return every generator parameter of one cell."""
-        data = self.datasets[self.dataset_of(number)]
+        data = self.data_of(number)
         at = dict(zip(self.axes, np.unravel_index(number, self.cell_shape), strict=True))
         return data.fixed | {name: values[at[name]] for name, values in data.grid.items()}
 

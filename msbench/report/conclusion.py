@@ -25,11 +25,7 @@ def conclusion(view: CubeView) -> list[str]:
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
     overall = f"{_leader(view)} {_rivals(view)}"
-    parts = [
-        f"On the {name} data{at}, {_leader(each)} {_rivals(each)}"
-        for name, part in view.by_generator.items()
-        for at, each in part.by_mode.items()
-    ]
+    parts = [f"On {name}, {_leader(part)} {_rivals(part)}" for name, part in view.parts.items()]
     # A mean that has no interval must not head results that have one.
     is_first = view.is_tested or not parts
     paragraphs = [overall, *parts] if is_first else [*parts, f"With these pooled, {overall}"]
@@ -88,11 +84,7 @@ def _few_days(view: CubeView) -> list[str]:
 def of_added(view: CubeView) -> list[str]:
     """Say where each added algorithm stands: overall, at each horizon and on each kind of data."""
     horizons = {at: boards[ALL] for at, boards in view.places.items() if at}
-    kinds = {
-        f" on the {name} data{at}": each.board
-        for name, part in view.by_generator.items()
-        for at, each in part.by_mode.items()
-    }
+    kinds = {f" on {name}": part.board for name, part in view.parts.items()}
     datasets = kinds or {f" on {name}": board for name, board in view.boards.items()}
     groups = [{f" of {len(view.ranked)} overall": view.board}, horizons, datasets]
     standings = ([_standing(label, boards) for boards in groups] for label in view.added)

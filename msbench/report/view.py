@@ -126,14 +126,15 @@ class CubeView:
         return views
 
     @cached_property
-    def by_mode(self) -> dict[str, "CubeView"]:
-        """A view of each mode that ranks some algorithm, under a phrase; a lone mode has none."""
-        views = {"": self}
-        if "mode" in self.varying_axes:
-            cubes = {f" ({cell['mode']})": part for cell, part in runs.cells(self.cube, "mode")}
-            filled = {at: part for at, part in cubes.items() if runs.has_values(part, self.asked)}
-            views = {at: CubeView(part, self.asked) for at, part in filled.items()}
-        return {at: view for at, view in views.items() if not view.ranked.empty}
+    def parts(self) -> dict[str, "CubeView"]:
+        """A view of each of `by_generator` in each mode that ranks some algorithm, by a phrase."""
+        views = {}
+        for name, view in self.by_generator.items():
+            for cell, part in runs.cells(view.cube, [a for a in view.varying_axes if a == "mode"]):
+                if runs.has_values(part, view.asked):
+                    mode = f" ({cell['mode']})" if cell else ""
+                    views[f"the {name} data{mode}"] = CubeView(part, view.asked) if cell else view
+        return {phrase: view for phrase, view in views.items() if not view.ranked.empty}
 
     @cached_property
     def shared(self) -> list[str]:

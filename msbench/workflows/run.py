@@ -1,6 +1,5 @@
 """Runs and plans studies, and replays single runs of them."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -29,8 +28,6 @@ from msbench.workflows._cubes import destination, returned
 from msbench.workflows.listing import shipped
 
 ScenarioLike = str | Path | Mapping[str, Any]
-
-logger = logging.getLogger(__name__)
 
 
 def run(
@@ -95,11 +92,7 @@ def run(
         client, workers=workers, scheduler=scheduler, cluster=cluster, dashboard=dashboard
     )
     with destination(False if out is False else _cube_path(study, out)) as path:
-        effort = execute(study, path, connection, retry=retry, rerun=_listed(rerun))
-        if effort.offered_seconds:
-            busy = min(1.0, effort.busy_seconds / effort.offered_seconds)
-            where = "memory" if out is False else path
-            logger.info(f"Wrote {effort.n_runs:,} runs to {where}; workers were {busy:.0%} busy.")
+        execute(study, path, connection, retry=retry, rerun=_listed(rerun))
         return returned(path, in_memory=out is False)
 
 

@@ -1,6 +1,6 @@
 """A dated price file with known states."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,7 @@ from msbench.data.market_model import Simulation
 from msbench.errors import InputError, argument, local_path, unknown
 from msbench.workflows._output import PathName
 
-_GENERATORS: dict[str, Callable[..., Simulation]] = {
-    "factor": markets.factor,
-    "rotation": markets.rotation,
-    "noh": markets.noh,
-    "hardy": markets.hardy,
-    "clustered": markets.clustered,
-    "drifting": markets.drifting,
-}
+_GENERATORS = ("factor", "rotation", "noh", "hardy", "clustered", "drifting")
 _LAST_DAY = "2025-12-31"
 _MAX_DAYS, _MAX_CELLS, _MAX_STATES = 50_000, 10_000_000, 20
 _PREFIX = "SIM"
@@ -73,7 +66,7 @@ def _draw(
 ) -> Simulation:
     if name not in _GENERATORS:
         raise unknown("generator", name, _GENERATORS)
-    make = _GENERATORS[name]
+    make = getattr(markets, name)
     sizes = {"states": states, "days": days}
     if "dims" in declared(make):
         sizes["dims"] = _options.ASSETS if assets is None else assets

@@ -33,11 +33,6 @@ def latest_study(cube: xr.Dataset) -> xr.Dataset:
     return part.assign(status=part["status"].where(asked, np.int8(Status.SKIPPED)))
 
 
-def _counts(cube: xr.Dataset) -> pd.DataFrame:
-    counts = runs.counts(cube, runs.axes(cube)).compute().to_dataframe()
-    return counts[[status.name.lower() for status in Status]]
-
-
 def _mean_and_sd(cube: xr.Dataset, metric: str, over: list[Any], style: str = "") -> pd.Series:
     values = runs.variable(cube, metric).where(cube["status"] == Status.OK)
     count = values.count(over)
@@ -73,7 +68,7 @@ def describe_scores(cube: xr.Dataset) -> str:
         {name: _mean_and_sd(cube, name, over) for name in names}
         | {"seconds": _mean_and_sd(cube, "seconds", over, "#.3g")}
     )
-    counts = _counts(cube)
+    counts = runs.counts(cube, runs.axes(cube)).compute().to_dataframe()
     counts = counts.loc[:, counts.any() | (counts.columns == "ok")]
     overall = text_table(table.join(counts), all_numeric=True)
     parts = [f"Mean (sd) of the runs that finished\n{overall}"]

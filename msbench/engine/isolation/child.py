@@ -112,7 +112,7 @@ class _Server:
 
     def _generate(self, runner: Runner, seed: int, cell: int) -> Sample | Outcome:
         try:
-            if not runner.generator_code(cell).is_plugin:
+            if not runner.study.data_of(cell).code.is_plugin:
                 return runner.generate(seed, cell)
             generate = partial(runner.generate, seed, cell)
             return self._in_stage("generator: ", generate, runner.study.timeout)
