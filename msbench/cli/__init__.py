@@ -7,7 +7,6 @@ import shlex
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 from typer import Typer
@@ -16,25 +15,6 @@ from typer.core import TyperCommand
 from msbench._terminal import plain_output
 from msbench.cli import studies, user_data
 from msbench.errors import InputError, as_keyword, refuse_windows, spelling
-
-_COMMANDS: dict[Callable[..., None], str] = {
-    studies.run: "Run a study into a cube, or continue it.",
-    studies.status: "Show a cube's progress and failures.",
-    studies.merge: "Join cubes that hold parts of one study.",
-    studies.replay: "Do one run in the foreground, to debug it.",
-    studies.report: "Write a cube's conclusions as an HTML page.",
-    studies.table: "Print a cube's table of algorithms by data sets.",
-    studies.compare: "Show what got better or worse between two cubes.",
-    studies.fetch: "Download the public data sets.",
-    studies.list_: "List scenarios, generators, algorithms and metrics.",
-    user_data.simulate: "Write simulated prices to try things on.",
-    user_data.discover: "Find which state your market is in.",
-    user_data.risk: "Forecast your book's volatility and value at risk.",
-    user_data.backtest: "Test whether trading on states would have helped.",
-    user_data.graph: "Find which assets move together.",
-    user_data.regress: "Find what predicts a series in each state.",
-    user_data.similar: "Find which rows of a table are alike.",
-}
 
 
 class _Command(TyperCommand):
@@ -80,7 +60,8 @@ def build_app() -> Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for command, summary in _COMMANDS.items():
+    for command in (*studies.COMMANDS, *user_data.COMMANDS):
+        summary = (command.__doc__ or "").partition("\n")[0]
         app.command(command.__name__.rstrip("_"), cls=_Command, short_help=summary)(command)
     return app
 

@@ -48,7 +48,7 @@ RandomSeed = Annotated[int, Option(min=0, metavar="N", help="Seed of all random 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
     """Return a command's `locals()` as keywords for its workflow, without those left unset."""
-    keywords = arguments | {"params": parse_params(arguments["params"])}
+    keywords = {k: parse_params(v) if k == "params" else v for k, v in arguments.items()}
     keywords |= keywords.pop("shared", {})
     return {name: value for name, value in keywords.items() if value is not None}
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
+from msbench.cli._shared import given
 from msbench.errors import InputError
 
 _Add = Annotated[
@@ -38,25 +39,14 @@ def run(
         bool, Option("--dashboard", help="Serve Dask's dashboard on loopback, and print its link.")
     ] = False,
 ) -> None:
-    """Run a scenario into a cube, or continue it."""
+    """Run a study into a cube, or continue it."""
+    options = given(locals())
     from msbench.workflows import run, status
 
-    if dry_run:
+    if options.pop("dry_run"):
         print(run.plan(scenario, out, add=add or (), seeds=seeds, retry=retry, rerun=rerun or ()))
         return
-    cube = run.run(
-        scenario,
-        out,
-        add=add or (),
-        seeds=seeds,
-        workers=workers,
-        scheduler=scheduler,
-        cluster=cluster,
-        dashboard=dashboard,
-        retry=retry,
-        rerun=rerun or (),
-    )
-    asked = status.latest_study(cube)
+    asked = status.latest_study(run.run(**options))
     print(status.describe_scores(asked))
     if failures := status.describe_failures(asked, _replay_command):
         print(f"\n{failures}")
@@ -67,7 +57,10 @@ def merge(
     cubes: Annotated[list[Path], Argument(metavar="CUBES...", help="Parts of one study.")],
     out: Annotated[Path, Option(metavar="CUBE", help="The new cube.")],
 ) -> None:
-    """Join cubes that were split by seeds, data sets or algorithms."""
+    """Join cubes that hold parts of one study.
+
+    They may be split by seeds, data sets or algorithms.
+    """
     from msbench.workflows.merge import merge
     from msbench.workflows.progress import Progress
 
@@ -128,8 +121,7 @@ def replay(
 def report(
     cube: Annotated[Path, Argument(metavar="CUBE", help="A cube, finished or not.")],
     out: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The HTML file. [default: CUBE.html]"),
+        Path | None, Option(metavar="FILE", help="The HTML file. [default: CUBE.html]")
     ] = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="Rank on this in place of the headline.")
@@ -138,11 +130,13 @@ def report(
         Path | None, Option(metavar="DIR", help="Also save each figure as PNG and PDF.")
     ] = None,
     tables: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Also save each table as CSV, Markdown and LaTeX."),
+        Path | None, Option(metavar="DIR", help="Also save each table as CSV, Markdown and LaTeX.")
     ] = None,
 ) -> None:
-    """Write a cube's conclusions, figures and tables as one offline HTML file."""
+    """Write a cube's conclusions as an HTML page.
+
+    It is one file with all figures and tables, and needs no network.
+    """
     from msbench.workflows.report import report
 
     out = out or Path(f"{cube.resolve().stem}.html")
@@ -173,26 +167,19 @@ def table(
     intervals: Annotated[bool, Option(help="Give each mean's 95% interval.")] = True,
     digits: Annotated[int, Option(help="Digits of each number.")] = 3,
 ) -> None:
-    """Print the means of algorithms by data sets, with intervals and the best in bold."""
+    """Print a cube's table of algorithms by data sets.
+
+    It has the means with their intervals, and the best in bold.
+    """
+    options = given(locals())
     from msbench.analysis import CubeAccessor
     from msbench.cube.opening import load_if_small
 
-    statistics = CubeAccessor(load_if_small(cube))
-    if tuned:
+    statistics = CubeAccessor(load_if_small(options.pop("cube")))
+    if options.pop("tuned"):
         by = [axis for axis in statistics.axes if axis == "dataset"]
         statistics = statistics.tuned(metric[0] if metric else None, by=by).msbench
-    text = statistics.table(
-        form,
-        metric or None,
-        rows=rows,
-        columns=columns,
-        bold="best",
-        intervals=intervals,
-        baseline=baseline,
-        overall=overall,
-        digits=digits,
-    )
-    print(text, end="")
+    print(statistics.table(**options, bold="best"), end="")
 
 
 def compare(
@@ -208,7 +195,10 @@ def compare(
         float, Option(help="Put a smaller factor in time down to the machine's load.")
     ] = 1.5,
 ) -> None:
-    """Show what got better or worse between two cubes. Exits 1 on a significant loss."""
+    """Show what got better or worse between two cubes.
+
+    Exits 1 on a significant loss.
+    """
     from msbench.workflows.compare import compare, describe
 
     comparison = compare(before, after, metric=metric, tolerance=tolerance, slowdown=slowdown)
@@ -221,7 +211,10 @@ def fetch(
         list[str] | None, Argument(metavar="[NAME]...", help="Data sets. [default: all]")
     ] = None,
 ) -> None:
-    """Download the public data sets of the suites, for use without a network."""
+    """Download the public data sets.
+
+    The suites then run without a network.
+    """
     from msbench.data import public
 
     for name in names or public.DATA_SETS:
@@ -233,3 +226,6 @@ def list_(task: Annotated[str | None, Argument(help="Only this task's methods.")
     from msbench.workflows.listing import listing
 
     print(listing(task))
+
+
+COMMANDS = (run, status, merge, replay, report, table, compare, fetch, list_)

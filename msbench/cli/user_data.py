@@ -47,7 +47,10 @@ def simulate(
     seed: RandomSeed = _options.SEED,
     force: Annotated[bool, Option("--force", help="Replace files that hold other data.")] = False,
 ) -> None:
-    """Write simulated prices to try things on, and their true states beside them."""
+    """Write simulated prices to try things on.
+
+    Their true states are written beside them.
+    """
     options = given(locals())
     from msbench.workflows.simulate import simulate
 
@@ -77,7 +80,7 @@ def discover(
     weight_column: WeightColumn = None,
     **shared: Any,
 ) -> None:
-    """Find the states in your prices: which one we are in, and how sure that is."""
+    """Find which state your market is in, and how sure that is."""
     run_workflow("discover", given(locals()))
 
 
@@ -116,7 +119,7 @@ def risk(
     model: _Model = None,
     **shared: Any,
 ) -> None:
-    """Forecast your book's volatility, value at risk and expected shortfall."""
+    """Forecast your book's volatility, value at risk and shortfall."""
     run_workflow("risk", given(locals()) | {"shock": dict(map(_move, shock or ()))})
 
 
@@ -182,7 +185,10 @@ def backtest(
     ] = None,
     **shared: Any,
 ) -> None:
-    """Would trading on states have helped? A walk-forward test, with costs."""
+    """Test whether trading on states would have helped.
+
+    The test walks forward, and pays costs.
+    """
     options = given(locals())
     from msbench._parameters import declared
     from msbench.portfolio.rules import Rules
@@ -222,7 +228,7 @@ def graph(
     seed: RandomSeed = _options.SEED,
     **shared: Any,
 ) -> None:
-    """Find which of your assets move together, overall and in each state."""
+    """Find which assets move together, overall and in each state."""
     run_workflow("graph", given(locals()))
 
 
@@ -276,9 +282,10 @@ def regress(
     seed: RandomSeed = _options.SEED,
     **shared: Any,
 ) -> None:
-    """Find what predicts a series in each state, forecast it, and test that out of sample.
+    """Find what predicts a series in each state.
 
-    Exits 1 if the sampler's chains still disagree after running on.
+    It forecasts the series, and tests that out of sample. Exits 1 if the sampler's chains still
+    disagree after running on.
     """
     run_workflow("regress", given(locals()))
 
@@ -323,5 +330,11 @@ def similar(
     seed: RandomSeed = _options.SEED,
     **shared: Any,
 ) -> None:
-    """Learn which rows of a table are alike, and how far to trust each prediction."""
+    """Find which rows of a table are alike.
+
+    It also says how far to trust each prediction.
+    """
     run_workflow("similar", given(locals()))
+
+
+COMMANDS = (simulate, discover, risk, backtest, graph, regress, similar)
