@@ -165,6 +165,6 @@ Number.register(_JsonDict)
 
 def portable(attrs: Mapping[Any, Any]) -> dict[Any, Any]:
     """Return equal attributes that `to_netcdf` can write."""
-    kinds = {dict: _JsonDict, list: _JsonList}
-    nested = [k for k, v in attrs.items() if type(v) is dict or (k in _NESTED and type(v) is list)]
-    return {**attrs} | {name: kinds[type(attrs[name])](attrs[name]) for name in nested}
+    tables = {k: _JsonDict(v) for k, v in attrs.items() if isinstance(v, dict)}
+    lists = {k: _JsonList(attrs[k]) for k in _NESTED if isinstance(attrs.get(k), list)}
+    return {**attrs, **tables, **lists}

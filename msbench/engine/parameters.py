@@ -100,9 +100,7 @@ def refuse_repeats(key: str, values: list[Any]) -> None:
 
 
 def sweep_points(
-    sweep: Mapping[str, list[Any]],
-    params: Collection[str],
-    typed: Callable[[str, Any], Any],
+    sweep: Mapping[str, list[Any]], params: Collection[str], typed: Callable[[str, Any], Any]
 ) -> list[tuple[str, dict[str, Any]]]:
     """Return each combination of a sweep's values, with the suffix that it adds to a label."""
     values = {key: [typed(key, value) for value in sweep[key]] for key in sorted(sweep)}

@@ -9,14 +9,7 @@ import numpy as np
 from msbench._arrays import Indices, Integers, Mask
 from msbench.cube.contents import Contents, differ
 from msbench.cube.damage import Damaged
-from msbench.cube.layout import (
-    DATASET,
-    EVERYTHING,
-    Mixed,
-    another_cube,
-    check_same_study,
-    merge,
-)
+from msbench.cube.layout import DATASET, EVERYTHING, Mixed, another_cube, check_same_study, merge
 from msbench.cube.permissions import is_read_only
 from msbench.cube.status import FAILURES, Status
 from msbench.engine.batches import StudyGraph

@@ -89,12 +89,10 @@ def wiring(
     """Work out how to call a metric, or refuse one that cannot be called."""
     signature = inspect.signature(function)
     offered = ["truth", "result", *inputs]
-    leading = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD][
-        :2
-    ]
+    leading = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     # If either of the first two parameters is named for another input, as in `f(result, returns)`
     # or `f(labels, truth)`, passing by position would be wrong, so all are passed by name.
-    by_name = any(name in offered and offered.index(name) != at for at, name in enumerate(leading))
+    by_name = any(n in offered and offered.index(n) != at for at, n in enumerate(leading[:2]))
     positional = [] if by_name else offered[:2]
     later = list(signature.parameters)[len(positional) :]
     named = [name for name in later if name in offered and name not in {*params, *positional}]

@@ -12,7 +12,6 @@ from msbench.report.style import INK, MUTED, tight_scale
 from msbench.report.view import CubeView
 
 COUNTS = ["ok", "failed", "timeout", "crashed", "pending"]
-NUMBER = ".3~r"
 MOST_TICKS = 8
 LABELS_ABOVE: dict[str, Any] = {
     "labelAlign": "left",
@@ -71,9 +70,12 @@ def colour(view: CubeView, rows: pd.DataFrame, **options: Any) -> alt.Color:
     return alt.Color("algorithm:N", scale=scale, title=None, **options)
 
 
+def numbers(*names: str, style: str = ".3~r") -> list[alt.Tooltip]:
+    return [alt.Tooltip(f"{name}:Q", format=style) for name in names]
+
+
 def tooltip(*first: Any) -> list[Any]:
-    numbers = [alt.Tooltip(f"{name}:Q", format=NUMBER) for name in ("mean", "low", "high")]
-    return [*first, *numbers, *(f"{name}:Q" for name in COUNTS)]
+    return [*first, *numbers("mean", "low", "high"), *(f"{name}:Q" for name in COUNTS)]
 
 
 def value_scale(view: CubeView, rows: pd.DataFrame) -> alt.Scale:
@@ -117,10 +119,10 @@ def steps(values: list[Any], title: str, **scale: Any) -> alt.X:
 
 def x_channel(values: list[Any], title: str) -> tuple[alt.X, Callable[[pd.Series], pd.Series]]:
     """Return an x channel, and the function that turns a column of values into its data."""
-    numbers = np.array(values)
-    if numbers.dtype.kind not in "iuf" or len(values) <= MOST_TICKS or np.isinf(numbers).any():
+    array = np.array(values)
+    if array.dtype.kind not in "iuf" or len(values) <= MOST_TICKS or np.isinf(array).any():
         return steps(values, title, padding=0.3), lambda column: column.map(runs.value_text)
-    is_wide = numbers.min() > 0 and np.median(numbers) < numbers.mean() / 2
+    is_wide = array.min() > 0 and np.median(array) < array.mean() / 2
     scale = tight_scale(log=is_wide)
     return alt.X("x:Q", title=title, scale=scale).axis(tickCount=4), lambda column: column
 
@@ -170,9 +172,8 @@ def intervals(
     axis: dict[str, Any] = {"ticks": False, "domain": False, "grid": True}
     axis |= {"labelColor": INK, "labelPadding": 8}
     height = _ROW * len(labels)
-    if (
-        max(map(len, labels), default=0) > _LONG_LABEL
-    ):  # too wide for a phone, so put it above its row
+    # A label that is too wide for a phone goes above its row.
+    if max(map(len, labels), default=0) > _LONG_LABEL:
         axis |= LABELS_ABOVE
         height = _TALL_ROW * len(labels)
     base = alt.Chart().encode(
@@ -180,12 +181,9 @@ def intervals(
         color=colour(view, rows, legend=None),
         tooltip=tooltip("algorithm:N"),
     )
-    x = alt.X(
-        "mean:Q", title=title, scale=scale or alt.Scale(zero=from_zero, nice=False, padding=8)
-    )
-    layers = [
-        base.mark_circle(size=80, opacity=1).encode(x=x.axis(tickCount=4 if "panel" in rows else 6))
-    ]
+    scale = scale or alt.Scale(zero=from_zero, nice=False, padding=8)
+    x = alt.X("mean:Q", title=title, scale=scale).axis(tickCount=4 if "panel" in rows else 6)
+    layers = [base.mark_circle(size=80, opacity=1).encode(x=x)]
     layers.append(with_ends(base).mark_rule(strokeWidth=2.5).encode(x="low:Q", x2="high:Q"))
     if from_zero:
         layers.insert(0, alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)))

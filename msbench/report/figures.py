@@ -17,7 +17,7 @@ from msbench.analysis import published, runs, sweeps, timing
 from msbench.analysis.scores import has_one_scale
 from msbench.report import _encodings as enc
 from msbench.report import over_time
-from msbench.report._encodings import COUNTS, MOST_TICKS, NUMBER
+from msbench.report._encodings import COUNTS, MOST_TICKS
 from msbench.report.style import FAINT, INK, MUTED, save, standalone
 from msbench.report.view import MEAN_RANK, CubeView
 
@@ -120,16 +120,12 @@ def _detection(view: CubeView) -> Any:
     table = pd.DataFrame({name: view.metric_means[name] for name in _DETECTION})
     rows = table.loc[table.index.isin(view.colours)].dropna().reset_index()
     x, y = (runs.long_name(view.cube, name) for name in _DETECTION)
-    numbers = [alt.Tooltip(f"{name}:Q", format=NUMBER) for name in _DETECTION]
-    return (
-        enc.chart(rows)
-        .mark_circle(size=110, opacity=1)
-        .encode(
-            x=alt.X(f"{_DETECTION[0]}:Q", title=x).axis(tickCount=6),
-            y=alt.Y(f"{_DETECTION[1]}:Q", title=y).axis(tickCount=5),
-            color=enc.colour(view, rows),
-            tooltip=["algorithm:N", *numbers],
-        )
+    dots = enc.chart(rows).mark_circle(size=110, opacity=1)
+    return dots.encode(
+        x=alt.X(f"{_DETECTION[0]}:Q", title=x).axis(tickCount=6),
+        y=alt.Y(f"{_DETECTION[1]}:Q", title=y).axis(tickCount=5),
+        color=enc.colour(view, rows),
+        tooltip=["algorithm:N", *enc.numbers(*_DETECTION)],
     )
 
 
@@ -181,18 +177,13 @@ def _winners(view: CubeView, winners: pd.DataFrame, x_axis: str) -> Any:
         cell=enc.cell_names(winners, [*view.panel_axes, x_axis]),
         algorithm=winners["winner"].where(winners["clear"] | ~is_tie),
     )
+    runner_up = alt.Tooltip("runner_up:N", title="runner-up")
+    hover: list[Any] = ["cell:N", "winner:N", *enc.numbers("mean"), runner_up]
     y = alt.Y("y:O").scale(domain=list(rows["y"].unique()))
     base = alt.Chart().encode(
         x=enc.steps(view.drawn_values(x_axis), x_axis),
         y=y.title(down[0]) if down else y.axis(None),
-        tooltip=[
-            *("cell:N", "winner:N", alt.Tooltip("mean:Q", format=NUMBER)),
-            *(
-                alt.Tooltip("runner_up:N", title="runner-up"),
-                alt.Tooltip("margin:Q", format=NUMBER),
-            ),
-            *("clear:N", *(f"{name}:Q" for name in COUNTS)),
-        ],
+        tooltip=[*hover, *enc.numbers("margin"), "clear:N", *(f"{name}:Q" for name in COUNTS)],
     )
     tile = base.mark_rect(stroke="white", strokeWidth=2)
     ties = tile.transform_filter("datum.algorithm == null").encode(color=alt.value("#edf0f4"))
@@ -246,19 +237,12 @@ def _frontier(view: CubeView, frontier: pd.DataFrame) -> Any:
     rows = frontier[frontier["seconds"] > 0].reset_index()
     rows["shown"] = rows["algorithm"].isin(view.shown)
     y, low = enc.y_channels(view, rows, _overall_title(view))
-    base = enc.chart(rows).encode(
-        x=enc.on_log_scale(alt.X("seconds:Q", title="Seconds per run"), rows["seconds"]),
-        y=y,
-    )
-    hover = enc.tooltip("algorithm:N", alt.Tooltip("seconds:Q", format=NUMBER))
-    steps = base.transform_filter("datum.on_frontier").mark_line(
-        color=FAINT, interpolate="step-after"
-    )
-    rest = (
-        base.transform_filter("!datum.shown")
-        .mark_circle(color=FAINT, size=40)
-        .encode(tooltip=hover)
-    )
+    x = enc.on_log_scale(alt.X("seconds:Q", title="Seconds per run"), rows["seconds"])
+    base = enc.chart(rows).encode(x=x, y=y)
+    hover = enc.tooltip("algorithm:N", *enc.numbers("seconds"))
+    best, hidden = base.transform_filter("datum.on_frontier"), base.transform_filter("!datum.shown")
+    steps = best.mark_line(color=FAINT, interpolate="step-after")
+    rest = hidden.mark_circle(color=FAINT, size=40).encode(tooltip=hover)
     marks = base.transform_filter("datum.shown").encode(color=enc.colour(view, rows), tooltip=hover)
     bars = marks.mark_rule().encode(y=low, y2="high:Q")
     return alt.layer(steps, rest, bars, marks.mark_circle(size=110, opacity=1))
@@ -290,21 +274,9 @@ def _published(view: CubeView) -> Any:
     rows = rows.assign(cell=enc.cell_names(table, published.GRID))
     scale = alt.Scale(domain=[-0.03, 1.03], clamp=True, nice=False)
     diagonal = alt.Chart(pd.DataFrame({"published": [0, 1], "mean": [0, 1]})).mark_line(color=FAINT)
-    dots = (
-        enc.chart(rows)
-        .mark_circle(size=55, opacity=0.8)
-        .encode(
-            color=enc.colour(view, rows),
-            tooltip=enc.tooltip("algorithm:N", "cell:N", "published:Q"),
-        )
-    )
-    return (
-        alt.layer(diagonal, dots)
-        .encode(
-            x=alt.X("published:Q", title="Published adjusted Rand index", scale=scale).axis(
-                tickCount=5
-            ),
-            y=alt.Y("mean:Q", title="Ours", scale=scale).axis(tickCount=5),
-        )
-        .properties(height=320)
-    )
+    dots = enc.chart(rows).mark_circle(size=55, opacity=0.8)
+    hover = enc.tooltip("algorithm:N", "cell:N", "published:Q")
+    x = alt.X("published:Q", title="Published adjusted Rand index", scale=scale).axis(tickCount=5)
+    y = alt.Y("mean:Q", title="Ours", scale=scale).axis(tickCount=5)
+    layers = alt.layer(diagonal, dots.encode(color=enc.colour(view, rows), tooltip=hover))
+    return layers.encode(x=x, y=y).properties(height=320)

@@ -92,7 +92,7 @@ def _gain(view: CubeView, gains: xr.DataArray) -> Any:
         lines.append(table.melt("date", var_name="algorithm", value_name="gain").assign(panel=name))
     rows = pd.concat(lines).dropna()
     rows["date"] = rows["date"].dt.strftime("%Y-%m-%dT%H:%M")
-    hover = ["algorithm:N", "date:T", alt.Tooltip("gain:Q", format=enc.NUMBER)]
+    hover = ["algorithm:N", "date:T", *enc.numbers("gain")]
     chart = enc.chart(rows).mark_line(strokeWidth=1.5)
     chart = chart.encode(
         x=date_axis(),
@@ -104,11 +104,8 @@ def _gain(view: CubeView, gains: xr.DataArray) -> Any:
 
 
 def _periods(view: CubeView, periods: pd.DataFrame) -> Any:
-    rows = (
-        periods.drop(view.baseline, level="algorithm")
-        .reset_index()
-        .rename(columns={"difference": "mean", "period": "panel"})
-    )
+    rows = periods.drop(view.baseline, level="algorithm").reset_index()
+    rows = rows.rename(columns={"difference": "mean", "period": "panel"})
     rows = rows[["panel", "algorithm", "mean", "low", "high", *enc.COUNTS]]
     layers = enc.intervals(view, rows, f"Gain over {view.baseline}", from_zero=True)
     panels = alt.Facet("panel:N", title=None)
@@ -119,8 +116,8 @@ def _calibration(view: CubeView, table: pd.DataFrame) -> Any:
     rows = table.reset_index().rename(columns={"dataset": "panel"})
     rows = rows[(rows[["forecast", "realised"]] > 0).all(axis=1)]
     rows = rows.assign(ratio=rows["realised"] / rows["forecast"])
-    hover = ["algorithm:N", "fifth:Q", "days:Q", alt.Tooltip("ratio:Q", format=".2f")]
-    hover += [alt.Tooltip(f"{name}:Q", format=".2%") for name in ("forecast", "realised")]
+    hover = ["algorithm:N", "fifth:Q", "days:Q", *enc.numbers("ratio", style=".2f")]
+    hover += enc.numbers("forecast", "realised", style=".2%")
     lines = alt.Chart().mark_line(point=alt.OverlayMarkDef(size=18), strokeWidth=1.5)
     lines = lines.encode(
         x=alt.X("fifth:O", title="Fifth of the forecasts, calmest first").axis(labelAngle=0),
@@ -158,10 +155,8 @@ def _market(spells: pd.DataFrame, title: str, colours: alt.Scale) -> Any:
     if spells["date"].notna().all():
         kind, x, ends = "T", date_axis("start"), ("date", "end_date")
     else:
-        x = alt.X("start:Q", title="Row", scale=tight_scale(log=False)).axis(
-            grid=False, tickCount=6
-        )
-        kind, ends = "Q", ("row", "end_row")
+        x = alt.X("start:Q", title="Row", scale=tight_scale(log=False))
+        kind, x, ends = "Q", x.axis(grid=False, tickCount=6), ("row", "end_row")
     rows = spells[["algorithm", "state"]].assign(start=spells[ends[0]], end=spells[ends[1]])
     order = list(rows["algorithm"].unique())
     # Names go above their strips, so that the strips can use a phone's whole width.

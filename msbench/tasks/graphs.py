@@ -19,13 +19,7 @@ from msbench._parameters import Count, declared
 from msbench.data.labels import read_groups
 from msbench.data.markets.graphs import Assets, Days, GraphMarket, laplacian_market, sector_market
 from msbench.engine.plugins import build_estimator, is_estimator
-from msbench.engine.task import (
-    Algorithm,
-    Generator,
-    NotApplicable,
-    Sample,
-    Task,
-)
+from msbench.engine.task import Algorithm, Generator, NotApplicable, Sample, Task
 from msbench.errors import InputError
 from msbench.graphs.baselines import CLR, GLE, NGL, SGL
 from msbench.graphs.filtered import MST, PMFG, PMFG_MOST_ASSETS, TMFG, AverageMST

@@ -18,13 +18,7 @@ from msbench._parameters import Auto, Count, NonNegative, Whole
 from msbench.data.bonds import simulate_bonds
 from msbench.data.tables import read_table
 from msbench.engine.plugins import build_estimator, is_estimator
-from msbench.engine.task import (
-    Algorithm,
-    Generator,
-    NotApplicable,
-    Sample,
-    Task,
-)
+from msbench.engine.task import Algorithm, Generator, NotApplicable, Sample, Task
 from msbench.errors import InputError
 from msbench.similarity import Euclidean, ForestSimilarity, Gower, Neighbours, Xing
 from msbench.similarity.assessment import errors

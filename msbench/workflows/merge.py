@@ -165,9 +165,9 @@ def _choose_runs(parts: list[Contents], layout: Layout) -> tuple[Any, list[Mask]
     status = np.full((len(parts), *layout.shape), Status.SKIPPED, dtype=np.int8)
     finished = np.zeros(status.shape, dtype=bool)
     for at, part in enumerate(parts):
-        region = at, *np.ix_(*layout.positions(part.layout))
-        status[region] = part.aligned(part.status, layout)
-        finished[region] = part.aligned(part.finished(), layout)
+        region = np.ix_(*layout.positions(part.layout))
+        status[at][region] = part.aligned(part.status, layout)
+        finished[at][region] = part.aligned(part.finished(), layout)
     preferred = [status == Status.OK, finished, status == Status.PENDING]
     source = np.select(preferred, np.array([3, 2, 1], dtype=np.int8)).argmax(axis=0)
     masks = [preferred[0][at] | (finished[at] & (source == at)) for at in range(len(parts))]

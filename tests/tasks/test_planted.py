@@ -252,5 +252,5 @@ def test_the_suites_markets_are_pinned_and_the_same_in_both_modes(shared):
     assert len(pickle.dumps(study)) < 20e6  # Each panel is sent once, however many use it.
     assert [data.label for data in study.datasets] == list(SUITE)
     for cell in range(study.n_cells):
-        label = study.datasets[study.dataset_of(cell)].label
+        label = study.data_of(cell).label
         assert summary(runner.generate(5000, cell)) == pytest.approx(SUITE[label], rel=1e-6), label
