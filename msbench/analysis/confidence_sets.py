@@ -41,6 +41,8 @@ def set_p(evidence: Evidence, pooled: Sequence[str], sign: int, leader: str) -> 
 
     root = np.linalg.qr(np.hstack([by_seed, by_day]).T, mode="r")
     errors = np.random.default_rng(0).standard_normal((_RESAMPLES, len(root))) @ root
+    # Rounding would set the copies of one algorithm apart, and so count them as further rivals.
+    errors = errors[:, (of_seeds + of_days == 0).argmax(axis=1)]
     return pd.Series(confidence_set_p(t, errors, freedom), labels)
 
 

@@ -186,3 +186,11 @@ def test_a_failure_is_clearly_behind_at_every_horizon_however_noisy_the_market()
     assert (boards["gap_high"] < 0).all()
     together = cube.msbench.summary()["mean"].sel(algorithm="c")
     np.testing.assert_allclose(together, boards["mean"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_copy_of_an_algorithm_changes_no_ones_place_in_the_confidence_set(seed):
+    daily = np.random.default_rng(seed).normal([[0.2], [0.0]], 1, (1, 2, 400))
+    alone = dated_cube(daily, ["a", "b"]).msbench.confidence_set()["p"]
+    copied = dated_cube(daily[:, [0, 1, 1, 1]], ["a", "b", "c", "d"]).msbench.confidence_set()["p"]
+    assert copied[["b", "c", "d"]].tolist() == pytest.approx([alone["b"]] * 3, abs=0.015)
