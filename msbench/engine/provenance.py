@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from msbench._arrays import Integers
 from msbench.cube.attributes import (
     FORMAT,
     AlgorithmIdentity,
@@ -22,7 +21,6 @@ from msbench.cube.attributes import (
 )
 from msbench.cube.layout import Layout
 from msbench.cube.privacy import masked
-from msbench.cube.seeds import with_seeds_vary
 from msbench.engine.roster import FINGERPRINT
 from msbench.engine.scoring import Details
 from msbench.engine.study import (
@@ -170,18 +168,13 @@ def attributes_of(study: Study) -> Attributes:
     )
 
 
-def grown_by(
-    layout: Layout, study: Study, runs: Integers, details: Sequence[Details | None]
-) -> Layout:
-    """Return the layout with room for what these runs have returned."""
+def grown_by(layout: Layout, study: Study, details: Sequence[Details | None]) -> Layout:
+    """Return the layout with room for what some runs have returned."""
     task: Task = pkgutil.resolve_name(study.task_address)
     metrics, daily, steps = dict(layout.metrics), dict(layout.daily), layout.steps
-    fixed, versions = set(), dict(layout.identity.metrics)
+    versions, calendars = dict(layout.identity.metrics), {}
     taken = {*layout.dims, *layout.descriptions()}
-    calendars = {}
-    for run, each in zip(runs.tolist(), details, strict=True):
-        if each is None:
-            continue
+    for each in filter(None, details):
         for name in [name for name in each.numbers if name not in metrics]:
             if name in taken or len(metrics) >= _MOST_METRICS:
                 warn("number-dropped", f"The cube has no room for a method's number called {name}.")
@@ -192,10 +185,7 @@ def grown_by(
             daily |= {name: {"long_name": long_names[name]} for name in each.daily}
             calendars[each.days.tobytes()] = each.days
         steps = max([steps, *map(len, each.paths.values())])
-        if each.fixed_data:
-            fixed.add(study.data_of(study.locate(run)[1]).label)
     dates = np.unique(np.concatenate([np.array(layout.dates, dtype=np.int64), *calendars.values()]))
-    layout = with_seeds_vary(layout, dict.fromkeys(fixed, "nothing"))
     return replace(
         layout,
         identity=layout.identity.replace(metrics=versions, daily=list(daily)),

@@ -137,8 +137,9 @@ class Runner:
     ) -> Outcome:
         """Score a run. `costs` has its `seconds`, and its peak memory if that was measured."""
         costs[DIGEST] = self._digest
-        score = partial(self.scorer.outcome, result, sample, costs, self._fixed_data)
+        score = partial(self.scorer.outcome, result, sample, costs)
         # Scoring may call a fitted plug-in, for its probabilities or its forecasts.
         plain = isinstance(result, np.ndarray)
         outcome = score() if plain else contained(self.study.variants[position].code, score)
+        outcome = outcome._replace(fixed_data=True) if self._fixed_data else outcome
         return outcome._replace(any_seed=True) if self._draws and not self._draws.any() else outcome

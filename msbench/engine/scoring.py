@@ -30,15 +30,13 @@ class Details(NamedTuple):
     """What a run returns beyond its declared scores. Dates are counts of nanoseconds.
 
     `numbers` are the method's own. `daily` arrays have a value for each of `days`. `paths` holds
-    `labels`, and `truth` and `date` where known. `fixed_data` says that a plug-in generator was
-    seen to draw no random number.
+    `labels`, and `truth` and `date` where known.
     """
 
     numbers: dict[str, float]
     daily: dict[str, NDArray[np.float32]]
     days: Any
     paths: dict[str, NDArray[np.integer]]
-    fixed_data: bool
 
     @property
     def size(self) -> int:
@@ -49,7 +47,8 @@ class Outcome(NamedTuple):
     """What became of one run. `scores` follow the study's `score_names`.
 
     A run that is ok has a `reason` when a user's metric failed on it. With `any_seed`, its
-    data are fixed and it drew from no generator that can be watched.
+    data are fixed and it drew from no generator that can be watched. `fixed_data` says that a
+    plug-in generator was seen to draw no random number.
     """
 
     status: int  # A Status, which would be slower to send.
@@ -57,6 +56,7 @@ class Outcome(NamedTuple):
     scores: list[float] | None = None
     details: Details | None = None
     any_seed: bool = False
+    fixed_data: bool = False
 
 
 def one_line(message: str) -> str:
@@ -156,13 +156,7 @@ class Scorer:
         self.measures_memory, self.has_plugins = bool(self._memory), bool(plugins)
 
     def outcome(
-        self,
-        result: Any,
-        sample: Sample,
-        costs: Mapping[str, float],
-        fixed_data: bool = False,
-        *,
-        catch: bool = True,
+        self, result: Any, sample: Sample, costs: Mapping[str, float], *, catch: bool = True
     ) -> Outcome:
         """With `catch`, a user's metric that fails gives NaN and a reason instead of raising.
 
@@ -187,13 +181,10 @@ class Scorer:
                     raise
                 scores[metric.label] = math.nan
                 failures.append(f"metric {metric.label}: {type(error).__name__}: {error}")
-        details = None
-        if more or fixed_data or self._study.store_labels:
-            details = self._details(more, result, sample, fixed_data)
+        details = self._details(more, result, sample) if more or self._study.store_labels else None
         values = [float(scores.get(name, math.nan)) for name in self._names]
-        return Outcome(
-            int(Status.OK), one_line("; ".join(failures)) if failures else "", values, details
-        )
+        reason = one_line("; ".join(failures)) if failures else ""
+        return Outcome(int(Status.OK), reason, values, details)
 
     def _undeclared(self, scores: Mapping[str, Any]) -> dict[str, Any]:
         more = {name: value for name, value in scores.items() if name not in self._declared}
@@ -233,7 +224,7 @@ class Scorer:
             raise ValueError(f"it returned {number:g}, outside its bounds [{low:g}, {high:g}]")
         return found
 
-    def _details(self, more: dict[str, Any], result: Any, sample: Sample, fixed: bool) -> Details:
+    def _details(self, more: dict[str, Any], result: Any, sample: Sample) -> Details:
         task = self._task
         daily = {n: np.asarray(v, dtype=np.float32) for n, v in more.items() if n in self._daily}
         numbers = {name: float(value) for name, value in more.items() if name not in daily}
@@ -247,4 +238,4 @@ class Scorer:
             days = _made_up_days(len(values)) if days is None else days
             if values.shape != days.shape or (np.diff(days) <= 0).any():
                 raise InputError(f"{name} needs one value for each row, on rising dates.")
-        return Details(numbers, daily, days if daily else None, paths, fixed)
+        return Details(numbers, daily, days if daily else None, paths)

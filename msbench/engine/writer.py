@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from functools import cache
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from msbench.cube.contents import differ, rebuild, reshape
 from msbench.cube.layout import EVERYTHING, PATHS, Layout
 from msbench.cube.lookups import Table, checksum
 from msbench.cube.privacy import masked_message
-from msbench.cube.seeds import with_seeds_compared
+from msbench.cube.seeds import with_seeds_compared, with_seeds_vary
 from msbench.cube.status import DIGEST, LOOKUPS, Status
 from msbench.cube.store import Row, Store
 from msbench.engine.plan import Plan
@@ -140,15 +140,17 @@ class Writer:
 
     def _write(self) -> None:
         runs, study = np.concatenate(self._runs), self._plan.study
-        statuses, reasons, scores, details, _ = zip(*self._outcomes, strict=True)
+        statuses, reasons, scores, details, _, fixed = zip(*self._outcomes, strict=True)
         code = cache(lambda text: self._tables["reason"].code(masked_message(text, self._secrets)))
         codes = {
             "reason": np.array([code(reason) if reason else 0 for reason in reasons]),
             "processor": np.array(self._processors),
         }
         self._runs, self._outcomes, self._processors, self._n_values = [], [], [], 0
-        if any(details):
-            self._grow_to(grown_by(self._layout, study, runs, details))
+        if any(details) or any(fixed):
+            labels = {study.data_of(study.locate(run)[1]).label for run in compress(runs, fixed)}
+            layout = grown_by(self._layout, study, details)
+            self._grow_to(with_seeds_vary(layout, dict.fromkeys(labels, "nothing")))
         names = study.score_names
         missing = [math.nan] * len(names)
         values = np.fromiter(chain.from_iterable(row or missing for row in scores), np.float64)
