@@ -96,6 +96,10 @@ def day(label: object) -> str:
     return str(label.date()) if isinstance(label, pd.Timestamp) else f"row {label}"
 
 
+def date_range(dated: pd.DataFrame | pd.Series) -> str:
+    return f"{day(dated.index[0])} to {day(dated.index[-1])}"
+
+
 def stretches(index: pd.Index, mask: ArrayLike) -> str:
     """List the unbroken runs of marked rows.
 

@@ -80,26 +80,21 @@ def simulate_bonds(
 
     coupon = np.maximum(np.round(8 * (fair + rng.normal(-0.5, 1.2, rows))) / 8, 0.125)
     mean_rate = (rate + coupon) / 200  # leaves out the spread, which duration would give away
-    table = pd.DataFrame(
-        {
-            "issuer": [f"Issuer {number}" for number in issuer],
-            "sector": _SECTORS[sector],
-            "rating": _RATINGS[rating],
-            "maturity": _TODAY + pd.to_timedelta(np.round(365.25 * years), unit="D"),
-            "coupon": coupon,
-            "duration": np.round((1 - (1 + mean_rate) ** -years) / mean_rate, 2),
-            "size": np.round(750 * size),
-            "callable": np.where(is_callable, "yes", "no"),
-        }
-    )
+    columns = {
+        "issuer": [f"Issuer {number}" for number in issuer],
+        "sector": _SECTORS[sector],
+        "rating": _RATINGS[rating],
+        "maturity": _TODAY + pd.to_timedelta(np.round(365.25 * years), unit="D"),
+        "coupon": coupon,
+        "duration": np.round((1 - (1 + mean_rate) ** -years) / mean_rate, 2),
+        "size": np.round(750 * size),
+        "callable": np.where(is_callable, "yes", "no"),
+    }
     # Streams of their own, so that the bonds stay the same when these two settings change.
     padding, blanks = rng.spawn(2)
-    extras = {
-        f"other {j + 1}": padding.choice(list("ABCDEF"), rows)
-        if j % 2
-        else padding.normal(size=rows)
-        for j in range(irrelevant)
-    }
-    table = pd.concat([table, pd.DataFrame(extras, table.index)], axis=1)
+    for j in range(irrelevant):
+        values = padding.choice(list("ABCDEF"), rows) if j % 2 else padding.normal(size=rows)
+        columns[f"other {j + 1}"] = values
+    table = pd.DataFrame(columns)
     draws = blanks.random(table.shape[::-1]).T
     return Bonds(table.mask(draws < missing), quoted, fair)

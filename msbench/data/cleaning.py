@@ -21,8 +21,9 @@ from msbench.notes import Note, inform, keeps_notes, warn
 
 # An asset with prices on fewer of the rows than this would be mostly made up.
 _LEAST_COVERAGE = 0.6
-# Returns made up on the same day of every week would become a state of their own.
-_MOST_RESTING = 0.1
+# A row is thin if it would be mostly made up. Far fewer assets may have a day off, since returns
+# made up on the same day of every week would become a state of their own.
+_MOST_MISSING, _MOST_RESTING = 0.5, 0.1
 # A beta from fewer returns than this is worse than a guess of 1.
 _FEWEST_FOR_BETA = 20
 # An asset is constant if its returns differ only by rounding, or if this share of them are zero.
@@ -111,9 +112,8 @@ def clean(returns: Book | pd.DataFrame, *, repair: bool = False) -> Cleaned:
 def thin_rows(returns: pd.DataFrame, book: Book) -> Mask:
     """Mark the rows of a part of `book` on which most assets have no price, or many a day off."""
     resting = book.resting.reindex(returns.index, columns=returns.columns, fill_value=False)
-    return (returns.isna().to_numpy().mean(axis=1) > 0.5) | (
-        resting.to_numpy().mean(axis=1) > _MOST_RESTING
-    )
+    missing = returns.isna().to_numpy().mean(axis=1)
+    return (missing > _MOST_MISSING) | (resting.to_numpy().mean(axis=1) > _MOST_RESTING)
 
 
 def without_rows(returns: pd.DataFrame, dropped: Mask) -> pd.DataFrame:
@@ -338,7 +338,7 @@ def _well_covered(frame: pd.DataFrame, book: Book) -> pd.DataFrame:
             f"have prices: {some(frame.columns[last > end])}.",
         )
     span, kept = slice(start, end + 1), listed & trading & dense
-    thin = known[span][:, kept].mean(axis=1) < 0.5
+    thin = (~known[span][:, kept]).mean(axis=1) > _MOST_MISSING
     patchy = ~dense | kept & (known[span][~thin].mean(axis=0) < _LEAST_COVERAGE)
     hint = f" {argument('calendar')} puts the book on the dates of one of them."
     for code, left_out, why, rows, advice in (

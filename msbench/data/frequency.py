@@ -37,21 +37,20 @@ class Frequency(NamedTuple):
     name: str
     periods_per_year: int
     period: str
+    row: str
 
 
 _FREQUENCIES = (
-    Frequency("daily", DAILY, "D"),
-    Frequency("weekly", 52, "W"),
-    Frequency("fortnightly", 26, "W"),
-    Frequency("monthly", 12, "M"),
-    Frequency("quarterly", 4, "Q"),
-    Frequency("yearly", 1, "Y"),
+    Frequency("daily", DAILY, "D", "day"),
+    Frequency("weekly", 52, "W", "week"),
+    Frequency("fortnightly", 26, "W", "fortnight"),
+    Frequency("monthly", 12, "M", "month"),
+    Frequency("quarterly", 4, "Q", "quarter"),
+    Frequency("yearly", 1, "Y", "year"),
 )
 # The step in days from which each frequency gives way to the next: about midway between the two.
 _BOUNDS = (5, 11, 20, 50, 200)
-_ROW_NAMES = {
-    365: "day", DAILY: "day", 52: "week", 26: "fortnight", 12: "month", 4: "quarter", 1: "year",
-}  # fmt: skip
+_ROW_NAMES = {365: "day"} | {each.periods_per_year: each.row for each in _FREQUENCIES}
 
 
 def rank(days: ArrayLike) -> Integers:

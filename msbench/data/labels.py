@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from msbench._arrays import Integers
 from msbench._options import DateOrder
-from msbench._text import asset_key, count, fold, match_name, some
+from msbench._text import asset_key, count, day, fold, match_name, some
 from msbench.data.frequency import frequency_of
 from msbench.data.tables import Source, read_table, source_name
-from msbench.errors import InputError, argument, unknown
+from msbench.errors import InputError, argument
 from msbench.notes import inform
 
 _GROUP_WORDS = ("group", "sector", "industry", "category", "class")
@@ -105,14 +104,13 @@ def reference_states(
     others = [name for name in table if name not in date_columns]
     if not date_columns:
         raise InputError(f"{source} has no column of dates; write them as 2020-01-31.")
-    if column is not None and column not in others:
-        raise unknown(f"column of labels in {source}", column, others)
-    column = column or next((name for name in others if name.lower() in _LABEL_NAMES), None)
+    usual = next((name for name in others if name.lower() in _LABEL_NAMES), None)
+    column = match_name(column, others, f"column of labels in {source}") if column else usual
     if len(date_columns) == 2:
         plain = pd.Categorical([1] * len(table), categories=[0, 1])
         labels = _named(table[column], source) if column else plain
-        outside = -1 if column else 0
-        states = _from_spells(table[date_columns], labels.codes, outside, dates, source)
+        states = _from_spells(table[date_columns], labels, dates, source)
+        states = states if column else states.clip(0)  # outside plain spells is a state too
     elif len(date_columns) == 1 and (column or len(others) == 1):
         labels = _named(table[column or others[0]], source)
         dated = pd.Series(labels.codes, table[date_columns[0]], dtype=np.int64)
@@ -124,10 +122,8 @@ def reference_states(
         )
     if np.unique(states[states >= 0]).size < (1 if allow_one else 2):
         too_few = "no state" if allow_one else "fewer than two states"
-        raise InputError(
-            f"{source} gives {too_few} between {dates[0].date()} and "
-            f"{dates[-1].date()}, the span of the returns."
-        )
+        span = f"between {day(dates[0])} and {day(dates[-1])}"
+        raise InputError(f"{source} gives {too_few} {span}, the span of the returns.")
     return pd.Categorical.from_codes(states, labels.categories)
 
 
@@ -158,28 +154,22 @@ def _from_dated_labels(labels: pd.Series, dates: pd.DatetimeIndex, source: str) 
 
 
 def _from_spells(
-    bounds: pd.DataFrame,
-    codes: NDArray[np.int8],
-    outside: int,
-    dates: pd.DatetimeIndex,
-    source: str,
+    bounds: pd.DataFrame, labels: pd.Categorical, dates: pd.DatetimeIndex, source: str
 ) -> Integers:
     """A spell with no start or no end is open on that side."""
     first, last = bounds.iloc[:, 0], bounds.iloc[:, 1]
     if (first > last).sum() > (first < last).sum():
         first, last = last, first
     if (backwards := first > last).any():
-        raise InputError(
-            f"{source}: a spell runs from {first[backwards].iloc[0].date()} back to "
-            f"{last[backwards].iloc[0].date()}."
-        )
+        at = backwards.idxmax()
+        raise InputError(f"{source}: a spell runs from {day(first[at])} back to {day(last[at])}.")
     given = pd.concat([first, last]).dropna()
     unit = "M" if given.dt.is_month_start.all() or given.dt.is_month_end.all() else "D"
     # By the NBER's convention a recession starts after its peak, and includes its trough.
     starts = (first.dt.to_period(unit) + int("peak" in str(first.name).lower())).dt.start_time
     ends = last.dt.to_period(unit).dt.end_time
-    states = np.full(len(dates), outside)
-    for start, end, code in zip(starts, ends, codes, strict=True):
+    states = np.full(len(dates), -1)
+    for start, end, code in zip(starts, ends, labels.codes, strict=True):
         if pd.notna(start) or pd.notna(end):
             states[~((dates < start) | (dates > end))] = code
     return states

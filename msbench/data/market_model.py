@@ -13,6 +13,7 @@ from msbench.errors import InputError
 # Tables in papers are rounded, so their rows miss one by a little.
 _ROUNDING = 0.005
 _log_sum = np.logaddexp.reduce
+_log = np.errstate(divide="ignore")(np.log)  # A probability may be zero.
 
 
 @dataclass(frozen=True)
@@ -77,18 +78,14 @@ class MarkovChain:
 
     def posterior(self, log_density: Floats) -> Floats:
         """Return each day's state probabilities given all days' log densities (days by states)."""
-        with np.errstate(divide="ignore"):
-            log_transition = np.log(self.transition)
-        future = np.zeros_like(log_density)
+        log_transition, future = _log(self.transition), np.zeros_like(log_density)
         for day in range(len(future) - 1, 0, -1):
             future[day - 1] = _log_sum(log_transition + log_density[day] + future[day], axis=1)
         return _normalised(self._past(log_density) + future)
 
     def _past(self, log_density: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            log_transition, log_start = np.log(self.transition), np.log(self.start)
-        past = log_density.copy()
-        past[0] += log_start
+        log_transition, past = _log(self.transition), log_density.copy()
+        past[0] += _log(self.start)
         for day in range(1, len(past)):
             past[day] += _log_sum(past[day - 1] + log_transition.T, axis=1)
         return past
@@ -99,6 +96,11 @@ def autoregression(shocks: Floats, persistence: float) -> Floats:
     for day in range(1, len(shocks)):
         shocks[day] = persistence * shocks[day - 1] + np.sqrt(1 - persistence**2) * shocks[day]
     return shocks
+
+
+def t_scales(dof: float, days: int, rng: np.random.Generator) -> Floats:
+    """Return a column that makes normal days Student-t, with the covariance that they had."""
+    return np.sqrt((dof - 2) / rng.chisquare(dof, (days, 1)))
 
 
 def _normalised(logs: Floats) -> Floats:
@@ -174,7 +176,7 @@ class MarketModel(TrueModel):
             for state, loadings in enumerate(self.loadings):
                 returns[path == state] += factors[path == state] @ loadings.T
         if self.dof is not None:
-            returns *= np.sqrt((self.dof - 2) / rng.chisquare(self.dof, (days, 1)))
+            returns *= t_scales(self.dof, days, rng)
         returns += self.means[path]
         return Simulation(returns, path, self)
 
@@ -190,9 +192,8 @@ class MarketModel(TrueModel):
             distance = np.einsum("ti,ti->t", scaled, scaled)
             log_det = 2 * np.log(noise).sum()
             if self.loadings is not None:
-                axes, spread, _ = np.linalg.svd(
-                    self.loadings[state] / noise[:, None], full_matrices=False
-                )
+                relative = self.loadings[state] / noise[:, None]
+                axes, spread, _ = np.linalg.svd(relative, full_matrices=False)
                 distance -= (scaled @ axes) ** 2 @ (spread**2 / (1 + spread**2))
                 log_det += np.log1p(spread**2).sum()
             if self.dof is not None:

@@ -8,21 +8,21 @@ import pandas as pd
 
 from msbench._options import CashUnits, DateOrder, ReadOptions
 from msbench._parameters import checked
-from msbench._text import some, stretches
+from msbench._text import date_range, some, stretches
 from msbench.data._reader.fields import is_named
 from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.sources import read_panels
-from msbench.data.frequency import Frequency, frequency_of, longest_step
-from msbench.data.returns.joining import date_range
+from msbench.data.frequency import YEAR, Frequency, frequency_of, longest_step
 from msbench.errors import InputError, argument
 from msbench.notes import Note, deferring, warn
 
-_YEAR = pd.Timedelta(days=365.25)
 # A reading is likely if it puts the series' high yearly rates between these.
 _LOWEST, _HIGHEST = 0.003, 0.25
 # The quantile that stands for those high rates, and the most that high inflation brings.
 _HIGH, _INFLATED = 0.95, 0.6
+# Rates in percent are quoted to so many places at most. A period's return, as a fraction, has more.
+_QUOTED_PLACES = 3
 # An index of what cash has grown to, such as SOFR's, creeps up from 1: over more rows than the
 # first, it rises on this share of them, and stays under the third.
 _INDEX_ROWS, _INDEX_RISES, _INDEX_TOP = 20, 0.9, 1.5
@@ -99,14 +99,14 @@ def _accrued(
     rates = growth if is_yearly else growth * frequency.periods_per_year
 
     previous = dates[:1].append(dates[:-1])
-    patience = pd.Timedelta(days=float(longest_step(365.25 / frequency.periods_per_year)))
+    patience = pd.Timedelta(days=float(longest_step(YEAR / frequency.periods_per_year)))
     if rates.index[0] > dates[0] + patience:
         raise InputError(
             f"{source} starts on {quotes.index[0].date()}, and the prices on "
             f"{dates[0].date()}; give earlier rates, or a later {argument('start')}."
         )
-    earned = rates.reindex(previous, method="ffill") * ((dates - previous) / _YEAR)
-    earned = earned.set_axis(dates)
+    years = (dates - previous) / pd.Timedelta(days=YEAR)
+    earned = rates.reindex(previous, method="ffill").set_axis(dates) * years
     stale = rates.reindex(previous, method="ffill", tolerance=patience).isna().to_numpy()
     stale = stale & (previous > rates.index[0])
     if not is_yearly:
@@ -143,7 +143,7 @@ def _units(panel: DatedValues, quotes: pd.Series) -> CashUnits:
     yearly = dict(zip(get_args(CashUnits), sizes, strict=True))
     likely = [units for units, rate in yearly.items() if _LOWEST <= rate <= _HIGHEST]
     # Rates near zero, or of high inflation, are quoted in percent too, to a few places.
-    is_quoted = np.allclose(quotes, quotes.round(3), rtol=0, atol=1e-9)
+    is_quoted = np.allclose(quotes, quotes.round(_QUOTED_PLACES), rtol=0, atol=1e-9)
     if not high or (is_quoted and high < 100 * _LOWEST) or _HIGHEST < high / 100 < _INFLATED:
         likely.insert(0, "yearly-percent")
     # A month's return on cash is also called a rate, and so is a day's "risk-free rate".

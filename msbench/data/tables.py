@@ -70,11 +70,9 @@ def read_table(
 
 def _read(path: Source, text: bool | Collection[str], settings: ReadOptions) -> pd.DataFrame:
     source = open_table(path, settings)
-    every = range(len(source.names))
-    verbatim = every if text is True else [source.find(name) for name in text or ()]
-    return pd.DataFrame(
-        {name: _column(source, j, j in verbatim) for j, name in enumerate(source.names)}
-    )
+    verbatim = source.columns if text is True else [source.find(name) for name in text or ()]
+    columns = {name: _column(source, j, j in verbatim) for j, name in enumerate(source.names)}
+    return pd.DataFrame(columns)
 
 
 def _dates(source: RawTable, column: int) -> pd.DatetimeIndex:
@@ -94,23 +92,17 @@ def _column(source: RawTable, column: int, verbatim: bool) -> pd.Series:
     words = source.text(column)
     if kind == Kind.MISSING:
         return pd.Series(np.nan, index=words.index)
-    if kind == Kind.DATE:
-        dates = _dates(source, column)
-        source.note_strays(column, dates.isna() & (source.kinds(column) > Kind.MISSING), "date")
-        return pd.Series(dates)
+    dates = pd.Series(_dates(source, column)) if kind == Kind.DATE else None
     if kind == Kind.NUMBER and is_named(source.names[column], "date"):
-        days = numbered_days(pd.Series(source.rough_numbers([column])[0]))
-        if days is not None:
-            source.note_strays(column, days.isna() & (source.kinds(column) > Kind.MISSING), "date")
-            return days
+        dates = numbered_days(pd.Series(source.rough_numbers([column])[0]))
+    if dates is not None:
+        source.note_strays(column, dates.isna() & (source.kinds(column) > Kind.MISSING), "date")
+        return dates
     # Leading zeros, or more digits than a float holds, mark an identifier.
     if kind == Kind.NUMBER and not words.str.fullmatch("0[0-9]+|[0-9]{16,}").any():
         values = pd.Series(source.numbers(column))
-        return (
-            values.astype(np.int64)
-            if ((values % 1 == 0) & (values.abs() < _EXACT)).all()
-            else values
-        )
+        are_whole = ((values % 1 == 0) & (values.abs() < _EXACT)).all()
+        return values.astype(np.int64) if are_whole else values
     # NA is a bank, a country and a region, and None a fair category.
     absent = (source.kinds(column) <= Kind.MISSING) & ~words.str.fullmatch("NA|NAN|NAT|ND|None|INF")
     return words.astype(pd.StringDtype(na_value=np.nan)).mask(absent)

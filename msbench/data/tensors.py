@@ -135,12 +135,8 @@ def simulate_regression(
     given, rows = rows, rows + test_rows
     check_size(rows, size, order)
     names = pattern_names(patterns)
-    coef = np.array(
-        [
-            [coefficient_pattern(name, size, order, true_rank, rng) for name in names]
-            for _ in range(equations)
-        ]
-    )
+    drawn = [coefficient_pattern(name, size, order, true_rank, rng) for name in names * equations]
+    coef = np.reshape(drawn, (equations, len(names), *drawn[0].shape))
     coef += coefficient_noise * rng.normal(size=coef.shape)
     jumps = (rng.random(rows) >= stay) * rng.integers(1, max(len(names), 2), rows)
     labels = (rng.integers(len(names)) + np.cumsum(jumps)) % len(names)

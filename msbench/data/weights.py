@@ -140,7 +140,7 @@ def _row_per_holding(table: RawTable, known: _Known, amount: str) -> tuple[RawTa
     Where the file has no name for its numbers, they get the name `amount`.
     """
     named = np.array([_key(name) in known for name in table.names])
-    numeric = np.array([table.kind(j) <= Kind.NUMBER for j in range(len(named))])
+    numeric = np.array([table.kind(j) <= Kind.NUMBER for j in table.columns])
     header, when, dates = table.vocabulary.kinds[table.header], -1, pd.Index([UNDATED])
     if not header.any() or (named & ~numeric).any() or ((header == Kind.NUMBER) & ~named).any():
         names = [amount if each else f"column {j + 1}" for j, each in enumerate(numeric & ~named)]
@@ -150,9 +150,8 @@ def _row_per_holding(table: RawTable, known: _Known, amount: str) -> tuple[RawTa
     if named.any() or (header == Kind.DATE).any():
         if len(table.codes) > 1 or not named.any():
             table, when, dates = dated_rows(table, None, None)
-        across = [j for j in range(len(table.names)) if j != when and table.kind(j) == Kind.NUMBER]
-        words = table.vocabulary.words.drop_duplicates()
-        assets = words.index[pd.Index(words).get_indexer(np.take(table.names, across))]
+        across = [j for j in table.of_kind(Kind.NUMBER) if j != when]
+        assets = table.vocabulary.codes_of([table.names[j] for j in across])
         codes = np.column_stack([np.tile(assets, len(dates)), table.codes[:, across].ravel()])
         lines, given = table.lines.repeat(len(across)), codes[:, 1] != 0
         table = replace(table, names=["asset", amount], codes=codes, lines=lines).rows(given)
@@ -171,9 +170,9 @@ def _lines(
     table: RawTable, dates: Any, known: _Known, chosen: str | None
 ) -> tuple[pd.DataFrame, str]:
     """Return each line's `date`, `asset` (NaN for cash), `weight` and `capital`; and the unit."""
-    every = range(len(table.names))
-    found = [table.text(j).drop_duplicates().map(_key).isin(known).sum() for j in every]
-    who = max(every, key=lambda j: (role_of(table.names[j]) == "asset" and found[j] > 0, found[j]))
+    found = [table.text(j).drop_duplicates().map(_key).isin(known).sum() for j in table.columns]
+    named = [j for j in _columns(table, "asset") if found[j]]
+    who = max(named or table.columns, key=lambda j: found[j])
     assets = table.text(who).map(_key).isin(known).to_numpy()
     accounts = any(table.text(j)[assets].nunique() > 1 for j in _columns(table, "account"))
     column, beside = _amounts(table, assets, accounts, chosen)
@@ -209,8 +208,7 @@ def _lines(
             raise _which(table, f"{table.names[column]!r} and the market values disagree")
         if not misses.max() <= _ROUNDING:
             capital, beside = np.nan, None
-    unread = [j for j in every if table.kind(j) == Kind.NUMBER and j not in (who, column, beside)]
-    if unread:
+    if unread := [j for j in table.of_kind(Kind.NUMBER) if j not in (who, column, beside)]:
         table.note("unread-columns", "info", f"not read: {some(np.take(table.names, unread), 99)}")
     return lines.assign(weight=weights, capital=capital), f"in {unit} ({table.names[column]})"
 
@@ -219,8 +217,7 @@ def _numbers(table: RawTable, column: int) -> Floats:
     try:
         return table.numbers(column)
     except Doubt:  # Money has no third decimal, so 1,000 and 1.000 are both a thousand.
-        both = table.vocabulary.point, table.vocabulary.comma
-        point, comma = (each[table.codes[:, column]] for each in both)
+        point, comma = table.readings(column)
         return np.where(np.abs(comma) > np.abs(point), comma, point)
 
 
@@ -230,7 +227,7 @@ def _totals(values: pd.Series, lines: pd.DataFrame) -> pd.Series:
 
 
 def _which(table: RawTable, why: str) -> InputError:
-    names = [name for j, name in enumerate(table.names) if table.kind(j) == Kind.NUMBER]
+    names = [table.names[j] for j in table.of_kind(Kind.NUMBER)]
     return InputError(
         f"{table.path}: {why}. Name the column of weights or market values with "
         f"{argument('weight_column')}: {some(names or table.names, 20)}."
@@ -241,10 +238,9 @@ def _amounts(
     table: RawTable, assets: Mask, accounts: bool, chosen: str | None
 ) -> tuple[int, int | None]:
     """Return the column to read, and any of market values that tells the capital beside it."""
-    weights, values = (
-        [j for j in _columns(table, role) if Kind.NUMBER in table.kinds(j)]
-        for role in ("weight", "value")
-    )
+    numeric = [j for j in table.columns if Kind.NUMBER in table.kinds(j)]
+    weights = [j for j in _columns(table, "weight") if j in numeric]
+    values = [j for j in _columns(table, "value") if j in numeric]
     exact = [j for j in weights if table.names[j].lower() == "weight"]
     # A share of one account among several is no weight, and brokers leave those of shorts blank.
     gaps = any((table.kinds(j)[assets] != Kind.NUMBER).any() for j in weights)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from msbench.data._reader import files, grids
+from msbench.data._reader import grids
 from msbench.data.returns import read_history, read_returns, read_series
 from msbench.errors import InputError
 from tests.data.noted import by_code, logged_warnings
@@ -349,8 +349,7 @@ def test_units_make_returns_of_a_rate_that_wanders(prices, save):
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 6000), ("MAX_CELLS", 500)])
 @pytest.mark.parametrize("layout", ["wide", "gzip", "parquet"])
 def test_size_limits(layout, limit, value, prices, save, monkeypatch):
-    for module in (files, grids):
-        monkeypatch.setattr(module, limit, value)
+    monkeypatch.setattr(grids, limit, value)
     with pytest.raises(InputError, match=f"limit of {value:,}"):
         read_returns(save(LAYOUTS[layout](prices)))
 

@@ -31,8 +31,8 @@ def adjusted(table: RawTable, column: int, prices: pd.Series, assets: Integers) 
     rows, values = np.lexsort((prices.index, assets)), prices.to_numpy(copy=True)
     rows = rows[values[rows] > 0]
     logs, assets = np.log(values[rows]), assets[rows]
-    others = [j for j in range(len(table.names)) if j != column and table.kind(j) == Kind.NUMBER]
-    fields = {j: field_of(table.names[j]) for j in others if len(rows) > 1}
+    others = table.of_kind(Kind.NUMBER) if len(rows) > 1 else []
+    fields = {j: field_of(table.names[j]) for j in others if j != column}
     # Beside `Close`, the brackets of `Close (TR)` hold no unit, so that name is not a known one.
     twins = [j for j in fields if squash(table.names[j]) == squash(table.names[column])]
     fields |= {j: None for j in twins if fields[j] not in (Field.RAW, Field.CHANGE)}

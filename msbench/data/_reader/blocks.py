@@ -28,7 +28,6 @@ class Block:
     names: list[str]
     rows: Indices
     skipped: Indices
-    header_length: int
     header: list[int]
 
 
@@ -62,6 +61,8 @@ class _Rows:
         reaches = self.reach > max(1, _REACH * self.width)
         self.wide = reaches & (self.filled >= _FILLED * self.width)
         self.lone_text = (self.filled == 1) & (kinds.max(axis=1, initial=0) == Kind.TEXT)
+        # pandas writes the name of the index on a row of its own, under a header of several rows.
+        self.index_names = self.lone_text & (self.reach == 1) & self.labels
 
     def cells(self, row: int) -> list[str]:
         return self.grid.vocabulary.words.array.take(self.grid.codes[row]).tolist()
@@ -75,7 +76,7 @@ def find_blocks(grid: Grid) -> list[Block]:
     rows = _Rows(grid)
     present = np.flatnonzero(rows.filled)
     if grid.starts_with_header:
-        return [Block("", rows.cells(0), present[1:], present[:0], grid.codes.shape[1], [0])]
+        return [Block("", rows.cells(0), present[1:], present[:0], [0])]
     if not rows.width:
         return []
     blocks = []
@@ -83,14 +84,12 @@ def find_blocks(grid: Grid) -> list[Block]:
     while len(present):
         header, body = _split_header(rows, present)
         end, next_title = _end_of_table(rows, header, body, title_row=present[0])
-        names = _names(rows, header)
         kept = _records(rows, header, body[:end])
         if header and header[0] > 0 and rows.lone_text[header[0] - 1] and not grid.title:
             title = rows.line(header[0] - 1)
         if len(kept):
-            length = grid.lengths[header].max() if header else grid.codes.shape[1]
             skipped = np.setdiff1d(body[:end], kept, assume_unique=True)
-            blocks.append(Block(title, names, kept, skipped, int(length), header))
+            blocks.append(Block(title, _names(rows, header), kept, skipped, header))
         present, title = body[end:], next_title
     return blocks
 
@@ -114,22 +113,13 @@ def _split_header(rows: _Rows, present: Indices) -> tuple[list[int], Indices]:
             return [], present[present >= last]
     header = [last]
     names = rows.cells(last)[: rows.reach[last]]
-    # pandas writes the name of the index on a row of its own, under a header of several rows.
-    index_row = (
-        last + 1 < len(rows.filled)
-        and rows.lone_text[last + 1]
-        and rows.reach[last + 1] == 1
-        and rows.labels[last + 1]
-    )
+    index_row = last + 1 < len(rows.filled) and rows.index_names[last + 1]
     above = last - 1
     repeats = len(set(names)) < len(names)
     # Skip rows that only restate the fields in other words: the assets' names are above them.
     fields = list(filter(None, names))
-    while (
-        len(set(fields)) < len(fields)
-        and above > 0
-        and _pattern(rows, above) == _pattern(rows, last)
-    ):
+    has_fields = len(set(fields)) < len(fields)
+    while has_fields and above > 0 and _pattern(rows, above) == _pattern(rows, last):
         above -= 1
     if above in present[:_PREAMBLE] and rows.filled[above] > 1:
         lacks_a_name = not names[0] and rows.filled[above] > rows.filled[last]

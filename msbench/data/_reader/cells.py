@@ -6,7 +6,7 @@ from calendar import monthrange
 from datetime import date
 from enum import IntEnum
 from functools import lru_cache
-from math import nan
+from math import isnan, nan
 
 import numpy as np
 import pandas as pd
@@ -55,6 +55,8 @@ _DATE_PARTS = re.compile(
 _LONGEST_VALUE = 50
 # Thailand counts years from 543 BC, which puts ours in this range.
 _BUDDHIST_ERA, _BUDDHIST_YEARS = 543, range(2501, 2700)
+# Years of two digits count from this one, as in POSIX, unless the column says otherwise.
+FIRST_YEAR = 1969
 _PERIOD = re.compile(r"([0-9]{4})[-\s]?(?:q([1-4])|m(0?[1-9]|1[0-2]))")
 
 
@@ -69,10 +71,8 @@ class Vocabulary:
         foreign = words.str.contains(r"[^\x00-\x7f]")
         words[foreign] = [_tidy(word) for word in words[foreign]]
         # Spreadsheets mark a cell as text with ="..." or a leading apostrophe.
-        marked = words.str.startswith(('="', "'"))
-        words[marked] = words[marked].str.replace(
-            r"""^="(.*)"$|^'([-=+@\d].*)""", r"\1\2", regex=True
-        )
+        marked = words[words.str.startswith(('="', "'"))]
+        words.update(marked.str.replace(r"""^="(.*)"$|^'([-=+@\d].*)""", r"\1\2", regex=True))
         self.words = words
         plain = words.str.fullmatch(_PLAIN).to_numpy(bool)
         self.kinds = np.where(plain, Kind.NUMBER, Kind.TEXT).astype(np.int8)
@@ -85,14 +85,18 @@ class Vocabulary:
         rest = words[~plain]
         self.kinds[rest.index[rest.str.fullmatch(_MISSING, case=False)]] = Kind.MISSING
         self.kinds[rest.index[rest == ""]] = Kind.BLANK
-        for position, word in rest[
-            rest.str.contains("[0-9]") & (rest.str.len() < _LONGEST_VALUE)
-        ].items():
+        could_be_value = rest.str.contains("[0-9]") & (rest.str.len() < _LONGEST_VALUE)
+        for position, word in rest[could_be_value].items():
             self.point[position], self.comma[position] = values = read_number(word)
-            if values[0] == values[0] or values[1] == values[1]:
+            if not all(map(isnan, values)):
                 self.kinds[position] = Kind.NUMBER
             elif date_parts(word):
                 self.kinds[position] = Kind.DATE
+
+    def codes_of(self, words: list[str]) -> pd.Index:
+        """Return the position of each word. Of cells that tidying made equal, the first counts."""
+        distinct = self.words.drop_duplicates()
+        return distinct.index[pd.Index(distinct).get_indexer(words)]
 
 
 def _tidy(word: str) -> str:
@@ -145,7 +149,7 @@ def date_parts(word: str) -> tuple[str, ...]:
     return parts
 
 
-def read_date(word: str, order: DateOrder, first_year: int = 1969) -> date | None:
+def read_date(word: str, order: DateOrder, first_year: int = FIRST_YEAR) -> date | None:
     """Return a date, or None. `order` settles only what the spelling leaves open.
 
     A month or a quarter stands for its last day. Years of two digits count from `first_year`.

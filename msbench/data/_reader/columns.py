@@ -138,17 +138,15 @@ def _of_several_assets(table: RawTable, names: dict[int, str]) -> dict[int, Role
         return {}
     # What every asset has beside its known fields is a field too.
     first, columns = min(assets, default=""), {name: j for j, name in names.items()}
-    for name in [
-        names[j] for j in names if len(roles) > 1 and j not in roles and first in names[j]
-    ]:
+    unsplit = [names[j] for j in names if j not in roles and first in names[j]]
+    for name in unsplit if len(roles) > 1 else ():
         alike = {columns.get(name.replace(first, asset, 1), -1): asset for asset in assets}
         if -1 not in alike and name != first:
             words = name.replace(first, "", 1).strip(" ._:/|-(),'")
             roles = {j: Role(Field.OTHER, asset, words) for j, asset in alike.items()} | roles
     # `LOW_CLOSE` could be a field, but beside `IBM_CLOSE` it is a ticker's.
-    for ticker, j in product(
-        fields.WORDS["tickers"], [j for j in roles if roles[j].asset == first]
-    ):
+    of_first = [j for j in roles if roles[j].asset == first]
+    for ticker, j in product(fields.WORDS["tickers"], of_first):
         if (twin := columns.get(names[j].replace(first, ticker, 1))) is not None:
             roles.setdefault(twin, roles[j]._replace(asset=ticker))
     return roles if len(roles) > len(names) / 2 else _with_unknown_fields(table, names)

@@ -63,17 +63,15 @@ def dated_rows(
 
 def side_by_side(table: RawTable) -> list[RawTable]:
     """Split a table in which each series has its own column of dates, as terminals export."""
-    kinds = [table.kind(j) for j in range(len(table.names))]
-    starts = [j for j, kind in enumerate(kinds) if kind == Kind.DATE]
+    starts, numeric = table.of_kind(Kind.DATE), set(table.of_kind(Kind.NUMBER))
     if len(starts) < 2 or starts[0] > 0:
         return [table]
     parts: list[RawTable] = []
-    for start, stop in zip(starts, [*starts[1:], len(kinds)], strict=True):
+    for start, stop in zip(starts, [*starts[1:], len(table.names)], strict=True):
         rows = (table.vocabulary.kinds[table.codes[:, start:stop]] > Kind.MISSING).any(axis=1)
         codes = table.codes[rows, start:stop]
-        if Kind.NUMBER not in kinds[start:stop] or len(pd.unique(codes[:, 0])) < _NEARLY_ALL * len(
-            codes
-        ):
+        dates_repeat = len(pd.unique(codes[:, 0])) < _NEARLY_ALL * len(codes)
+        if dates_repeat or numeric.isdisjoint(range(start, stop)):
             return [table]
         names = table.names[start:stop]
         parts.append(replace(table, names=names, codes=codes, lines=table.lines[rows]))
@@ -85,20 +83,18 @@ def counts_rows(table: RawTable, column: int) -> bool:
     name = squash(table.names[column])
     if name not in _LARGEST and not re.fullmatch(r"(column|unnamed)\d+|index|row|no|nr|id|", name):
         return False
-    numbers = pd.Series(table.vocabulary.point[table.codes[:, column]]).dropna()
+    numbers = pd.Series(table.readings(column)[0]).dropna()
     # The rows may have been sorted since, or joined from files that each count their own.
     steps = (np.diff(np.sort(numbers)) == 1) | ((np.abs(np.diff(numbers)) == 1) & (name != "id"))
-    fits = (
-        numbers.max() <= _LARGEST[name] if name in _LARGEST else steps.sum() > _COUNTED * len(steps)
-    )
+    counts = steps.sum() > _COUNTED * len(steps)
+    fits = numbers.max() <= _LARGEST[name] if name in _LARGEST else counts
     return bool(fits and (numbers % 1 == 0).all())
 
 
 def _transposed(table: RawTable) -> RawTable:
     """Turn a table with a row for each asset and a column for each date."""
     dated = [j for j, name in enumerate(table.names) if date_parts(name)]
-    words = table.vocabulary.words.drop_duplicates()
-    header = words.index[pd.Index(words).get_indexer([table.names[j] for j in dated])]
+    header = table.vocabulary.codes_of([table.names[j] for j in dated])
     codes = np.column_stack([header.to_numpy(np.int32), table.codes[:, dated].T])
     names = ["date", *table.text(0)]
     return replace(table, names=names, codes=codes, lines=np.array(dated) + 1)
@@ -106,13 +102,12 @@ def _transposed(table: RawTable) -> RawTable:
 
 def _find_dates(table: RawTable, chosen: str | None) -> tuple[int, pd.DatetimeIndex] | None:
     """Return the column and its dates, with the time of day if they are Unix times."""
-    every = range(len(table.names))
-    named = [j for j in every if names_dates(table.names[j])]
-    spelled = [j for j in every if table.kind(j) == Kind.DATE]
+    named = [j for j in table.columns if names_dates(table.names[j])]
+    spelled, leading = table.of_kind(Kind.DATE), table.columns[:_LEADING_COLUMNS]
     # A column of listing dates may come before the one of trading days.
     enough = len(table.codes) // _ROWS_TO_A_DATE + 2
     spelled.sort(key=lambda j: -min(len(pd.unique(table.codes[:, j])), enough))
-    for column in [table.find(chosen)] if chosen else [*spelled, *named, *every[:_LEADING_COLUMNS]]:
+    for column in [table.find(chosen)] if chosen else [*spelled, *named, *leading]:
         if table.kind(column) == Kind.DATE:
             return column, table.dates(column, first_year=pd.Timestamp.today().year - _YEARS_BACK)
         if table.kind(column) == Kind.NUMBER:
@@ -127,7 +122,7 @@ def _find_dates(table: RawTable, chosen: str | None) -> tuple[int, pd.DatetimeIn
 def _dates_in_parts(table: RawTable) -> pd.DatetimeIndex | None:
     """Read columns for the year, the month and perhaps the day."""
     parts = {
-        squash(name): table.vocabulary.point[table.codes[:, j]]
+        squash(name): table.readings(j)[0]
         for j, name in enumerate(table.names)
         if squash(name) in ("year", "month", "day") and counts_rows(table, j)
     }
@@ -155,7 +150,7 @@ def _from_digits(numbers: pd.Series, form: str) -> pd.Series | None:
 
 def _numbered_dates(table: RawTable, column: int, named: bool) -> pd.DatetimeIndex | None:
     """Read 20200131, 202001, Unix times, Excel's days, and under a date's name also years."""
-    numbers = pd.Series(table.vocabulary.point[table.codes[:, column]])
+    numbers = pd.Series(table.readings(column)[0])
     # A spreadsheet's day numbers leave 0 and 1, on division by 7, at weekends.
     weekdays = (numbers.dropna() % 7).isin(range(2, 7)).all()
     may_be_serial = named or (weekdays and numbers.nunique() >= _WEEKS_OF_ROWS)

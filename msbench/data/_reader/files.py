@@ -24,15 +24,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from msbench.data._reader.grids import (
-    MAX_BYTES,
-    MAX_CELLS,
-    Grid,
-    check_shape,
-    check_size,
-    grid_of_frame,
-    grid_of_rows,
-)
+from msbench.data._reader import grids
+from msbench.data._reader.grids import Grid, check_shape, check_size, grid_of_frame, grid_of_rows
 from msbench.errors import InputError, argument
 
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series
@@ -52,6 +45,9 @@ _SWALLOWED = 0.6
 _FREE_BYTES, _COMPRESSION = 5_000_000, 100
 # The memory of the sheet reader's process: what Python needs, and what each unpacked byte does.
 _BASE_MEMORY, _MEMORY_PER_BYTE = 300_000_000, 30
+# A cell of Parquet is taken to unpack to as many bytes as a short text. Text with no dictionary is
+# measured in batches of so few rows that one of them cannot fill the memory.
+_BYTES_PER_CELL, _BATCH_ROWS = 5, 256
 # What the libraries raise on a damaged file.
 _DAMAGE = (csv.Error, pa.ArrowException, struct.error, zipfile.BadZipFile, zlib.error)
 _UNPACKED = "bytes, unpacked, for a file of its size"
@@ -77,7 +73,7 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
         return [] if source.empty else [grid_of_frame(path, source)]
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} is a folder." if path.is_dir() else f"{path}: no such file.")
-    check_size(path, path.stat().st_size, MAX_BYTES, "bytes")
+    check_size(path, path.stat().st_size, grids.MAX_BYTES, "bytes")
     try:
         data, unpacked, limit = _unpack(path)
         if data.startswith(b"PAR1"):
@@ -96,8 +92,8 @@ def read_grids(source: Source, encoding: str | None) -> list[Grid]:
 def _unpack(path: Path) -> tuple[bytes, int, int]:
     """Return a file's content, its size when all is unpacked, and the limit on that."""
     with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    limit = min(MAX_BYTES, _FREE_BYTES + _COMPRESSION * len(data))
+        data = file.read(grids.MAX_BYTES + 1)
+    limit = min(grids.MAX_BYTES, _FREE_BYTES + _COMPRESSION * len(data))
     if data.startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     check_size(path, size := len(data), limit, _UNPACKED)
@@ -141,7 +137,7 @@ def _text_grid(path: Path, text: str) -> Grid:
     lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     if delimiter == " ":
         return replace(grid_of_rows(path, _spaced_rows(path, lines, head)), spaced=True)
-    check_size(path, text.count(delimiter) + text.count("\n"), MAX_CELLS, "cells")
+    check_size(path, text.count(delimiter) + text.count("\n"), grids.MAX_CELLS, "cells")
     grid = grid_of_rows(path, csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
     _refuse_swallowed_rows(path, grid, delimiter)
     return replace(grid, decimal=None) if delimiter == ";" else grid
@@ -199,7 +195,7 @@ def _workbook_grids(path: Path, data: bytes, unpacked: int) -> list[Grid]:
     if done.returncode:
         cause = complaint.rpartition("\n")[2] or f"exit status {done.returncode}"
         raise ValueError(f"the reader of workbooks failed ({cause}); save the table as CSV")
-    check_size(path, len(done.stdout), MAX_BYTES, "bytes")
+    check_size(path, len(done.stdout), grids.MAX_BYTES, "bytes")
     if isinstance(sheets := json.loads(done.stdout), str):
         raise ValueError(sheets)
     return [
@@ -226,7 +222,7 @@ def _read_parquet(path: Path, data: bytes, limit: int) -> pd.DataFrame:
     file = ParquetFile(pa.BufferReader(data))
     about, size, text = file.metadata, 0, []
     check_shape(path, about.num_rows, about.num_columns)
-    check_size(path, 5 * about.num_rows * about.num_columns, limit, _UNPACKED)  # as short text
+    check_size(path, _BYTES_PER_CELL * about.num_rows * about.num_columns, limit, _UNPACKED)
     for j, column in enumerate(about.schema):
         if column.max_repetition_level:
             continue
@@ -235,7 +231,7 @@ def _read_parquet(path: Path, data: bytes, limit: int) -> pd.DataFrame:
         size += max(column.length, 0) * about.num_rows
         check_size(path, size, limit, _UNPACKED)
         if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):  # has no dictionary
-            for batch in file.iter_batches(256, columns=[column.path]):
+            for batch in file.iter_batches(_BATCH_ROWS, columns=[column.path]):
                 check_size(path, size := size + batch.nbytes, limit, _UNPACKED)
         elif column.physical_type == "BYTE_ARRAY":
             text.append(column.path)

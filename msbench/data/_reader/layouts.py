@@ -49,14 +49,19 @@ class DatedValues:
         names = [self.field] if self.field else self.values.columns
         return all(re.search(pattern, name.lower()) for name in names)
 
+    def rename(self, **labels: object) -> None:
+        """Change the `index` or the `columns`, of the volumes too."""
+        self.values = self.values.rename(**labels)
+        self.volume = None if self.volume is None else self.volume.rename(**labels)
+
 
 def to_panel(table: RawTable, label: str, settings: ReadOptions, purpose: Purpose) -> DatedValues:
     """Arrange a table. `label` names an asset that the table does not."""
     asset_column, chosen = settings.asset_column, settings.value_column
     table, when, dates = dated_rows(table, settings.date_column, settings.timezone)
     check_size(table.path, len(table.names), MAX_COLUMNS, "assets")
-    counters = [j for j in range(len(table.names)) if j != when and counts_rows(table, j)]
-    others = [j for j in range(len(table.names)) if j != when and j not in counters]
+    counters = [j for j in table.columns if j != when and counts_rows(table, j)]
+    others = [j for j in table.columns if j != when and j not in counters]
     who = table.find(asset_column) if asset_column else _find_assets(table, others, dates)
     numeric = [j for j in others if j != who and table.kind(j) in (Kind.NUMBER, Kind.MISSING)]
     if all(table.kind(j) == Kind.MISSING for j in numeric):

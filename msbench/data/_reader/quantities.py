@@ -34,6 +34,8 @@ _HIGHEST_RATE, _POLICY_MOVES, _POLICY_STEP = 30, 0.2, 0.05
 # A market's yield is quoted to three places at most. In a day it moves by 1.5 to 7 basis points on
 # average, which is a larger share of its level than a currency or a fund of bonds moves by.
 _YIELD_PLACES, _YIELD_MOVES, _YIELD_SHARE = 3, (0.015, 0.07), 0.006
+# Single precision, as in Parquet and Stata files, moves a rounded number by less than this share.
+_SINGLE_PRECISION = 1e-6
 # Where a smaller share of a table's columns move so, they are the cheap stocks of a wide market.
 _CHEAP_STOCKS = 0.04
 # Yearly volatility if the numbers were decimals. Of returns in percent, only those on cash stay
@@ -87,8 +89,8 @@ def _veto_yields(panel: DatedValues) -> None:
     rows_a_day = frequency_of(values.index).periods_per_year / DAILY
     moves = values.diff().abs().mean() * np.sqrt(rows_a_day)
     like = moves.between(*_YIELD_MOVES) & (moves > _YIELD_SHARE * values.abs().mean())
-    like &= np.isclose(values, values.round(_YIELD_PLACES), 1e-6, equal_nan=True).all(axis=0)
-    like &= values.count() >= _ENOUGH
+    is_rounded = np.isclose(values, values.round(_YIELD_PLACES), _SINGLE_PRECISION, equal_nan=True)
+    like &= is_rounded.all(axis=0) & (values.count() >= _ENOUGH)
     if panel.volume is not None:
         like &= ~(panel.volume.reindex(columns=like.index) > 0).any()
     if like.mean() > _CHEAP_STOCKS:

@@ -41,10 +41,8 @@ def read_panels(
         if _are_different_assets([panel.values[name] for _, panel in namesakes]):
             labels = _distinctive([label for label, _ in namesakes])
             for label, (_, panel) in zip(labels, namesakes, strict=True):
-                renamed = {name: label if name == panel.values.columns[0] else f"{label} {name}"}
-                panel.values = panel.values.rename(columns=renamed)
-                if panel.volume is not None:
-                    panel.volume = panel.volume.rename(columns=renamed)
+                own = label if name == panel.values.columns[0] else f"{label} {name}"
+                panel.rename(columns={name: own})
     return panels
 
 

@@ -1,6 +1,5 @@
 """One table of a file, whose columns can be read as text, numbers or dates."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +14,7 @@ from msbench._arrays import Floats, Indices, Mask
 from msbench._options import DateOrder, DecimalMark, ReadOptions
 from msbench._text import count, match_name, some
 from msbench.data._reader.blocks import Block, find_blocks
-from msbench.data._reader.cells import Kind, Vocabulary, read_date
+from msbench.data._reader.cells import FIRST_YEAR, Kind, Vocabulary, read_date
 from msbench.data._reader.fields import names_dates
 from msbench.data._reader.files import Source, path_of, read_grids
 from msbench.data._reader.grids import Grid
@@ -72,6 +71,10 @@ class RawTable:
     small_numbers: bool = False  # as weights and rates are, so 1,234 means 1.234
     continued: bool = False  # whether its sheet has another table under the same header
 
+    @property
+    def columns(self) -> range:
+        return range(len(self.names))
+
     def find(self, name: str) -> int:
         """Return the position of the column that the user named."""
         return self.names.index(match_name(name, self.names, f"column of {self.path.name}"))
@@ -93,6 +96,9 @@ class RawTable:
         is_usual = counts.max() > share * counts.sum()
         return Kind(Kind.NUMBER + int(counts.argmax())) if is_usual else Kind.TEXT
 
+    def of_kind(self, kind: Kind) -> list[int]:
+        return [j for j in self.columns if self.kind(j) == kind]
+
     def text(self, column: int) -> pd.Series:
         return self.vocabulary.words.take(self.codes[:, column]).reset_index(drop=True)
 
@@ -100,6 +106,11 @@ class RawTable:
         """Describe a cell for a message."""
         word = self.vocabulary.words.iloc[self.codes[row, column]]
         return f"{word[:40]!r} in row {self.lines[row]}, column {self.names[column]!r}"
+
+    def readings(self, columns: int | list[int]) -> tuple[Floats, Floats]:
+        """Return the cells' values with a decimal point, and with a decimal comma."""
+        codes = self.codes[:, columns]
+        return self.vocabulary.point[codes], self.vocabulary.comma[codes]
 
     def rough_numbers(self, columns: Iterable[int]) -> Floats:
         """Return a row of numbers for each column, with no note or question about their form."""
@@ -110,8 +121,7 @@ class RawTable:
     def numbers(self, column: int) -> Floats:
         """Return a column's numbers. Other cells become NaN, and text among them is noted."""
         self.note_strays(column, self.kinds(column) > Kind.NUMBER, "number")
-        codes = self.codes[:, column]
-        point, comma = self.vocabulary.point[codes], self.vocabulary.comma[codes]
+        point, comma = self.readings(column)
         if self.small_numbers:
             return np.where(np.isnan(point) | (np.abs(comma) < np.abs(point)), comma, point)
         mark = self.decimal or _evident_mark(point, comma) or self._mark_elsewhere
@@ -144,17 +154,15 @@ class RawTable:
 
     @cached_property
     def _mark_elsewhere(self) -> DecimalMark | None:
-        numeric = [j for j in range(len(self.names)) if self.kind(j) == Kind.NUMBER]
-        codes = self.codes[:, numeric]
-        return _evident_mark(self.vocabulary.point[codes], self.vocabulary.comma[codes])
+        return _evident_mark(*self.readings(self.of_kind(Kind.NUMBER)))
 
-    def dates(self, column: int, first_year: int = 1969) -> pd.DatetimeIndex:
+    def dates(self, column: int, first_year: int = FIRST_YEAR) -> pd.DatetimeIndex:
         """Return a column's dates, NaT where a cell holds none. `read_date` has the details."""
         orders = [self.date_order] if self.date_order else self._orders_that_fit(column)
         readings = [self._read_dates(column, order, first_year) for order in orders]
         if len(readings) > 1 and not readings[0].equals(readings[1]):
-            for other in range(len(self.names)):
-                if self.kind(other) == Kind.DATE and len(fit := self._orders_that_fit(other)) == 1:
+            for fit in map(self._orders_that_fit, self.of_kind(Kind.DATE)):
+                if len(fit) == 1:
                     return self._read_dates(column, fit[0], first_year)
             row = int(np.argmax(readings[0].asi8 != readings[1].asi8))
             raise Doubt(
@@ -167,7 +175,7 @@ class RawTable:
 
     def _orders_that_fit(self, column: int) -> list[DateOrder]:
         day, month, year = get_args(DateOrder)
-        readings = {order: self._read_dates(column, order) for order in (day, month, year)}
+        readings = {each: self._read_dates(column, each, FIRST_YEAR) for each in (day, month, year)}
         known = {order: dates.notna().sum() for order, dates in readings.items()}
         # 24-01-15 also fits day-first, but then a series of them would jump about.
         if known[year] == max(known.values()) and is_sorted(readings[year]):
@@ -176,10 +184,10 @@ class RawTable:
                 return [year]
         return [order for order in (day, month) if known[order] == max(known[day], known[month])]
 
-    def _read_dates(self, column: int, order: DateOrder, first: int = 1969) -> pd.DatetimeIndex:
+    def _read_dates(self, column: int, order: DateOrder, first_year: int) -> pd.DatetimeIndex:
         positions, distinct = pd.factorize(self.codes[:, column])
         words = self.vocabulary.words.take(distinct).tolist()
-        dates = [read_date(word, order, first) for word in words]
+        dates = [read_date(word, order, first_year) for word in words]
         return pd.DatetimeIndex(np.array(dates, "datetime64[us]")[positions])
 
 
@@ -224,41 +232,40 @@ def open_table(source: Source, settings: ReadOptions) -> RawTable:
 
 
 def _cut_out(path: Path, grid: Grid, block: Block) -> RawTable:
-    codes, names = grid.codes[block.rows], block.names
+    codes, names, lengths = grid.codes[block.rows], block.names, grid.lengths[block.rows]
+    width = grid.lengths[block.header].max() if block.header else len(names)
     header = grid.codes[block.header[0]] if block.header else np.zeros(len(names), np.int32)
     used = grid.vocabulary.kinds[codes] != Kind.BLANK
-    if grid.spaced and len(short := block.rows[grid.lengths[block.rows] < block.header_length]):
+    if grid.spaced and len(short := block.rows[lengths < width]):
         raise InputError(
             f"{path}: row {short[0] + 1} lacks a cell, and spaces do not show which; write NA in "
             "its place, or separate the columns by commas."
         )
-    overlong = used[:, block.header_length :].any(axis=1)
-    if overlong.any():
-        if (grid.lengths[block.rows] != block.header_length + 1).any() or names_dates(names[0]):
+    if (overlong := used[:, width:].any(axis=1)).any():
+        if (lengths != width + 1).any() or names_dates(names[0]):
             row = block.rows[overlong.argmax()]
             raise InputError(
-                f"{path}: row {row + 1} has {grid.lengths[row]} cells and the header has "
-                f"{block.header_length}; put quotes around any cell that holds a separator."
+                f"{path}: row {row + 1} has {grid.lengths[row]} cells and the header has {width}; "
+                "put quotes around any cell that holds a separator."
             )
         names, header = ["", *names[:-1]], np.roll(header, 1)  # R leaves out the first name
     columns = [j for j, name in enumerate(names) if name or used[:, j].any()]
-    seen: Counter[str] = Counter()
-    distinct = []
-    for position, column in enumerate(columns, start=1):
-        name = names[column] or f"column {position}"
-        seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    table = RawTable(
-        path,
-        distinct,
-        header[columns],
-        grid.codes[block.skipped][:, columns],
-        np.asfortranarray(codes[:, columns]),
-        block.rows + 1,
-        grid.vocabulary,
-        grid.decimal,
-    )
-    if len(block.skipped):
-        rows, lines = count(len(block.skipped), "row"), some(block.skipped + 1)
-        table.note("skipped-rows", "info", f"skipped {rows} of notes or totals (row {lines})")
+    names = _numbered([names[j] or f"column {at}" for at, j in enumerate(columns, start=1)])
+    header, skipped = header[columns], grid.codes[block.skipped][:, columns]
+    codes = np.asfortranarray(codes[:, columns])
+    lines = block.rows + 1
+    table = RawTable(path, names, header, skipped, codes, lines, grid.vocabulary, grid.decimal)
+    if len(skipped):
+        rows, where = count(len(skipped), "row"), some(block.skipped + 1)
+        table.note("skipped-rows", "info", f"skipped {rows} of notes or totals (row {where})")
     return table
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Tell repeated names apart.
+
+    >>> _numbered(["A", "B", "A"])
+    ['A', 'B', 'A (2)']
+    """
+    uses = pd.DataFrame({"name": names}).groupby("name").cumcount() + 1
+    return [name if use == 1 else f"{name} ({use})" for name, use in zip(names, uses, strict=True)]

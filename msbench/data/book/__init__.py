@@ -277,9 +277,7 @@ def with_dates(dates: pd.Series) -> str:
     >>> with_dates(pd.Series({"A": pd.Timestamp("2020-01-31"), "B": pd.NaT}))
     'A (2020-01-31) and B'
     """
-    return some(
-        str(name) if pd.isna(date) else f"{name} ({day(date)})" for name, date in dates.items()
-    )
+    return some(name if pd.isna(date) else f"{name} ({day(date)})" for name, date in dates.items())
 
 
 def _in_one_unit(returns: pd.DataFrame, wanted: Mask) -> Floats:

@@ -170,11 +170,9 @@ class Faults(NamedTuple):
 
     def tell(self, returns: pd.DataFrame, repair: bool) -> None:
         """Name the suspects of each kind, and the large falls that are not suspected."""
-        crowded = self.ticks.sum(axis=1) >= _CROWD
-        days = (
-            f"{day(returns.index[row])} ({self.ticks[row].sum()} assets)"
-            for row in np.flatnonzero(crowded)
-        )
+        counts = self.ticks.sum(axis=1)
+        crowded = counts >= _CROWD
+        days = (f"{day(returns.index[t])} ({counts[t]} assets)" for t in np.flatnonzero(crowded))
         done = "Repaired" if repair else f"Kept as given; {argument('repair', True)} takes them out"
         if which := largest_moves(returns, self.splits):
             warn("suspected-splits", f"Possible splits or spin-offs: {which}. {done}.")
@@ -211,9 +209,8 @@ class Moves:
         score, miss = np.abs(own) / scale, np.abs(np.abs(own)[:, None] - _SPLIT_RATIOS).min(axis=1)
         whole = (miss < np.minimum(_SLACK_SCORE * scale, _SLACK_SIZE)) & (score > _RATIO_SCORE)
         exact = (np.abs(own + _THREE_FOR_TWO) < _EXACT_SCORE * scale) & (score > _RARE_SCORE)
-        large[large] = (
-            whole | exact | ((own < _ANY_FALL) | (own > _ANY_RISE)) & (score > _WILD_SCORE)
-        )
+        wild = ((own < _ANY_FALL) | (own > _ANY_RISE)) & (score > _WILD_SCORE)
+        large[large] = whole | exact | wild
         return large
 
     @cached_property

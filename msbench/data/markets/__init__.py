@@ -9,6 +9,7 @@ from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+import scipy
 from pydantic import Field
 
 from msbench._arrays import Floats
@@ -71,25 +72,18 @@ _DAYS_A_MONTH = 20
 _KEPT_OF_THREE = {1: [1], 2: [0, 2], 3: [0, 1, 2]}
 
 
-def noh_chain(
-    states: int,
-    transition: list[list[float]] | None = None,
-    mean: list[float] | None = None,
-    sd: list[float] | None = None,
-) -> NohChain:
+def noh_chain(states: int, **parts: Any) -> NohChain:
     """Return the shipped chain of `states` states, with any part replaced by the one given."""
-    parts = {"transition": transition, "mean": mean, "sd": sd}
-    given: dict[str, Any] = {name: part for name, part in parts.items() if part is not None}
+    given = {name: part for name, part in parts.items() if part is not None}
     for name, part in given.items():
         if len(part) != states:
             raise InputError(f"{name} is for {len(part)} states, but states = {states}.")
-    if states not in NOH_CHAINS and len(given) < len(parts):
+    if states not in NOH_CHAINS and len(given) < len(NohChain._fields):
         raise InputError(
             f"states = {states}: noh ships chains of up to {max(NOH_CHAINS)} states. "
             "For more, give transition, mean and sd."
         )
-    shipped = NOH_CHAINS[states]._asdict() if states in NOH_CHAINS else {}
-    return NohChain(**shipped | given)
+    return NOH_CHAINS[states]._replace(**given) if states in NOH_CHAINS else NohChain(**given)
 
 
 def noh(
@@ -129,7 +123,7 @@ def noh(
     Simulation
         The returns, shaped (days, dims), with the true states and the true model.
     """
-    chain = noh_chain(states, transition, mean, sd)
+    chain = noh_chain(states, transition=transition, mean=mean, sd=sd)
     vectors = rng.normal(chain.mean, chain.sd, (dims, states)).T
     if mixing == "ansatz":
         signal_weight, noise_weight = np.sqrt(ics / (1 + ics)), np.sqrt(1 / (1 + ics))
@@ -313,12 +307,8 @@ def hardy(rng: np.random.Generator, *, states: UpToThree = 3, days: Count = 1000
 
 @cache
 def _daily_hardy_chain(states: int) -> MarkovChain:
-    # They are real, but recent NumPy always returns them as complex numbers.
     monthly = _with_fewer_states(_HARDY_TRANSITION, states)
-    eigenvalues, vectors = map(np.real, np.linalg.eig(monthly))
-    return MarkovChain.stationary(
-        vectors * eigenvalues ** (1 / _DAYS_A_MONTH) @ np.linalg.inv(vectors)
-    )
+    return MarkovChain.stationary(scipy.linalg.fractional_matrix_power(monthly, 1 / _DAYS_A_MONTH))
 
 
 def _with_fewer_states(transition: list[list[float]], states: int) -> Floats:

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from msbench._arrays import Floats, Integers
-from msbench.data.market_model import MarkovChain, Simulation, TrueModel, autoregression
+from msbench.data.market_model import MarkovChain, Simulation, TrueModel, autoregression, t_scales
 from msbench.errors import InputError
 
 _STOCKS, _STOCKS_AND_BONDS = 60, 6
@@ -95,7 +95,7 @@ class FactorStructure(NamedTuple):
     ) -> Simulation:
         """Draw returns along `path`. Each entry of `mixing` wanders with deviation `drift`."""
         days, (_, dims, n_factors) = len(path), self.loadings.shape
-        scale = np.sqrt((dof - 2) / rng.chisquare(dof, (days, 1)))
+        scale = t_scales(dof, days, rng)
         independent = scale * rng.standard_normal((days, n_factors))
         own = scale * rng.standard_normal((days, dims))
         wander = drift * rng.standard_normal((days, n_factors, n_factors))
@@ -106,9 +106,8 @@ class FactorStructure(NamedTuple):
         returns, factors = self.means[path] + noise * own, deviations * shocks
         for state, loadings in enumerate(self.loadings):
             returns[path == state] += factors[path == state] @ loadings.T
-        return Simulation(
-            returns, path, ClusteredModel(chain, self, dof, deviations, noise, wander)
-        )
+        model = ClusteredModel(chain, self, dof, deviations, noise, wander)
+        return Simulation(returns, path, model)
 
 
 def _unit_rows(matrices: Floats) -> Floats:

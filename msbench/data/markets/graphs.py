@@ -8,6 +8,7 @@ from pydantic import Field
 
 from msbench._arrays import Floats, Integers
 from msbench._parameters import Count, Fraction, Positive
+from msbench.data.market_model import t_scales
 
 Assets = Annotated[int, Field(ge=2, le=3_000)]
 Days = Annotated[int, Field(ge=10)]
@@ -39,7 +40,7 @@ def laplacian_market(
     A Laplacian says nothing of a component's common move, so each gets a factor of its own.
     Weighted degrees are 1; `unevenness` is the spread of log multipliers on each asset's edges.
     """
-    labels = _deal(rng, assets, components)
+    labels = rng.permutation(assets) % components
     weights = np.zeros((assets, assets))
     for component in range(components):
         members = np.flatnonzero(labels == component)
@@ -53,7 +54,7 @@ def laplacian_market(
     covariance = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + null) - null
     root = np.linalg.cholesky(covariance + factor_variance * together)
     normal = rng.standard_normal((days, assets)) @ root.T
-    return GraphMarket(_heavy_tailed(rng, normal, tail_index), weights, labels)
+    return GraphMarket(normal * t_scales(tail_index, days, rng), weights, labels)
 
 
 def sector_market(
@@ -70,18 +71,15 @@ def sector_market(
 
     The true graph joins all the assets of a sector alike.
     """
-    labels = _deal(rng, assets, components)
+    labels = rng.permutation(assets) % components
     normal = (
         np.sqrt(between) * rng.standard_normal((days, 1))
         + np.sqrt(within - between) * rng.standard_normal((days, components))[:, labels]
         + np.sqrt(1 - within) * rng.standard_normal((days, assets))
     )
+    returns = normal * t_scales(tail_index, days, rng)
     joined = (labels[:, None] == labels) & ~np.eye(assets, dtype=bool)
-    return GraphMarket(_heavy_tailed(rng, normal, tail_index), joined / joined.sum(axis=1), labels)
-
-
-def _deal(rng: np.random.Generator, assets: int, components: int) -> Integers:
-    return rng.permutation(assets) % components
+    return GraphMarket(returns, joined / joined.sum(axis=1), labels)
 
 
 def _unit_degree_graph(rng: np.random.Generator, size: int, neighbours: int) -> Floats:
@@ -95,8 +93,3 @@ def _unit_degree_graph(rng: np.random.Generator, size: int, neighbours: int) -> 
     while np.abs((degrees := scale * (weights @ scale)) - 1).max() > 1e-9:
         scale /= np.sqrt(degrees)
     return weights * np.outer(scale, scale)
-
-
-def _heavy_tailed(rng: np.random.Generator, normal: Floats, tail_index: float) -> Floats:
-    """Scale whole days so that they are Student-t, with the covariance they had."""
-    return normal * np.sqrt((tail_index - 2) / rng.chisquare(tail_index, (len(normal), 1)))

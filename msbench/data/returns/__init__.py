@@ -10,7 +10,7 @@ import pandas as pd
 
 from msbench._options import ReadOptions, Units
 from msbench._parameters import check_arguments
-from msbench._text import count, some
+from msbench._text import count, date_range, some
 from msbench.data._reader.files import Source
 from msbench.data._reader.layouts import DatedValues
 from msbench.data._reader.quantities import not_prices, recognise
@@ -20,14 +20,7 @@ from msbench.data.book import Book, with_dates
 from msbench.data.book.continuation import after_closes
 from msbench.data.frequency import drop_sparse_start, follows_hole, frequency_of
 from msbench.data.returns.conversion import described, log_prices, log_returns
-from msbench.data.returns.joining import (
-    align_periods,
-    between,
-    date_range,
-    drop_empty,
-    join,
-    period,
-)
+from msbench.data.returns.joining import align_periods, between, drop_empty, join, period
 from msbench.errors import InputError, argument
 from msbench.notes import Note, collecting, deferring, inform, warn
 

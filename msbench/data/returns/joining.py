@@ -1,12 +1,13 @@
 """Joins the series of several files on their dates, and cuts them to the period asked for."""
 
+from contextlib import suppress
 from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from msbench._options import ReadOptions
-from msbench._text import some
+from msbench._text import date_range, some
 from msbench.data._reader.grids import MAX_CELLS, check_size
 from msbench.data._reader.layouts import DatedValues, merge_repeats
 from msbench.data.frequency import frequency_of
@@ -34,9 +35,7 @@ def align_periods(panels: list[DatedValues]) -> None:
         if daily and not opens.all():
             continue
         latest = dates.to_series().groupby(dates.to_period(period)).max().reindex(stamps)
-        moved = pd.Series(latest.to_numpy(), own).fillna(own.to_series())
-        panel.values = panel.values.rename(index=moved)
-        panel.volume = None if panel.volume is None else panel.volume.rename(index=moved)
+        panel.rename(index=pd.Series(latest.to_numpy(), own).fillna(own.to_series()))
 
 
 def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -65,10 +64,6 @@ def join(frames: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(joined, index=pd.DatetimeIndex(dates))
 
 
-def date_range(frame: pd.DataFrame) -> str:
-    return f"{frame.index[0].date()} to {frame.index[-1].date()}"
-
-
 def between(frame: pd.DataFrame, settings: ReadOptions, source: str, lead: int = 0) -> pd.DataFrame:
     """Return the rows of the period asked for, after `lead` earlier ones."""
     first, stop = 0, len(frame)
@@ -86,11 +81,9 @@ def between(frame: pd.DataFrame, settings: ReadOptions, source: str, lead: int =
 
 def period(option: str, value: str | int | date) -> pd.Period:
     text = f"{value:%Y-%m-%d}" if isinstance(value, date) else str(value)
-    try:
+    with suppress(ValueError):
         if text[:4].isdigit():
             return pd.Period(text)
-    except ValueError:
-        pass
     raise InputError(f"{argument(option, value)}: write the date as 2020-01-31, 2020-01 or 2020.")
 
 
