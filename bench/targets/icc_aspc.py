@@ -90,7 +90,6 @@ import time
 import numpy as np
 from msbench.graphs.logo_precision import logo
 from msbench.states import ASPC, ICC, aspc, icc
-from msbench._numerics.agreement import adjusted_rand
 from msbench._numerics.chains import viterbi
 X = np.random.default_rng(0).normal(size=(60, 12))
 X[:30] += X[0]
@@ -102,7 +101,6 @@ print(time.process_time() - started)
 _CALLS = {
     "logo": "logo(np.cov(X.T))",
     "viterbi": "viterbi(X, 0.0)",
-    "adjusted_rand": "adjusted_rand([0, 1], [0, 1])",
     "icc": "ICC(random_state=0).fit(X)",
     "icc-published": "ICC(random_state=0, **icc.PUBLISHED).fit(X)",
     "aspc": "ASPC().fit(X)",

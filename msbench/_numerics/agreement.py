@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from msbench._arrays import Integers
-from msbench._jit import kernel
 from msbench.errors import InputError
 
 
@@ -26,7 +25,8 @@ def adjusted_rand(a: ArrayLike, b: ArrayLike) -> float:
     if first.size < 2:
         return 1.0
     first, second = _codes(first), _codes(second)
-    in_first, in_second, in_both = map(int, count_pairs(first, second, first.argsort()))
+    both = _codes(first * (second.max() + 1) + second)
+    in_first, in_second, in_both = map(_pairs_alike, (first, second, both))
     # Python's integers keep these products exact.
     n_pairs = first.size * (first.size - 1) // 2
     chance = in_first * in_second
@@ -35,6 +35,7 @@ def adjusted_rand(a: ArrayLike, b: ArrayLike) -> float:
 
 
 def _codes(labels: NDArray[Any]) -> Integers:
+    """Number the labels below the count of days, so that memory is linear however many differ."""
     if labels.dtype.kind in "iu":
         codes = labels.astype(np.int64)
         if codes.view(np.uint64).max() < labels.size:  # As unsigned, a negative label is huge.
@@ -44,28 +45,6 @@ def _codes(labels: NDArray[Any]) -> Integers:
     return np.unique(labels, return_inverse=True)[1].astype(np.int64)
 
 
-@kernel
-def count_pairs(first: Integers, second: Integers, order: Integers) -> tuple[int, int, int]:
-    """Count the pairs of days that share a label in `first`, in `second`, and in both.
-
-    Labels lie below the number of days, and `order` sorts `first`. Memory is linear, however
-    many labels there are.
-    """
-    n_days = first.size
-    seen = np.zeros(n_days, dtype=np.int64)
-    seen_in_group = np.zeros(n_days, dtype=np.int64)
-    last_group = np.zeros(n_days, dtype=np.int64)
-    in_first = in_second = in_both = start = 0
-    for position in range(n_days):
-        day = order[position]
-        if first[day] != first[order[start]]:
-            start = position
-        label = second[day]
-        if last_group[label] != start:
-            last_group[label], seen_in_group[label] = start, 0
-        in_first += position - start
-        in_second += seen[label]
-        in_both += seen_in_group[label]
-        seen[label] += 1
-        seen_in_group[label] += 1
-    return in_first, in_second, in_both
+def _pairs_alike(codes: Integers) -> int:
+    sizes = np.bincount(codes)
+    return int(sizes @ sizes - codes.size) // 2
