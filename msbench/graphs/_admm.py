@@ -10,10 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.linalg import eigh
-from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._numerics.student_t import day_weights, misfit
 from msbench.graphs.estimator import Report, laplacian, pair_variances
@@ -72,12 +71,7 @@ class Solution:
 
 
 def solve(
-    loss: Loss,
-    degrees: Floats,
-    labels: NDArray[np.integer],
-    tol: float,
-    max_iter: int,
-    report: Report,
+    loss: Loss, degrees: Floats, labels: Integers, tol: float, max_iter: int, report: Report
 ) -> Solution:
     """Fit the graph whose components are `labels`. The degrees should average 1."""
     n_assets = len(degrees)
@@ -116,7 +110,8 @@ def solve(
         report(gap)
         if gap <= check_below or n_iter == max_iter:
             multipliers = penalty * (2 * shifts + reflected.diagonal() - degrees)
-            residual = _residual(loss, weights, degrees, multipliers, null, allowed)
+            off_degree = float(np.abs(weights.sum(axis=1) - degrees).max())
+            residual = max(_stationarity(loss, weights, multipliers, null), off_degree)
             if residual <= tol:
                 break
             check_below = gap * max(tol / residual, 0.1)
@@ -127,22 +122,15 @@ def solve(
     return Solution(weights, objective, residual, n_iter)
 
 
-def _residual(
-    loss: Loss,
-    weights: Floats,
-    degrees: Floats,
-    multipliers: Floats,
-    null: Floats,
-    allowed: Mask,
-) -> float:
+def _stationarity(loss: Loss, weights: Floats, multipliers: Floats, null: Floats) -> float:
+    """Return the largest violation of the KKT conditions, over the pairs within a component."""
     fitted = laplacian(weights)
     try:
         resistances = pair_variances(np.linalg.inv(fitted + null))
     except np.linalg.LinAlgError:
         return np.inf
     gradient = loss.gradient(fitted) - resistances + multipliers[:, None] + multipliers
-    stationarity = np.abs(np.minimum(weights, gradient)[allowed]).max()
-    return float(max(stationarity, np.abs(weights.sum(axis=1) - degrees).max()))
+    return float(np.abs(np.minimum(weights, gradient)[np.triu(null > 0, 1)]).max())
 
 
 class _Anderson:

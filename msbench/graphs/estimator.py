@@ -71,10 +71,8 @@ def prepare(X: Any) -> Returns:
     scale = np.sqrt(covariance.diagonal())
     correlation = (covariance / np.outer(scale, scale)).clip(-1, 1)
     np.fill_diagonal(correlation, 1)
-    assets = frame.columns.to_flat_index()
-    return Returns(
-        series, scale, correlation, assets[kept.assets], kept.assets, len(assets), kept.notes
-    )
+    assets = frame.columns.to_flat_index()[kept.assets]
+    return Returns(series, scale, correlation, assets, kept.assets, frame.shape[1], kept.notes)
 
 
 def _require_days(n_days: int) -> None:
@@ -124,14 +122,14 @@ class GraphEstimator(BaseEstimator):
         """
         check_parameters(self)
         returns = prepare(X)
-        n_assets = len(returns.assets)
-        if n_assets < self._fewest_assets:
-            raise _too_few(f"{type(self).__name__} needs", self._fewest_assets, returns)
-        n_components = getattr(self, "n_components", 1)
-        if n_assets < 2 * n_components:
-            raise _too_few(
-                f"{n_components} components of two assets or more need", 2 * n_components, returns
-            )
+        n_assets, n_components = len(returns.assets), getattr(self, "n_components", 1)
+        for needed, subject in [
+            (self._fewest_assets, f"{type(self).__name__} needs"),
+            (2 * n_components, f"{n_components} components of two assets or more need"),
+        ]:
+            if n_assets < needed:
+                notes = "".join(f" {note}" for note in returns.notes)
+                raise InputError(f"{subject} at least {needed} assets, but got {n_assets}.{notes}")
         self.n_features_in_ = returns.n_columns
         self.converged_, self.n_iter_, self.notes_ = True, 0, list(returns.notes)
         threads = one_blas_thread() if n_assets < _BLAS_THREADS_PAY else nullcontext()
@@ -232,11 +230,6 @@ def orientation(series: Floats) -> Floats:
 def chance_correlation(n_assets: int, n_days: int | Floats) -> Floats:
     """Return the size that any pair of independent assets passes in one sample of twenty."""
     return np.tanh(-ndtri(0.05 / (n_assets * (n_assets - 1))) / np.sqrt(n_days - 3))
-
-
-def _too_few(subject: str, needed: int, returns: Returns) -> InputError:
-    notes = "".join(f" {note}" for note in returns.notes)
-    return InputError(f"{subject} at least {needed} assets, but got {len(returns.assets)}.{notes}")
 
 
 def laplacian(weights: Floats) -> Floats:

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from msbench._arrays import Floats, Indices
 from msbench.errors import InputError
 from msbench.graphs._planarity import keep_planar
 from msbench.graphs.estimator import GraphEstimator, Report, Returns
@@ -79,7 +78,8 @@ class PMFG(GraphEstimator):
                 f"PMFG is limited to {PMFG_MOST_ASSETS} assets, as its time grows with their cube, "
                 f"and there are {n_assets:,}. TMFG gives a similar planar graph at any size."
             )
-        pairs = _closest_first(returns.correlation)
+        upper = np.triu_indices(n_assets, 1)
+        pairs = np.column_stack(upper)[np.argsort(-returns.correlation[upper], kind="stable")]
         kept = keep_planar(pairs, n_assets, max(3 * n_assets - 6, 1))
         return AssetGraph.from_pairs(pairs[kept], returns.correlation, returns.assets)
 
@@ -102,8 +102,3 @@ class TMFG(GraphEstimator):
     def _learn(self, returns: Returns, report: Report) -> AssetGraph:
         closeness = returns.correlation**2 if self.squared else returns.correlation
         return AssetGraph.from_pairs(tmfg_edges(closeness), returns.correlation, returns.assets)
-
-
-def _closest_first(correlation: Floats) -> Indices:
-    upper = np.triu_indices(len(correlation), 1)
-    return np.column_stack(upper)[np.argsort(-correlation[upper], kind="stable")]

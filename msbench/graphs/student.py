@@ -117,9 +117,8 @@ class StudentLaplacian(LaplacianEstimator):
 
     def _degrees(self, returns: Returns) -> Floats:
         degrees = np.asarray(self.degree, dtype=np.float64)
-        if degrees.shape not in ((), (returns.n_columns,)) or not np.all(
-            np.isfinite(degrees) & (degrees > 0)
-        ):
+        are_positive = np.all(np.isfinite(degrees) & (degrees > 0))
+        if degrees.shape not in ((), (returns.n_columns,)) or not are_positive:
             raise InputError(
                 f"degree must be one positive number, or one for each of the {returns.n_columns} "
                 "columns."

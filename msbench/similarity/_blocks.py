@@ -15,12 +15,8 @@ def positions(rows: ArrayLike | None, n_rows: int) -> Indices:
     if rows is None:
         return np.arange(n_rows)
     wanted = np.ravel(rows)
-    if (
-        not wanted.size
-        or wanted.dtype.kind not in "iu"
-        or wanted.min() < 0
-        or wanted.max() >= n_rows
-    ):
+    are_whole = wanted.size and wanted.dtype.kind in "iu"
+    if not (are_whole and 0 <= wanted.min() <= wanted.max() < n_rows):
         raise InputError(f"rows must be positions from 0 to {n_rows - 1}.")
     return wanted.astype(np.intp)
 

@@ -3,11 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats, Mask, Singles
 from msbench._jit import kernel
 
 Nodes = NDArray[np.uint32]
-Singles = NDArray[np.float32]
 
 # Rows descend a tree in batches, so that the processor can overlap their comparisons.
 _BATCH = 16
@@ -95,11 +94,8 @@ def grow(
                     missing_right[node] = side == 0 if has_missing else 2 * n_left <= len(rows)
 
         if n_left:
-            column, threshold, right = (
-                columns[features[node]],
-                thresholds[node],
-                missing_right[node],
-            )
+            column, threshold = columns[features[node]], thresholds[node]
+            right = missing_right[node]
             for row in lists[0, start:stop]:
                 goes_left[row] = not _goes_right(column[row], threshold, right)
             # If both children will be leaves, only the first list is read again.

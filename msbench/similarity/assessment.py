@@ -84,11 +84,8 @@ def explained(
             {"weight": shares, "target": targets[rows], "contribution": shares * counted},
             index=labels[rows],
         )
-        explanations.append(
-            Explanation(
-                summary.prediction, summary.confidence_score, summary.n_neighbours, neighbours
-            )
-        )
+        judged = summary.prediction, summary.confidence_score, summary.n_neighbours
+        explanations.append(Explanation(*judged, neighbours))
     return explanations
 
 

@@ -97,10 +97,8 @@ class BoostingWeights:
 
     def _apply(self, X: ArrayLike) -> Nodes:
         """Return leaves, trees by rows."""
-        rows = np.ascontiguousarray(X, np.float32)
-        trees = (
-            self.model.trees_ if isinstance(self.model, Boosting) else self.model.estimators_[:, 0]
-        )
+        model, rows = self.model, np.ascontiguousarray(X, np.float32)
+        trees = model.trees_ if isinstance(model, Boosting) else model.estimators_[:, 0]
         return np.array([tree.apply(rows) for tree in trees], np.uint32)
 
     @cached_property
@@ -142,10 +140,8 @@ def unroll(
     rows and of the cells, and `shares` is the learning rate over each leaf's size.
     """
     width = np.uint64(weights.shape[1])
-    totals, gains = (
-        np.zeros((len(sizes), weights.shape[1])),
-        np.zeros((len(sizes), weights.shape[1])),
-    )
+    totals = np.zeros((len(sizes), weights.shape[1]))
+    gains = np.zeros(totals.shape)
     for row in range(len(cells)):
         cell = cells[row]
         for i in range(width):

@@ -26,10 +26,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     if np.ndim(X) != 2 or 0 in np.shape(X):
         raise InputError(f"X must be a table with rows and columns, but has shape {np.shape(X)}.")
     frame = pd.DataFrame(X)
-    if not frame.columns.is_unique:
-        raise InputError(
-            f"X has two columns named {frame.columns[frame.columns.duplicated()][0]!r}."
-        )
+    if len(repeated := frame.columns[frame.columns.duplicated()]):
+        raise InputError(f"X has two columns named {repeated[0]!r}.")
     return frame
 
 
@@ -148,10 +146,8 @@ def _numbers(column: pd.Series) -> Floats | None:
 def _labels(column: pd.Series) -> tuple[Integers, list[str]]:
     """Return each row's place among the values as spelled, or -1 if missing, and those values."""
     rows, distinct = column.factorize()
-    return rows, [
-        _folded(f"{value:.15g}" if isinstance(value, float) else str(value))
-        for value in distinct.tolist()
-    ]
+    words = (f"{v:.15g}" if isinstance(v, float) else str(v) for v in distinct.tolist())
+    return rows, list(map(_folded, words))
 
 
 _folded = lru_cache(2**16)(fold)

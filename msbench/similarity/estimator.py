@@ -239,11 +239,9 @@ class ForestSimilarity(BaseEstimator):
         return explained(weights, summaries, self.target_, self.index_)
 
     def _new_model(self, n_jobs: int) -> Forest | Boosting:
-        boosted = self.method == "boosting"
+        boosted, random_cuts = self.method == "boosting", self.method == "extra-trees"
         depth = self.max_depth or (_BOOSTING_DEPTH if boosted else None)
-        growth = Growth(
-            self.max_features, self.min_samples_leaf, depth, self.method == "extra-trees"
-        )
+        growth = Growth(self.max_features, self.min_samples_leaf, depth, random_cuts)
         return (Boosting if boosted else Forest)(growth, int(self.n_estimators), self._seed, n_jobs)
 
     def _complete(self, encoded: Floats) -> Floats:

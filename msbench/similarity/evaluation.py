@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -126,19 +126,38 @@ class Evaluation:
         return np.array([np.bincount(each, minlength=n).astype(np.uint8) for each in draws])
 
 
-class Voters(NamedTuple):
-    rows: Integers
-    weights: Floats
-
-
-def weighted_neighbours(model: Any, X: Any, k: int, kind: Kind = "gap") -> Voters:
+def weighted_neighbours(model: Any, X: Any, k: int, kind: Kind = "gap") -> tuple[Integers, Floats]:
     """Return the rows that vote, and their weights: GAP's own, or else inverse distances."""
     if not isinstance(model, ForestSimilarity):
         found = model.neighbours(X, k)
-        return Voters(found.rows, inverse_distance(found.values))
+        return found.rows, inverse_distance(found.values)
     found = model.neighbours(X, k, kind)
     weights = np.nan_to_num(found.values) if kind == "gap" else inverse_distance(1 - found.values)
-    return Voters(found.rows, weights)
+    return found.rows, weights
+
+
+class _Folds:
+    """A checked table, and those of its five `splits` that have enough to train on."""
+
+    def __init__(self, model: ForestSimilarity, X: Any, y: ArrayLike, dates: Any) -> None:
+        self.frame, self.rng = as_frame(X), np.random.default_rng(model.random_state)
+        self.target = Target(y, len(self.frame), model.problem)
+        self.days = as_days(dates, len(self.frame))
+        splits = validation_folds(len(self.frame), 5, self.rng, self.days, model.gap)
+        self.splits = [(known, rest) for known, rest in splits if self._can_train_on(known)]
+        if not self.splits:
+            what = "rows" if dates is None else "earlier dates"
+            needs = f"training needs {MIN_ROWS} rows whose targets differ"
+            raise InputError(f"too few {what} to hold any out: {needs}.")
+
+    def training(self, rows: Indices) -> tuple[pd.DataFrame, Floats, Floats | None]:
+        days = None if self.days is None else self.days[rows]
+        return self.frame.iloc[rows], self.target.values[rows], days
+
+    def _can_train_on(self, rows: Indices) -> bool:
+        distinct = len(np.unique(self.target.values[rows]))
+        learnable = self.target.classes is None or distinct <= len(rows) / 2
+        return len(rows) >= MIN_ROWS and distinct > 1 and learnable
 
 
 def evaluate(
@@ -178,39 +197,28 @@ def evaluate(
     -------
     Evaluation
     """
-    frame, rng = as_frame(X), np.random.default_rng(model.random_state)
-    target = Target(y, len(frame), model.problem)
-    days = as_days(dates, len(frame))
-    model = clone(model).set_params(problem=target.problem)
-    splits = _usable_folds(target, rng, days, model.gap)
-    splits = splits[: 1 if n_trials else -(-max_rows // len(splits[0][1]))]
+    folds = _Folds(model, X, y, dates)
+    model = clone(model).set_params(problem=folds.target.problem)
+    splits = folds.splits[: 1 if n_trials else -(-max_rows // len(folds.splits[0][1]))]
     squares, held_out = [], []
     # Tuning shows its own bar, and two would overwrite each other.
     shown = verbose and not (n_trials and model.verbose)
     with progress("Held-out folds", len(splits), show=shown) as advance:
         for known, rest in splits:
-            rest = np.sort(rng.permutation(rest)[:max_rows])
-            training = (
-                frame.iloc[known],
-                target.values[known],
-                None if days is None else days[known],
-            )
+            rest = np.sort(folds.rng.permutation(rest)[:max_rows])
+            training, new = folds.training(known), folds.frame.iloc[rest]
             if n_trials:
                 model, _ = tune(model, *training, n_trials=n_trials)
             fitted = clone(model).set_params(**_FOR_A_FOLD).fit(*training)
-            predictions = _predictions(
-                fitted, *training[:2], frame.iloc[rest], target.matrix[known]
-            )
-            truth = target.matrix[rest]
-            squares.append(
-                pd.DataFrame({key: squared_errors(p, truth) for key, p in predictions.items()})
-            )
+            found = _predictions(fitted, *training[:2], new, folds.target.matrix[known])
+            truth = folds.target.matrix[rest]
+            squares.append(pd.DataFrame({key: squared_errors(found[key], truth) for key in found}))
             columns = {
-                "error": errors(predictions["Model", 0], truth),
-                "confidence_score": fitted.assess(frame.iloc[rest])["confidence_score"].to_numpy(),
-                "group": rest if days is None else np.floor(days[rest]),
+                "error": errors(found["Model", 0], truth),
+                "confidence_score": fitted.assess(new)["confidence_score"].to_numpy(),
+                "group": rest if folds.days is None else np.floor(folds.days[rest]),
             }
-            held_out.append(pd.DataFrame(columns, frame.index[rest]))
+            held_out.append(pd.DataFrame(columns, new.index))
             advance(1)
     rows = pd.concat(held_out)
     if rows["group"].nunique() < 10:  # too few dates to resample
@@ -249,10 +257,8 @@ def tune(
     trials : DataFrame
         The settings and `rmse` of each trial.
     """
-    frame, rng = as_frame(X), np.random.default_rng(model.random_state)
-    target = Target(y, len(frame), model.problem)
-    days = as_days(dates, len(frame))
-    splits = _usable_folds(target, rng, days, model.gap)
+    folds = _Folds(model, X, y, dates)
+    frame, target, rng = folds.frame, folds.target, folds.rng
     trials = [{name: getattr(model, name) for name in _SEARCH}]
     if n_trials > 1:
         from sklearn.model_selection import ParameterSampler
@@ -262,11 +268,9 @@ def tune(
     with progress("Trials", len(trials), show=model.verbose) as advance:
         for trial in trials:
             squares = []
-            for known, rest in splits:
+            for known, rest in folds.splits:
                 fitted = clone(model).set_params(**trial, problem=target.problem, **_FOR_A_FOLD)
-                fitted.fit(
-                    frame.iloc[known], target.values[known], None if days is None else days[known]
-                )
+                fitted.fit(*folds.training(known))
                 predicted = outputs(fitted, frame.iloc[rest], target.matrix.shape[1])
                 squares.append(squared_errors(predicted, target.matrix[rest]))
             scores.append(np.sqrt(np.concatenate(squares).mean()))
@@ -278,27 +282,6 @@ def tune(
 def squared_errors(predicted: Floats, truth: Floats) -> Floats:
     """Return squared errors or, for classes, half the Brier score, which runs from 0 to 1."""
     return ((predicted - truth) ** 2).sum(axis=1) / min(truth.shape[1], 2)
-
-
-def _usable_folds(
-    target: Target, rng: np.random.Generator, days: Floats | None, gap: float
-) -> list[tuple[Indices, Indices]]:
-    def can_train_on(rows: Indices) -> bool:
-        distinct = len(np.unique(target.values[rows]))
-        learnable = target.classes is None or distinct <= len(rows) / 2
-        return len(rows) >= MIN_ROWS and distinct > 1 and learnable
-
-    splits = [
-        pair
-        for pair in validation_folds(len(target.values), 5, rng, days, gap)
-        if can_train_on(pair[0])
-    ]
-    if not splits:
-        what = "rows" if days is None else "earlier dates"
-        raise InputError(
-            f"too few {what} to hold any out: training needs {MIN_ROWS} rows whose targets differ."
-        )
-    return splits
 
 
 def outputs(fitted: ForestSimilarity, X: pd.DataFrame, width: int) -> Floats:

@@ -52,7 +52,5 @@ def group_by_gaps(gaps: pd.DataFrame) -> list[GapGroup]:
     patterns, which, sizes = np.unique(gaps, axis=0, return_inverse=True, return_counts=True)
     commonest = [at for at in np.argsort(-sizes, kind="stable") if patterns[at].any()]
     which = np.where(np.isin(which, commonest[_MOST_PATTERNS:]), -1, which)
-    members = sorted(
-        (np.flatnonzero(which == at) for at in np.unique(which)), key=len, reverse=True
-    )
-    return [GapGroup(rows, gaps.iloc[rows]) for rows in members]
+    members = [np.flatnonzero(which == at) for at in np.unique(which)]
+    return [GapGroup(rows, gaps.iloc[rows]) for rows in sorted(members, key=len, reverse=True)]

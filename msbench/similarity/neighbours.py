@@ -50,9 +50,8 @@ def every_entry(block: Floats) -> csr_array:
     n_rows, width = block.shape
     index = np.int32 if block.size < 2**31 else np.int64
     columns = np.tile(np.arange(width, dtype=index), n_rows)
-    return csr_array(
-        (block.ravel(), columns, width * np.arange(n_rows + 1, dtype=index)), block.shape
-    )
+    starts = width * np.arange(n_rows + 1, dtype=index)
+    return csr_array((block.ravel(), columns, starts), block.shape)
 
 
 def inverse_distance(distances: Floats) -> Floats:

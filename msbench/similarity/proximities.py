@@ -98,9 +98,8 @@ class SharedLeaves:
         if kind not in get_args(Kind):
             raise unknown("proximity", kind, get_args(Kind))
         training = X is None
-        if not getattr(self.forest, "bootstrap", True) and (
-            kind == "oob" or (kind == "gap" and training)
-        ):
+        needs_out_of_bag = kind == "oob" or (kind == "gap" and training)
+        if needs_out_of_bag and not getattr(self.forest, "bootstrap", True):
             raise InputError(
                 f"bootstrap=False leaves no row out of bag, which {kind} proximities "
                 f"{'of training rows ' * (kind == 'gap')}need."
@@ -180,9 +179,8 @@ class SharedLeaves:
         return len(classes) / np.maximum(closeness[np.arange(len(own)), own], 1e-10)
 
     def _apply(self, X: ArrayLike) -> NDArray[np.int32]:
-        leaves = np.array(
-            self.forest.apply(X), np.int32 if self._n_nodes < 2**31 else int, order="C"
-        )
+        index = np.int32 if self._n_nodes < 2**31 else int
+        leaves = np.array(self.forest.apply(X), index, order="C")
         leaves += self._offsets
         return leaves
 
@@ -310,12 +308,9 @@ class Proximities(SharedLeaves):
         weights = np.ones(len(self._y))
         if self._sample_weight is not None:
             weights *= np.asarray(self._sample_weight, float)
-        if getattr(self.forest, "class_weight", None) is not None:
+        if (by_class := getattr(self.forest, "class_weight", None)) is not None:
             weights *= self.targets_ @ compute_class_weight(
-                self.forest.class_weight,
-                classes=self.forest.classes_,
-                y=self._y,
-                sample_weight=weights,
+                by_class, classes=self.forest.classes_, y=self._y, sample_weight=weights
             )
         return weights
 

@@ -15,6 +15,8 @@ from msbench.similarity.trees import Growth, Sorted
 
 _DATE_NAMES = {"date", "trade date", "as of", "as of date", "timestamp", "datetime"}
 _LEAKED_SHARE = 0.95
+# Text that differs in more than this share of the rows is an identifier.
+_UNIQUE = 0.95
 _FEWEST, _MOST = 20, 3000
 
 
@@ -50,9 +52,8 @@ def assign_roles(
     names = list(table.columns)
 
     def columns(given: str | Sequence[str]) -> list[str]:
-        return list(
-            dict.fromkeys(match_name(name, names, "column") for name in split_names(given, names))
-        )
+        matched = (match_name(name, names, "column") for name in split_names(given, names))
+        return list(dict.fromkeys(matched))
 
     target = match_name(target, names, "target column")
     excluded = columns(exclude)
@@ -79,35 +80,26 @@ def screen_features(
     candidates = [name for name in table if name not in roles.reserved or name in roles.features]
     distinct = table[candidates].nunique()
     constant = [name for name in candidates if distinct[name] < 2]
-    unique = [
-        name
-        for name in candidates
-        if table[name].dtype.kind in "OU" and distinct[name] > max(1, 0.95 * table[name].count())
-    ]
-    shares = {
-        name: explained_alone(table[name], target) for name in candidates if name not in constant
-    }
+    texts = [name for name in candidates if table[name].dtype.kind in "OU"]
+    unique = [name for name in texts if distinct[name] > max(1, _UNIQUE * table[name].count())]
+    varied = [name for name in candidates if name not in constant]
+    shares = {name: explained_alone(table[name], target) for name in varied}
     leaks = {name: share for name, share in shares.items() if share >= _LEAKED_SHARE}
-    features = roles.features or [
-        name for name in candidates if name not in {*constant, *unique, *leaks}
-    ]
+    features = roles.features or [name for name in varied if name not in {*unique, *leaks}]
 
     for used, code in ((True, "leak-used"), (False, "leak-left-out")):
-        if named := [
-            f"{name} ({s:.1%})" for name, s in leaks.items() if (name in features) == used
-        ]:
+        named = [f"{name} ({s:.1%})" for name, s in leaks.items() if (name in features) == used]
+        if named:
             fate = "Used as asked, so the errors may be far too small" if used else "Left out"
             text = "These all but give away the target (share explained by each alone)"
             notes.append(Note(code, "warning", f"{text}: {', '.join(named)}. {fate}."))
     for names, why in ((constant, "constant"), (unique, "different in nearly every row")):
         if names and not roles.features:
-            notes.append(
-                Note("columns-left-out", "info", f"Left out as {why}: {', '.join(names)}.")
-            )
+            text = f"Left out as {why}: {', '.join(names)}."
+            notes.append(Note("columns-left-out", "info", text))
     if not features:
-        raise InputError(
-            " ".join(["no column is left to learn from.", *notes, f"See {argument('features')}."])
-        )
+        advice = f"See {argument('features')}."
+        raise InputError(" ".join(["no column is left to learn from.", *notes, advice]))
     return features, notes
 
 
@@ -122,10 +114,8 @@ def explained_alone(column: pd.Series, target: Target) -> float:
     if target.classes is None:
         outputs = pd.DataFrame(outputs).rank().to_numpy()
     values = column.iloc[rows].to_frame()
-    if (
-        len(rows) < max(_FEWEST, 0.05 * min(len(column), _MOST))
-        or not np.ptp(outputs, axis=0).any()
-    ):
+    too_few = len(rows) < max(_FEWEST, 0.05 * min(len(column), _MOST))
+    if too_few or not np.ptp(outputs, axis=0).any():
         return 0.0
     try:
         numbers, codes = Columns(values).split(values)
