@@ -22,6 +22,13 @@ Seed = Whole | np.random.Generator | np.random.RandomState | None
 _STRICT = ConfigDict(arbitrary_types_allowed=True, strict=True)
 
 
+def parameters_of(function: Any) -> dict[str, inspect.Parameter]:
+    """Return a plug-in's parameters as written. Compiled code with no signature may take any."""
+    with suppress(ValueError):
+        return dict(inspect.signature(function).parameters)
+    return {"keywords": inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)}
+
+
 @cache
 def declared(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     """Return the parameters that a function or class takes by name, annotations evaluated."""

@@ -5,26 +5,18 @@ covariate. Data without dates has None.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
 import pandas as pd
 
 from msbench._clock import charged
+from msbench._parameters import parameters_of
 from msbench.errors import InputError
 
 _OFFERED = ("dates", "covariates")
-
-
-def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    with suppress(ValueError):  # Compiled code may have no signature.
-        return inspect.signature(function).parameters
-    return {}
-
-
-_cached = lru_cache(maxsize=64)(_parameters)
+_cached = lru_cache(maxsize=64)(parameters_of)
 
 
 class Asking:
@@ -33,7 +25,7 @@ class Asking:
     def __init__(self, function: Callable[..., Any], /, *later: Any, **params: Any) -> None:
         self._function, self._later, self._params = function, later, params
         # A function serves many runs. A bound method is new each time, and holds its estimator.
-        self._parameters = (_cached if inspect.isfunction(function) else _parameters)(function)
+        self._parameters = (_cached if inspect.isfunction(function) else parameters_of)(function)
         self._asked = [name for name in _OFFERED if name in self._parameters and name not in params]
 
     def __call__(self, returns: Any, known: pd.DataFrame | None, rows: Any = slice(None)) -> Any:

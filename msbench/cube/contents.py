@@ -100,9 +100,8 @@ class Contents:
             daily={name: _plain(cube[name].attrs) for name in identity.daily},
             dates=tuple(_numbers(cube["date"].variable).tolist()) if identity.daily else (),
         )
-        return cls(
-            cube, paths, attributes, layout, cube["status"].to_numpy().astype(np.int8), stale
-        )
+        status = cube["status"].to_numpy().astype(np.int8)
+        return cls(cube, paths, attributes, layout, status, stale)
 
     def finished(self) -> Mask:
         """Mark the runs that were tried, including skipped ones that the algorithm declined."""

@@ -45,27 +45,22 @@ def find_damage(root: zarr.Group, folder: Folder, group: str = "") -> Damage:
     arrays: Any = root[group] if group else root
     for name, array in arrays.arrays():
         name = f"{group}/{name}" if group else name
-        home = folder / name
-        bad, absent = [], []
-        for chunk in np.ndindex(array.cdata_shape if array.ndim else ()):
-            file = home / array.metadata.encode_chunk_key(chunk)
-            if not file.exists():
-                absent.append(chunk)
-            elif not _decodes(array, file.read_bytes()):
-                bad.append(chunk)
         dims = array.metadata.dimension_names or ()
         of_runs = len(dims) > 1 and name != "status"
         # Whoever wrote the store, these are never empty.
         needed = all_written or name in _NEVER_EMPTY or (dims == (name,) and array.size > 1)
-        for chunk in absent:
-            # Zarr makes a chunk's folder only to write it, so an empty folder has lost its chunk.
+        bad = []
+        for chunk in np.ndindex(array.cdata_shape if array.ndim else ()):
             key = array.metadata.encode_chunk_key(chunk)
-            parent = (home / key).parent
-            emptied = parent.exists() and not any(parent.iterdir())
+            if (file := folder / name / key).exists():
+                bad += [] if _decodes(array, file.read_bytes()) else [chunk]
+                continue
+            # Zarr makes a chunk's folder only to write it, so an empty folder has lost its chunk.
+            emptied = file.parent.exists() and not any(file.parent.iterdir())
             emptied |= name in _TWINS and (folder / _TWINS[name] / key).exists()
             if (needed or emptied) and (not of_runs or _any_ran(status, array, chunk, needed)):
                 bad.append(chunk)
-        if bad or not _is_json(home / "zarr.json"):
+        if bad or not _is_json(folder / name / "zarr.json"):
             damage[name] = bad
     return damage
 

@@ -184,9 +184,7 @@ def merge(stored: Layout, wanted: Layout, replaced: Collection[str] = ()) -> Lay
     merged = replace(
         stored,
         seeds=as_seeds(np.union1d(as_array(stored.seeds), as_array(wanted.seeds))),
-        axes={
-            name: _union(name, values, wanted.axes[name]) for name, values in stored.axes.items()
-        },
+        axes={name: _union(name, stored.axes[name], wanted.axes[name]) for name in stored.axes},
         identity=identity,
         metrics=stored.metrics | wanted.metrics,
         steps=max(stored.steps, wanted.steps),

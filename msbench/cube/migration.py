@@ -11,14 +11,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from msbench.cube.attributes import (
-    FORMAT,
-    AlgorithmIdentity,
-    Attributes,
-    DataIdentity,
-    Identity,
-    SeedsVary,
-)
+from msbench.cube.attributes import FORMAT, Attributes, DataIdentity, Identity, SeedsVary
 from msbench.cube.lookups import checksum, stored_table
 from msbench.cube.privacy import masked, masked_message
 from msbench.cube.status import LOOKUPS
@@ -64,13 +57,9 @@ def with_equivalent_versions(identity: Identity) -> Identity:
     in_hindsight = identity.evaluation.get("mode") != "live"
     if identity.task == "states" and in_hindsight and identity.metrics.get("ari") == 1:
         identity = identity.replace(metrics=identity.metrics | {"ari": 2})
-
-    def renewed(algorithm: AlgorithmIdentity) -> AlgorithmIdentity:
-        if algorithm.version == 1 and algorithm.method in agree and is_simulated:
-            return algorithm.replace(version=2)
-        return algorithm
-
-    return identity.replace(algorithms={k: renewed(v) for k, v in identity.algorithms.items()})
+    agreeing = {k: v for k, v in identity.algorithms.items() if is_simulated and v.method in agree}
+    renewed = {k: v.replace(version=2) for k, v in agreeing.items() if v.version == 1}
+    return identity.replace(algorithms=identity.algorithms | renewed)
 
 
 def _reads_files(data: DataIdentity) -> bool:
@@ -133,10 +122,8 @@ def _from_format_1(cube: xr.Dataset, attributes: Attributes) -> xr.Dataset:
     cube.attrs = attributes.replace(identity=identity).as_stored()
     if "method" in cube.coords:
         told = [*_TOLD_THE_TRUTH, *(a.method for a in identity.algorithms.values() if a.sees_truth)]
-        methods = cube["method"].variable
-        cube = cube.assign_coords(
-            sees_truth=(methods.dims, np.isin(methods.to_numpy().astype(object), told))
-        )
+        sees_truth = np.isin(cube["method"].to_numpy().astype(object), told)
+        cube = cube.assign_coords(sees_truth=(cube["method"].dims, sees_truth))
     for declared, names in _DECLARED:
         for name in set(names.split()) & set(cube.data_vars):
             cube[name] = cube[name].assign_attrs(declared)

@@ -70,11 +70,13 @@ class Store:
         store = cls(path, like)
         stored = _with_layout(attributes, layout).as_stored()
         root = zarr.create_group(store._files, zarr_format=3, attributes=stored)
+        sizes, described = layout.sizes, layout.descriptions()
+        axes = {k: ((k,), v) for k, v in {"seed": as_array(layout.seeds), **layout.axes}.items()}
         for group in [root, root.create_group(PATHS)] if layout.steps else [root]:
-            _write_coordinates(group, layout)
+            for name, (dims, values) in (axes | described).items():
+                _write_coordinate(group, name, dims, values)
         if layout.daily:
             _write_coordinate(root, "date", ("date",), layout.dates, DATE_UNITS)
-        sizes, described = layout.sizes, layout.descriptions()
         for name, (dims, dtype, fill, about) in layout.variables().items():
             shape = tuple(sizes[dim] for dim in dims)
             if dims == layout.dims:
@@ -144,13 +146,6 @@ def _with_layout(attributes: Attributes, layout: Layout) -> Attributes:
     stretches = np.split(seeds, np.flatnonzero(np.diff(seeds) != 1) + 1)
     axes = {"seed": [[int(each[0]), int(each[-1]) + 1] for each in stretches]} | layout.axes
     return attributes.replace(identity=layout.identity, axes=axes)
-
-
-def _write_coordinates(group: zarr.Group, layout: Layout) -> None:
-    for name, values in {"seed": as_array(layout.seeds), **layout.axes}.items():
-        _write_coordinate(group, name, (name,), values)
-    for name, (dims, values) in layout.descriptions().items():
-        _write_coordinate(group, name, dims, values)
 
 
 def _write_coordinate(

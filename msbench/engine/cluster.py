@@ -124,27 +124,19 @@ def _local(workers: int, dashboard: bool) -> Iterator[SpecCluster]:
     So they can live in this process, which starts at once, spares scripts a `__main__` guard, and
     needs no port. Even one on loopback would let other users of the machine run code as this one.
     """
-    own_memory_is_not_the_runs = {
-        f"distributed.worker.memory.{action}": False for action in ("target", "spill", "pause")
-    }
-    no_profiler = {"distributed.worker.profile.enabled": False}
+    # A worker's own memory and profile are not those of its runs.
+    unused = ("memory.target", "memory.spill", "memory.pause", "profile.enabled")
     # Dask would name in-process addresses after the route to a public host, and warn offline.
     # It has no setting for this, so here alone a private attribute is set. A test guards it.
     inproc.global_manager._ip = inproc.global_manager._ip or _LOOPBACK
     shared = {"protocol": "inproc://", "dashboard_address": _PRIVATE_DASHBOARD}
-    scheduler = {
-        "cls": Scheduler if dashboard else _QuietScheduler,
-        "options": shared | {"dashboard": dashboard},
-    }
-    worker = {
-        "cls": _QuietWorker,
-        "options": shared | {"nthreads": 1, "memory_limit": MEMORY_LIMIT // workers},
-    }
+    kind = Scheduler if dashboard else _QuietScheduler
+    scheduler = {"cls": kind, "options": shared | {"dashboard": dashboard}}
+    size = {"nthreads": 1, "memory_limit": MEMORY_LIMIT // workers}
+    specs = {number: {"cls": _QuietWorker, "options": shared | size} for number in range(workers)}
     with (
-        dask.config.set(own_memory_is_not_the_runs | no_profiler),
-        SpecCluster(
-            dict.fromkeys(range(workers), worker), scheduler, silence_logs=logging.CRITICAL
-        ) as cluster,
+        dask.config.set({f"distributed.worker.{name}": False for name in unused}),
+        SpecCluster(specs, scheduler, silence_logs=logging.CRITICAL) as cluster,
     ):
         yield cluster
 

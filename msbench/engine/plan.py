@@ -97,9 +97,7 @@ class Plan:
             if EVERYTHING not in rerun:
                 identity = stored.layout.identity
                 entries = {label: each.entry for label, each in identity.algorithms.items()}
-                entries |= {
-                    DATASET + k: DATASET + each.entry for k, each in identity.datasets.items()
-                }
+                entries |= {DATASET + k: DATASET + v.entry for k, v in identity.datasets.items()}
                 # Rerunning an entry also discards the points of its sweep that are no longer named.
                 self._replaced = {k for k, entry in entries.items() if k in rerun or entry in rerun}
                 before = with_todays_hashes(stored.layout, self.study)
@@ -214,10 +212,6 @@ class Plan:
         _, take = self._round(self._todo)
         while len(runs := take(size)):
             yield runs
-
-    @cached_property
-    def n_batches(self) -> int:
-        return sum(1 for _ in self.batches())
 
     @cached_property
     def graph(self) -> StudyGraph:

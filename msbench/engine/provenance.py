@@ -10,29 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from msbench.cube.attributes import (
-    FORMAT,
-    AlgorithmIdentity,
-    Attributes,
-    DataIdentity,
-    Identity,
-    LatestAlgorithm,
-    LatestScenario,
-)
+from msbench.cube.attributes import FORMAT, AlgorithmIdentity, Attributes, Identity
 from msbench.cube.layout import Layout
 from msbench.cube.privacy import masked
 from msbench.engine.roster import FINGERPRINT
 from msbench.engine.scoring import Details
-from msbench.engine.study import (
-    DataVariant,
-    File,
-    Study,
-    Variant,
-    as_written,
-    by_content,
-    canonical,
-    leaves,
-)
+from msbench.engine.study import Study, Variant, as_written, by_content, canonical
 from msbench.engine.task import AT_LEAST_ZERO, Metric, Task
 from msbench.notes import warn
 
@@ -69,26 +52,6 @@ def secrets_of(study: Study) -> set[str]:
     return found
 
 
-def _data_identity(data: DataVariant) -> DataIdentity:
-    files = {
-        f"{axis} = {file.written}": file.digest
-        for axis, values in data.grid.items()
-        if isinstance(values[0], File)
-        for file in values
-    }
-    # Unless it says otherwise, a plug-in that reads a file is assumed to sample from that file.
-    reads_files = files or any(isinstance(leaf, File) for leaf in leaves(data.fixed))
-    return DataIdentity(
-        generator=data.code.name,
-        version=data.code.version,
-        params=data.keyed(data.fixed),
-        files=files,
-        seeds_vary=data.seeds_vary or ("sample" if reads_files else "data"),
-        entry=data.entry,
-        swept=data.swept,
-    )
-
-
 def _algorithm_identity(variant: Variant, task: Task) -> AlgorithmIdentity:
     built_in = task.algorithms.get(variant.code.name)
     tuned = {"tuned": variant.tuned} if variant.tuned else {}
@@ -112,7 +75,7 @@ def layout_of(study: Study) -> Layout:
         algorithms=algorithms,
         metrics=study.metrics | {metric.label: metric.version for metric in study.own_metrics},
         evaluation=_evaluation(study),
-    ).with_data({data.label: _data_identity(data) for data in study.datasets})
+    ).with_data({data.label: data.identity for data in study.datasets})
     declared = {**task.metrics} | {metric.label: metric.declared for metric in study.own_metrics}
     return Layout(
         seeds=range(study.first_seed, study.first_seed + study.seeds),
@@ -139,21 +102,21 @@ def with_todays_hashes(stored: Layout, study: Study) -> Layout:
 def attributes_of(study: Study) -> Attributes:
     """Return the root attributes that describe this study, run here and now."""
     data = {d.label: {"generator": d.code.name} | as_written(d.fixed) for d in study.datasets}
-    scenario = LatestScenario(
-        task=study.task,
-        seeds=study.seeds,
-        first_seed=study.first_seed,
-        timeout=study.timeout,
-        store_labels=study.store_labels,
-        evaluation=_evaluation(study),
-        data=data.pop("", {}),
-        datasets=data,
-        grid=study.grid,
-        algorithms={
-            v.label: LatestAlgorithm(method=v.code.name, params=as_written(v.params), seeds=v.seeds)
+    scenario = {
+        "task": study.task,
+        "seeds": study.seeds,
+        "first_seed": study.first_seed,
+        "timeout": study.timeout,
+        "store_labels": study.store_labels,
+        "data": data.pop("", {}),
+        "datasets": data,
+        "evaluation": _evaluation(study),
+        "grid": study.grid,
+        "algorithms": {
+            v.label: {"method": v.code.name, "params": as_written(v.params), "seeds": v.seeds}
             for v in study.variants
         },
-    )
+    }
     libraries = {name: version(name) for name in ("dask", "distributed", "xarray", "zarr")}
     for code in study.codes:
         libraries |= code.project.libraries if code.project else {}
@@ -163,7 +126,7 @@ def attributes_of(study: Study) -> Attributes:
         name=study.name,
         source=masked(_from_here(study.source)),
         headline=next(iter(study.metrics)),
-        scenario=masked(scenario.model_dump()),
+        scenario=masked(scenario),
         versions=FINGERPRINT | libraries,
     )
 

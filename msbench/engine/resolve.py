@@ -15,33 +15,14 @@ from msbench.engine.datasets import check_cells, resolve_datasets
 from msbench.engine.parameters import Settable, refuse_repeats, sweep_points, within
 from msbench.engine.plugins import find_plugin
 from msbench.engine.scenario import AlgorithmTable, EvaluationTable, MetricTable, Scenario
-from msbench.engine.scoring import PEAK_MEMORY, is_variable_name, wiring
-from msbench.engine.study import (
-    Code,
-    DataVariant,
-    OwnMetric,
-    Study,
-    Variant,
-    by_name,
-    leaves,
-    placeholder,
-)
-from msbench.engine.task import (
-    AT_LEAST_ZERO,
-    Algorithm,
-    EvaluationScheme,
-    Metric,
-    NotInstalled,
-    Task,
-)
+from msbench.engine.scoring import MEMORY, PEAK_MEMORY, is_variable_name, wiring
+from msbench.engine.study import Code, DataVariant, OwnMetric, Study, Variant, by_name, placeholder
+from msbench.engine.task import Algorithm, EvaluationScheme, Metric, NotInstalled, Task
 from msbench.errors import InputError, argument, unknown
 from msbench.notes import inform, warn
 
 MAX_CELLS = 1_000_000
 MAX_LABELS = 10_000
-_PEAK_MEMORY = Metric(
-    "Peak memory of the algorithm (MB)", "lower", timing=True, bounds=AT_LEAST_ZERO
-)
 
 
 def resolve(
@@ -192,7 +173,7 @@ def _own_metric(label: str, table: MetricTable, task: Task, folder: Path) -> Own
         raise InputError("a metric's name is made of letters, digits, `_` and `-`.")
     method = label if table.method is None else table.method
     offered = {name: metric for name, metric in task.metrics.items() if metric.compute}
-    offered[PEAK_MEMORY] = _PEAK_MEMORY
+    offered[PEAK_MEMORY] = MEMORY
     if label in task.metrics and (method != label or label not in offered):
         raise InputError(
             f"the {task.name} task already has a metric {label!r}; choose another name."
@@ -244,7 +225,7 @@ def _variants(
         fixed = settable.default_files({*given, *table.sweep})
 
     def typed(key: str, value: Any) -> Any:
-        substitutes = [each for leaf in leaves(value) for each in _substitutes(leaf, datasets)]
+        substitutes = [each for data in datasets for each in data.substitutes(value)]
         if placeholder(value):
             for substitute in substitutes:
                 settable.typed(key, substitute)
@@ -277,14 +258,3 @@ def _built_in(method: str, task: Task, folder: Path) -> Settable:
     algorithm.check_installed(method)
     code, function = Code(method, algorithm.version), algorithm.parameters or algorithm.fit
     return Settable(code, function, folder, algorithm_parameters(algorithm))
-
-
-def _substitutes(leaf: Any, datasets: list[DataVariant]) -> list[Any]:
-    """Return every value that a placeholder stands for, and none for anything else."""
-    values = []
-    for data in datasets if (name := placeholder(leaf)) else ():
-        if name not in data.fixed and name not in data.grid:
-            owner = f"the data set {data.label}" if data.label else "the generator"
-            raise unknown(f"parameter of {owner}", name, [*data.fixed, *data.grid])
-        values += data.grid[name] if name in data.grid else [data.fixed[name]]
-    return values

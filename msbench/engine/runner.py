@@ -128,9 +128,8 @@ class Runner:
         rng = draws.watched(rng) if draws else rng
         if not variant.code.is_plugin:
             return partial(method.fit, seen, rng, **method.fixed, **params)
-        return partial(
-            contained, variant.code, self.task.call_plugin, method, copy.deepcopy(seen), rng, params
-        )
+        call = partial(self.task.call_plugin, method, copy.deepcopy(seen), rng, params)
+        return partial(contained, variant.code, call)
 
     def outcome(
         self, result: Any, sample: Sample, cell: int, position: int, costs: dict[str, float]

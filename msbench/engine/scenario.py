@@ -14,18 +14,12 @@ from pydantic_core import ErrorDetails
 from msbench._parameters import Count, Positive, Whole
 from msbench.cube.attributes import SeedsVary
 from msbench.engine.plugins.estimators import is_method
-from msbench.engine.study import map_leaves
+from msbench.engine.study import int_if_whole, map_leaves
 from msbench.engine.task import Mode
 from msbench.errors import InputError, unknown
 
 MAX_BYTES = 10_000_000
-
-
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-_Seeds = Annotated[Count, BeforeValidator(_whole)]
+_Seeds = Annotated[Count, BeforeValidator(int_if_whole)]
 
 
 class _StrictTable(BaseModel):
@@ -50,10 +44,8 @@ class _StrictTable(BaseModel):
                 return str(unknown("key", key, [f.alias or k for k, f in cls.model_fields.items()]))
             annotation: Any = cls.model_fields[parents[0]].annotation
             fields = (get_args(annotation) or [annotation])[-1].model_fields
-            hint = f" Its own parameters go in `params = {{ {key} = ... }}`."
-            return (
-                f"{'.'.join(parents)}: {unknown('key', key, fields)}{hint * ('params' in fields)}"
-            )
+            hint = f" Its own parameters go in `params = {{ {key} = ... }}`." * ("params" in fields)
+            return f"{'.'.join(parents)}: {unknown('key', key, fields)}{hint}"
         if detail["type"] == "missing":
             return f"`{'.'.join([*parents, key])}` is missing; {cls.required}."
         wanted = {"dict_type": "be a table", "model_type": "be a table", "list_type": "be a [list]"}
@@ -94,7 +86,7 @@ class EvaluationTable(_StrictTable):
 
 
 class SeedsTable(_StrictTable):
-    start: Annotated[Whole, Field(lt=2**53), BeforeValidator(_whole)] = 0
+    start: Annotated[Whole, Field(lt=2**53), BeforeValidator(int_if_whole)] = 0
     count: _Seeds
 
 

@@ -16,10 +16,11 @@ from msbench.cube.layout import RESERVED
 from msbench.cube.status import Status
 from msbench.engine.plugins import contained
 from msbench.engine.study import OwnMetric, Study, map_leaves
-from msbench.engine.task import NotApplicable, Sample, Task
+from msbench.engine.task import AT_LEAST_ZERO, Metric, NotApplicable, Sample, Task
 from msbench.errors import InputError
 
 PEAK_MEMORY = "peak_memory"
+MEMORY = Metric("Peak memory of the algorithm (MB)", "lower", timing=True, bounds=AT_LEAST_ZERO)
 _LONGEST_MESSAGE = 400
 _ROUNDING = 1e-6
 _FIRST_MADE_UP_DAY = np.datetime64("2000-01-03")

@@ -12,11 +12,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from msbench.cube.attributes import SeedsVary
+from msbench.cube.attributes import DataIdentity, SeedsVary
 from msbench.cube.privacy import masked
 from msbench.cube.status import DIGEST
 from msbench.engine.task import EvaluationScheme, Metric
-from msbench.errors import InputError
+from msbench.errors import InputError, unknown
 
 MAX_FILE_BYTES = 500_000_000
 
@@ -131,6 +131,31 @@ class DataVariant:
         """Return those of `params` that the random stream depends on, in canonical form."""
         values = canonical(params).items()
         return {k: v for k, v in values if k not in self.defaults or v != self.defaults[k]}
+
+    def substitutes(self, value: Any) -> list[Any]:
+        """Return every value that the placeholders within `value` stand for."""
+        offered = {name: [each] for name, each in self.fixed.items()} | self.grid
+        names = list(filter(None, map(placeholder, leaves(value))))
+        for name in [name for name in names if name not in offered]:
+            owner = f"the data set {self.label}" if self.label else "the generator"
+            raise unknown(f"parameter of {owner}", name, offered)
+        return [each for name in names for each in offered[name]]
+
+    @property
+    def identity(self) -> DataIdentity:
+        of_files = {axis: each for axis, each in self.grid.items() if isinstance(each[0], File)}
+        files = {f"{axis} = {f.written}": f.digest for axis in of_files for f in of_files[axis]}
+        # Unless it says otherwise, a plug-in that reads a file is assumed to sample from that file.
+        reads_files = files or any(isinstance(leaf, File) for leaf in leaves(self.fixed))
+        return DataIdentity(
+            generator=self.code.name,
+            version=self.code.version,
+            params=self.keyed(self.fixed),
+            files=files,
+            seeds_vary=self.seeds_vary or ("sample" if reads_files else "data"),
+            entry=self.entry,
+            swept=self.swept,
+        )
 
 
 @dataclass(frozen=True)
@@ -282,13 +307,13 @@ def as_written(value: Any) -> Any:
     return json.loads(json.dumps(map_leaves(_storable, by_name(value))))
 
 
+def int_if_whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def canonical(value: Any) -> Any:
     """Return parameters as JSON values in which 1 equals 1.0 and files are known by content."""
-
-    def leaf(item: Any) -> Any:
-        return int(item) if isinstance(item, float) and item.is_integer() else item
-
-    return as_written(map_leaves(leaf, by_content(value)))
+    return as_written(map_leaves(int_if_whole, by_content(value)))
 
 
 def placeholder(value: Any) -> str | None:

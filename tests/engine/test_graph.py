@@ -33,4 +33,4 @@ def test_the_graph_can_be_drawn():
     plan.graph.visualize("a.svg")
     dask.visualize(plan.graph, filename="b.svg")
     for name in ("a.svg", "b.svg"):
-        assert Path(name).read_text().count("<ellipse") == plan.n_batches == 12
+        assert Path(name).read_text().count("<ellipse") == len(list(plan.batches())) == 12

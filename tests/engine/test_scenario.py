@@ -103,7 +103,7 @@ def test_plan_covers_each_run_once_seed_by_seed():
     for size in (1, 5, 1000):
         assert np.concatenate(list(plan.batches(size))).tolist() == expected
     assert (plan.n_runs, plan.n_todo, plan.n_done) == (36, 36, 0)
-    assert len(plan.graph) == plan.n_batches == 20
+    assert len(plan.graph) == len(list(plan.batches())) == 20
     assert not list(Path().iterdir())
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from msbench._parameters import parameters_of
+
 # Only the first that an estimator takes is set: SpectralClustering's `n_components` counts axes.
 _SYNONYMS = {"n_states": ("n_states", "n_clusters", "n_components")}
 
@@ -25,18 +27,11 @@ def is_method(value: Any) -> bool:
     return callable(value) or is_estimator(value)
 
 
-def _signature(function: Any) -> dict[str, inspect.Parameter]:
-    try:
-        return dict(inspect.signature(function).parameters)
-    except ValueError:  # Compiled code may have no signature.
-        return {"keywords": inspect.Parameter("keywords", inspect.Parameter.VAR_KEYWORD)}
-
-
 def plugin_parameters(plugin: Any) -> dict[str, inspect.Parameter]:
     """Return what `params` may set. An instance's present values stand as the defaults."""
     if _is_class(plugin) or not is_estimator(plugin):
-        return _signature(plugin)
-    declared = _signature(type(plugin))
+        return parameters_of(plugin)
+    declared = parameters_of(type(plugin))
     values = plugin.get_params() if hasattr(plugin, "get_params") else _attributes(plugin)
     blank = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
     return {
@@ -46,7 +41,7 @@ def plugin_parameters(plugin: Any) -> dict[str, inspect.Parameter]:
 
 
 def _attributes(instance: Any) -> dict[str, Any]:
-    return {k: getattr(instance, k) for k in _signature(type(instance)) if hasattr(instance, k)}
+    return {k: getattr(instance, k) for k in parameters_of(type(instance)) if hasattr(instance, k)}
 
 
 def _told_as(name: str, accepted: Collection[str]) -> str | None:
@@ -56,7 +51,7 @@ def _told_as(name: str, accepted: Collection[str]) -> str | None:
 
 def _constructor_parameters(kind: Any) -> dict[str, inspect.Parameter]:
     """Return a class's parameters. With `**keywords`, it also takes its parent's count and seed."""
-    own = _signature(kind)
+    own = parameters_of(kind)
     if inspect.isclass(kind) and any(p.kind is p.VAR_KEYWORD for p in own.values()):
         inherited = _constructor_parameters(kind.__mro__[1]) if kind is not object else {}
         passed_on = inherited.keys() & {*_SYNONYMS["n_states"], "random_state"}
@@ -73,21 +68,20 @@ def build_estimator(
     """
     # An estimator that takes no seed leaves `rng` unused, and so runs once on data that is fixed.
     seed = cache(lambda: int(rng.integers(2**31)))
+
+    def told(accepted: Collection[str]) -> dict[str, Any]:
+        values = offered | ({"random_state": seed()} if "random_state" in accepted else {})
+        return {key: value for name, value in values.items() if (key := _told_as(name, accepted))}
+
     if _is_class(estimator):
-        accepted = _constructor_parameters(estimator)
-        if "random_state" in accepted:
-            offered["random_state"] = seed()
-        told = {key: value for name, value in offered.items() if (key := _told_as(name, accepted))}
-        return estimator(**told | getattr(estimator, "keywords", {}) | dict(params))
+        bound = told(_constructor_parameters(estimator)) | getattr(estimator, "keywords", {})
+        return estimator(**bound | dict(params))
     built = last = copy.deepcopy(estimator)
     while getattr(last, "steps", None) and hasattr(last, "named_steps"):
         last = last.steps[-1][1]
     defaults = _constructor_parameters(type(last))
-    if "random_state" in defaults:
-        offered["random_state"] = seed()
-    for name, value in offered.items():
-        key = _told_as(name, defaults)
-        if key and hasattr(last, key) and getattr(last, key) == defaults[key].default:
+    for key, value in told(defaults).items():
+        if hasattr(last, key) and getattr(last, key) == defaults[key].default:
             _set(last, {key: value})
     nested = built.get_params() if hasattr(built, "get_params") else {}
     unseeded = [k for k, v in nested.items() if k.endswith("__random_state") and v is None]
