@@ -390,3 +390,12 @@ def test_one_missing_month_is_named(tmp_path):
     pd.Series(100.0 + np.arange(11), months, name="A").to_csv(tmp_path / "monthly.csv")
     notes = by_code(read_history(tmp_path / "monthly.csv").warnings)
     assert "2020-05-31 to 2020-07-31" in notes["missing-rows"]
+
+
+@pytest.mark.parametrize(
+    ("third", "message"),
+    [("01/01/2020", "'01/14/2020' in row 3.* not written like"), ("01/02/2020", "01 February")],
+)
+def test_dates_in_both_orders_are_named(third, message, save):
+    with pytest.raises(InputError, match=message):
+        read_returns(save(f"date,A\n13/01/2020,10\n01/14/2020,11\n{third},12\n"))

@@ -159,19 +159,21 @@ class RawTable:
     def dates(self, column: int, first_year: int = FIRST_YEAR) -> pd.DatetimeIndex:
         """Return a column's dates, NaT where a cell holds none. `read_date` has the details."""
         orders = [self.date_order] if self.date_order else self._orders_that_fit(column)
-        readings = [self._read_dates(column, order, first_year) for order in orders]
-        if len(readings) > 1 and not readings[0].equals(readings[1]):
-            for fit in map(self._orders_that_fit, self.of_kind(Kind.DATE)):
-                if len(fit) == 1:
-                    return self._read_dates(column, fit[0], first_year)
-            row = int(np.argmax(readings[0].asi8 != readings[1].asi8))
+        one, *others = (self._read_dates(column, order, first_year) for order in orders)
+        if not others or one.equals(other := others[0]):
+            return one
+        for fit in map(self._orders_that_fit, self.of_kind(Kind.DATE)):
+            if len(fit) == 1:
+                return self._read_dates(column, fit[0], first_year)
+        # A cell that fits one order alone is no matter of doubt: the other finds it unreadable.
+        for row in np.flatnonzero((one != other) & one.notna() & other.notna()):
             raise Doubt(
-                f"{self.path}: {self.cell(row, column)} could be {readings[0][row]:%d %B %Y} or "
-                f"{readings[1][row]:%d %B %Y}, and no other date settles it; "
+                f"{self.path}: {self.cell(int(row), column)} could be {one[row]:%d %B %Y} or "
+                f"{other[row]:%d %B %Y}, and no other date settles it; "
                 f"pass {argument('date_order', orders[0])} or {argument('date_order', orders[1])}.",
                 date_order=orders[0],
             )
-        return readings[0]
+        return one
 
     def _orders_that_fit(self, column: int) -> list[DateOrder]:
         day, month, year = get_args(DateOrder)
