@@ -1,5 +1,6 @@
 """Users' tables of labels: each asset's group, such as a sector, or each date's state."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -44,25 +45,20 @@ def read_groups(
         pairs.insert(0, [asset_column, group_column])  # there is no header
 
     spelling: dict[str, str] = {}
-    stated: dict[str, dict[str, set[str]]] = {}
+    exact, alike = defaultdict(set), defaultdict(set)
     for asset, group in pairs:
-        label = spelling.setdefault(fold(group), group)
-        stated.setdefault(asset_key(asset), {}).setdefault(asset, set()).add(label)
-    groups = pd.Series([_group_of(name, stated, source) for name in names], names, name="group")
+        exact[asset].add(label := spelling.setdefault(fold(group), group))
+        alike[asset_key(asset)].add(label)
+    stated = {name: sorted(exact[name] or alike[asset_key(name)]) for name in names}
+    for name in [name for name in names if len(stated[name]) > 1]:
+        raise InputError(f"{source} puts {name} in several groups: {some(stated[name])}.")
+    groups = pd.Series([next(iter(stated[name]), None) for name in names], names, name="group")
     if groups.isna().all():
         raise InputError(f"{source}: column {group_column!r} gives no asset a group.")
     if len(lacking := names[groups.isna()]):
         named = f"{count(len(lacking), 'asset')}: {some(lacking)}"
         inform("no-group", f"{source} gives no group to {named}.")
     return groups
-
-
-def _group_of(asset: str, stated: dict[str, dict[str, set[str]]], source: str) -> str | None:
-    spellings = stated.get(asset_key(asset), {})
-    labels = spellings.get(asset) or set().union(*spellings.values())
-    if len(labels) > 1:
-        raise InputError(f"{source} puts {asset} in several groups: {some(sorted(labels))}.")
-    return next(iter(labels), None)
 
 
 def _group_column(others: pd.DataFrame, column: str | None, source: str) -> str:

@@ -15,9 +15,12 @@ from msbench._options import DecimalMark
 from msbench.data._reader.cells import Vocabulary
 from msbench.errors import InputError
 
+# Far above any book's history, these limits keep a wrong or hostile file from filling the memory.
 MAX_BYTES = 300_000_000
 MAX_CELLS = 30_000_000
 MAX_COLUMNS = 50_000
+# Rows are taken in small batches, so that a large file never exists as Python strings.
+_BATCH_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -52,10 +55,9 @@ def check_shape(path: Path, rows: int, columns: int) -> None:
 
 
 def grid_of_rows(path: Path, rows: Iterable[Sequence[str]]) -> Grid:
-    # Small batches, so that a large file never exists as Python strings.
     remaining = iter(rows)
     batches = [pa.array([], pa.list_(pa.string()))]
-    while batch := list(islice(remaining, 500)):
+    while batch := list(islice(remaining, _BATCH_ROWS)):
         batches.append(pa.array(batch, pa.list_(pa.string())))
     lengths = np.concatenate([batch.value_lengths().to_numpy() for batch in batches])
     width = int(lengths.max(initial=1))

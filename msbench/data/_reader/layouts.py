@@ -27,6 +27,9 @@ _CHANCE_USES = 2
 # A table is long if it has this many rows to a date. Its column of assets then has fewer names than
 # this share of the rows, and a security's number stands in at least this many rows.
 _ROWS_TO_A_DATE, _MOST_NAMES, _ROWS_TO_A_CODE = 1.5, 0.9, 3
+# Columns tell the rows apart equally well if their shares agree to so many places, as a few rows
+# may be repeated or renamed. Then the name decides.
+_SHARE_PLACES = 1
 # This many dates with two different rows may be corrections, however short the table.
 _CORRECTIONS = 3
 # A note names every unread field of any vendor, but not each asset's open in a wide table.
@@ -132,7 +135,7 @@ def _find_assets(table: RawTable, others: list[int], dates: pd.DatetimeIndex) ->
         if (repeats and (is_text or named or _holds_codes(table, column))) or (is_text and named):
             pairs = len(pd.unique(days << 32 | table.codes[:, column]))
             if len(pd.unique(table.codes[:, column])) < max(2, _MOST_NAMES * len(days)):
-                candidates.append((-round(pairs / len(days), 1), rank, column))
+                candidates.append((-round(pairs / len(days), _SHARE_PLACES), rank, column))
     return min(candidates)[-1] if candidates else None
 
 

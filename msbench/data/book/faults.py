@@ -31,8 +31,9 @@ _LEAST_UNIT, _ORDINARY = np.log(100), 0.25
 _SUSPECT_SCORE, _LARGEST_SCORE = 4, 8
 # With fewer assets the median is no market, and a cap around it would hide a crash.
 _FEWEST_FOR_MARKET = 5
-# A coarse price stands still after this share of its moves, and too often for chance.
-_COARSE_SHARE, _COARSE_RESTS = 0.3, 10
+# A coarse price stands still after this share of its moves, and too often for chance. Its
+# moves are a few ticks each, so under this share of them differ in size.
+_COARSE_SHARE, _COARSE_RESTS, _COARSE_SIZES = 0.3, 10, 0.5
 
 # Sizes are log returns, and scores are in usual deviations. Real moves are seldom both large and
 # out of character, so the smaller a suspect is, the higher its score must be.
@@ -140,7 +141,7 @@ def too_coarse(values: Floats) -> Mask:
     coarse = rests > np.maximum(_COARSE_SHARE * moved.sum(axis=0), _COARSE_RESTS)
     for asset in np.flatnonzero(coarse):
         sizes = np.abs(values[moved[:, asset], asset]).round(9)
-        coarse[asset] = len(np.unique(sizes)) < len(sizes) / 2
+        coarse[asset] = len(np.unique(sizes)) < _COARSE_SIZES * len(sizes)
     return coarse
 
 
