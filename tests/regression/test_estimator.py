@@ -90,11 +90,10 @@ def test_units_change_nothing(data):
     np.testing.assert_array_equal(scaled.labels_, plain.labels_)
 
 
-def test_arviz_reads_labelled_draws(data):
-    az = pytest.importorskip("arviz")
+def test_arviz_reads_labelled_draws(data, arviz):
     X = xr.DataArray(data.X[:200], dims=["date", "asset", "lag"], coords={"asset": list("abcd")})
     model = quick(n_sweeps=60, max_sweeps=60).fit(X, pd.DataFrame(data.y[:200], columns=["u", "v"]))
-    row = az.summary(model.posterior_, round_to="none").loc["coef[v, 1, c, 3]"]
+    row = arviz.summary(model.posterior_, round_to="none").loc["coef[v, 1, c, 3]"]
     ours = model.diagnostics_["coef"].sel(equation="v", state=1, asset="c", lag=3)
     assert [row["mean"], row["r_hat"], row["ess_bulk"]] == pytest.approx(
         [model.coef_[1, 1, 2, 3], *ours.to_numpy()]
