@@ -18,7 +18,7 @@ def market(days, assets):
 
 
 class Walk(Benchmark):
-    params = ["market-risk", "ewma", "iewma", "cm-iewma", "dcc"]
+    params = ["market-risk", "ewma", "iewma", "cm-iewma", "dcc", "factors", "riskmetrics-2006"]
     param_names = ["method"]
 
     def setup(self, method):

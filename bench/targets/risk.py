@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 from scipy.linalg.lapack import dpotrf
+from threadpoolctl import threadpool_limits
 
 from msbench.risk import CMIEWMA, MarketRisk, walk
+from msbench.risk.market_risk import _mixture
 
 from ..common import best_seconds, ratio
 from ..risk import market
@@ -108,6 +110,38 @@ class LargePanel:
         return ratio(ours, factorise, repeat=3)
 
     track_factorisations.unit = "factorisations"
+
+
+class Thousands:
+    """A day of a large book, learnt and forecast for one portfolio, on one thread.
+
+    Targets: at 1,200 assets, ten times faster than the method for small books, which is the
+    release's; at most 2.5 times slower for twice the assets.
+    """
+
+    timeout = 600
+
+    def setup(self):
+        self.returns = market(384, 2400)
+        self._days(1200, 20)
+
+    def _days(self, assets, days=384):
+        returns = self.returns[:days, :assets]
+        with threadpool_limits(1):
+            return MarketRisk().fit(returns[:1]).portfolio_variances(returns[1:], np.ones(assets))
+
+    def track_speedup(self):
+        def dense():
+            _mixture.advance(_mixture.start(1200), returns, np.empty((0, 0, 0)), 0)
+
+        returns = self.returns[:, :1200].copy()
+        with threadpool_limits(1):
+            return ratio(dense, lambda: self._days(1200), repeat=2)
+
+    def track_twice_the_assets(self):
+        return ratio(lambda: self._days(2400), lambda: self._days(1200), repeat=3)
+
+    track_speedup.unit = track_twice_the_assets.unit = "times"
 
 
 class Growth:

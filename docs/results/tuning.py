@@ -49,6 +49,15 @@ GRIDS: dict[str, dict[str, tuple[list[Any], Any]]] = {
         "window": ([1, 2, 5, 10, 21, 63, 125, 250, 500, 1000, 4000], 21),
     },
     "dcc": {"window": ([125, 250, 500, 1000, 4000], 4000)},
+    "factors": {
+        "n_factors": ([1, 2, 3, 5, 7, 10, 15, 20, 30, 50], 10),
+        "volatility_half_life": (_FINE, 42),
+        "correlation_half_life": (_FINE, 250),
+    },
+    "riskmetrics-2006": {
+        "shortest": ([1, 2, 4, 8, 16, 32, 64, 128], 8),
+        "shrinkage": ([0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5], 0.03),
+    },
     "skfolio": {
         "half_life": (_COARSE, 42),
         "corr_half_life": (_COARSE, 250),

@@ -112,7 +112,7 @@ def risk(
         str | None,
         Option(
             metavar="NAME",
-            help=f"ewma, iewma, cm-iewma or dcc. [default: {_options.RISK_METHOD}]",
+            help=f"A forecaster, such as ewma or dcc. [default: {_options.RISK_METHOD}]",
         ),
     ] = None,
     params: Params = None,

@@ -3,6 +3,8 @@ from .dcc import DCC as DCC
 from .ewma import EWMA as EWMA
 from .ewma import IEWMA as IEWMA
 from .forecaster import Forecaster as Forecaster
+from .industry import FactorModel as FactorModel
+from .industry import RiskMetrics2006 as RiskMetrics2006
 from .market_risk import MarketRisk as MarketRisk
 from .methods import FORECASTERS as FORECASTERS
 from .methods import restore as restore

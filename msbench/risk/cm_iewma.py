@@ -87,7 +87,7 @@ class CMIEWMA(Forecaster):
             weights=np.full(n_experts, 1 / n_experts),
         )
 
-    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+    def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         decays = 0.5 ** (1 / self._pairs())
         _advance(self._state, decays, self.n_rows_, returns, horizons, out)
 

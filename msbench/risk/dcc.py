@@ -61,7 +61,7 @@ class DCC(Forecaster):
         self._history = np.empty((0, n_assets))
         return _fit(np.zeros((1, n_assets)))
 
-    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+    def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         history = np.concatenate([self._history, returns])
         seen = self.n_rows_ + 1 + np.arange(len(returns))
         due = np.where(seen < self.refit, seen & (seen - 1) == 0, seen % self.refit == 0)

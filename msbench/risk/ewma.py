@@ -44,7 +44,7 @@ class EWMA(Forecaster):
     def _start(self, n_assets: int) -> _Sums:
         return _Sums(np.zeros(n_assets), np.zeros((n_assets, n_assets)))
 
-    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+    def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         weights, products = self._state
         squares, decays = products.diagonal().copy(), np.full(2, 0.5 ** (1 / self.half_life))
         _advance(weights, squares, products, decays, False, returns, horizons, out)
@@ -76,7 +76,7 @@ class IEWMA(Forecaster):
     def _start(self, n_assets: int) -> _IteratedSums:
         return _IteratedSums(np.zeros(n_assets), np.zeros(n_assets), np.zeros((n_assets, n_assets)))
 
-    def _advance(self, returns: Floats, horizons: Integers, out: Floats) -> None:
+    def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         decays = 0.5 ** (1 / np.array([self.volatility_half_life, self.correlation_half_life]))
         _advance(*self._state, decays, True, returns, horizons, out)
 

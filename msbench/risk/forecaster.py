@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from msbench._arrays import Floats
+from msbench._arrays import Floats, Integers
 from msbench._numerics.screen import Names, refuse_prices, require_numbers
 from msbench._numerics.shapes import read_arrays, require
 from msbench._parameters import check_parameters, checked
@@ -54,7 +55,8 @@ class Forecaster(BaseEstimator):
 
     In every method, `X` is an array or a DataFrame of shape (rows, assets). It holds simple
     returns, oldest first, and NaN is a gap. However the rows are split between `fit` and
-    `partial_fit`, the numbers are the same.
+    `partial_fit`, the numbers are the same. The rows' dates, which only `MarketRisk` uses, are a
+    DataFrame's index, or the argument `dates`.
 
     Attributes
     ----------
@@ -67,6 +69,7 @@ class Forecaster(BaseEstimator):
 
     name: ClassVar[str]
     saveable: ClassVar[bool] = True
+    bridges_gaps: ClassVar[bool] = False  # whether it knows that a return may cover a gap
 
     _state: Any  # a NamedTuple of arrays or of further ones, which kernels change in place
 
@@ -77,7 +80,7 @@ class Forecaster(BaseEstimator):
             moments.BaseCovariance.register(Forecaster)
         return super().__new__(cls)
 
-    def fit(self, X: Any, y: None = None) -> Self:
+    def fit(self, X: Any, y: None = None, dates: Any = None) -> Self:
         """Start afresh, and learn from the returns `X`, of shape (rows, assets)."""
         check_parameters(self)
         returns = as_returns(X)
@@ -85,15 +88,16 @@ class Forecaster(BaseEstimator):
             raise InputError("there are no rows of returns to learn from.")
         refuse_prices(returns, returns.min(axis=0) > 0)
         _require_oldest_first(X)
-        self._reset(returns.shape[1], X.columns if isinstance(X, pd.DataFrame) else None)
-        self._learn(returns)
+        days, names = _days(X, dates), X.columns if isinstance(X, pd.DataFrame) else None
+        self._reset(self._start(returns.shape[1]), returns.shape[1], names)
+        self._learn(returns, days)
         return self
 
-    def partial_fit(self, X: Any, y: None = None) -> Self:
+    def partial_fit(self, X: Any, y: None = None, dates: Any = None) -> Self:
         """Learn from the rows that follow those seen so far. `X` has one or many, as a table."""
         if not hasattr(self, "n_rows_"):
-            return self.fit(X)
-        self._learn(self._following(X))
+            return self.fit(X, dates=dates)
+        self._learn(self._following(X), _days(X, dates))
         return self
 
     @property
@@ -140,15 +144,13 @@ class Forecaster(BaseEstimator):
         ndarray of shape (some rows, horizons, assets, assets)
             The covariances for the next block of rows.
         """
-        self._require_fitted()
-        returns = self._following(X)
-        steps = np.array([checked(Forecaster.forecast, "horizon", h) for h in horizons], np.int64)
+        returns, days, steps = self._next(X, horizons)
         shape = (len(steps), self.n_features_in_, self.n_features_in_)
         size = max(_BLOCK // max(int(np.prod(shape)), 1), 1)
         for first in range(0, len(returns), size):
             rows = returns[first : first + size]
             block = np.empty((len(rows), *shape))
-            self._advance(rows, steps, block)
+            self._advance(rows, days[first : first + size], steps, block)
             self.n_rows_ += len(rows)
             yield block
 
@@ -179,14 +181,25 @@ class Forecaster(BaseEstimator):
         if held.shape not in (shape, (1, shape[1])) or not np.isfinite(held).all():
             raise InputError(f"weights must be finite, one for each of {count(shape[1], 'asset')}.")
         held = np.broadcast_to(held, shape)
-        variances, first = np.empty((len(X), len(horizons))), 0
-        for block in self.forecasts(X, horizons):
-            rows = slice(first, first := first + len(block))
-            variances[rows] = np.vecdot(np.matvec(block, held[rows, None]), held[rows, None])
+        variances = np.empty((len(X), len(horizons)))
+        for rows, variances_of in self.variances(X, horizons):
+            variances[rows] = variances_of(held[rows, None])[..., 0]
         return variances
 
+    def variances(
+        self, X: Any, horizons: Sequence[int]
+    ) -> Iterator[tuple[slice, Callable[[Floats], Floats]]]:
+        """Learn from further rows, yielding each block of them with a function of portfolios.
+
+        The function takes weights of shape (rows, portfolios, assets), and returns their variances,
+        as forecast before each row, in the shape (rows, horizons, portfolios).
+        """
+        first = 0
+        for block in self.forecasts(X, horizons):
+            yield slice(first, first := first + len(block)), partial(_variances, block)
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        """Return the running state, for `restore`. It holds averages, and no row of returns."""
+        """Return the running state, for `restore`. It holds averages, not past returns."""
         self._require_fitted()
         if not self.saveable:
             raise InputError(
@@ -201,32 +214,38 @@ class Forecaster(BaseEstimator):
             "n_assets": self.n_features_in_,
             "assets": None if names is None else names.tolist(),
         }
-        arrays = {name: array.copy() for name, array in _flatten(self._state)}
+        arrays = {name: array.copy() for name, array in flatten(self._state)}
         return {"forecaster": np.array(json.dumps(header, default=lambda x: x.tolist())), **arrays}
 
     def _load(self, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Self:
         check_parameters(self)
         n_assets, names = header["n_assets"], header["assets"]
-        # Checked first, so that a damaged header cannot make `_reset` allocate a huge state.
-        large_enough = any(np.size(arrays[name]) >= n_assets**2 for name in arrays)
-        require(large_enough, "n_assets", "is too large for the arrays")
+        # Checked first, so that a damaged header cannot make the state huge.
+        fits = any(n_assets in np.shape(arrays[name]) for name in arrays)
+        require(fits, "n_assets", "does not fit the arrays")
         require(names is None or len(names) == n_assets, "assets", "does not name each asset")
-        self._reset(n_assets, names)
-        state = dict(_flatten(self._state))
-        shapes = {name: (float, " ".join(map(str, part.shape))) for name, part in state.items()}
-        for name, array in read_arrays(arrays, shapes, {}).items():
-            state[name][...] = array
+        self._reset(self._restore(n_assets, arrays), n_assets, names)
         self.n_rows_ = int(header["n_rows"])
         return self
+
+    def _restore(self, n_assets: int, arrays: Mapping[str, Any]) -> Any:
+        return self._filled(self._start(n_assets), arrays)
+
+    @staticmethod
+    def _filled(state: Any, arrays: Mapping[str, Any]) -> Any:
+        parts = dict(flatten(state))
+        shapes = {name: (float, " ".join(map(str, part.shape))) for name, part in parts.items()}
+        for name, array in read_arrays(arrays, shapes, {}).items():
+            parts[name][...] = array
+        return state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _reset(self, n_assets: int, names: Any) -> None:
-        self._state = self._start(n_assets)
-        self.n_features_in_, self.n_rows_ = n_assets, 0
+    def _reset(self, state: Any, n_assets: int, names: Any) -> None:
+        self._state, self.n_features_in_, self.n_rows_ = state, n_assets, 0
         if names is not None:
             self.feature_names_in_ = np.array([str(name) for name in names], dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -235,6 +254,11 @@ class Forecaster(BaseEstimator):
     def _require_fitted(self) -> None:
         if not hasattr(self, "n_rows_"):
             raise NotFittedError(f"{type(self).__name__} has seen no returns; call fit first.")
+
+    def _next(self, X: Any, horizons: Sequence[int]) -> tuple[Floats, Floats, Integers]:
+        self._require_fitted()
+        steps = np.array([checked(Forecaster.forecast, "horizon", h) for h in horizons], np.int64)
+        return self._following(X), _days(X, None), steps
 
     def _following(self, X: Any) -> Floats:
         _require_oldest_first(X)
@@ -276,23 +300,40 @@ class Forecaster(BaseEstimator):
         self._require_fitted()
         n_assets = self.n_features_in_
         out = np.empty((1, 1, n_assets, n_assets))
-        self._advance(np.empty((0, n_assets)), np.array([horizon], np.int64), out)
+        self._advance(np.empty((0, n_assets)), np.empty(0), np.array([horizon], np.int64), out)
         return out[0, 0]
 
-    def _learn(self, returns: Floats) -> None:
-        self._advance(returns, np.empty(0, np.int64), np.empty((len(returns), 0, 0, 0)))
+    def _learn(self, returns: Floats, days: Floats) -> None:
+        self._advance(returns, days, np.empty(0, np.int64), np.empty((len(returns), 0, 0, 0)))
         self.n_rows_ += len(returns)
 
     def _start(self, n_assets: int) -> Any:
         """Return the state before any row."""
         raise NotImplementedError
 
-    def _advance(self, returns: Floats, horizons: NDArray[np.int64], out: Floats) -> None:
+    def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         """Learn each row in turn, and write the forecasts made before row t into `out[t]`.
 
-        `out` may have one more row than `returns`, for the forecasts made after the last.
+        `days` has the rows' dates, counted from 1970, or NaN. `out` may have one more row than
+        `returns`, for the forecasts made after the last.
         """
         raise NotImplementedError
+
+
+def _variances(block: Floats, weights: Floats) -> Floats:
+    return np.vecdot(weights[:, None] @ block, weights[:, None])
+
+
+def _days(X: Any, dates: Any) -> Floats:
+    """Return the days from 1970 to each row's local date, or NaN."""
+    if dates is None:
+        if not isinstance(dates := getattr(X, "index", None), pd.DatetimeIndex):
+            return np.full(len(X), np.nan)
+    elif len(dates) != len(X):
+        raise InputError(f"there are {count(len(dates), 'date')} for {count(len(X), 'row')}.")
+    dates = dates if isinstance(dates, pd.DatetimeIndex) else pd.DatetimeIndex(dates)
+    local = (dates.tz_localize(None) if dates.tz else dates).to_numpy("datetime64[D]")
+    return (local - np.datetime64(0, "D")) / np.timedelta64(1, "D")
 
 
 def _require_oldest_first(X: Any) -> None:
@@ -301,9 +342,9 @@ def _require_oldest_first(X: Any) -> None:
         raise InputError("the rows run from newest to oldest; put them in order with sort_index().")
 
 
-def _flatten(state: Any, prefix: str = "") -> Iterator[tuple[str, Floats]]:
+def flatten(state: Any, prefix: str = "") -> Iterator[tuple[str, Floats]]:
     for name, part in state._asdict().items():
         if isinstance(part, tuple):
-            yield from _flatten(part, f"{prefix}{name}.")
+            yield from flatten(part, f"{prefix}{name}.")
         else:
             yield prefix + name, part

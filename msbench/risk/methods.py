@@ -9,10 +9,12 @@ from msbench.risk.cm_iewma import CMIEWMA
 from msbench.risk.dcc import DCC
 from msbench.risk.ewma import EWMA, IEWMA
 from msbench.risk.forecaster import Forecaster
+from msbench.risk.industry import FactorModel, RiskMetrics2006
 from msbench.risk.market_risk import MarketRisk
 
 FORECASTERS: dict[str, type[Forecaster]] = {
-    kind.name: kind for kind in (MarketRisk, EWMA, IEWMA, CMIEWMA, DCC)
+    kind.name: kind
+    for kind in (MarketRisk, EWMA, IEWMA, CMIEWMA, DCC, FactorModel, RiskMetrics2006)
 }
 
 

@@ -1,5 +1,6 @@
 """One portfolio's risk, followed row by row, and the record of what was forecast for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
@@ -73,7 +74,7 @@ class Monitor:
     Attributes
     ----------
     weights : by asset, or None for equal weights over the assets that are trading.
-    moves, waits : for each asset, the rows on which it moved, and those since its last price.
+    moves, waits : for each asset, the rows on which it moved, and those since it last did.
     errors : by horizon.
     unchanged : for how many of the latest rows the book was today's.
     """
@@ -113,9 +114,8 @@ class Monitor:
             now = min(first, stop - 1)
             ratio = np.where(ranks == ranks[now], 1, pace.iloc[now] / pace)
             ratio[0] = 1
-            forecaster.fit(_per_row(returns[past], spans[past].mul(ratio[past], axis=0)))
             monitor = cls(forecaster, assets, mandate, None, none, none, _no_errors(mandate))
-            monitor._trading(returns[past].to_numpy())
+            forecaster.fit(monitor._take(returns[past], spans[past].mul(ratio[past], axis=0))[0])
             records += [monitor.follow(returns[rows], spans[rows], pace[rows], holdings, verbose)]
         return monitor, pd.concat(records)
 
@@ -156,7 +156,7 @@ class Monitor:
         Without it the book stays as it is. A new `mandate` must have the same horizons. Each
         book's tails come from its own errors, and another benchmark makes another book.
         """
-        before, trading = self.held.to_numpy(), self._trading(returns.to_numpy())
+        before, (rows, trading, late) = self.held.to_numpy(), self._take(returns, spans)
         self.mandate = mandate = mandate or self.mandate
         if holdings is not None:
             self.weights = holdings.iloc[-1].rename(None)
@@ -178,7 +178,9 @@ class Monitor:
         earned = np.column_stack([np.vecdot(held, simple), simple @ books.T])
         # A row after a hole is as long as its shortest return, and the forecast is of one row.
         per_row = earned / np.sqrt(spans[spans > 0].min(axis=1).fillna(1).to_numpy())[:, None]
-        variances = self._variances(_per_row(returns, spans), trading, held, books, verbose)
+        variances, of_late = self._variances(rows, (trading, trading & late), held, books, verbose)
+        # On one leg's holiday and the row after, a hedge shows moves that its holder never bore.
+        per_row[of_late[:, 0] > variances[:, 0]] = np.nan
         deviations, limits = np.sqrt(variances[..., 0]), {}
         for column, horizon in enumerate(mandate.horizons):
             errors, tails = self.errors[horizon], np.empty(len(held))
@@ -192,7 +194,7 @@ class Monitor:
             "volatility": deviations[:, 0] * np.sqrt(pace),
             mandate.var: limit,
             "return": earned[:, 0],
-            mandate.breach: (-per_row[:, 0] > limit).astype(float),
+            mandate.breach: np.where(np.isnan(per_row[:, 0]), np.nan, -per_row[:, 0] > limit),
             **limits,
             **{f"deviation_{h}": deviations[:, j] for j, h in enumerate(mandate.horizons)},
         }
@@ -200,31 +202,44 @@ class Monitor:
         return pd.DataFrame(record)[deviations[:, 0] > 0].round(10).rename_axis("date")
 
     def _variances(
-        self, returns: Floats, trading: Mask, held: Floats, books: Floats, verbose: bool
+        self,
+        returns: pd.DataFrame,
+        masks: Sequence[Mask],
+        held: Floats,
+        books: Floats,
+        verbose: bool,
     ) -> Floats:
-        """Learn the rows. Return variances by row, horizon and book, with `held` as the first."""
-        horizons, first = self.mandate.horizons, 0
-        variances = np.empty((len(returns), len(horizons), 1 + len(books)))
+        """Learn the rows. Return variances by mask of assets, row, horizon and book, `held` first."""
+        horizons = self.mandate.horizons
+        variances = np.empty((len(masks), len(returns), len(horizons), 1 + len(books)))
         with progress("Rows", len(returns), show=verbose) as advance:
-            for block in self.forecaster.forecasts(returns, horizons):
-                rows = slice(first, first := first + len(block))
-                own, live = held[rows] * trading[rows], trading[rows, None, None]
-                variances[rows, :, 0] = np.vecdot(np.matvec(block, own[:, None]), own[:, None])
-                for part in range(0, len(books), _BOOKS_AT_ONCE):
-                    some = books[part : part + _BOOKS_AT_ONCE] * live
-                    into = slice(1 + part, 1 + part + _BOOKS_AT_ONCE)
-                    variances[rows, :, into] = np.vecdot(some @ block, some)
-                advance(len(block))
+            for rows, variances_of in self.forecaster.variances(returns, horizons):
+                for out, assets in zip(variances, masks, strict=True):
+                    out[rows, :, :1] = variances_of((held[rows] * assets[rows])[:, None])
+                    for part in range(0, len(books), _BOOKS_AT_ONCE):
+                        some = books[part : part + _BOOKS_AT_ONCE] * assets[rows, None]
+                        out[rows, :, 1 + part : 1 + part + _BOOKS_AT_ONCE] = variances_of(some)
+                advance(rows.stop - rows.start)
         return np.maximum(variances, 0, out=variances)
 
-    def _trading(self, returns: Floats) -> Mask:
-        """Mark the assets that were trading before each row, and update `moves` and `waits`."""
-        moves = np.vstack([self.moves, np.abs(returns) > 0]).cumsum(axis=0)
-        rows = np.arange(len(returns) + 1)[:, None]
-        priced_at = np.vstack([-self.waits, np.where(np.isnan(returns), -self.waits, rows[1:])])
-        waits = rows - np.maximum.accumulate(priced_at)
+    def _take(self, logs: pd.DataFrame, spans: pd.DataFrame) -> tuple[pd.DataFrame, Mask, Mask]:
+        """Update `moves` and `waits`. Return the forecaster's rows, and two masks of the assets.
+
+        The rows are simple returns. One that covers more rows than the forecaster knows of is
+        scaled down to fit. The masks mark who traded before each row, and who did not move on it
+        or on the one before.
+        """
+        returns = logs.to_numpy()
+        moved, rows = np.abs(returns) > 0, np.arange(len(returns) + 1)[:, None]
+        moves = np.vstack([self.moves, moved]).cumsum(axis=0)
+        moved_at = np.vstack([-self.waits, np.where(moved, rows[1:], -self.waits)])
+        waits = rows - np.maximum.accumulate(moved_at)
         self.moves, self.waits = moves[-1].copy(), waits[-1].copy()
-        return ((moves > 0) & (waits <= GONE))[:-1]
+        lengths = np.where(spans > 0, spans, 1)
+        if self.forecaster.bridges_gaps:
+            lengths = lengths / np.clip(lengths, 1, waits[:-1] + 1)
+        simple = pd.DataFrame(np.expm1(returns / np.sqrt(lengths)), logs.index, copy=False)
+        return simple, ((moves > 0) & (waits <= GONE))[:-1], waits[:-1] + waits[1:] > 0
 
 
 def _no_errors(mandate: Mandate) -> dict[int, Errors]:
@@ -260,8 +275,3 @@ def _books(held: Floats, today: Floats) -> tuple[Floats, list[int]]:
     if _turnover(held[starts[-1]], today):
         starts.append(len(held) - 1)
     return held[starts], [*starts, len(held) - 1]
-
-
-def _per_row(returns: pd.DataFrame, spans: pd.DataFrame) -> Floats:
-    """Return simple returns, with one that covers a gap scaled down to a single row's size."""
-    return np.expm1(returns.to_numpy() / np.sqrt(np.where(spans > 0, spans, 1)))

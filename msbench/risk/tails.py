@@ -71,9 +71,9 @@ class Errors:
     def follow(self, earned: Floats, variances: Floats, tail: float) -> tuple["Errors", Floats]:
         """Add simple returns; also return the value at risk before each, in forecast deviations.
 
-        Rows with no forecast variance are skipped.
+        Rows with no return, or no forecast variance, are skipped.
         """
-        live = variances > 0
+        live = (variances > 0) & ~np.isnan(earned)
         steps = earned[live] if self.horizon == 1 else log_growth(earned[live])
         later, sums, closed = self.after(steps, variances[live])
         rows = self.n_rows + np.append(0, live.cumsum())

@@ -4,7 +4,8 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from bench.risk_panels import PANELS, panel
-from msbench.risk import EWMA, MarketRisk, _experts, _log_linear, _market_kernels, walk
+from msbench.risk import EWMA, MarketRisk, walk
+from msbench.risk.market_risk import _experts, _log_linear, _mixture
 from tests.risk.markets import market, with_gaps
 
 
@@ -135,21 +136,22 @@ def slow_experts(state, parts):
 
 def test_the_forecast_is_the_corrected_mixture():
     model = MarketRisk().fit(with_gaps(market(400, 6)))
-    state = model._state
+    state, forecast = model._state.models.mixture, np.empty((1, 6, 6))
     state.tilt[0] = 3
-    parts = _market_kernels._parts(state, 1.0)
+    parts = _mixture._parts(state)
     mixture = np.tensordot([*model.expert_weights_.values()], [*slow_experts(state, parts)], 1)
     exposures, rest = mixture @ parts.market, state.rest.variances[0]
     explained = np.outer(exposures, exposures) / (parts.market @ exposures)
     tilt = (3 - rest) * np.outer(state.tilt_loadings, state.tilt_loadings)
     expected = explained + rest * (mixture - explained) + tilt
-    np.testing.assert_allclose(model.covariance_, expected)
+    _mixture.advance(state, np.empty((0, 6)), forecast, 0)
+    np.testing.assert_allclose(forecast[0], expected)
 
 
 def test_the_weights_follow_the_gradient_of_the_likelihood():
     returns, assets = market(201, 6), np.array([0, 1, 3, 5])
-    state = MarketRisk().fit(returns[:200])._state
-    parts, row = _market_kernels._parts(state, 1.0), returns[200, assets]
+    state = MarketRisk().fit(returns[:200])._state.models.mixture
+    parts, row = _mixture._parts(state), returns[200, assets]
     experts = np.array([*slow_experts(state, parts)])[:, assets][:, :, assets]
 
     def mixture(logs):
@@ -185,16 +187,23 @@ def test_log_linear_volatility_matches_a_slow_version():
         1.9 * level.to_numpy() ** 2,
     )
 
-    model, decay, own_prior = _log_linear.start(3, prior, 20), 0.5**0.001, _log_linear._OWN_PRIOR
-    shared, information, variances = prior.copy(), 0, None
+    model, decay, own_prior = (
+        _log_linear.start_model(3, prior, 20),
+        0.5**0.001,
+        _log_linear._OWN_PRIOR,
+    )
+    shared, information, slope, large, variances = prior.copy(), 0, 0, 0, None
     deviations, own_information = np.zeros((2, 3, 14))
     for t, row in enumerate(returns):
         if t > 10:
             x, errors = features[t - 1], np.minimum(row**2 / variances, 50)[:, None] - 1
             excess = errors.clip(0)
-            information = decay * information + x.T @ x / 3
-            slope = (errors * x).mean(axis=0) - (1 - decay) * 20 * (shared - prior)
-            shared += np.linalg.solve(information + x.T @ (excess * x) / 3 + 20 * np.eye(14), slope)
+            slope, large = slope + (errors * x).mean(axis=0), large + x.T @ (excess * x) / 3
+            if t % 4 == 2:
+                information = decay**4 * information + 4 * x.T @ x / 3
+                slope -= (1 - decay**4) * 20 * (shared - prior)
+                shared += np.linalg.solve(information + large + 20 * np.eye(14), slope)
+                slope = large = 0
             own_information = decay * own_information + x**2
             damping = excess * (x**2).sum(axis=1, keepdims=True)
             pull = errors * x - (1 - decay) * own_prior * deviations

@@ -1,11 +1,11 @@
-"""CM-IEWMA and DCC against slow versions, and the published table."""
+"""The rivals against slow versions, and the published table."""
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import minimize
 
-from msbench.risk import CMIEWMA, DCC, EWMA, GJR, IEWMA, walk
+from msbench.risk import CMIEWMA, DCC, EWMA, GJR, IEWMA, FactorModel, RiskMetrics2006, walk
 from msbench.risk.dcc import shrink_nonlinearly
 from tests.risk.markets import market
 
@@ -48,6 +48,29 @@ def test_cm_iewma_slows_down_for_more_assets():
     np.testing.assert_array_equal(
         CMIEWMA().fit(returns).covariance_, CMIEWMA(pairs).fit(returns).covariance_
     )
+
+
+def test_the_factor_model_keeps_the_leading_components():
+    returns = market(300, 8)
+    whole = IEWMA(63, 250).fit(returns).forecast(5)
+    left, values, _ = np.linalg.svd(correlation(whole))
+    expected = left[:, :2] * values[:2] @ left[:, :2].T
+    np.fill_diagonal(expected, 1)
+    found = FactorModel(2).fit(returns).forecast(5)
+    np.testing.assert_allclose(correlation(found), expected)
+    np.testing.assert_allclose(found.diagonal(), whole.diagonal())
+    np.testing.assert_allclose(FactorModel(20).fit(returns).forecast(5), whole)
+
+
+def test_riskmetrics_2006_feeds_its_averages_their_own_forecast():
+    returns, times = market(300, 3), 4 * 2 ** (np.arange(14) / 2)
+    averages = np.array([EWMA(time * np.log(2)).fit(returns).covariance_ for time in times])
+    weights, decays, total = 1 - np.log(times) / np.log(1560), np.exp(-1 / times)[:, None, None], 0
+    for _ in range(21):
+        daily = np.average(averages, axis=0, weights=weights)
+        averages, total = decays * averages + (1 - decays) * daily, total + daily
+    expected = 0.8 * total + 0.2 * np.diag(total.diagonal())
+    np.testing.assert_allclose(RiskMetrics2006(shrinkage=0.2).fit(returns).forecast(21), expected)
 
 
 def test_shrinkage_follows_its_formula():

@@ -40,11 +40,11 @@ def stranger(kind):
     """Return a class that gives the forecasts of a built-in, and that msbench cannot recognise."""
 
     class Stranger:
-        def fit(self, returns):
-            self.inner = kind().fit(returns)
+        def fit(self, returns, dates=None):
+            self.inner = kind().fit(returns, dates=dates)
 
-        def partial_fit(self, returns):
-            self.inner.partial_fit(returns)
+        def partial_fit(self, returns, dates=None):
+            self.inner.partial_fit(returns, dates=dates)
 
         def forecast(self, horizon):
             return self.inner.forecast(horizon)

@@ -168,12 +168,12 @@ def test_a_wrong_use_of_public_data_is_refused(shared, data, message):
 
 # A change to any of these results needs a new version of the generator or of the ceiling.
 PLANTED = {
-    "flip": [6, 435, 81.765152, 0.876],
+    "flip": [6, 435, 81.765152, 0.861],
     "permute": [6, 435, 81.765152, 0.883],
     "rotate": [6, 435, 80.858515, 0.746],
     "means": [6, 435, 82.573348, 0.471],
     "volatility": [6, 435, 117.63632, 0.968],
-    "eras": [6, 435, 81.711585, 0.614],
+    "eras": [6, 435, 81.711585, 0.630],
 }
 STATELESS = {
     "shuffled": 81.584167,

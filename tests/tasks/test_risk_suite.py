@@ -60,7 +60,7 @@ def test_the_tuning_can_be_repeated(shared):
 
 def test_it_runs_without_skfolio_and_says_so(shared, monkeypatch, caplog, tmp_path):
     monkeypatch.setattr("msbench.engine.task.find_spec", lambda name: None)
-    assert msbench.plan("risk-v1", tmp_path / "suite.zarr").n_runs == 9 * 4 * 5
+    assert msbench.plan("risk-v1", tmp_path / "suite.zarr").n_runs == 9 * 4 * 7
     assert "skfolio" in caplog.text
 
 

@@ -10,14 +10,16 @@ from msbench.tasks.risk import ALGORITHMS
 from msbench.tasks.states import TASK as STATES
 
 PINNED = {
-    "market-risk": (1, 4.113654),
+    "market-risk": (2, 4.116651),
     "ewma": (1, 4.115681),
     "iewma": (1, 4.119516),
     "cm-iewma": (1, 4.118920),
     "dcc": (1, 4.115748),
+    "factors": (1, 4.116116),
+    "riskmetrics-2006": (1, 4.117961),
     "skfolio": (1, 4.106014),
-    "states": (2, 4.111099),
-    "one-state": (2, 4.111834),
+    "states": (3, 4.114364),
+    "one-state": (3, 4.115003),
 }
 
 

@@ -253,8 +253,26 @@ def test_a_correction_to_a_price_that_was_learnt_is_named(tmp_path):
     assert "A0 (+100.0%)" in warnings(2 * PRICES[98:101])["restated-prices"]
 
 
+@pytest.mark.parametrize("written", ["blank", "repeated"])
+def test_one_legs_holidays_are_no_moves_of_a_hedge(tmp_path, written):
+    """The legs differ by 0.15% a day, so the value at risk is 0.35%."""
+    rng = np.random.default_rng(0)
+    moves = rng.normal(0, 0.01, (1000, 1)) + [0, 1] * rng.normal(0, 0.0015, (1000, 2))
+    prices = prices_of(pd.DataFrame(moves, pd.bdate_range("2012", periods=1000), ["home", "away"]))
+    prices.iloc[30::30, 1] = np.nan
+    prices = prices if written == "blank" else prices.ffill()
+    found = run(tmp_path, prices, weights={"home": 1, "away": -1})
+    assert found.figures.loc[1, "var_99"] == pytest.approx(0.0035, rel=0.2)
+    assert found.breaches.loc["model", "rate"] < 0.02
+    assert found.history["breach_99"].isna().sum() == 2 * 32
+    assert run(tmp_path, prices).history["breach_99"].notna().all()
+
+
 def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
-    """Fitted on 150 made-up rows of three assets, up to 2020-07-29."""
+    """Fitted on 150 made-up rows of three assets, up to 2020-07-29.
+
+    The forecast in its history is the one that its release gave. It then learns as today's does.
+    """
     stored = Path(__file__).parent / "stored_models/risk-v2.npz"
     rows = [[100.0, 50.0, 20.0], [97.0, 49.5, 20.1]]
     prices = pd.DataFrame(rows, pd.to_datetime(["2020-07-29", "2020-07-30"]), ["A0", "A1", "A2"])
@@ -263,9 +281,8 @@ def test_a_stored_model_keeps_opening_and_giving_its_figures(tmp_path):
     assert found.monitor.weights.tolist() == weights
     assert len(load(tmp_path / "history.csv")) == found.breaches.loc["model", "rows"] == 109
     assert found.history.iloc[0, :3].tolist() == pytest.approx([0.11852, 0.0182598, -0.031], 1e-4)
-    assert found.figures.loc[1].tolist() == pytest.approx([0.202307, 0.0423854, 0.0358164], 1e-4)
-    compounded = [0.196198, *-np.expm1([-0.143575, -0.150165])]
-    assert found.figures.loc[21].tolist() == pytest.approx(compounded, 1e-4)
+    assert found.figures.loc[1].tolist() == pytest.approx([0.191595, 0.0401411, 0.0339199], 1e-4)
+    assert found.figures.loc[21].tolist() == pytest.approx([0.186580, 0.127626, 0.133076], 1e-4)
     later = run(tmp_path, prices[:1].set_axis(pd.to_datetime(["2020-07-31"])), model=tmp_path)
     assert len(load(tmp_path / "history.csv")) == 110
     assert later.history["return"].item() == pytest.approx((prices.iloc[0] / rows[1] - 1) @ weights)

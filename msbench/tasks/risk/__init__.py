@@ -115,11 +115,13 @@ GENERATORS["file"] = Generator(
 GENERATORS["public"] = public_twin(GENERATORS["file"])
 
 ALGORITHMS = {
-    "market-risk": _forecaster("market-risk", 1, "Our forecaster, for any number of assets"),
+    "market-risk": _forecaster("market-risk", 2, "Our forecaster, for any number of assets"),
     "ewma": _forecaster("ewma", 1, "An exponentially weighted average"),
     "iewma": _forecaster("iewma", 1, "One average for volatilities, and one for correlations"),
     "cm-iewma": _forecaster("cm-iewma", 1, "Five IEWMAs, mixed by their recent likelihood"),
     "dcc": _forecaster("dcc", 1, "Dynamic correlations on GJR-GARCH, shrunk nonlinearly"),
+    "factors": _forecaster("factors", 1, "Principal components of IEWMA, plus a diagonal"),
+    "riskmetrics-2006": _forecaster("riskmetrics-2006", 1, "Zumbach's long-memory averages"),
     "skfolio": Algorithm(
         partial(_build, regime_adjusted),
         1,

@@ -59,7 +59,9 @@ class Record:
             loss, breached = -rows["return"], rows[self.mandate.breach]
         else:
             loss = -np.expm1(log_growth(rows["return"]).rolling(horizon).sum().shift(1 - horizon))
-            breached = (loss > var).where(loss.notna() & var.notna())
+            priced = rows[self.mandate.breach].notna()
+            breached = (loss > var).where(priced & priced.shift(1 - horizon, fill_value=False))
+            breached = breached.where(loss.notna() & var.notna())
         table = pd.DataFrame({self.mandate.var: var, "loss": loss.round(10), "breached": breached})
         return table.dropna(subset="breached").astype({"breached": bool})
 

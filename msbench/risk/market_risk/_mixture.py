@@ -1,4 +1,4 @@
-"""`MarketRisk`'s steps: forecast a row, learn from the error, and update the averages.
+"""The mixture's steps: forecast a row, learn from the error, and update the averages.
 
 Numba compiles a kernel again within each of its callers, so those in the middle are inlined.
 """
@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from msbench._arrays import Floats, Integers
+from msbench._arrays import Floats
 from msbench._jit import kernel
 from msbench._numerics.cholesky import dot, factorise, multiply, whiten
 from msbench._numerics.linalg import mirror
 from msbench._numerics.screen import STALE_RUN
-from msbench.risk._experts import (
+from msbench.risk.market_risk._experts import (
     DECAYS,
     DIAGONAL,
-    FAST,
     PLAIN,
+    PRIOR_LOG_WEIGHTS,
     SCALED,
     SLOW,
     Parts,
@@ -27,7 +27,7 @@ from msbench.risk._experts import (
     shares,
     step_weights,
 )
-from msbench.risk._log_linear import LogLinear, learn, mean_square, reverted
+from msbench.risk.market_risk._log_linear import LogLinear, learn, mean_square, start_model
 
 _STEADY = 3  # rows of an asset before it enters the correlations
 _SEASONED = 12  # rows of an asset before its forecast errors count
@@ -36,8 +36,22 @@ _WILDEST = 3.0  # the largest standardised return that enters a correlation
 _CALM_ROWS = 5.0  # The larger this is, the less a wild row is down-weighted in the correlations.
 _LARGEST_CORRECTION = 20.0  # a cap, so that one asset's bad tick cannot inflate every variance
 _SLOW_DECAY = 0.5 ** (1 / 400)
-_REVERSION_ROWS = 50.0  # Over this horizon, half of a departure from normal volatility is left.
 _RESIDUAL, _WHOLE, _RECENT, _LONG_RUN = range(4)  # the kinds of variance that each asset has
+
+# Where the volatility models start, in the order of their features: the mean of what they learn on
+# daily stocks, funds, factors and coins.
+# fmt: off
+_ASSET_PRIOR = (
+    0.11, 0.38, 0.6, 0.44, -0.1, -0.06, 0.45, 0.22, -0.05, -0.32, -0.36, -0.11, 0.2, -0.04,
+)
+RESIDUAL_PRIOR = (0.14, 0.33, 0.57, 0.44, 0, 0, 0.58, 0.26, -0.06, -0.35, 0, 0, 0.16, 0)
+_FACTOR_PRIOR = (
+    -0.05, 0.38, 0.65, 0.39, -0.12, -0.07, 0.29, 0.22, 0, -0.37, -0.38, -0.12, 0.07, -0.06,
+)
+# fmt: on
+_REST_PRIOR = (0.5, 0.1, 0, 0.4, 0, 0, 0, 0, 0, 0, 0, 0, 0.7, 0)
+PRIOR_ROWS = 50
+_AFFINITY_PRIOR = (0.4, 5.0)  # a typical correlation between assets, and the rows it counts for
 
 
 class State(NamedTuple):
@@ -57,42 +71,57 @@ class State(NamedTuple):
     clock: Floats  # rows whose forecast error has been used
 
 
+def start(n_assets: int) -> State:
+    n_experts = len(PRIOR_LOG_WEIGHTS)
+    rows, columns = np.tril_indices(n_assets + 1)
+    return State(
+        assets=start_model(n_assets, _ASSET_PRIOR, PRIOR_ROWS),
+        residuals=start_model(n_assets, RESIDUAL_PRIOR, PRIOR_ROWS),
+        factor=start_model(1, _FACTOR_PRIOR, PRIOR_ROWS),
+        rest=start_model(1, _REST_PRIOR, 10),  # a mean over assets, so less noisy
+        tilt=np.array([1.0, PRIOR_ROWS]),
+        tilt_loadings=np.zeros(n_assets),
+        affinities=np.tile(_AFFINITY_PRIOR, (n_assets, 1)),
+        recent=np.zeros((n_assets, 2)),
+        triangles=np.outer(np.full(len(DECAYS), 0.01), rows == columns),
+        log_weights=PRIOR_LOG_WEIGHTS.copy(),
+        information=np.zeros((n_experts, n_experts)),
+        ages=np.zeros(n_assets),
+        still=np.zeros(n_assets),
+        clock=np.zeros(1),
+    )
+
+
 @kernel
-def advance(state: State, returns: Floats, horizons: Integers, out: Floats) -> None:
+def advance(state: State, returns: Floats, out: Floats, first: int) -> None:
+    """Learn each row. From row `first` on, `out[t]` gets the forecast made before row t."""
     n = returns.shape[1]
     work = np.empty((n, n))
-    for t in range(len(out)):
-        for k in range(len(horizons)):
-            forecast(state, horizons[k], out[t, k])
-        if t == len(returns):
-            break
-        row, parts = _live(returns[t], state.ages, state.still), _parts(state, 1.0)
-        _judge(state, parts, row, work)
-        _learn(state, parts, row)
+    for t in range(max(len(out), len(returns))):
+        parts = _parts(state)
+        if first <= t < len(out):
+            _forecast(state, parts, out[t])
+        if t < len(returns):
+            row = _live(returns[t], state.ages, state.still)
+            _judge(state, parts, row, work)
+            _learn(state, parts, row)
 
 
-@kernel
-def forecast(state: State, horizon: int, out: Floats) -> None:
-    """Write the covariance of the sum of the next `horizon` rows."""
-    lasting = 1 / (1 + (horizon - 1) / _REVERSION_ROWS)
-    weights = shares(state.log_weights)
-    for k in (FAST, PLAIN):
-        weights[SLOW] += (1 - lasting) * weights[k]
-        weights[k] *= lasting
-    parts = _parts(state, lasting)
-    mix(state.triangles, parts, weights, out)
+@kernel(inline=True)
+def _forecast(state: State, parts: Parts, out: Floats) -> None:
+    mix(state.triangles, parts, shares(state.log_weights), out)
     # The market portfolio keeps its variance, and all that is uncorrelated with it is rescaled.
     market = parts.market
     exposures, tilts = multiply(out, market), state.tilt_loadings
     rest, along, tilt = 1.0, 0.0, 0.0
     if state.clock[0] > _SEASONED and state.rest.variances[0] > 0:
-        rest = max(reverted(state.rest, 0, lasting), 1 / _LARGEST_CORRECTION)
+        rest = max(state.rest.variances[0], 1 / _LARGEST_CORRECTION)
         along = (1 - rest) / dot(market, exposures, len(out))
         tilt = max(state.tilt[0] - rest, 0.0)
     for i in range(len(out)):
         row, first, second = out[i], along * exposures[i], tilt * tilts[i]
         for j in range(i + 1):
-            row[j] = horizon * (rest * row[j] + first * exposures[j] + second * tilts[j])
+            row[j] = rest * row[j] + first * exposures[j] + second * tilts[j]
     mirror(out)
 
 
@@ -124,7 +153,7 @@ def _direction(affinities: Floats, ages: Floats) -> Floats:
 
 
 @kernel
-def _parts(state: State, lasting: float) -> Parts:
+def _parts(state: State) -> Parts:
     """Gather the current deviations and loadings.
 
     A new asset starts at the mean variance of the others, whose weight halves with each row.
@@ -133,8 +162,8 @@ def _parts(state: State, lasting: float) -> Parts:
     n = len(ages)
     variances, typical, n_seen = np.empty((4, n)), np.zeros(4), 0
     for i in range(n):
-        variances[_RESIDUAL, i] = reverted(residuals, i, lasting)
-        variances[_WHOLE, i] = reverted(assets, i, lasting)
+        variances[_RESIDUAL, i] = residuals.variances[i]
+        variances[_WHOLE, i] = assets.variances[i]
         variances[_RECENT, i] = state.recent[i, 0]
         variances[_LONG_RUN, i] = mean_square(assets, i)
         n_seen += variances[_WHOLE, i] > 0
@@ -153,7 +182,7 @@ def _parts(state: State, lasting: float) -> Parts:
             deviations[k, i] = variances[kind, i]
         if ages[i] >= _SEASONED:
             market[i] = direction[i] / levels[i]
-    return Parts(deviations, levels, direction, market, reverted(state.factor, 0, lasting) + _IDLE)
+    return Parts(deviations, levels, direction, market, state.factor.variances[0] + _IDLE)
 
 
 @kernel(inline=True)

@@ -1,9 +1,9 @@
-"""A log-linear model of the next variance of many series, which learns as the rows come.
+"""A log-linear model of the next variance of many series, which learns row by row.
 
 The log of a series' variance over its slow level is linear in its recent absolute and signed
 values, and in the means of those over all series, which show a change within a day or two. The
-coefficients are shared, and each series adds a small deviation of its own. After each row they take
-a Newton step on the QLIKE loss.
+coefficients are shared, and each series adds a small deviation of its own. They follow the rows by
+Newton steps on the QLIKE loss.
 """
 
 from collections.abc import Sequence
@@ -26,25 +26,34 @@ _FORGETTING = 0.5 ** (1 / 1000)
 # How many rows it takes to outweigh a series' prior deviation of zero. Series differ most in their
 # response to a fall, which raises the volatility of stocks but not of bonds.
 _OWN_PRIOR = np.array(2 * (4 * [1000.0] + 2 * [300.0]) + 2 * [1000.0])
+_STEP_ROWS = 4  # between steps of the shared coefficients, which cost most in a small book
 _FEWEST_ROWS = 10  # before a series updates the coefficients
 _WILDEST = 50.0  # the largest square that counts, in variances
+_IDLE = 1e-16  # the variance of a series that has had rows, and never moved
 
 
 # Kernels compile far faster when they take few arrays, so `LogLinear` packs its values into two.
 # These index the layers of `series`, and the extra rows of `pooled`.
 _AVERAGES, _WEIGHTS, _INPUTS, _OWN, _OWN_INFORMATION = range(5)
-_SHARED, _PRIOR, _PRIOR_ROWS = range(_FEATURES, _FEATURES + 3)
+_SHARED, _PRIOR, _PRIOR_ROWS, _WAITED, _SLOPE, _EXCESS = range(_FEATURES, _FEATURES + 6)
 
 
 class LogLinear(NamedTuple):
     series: Floats  # layers by series by averages or features
-    pooled: Floats  # the shared coefficients' information matrix, then three more rows
+    # The shared coefficients' information matrix, and three more rows. Then, since their last step:
+    # the rows, the slope, and the curvature of large errors.
+    pooled: Floats
     variances: Floats
 
 
-def start(n_series: int, prior: Sequence[float], prior_rows: float) -> LogLinear:
+def with_pending(pooled: Floats) -> Floats:
+    """Add the rows for a step to come, which saved models of format 2 lack."""
+    return np.pad(pooled, ((0, _FEATURES + 2), (0, 0)))
+
+
+def start_model(n_series: int, prior: Sequence[float], prior_rows: float) -> LogLinear:
     """Return a model that has seen nothing. Its variances are zero until a series moves."""
-    pooled = np.zeros((_FEATURES + 3, _FEATURES))
+    pooled = with_pending(np.zeros((_WAITED, _FEATURES)))
     pooled[_SHARED] = pooled[_PRIOR] = prior
     pooled[_PRIOR_ROWS] = prior_rows
     return LogLinear(np.zeros((5, n_series, _FEATURES)), pooled, np.zeros(n_series))
@@ -92,47 +101,58 @@ def learn(model: LogLinear, row: Floats) -> None:
 
 @kernel
 def _step_coefficients(model: LogLinear, row: Floats) -> None:
-    """Take a Newton step on the QLIKE loss of this row.
+    """Take a Newton step on the QLIKE loss of this row, or save it up for the next step.
 
     A row counts as one observation, however many series it has, since they move together.
     A large error also adds its own curvature to this one step, which would otherwise overshoot.
     """
     series, pooled, variances = model
     own, own_information = series[_OWN], series[_OWN_INFORMATION]
-    slope, n_taught = np.zeros(_FEATURES), 0
-    gained, curvature = np.zeros((_FEATURES, _FEATURES)), np.zeros((_FEATURES, _FEATURES))
+    n_taught = 0
     for i in range(len(row)):
-        if np.isnan(row[i]) or series[_WEIGHTS, i, _LEVEL] < _FEWEST_ROWS or variances[i] == 0:
+        n_taught += _teaches(series, variances, row, i)
+    pooled[_WAITED, 0] += n_taught > 0
+    due = pooled[_WAITED, 0] == _STEP_ROWS
+    for i in range(len(row)):
+        if not _teaches(series, variances, row, i):
             continue
-        n_taught += 1
         features = series[_INPUTS, i]
         error = min(row[i] ** 2 / variances[i], _WILDEST) - 1
         excess = max(error, 0.0)
         damping = excess * dot(features, features, _FEATURES)
         for a in range(_FEATURES):
-            slope[a] += error * features[a]
+            pooled[_SLOPE, a] += error * features[a] / n_taught
             own_information[i, a] = _FORGETTING * own_information[i, a] + features[a] ** 2
             pull = error * features[a] - (1 - _FORGETTING) * _OWN_PRIOR[a] * own[i, a]
             own[i, a] += pull / (own_information[i, a] + _OWN_PRIOR[a] + damping)
-        for a in range(_FEATURES):
-            for b in range(a + 1):
-                product = features[a] * features[b]
-                gained[a, b] += product
-                curvature[a, b] += excess * product
-    if n_taught == 0:
+        # Features change slowly, so those of a step's last row stand for all of its rows.
+        for first, weight in ((0, float(_STEP_ROWS * due)), (_EXCESS, excess)):
+            for a in range(_FEATURES if weight else 0):
+                share = weight * features[a] / n_taught
+                for b in range(a + 1):
+                    pooled[first + a, b] += share * features[b]
+    if not due:
         return
+    decay, curvature, slope = _FORGETTING**_STEP_ROWS, pooled[_EXCESS:], pooled[_SLOPE]
     for a in range(_FEATURES):
         for b in range(a + 1):
-            pooled[a, b] = _FORGETTING * pooled[a, b] + gained[a, b] / n_taught
-            curvature[a, b] = pooled[a, b] + curvature[a, b] / n_taught
+            curvature[a, b] += pooled[a, b]
+            pooled[a, b] *= decay
         curvature[a, a] += pooled[_PRIOR_ROWS, a]
-        strayed = pooled[_SHARED, a] - pooled[_PRIOR, a]
-        slope[a] = slope[a] / n_taught - (1 - _FORGETTING) * pooled[_PRIOR_ROWS, a] * strayed
+        slope[a] -= (1 - decay) * pooled[_PRIOR_ROWS, a] * (pooled[_SHARED, a] - pooled[_PRIOR, a])
     root = factorise(curvature)
     if len(root):
         solve(root, slope)
         for a in range(_FEATURES):
             pooled[_SHARED, a] += slope[a]
+    pooled[_WAITED:] = 0
+
+
+@kernel(inline=True)
+def _teaches(series: Floats, variances: Floats, row: Floats, i: int) -> bool:
+    return (
+        series[_WEIGHTS, i, _LEVEL] >= _FEWEST_ROWS and variances[i] != 0 and not np.isnan(row[i])
+    )
 
 
 @kernel
@@ -142,6 +162,12 @@ def mean_square(model: LogLinear, series: int) -> float:
 
 
 @kernel
-def reverted(model: LogLinear, series: int, lasting: float) -> float:
-    """Return a series' variance when the share `lasting` of its departure from normal is left."""
-    return lasting * model.variances[series] + (1 - lasting) * mean_square(model, series)
+def follow(model: LogLinear, rows: Floats, out: Floats, first: int) -> None:
+    """Learn each row. From `first` on, `out[t]` gets the next and long-run variances before it."""
+    for t in range(max(len(out), len(rows))):
+        for i in range(out.shape[2] if first <= t < len(out) else 0):
+            least = _IDLE * (model.series[_WEIGHTS, i, _LEVEL] >= _FEWEST_ROWS)
+            out[t, 0, i] = max(model.variances[i], least)
+            out[t, 1, i] = max(mean_square(model, i), least)
+        if t < len(rows):
+            learn(model, rows[t])

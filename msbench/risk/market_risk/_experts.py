@@ -1,4 +1,4 @@
-"""The covariance forecasts that `MarketRisk` mixes, and the learning of their weights.
+"""The covariance forecasts that are mixed, and the learning of their weights.
 
 Each of the first five experts is a running correlation matrix with deviations of its own. Three
 cover what the market factor leaves of each asset, with the factor as a last row; two cover whole
