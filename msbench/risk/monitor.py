@@ -209,7 +209,7 @@ class Monitor:
         books: Floats,
         verbose: bool,
     ) -> Floats:
-        """Learn the rows. Return variances by mask of assets, row, horizon and book, `held` first."""
+        """Learn the rows. Return variances by mask, row, horizon and book, with `held` first."""
         horizons = self.mandate.horizons
         variances = np.empty((len(masks), len(returns), len(horizons), 1 + len(books)))
         with progress("Rows", len(returns), show=verbose) as advance:
