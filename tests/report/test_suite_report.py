@@ -36,6 +36,9 @@ def test_each_part_of_the_suite_is_reported_apart(shared, tmp_path):
     stateless = cube["generator"] == "stateless"
     assert (cube["ari"].isnull() == stateless).all()
     assert (cube["false_claim"].notnull() == stateless).all()
+    judged = cube["judged_claim"].sel(mode="hindsight")
+    assert judged.notnull().all()
+    assert judged.sel(dataset=stateless).max() == 0
 
     view = CubeView(cube)
     parts = view.by_generator

@@ -139,7 +139,7 @@ def test_a_spare_state_has_no_days_until_stress_comes():
 def test_results_are_pinned_to_the_algorithms_version():
     fits = [fit(simulate(name, days=500).returns, 2) for name in ("factor", "rotation", "noh")]
     sizes = [int(model.labels_.sum()) for model in fits]
-    assert TASK.algorithms["market-hmm"].version == 3
+    assert TASK.algorithms["market-hmm"].version == 4
     assert sizes == pytest.approx([278, 296, 152], abs=2)
 
 
@@ -208,7 +208,7 @@ def test_a_saved_model_gives_the_same_answers(each_kind):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("format", lambda array: array + 1, "format 3"),
+        ("format", lambda array: array + 1, "format 4"),
         ("axes", lambda array: array[..., 1:], "'axes' has shape"),
         ("gains", lambda array: array * np.nan, "'gains' is not finite"),
         ("transition", lambda array: array * 2, "does not sum to 1"),

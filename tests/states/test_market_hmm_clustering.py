@@ -82,6 +82,40 @@ def test_true_states_of_volatility_are_discrete():
     assert (model.discrete_, model.levels_, model.structure_) == (True, False, "volatility")
 
 
+@pytest.fixture(scope="module")
+def stepped():
+    """Volatility triples in every other spell of 125 days, on top of its clustering."""
+    path = np.arange(1500) // 125 % 2
+    return simulate(differ="none", dims=10, days=1500).returns * (1 + 2 * path[:, None]), path
+
+
+def test_steps_in_volatility_on_top_of_clustering_are_two_states(stepped):
+    returns, path = stepped
+    model = fit(returns)
+    assert (model.discrete_, model.structure_, model.n_states_) == (True, "volatility", 2)
+    assert adjusted_rand(path, model.labels_) > 0.9
+    assert model.expected_durations_ == pytest.approx([125, 125], rel=0.5)
+
+
+def test_steps_in_volatility_are_followed_causally_and_saved(stepped):
+    returns, path = stepped
+    model = fit(returns[:1000])
+    whole = model.filter_proba(returns)
+    assert np.mean(whole[1000:].argmax(axis=1) == path[1000:]) > 0.9
+    assert np.array_equal(model.filter_proba(returns[:1111]), whole[:1111])
+    saved = MarketHMM.from_arrays(model.after(returns[:1111]).to_arrays())
+    assert np.array_equal(saved.filter_proba(returns[1111:]), whole[1111:])
+    assert fit(returns, 3).filter_proba(returns).shape == (1500, 3)
+
+
+def test_a_peg_that_begins_once_and_stays_is_a_state():
+    returns, pegged = simulate(differ="none", dims=4, days=1500).returns, np.arange(1500) >= 800
+    returns[pegged, 0] = 0.2 * np.random.default_rng(1).permutation(returns[pegged, 0])
+    model = fit(returns)
+    assert model.discrete_
+    assert adjusted_rand(pegged.astype(int), model.labels_) > 0.9
+
+
 def test_a_few_days_of_bad_prices_are_no_state():
     returns = simulate(differ="none", dims=100, days=1000).returns
     returns[[400, 401, 700, 701], :15] += np.array([[0.06], [-0.06], [0.06], [-0.06]])

@@ -4,7 +4,7 @@ from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize, stats
+from scipy import integrate, linalg, optimize, stats
 
 from msbench._numerics.chains import forward, forward_backward
 from msbench._numerics.student_t import squared_distances
@@ -12,10 +12,12 @@ from msbench.data import markets
 from msbench.data.market_model import MarkovChain
 from msbench.risk.factor_garch import FactorGarch
 from msbench.risk.volatility import GJR
+from msbench.states._drift import GRID
 from msbench.states.market_hmm import _kernels as kernels
-from msbench.states.market_hmm._correlation import GroupCorrelation, OwnFactors
-from msbench.states.market_hmm._drift import _lead
+from msbench.states.market_hmm._correlation import Covariance, OwnFactors
 from msbench.states.market_hmm._em import em_step
+from msbench.states.market_hmm._filter import Emission
+from msbench.states.market_hmm._line import along_line
 from msbench.states.market_hmm._means import Means, _Space, shrink
 from msbench.states.market_hmm._panel import Panel, find_factors, spike_evidence, spike_strengths
 from msbench.states.market_hmm._volatility import Volatility
@@ -134,20 +136,20 @@ def test_shrinkage_adapts_to_how_many_assets_respond(responding, most_error):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda panel, rng: Volatility(panel, 20, whole=True),
-        lambda panel, rng: Volatility(panel, 20, whole=False),
-        lambda panel, rng: Means(panel, 20, rng),
-        lambda panel, rng: GroupCorrelation(panel, 20),
-        lambda panel, rng: OwnFactors(panel, 20, rng, n_shared=1),
-        lambda panel, rng: OwnFactors(panel, 20, rng, n_shared=2),
+        lambda panel, rng: Volatility(panel, whole=True),
+        lambda panel, rng: Volatility(panel, whole=False),
+        Means,
+        Covariance,
+        OwnFactors,
     ],
-    ids=["volatility", "market", "means", "groups", "factors", "factors-shared"],
+    ids=["volatility", "market", "means", "covariance", "factors"],
 )
 def test_the_final_densities_are_those_that_were_fitted(build):
     """With many days per asset, leaving a day out changes next to nothing."""
     rng = np.random.default_rng(0)
     market = markets.factor(rng, dims=8, sectors=2, days=4000, volatility_spread=1.0)
     returns = market.returns + 0.3 * market.returns.std(axis=0) * market.path[:, None]
+    returns[:, 0] *= 1 - 2 * market.path
     panel = Panel.of((returns - returns.mean(axis=0)) / returns.std(axis=0), rng).steadied(rng)
     family = build(panel, rng)
     start = panel.start(np.eye(2)[market.path].T)
@@ -172,19 +174,21 @@ def test_steadying_divides_each_factor_and_each_noise_by_its_own_deviation():
     np.testing.assert_allclose(last, variances[-1])
 
 
-def test_the_lead_over_a_drift_is_that_of_plain_regressions():
+@pytest.mark.parametrize("n_assets", [3, 9])
+def test_densities_along_the_line_are_those_on_the_geodesic_between_the_states(n_assets):
     rng = np.random.default_rng(0)
-    level = np.repeat(rng.choice([-1.0, 1.0], 12), 25)
-    ratios, expected = level + rng.normal(size=300), level + rng.normal(size=300) / 2
-    centred = ratios - ratios.mean()
+    days, means = rng.normal(size=(7, n_assets)), rng.normal(size=(2, n_assets)) / 3
+    diagonal = np.outer([1.0, 0.6], 1 + rng.random(n_assets))
+    axes, gains = rng.normal(size=(2, 2, n_assets)), rng.random((2, 2))
+    shapes = [np.linalg.inv(np.diag(diagonal[k]) + axes[k].T * gains[k] @ axes[k]) for k in (0, 1)]
+    log_dets, flat = np.linalg.slogdet(shapes)[1], FactorGarch.flat(n_assets)
+    pair = Emission(means, diagonal, axes, gains, log_dets, n_assets, 5.0, flat)
 
-    def error(*columns):
-        return np.linalg.lstsq(np.column_stack(columns), centred)[1].item()
+    def log_density(u):
+        shape = linalg.fractional_matrix_power(shapes[1] @ np.linalg.inv(shapes[0]), u) @ shapes[0]
+        return stats.multivariate_t((1 - u) * means[0] + u * means[1], shape.real, 5).logpdf(days)
 
-    averages = [
-        np.array([centred[:t] @ 0.5 ** (np.arange(t)[::-1] / half_life) for t in range(300)])
-        for half_life in 2 ** np.arange(-2, 9.5, 0.5)
-    ]
-    states, drift = expected - expected.mean(), min(map(error, averages))
-    errors = error(states), min(error(states, average) for average in averages)
-    assert _lead(ratios, expected[:, None]) == pytest.approx(150 * np.log(drift / np.array(errors)))
+    expected = np.column_stack([log_density(u) for u in GRID]) + n_assets / 2 * np.log(np.pi)
+    table, level = along_line(pair, days)
+    np.testing.assert_allclose(table, np.exp(expected - expected.max(axis=1)[:, None]), rtol=1e-6)
+    assert level == pytest.approx(expected.max(axis=1).sum())

@@ -243,6 +243,7 @@ def test_the_suites_protocol_is_pinned():
     evaluation = {"modes": ["hindsight", "live"], "warm_up": 750, "refit": 250}
     assert tables.pop("evaluation") == evaluation
     assert digest(json.dumps(tables.pop("datasets"), default=str).encode()) == "adad01346e55aa4b"
+    assert tables.pop("metrics") == {"judged_claim": {}}
     assert list(tables) == ["algorithms"]
 
 

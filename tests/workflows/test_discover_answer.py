@@ -2,12 +2,14 @@
 
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from msbench.states import judge
 from msbench.states.descriptions import describe
 from msbench.workflows.discover import discover
 from tests.workflows.prices import load, market, prices_of, save
@@ -135,6 +137,27 @@ def test_the_headline_says_when_refits_disagree_about_today(tmp_path):
         found = discover(RETURNS, out=tmp_path / "out", **options)
         assert ("2 of 4" in str(found)) == fickle
         assert found.to_dict()["refits_agree"] == (not fickle)
+
+
+def test_refits_that_share_only_the_latest_state_are_no_support(tmp_path):
+    plugin = tmp_path / "mine.py"
+    plugin.write_text(
+        "def coin(returns, n_states, rng):\n"
+        "    return [*(rng.random(len(returns) - 1) < 0.2), False]\n"
+    )
+    found = discover(RETURNS, out=tmp_path / "out", method=f"{plugin}:coin")
+    assert found.trust.refits.query("changed == 'seeds'")["agrees_on_latest"].sum() == 0
+    assert (found.to_dict()["refits_agree"], found.to_dict()["evidence"]) == (False, "none")
+    assert "no evidence" in found.headline()[0]
+
+
+@pytest.mark.parametrize(("score", "word"), [(-1, "no evidence"), (2, "weak"), (9, "strong")])
+def test_the_answer_is_worded_by_the_evidence(tmp_path, score, word):
+    found = discover(RETURNS, out=tmp_path, method="jump", report=False)
+    assert found.evidence == pytest.approx(judge(RETURNS, found.states), rel=0.1)
+    said = replace(found, trust=replace(found.trust, evidence={1: 0.0, 2: score})).headline()
+    [verdict] = (line for line in said if word in line)
+    assert (said[0] == verdict) == ("probability" not in " ".join(said)) == (word != "strong")
 
 
 def test_levels_of_volatility_are_called_that_in_every_output(cli, tmp_path):

@@ -8,27 +8,27 @@ LASTING = 0.9
 # The penalty in nats for each further state. It stands for the parameters that are not integrated
 # out. Without it, true states are split.
 STATE_COST = 6.0
-# The nats by which each further state must forecast better than a drift, since the path of states
-# was chosen in hindsight. States that only improve on a drift when added to it need twice as much.
-DRIFT_COST = 2.5
-# Such states also pay this share of the amount by which they alone trail the drift, because over
-# decades of data almost any predictor adds a little.
-SHORTFALL = 0.1
+# The nats by which two states must lead a drift, since they were fitted to the same days.
+DRIFT_COST = 3.5
+# Where volatility clusters they must lead by more: for the logarithm of the numbers that they chose
+# to set their direction, for each switch, and if they were fitted with the clustering left in.
+# Together these let about one market in twenty without states pass.
+SWITCH_COST = 0.03
+RAW_COST = 1.5
+# States that fall short by less than this may still give the labels, though they are not claimed.
+NEAR_MISS = 4.5
+# The penalty for a volatility that drifts within two states, against more states without drift.
+WITHIN_COST = 10.0
 # When the user fixes the number or kind of states, a fit's score adds this multiple of its gain
 # over the same states on shuffled days. Without it, faint states of correlation are missed.
 ORDER_WEIGHT = 3.0
 # The nats a day that each level of volatility beyond the second must gain. With a fixed threshold,
 # a longer history would always give more and shorter-lived levels.
 LEVEL_GAIN = 0.008
-# The least adjusted Rand index between the states of all assets and those of each half. Without
-# this test, real industries get states that change with the sample.
-SURVIVAL = 0.5
 # Where volatility clusters, a state needs this many days, and mean spells this long. Briefer ones
 # come from bad prices, fat tails or one-day autocorrelation.
 FEWEST_DAYS = 21
 SHORTEST_SPELL = 5
-# A gain in nats so large that further tests are skipped.
-DECISIVE = 20.0
 
 # One asset's move is clipped at this multiple of the day's mean move, so that it cannot become a
 # state of its own.
@@ -48,11 +48,6 @@ SPARSE_SHARES = (0.3, 0.03)
 # Clusters are distinct if a day's returns alone leave less than this share of the entropy of its
 # state. Only distinct clusters count as states even when they do not persist.
 DISTINCT_DOUBT = 0.18
-# Distinct clusters that gain this many nats a day cannot be states of correlation in disguise, so
-# the search skips those.
-UNMISTAKABLE = 0.4
-# A group of assets needs an eigenvalue of the correlations above this (Jolliffe 1972).
-GROUP_EIGENVALUE = 0.7
 
 # Limits that keep a fit linear in the assets: axes searched, factors of one state, and groups.
 MOST_AXES = 32

@@ -1,104 +1,131 @@
-"""States that differ in which assets move together: whole groups, or factors of their own."""
+"""States that differ in which assets move together: in a few portfolios, or in their factors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes, orthonormaliser
-from msbench.risk.factor_garch import FactorGarch
-from msbench.states.market_hmm._constants import MOST_FACTORS, PRIOR_DAYS, SLOW
+from msbench.states.market_hmm._constants import MOST_AXES, MOST_FACTORS
 from msbench.states.market_hmm._em import (
+    ENOUGH_STEPS,
     Distances,
     Fit,
     best_of_starts,
     clusters,
-    cut_at_quantiles,
     one_hot,
     run_em,
     smooth,
-    split,
     splits,
 )
 from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._panel import Panel, spike_evidence, spike_strengths, squared_norms
 
+_RIDGE = 0.1  # days of the pooled covariance for each asset, so that no state is singular
 _BLOCK = 4  # days pooled when looking for starts
 
 
-class GroupCorrelation:
-    """Each state has its own correlations between a few groups of assets (Pelletier 2006).
+class _Stretches(NamedTuple):
+    """Each state's precision is roots[k].T @ roots[k] / noise. `cost` is that of learning them."""
 
-    Each group is divided by its own GJR deviation, and no state has a variance of its own.
+    roots: Floats
+    noise: float
+    log_dets: Floats
+    cost: float
+
+
+class Covariance:
+    """Each state stretches or squeezes a few portfolios, out of all that the leading axes span.
+
+    The typical portfolio keeps its variance, so these are no states of overall volatility.
     """
 
     name = "correlation"
 
-    def __init__(self, panel: Panel, max_iter: int) -> None:
-        self.max_iter = max_iter
-        portfolios = panel.groups
-        self.volatility = FactorGarch.of_portfolios(panel.standardised, portfolios)
-        self.groups = self.volatility.steadied(panel.standardised)[0] @ portfolios.T
-        self.pooled = self.groups.T @ self.groups / len(self.groups)
-        self.pooled += 1e-6 * np.trace(self.pooled) * np.eye(len(self.pooled))
-        by_group = self.groups.T.copy()
-        self.products = (by_group[:, None] * by_group).reshape(self.pooled.size, -1)
-        self.one = run_em(self._step, Fit.start(np.ones((1, len(self.groups)))), max_iter)
+    def __init__(self, panel: Panel, rng: np.random.Generator) -> None:
+        self.panel, self.rng, factors = panel, rng, panel.factors
+        n_days, self.dims = panel.days.shape
+        size = self.dims if self.dims <= min(MOST_AXES, n_days // 10) else factors.rank + 2
+        scores, self.n_choices = panel.scores[:, :size], self.dims**2
+        self.rest = np.maximum(panel.norms - squared_norms(scores), 0)
+        weights = panel.day_weights / panel.day_weights.sum()
+        variances, turn = np.linalg.eigh(scores.T * weights @ scores)
+        self.whitening = (turn / np.sqrt(np.maximum(variances, 1e-6))).T
+        self.points = self.whitening @ scores.T
+        self.one = run_em(self._step, panel.start(np.ones((1, n_days))), ENOUGH_STEPS)
+        # Real correlations drift over years. Less that drift, states of a few months stand out.
+        products = _products(self.points)
+        slow = smooth(products, 9)
+        self.shapes = [_shapes(view, n_days, rng) for view in (slow - smooth(products, 63), slow)]
 
-        signs = np.tanh(self.groups / np.sqrt(np.diag(self.pooled)))
-        rows, columns = np.triu_indices(len(self.pooled), 1)
-        products = smooth(signs[:, rows] * signs[:, columns], SLOW)
-        products -= products.mean(axis=0)
-        self.shapes = products @ np.linalg.eigh(products.T @ products)[1][:, ::-1]
+    def guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
+        passing, lasting = self.shapes
+        if fewer is None:
+            for shape in (*passing.T[:2], lasting[:, 0]):
+                yield one_hot(1 * (shape > shape.mean()), 2)
+        else:
+            yield clusters(passing[:, : n_states - 1], n_states, self.rng)
+            yield from splits(passing[:, :n_states], fewer, self.rng)
 
-    def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
-        return best_of_starts(self._step, starts, self.max_iter)
-
-    def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
-        """Split the days by the correlations that vary most. They are few, so no draw is needed."""
-        even = np.arange(1, n_states) / n_states
-        for shape in self.shapes.T[:2]:
-            yield cut_at_quantiles(shape, even)
-        first = self.shapes[:, 0]
-        yield one_hot(np.searchsorted(first.min() + even * np.ptp(first), first), n_states)
-        if fewer is not None:
-            for state in np.unique(fewer.labels):
-                centred = self.shapes - self.shapes[fewer.labels == state].mean(axis=0)
-                own = centred[fewer.labels == state]
-                yield split(fewer, state, centred @ np.linalg.eigh(own.T @ own)[1][:, -1] > 0)
+    def fit(self, starts: Iterable[Fit], max_iter: int) -> Fit:
+        return best_of_starts(self._step, starts, max_iter)
 
     def gain(self, fit: Fit) -> float:
-        """Return the log Bayes factor, by Schwarz's approximation."""
-        n_correlations = (fit.n_states - 1) * self.shapes.shape[1]
-        cost = n_correlations / 2 * np.log(len(self.groups) / fit.n_states)
-        return fit.log_likelihood - self.one.log_likelihood - cost
-
-    def reverses(self, fit: Fit) -> bool:
-        """Whether two groups clearly move together in one state, and apart in another."""
-        deviations = np.sqrt(np.einsum("kii->ki", fit.parameters))
-        correlations = fit.parameters / deviations[:, :, None] / deviations[:, None]
-        scores = correlations * np.sqrt(fit.sizes)[:, None, None]
-        return bool(np.any((scores.max(axis=0) > 3) & (scores.min(axis=0) < -3)))
+        """Return the log Bayes factor, by Laplace's approximation."""
+        return fit.log_likelihood - self.one.log_likelihood - fit.parameters.cost
 
     def _step(self, fit: Fit) -> Distances:
-        size = len(self.pooled)
-        scatters = (fit.weights @ self.products.T).reshape(-1, size, size)
-        prior = size * PRIOR_DAYS
-        scatters = (scatters + prior * self.pooled) / (fit.totals + prior)[:, None, None]
-        variances = np.einsum("kii->ki", scatters)
-        rescale = np.sqrt(fit.shares @ variances / variances)
-        scatters = scatters * rescale[:, :, None] * rescale[:, None]
-        squared = np.linalg.inv(scatters).reshape(fit.n_states, -1) @ self.products
-        return Distances(squared, np.linalg.slogdet(scatters)[1], size, scatters)
+        """Keep the variances that differ from the median by more than chance, and shrink them."""
+        points, size, sizes = self.points, len(self.points), fit.sizes + 1
+        scatters = points * fit.weights[:, None] @ points.T / fit.totals[:, None, None]
+        scatters += np.multiply.outer(_RIDGE * size / sizes, np.eye(size))
+        variances, axes = np.linalg.eigh(scatters)
+        logs = np.log(variances)
+        logs -= (logs[:, [size // 2]] + logs[:, [(size - 1) // 2]]) / 2
+        # Sampling alone spreads the logs by twice the root of this (Marchenko and Pastur).
+        chance = size * (1 / sizes - 1 / (fit.n_days + 2))[:, None]
+        logs = np.sign(logs) * np.sqrt(np.maximum(logs**2 - 8 * chance, 0))
+        cost = sizes @ (chance * ((logs != 0) + np.log1p(logs**2 / chance))).sum(axis=1) / 2
+        roots = axes.mT * np.exp(-logs / 2)[:, :, None]
+        scores = roots @ points
+        squared = np.einsum("kit,kit->kt", scores, scores) + self.rest
+        noise = fit.pooled_variance(squared, self.dims)
+        log_dets = logs.sum(axis=1) + self.dims * np.log(noise)
+        parameters = _Stretches(roots, noise, log_dets, cost)
+        return Distances(squared / noise, log_dets, self.dims, parameters)
 
     def emission(self, fit: Fit) -> Emission:
-        axes = np.linalg.inv(np.linalg.cholesky(fit.parameters)) @ self.volatility.portfolios
-        n_states, size, n_assets = axes.shape
-        none, gains = np.zeros((n_states, n_assets)), np.ones((n_states, size))
-        log_dets = np.linalg.slogdet(fit.parameters)[1]
-        return Emission(none, none, axes, gains, log_dets, size, fit.dof, self.volatility)
+        roots, noise, log_dets, _ = fit.parameters
+        roots = roots @ self.whitening
+        precisions, turn = np.linalg.eigh(roots.mT @ roots)
+        return self.panel.emission(
+            fit,
+            means=np.zeros((fit.n_states, self.dims)),
+            diagonal=np.full((fit.n_states, 1), 1 / noise),
+            axes=turn.mT @ self.panel.factors.axes[:, : len(self.points)].T,
+            gains=(precisions - 1) / noise,
+            log_dets=log_dets,
+            dims=self.dims,
+        )
+
+
+def _products(scores: Floats) -> Floats:
+    """Return the products of the scores, centred, for each block of days. Days count equally."""
+    size, n_days = scores.shape
+    directions = scores / np.sqrt(squared_norms(scores.T) + 1e-300)
+    blocks = np.pad(directions, ((0, 0), (0, -n_days % _BLOCK))).T.reshape(-1, _BLOCK, size)
+    rows, columns = np.triu_indices(size)
+    # A square stands once in the matrix, and a product twice.
+    products = (blocks.mT @ blocks)[:, rows, columns] * np.where(rows == columns, 0.5**0.5, 1)
+    return products - products.mean(axis=0)
+
+
+def _shapes(products: Floats, n_days: int, rng: np.random.Generator) -> Floats:
+    """Return each day's coordinates along which these smoothed products vary most."""
+    guess = rng.standard_normal((products.shape[1], min(10, *products.shape)))
+    axes, _ = leading_axes(products, guess, n_iter=4)
+    return np.repeat(products @ axes, _BLOCK, axis=0)[:n_days]
 
 
 class _StateFactors(NamedTuple):
@@ -116,56 +143,39 @@ class _FactorParameters(NamedTuple):
 
 
 class OwnFactors:
-    """Each state is a few factors plus noise, beside the first `n_shared` factors of all days.
+    """Each state is a few factors plus noise, beside any market factor, which they share.
 
-    By default they share the market factor, if there is one.
+    It needs fewer days than `Covariance` does if the assets are many.
     """
 
     name = "correlation"
 
-    def __init__(
-        self, panel: Panel, max_iter: int, rng: np.random.Generator, n_shared: int | None = None
-    ) -> None:
-        self.panel, self.max_iter, self.rng, factors = panel, max_iter, rng, panel.factors
-        self.n_shared = n_shared = int(factors.has_market) if n_shared is None else n_shared
+    def __init__(self, panel: Panel, rng: np.random.Generator) -> None:
+        self.panel, self.rng, factors = panel, rng, panel.factors
+        self.n_shared = n_shared = int(factors.has_market)
         self.basis, self.scores = factors.axes[:, n_shared:].T, panel.scores[:, n_shared:].T.copy()
         shared = panel.scores[:, :n_shared] ** 2 / factors.variances[:n_shared]
         self.days = panel.days
         if n_shared:
             self.days = panel.days - panel.scores[:, :n_shared] @ factors.axes[:, :n_shared].T
         self.norms, self.dims = squared_norms(self.days), self.days.shape[1]
+        self.n_choices = self.dims**2
         # The squared length of each day, with the shared factors whitened.
         self.lengths = self.norms + shared.sum(axis=1)
         room = min((self.days.shape[1] - n_shared) // 2, len(self.basis))
         self.n_axes = min(max(factors.rank - n_shared + 2, 6), MOST_FACTORS, room)
-        self.shapes = self._slow_shapes()
-        self.one = run_em(self._step, panel.start(np.ones((1, len(self.days)))), max_iter)
+        self.shapes = _shapes(smooth(_products(self.scores), 4), len(self.days), rng)
+        self.one = run_em(self._step, panel.start(np.ones((1, len(self.days)))), ENOUGH_STEPS)
 
-    def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        starts = map(self.panel.start, self._guesses(n_states, fewer))
-        return best_of_starts(self._step, starts, self.max_iter, left_out=True)
+    def fit(self, starts: Iterable[Fit], max_iter: int) -> Fit:
+        return best_of_starts(self._step, starts, max_iter, left_out=True)
 
     def gain(self, fit: Fit) -> float:
         """Return a lower bound on the log Bayes factor, with the factors integrated out."""
         optimism = fit.parameters.optimism - self.one.parameters.optimism
         return fit.bound - self.one.log_likelihood - optimism
 
-    def _slow_shapes(self) -> Floats:
-        """Return coordinates along which the shape of the covariance changes slowly."""
-        n_days = len(self.days)
-        directions = self.scores / np.sqrt(squared_norms(self.scores.T) + 1e-300)
-        blocks = np.pad(directions, ((0, 0), (0, -n_days % _BLOCK)))
-        blocks = blocks.reshape(len(blocks), -1, _BLOCK).mT.copy()
-        by_row = [np.einsum("jdb,db->jb", blocks[i:], row) for i, row in enumerate(blocks)]
-        for row in by_row:
-            row[0] /= np.sqrt(2)  # A square stands once in the matrix, and a product twice.
-        products = np.vstack(by_row).T
-        products = smooth(products - products.mean(axis=0), 4)
-        guess = self.rng.standard_normal((products.shape[1], min(10, *products.shape)))
-        axes, _ = leading_axes(products, guess, n_iter=4)
-        return np.repeat(products @ axes, _BLOCK, axis=0)[:n_days]
-
-    def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
+    def guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
         yield clusters(self.shapes[:, : n_states - 1], n_states, self.rng)
         yield clusters(self.shapes[:, : n_states + 1], n_states, self.rng)
         if fewer is not None and self.gain(fewer) > 0:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.special import entr
 
 from msbench._arrays import Floats, Indices, Mask
 from msbench._numerics.chains import forward_backward
@@ -18,8 +19,16 @@ from msbench._numerics.kmeans import descend, spread_centres
 from msbench._numerics.student_t import HEAVIEST
 from msbench.risk.factor_garch import FITTING_DOF
 from msbench.states.market_hmm import _kernels as kernels
-from msbench.states.market_hmm._constants import LASTING, PRIOR_DAYS, SPELL, TOLERANCE, TRIAL_STEPS
+from msbench.states.market_hmm._constants import (
+    DISTINCT_DOUBT,
+    LASTING,
+    PRIOR_DAYS,
+    SPELL,
+    TOLERANCE,
+    TRIAL_STEPS,
+)
 
+ENOUGH_STEPS = 100  # for one state, or for a start
 _NORMAL_DOF = 1e4
 
 
@@ -102,6 +111,13 @@ class Fit:
     def order_gain(self) -> float:
         """The nats gained by knowing the days' order, which a mere mixture does not use."""
         return self.log_likelihood - self.shuffled
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether the days fall into clusters so far apart that their order is not needed."""
+        odds = self.shares[:, None] * self.density
+        doubt = entr(odds / odds.sum(axis=0)).sum()
+        return bool(doubt < DISTINCT_DOUBT * self.n_days * entr(self.shares).sum())
 
     def variances(self, squared: Floats, dims: int) -> Floats:
         """Return each state's variance per dimension, from squared distances."""

@@ -23,6 +23,7 @@ from msbench.states.market_hmm._forecast import StateMoments, factor_moments
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._saving import pack, unpack
 from msbench.states.market_hmm._search import Search, States
+from msbench.states.market_hmm._volatility import Volatility
 
 # The fitted attributes that are saved as they are, without their trailing underscore.
 _FINDINGS = ("assets", "labels", "structure", "discrete", "levels", "converged")
@@ -69,7 +70,7 @@ class MarketHMM(StateEstimator):
     expected_durations_ : ndarray of shape (states,)
         Each state's mean spell in days, which is infinite for a lone state.
     evidence_ : dict of int to float
-        For each number of states tried, the nats in its favour over having no states.
+        For each number of states tried, its evidence on the scale of `judge`.
     dof_ : float
         The degrees of freedom of the tails.
     n_iter_ : int
@@ -117,14 +118,14 @@ class MarketHMM(StateEstimator):
         most = int(self.n_states) if asked else affordable
 
         panel = Panel.of(standardise(prepared.returns, prepared.mean, prepared.scale), rng)
-        search = Search(panel, most, asked, int(self.max_iter), rng)
-        choice = search.choose(self.structure, affordable)
-        family, fit = choice.states
+        search = Search(panel, most, int(self.max_iter), rng)
+        choice = search.choose(self.structure, asked, affordable)
+        family, fit, _ = choice.states
         states = _calmest_first(choice.states, prepared)
         for _ in range(most - fit.n_states if asked else 0):
             states = states.with_spare_state(chance=0.01 / n_days)
         probabilities = states.smoothed(prepared.returns)
-        path, n_states = probabilities.argmax(axis=1), len(states.start)
+        path, n_states = probabilities.argmax(axis=1), probabilities.shape[1]
         order = prepared.order(path, n_states)
         self._set_labels(prepared, path, n_states)
 
@@ -208,7 +209,9 @@ class MarketHMM(StateEstimator):
         require_finite(columns, names)
         returns, position = columns.take(self.assets_, axis=1), self._states.position
         filtered, states = self._states.read(returns)
-        expected = np.vstack([position.expected, filtered[:-1] @ self.transition_])
+        expected = np.vstack(
+            [position.expected @ self._states.members, filtered[:-1] @ self.transition_]
+        )
         read = np.where(position.stale(returns)[:, None], np.nan, columns), expected
         return copy(self)._set_filters(states, self._stress.read(returns)[1], *self._read, read)
 
@@ -232,7 +235,7 @@ class MarketHMM(StateEstimator):
     def from_arrays(cls, arrays: Mapping[str, ArrayLike]) -> Self:
         """Rebuild a fitted model from the `arrays` that any version's `to_arrays` gave."""
         states, stress, moments, notes, saved = unpack(arrays)
-        self = cls(n_states=len(states.start))._set_filters(states, stress)
+        self = cls(n_states=states.members.shape[1])._set_filters(states, stress)
         self._moments, self.notes_, self.n_features_in_ = moments, notes, moments.means.shape[1]
         for name in _FINDINGS:
             array = saved[name]
@@ -245,15 +248,16 @@ class MarketHMM(StateEstimator):
     def _set_filters(self, states: Filter, stress: Filter, *read: tuple[Floats, Floats]) -> Self:
         """`read` holds the rows of each call to `after`, and their expected state probabilities."""
         self._states, self._stress, self._read = states, stress, read
-        self.n_states_, self.n_stress_levels_ = len(states.start), len(stress.start)
-        self.transition_, self.dof_ = states.transition, float(states.emission.dof)
+        self.n_states_, self.n_stress_levels_ = states.members.shape[1], stress.members.shape[1]
+        self.transition_, self.dof_ = states.between_states, float(states.emission.dof)
         with np.errstate(divide="ignore"):
-            self.expected_durations_ = 1 / (1 - np.diag(states.transition))
+            self.expected_durations_ = 1 / (1 - np.diag(self.transition_))
         return self
 
     def _forecasts(self, n_rows: int) -> Iterator[Floats]:
         """Yield the forecast for each of the last `n_rows` read, and for the row after them."""
-        unknown = np.full((1, self.n_features_in_), np.nan), self._states.position.expected
+        tomorrow = self._states.position.expected @ self._states.members
+        unknown = np.full((1, self.n_features_in_), np.nan), tomorrow
         returns, expected = map(np.vstack, zip(*self._read, unknown, strict=True))
         return self._moments.forecasts(returns, expected, len(returns) - 1 - n_rows)
 
@@ -273,7 +277,7 @@ class MarketHMM(StateEstimator):
             text = "The labels are levels of volatility: there is no evidence of discrete states."
             yield Note("volatility-levels", "info", text)
         elif most > 1 and not self.discrete_:
-            text = "The evidence for these states is weak: a market with none scores as well."
+            text = "These states are not claimed: markets with none often score as well."
             yield Note("weak-evidence", "warning", text)
         if n_used < self.n_states_:
             text = f"Only {n_used} of the {self.n_states_} {kind} have days."
@@ -286,8 +290,12 @@ class MarketHMM(StateEstimator):
 
 
 def _calmest_first(states: States, prepared: Prepared) -> Filter:
-    family, fit = states
-    unordered = Filter.of(
-        prepared.mean, prepared.scale, fit.shares, fit.transition, family.emission(fit)
-    )
+    family, fit, account = states
+    start, transition, placed = fit.shares, fit.transition, fit
+    if account and isinstance(family, Volatility):
+        places, start, transition = account.chain()
+        placed = family.along(fit, places)
+    members = np.eye(fit.n_states).repeat(len(start) // fit.n_states, axis=0)
+    emission = family.emission(placed)
+    unordered = Filter.of(prepared.mean, prepared.scale, start, transition, emission, members)
     return unordered.reordered(prepared.order(fit.labels, fit.n_states))

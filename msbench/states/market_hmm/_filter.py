@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from msbench._arrays import Floats, Indices
 from msbench._numerics.chains import forward, smooth
@@ -53,61 +54,79 @@ class Emission:
 
 @dataclass(frozen=True)
 class Filter:
-    """A chain and its densities. `position` and `variances` are all it keeps of the rows read."""
+    """A chain and its densities. `position` and `variances` are all it keeps of the rows read.
+
+    `members` is 1 where a hidden state (row) belongs to a state (column). A state within which
+    volatility drifts has a hidden state for each level of the drift.
+    """
 
     centre: Floats
     spread: Floats
     start: Floats
     transition: Floats
     emission: Emission
+    members: Floats
     position: Position
     variances: Floats
 
     @classmethod
     def of(
-        cls, centre: Floats, spread: Floats, start: Floats, transition: Floats, emission: Emission
+        cls,
+        centre: Floats,
+        spread: Floats,
+        start: Floats,
+        transition: Floats,
+        emission: Emission,
+        members: Floats,
     ) -> Self:
         """Return a filter that has read nothing."""
         variances = emission.volatility.garch[0]
-        return cls(centre, spread, start, transition, emission, Position(start), variances)
+        return cls(centre, spread, start, transition, emission, members, Position(start), variances)
+
+    @property
+    def between_states(self) -> Floats:
+        """The probability of going from one state to another, on an average day."""
+        within = self.members.T * self.start / (self.start @ self.members)[:, None]
+        return within @ self.transition @ self.members
 
     def filtered(self, returns: Floats) -> Floats:
         return self.read(returns)[0]
 
     def smoothed(self, returns: Floats) -> Floats:
-        return smooth(self._density(returns)[0], self.transition, self.position.expected)
+        hidden = smooth(self._density(returns)[0], self.transition, self.position.expected)
+        return hidden @ self.members
 
     def read(self, returns: Floats) -> tuple[Floats, Self]:
         """Return the filtered probabilities, and the filter that carries on after them."""
         density, variances = self._density(returns)
-        filtered = forward(density, self.transition, self.position.expected)[0]
-        position = self.position.after(returns, filtered, self.transition)
+        hidden = forward(density, self.transition, self.position.expected)[0]
+        position = self.position.after(returns, hidden, self.transition)
+        filtered = np.vecmat(hidden, self.members)
         return filtered, replace(self, position=position, variances=variances)
 
     def restarted(self) -> Self:
-        return self.of(self.centre, self.spread, self.start, self.transition, self.emission)
+        variances = self.emission.volatility.garch[0]
+        return replace(self, position=Position(self.start), variances=variances)
 
     def reordered(self, order: Indices) -> Self:
-        transition = np.ascontiguousarray(self.transition[np.ix_(order, order)])
-        emission = self.emission.take(order)
-        return self.of(self.centre, self.spread, self.start[order], transition, emission)
+        return replace(self, members=self.members.take(order, axis=1))
 
     def with_spare_state(self, chance: float) -> Self:
         """Add a state twice as volatile as the last, which any day enters with this `chance`."""
-        n_states = len(self.start)
-        transition = np.full((n_states + 1, n_states + 1), chance)
+        n_hidden, last = len(self.start), np.flatnonzero(self.members[:, -1])[-1]
+        transition = np.full((n_hidden + 1, n_hidden + 1), chance)
         transition[:-1, :-1] = (1 - chance) * self.transition
         transition[-1] = np.append((1 - SPARE_STAY) * self.start, SPARE_STAY)
-        emission = self.emission.take(np.append(np.arange(n_states), n_states - 1))
-        widening = np.append(np.ones(n_states), SPARE_VARIANCE)
+        emission = self.emission.take(np.append(np.arange(n_hidden), last))
+        widening = np.append(np.ones(n_hidden), SPARE_VARIANCE)
         emission = replace(
             emission,
             diagonal=emission.diagonal / widening[:, None],
             gains=emission.gains / widening[:, None],
             log_dets=emission.log_dets + emission.dims * np.log(widening),
         )
-        start = np.append((1 - chance) * self.start, chance)
-        return self.of(self.centre, self.spread, start, transition, emission)
+        start, members = np.append((1 - chance) * self.start, chance), block_diag(self.members, 1)
+        return self.of(self.centre, self.spread, start, transition, emission, members)
 
     def _density(self, returns: Floats) -> tuple[Floats, Floats]:
         days, stale = standardise(returns, self.centre, self.spread), self.position.stale(returns)

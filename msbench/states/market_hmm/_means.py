@@ -1,23 +1,22 @@
 """States that differ in their mean returns, of all assets or of a few."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import expit
 
 from msbench._arrays import Floats
 from msbench._numerics.linalg import leading_axes
 from msbench.states.market_hmm._constants import (
-    DISTINCT_DOUBT,
     FAST,
+    SLOW,
     SPARSE_SHARES,
-    STATE_COST,
     TRIAL_STEPS,
-    UNMISTAKABLE,
 )
 from msbench.states.market_hmm._em import (
+    ENOUGH_STEPS,
     Distances,
     Fit,
     best_of_starts,
@@ -96,12 +95,11 @@ class _Space:
 class _Sketch:
     """Means along the leading principal axes and the assets' average, with one full covariance.
 
-    It is quick enough for many starts. The axes are chosen without regard to the states, so its
-    likelihoods need no correction for overfitting.
+    It is quick enough for the many starts that states need if they are brief or rare.
     """
 
-    def __init__(self, panel: Panel, max_iter: int, rng: np.random.Generator) -> None:
-        self.panel, self.max_iter, self.rng = panel, max_iter, rng
+    def __init__(self, panel: Panel, rng: np.random.Generator) -> None:
+        self.panel, self.rng = panel, rng
         factors, (n_days, n_assets) = panel.factors, panel.days.shape
         axes = factors.axes[:, : max(factors.rank + 1, 3)]
         if axes.shape[1] < n_assets:
@@ -116,25 +114,13 @@ class _Sketch:
         self.average = panel.days.mean(axis=1) * np.sqrt(panel.day_weights)
         views = scores, smooth(points, FAST)
         self.views = [view * np.sqrt(np.minimum(panel.day_weights, 1))[:, None] for view in views]
-        self.fits = {1: run_em(self._step, panel.start(np.ones((1, n_days))), max_iter)}
-        self.distinct: dict[int, bool] = {}
+        self.fits = {1: panel.one}
 
     def fit(self, n_states: int) -> Fit:
         if n_states not in self.fits:
             starts = map(self.panel.start, self._guesses(n_states))
-            self.fits[n_states] = best_of_starts(self._step, starts, self.max_iter)
+            self.fits[n_states] = best_of_starts(self._step, starts, ENOUGH_STEPS)
         return self.fits[n_states]
-
-    def is_distinct(self, n_states: int) -> bool:
-        """Whether the days fall into clusters so far apart that their order is not needed."""
-        if n_states not in self.distinct:
-            fit = self.fit(n_states)
-            odds = fit.shares[:, None] * fit.density
-            doubt = entr(odds / odds.sum(axis=0)).sum()
-            most_doubt = fit.n_days * entr(fit.shares).sum()
-            gain = fit.shuffled - self.fits[1].shuffled - (self.size + STATE_COST) * (n_states - 1)
-            self.distinct[n_states] = bool(doubt < min(DISTINCT_DOUBT * most_doubt, gain))
-        return self.distinct[n_states]
 
     def _guesses(self, n_states: int) -> Iterator[Floats]:
         fewer = self.fit(n_states - 1)
@@ -167,55 +153,56 @@ class _Sketch:
 
 
 class Means:
-    """States are sketched on a few axes, or guessed from slow drifts, then fitted on all assets."""
+    """States are sketched on a few axes, or guessed from slow moves, then fitted on all assets."""
 
     name = "means"
 
-    def __init__(self, panel: Panel, max_iter: int, rng: np.random.Generator) -> None:
-        self.panel, self.max_iter, self.rng = panel, max_iter, rng
-        self.sketch = _Sketch(panel, max_iter, rng)
-        self.one = self._refine(self.sketch.fit(1), max_iter)
+    def __init__(self, panel: Panel, rng: np.random.Generator) -> None:
+        self.panel, self.rng = panel, rng
+        self.n_choices = panel.days.shape[1]
+        self.sketch = _Sketch(panel, rng)
+        self.one = self._refine(panel.one, ENOUGH_STEPS)
 
-    def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        fits = (self._refine(start, TRIAL_STEPS) for start in self._starts(n_states, fewer))
-        return self._refine(max(fits, key=_marginal), self.max_iter)
+    def guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
+        yield self.sketch.fit(n_states).probabilities
+        if not self.is_distinct(n_states):
+            for view in self._views:
+                yield clusters(view[:, : n_states - 1], n_states, self.rng)
+        if fewer is not None:
+            yield from splits(self._views[0][:, :1], fewer, self.rng)
+
+    def fit(self, starts: Iterable[Fit], max_iter: int) -> Fit:
+        fits = (self._refine(start, min(TRIAL_STEPS, max_iter)) for start in starts)
+        return self._refine(max(fits, key=_marginal), max_iter)
 
     def gain(self, fit: Fit) -> float:
         """Return a lower bound on the log Bayes factor, with the means integrated out."""
         return _marginal(fit) - (self.one.log_likelihood - self.one.parameters.space.cost)
 
-    def is_unmistakable(self, fit: Fit) -> bool:
-        """Whether these states gain too much to be an artefact of states of correlation."""
-        return self.is_distinct(2) and self.gain(fit) > UNMISTAKABLE * fit.n_days
-
     def is_distinct(self, most: int) -> bool:
-        return any(map(self.sketch.is_distinct, range(2, most + 1)))
+        """Whether the sketch, which cannot overfit, has distinct clusters at any such count."""
+        return any(self.sketch.fit(k).is_distinct for k in range(2, most + 1))
 
     def _refine(self, fit: Fit, max_iter: int) -> Fit:
         step = _Space(self.panel, fit).step
-        return run_em(step, fit.restarted(), min(max_iter, self.max_iter), left_out=True)
-
-    def _starts(self, n_states: int, fewer: Fit | None) -> Iterator[Fit]:
-        yield self.sketch.fit(n_states)
-        if self.sketch.is_distinct(n_states):
-            return
-        if not self.is_distinct(n_states):
-            yield self.panel.start(clusters(self._drifts[:, : n_states - 1], n_states, self.rng))
-        if fewer is not None:
-            guesses = splits(self._drifts[:, :1], fewer, self.rng)
-            yield from map(self.panel.start, guesses)
+        return run_em(step, fit.restarted(), max_iter, left_out=True)
 
     @cached_property
-    def _drifts(self) -> Floats:
-        """Return the slow movements of the assets, led by those that have more than chance."""
-        days = self.panel.days * np.minimum(self.panel.day_weights, 1)[:, None]
+    def _views(self) -> list[Floats]:
+        """Return the slow movements of a few assets, and in steadied returns of portfolios too."""
+        weights = np.minimum(self.panel.day_weights, 1)[:, None]
+        days = self.panel.days * weights
         n_blocks, n_assets = len(days) // _BLOCK, days.shape[1]
         slow = smooth(days[: _BLOCK * n_blocks].reshape(n_blocks, _BLOCK, -1).sum(axis=1), 3)
         persistence = squared_norms(slow.T) / squared_norms(days.T)
         emphasis = np.maximum(persistence - 0.9 * np.median(persistence), 0)
         guess = self.rng.standard_normal((n_assets, min(n_assets, n_blocks, 8)))
         axes, _ = leading_axes(slow * emphasis, guess, n_iter=3)
-        return smooth(days @ (emphasis[:, None] * axes), FAST)
+        few = smooth(days @ (emphasis[:, None] * axes), FAST)
+        if not self.panel.is_steadied:
+            return [few]
+        slow = smooth(self.one.parameters.space.days * weights, SLOW)
+        return [few, slow @ leading_axes(slow[::FAST], guess, n_iter=3)[0]]
 
     def emission(self, fit: Fit) -> Emission:
         space, means, _, noise, _ = fit.parameters

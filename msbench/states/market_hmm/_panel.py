@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from msbench._arrays import Floats, Mask
+from msbench._arrays import Floats
 from msbench._numerics.averages import past_sums
 from msbench._numerics.linalg import leading_axes
-from msbench.risk.factor_garch import FactorGarch, towards_groups
+from msbench.risk.factor_garch import FactorGarch
 from msbench.states.market_hmm._constants import (
     DOMINANCE,
     FAST,
-    GROUP_EIGENVALUE,
     MOST_AXES,
     MOST_EXPLAINED,
     MOST_GROUPS,
@@ -38,16 +37,8 @@ class Factors:
     @property
     def has_market(self) -> bool:
         """Whether one factor dominates the others."""
-        return bool(self._gaps()[:1].any())
-
-    @property
-    def n_dominant(self) -> int:
-        """The largest number of factors that all dominate the rest."""
-        return int(np.max(np.flatnonzero(self._gaps()) + 1, initial=0))
-
-    def _gaps(self) -> Mask:
-        excess = self.variances[: self.rank + 1] - 1
-        return excess[:-1] > DOMINANCE * excess[1:]
+        first, second = np.append(self.variances, 1)[:2] - 1
+        return bool(self.rank and first > DOMINANCE * second)
 
 
 @dataclass(frozen=True)
@@ -92,10 +83,12 @@ class Panel:
     def steadied(self, rng: np.random.Generator) -> Self:
         """Return the same returns with the clustering of their volatility taken out.
 
-        Only the first factor gets a GJR model, since the states may differ in the others.
+        Each asset's noise gets a GJR model, and so do the factors before the widest gap in their
+        variances. The states may differ in the later ones.
         """
-        axes = self.factors.axes[:, : min(self.factors.rank, 1)]
-        volatility = FactorGarch.fit(self.standardised, axes, self.factors.scale)
+        axes, values = self.principal_axes
+        count = 1 + np.argmax(values[:-1] / (values[1:] + 1e-3)) if len(values) > 2 else 0
+        volatility = FactorGarch.fit(self.standardised, axes[:, :count], np.ones(len(axes)))
         return self.of(self.standardised, rng, volatility)
 
     def own_clustering_gain(self) -> float:
@@ -113,6 +106,10 @@ class Panel:
         return max(float(np.vdot(shares, past) / norms), 0.0) ** 2 * shares.size / 2
 
     @property
+    def is_steadied(self) -> bool:
+        return bool(self.volatility.garch[1:].any())
+
+    @property
     def day_weights(self) -> Floats:
         return self.one.weights[0]
 
@@ -127,14 +124,9 @@ class Panel:
         axes, values = leading_axes(self.standardised, guess, n_iter=3)
         return axes, values / np.vdot(self.standardised, self.standardised) * len(axes)
 
-    @cached_property
-    def groups(self) -> Floats:
-        """A portfolio for each of a few groups of like assets, such as stocks and bonds."""
-        axes, values = self.principal_axes
-        count = min(np.count_nonzero(values > GROUP_EIGENVALUE), self.factors.rank + 1)
-        turned = towards_groups(axes[:, : max(count, 2)]).T
-        portfolios = turned * (np.abs(turned) == np.abs(turned).max(axis=0))
-        return np.ascontiguousarray(portfolios[portfolios.any(axis=1)])
+    def steadied_days(self) -> Floats:
+        """Return the days in the coordinates that an `Emission` takes."""
+        return self.days * self.factors.scale + self.centre
 
     def start(self, probabilities: Floats) -> Fit:
         return Fit.start(probabilities, self.one)

@@ -16,10 +16,11 @@ from msbench.states._running import CHAIN, read_position
 from msbench.states.market_hmm._filter import Emission, Filter
 from msbench.states.market_hmm._forecast import StateMoments
 
-FORMAT = 2
+FORMAT = 3
 
 # The "assets" are those of the input's "columns" that the model uses.
 _FILTER = CHAIN | {
+    "members": (float, "states shown"),
     "centre": (float, "assets"),
     "spread": (float, "assets"),
     "means": (float, "states assets"),
@@ -35,9 +36,9 @@ _FILTER = CHAIN | {
     "variances": (float, "series"),
 }
 _MOMENTS = {
-    "means": (float, "states columns"),
-    "loadings": (float, "states columns factors"),
-    "noise": (float, "states columns"),
+    "means": (float, "shown columns"),
+    "loadings": (float, "shown columns factors"),
+    "noise": (float, "shown columns"),
     "odds": (float, ""),
     "variances": (float, "forecasts"),
     "recent": (float, "recent recent"),
@@ -67,12 +68,7 @@ def pack(
         ("return_", _MOMENTS, moments._asdict() | {"variances": [*moments.variances, 0]}),
         ("stress_", _FILTER, _flat(stress)),
     ]
-    # Format 2 requires the arrays of a GARCH forecast, which these zeros mark as absent. Its market
-    # portfolio has the last of the variances.
-    n = moments.means.shape[1]
-    unused: dict[str, Any] = {"market": n, "garch": (4, n + 1), "lead": ()}
-    arrays = {f"return_{name}": np.zeros(shape) for name, shape in unused.items()}
-    return {"format": np.array(FORMAT), **arrays} | {
+    return {"format": np.array(FORMAT)} | {
         prefix + name: np.array(values[name], dtype=kind)
         for prefix, shapes, values in groups
         for name, (kind, _) in shapes.items()
@@ -84,7 +80,7 @@ def unpack(
 ) -> tuple[Filter, Filter, StateMoments, list[Note], Arrays]:
     """Return the filters of states and of stress, the moments, the notes and the findings."""
     version = np.asarray(saved.get("format", 1)).tolist()
-    if version not in (1, FORMAT):
+    if version not in range(1, FORMAT + 1):
         raise InputError(
             f"this model was saved in format {version}, and this msbench reads up to format "
             f"{FORMAT}. Upgrade msbench, or fit the model again."
@@ -92,6 +88,8 @@ def unpack(
     n_notes = np.size(saved.get("notes", ()))
     uncoded = {"note_codes": np.full(n_notes, "saved"), "note_severities": np.full(n_notes, "info")}
     saved = {**uncoded, **(_from_format_1(saved) if version == 1 else saved)}
+    for prefix in ("", "stress_") if version < 3 else ():
+        saved[f"{prefix}members"] = np.eye(np.size(saved.get(f"{prefix}start", ())))
     sizes: dict[str, int] = {}
     arrays = read_arrays(saved, _FILTER | _FINDINGS, sizes)
     moments: Any = read_arrays(saved, _MOMENTS, sizes, "return_")
@@ -119,6 +117,7 @@ def _filter(arrays: Arrays, prefix: str) -> Filter:
         require(arrays[name].min() > 0, prefix + name, "is not positive")
     for name in ("variances", "garch"):
         require(arrays[name].min(initial=0) >= 0, prefix + name, "is negative")
+    require((arrays["members"].sum(axis=1) == 1).all(), prefix + "members", "does not sum to 1")
     garch, n_series = GJR(*arrays["garch"]), sum(arrays["portfolios"].shape)
     require(len(garch.level) == n_series, prefix + "garch", "does not fit the portfolios")
     require(garch.persistence.max() < 1, prefix + "garch", "has no long-run level")

@@ -1,93 +1,132 @@
 """Choose what the states differ in, how many there are, and whether they are states at all.
 
-Every fit has one score, its gain: the log Bayes factor over one state. States are discrete if they
-also beat the alternatives that have none: volatility that clusters, and parameters that drift.
+Each family of states proposes a candidate. Its evidence is the lesser of its gain, which is the log
+Bayes factor over one state, and its lead over a drift along the line through its states.
 """
 
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from msbench._numerics.agreement import adjusted_rand
 from msbench._options import Structure
+from msbench.states._drift import Account, Verdict
 from msbench.states.market_hmm._constants import (
-    DECISIVE,
     DRIFT_COST,
     FEWEST_DAYS,
     LEVEL_GAIN,
+    NEAR_MISS,
     ORDER_WEIGHT,
+    RAW_COST,
     SHORTEST_SPELL,
-    SHORTFALL,
     STATE_COST,
-    SURVIVAL,
+    SWITCH_COST,
+    WITHIN_COST,
 )
-from msbench.states.market_hmm._correlation import GroupCorrelation, OwnFactors
-from msbench.states.market_hmm._drift import lead_over_drift, leads_of_pairs
+from msbench.states.market_hmm._correlation import Covariance, OwnFactors
 from msbench.states.market_hmm._em import Fit
+from msbench.states.market_hmm._line import verdicts
 from msbench.states.market_hmm._means import Means
 from msbench.states.market_hmm._panel import Panel
 from msbench.states.market_hmm._volatility import Volatility
 
-Pattern = Means | GroupCorrelation | OwnFactors
-Family = Volatility | Pattern
-Kind = TypeVar("Kind", bound=Family, covariant=True)
+Family = Volatility | Means | Covariance | OwnFactors
 
 
-class Fits(Generic[Kind]):
+class Fits:
     """One family's fits by their number of states, each grown from the one with a state fewer."""
 
-    def __init__(self, family: Kind) -> None:
-        self.family, self._made = family, {1: family.one}
+    def __init__(self, family: Family, max_iter: int) -> None:
+        self.family, self.max_iter, self.made = family, max_iter, {1: family.one}
+        self._verdicts: dict[tuple[int, bool], list[Verdict]] = {}
 
     def __getitem__(self, count: int) -> Fit:
-        if count not in self._made:
-            self._made[count] = self.family.fit(count, self[count - 1] if count > 2 else None)
-        return self._made[count]
+        if count not in self.made:
+            guesses = self.family.guesses(count, self[count - 1] if count > 2 else None)
+            starts = (Fit.start(guess, self[1]) for guess in guesses)
+            self.made[count] = self.family.fit(starts, self.max_iter)
+        return self.made[count]
 
     def gain(self, count: int) -> float:
         return self.family.gain(self[count]) - STATE_COST * (count - 1)
 
-    def gains(self, most: int, *, to_beat: float = 0.0, apart: bool = False) -> dict[int, float]:
+    def verdicts(self, count: int, retuned: bool = False) -> list[Verdict]:
+        if (count, retuned) not in self._verdicts:
+            fit, days = self[count], self.family.panel.steadied_days()
+            margin = DRIFT_COST if retuned else np.inf
+            self._verdicts[count, retuned] = verdicts(self.family.emission(fit), days, fit, margin)
+        return self._verdicts[count, retuned]
+
+    def leads(self, count: int, clusters: bool) -> list[float]:
+        """Return each pair of neighbouring states' lead over a drift, less what chance can give."""
+        if not clusters:
+            return [each.lead - DRIFT_COST for each in self.verdicts(count)]
+        fit = self[count]
+        spells = fit.sizes / np.maximum(fit.sizes - fit.counts.diagonal(), 1)
+        if fit.sizes.min() < FEWEST_DAYS or spells.min() < SHORTEST_SPELL:
+            return [-2 * STATE_COST]
+        cost = DRIFT_COST + np.log(self.family.n_choices)
+        cost += RAW_COST * (not self.family.panel.is_steadied)
+        found = self.verdicts(count, retuned=isinstance(self.family, Volatility))
+        return [each.lead - cost - SWITCH_COST * each.switches for each in found]
+
+    def evidence(self, count: int, clusters: bool) -> float:
+        gain = self.gain(count)
+        if gain <= 0:
+            return float(gain)
+        if not (isinstance(self.family, Means) and self.family.is_distinct(count)):
+            # A mixture gains from skew alone, so states must also gain from the order of the days.
+            gain = min(gain, self[count].order_gain - STATE_COST * (count - 1))
+        return float(min(gain, sum(self.leads(count, clusters))))
+
+    def gains(self, most: int, clusters: bool, to_beat: float = 0.0) -> dict[int, float]:
         """Return the gain of each count of states, adding states while they may help.
 
-        It stops when two in a row fail to improve, or the next cannot reach `to_beat`. With
-        `apart`, a further state's gain is capped by what its closest pair adds to a drift.
+        Enough states can follow any drift. So where volatility `clusters`, a further state gains no
+        more than the lead of the two states that are hardest to tell apart, less its cost.
         """
         gains, step = {2: self.gain(2)}, self.gain(2)
         for count in range(3, most + 1):
             best = max(gains, key=gains.__getitem__)
-            if gains[best] + max(step, 0) < to_beat or count > best + 2 - apart:
+            is_hopeless = gains[best] + max(step, 0) < to_beat or count > best + 2 - clusters
+            if is_hopeless or (clusters and self.evidence(2, clusters) < 0):
                 break
             step = self.gain(count) - self.gain(count - 1)
-            if apart and step > 0:
-                closest = min(pair.added for pair in leads_of_pairs(self[count]))
-                step = min(step, closest - 2 * DRIFT_COST)
+            if clusters and step > 0:
+                step = min(step, min(self.leads(count, clusters)) - STATE_COST)
             gains[count] = gains[count - 1] + step
         return gains
 
 
 class Candidate(NamedTuple):
-    """A family's best count of those in `gains`, and its lead over the best alternative."""
+    """A family's best count of states, and the evidence for each count that was tried."""
 
-    fits: Fits[Family]
+    fits: Fits
     n_states: int
-    gains: dict[int, float]
-    evidence: float
+    evidences: dict[int, float]
+
+    @classmethod
+    def of(cls, fits: Fits, most: int, clusters: bool) -> "Candidate":
+        gains = fits.gains(most, clusters)
+        count = max(gains, key=gains.__getitem__)
+        evidence = fits.evidence(count, clusters)
+        return cls(fits, count, {k: float(gains[k] - gains[count]) + evidence for k in gains})
+
+    @property
+    def evidence(self) -> float:
+        return self.evidences[self.n_states]
 
     @property
     def gain(self) -> float:
-        return self.gains[self.n_states]
-
-    def evidences(self) -> dict[int, float]:
-        """Measure every count against the alternative that the best one had to beat."""
-        others = {count: gain - self.gain + self.evidence for count, gain in self.gains.items()}
-        return {1: 0.0} | {count: float(evidence) for count, evidence in others.items()}
+        return self.fits.gain(self.n_states)
 
 
 class States(NamedTuple):
+    """With an `account`, the states are steps on top of a volatility that drifts."""
+
     family: Family
     fit: Fit
+    account: Account | None = None
 
 
 class Selection(NamedTuple):
@@ -99,77 +138,99 @@ class Selection(NamedTuple):
 
 
 class Search:
-    """Look for up to `most` states. Volatility comes first, as the rest depends on its verdict.
+    """Look for up to `most` states, or weigh given ones.
 
     `clusters` is true if volatility clusters in a way that states of volatility do not explain.
     """
 
-    def __init__(
-        self, panel: Panel, most: int, asked: bool, max_iter: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, panel: Panel, most: int, max_iter: int, rng: np.random.Generator) -> None:
         self.panel, self.most, self.max_iter, self.rng = panel, most, max_iter, rng
-        self.asked, self.bar = asked, -DRIFT_COST * asked  # a count that is given needs less proof
         self.is_series = panel.days.shape[1] == 1
-        self.whole = Fits(Volatility(panel, max_iter, whole=not self.is_series))
+        whole = Volatility(panel, whole=not self.is_series)
         # Levels use the market factor alone. In real stocks the residual variance follows earnings
         # seasons and sector slumps, so it changes with the sample of assets.
-        self.market = (
-            self.whole if self.is_series else Fits(Volatility(panel, max_iter, whole=False))
-        )
-        self.has_levels = self.market.family.garch_gain > STATE_COST
-        own = panel.own_clustering_gain()
-        self.volatility, clustering = self._volatility_states(own)
-        is_needed = clustering > max(self.volatility.gain / 2, STATE_COST)
-        self.clusters = own > STATE_COST or (is_needed and self.volatility.evidence <= 0)
+        market = whole if self.is_series else Volatility(panel, whole=False)
+        self.whole = Fits(whole, max_iter)
+        self.market = self.whole if self.is_series else Fits(market, max_iter)
+        self.has_levels = market.garch_gain > STATE_COST
+        self.clusters = panel.own_clustering_gain() > STATE_COST or self._clusters_as_a_whole(whole)
 
-    def choose(self, structure: Structure, most_levels: int) -> Selection:
-        """Return the best states; if they were asked for, `most` of them where the data allow."""
-        asked = self.asked
+    def choose(self, structure: Structure, asked: bool, most_levels: int) -> Selection:
+        """Return the best states; if they were `asked` for, `most` of them where the data allow."""
         candidates = self._candidates(structure) if self.most > 1 else []
-        passed = [candidate for candidate in candidates if candidate.evidence > self.bar]
-        best = max(passed, key=lambda candidate: candidate.gain, default=None)
+        shown = [each for each in candidates if self._is_shown(each, asked)]
+        best = max(shown, key=self._merit, default=None)
         may_be_levels = structure in ("auto", "volatility") and self.most > 1
-        # Levels follow the market factor, unless states of whole-panel volatility nearly passed.
-        near = self.volatility.gain - self.whole.family.garch_gain > DECISIVE
-        near &= self.volatility.evidence > -2 * STATE_COST
-        is_continuum = self.clusters and self.has_levels and not (near or self.is_series)
         # Under clustering, a given count is filled only from the kind of state that passed.
         kinds = [best] if best and self.clusters else candidates
+        is_continuum = self.clusters and self.has_levels and not self.is_series
 
         if best and not asked:
             states = States(best.fits.family, best.fits[best.n_states])
-        elif may_be_levels and is_continuum and asked and not best:
+        elif asked and not best and may_be_levels and is_continuum:
             states = States(self.market.family, self.market[self.most])
-        elif (asked or not may_be_levels) and (plausible := self._plausible(kinds)):
+        elif (asked or not may_be_levels) and (plausible := self._plausible(kinds, asked)):
             best, states = plausible
-        elif may_be_levels and near:
-            states = States(self.whole.family, self.whole[self.volatility.n_states])
         else:
             states = self._levels(self.most if may_be_levels else 1)
+        if best and self.clusters and states.fit is self.whole[2]:
+            states = states._replace(account=self.whole.verdicts(2, retuned=True)[0].account)
 
         is_volatility = isinstance(states.family, Volatility) and states.fit.n_states > 1
         stress = states if is_volatility else self._levels(most_levels)
         best = best or max(candidates, key=lambda candidate: candidate.evidence, default=None)
-        return Selection(states, stress, best.evidences() if best else {1: 0.0})
+        return Selection(states, stress, {1: 0.0} | (best.evidences if best else {}))
 
-    def _volatility_states(self, own: float) -> tuple[Candidate, float]:
-        """Return the best states of volatility, and the gain of GJR or stochastic volatility.
-
-        `own` is the evidence that single assets' volatility clusters. The states must exceed it.
-        """
+    def _clusters_as_a_whole(self, family: Volatility) -> bool:
+        """Whether states of volatility lose to GARCH, or to two states within which it drifts."""
         fits = self.whole
-        gains = fits.gains(self.most, to_beat=fits.family.garch_gain)
-        count = max(gains, key=gains.__getitem__)
-        garch, fit = max(fits.family.garch_gain, 0.0), fits[count]
-        # One series holds little information, so GJR also pays for its parameters.
-        alternative = max(garch - STATE_COST * self.is_series, 0.0)
-        if gains[count] > alternative:
-            alternative = max(alternative, fits.family.stochastic_gain(fit) - STATE_COST)
-        # A mixture gains from skew alone, so the states must also gain from the order of the days.
-        evidence = min(gains[count] - alternative, fit.order_gain - STATE_COST * (count - 1))
-        if evidence > 0 and count > 2:
-            evidence = min(evidence, lead_over_drift(fit).alone - DRIFT_COST * (count - 1))
-        return Candidate(fits, count, gains, evidence - min(own, DECISIVE)), max(garch, alternative)
+        garch = family.garch_gain - STATE_COST  # It pays for its parameters, as states do.
+        if garch < STATE_COST:
+            return False
+        within = fits.verdicts(2)[0].log_likelihood - fits[2].log_likelihood
+        rival = max(garch, fits.gain(2) + within - WITHIN_COST)
+        best = max(fits.gains(self.most, False, to_beat=rival).values())
+        # If GARCH gains far less than the states, their means differ too, which it cannot follow.
+        return bool(rival > best and garch > best / 2)
+
+    def _candidates(self, structure: Structure) -> list[Candidate]:
+        """Try two states of each kind, and judge those that can still win."""
+        whole, families = self.whole, self.families(structure)
+        tried = [whole if each is whole.family else Fits(each, self.max_iter) for each in families]
+        candidates: list[Candidate] = []
+        for fits in sorted(tried, key=lambda fits: -fits.gain(2)):
+            merits = [self._merit(each) for each in candidates if each.evidence > 0]
+            if (1 if self.clusters else self.most) * fits.gain(2) > max(merits, default=-np.inf):
+                candidates.append(Candidate.of(fits, self.most, self.clusters))
+        return candidates
+
+    def families(self, structure: Structure) -> Iterator[Family]:
+        if structure in ("auto", "volatility"):
+            yield self.whole.family
+        if structure == "volatility":
+            return
+        panel = self.panel.steadied(self.rng) if self.clusters else self.panel
+        if structure != "correlation":
+            yield Means(panel, self.rng)
+        if structure == "means" or self.is_series:
+            return
+        yield (covariance := Covariance(panel, self.rng))
+        if self.clusters:  # Taking out the clustering also takes out a lasting step in one asset.
+            yield Covariance(self.panel, self.rng)
+        if panel.days.shape[1] > (len(covariance.points) if self.clusters else 2):
+            yield OwnFactors(panel, self.rng)
+
+    def _is_shown(self, candidate: Candidate, asked: bool) -> bool:
+        """States that fall just short are still shown, if levels would be a worse description."""
+        if candidate.evidence > 0 or candidate.evidence < -NEAR_MISS or candidate.gain < STATE_COST:
+            return candidate.evidence > 0
+        if candidate.fits is self.whole:
+            return not self.clusters
+        return asked or not self.has_levels or candidate.gain > self.whole.gain(2)
+
+    def _merit(self, candidate: Candidate) -> float:
+        """Under clustering much of a gain is drift, so gains do not compare between families."""
+        return candidate.evidence if self.clusters else candidate.gain
 
     def _levels(self, most: int) -> States:
         """Return a few levels of the market's volatility, or one state if it does not vary."""
@@ -180,107 +241,20 @@ class Search:
             count += 1
         return States(fits.family, fits[count])
 
-    def _candidates(self, structure: Structure) -> list[Candidate]:
-        """Try two states of each kind, and more of those that can still win."""
-        candidates = [self.volatility] if structure in ("auto", "volatility") else []
-        for fits in sorted(self._patterns(structure), key=lambda fits: -fits.gain(2)):
-            to_beat = max((each.gain for each in candidates if each.evidence > 0), default=-np.inf)
-            if self.most * fits.gain(2) > to_beat:
-                candidates.append(self._judged(fits))
-        return candidates
-
-    def _patterns(self, structure: Structure) -> Iterator[Fits[Pattern]]:
-        """Yield the families whose states differ in something other than volatility."""
-        if structure == "volatility":
-            return
-        panel = self.panel.steadied(self.rng) if self.clusters else self.panel
-        n_assets = panel.days.shape[1]
-        if structure != "correlation":
-            yield (means := Fits(Means(panel, self.max_iter, self.rng)))
-            if structure == "means" or self.is_series or means.family.is_unmistakable(means[2]):
-                return
-        yield Fits(GroupCorrelation(self.panel, self.max_iter))
-        if n_assets > 2:
-            yield (own := Fits(OwnFactors(panel, self.max_iter, self.rng)))
-            # Constant sector factors can hide a weaker change, so try again with them shared.
-            is_open = own.gain(2) <= 0 and self.volatility.evidence <= 0
-            if is_open and own.family.n_shared < panel.factors.n_dominant < n_assets - 1:
-                yield Fits(OwnFactors(panel, self.max_iter, self.rng, panel.factors.n_dominant))
-
-    def _judged(self, fits: Fits[Pattern]) -> Candidate:
-        """Pick the count, and find its lead over one state and over a drift."""
-        gains = fits.gains(self.most, apart=self.clusters)
-        count = max(gains, key=gains.__getitem__)
-        evidence, family = gains[count], fits.family
-        is_distinct = isinstance(family, Means) and not self.clusters and family.is_distinct(count)
-        if evidence > self.bar and not is_distinct:
-            evidence = min(evidence, self._lead_over_drift(fits, count))
-        if evidence > self.bar and self.clusters:
-            is_sound = _lasts(fits[count]) and self._survive(fits, count)
-            evidence = evidence if is_sound else self.bar
-        return Candidate(fits, count, gains, evidence)
-
-    def _lead_over_drift(self, fits: Fits[Pattern], count: int) -> float:
-        """Return the states' lead in nats over a model in which the parameters drift.
-
-        Where volatility clusters, states of means or of the level of correlation must beat the
-        drift outright, since in real markets they always add a little. Others need only add to it.
-        """
-        alone = lead_over_drift(fits[count]).alone - DRIFT_COST * (count - 1)
-        if self.clusters and count > 2:
-            # Enough states can approximate any drift, so every pair of them must beat it.
-            alone = min(alone, min(pair.alone for pair in leads_of_pairs(fits[count])) - DRIFT_COST)
-        if self.clusters and not (isinstance(fits.family, OwnFactors) or _reverses(fits)):
-            return alone
-        two = lead_over_drift(fits[2])
-        shortfall = max(-two.alone, 0)
-        added = two.added - 2 * DRIFT_COST - SHORTFALL * shortfall
-        # States that trail the drift by half their gain describe too little of what changes.
-        return max(alone, min(added, fits.gain(2) - 2 * shortfall))
-
-    def _survive(self, fits: Fits[Pattern], count: int) -> bool:
-        """Whether each half of the assets, searched afresh, shows the same states.
-
-        A half may lack one of two groups whose correlation changes sign, or be too small for states
-        of means or factors. Such states skip the test if their gain is decisive.
-        """
-        by_groups = isinstance(fits.family, GroupCorrelation)
-        is_spared = fits.gain(count) > DECISIVE and (_reverses(fits) or not by_groups)
-        if is_spared or self.panel.days.shape[1] < 4:
-            return True
-        by_group = np.abs(self.panel.groups).argmax(axis=0).argsort(kind="stable")
-        for half in (by_group[::2], by_group[1::2]):
-            panel = Panel.of(self.panel.standardised.take(half, axis=1), self.rng)
-            if isinstance(family := fits.family, GroupCorrelation):
-                family = GroupCorrelation(panel, self.max_iter)
-            else:
-                family = type(family)(panel.steadied(self.rng), self.max_iter, self.rng)
-            if adjusted_rand(fits[count].labels, Fits(family)[count].labels) < SURVIVAL:
-                return False
-        return True
-
-    def _plausible(self, candidates: list[Candidate]) -> tuple[Candidate, States] | None:
+    def _plausible(self, kinds: list[Candidate], asked: bool) -> tuple[Candidate, States] | None:
         """Return the best of the states that were asked for, by their number or by their kind.
 
-        They pay no cost per state. The gain is underestimated for faint states, so the score adds
-        the gain from the order of the days, which still detects them.
+        Each state earns a bonus in place of its cost. The gain is underestimated for faint states,
+        so the score adds the gain from the order of the days, which still detects them.
         """
         best, highest = None, 0.0
-        for candidate in candidates:
-            for count in range(2, self.most + 1) if self.asked else [candidate.n_states]:
+        for candidate in kinds:
+            for count in range(2, self.most + 1) if asked else [candidate.n_states]:
                 family, fit = candidate.fits.family, candidate.fits[count]
-                score = family.gain(fit) + ORDER_WEIGHT * fit.order_gain + DRIFT_COST * (count - 1)
+                score = family.gain(fit) + ORDER_WEIGHT * fit.order_gain
+                score += STATE_COST / 2 * (count - 1)
                 if score > highest and (fit.order_gain > 0 or candidate.evidence > 0):
                     best, highest = (candidate, States(family, fit)), score
                 elif count > 2 and score < highest / 2:
                     break
         return best
-
-
-def _lasts(fit: Fit) -> bool:
-    spells = fit.sizes / np.maximum(fit.sizes - fit.counts.diagonal(), 1)
-    return bool(fit.sizes.min() > FEWEST_DAYS and spells.min() > SHORTEST_SPELL)
-
-
-def _reverses(fits: Fits[Pattern]) -> bool:
-    return isinstance(fits.family, GroupCorrelation) and fits.family.reverses(fits[2])

@@ -1,17 +1,17 @@
 """States that differ in volatility: the market factor's, with or without the other assets'."""
 
-from collections.abc import Iterator
-from functools import cache, cached_property
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import expm
 
 from msbench._arrays import Floats
-from msbench._numerics.chains import forward
 from msbench.risk.factor_garch import fit_garch
 from msbench.states.market_hmm._constants import FAST, MEAN_PRIOR_DAYS, SLOW
 from msbench.states.market_hmm._em import (
+    ENOUGH_STEPS,
     Distances,
     Fit,
     best_of_starts,
@@ -22,11 +22,7 @@ from msbench.states.market_hmm._em import (
     split,
 )
 from msbench.states.market_hmm._filter import Emission
-from msbench.states.market_hmm._kernels import densities
 from msbench.states.market_hmm._panel import Panel
-
-_GRID = np.linspace(-2.5, 2.5, 11)  # deviations of a stochastic log variance
-_NORMAL = np.exp(-(_GRID**2) / 2)
 
 
 class _VolatilityParameters(NamedTuple):
@@ -38,8 +34,10 @@ class _VolatilityParameters(NamedTuple):
 class Volatility:
     """States of the market's volatility. With `whole`, the rest of each day has its own, too."""
 
-    def __init__(self, panel: Panel, max_iter: int, *, whole: bool) -> None:
-        self.panel, self.max_iter, self.whole = panel, max_iter, whole
+    n_choices = 2  # the numbers that set the states' direction: here, the two variances
+
+    def __init__(self, panel: Panel, *, whole: bool) -> None:
+        self.panel, self.whole = panel, whole
         self.name = "volatility" if whole else "market volatility"
         factors = panel.factors
         if whole:
@@ -62,11 +60,10 @@ class Volatility:
         self.size = np.log(self.market**2 / np.mean(self.market**2) + 0.1)
         if whole:
             self.size += 2 * np.log(self.rest / self.rest.mean() + 0.01)
-        self.one = run_em(self._step, Fit.start(np.ones((1, len(self.market)))), max_iter)
+        self.one = run_em(self._step, Fit.start(np.ones((1, len(self.market)))), ENOUGH_STEPS)
 
-    def fit(self, n_states: int, fewer: Fit | None) -> Fit:
-        starts = (Fit.start(guess, self.one) for guess in self._guesses(n_states, fewer))
-        return best_of_starts(self._step, starts, self.max_iter)
+    def fit(self, starts: Iterable[Fit], max_iter: int) -> Fit:
+        return best_of_starts(self._step, starts, max_iter)
 
     def gain(self, fit: Fit) -> float:
         """Return the log-likelihood over that of one state, with the chain integrated out."""
@@ -74,42 +71,22 @@ class Volatility:
 
     @cached_property
     def garch_gain(self) -> float:
-        """The same gain for a GJR model of the market, and another of the rest if that helps."""
+        """The same gain for a GJR model of the market, and another of the rest."""
         series = np.sqrt(self.squares)
         series[:, 0] = self.market
         variances = fit_garch(series).filter(series)[:-1] + 1e-100
-        options = [variances]
-        if self.whole:
-            options.append(
-                np.column_stack([variances[:, 0], np.full(len(series), variances[0, 1])])
-            )
-        return max(
-            self.gain(one_student(self.squares / option @ self.counts, self.dims))
-            - float(np.log(option).sum(axis=0) @ self.counts) / 2
-            for option in options
-        )
+        fit = one_student(self.squares / variances @ self.counts, self.dims)
+        return self.gain(fit) - float(np.log(variances).sum(axis=0) @ self.counts) / 2
 
-    def stochastic_gain(self, fit: Fit) -> float:
-        """Return the gain of a log variance that diffuses along the line through these states.
+    def along(self, fit: Fit, places: Floats) -> Fit:
+        """Return states at these places on the line from the first of two, at 0, to the second."""
+        mean, market, rest = fit.parameters
+        weights = np.column_stack([1 - places, places])
+        market = np.exp(weights @ np.log(market))
+        rest = np.exp(weights @ np.log(rest)) if self.whole else np.full_like(market, np.inf)
+        return replace(fit, parameters=_VolatilityParameters(weights @ mean, market, rest))
 
-        That is stochastic volatility, filtered on a grid. It reads the level of volatility off the
-        whole cross-section, as the states do and a GJR model of the market cannot.
-        """
-        logs = np.log(np.column_stack(fit.parameters[1:]))[:, : len(self.counts)]
-        centre = fit.shares @ logs
-        spreads, axes = np.linalg.eigh((logs - centre).T * fit.shares @ (logs - centre))
-        best = -np.inf
-        for widening in (1.0, 1.25):
-            grid = centre + np.outer(_GRID, widening * np.sqrt(abs(spreads[-1])) * axes[:, -1])
-            squared = np.exp(-grid) * self.counts @ self.squares.T
-            days = densities(squared, grid @ self.counts, self.dims, fit.dof)
-            density = days.relative.T.copy()
-            for transition in _diffusions():
-                predictive = forward(density, transition, _NORMAL / _NORMAL.sum())[1]
-                best = max(best, days.level + np.log(predictive).sum())
-        return best - self.one.log_likelihood
-
-    def _guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
+    def guesses(self, n_states: int, fewer: Fit | None) -> Iterator[Floats]:
         fast, slow = smooth(self.size, FAST), smooth(self.size, SLOW)
         even = np.arange(1, n_states) / n_states
         yield cut_at_quantiles(fast, even)
@@ -144,7 +121,7 @@ class Volatility:
             gains = gains * (np.arange(len(axes)) == 0) - cuts / rest[:, None]
             log_dets += (self.dims - 1) * np.log(rest)
         means = np.outer(mean, self.portfolio / (self.portfolio @ self.portfolio))
-        axes = np.broadcast_to(axes, (fit.n_states, *axes.shape))
+        axes = np.broadcast_to(axes, (len(mean), *axes.shape))
         return self.panel.emission(
             fit,
             means=means,
@@ -154,12 +131,3 @@ class Volatility:
             log_dets=log_dets,
             dims=self.dims,
         )
-
-
-@cache
-def _diffusions() -> list[Floats]:
-    """Return daily transitions on the grid for Ornstein-Uhlenbeck processes of four half-lives."""
-    step, ratios = _GRID[1] - _GRID[0], np.sqrt(_NORMAL[1:] / _NORMAL[:-1])
-    rates = (np.diag(ratios, 1) + np.diag(1 / ratios, -1)) / step**2
-    rates -= np.diag(rates.sum(axis=1))
-    return [np.maximum(expm(rates * np.log(2) / days), 1e-100) for days in (5, 15, 45, 135)]

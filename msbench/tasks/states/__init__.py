@@ -70,7 +70,7 @@ def _ceiling(sample: Sample, rng: np.random.Generator) -> SimpleNamespace:
 _ASPC_NEEDS = "ASPC correlates days across assets"
 
 ALGORITHMS = {
-    "market-hmm": _built_in(MarketHMM, 3, "A robust HMM that finds what the states differ in"),
+    "market-hmm": _built_in(MarketHMM, 4, "A robust HMM that finds what the states differ in"),
     "icc": _built_in(icc.ICC, 2, "Inverse covariance clustering"),
     "aspc": _across_assets(
         _built_in(aspc.ASPC, 2, "Agglomerative super-paramagnetic clustering of days"), _ASPC_NEEDS

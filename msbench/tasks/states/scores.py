@@ -12,6 +12,7 @@ from msbench._parameters import Whole
 from msbench.engine.scoring import as_number
 from msbench.engine.task import Metric, Sample
 from msbench.errors import InputError
+from msbench.states.evidence import MOST_JUDGED, judge
 from msbench.tasks._metrics import agreement, loss, probability, size, success_rate
 from msbench.tasks.states.answer import read_answer
 
@@ -37,6 +38,11 @@ def daily_brier(truth: Labels, proba: Floats) -> Floats:
     return scores
 
 
+def judged_claim(result: Labels, returns: Floats) -> float:
+    """Return 1 if the judge finds evidence for these labels, whatever their method claims."""
+    return float(result.max() < MOST_JUDGED and judge(returns, result) > 0)
+
+
 METRICS = {
     "ari": agreement("Adjusted Rand index", version=2),
     "balanced_accuracy": success_rate("Balanced accuracy"),
@@ -47,6 +53,7 @@ METRICS = {
     "right_count": success_rate("Found the true number of states"),
     "false_claim": Metric("False claims of states", "lower", bounds=(0, 1)),
     "claims_states": probability("Claims states"),
+    "judged_claim": probability("Passes the judge", compute=judged_claim),  # on request only
     "n_states_found": size("States found"),
     "n_switches": size("Switches"),
     "n_true_switches": size("True switches"),

@@ -12,6 +12,7 @@ from msbench._tables import text_table
 from msbench._text import count, day, some
 from msbench.data.book import Book, with_dates
 from msbench.data.frequency import row_name
+from msbench.states.evidence import STRONG, grade, in_words
 from msbench.states.figures import spells
 from msbench.states.summary import STRUCTURES, StateSummary
 from msbench.workflows._archive import MODEL_FILE
@@ -43,9 +44,11 @@ class Discovery(Findings):
         The assets that the answer is about.
     discrete : bool or None
         MarketHMM's verdict on whether its own states are discrete.
+    evidence : float or None
+        The judge's score for the states, or None if they were not judged.
     trust : object or None
-        Its `evidence` is MarketHMM's, in nats, for each number of states. Its `agreement` is a
-        DataFrame with a row for each refit.
+        Its `evidence` has that score for each number of states that was weighed. Its `agreement`
+        is a DataFrame with a row for each refit.
     saved : object or None
         The saved model, if one was applied.
     notes : list of Note
@@ -83,6 +86,12 @@ class Discovery(Findings):
     def discrete(self) -> bool | None:
         verdict = getattr(self.model.filters.states, "discrete_", None)
         return verdict if self.has_own_figures else None
+
+    @property
+    def evidence(self) -> float | None:
+        own = getattr(self.model.filters.states, "evidence_", {}) if self.has_own_figures else {}
+        scores = self.trust.evidence if self.trust else own
+        return max((score for n_states, score in scores.items() if n_states > 1), default=None)
 
     @property
     def has_own_figures(self) -> bool:
@@ -154,21 +163,20 @@ class Discovery(Findings):
             why = "the saved model has no more" if self.saved else why
             stress = self._on_stress() if len(summary.stress_volatility) > 1 else []
             return [f"One state: {why}.", *stress, *self._on_coverage(), *doubts]
+        evidence = None if summary.levels else self.evidence
+        is_thin = evidence is not None and evidence <= STRONG
+        verdict = [] if evidence is None else [in_words(evidence)]
         said = [
-            *self._on_latest(),
+            *self._on_latest(with_probability=not is_thin),
             *(trust.on_today() if trust else []),
             *self._on_stress(),
             *self._on_structure(),
             *self._on_coverage(),
-            *doubts,
         ]
-        refuted = self.discrete is False or (not self.discrete and trust and trust.supported == 1)
-        if refuted and not summary.levels:
-            why = "the data give no evidence of more than one state"
-            return [f"These states may be noise, or volatility that clusters: {why}.", *said]
-        return said
+        return [*verdict, *said, *doubts] if is_thin else [*said, *verdict, *doubts]
 
-    def _on_latest(self) -> list[str]:
+    def _on_latest(self, with_probability: bool) -> list[str]:
+        """The probability assumes that the states are real, so thin evidence leaves it out."""
         row, spell = self.row, self.spell
         state, probability = spell["state"], self.table["probability"].iloc[-1]
         usual = round(self.summary.usual_spells[state])
@@ -180,9 +188,9 @@ class Discovery(Findings):
         if not self.saved and (self.states == state).sum() == spell["length"]:
             usually = "has not occurred before"
         sure = "over 0.99" if probability > 0.99 else f"{probability:.2f}"
+        how_sure = f", with probability {sure}" if with_probability else ""
         return [
-            f"Latest, on {day(spell['end'])}: {self.summary.names[state]}, with probability "
-            f"{sure}.",
+            f"Latest, on {day(spell['end'])}: {self.summary.names[state]}{how_sure}.",
             f"It has lasted {'at least ' * (not spell['whole'])}{count(spell['length'], row)}, "
             f"since {day(spell['start'])}, and {usually}.",
         ]
@@ -235,7 +243,8 @@ class Discovery(Findings):
         if self.saved is None:
             return (
                 f"These are hindsight labels: each date's {noun} also uses the dates after it. "
-                "The backtest command shows what could have been known and traded at the time."
+                "The backtest command shows what could have been known and traded at the time. "
+                "On real data, states have added nothing to forecasts of the next month."
             )
         fitted_to = self.saved.fitted_to
         seen = ", so it had seen some of them" if self.states.index[0] <= fitted_to else ""
@@ -258,6 +267,7 @@ class Discovery(Findings):
             "stress_volatility": summary.stress_volatility,
             "structure": summary.structure,
             "discrete": self.discrete,
+            "evidence": None if self.evidence is None else grade(self.evidence),
             "refits_agree": not trust.on_today() if trust and len(trust.refits) else None,
             "lacking": self.lacking.index,
             "states": self.profile,

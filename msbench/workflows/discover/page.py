@@ -8,6 +8,7 @@ from msbench._text import count
 from msbench.report import style
 from msbench.report.page import Page, titled
 from msbench.report.style import buckets, thinned
+from msbench.states.evidence import STRONG
 from msbench.states.figures import spells
 from msbench.states.summary import STRUCTURES
 from msbench.workflows._charts import date_lines, growth_scale
@@ -145,11 +146,12 @@ def _describe_states(page: Page, found: Discovery, colours: dict[str, str]) -> N
 def _describe_trust(page: Page, trust: Trust) -> None:
     page.section("How far to trust it")
     if trust.evidence:
-        chosen = "no discrete states" if trust.supported == 1 else f"{trust.supported} states"
+        scores = pd.Series(trust.evidence).sort_index().rename_axis("States")
         page.table(
-            pd.DataFrame(trust.evidence.items(), columns=["States", "Evidence for them"]),
-            "MarketHMM's score over that of a market whose volatility clusters with no states, in "
-            f"nats. It chooses {chosen}.",
+            scores.where(np.isfinite).reset_index(name="Evidence for them"),
+            "The judge's score against clustering and drift. Markets without states score above 0 "
+            f"about once in twenty, and above {STRONG:g} about once in a hundred. A blank means "
+            "that no model of the returns reproduces the labels.",
             floats=",.1f",
         )
     if len(trust.agreement):

@@ -14,6 +14,7 @@ from msbench._parallel import in_threads, one_blas_thread
 from msbench._progress import progress
 from msbench.errors import InputError
 from msbench.notes import inform
+from msbench.states.evidence import judge
 from msbench.tasks.states.method import Method
 
 _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
@@ -21,6 +22,8 @@ _OTHER_METHODS = (STATE_METHOD, "icc", "jump")
 _MOST_STATES_COMPARED = 10
 # Below this adjusted Rand index, the headline warns against relying on the states.
 _WEAK_AGREEMENT = 0.5
+# Unrelated paths of a few long spells reach this index by chance.
+_CHANCE_AGREEMENT = 0.2
 # With fewer returns than this, a fit's NumPy calls are too small for threads to share the GIL.
 _WORTH_THREADS = 100_000
 
@@ -31,8 +34,8 @@ class Trust:
 
     Attributes
     ----------
-    evidence : MarketHMM's score for each number of states over none, in nats.
-    supported : the number that MarketHMM chooses; 1 if it finds none, or only volatility levels.
+    evidence : the judge's score for each number of states that it weighed.
+    supported : the number with the best score; 1 if it finds none, or only volatility levels.
     agreement : a row for each refit with one thing changed.
     """
 
@@ -56,11 +59,6 @@ class Trust:
 
     def sentences(self, noun: str) -> list[str]:
         said = []
-        if self.supported and self.supported > 1:
-            said.append(
-                f"MarketHMM's evidence favours {self.supported} states over volatility clustering "
-                f"alone, by {self.evidence[self.supported]:,.0f} nats."
-            )
         scores = self.agreement.groupby("changed", sort=False)["agreement"].mean()
         if len(scores):
             listed = ", ".join(f"{score:.2f} across {what}" for what, score in scores.items())
@@ -76,7 +74,7 @@ def assess(method: Method, estimator: Any, returns: pd.DataFrame, verbose: bool)
     """Weigh the evidence, then refit with other seeds, with half the assets, and other methods."""
     labels = np.asarray(estimator.labels_)
     trials = _trials(method, int(labels.max()) + 1, returns, getattr(estimator, "levels_", False))
-    evidence, supported = {}, None
+    evidence: dict[int, float] = {}
     rows: list[tuple[Any, ...]] = []
 
     def attempt(trial: tuple[str, str, Method, pd.DataFrame]) -> Integers | InputError:
@@ -91,9 +89,7 @@ def assess(method: Method, estimator: Any, returns: pd.DataFrame, verbose: bool)
     results = in_threads(attempt, trials, n_jobs)
     with one_blas_thread(), progress("Checks", len(trials) + 1, show=verbose) as advance:
         try:
-            judged = (method.name, method.states) == (STATE_METHOD, "auto")
-            judge = estimator if judged else Method(seed=method.seed)(returns)
-            evidence, supported = judge.evidence_, judge.n_states_ if judge.discrete_ else 1
+            evidence = _evidence(method, estimator, returns)
         except InputError as error:
             inform("check-failed", f"Could not weigh the evidence for states: {error}")
         advance(1)
@@ -103,12 +99,21 @@ def assess(method: Method, estimator: Any, returns: pd.DataFrame, verbose: bool)
             else:
                 both = (labels >= 0) & (theirs >= 0)
                 ours, theirs = labels[both], theirs[both]
-                score, alike = adjusted_rand(ours, theirs), _end_alike(ours, theirs)
+                score = adjusted_rand(ours, theirs)
+                alike = score > _CHANCE_AGREEMENT and _end_alike(ours, theirs)
                 rows.append((changed, to, score, theirs.max() + 1, theirs[-1], alike))
             advance(1)
     columns = ["changed", "to", "agreement", "states", "latest_state", "agrees_on_latest"]
     agreement = pd.DataFrame(rows, columns=columns).astype({"agrees_on_latest": bool})
-    return Trust(evidence, supported, agreement)
+    return Trust(evidence, max(evidence, key=evidence.__getitem__, default=None), agreement)
+
+
+def _evidence(method: Method, estimator: Any, returns: pd.DataFrame) -> dict[int, float]:
+    """MarketHMM has judged its own states. Any other method's labels go before the same judge."""
+    if method.name == STATE_METHOD:
+        return dict(estimator.evidence_)
+    labels = np.asarray(estimator.labels_)
+    return {len(np.unique(labels[labels >= 0])): judge(returns, labels), 1: 0.0}
 
 
 def _end_alike(ours: Integers, theirs: Integers) -> bool:
