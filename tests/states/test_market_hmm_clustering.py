@@ -108,6 +108,15 @@ def test_steps_in_volatility_are_followed_causally_and_saved(stepped):
     assert fit(returns, 3).filter_proba(returns).shape == (1500, 3)
 
 
+def test_the_still_days_of_partial_holidays_do_not_break_a_spell():
+    path = np.arange(1500) // 125 % 2
+    returns = simulate(differ="none", dims=20, days=1500).returns * (1 + 2 * path[:, None])
+    returns[17::40] *= 0.03
+    model = fit(returns)
+    assert np.count_nonzero(np.diff(model.labels_)) < 16
+    assert adjusted_rand(path, model.labels_) > 0.9
+
+
 def test_a_peg_that_begins_once_and_stays_is_a_state():
     returns, pegged = simulate(differ="none", dims=4, days=1500).returns, np.arange(1500) >= 800
     returns[pegged, 0] = 0.2 * np.random.default_rng(1).permutation(returns[pegged, 0])

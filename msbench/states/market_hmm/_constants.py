@@ -29,6 +29,9 @@ LEVEL_GAIN = 0.008
 # come from bad prices, fat tails or one-day autocorrelation.
 FEWEST_DAYS = 21
 SHORTEST_SPELL = 5
+# The chance that a day says nothing about the state. Heavy tails allow for wild days, but without
+# this the still days of partial holidays pass for states.
+ODD_DAYS = 0.01
 
 # One asset's move is clipped at this multiple of the day's mean move, so that it cannot become a
 # state of its own.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from typing import Any, Self
@@ -17,7 +18,7 @@ from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError, argument
 from msbench.notes import Note
 from msbench.states._base import Prepared, StateEstimator, days_needed
-from msbench.states.market_hmm._constants import VERDICT_ODDS
+from msbench.states.market_hmm._constants import ODD_DAYS, VERDICT_ODDS
 from msbench.states.market_hmm._filter import Filter, standardise
 from msbench.states.market_hmm._forecast import StateMoments, factor_moments
 from msbench.states.market_hmm._panel import Panel
@@ -291,11 +292,10 @@ class MarketHMM(StateEstimator):
 
 def _calmest_first(states: States, prepared: Prepared) -> Filter:
     family, fit, account = states
-    start, transition, placed = fit.shares, fit.transition, fit
+    start, transition, emission = fit.shares, fit.transition, family.emission(fit)
     if account and isinstance(family, Volatility):
         places, start, transition = account.chain()
-        placed = family.along(fit, places)
+        emission = replace(family.emission(family.along(fit, places)), floor=ODD_DAYS)
     members = np.eye(fit.n_states).repeat(len(start) // fit.n_states, axis=0)
-    emission = family.emission(placed)
     unordered = Filter.of(prepared.mean, prepared.scale, start, transition, emission, members)
     return unordered.reordered(prepared.order(fit.labels, fit.n_states))

@@ -31,6 +31,7 @@ class Emission:
 
     It applies to standardised returns, once `volatility` has rescaled them to long-run volatility.
     State k's precision is diag(diagonal[k]) + axes[k].T @ diag(gains[k]) @ axes[k].
+    `floor` is added to each relative density, which limits what one day can say.
     """
 
     means: Floats
@@ -41,11 +42,13 @@ class Emission:
     dims: int
     dof: float
     volatility: FactorGarch
+    floor: float = 0.0
 
     def density(self, steadied: Floats) -> Floats:
         """Return each day's density in each state, divided by that day's largest."""
         squared = squared_distances(steadied, self.means, self.diagonal, self.axes, self.gains)
-        return densities(squared.T, self.log_dets, self.dims, self.dof).relative.T.copy()
+        relative = densities(squared.T, self.log_dets, self.dims, self.dof).relative
+        return np.add(relative.T, self.floor, order="C")
 
     def take(self, states: Indices) -> Self:
         by_state = ("means", "diagonal", "axes", "gains", "log_dets")

@@ -30,6 +30,7 @@ _FILTER = CHAIN | {
     "log_dets": (float, "states"),
     "dims": (int, ""),
     "dof": (float, ""),
+    "floor": (float, ""),
     "portfolios": (float, "portfolios assets"),
     "loadings": (float, "portfolios assets"),
     "garch": (float, "4 series"),
@@ -90,6 +91,7 @@ def unpack(
     saved = {**uncoded, **(_from_format_1(saved) if version == 1 else saved)}
     for prefix in ("", "stress_") if version < 3 else ():
         saved[f"{prefix}members"] = np.eye(np.size(saved.get(f"{prefix}start", ())))
+        saved[f"{prefix}floor"] = 0.0
     sizes: dict[str, int] = {}
     arrays = read_arrays(saved, _FILTER | _FINDINGS, sizes)
     moments: Any = read_arrays(saved, _MOMENTS, sizes, "return_")
@@ -115,7 +117,7 @@ def _flat(part: Filter) -> dict[str, Any]:
 def _filter(arrays: Arrays, prefix: str) -> Filter:
     for name in ("spread", "dims", "dof"):
         require(arrays[name].min() > 0, prefix + name, "is not positive")
-    for name in ("variances", "garch"):
+    for name in ("variances", "garch", "floor"):
         require(arrays[name].min(initial=0) >= 0, prefix + name, "is negative")
     require((arrays["members"].sum(axis=1) == 1).all(), prefix + "members", "does not sum to 1")
     garch, n_series = GJR(*arrays["garch"]), sum(arrays["portfolios"].shape)
