@@ -81,7 +81,10 @@ class Forecaster(BaseEstimator):
         return super().__new__(cls)
 
     def fit(self, X: Any, y: None = None, dates: Any = None) -> Self:
-        """Start afresh, and learn from the returns `X`, of shape (rows, assets)."""
+        """Start afresh, and learn from the returns `X`, of shape (rows, assets).
+
+        `dates` are the rows' dates, if `X` is not a DataFrame that has them as its index.
+        """
         check_parameters(self)
         returns = as_returns(X)
         if not len(returns):
@@ -94,7 +97,7 @@ class Forecaster(BaseEstimator):
         return self
 
     def partial_fit(self, X: Any, y: None = None, dates: Any = None) -> Self:
-        """Learn from the rows that follow those seen so far. `X` has one or many, as a table."""
+        """Learn from the next rows. `X` is a table of one or many, with `dates` as in `fit`."""
         if not hasattr(self, "n_rows_"):
             return self.fit(X, dates=dates)
         self._learn(self._following(X), _days(X, dates))
@@ -189,10 +192,10 @@ class Forecaster(BaseEstimator):
     def variances(
         self, X: Any, horizons: Sequence[int]
     ) -> Iterator[tuple[slice, Callable[[Floats], Floats]]]:
-        """Learn from further rows, yielding each block of them with a function of portfolios.
+        """Learn from the further rows `X`, yielding each block of them with a function.
 
-        The function takes weights of shape (rows, portfolios, assets), and returns their variances,
-        as forecast before each row, in the shape (rows, horizons, portfolios).
+        The function takes weights of shape (rows, portfolios, assets), and returns their variances
+        over the `horizons`, as forecast before each row, in the shape (rows, horizons, portfolios).
         """
         first = 0
         for block in self.forecasts(X, horizons):

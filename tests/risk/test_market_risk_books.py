@@ -162,7 +162,7 @@ def test_holidays_that_are_rows_of_zeros_teach_no_season(stocks):
 
 def test_dates_may_come_as_an_argument_or_in_a_time_zone():
     frame = pd.DataFrame(market(700), pd.bdate_range("2020-01-01", periods=700))
-    frame[frame.index.dayofweek == 3] *= 2
+    frame[frame.index.day_of_week == 3] *= 2
     expected = MarketRisk().fit(frame).covariance_
     assert not np.allclose(MarketRisk().fit(frame.to_numpy()).covariance_, expected, atol=0)
     by_argument = MarketRisk().fit(frame.to_numpy(), dates=frame.index.strftime("%F"))

@@ -6,7 +6,6 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from msbench._arrays import Floats
 from msbench.states._drift import GRID, Verdict, verdict
-from msbench.states.market_hmm._constants import ODD_DAYS
 from msbench.states.market_hmm._em import Fit
 from msbench.states.market_hmm._filter import Emission
 from msbench.states.market_hmm._kernels import densities
@@ -25,7 +24,7 @@ def verdicts(emission: Emission, days: Floats, fit: Fit, retune_above: float) ->
         switches = np.count_nonzero(np.diff(fit.probabilities[pair][:, kept].argmax(axis=0)))
         up, down = (switches + 1) / (2 * fit.sizes[pair] + 2)
         table, level = along_line(emission.take(pair), days[kept])
-        found.append(verdict(ODD_DAYS + (1 - ODD_DAYS) * table, level, up, down, retune_above))
+        found.append(verdict(table + emission.floor, level, up, down, retune_above))
     return found
 
 

@@ -5,6 +5,7 @@ Bayes factor over one state, and its lead over a drift along the line through it
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from msbench.states.market_hmm._constants import (
     FEWEST_DAYS,
     LEVEL_GAIN,
     NEAR_MISS,
+    ODD_DAYS,
     ORDER_WEIGHT,
     RAW_COST,
     SHORTEST_SPELL,
@@ -50,24 +52,25 @@ class Fits:
     def gain(self, count: int) -> float:
         return self.family.gain(self[count]) - STATE_COST * (count - 1)
 
-    def verdicts(self, count: int, retuned: bool = False) -> list[Verdict]:
-        if (count, retuned) not in self._verdicts:
+    def verdicts(self, count: int, clusters: bool) -> list[Verdict]:
+        if (count, clusters) not in self._verdicts:
             fit, days = self[count], self.family.panel.steadied_days()
-            margin = DRIFT_COST if retuned else np.inf
-            self._verdicts[count, retuned] = verdicts(self.family.emission(fit), days, fit, margin)
-        return self._verdicts[count, retuned]
+            margin = DRIFT_COST if clusters and isinstance(self.family, Volatility) else np.inf
+            emission = replace(self.family.emission(fit), floor=ODD_DAYS * clusters)
+            self._verdicts[count, clusters] = verdicts(emission, days, fit, margin)
+        return self._verdicts[count, clusters]
 
     def leads(self, count: int, clusters: bool) -> list[float]:
         """Return each pair of neighbouring states' lead over a drift, less what chance can give."""
         if not clusters:
-            return [each.lead - DRIFT_COST for each in self.verdicts(count)]
+            return [each.lead - DRIFT_COST for each in self.verdicts(count, clusters)]
         fit = self[count]
         spells = fit.sizes / np.maximum(fit.sizes - fit.counts.diagonal(), 1)
         if fit.sizes.min() < FEWEST_DAYS or spells.min() < SHORTEST_SPELL:
             return [-2 * STATE_COST]
         cost = DRIFT_COST + np.log(self.family.n_choices)
         cost += RAW_COST * (not self.family.panel.is_steadied)
-        found = self.verdicts(count, retuned=isinstance(self.family, Volatility))
+        found = self.verdicts(count, clusters)
         return [each.lead - cost - SWITCH_COST * each.switches for each in found]
 
     def evidence(self, count: int, clusters: bool) -> float:
@@ -174,7 +177,7 @@ class Search:
         else:
             states = self._levels(self.most if may_be_levels else 1)
         if best and self.clusters and states.fit is self.whole[2]:
-            states = states._replace(account=self.whole.verdicts(2, retuned=True)[0].account)
+            states = states._replace(account=self.whole.verdicts(2, clusters=True)[0].account)
 
         is_volatility = isinstance(states.family, Volatility) and states.fit.n_states > 1
         stress = states if is_volatility else self._levels(most_levels)
@@ -187,7 +190,7 @@ class Search:
         garch = family.garch_gain - STATE_COST  # It pays for its parameters, as states do.
         if garch < STATE_COST:
             return False
-        within = fits.verdicts(2)[0].log_likelihood - fits[2].log_likelihood
+        within = fits.verdicts(2, clusters=False)[0].log_likelihood - fits[2].log_likelihood
         rival = max(garch, fits.gain(2) + within - WITHIN_COST)
         best = max(fits.gains(self.most, False, to_beat=rival).values())
         # If GARCH gains far less than the states, their means differ too, which it cannot follow.
