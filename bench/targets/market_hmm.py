@@ -49,7 +49,7 @@ class AgainstHmmlearn:
 
 
 class TenTimesTheDays:
-    """6,000 days over 600, with 750 assets and two states. Target: at most 15."""
+    """6,000 days over 600, with 750 assets and two states. Target: at most 13."""
 
     params = [*_GENERATORS, "clustered"]
     param_names = ["generator"]

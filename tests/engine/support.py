@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -55,6 +57,9 @@ def start(*arguments, **options):
     """Start msbench, with the toy task, as a process of its own."""
     command = [sys.executable, "-m", "tests.engine.toy", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # If the tests run under nohup, the child would inherit an ignored SIGHUP.
+    listen = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    options.setdefault("preexec_fn", listen)
     return subprocess.Popen(command, env=ENVIRONMENT, **pipes | options)
 
 
