@@ -110,7 +110,8 @@ def verdict(table: Floats, level: float, up: float, down: float, retune_above: f
     ladder = account.log_likelihood(table, n_steps)
     if best > ladder + retune_above:
         ladder = max(ladder, _climb(table, _FEWEST_STEPS, point, _STRIDES / 2)[1])
-        best = _climb(table, 1, point, _STRIDES / 2)[1]
+        # The states keep their shares of the days, or they could turn into other, rarer states.
+        best = _climb(table, 1, point, _STRIDES / 2 * [1, 1, 0, 1, 1, 1])[1]
     return Verdict(account, best + level, best - ladder, switches)
 
 
