@@ -97,6 +97,18 @@ def test_steps_in_volatility_on_top_of_clustering_are_two_states(stepped):
     assert model.expected_durations_ == pytest.approx([125, 125], rel=0.5)
 
 
+def test_stress_shows_a_crisis_in_the_markets_factor_beside_steps_in_the_rest():
+    path = np.arange(1500) // 125 % 2
+    rng = np.random.default_rng(0)
+    factor = simulate(differ="none", dims=10, days=1500).returns.mean(axis=1, keepdims=True)
+    factor[800:840] *= 4
+    noise = rng.normal(0, factor.std() / 4, (1500, 20)) * (1 + 2 * path[:, None])
+    model = fit(returns := factor + noise)
+    assert adjusted_rand(path, model.labels_) > 0.8
+    assert path[800:840].max() == 0
+    assert (model.filter_stress(returns)[805:840] == model.n_stress_levels_ - 1).mean() > 0.8
+
+
 def test_steps_in_volatility_are_followed_causally_and_saved(stepped):
     returns, path = stepped
     model = fit(returns[:1000])

@@ -77,6 +77,14 @@ def test_a_model_saved_in_version_three_keeps_its_numbering(apply):
     assert figures == pytest.approx([0.6698, 0.2456, 0.0880], abs=1e-3)
 
 
+def test_steps_of_volatility_saved_in_version_three_keep_opening(apply):
+    """The stored file must never be regenerated. Each of its two states has a drift within it."""
+    found = apply(PRICES[300:], STORED / "market-hmm-v3.npz")
+    means = [found.probabilities[1].mean(), found.table["stress"].mean()]
+    expected = [0.6445, 0.65, 0.0337, 0.0972]
+    assert [*means, *found.profile["volatility"]] == pytest.approx(expected, abs=1e-3)
+
+
 def test_a_model_holds_no_returns(model):
     returns = np.concatenate([RETURNS[:300], np.log1p(RETURNS[:300])], axis=None)
     for name, array in np.load(model).items():

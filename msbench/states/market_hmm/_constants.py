@@ -15,6 +15,9 @@ DRIFT_COST = 3.5
 # Together these let about one market in twenty without states pass.
 SWITCH_COST = 0.03
 RAW_COST = 1.5
+# Real volatility has memory at more time scales than a drift has. Beyond this many days, the lead
+# that this alone gives to states of volatility grows as the root of the days, as does their cost.
+LONG_HISTORY = 2500
 # States that fall short by less than this may still give the labels, though they are not claimed.
 NEAR_MISS = 4.5
 # The penalty for a volatility that drifts within two states, against more states without drift.

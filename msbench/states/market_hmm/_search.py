@@ -16,6 +16,7 @@ from msbench.states.market_hmm._constants import (
     DRIFT_COST,
     FEWEST_DAYS,
     LEVEL_GAIN,
+    LONG_HISTORY,
     NEAR_MISS,
     ODD_DAYS,
     ORDER_WEIGHT,
@@ -70,6 +71,8 @@ class Fits:
             return [-2 * STATE_COST]
         cost = DRIFT_COST + np.log(self.family.n_choices)
         cost += RAW_COST * (not self.family.panel.is_steadied)
+        if isinstance(self.family, Volatility):
+            cost *= np.sqrt(max(fit.sizes.sum() / LONG_HISTORY, 1))
         found = self.verdicts(count, clusters)
         return [each.lead - cost - SWITCH_COST * each.switches for each in found]
 
@@ -133,7 +136,7 @@ class States(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """`states` give the labels. They are `stress` itself where they differ in volatility."""
+    """`states` give the labels. They are `stress` itself where they explain the volatility."""
 
     states: States
     stress: States
@@ -180,7 +183,7 @@ class Search:
             states = states._replace(account=self.whole.verdicts(2, clusters=True)[0].account)
 
         is_volatility = isinstance(states.family, Volatility) and states.fit.n_states > 1
-        stress = states if is_volatility else self._levels(most_levels)
+        stress = states if is_volatility and not states.account else self._levels(most_levels)
         best = best or max(candidates, key=lambda candidate: candidate.evidence, default=None)
         return Selection(states, stress, {1: 0.0} | (best.evidences if best else {}))
 
