@@ -19,8 +19,8 @@ RUNS = 50_000
 
 
 @cache
-def outcomes(metrics):
-    scores = np.random.default_rng(0).random((RUNS, 1 + metrics))
+def outcomes(n_scores):
+    scores = np.random.default_rng(0).random((RUNS, n_scores))
     return [Outcome(1, "", row) for row in scores.tolist()]
 
 
@@ -28,7 +28,7 @@ class Cube(Benchmark):
     def setup(self):
         self.out = Path(tempfile.mkdtemp(dir=".")) / "cube.zarr"
         plan = msbench.plan(trivial_study(RUNS), self.out)
-        self.writer, self.outcomes = Writer(plan), outcomes(len(plan.study.metrics))
+        self.writer, self.outcomes = Writer(plan), outcomes(len(plan.study.score_names))
 
     def time_write(self):
         self.writer.add(np.arange(RUNS), self.outcomes, "any")
