@@ -126,7 +126,7 @@ def test_each_kind_of_fault_gets_its_status_and_spares_the_rest(client):
     for name, (status, message) in faults.items():
         assert cube["status"].sel(algorithm=name) == status, name
         assert message in reason(cube, algorithm=name)
-        assert cube[["error", "seconds"]].sel(algorithm=name).to_array().isnull().all()
+        assert cube[["error", "seconds"]].sel(algorithm=name).to_dataarray().isnull().all()
     assert reason(cube, algorithm="raises").isprintable()
     assert (cube["status"].sel(algorithm=["scribbles", "divides", "mean"]) == Status.OK).all()
     assert cube["first"].sel(algorithm="mean") == msbench.replay(scenario(**small), "mean")["first"]

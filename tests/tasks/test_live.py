@@ -38,6 +38,8 @@ def futures(tmp_path_factory):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_future_changes_no_earlier_label(futures, method):
+    for module in states.ALGORITHMS[method].requires:
+        pytest.importorskip(module)
     one, other = (replay(method, data)["result"] for data in futures)
     assert one["labels"][:330].tolist() == other["labels"][:330].tolist()
     assert (one["labels"][:270] == -1).all()
