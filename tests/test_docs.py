@@ -148,8 +148,10 @@ def entered_suites(namespace, cli):
         assert "Mine" in Path("risk-v1.html").read_text("utf-8")
         mine = msbench.open("states-v1.zarr").sel(algorithm="Mine")
         assert (mine["status"] == 1).all()
-        assert mine["ari"].sel(dataset="volatility-3", mode="hindsight").mean() > 0.3
-        assert 0 < mine["false_claim"].mean() < 1
+        tripled = mine.sel(dataset="volatility-3", mode="hindsight")
+        assert tripled["ari"].mean() > 0.3
+        assert 0 < tripled["claims_states"].mean() < 1  # The judge passes only its better labels.
+        assert mine["false_claim"].mean() < 0.07
         assert "On the planted data" in Path("states-v1.html").read_text("utf-8")
 
 
