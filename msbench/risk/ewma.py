@@ -50,7 +50,7 @@ class EWMA(Forecaster):
         _advance(weights, squares, products, decays, False, returns, horizons, out)
 
 
-class _IteratedSums(NamedTuple):
+class IteratedSums(NamedTuple):
     weights: Floats
     squares: Floats
     products: Floats
@@ -73,8 +73,8 @@ class IEWMA(Forecaster):
         self.volatility_half_life = volatility_half_life
         self.correlation_half_life = correlation_half_life
 
-    def _start(self, n_assets: int) -> _IteratedSums:
-        return _IteratedSums(np.zeros(n_assets), np.zeros(n_assets), np.zeros((n_assets, n_assets)))
+    def _start(self, n_assets: int) -> IteratedSums:
+        return IteratedSums(np.zeros(n_assets), np.zeros(n_assets), np.zeros((n_assets, n_assets)))
 
     def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         decays = 0.5 ** (1 / np.array([self.volatility_half_life, self.correlation_half_life]))

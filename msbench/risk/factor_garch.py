@@ -63,7 +63,7 @@ class FactorGarch:
     def flat(cls, n_assets: int) -> Self:
         """Return the model that changes nothing."""
         none = np.empty((0, n_assets))
-        return cls(none, none, _constant(n_assets))
+        return cls(none, none, np.outer([1.0, 0.0, 0.0, 0.0], np.ones(n_assets)))
 
     @classmethod
     def fit(cls, days: Floats, axes: Floats, scale: Floats) -> Self:
@@ -73,12 +73,6 @@ class FactorGarch:
         factors = days @ portfolios.T
         parts = factors, days - factors @ loadings
         return cls(portfolios, loadings, np.hstack([np.array(fit_garch(part)) for part in parts]))
-
-    @classmethod
-    def of_portfolios(cls, days: Floats, portfolios: Floats) -> Self:
-        """Fit these portfolios alone, and leave the noise as it is."""
-        garch = np.hstack([np.array(fit_garch(days @ portfolios.T)), _constant(days.shape[1])])
-        return cls(portfolios, np.ascontiguousarray(np.linalg.pinv(portfolios).T), garch)
 
     def steadied(
         self, days: Floats, variances: Floats | None = None, skipped: Mask | None = None
@@ -126,7 +120,3 @@ def steady(centred: Floats) -> Floats:
             1 - lengths[-1] / lengths[0]
         )
     return steadied
-
-
-def _constant(n_columns: int) -> Floats:
-    return np.outer([1.0, 0.0, 0.0, 0.0], np.ones(n_columns))

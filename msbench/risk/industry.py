@@ -1,6 +1,6 @@
 """The two models that risk systems commonly ship: statistical factors, and RiskMetrics 2006."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -8,7 +8,7 @@ from pydantic import Field
 from msbench._arrays import Floats, Integers
 from msbench._jit import kernel
 from msbench._parameters import Count, Positive
-from msbench.risk.ewma import IEWMA, forecast_iterated, learn_iterated
+from msbench.risk.ewma import IEWMA, IteratedSums, forecast_iterated, learn_iterated
 from msbench.risk.forecaster import Forecaster
 
 # RiskMetrics 2006's time constants over its shortest, and the one at which a weight would be zero.
@@ -47,12 +47,6 @@ class FactorModel(IEWMA):
         np.einsum("...ii->...i", out)[...] = variances
 
 
-class _Components(NamedTuple):
-    weights: Floats
-    squares: Floats
-    products: Floats
-
-
 class RiskMetrics2006(Forecaster):
     """Zumbach's long-memory model: 14 exponential averages, whose weights fall logarithmically.
 
@@ -72,9 +66,9 @@ class RiskMetrics2006(Forecaster):
         self.shortest = shortest
         self.shrinkage = shrinkage
 
-    def _start(self, n_assets: int) -> _Components:
+    def _start(self, n_assets: int) -> IteratedSums:
         shape = len(_LADDER), n_assets
-        return _Components(np.zeros(shape), np.zeros(shape), np.zeros((*shape, n_assets)))
+        return IteratedSums(np.zeros(shape), np.zeros(shape), np.zeros((*shape, n_assets)))
 
     def _advance(self, returns: Floats, days: Floats, horizons: Integers, out: Floats) -> None:
         decays, shares = np.exp(-1 / (self.shortest * _LADDER)), np.log(_CUT_OFF / _LADDER)

@@ -104,10 +104,8 @@ class MarketRisk(Forecaster):
         # Format 2 has only the mixture. Its correlations stand in for a year of the slow moments.
         state = _start(n_assets, 0)
         pooled = {name: with_pending(arrays[name]) for name in arrays if name.endswith(".pooled")}
-        mixture, structure = (
-            self._filled(state.models.mixture, {**arrays, **pooled}),
-            state.structure,
-        )
+        mixture = self._filled(state.models.mixture, {**arrays, **pooled})
+        structure = state.structure
         ((_, found),) = _blocks(state, np.empty((0, n_assets)), np.empty(0), np.ones(1, int), 1)
         variances = np.array([mean_square(mixture.assets, i) for i in range(n_assets)])
         rescale(found[0, 0], variances, structure.moments[LONG_RUN])

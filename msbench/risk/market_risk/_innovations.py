@@ -38,9 +38,8 @@ class Structure(NamedTuple):
     axes: Floats  # with `terms`, the inverse covariance before the stretch and after it
     terms: Floats
     lag: Floats  # the drift is lag[0].T @ lag[1] @ row
-    stretch: (
-        Floats  # each narrow direction's move of one deviation, and the portfolio that scores it
-    )
+    # Each narrow direction's move of one deviation, and the portfolio that scores it.
+    stretch: Floats
     tension: Floats  # for each: the multiple added; that to undo; its scores' recent mean square
     factors: Floats  # portfolios and loadings, both factors by assets; none in a small book
     clock: Floats  # the weight of all rows, their recent size, and their number

@@ -46,14 +46,8 @@ def follow(
     for cut, (first, stop) in enumerate(pairwise([0, *cuts, len(rows)])):
         if cut and undone[first]:
             _copy(backup, models)
-            _advance(
-                models,
-                factors,
-                np.where(calmed[1], calmed[:1], np.nan),
-                common[:0],
-                specific[:0],
-                0,
-            )
+            again = np.where(calmed[1], calmed[:1], np.nan)
+            _advance(models, factors, again, common[:0], specific[:0], 0)
         if cut:
             _copy(models, backup)
             calmed[:] = np.nan_to_num(row := innovations.calmed[first]), ~np.isnan(row)

@@ -115,6 +115,6 @@ class Record:
             windows = (errors.after(earned[known], v[known]) for v in (ours, horizon * average))
             own, rival = (qlike(variances, sums) for _, sums, variances in windows)
             if len(own) >= _FEWEST_WINDOWS:
-                table[horizon] = mean_difference(own - rival, np.zeros_like(own))
+                table[horizon] = mean_difference(own, rival)
         columns = ["estimate", "low", "high"]
         return pd.DataFrame.from_dict(table, "index", columns=columns).rename_axis("horizon")
