@@ -11,8 +11,6 @@ from msbench.engine.task import Sample
 from msbench.errors import InputError
 from msbench.tasks.states.market import below_length, label_path
 
-_NO_EXTRAS: Mapping[str, Any] = {}
-
 
 class Answer(NamedTuple):
     """The scored rows of a run. `truth` is -1 where unknown; `extras` is the rest of a dict.
@@ -53,7 +51,7 @@ def read_answer(result: Any, sample: Sample) -> Answer:
     truth = None if sample.truth is None else label_path(sample.truth.path)
     claim = float(claims_states(result, labels))
     if isinstance(result, np.ndarray):
-        return Answer(labels, None, truth, returns, _NO_EXTRAS, claim)
+        return Answer(labels, None, truth, returns, {}, claim)
     if isinstance(result, Mapping):
         extras = {key: value for key, value in result.items() if key not in ("labels", "proba")}
         first, proba = extras.pop("first_scored", 0), result.get("proba")

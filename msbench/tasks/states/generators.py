@@ -56,10 +56,8 @@ def file(
     else:
         returns = sample_assets(source, clean_returns(source), dims, rng)
     known = known_on(returns.index, source.beside(covariates) if covariates else None)
-    market, dates = (
-        StatesInput(np.ascontiguousarray(returns), states, known),
-        known.index.to_numpy(),
-    )
+    market = StatesInput(np.ascontiguousarray(returns), states, known)
+    dates = known.index.to_numpy()
     if labels is None:
         if label_column is not None:
             raise InputError("label_column needs `labels`, the file that has that column.")

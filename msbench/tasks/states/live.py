@@ -30,14 +30,6 @@ class Stretch(NamedTuple):
     states: LiveFilter
 
 
-def _require_rows(n_rows: int, warm_up: int) -> None:
-    if n_rows <= warm_up:
-        raise InputError(
-            f"a warm-up of {warm_up:,} rows leaves none of the market's {n_rows:,} to score; "
-            "give more days, or lower warm_up in [evaluation]."
-        )
-
-
 def refits(
     fit: Callable[[StatesInput], Any],
     market: StatesInput,
@@ -45,7 +37,6 @@ def refits(
     evaluation: EvaluationScheme,
 ) -> Iterator[Stretch]:
     """Fit on all rows before each stretch. Dated returns are real ones, so they are cleaned."""
-    _require_rows(len(returns), evaluation.warm_up)
     numbers = range(len(returns))
     for past, rows in walk_forward_folds(numbers, numbers[evaluation.warm_up :: evaluation.refit]):
         training = returns.iloc[past]
@@ -101,7 +92,11 @@ def evaluate(
     """Label every row after the warm-up, refitting as the evaluation says."""
     market, warm_up = sample.observed, evaluation.warm_up
     returns = pd.DataFrame(market.returns, sample.dates, copy=False)
-    _require_rows(len(returns), warm_up)
+    if len(returns) <= warm_up:
+        raise InputError(
+            f"a warm-up of {warm_up:,} rows leaves none of the market's {len(returns):,} to score; "
+            "give more days, or lower warm_up in [evaluation]."
+        )
     if sees_truth:
         return _answer(fit(sample).filter_proba(market.returns)[warm_up:], warm_up, [1], [1])
 

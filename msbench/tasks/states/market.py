@@ -190,7 +190,5 @@ def as_sample(value: Any, params: Mapping[str, Any]) -> Sample:
             f"the generator returned {len(returns)} days of returns, but a path of {len(path)} "
             f"days, {np.sum(path >= 0)} of them with a state; time runs down the rows."
         )
-    n_states = (
-        params["states"] if "states" in params else int(np.count_nonzero(np.bincount(path + 1)[1:]))
-    )
+    n_states = params.get("states", int(np.count_nonzero(np.bincount(path + 1)[1:])))
     return Sample(StatesInput(returns, n_states, known), TrueStates(path), dates)

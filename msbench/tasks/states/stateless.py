@@ -9,7 +9,7 @@ from pydantic import Field
 
 from msbench._arrays import Floats
 from msbench._parameters import Count
-from msbench.data.market_model import autoregression
+from msbench.data.market_model import autoregression, t_scales
 from msbench.data.markets.clustered_model import Garch
 from msbench.engine.task import Sample
 from msbench.risk.dcc import DCC
@@ -70,8 +70,7 @@ def _stale(book: Floats, rng: np.random.Generator) -> Floats:
 
 def _student(like: Floats, rng: np.random.Generator) -> Floats:
     """Return uncorrelated unit shocks, whose days are wild in all columns at once."""
-    scale = np.sqrt((_DOF - 2) / rng.chisquare(_DOF, (len(like), 1)))
-    return scale * rng.standard_normal(like.shape)
+    return t_scales(_DOF, len(like), rng) * rng.standard_normal(like.shape)
 
 
 def _dcc(book: Floats, rng: np.random.Generator) -> Floats:
