@@ -63,10 +63,10 @@ class Prepared:
         """Return the states from the calmest to the most volatile; any without days come last."""
         return calmest_first(labels, self.variance, n_states)
 
-    def on_all_rows(self, values: NDArray[Any], fill: float = -1) -> NDArray[Any]:
-        """Spread one value, or one row, per kept day over the input's rows."""
-        spread = np.full((self.n_rows, *values.shape[1:]), fill, dtype=values.dtype)
-        spread[self.days] = values
+    def on_all_rows(self, labels: NDArray[np.integer]) -> Integers:
+        """Spread the kept days' labels over the input's rows. The other rows get -1."""
+        spread = np.full(self.n_rows, -1, dtype=np.int64)
+        spread[self.days] = labels
         return spread
 
 
@@ -112,7 +112,7 @@ class StateEstimator(ClusterMixin, BaseEstimator):
     def _set_labels(self, prepared: Prepared, path: NDArray[np.integer], n_states: int) -> Indices:
         """Set `labels_` and `n_states_`; return the old number of each state that has days."""
         order = prepared.order(path, n_states)
-        self.labels_ = prepared.on_all_rows(np.argsort(order)[path].astype(np.int64))
+        self.labels_ = prepared.on_all_rows(np.argsort(order)[path])
         self.n_states_ = int(self.labels_.max()) + 1
         return order[: self.n_states_]
 
