@@ -54,11 +54,11 @@ class Recheck:
         """Yield each plug-in that has runs to do, with the stored runs that it took part in."""
         plan, stored = self._plan, self._stored.layout
         pending = plan.status == Status.PENDING
-        parts: dict[str, list[Any]] = {"algorithm": plan.study.variants}
-        for dim, each in (parts | {"dataset": plan.study.datasets}).items():
-            identity = plan.layout.identity
-            records = identity.algorithms if dim == "algorithm" else identity.all_data
-            for entry in dict.fromkeys(part.entry for part in each if part.code.is_plugin):
+        for dim, parts, records in (
+            ("algorithm", plan.study.variants, plan.layout.identity.algorithms),
+            ("dataset", plan.study.datasets, plan.layout.identity.all_data),
+        ):
+            for entry in dict.fromkeys(part.entry for part in parts if part.code.is_plugin):
                 labels = {label for label, record in records.items() if record.entry == entry}
                 if (pending & _along(plan.layout, dim, labels)).any():
                     yield entry or "the generator", _along(stored, dim, labels)
@@ -95,7 +95,7 @@ class Recheck:
         return number
 
     def rounds(self) -> Iterator[Round]:
-        """Yield the runs, and then twice more those that differ, to see if they repeat at all."""
+        """Yield the runs. Then yield twice each that differs, to see whether it is repeatable."""
         batches = [np.array([run]) for run in self.runs]
         yield len(batches), lambda _: batches.pop()
         differing = [run for run in self.runs if self._differences(run)]

@@ -119,7 +119,7 @@ class Writer:
         return [_OTHER_DATA if bad else each for each, bad in zip(outcomes, changed, strict=True)]
 
     def _untimed(self, outcome: Outcome) -> Outcome:
-        """A copy was not timed, and its original's timings would pass for more evidence."""
+        """Blank the timings of an outcome to be copied, or they would count as new measurements."""
         timed = {name for name, about in self._layout.metrics.items() if about.get("timing")}
         scores = zip(self._plan.study.score_names, outcome.scores or (), strict=True)
         return outcome._replace(scores=[math.nan if name in timed else v for name, v in scores])

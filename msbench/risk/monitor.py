@@ -115,7 +115,7 @@ class Monitor:
             ratio = np.where(ranks == ranks[now], 1, pace.iloc[now] / pace)
             ratio[0] = 1
             monitor = cls(forecaster, assets, mandate, None, none, none, _no_errors(mandate))
-            forecaster.fit(monitor._take(returns[past], spans[past].mul(ratio[past], axis=0))[0])
+            forecaster.fit(monitor._prepare(returns[past], spans[past].mul(ratio[past], axis=0))[0])
             records += [monitor.follow(returns[rows], spans[rows], pace[rows], holdings, verbose)]
         return monitor, pd.concat(records)
 
@@ -156,7 +156,7 @@ class Monitor:
         Without it the book stays as it is. A new `mandate` must have the same horizons. Each
         book's tails come from its own errors, and another benchmark makes another book.
         """
-        before, (rows, trading, late) = self.held.to_numpy(), self._take(returns, spans)
+        before, (rows, trading, late) = self.held.to_numpy(), self._prepare(returns, spans)
         self.mandate = mandate = mandate or self.mandate
         if holdings is not None:
             self.weights = holdings.iloc[-1].rename(None)
@@ -222,7 +222,7 @@ class Monitor:
                 advance(rows.stop - rows.start)
         return np.maximum(variances, 0, out=variances)
 
-    def _take(self, logs: pd.DataFrame, spans: pd.DataFrame) -> tuple[pd.DataFrame, Mask, Mask]:
+    def _prepare(self, logs: pd.DataFrame, spans: pd.DataFrame) -> tuple[pd.DataFrame, Mask, Mask]:
         """Update `moves` and `waits`. Return the forecaster's rows, and two masks of the assets.
 
         The rows are simple returns. One that covers more rows than the forecaster knows of is

@@ -103,19 +103,19 @@ def verdict(table: Floats, level: float, up: float, down: float, retune_above: f
     parameters of its own, which it needs where neither account fits well.
     """
     start = np.array([-1.5, -1.9, np.log(up / down), logit(min(up + down, 0.95)), 1.0, 0.5])
-    point, best = _climb(table, 1, start, _STRIDES)
+    point, best = _ascend(table, 1, start, _STRIDES)
     account = Account.at(point)
     switches = 2 * len(table) * account.up * account.down / (account.up + account.down)
     n_steps = round(np.clip(_LADDER_MOVES / (switches + 1e-9), _FEWEST_STEPS, _MOST_STEPS))
     ladder = account.log_likelihood(table, n_steps)
     if best > ladder + retune_above:
-        ladder = max(ladder, _climb(table, _FEWEST_STEPS, point, _STRIDES / 2)[1])
+        ladder = max(ladder, _ascend(table, _FEWEST_STEPS, point, _STRIDES / 2)[1])
         # The states keep their shares of the days, or they could turn into other, rarer states.
-        best = _climb(table, 1, point, _STRIDES / 2 * [1, 1, 0, 1, 1, 1])[1]
+        best = _ascend(table, 1, point, _STRIDES / 2 * [1, 1, 0, 1, 1, 1])[1]
     return Verdict(account, best + level, best - ladder, switches)
 
 
-def _climb(table: Floats, n_steps: int, point: Floats, strides: Floats) -> tuple[Floats, float]:
+def _ascend(table: Floats, n_steps: int, point: Floats, strides: Floats) -> tuple[Floats, float]:
     """Raise the likelihood along one coordinate at a time, and then again in shorter strides."""
     best = Account.at(point).log_likelihood(table, n_steps)
     for stride in (*np.diag(strides), *np.diag(strides / 2)):

@@ -77,7 +77,7 @@ def of_series(
 
 @kernel
 def long_run_share(horizon: int, trust: float) -> float:
-    """A forecast reverts more slowly to a long run that is poorly known."""
+    """Return the long run's weight in a forecast, which is less where it is poorly known."""
     return trust * (horizon - 1) / (trust * (horizon - 1) + _REVERSION_ROWS)
 
 

@@ -47,7 +47,7 @@ class LogLinear(NamedTuple):
 
 
 def with_pending(pooled: Floats) -> Floats:
-    """Add the rows for a step to come, which saved models of format 2 lack."""
+    """Add the rows that accumulate the next Newton step. Saved models of format 2 lack them."""
     return np.pad(pooled, ((0, _FEATURES + 2), (0, 0)))
 
 

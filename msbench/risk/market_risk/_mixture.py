@@ -59,7 +59,7 @@ class State(NamedTuple):
     residuals: LogLinear
     factor: LogLinear
     rest: LogLinear  # the variance of standardised forecast errors, outside the market's direction
-    tilt: Floats  # their mean square along the tilt (see `_judge`), and its sum of weights
+    tilt: Floats  # their mean square along the tilt (see `_learn_errors`), and its sum of weights
     tilt_loadings: Floats
     affinities: Floats  # each asset's mean product with the factor, and its sum of weights
     recent: Floats  # each asset's fast mean square, and its sum of weights
@@ -102,8 +102,8 @@ def advance(state: State, returns: Floats, out: Floats, first: int) -> None:
         if first <= t < len(out):
             _forecast(state, parts, out[t])
         if t < len(returns):
-            row = _live(returns[t], state.ages, state.still)
-            _judge(state, parts, row, work)
+            row = _without_stale(returns[t], state.ages, state.still)
+            _learn_errors(state, parts, row, work)
             _learn(state, parts, row)
 
 
@@ -126,7 +126,7 @@ def _forecast(state: State, parts: Parts, out: Floats) -> None:
 
 
 @kernel
-def _live(given: Floats, ages: Floats, still: Floats) -> Floats:
+def _without_stale(given: Floats, ages: Floats, still: Floats) -> Floats:
     """Return the row with NaN for each price that is stale, or has yet to move."""
     row = given.copy()
     for i in range(len(row)):
@@ -186,8 +186,8 @@ def _parts(state: State) -> Parts:
 
 
 @kernel(inline=True)
-def _judge(state: State, parts: Parts, given: Floats, work: Floats) -> None:
-    """Learn the corrections of scale, and now and then the weights, from the mixture's error."""
+def _learn_errors(state: State, parts: Parts, given: Floats, work: Floats) -> None:
+    """Learn the corrections of scale, and every few rows the weights, from the row's error."""
     assets = np.empty(len(given), np.intp)
     row, market, n = np.empty(len(given)), np.empty(len(given)), 0
     for i in range(len(given)):

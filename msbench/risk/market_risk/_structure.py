@@ -71,7 +71,7 @@ def _spectrum(covariance: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _fit_assets(structure: Structure, live: Mask, surprises: Floats) -> None:
-    """`surprises` has the variance of each live asset's."""
+    """Estimate the maps of a small book. `surprises` has the variance of each asset's surprise."""
     rows, counts, moments = structure.clock[ROWS], structure.counts[live, None], structure.moments
     n, at = len(counts), np.flatnonzero(live)
     block = (slice(None),) * 2 if n == len(live) else (at[:, None], at)
@@ -139,7 +139,7 @@ def _fit_factors(structure: Structure, live: Mask, surprises: Floats) -> None:
 
 
 def _autocovariance(structure: Structure) -> Floats:
-    """Steady gains are taken out, since they are no risk."""
+    """Return the covariance with the row before. It is centred, as a steady gain is no risk."""
     mean = structure.last[SUM] / structure.clock[ROWS]
     return structure.moments[LAGGED] / structure.clock[ROWS] - mean[:, None] * mean
 

@@ -26,7 +26,7 @@ def host_returns(
 ) -> Floats:
     """Return all the log returns, at least `days` rows, of some assets from one source.
 
-    Of several names one is drawn. A pair of `dims` is a range, which ends at the source's width.
+    One of several names is drawn. A pair of `dims` is a range, capped at the source's assets.
     """
     if (name is None) == (path is None):
         raise InputError("give either `name`, for public data, or `path`, for a file of prices.")

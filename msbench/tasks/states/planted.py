@@ -61,7 +61,7 @@ def planted(
 
 
 def _eras(history: Floats, states: Integers, size: float) -> tuple[_Host, _Host]:
-    """Give the first state the earliest days, and the second later ones. Each pauses in turn."""
+    """Give state 0 the earliest days and state 1 later ones. Each resumes where it left off."""
     if size > 1:
         raise InputError(f"size is a share of the widest gap between eras, up to 1, not {size:g}.")
     late = states.cumsum() - states

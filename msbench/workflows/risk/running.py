@@ -69,7 +69,7 @@ class Request:
     def holdings(self, assets: pd.Index, end: pd.Timestamp) -> Holdings | None:
         if self.weights is not None:
             return holdings_by(end, self.weights, self.weight_column, assets, self.reading)
-        if self.saved is None or (weights := _on(assets, self.saved.monitor.weights)) is None:
+        if self.saved is None or (weights := _undated(assets, self.saved.monitor.weights)) is None:
             return None
         return Holdings(weights, pd.Series([self.saved.capital]))
 
@@ -79,18 +79,18 @@ class Request:
         given = self.benchmark
         if isinstance(given, str) and (given in assets or not Path(given).expanduser().is_file()):
             name = match_name(given, list(assets), f"asset or file for {argument('benchmark')}")
-            benchmarks = _on(assets, pd.Series({name: 1.0}))
+            benchmarks = _undated(assets, pd.Series({name: 1.0}))
         elif given is not None:
             benchmarks = holdings_by(end, given, None, assets, self.reading).weights
         else:
-            benchmarks = _on(assets, usual.benchmark)
+            benchmarks = _undated(assets, usual.benchmark)
         horizons = sorted({1, *(self.horizons or usual.horizons)})
         return Mandate(horizons, self.level or usual.level, benchmarks)
 
 
 def afresh(request: Request, forecaster: Forecaster) -> Run:
     book = request.read()
-    return _over(request, book, forecaster, *_asked(request, book))
+    return _over_all_rows(request, book, forecaster, *_holdings_and_mandate(request, book))
 
 
 def carry_on(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
@@ -104,37 +104,37 @@ def _update(request: Request, saved: RiskModel, folders: Sequence[Path]) -> Run:
     book, end, forecaster = None, saved.fitted_to, saved.monitor.forecaster
     # Files that are no history on their own are read again below, which says what is wrong.
     with collecting(quiet=True) as said, suppress(InputError):
-        held, mandate = _asked(request, read := request.read())
+        held, mandate = _holdings_and_mandate(request, read := request.read())
         known = read.returns.columns.isin(saved.monitor.assets).any()
         book = read if known and read.end >= end else None
     if book and book.returns.index[0] <= saved.fitted_from and len(book.returns) >= WARM_UP:
         tell(*said)
         saved.note_no_new_rows(book)
-        if why := _unfit(request, saved, book, held, mandate, folders):
+        if why := _why_afresh(request, saved, book, held, mandate, folders):
             kept = f"{BOOKS_FILE} keeps the books that you held"
             inform("run-afresh", f"Ran on the whole history, as {why}. Its record is new; {kept}.")
         earlier = None if why else _earlier_record(saved, folders)
-        return _over(request, book, forecaster, held, mandate, earlier)
+        return _over_all_rows(request, book, forecaster, held, mandate, earlier)
     if book and held and book.returns.index[0] <= end and saved.leads_into(book.returns.index):
         needed = pd.concat([held.weights, mandate.benchmarks]).any()
         if lacking := some(needed.index[needed].difference(saved.monitor.assets)):
             tell(*said)
             inform("run-afresh", f"The model lacks {lacking}, so forecasts start with this file.")
-            weights = _since(saved.monitor.book, held.weights, book.returns.index[-1])
-            run = _over(request, book, forecaster, held._replace(weights=weights), mandate)
+            weights = _after_model(saved.monitor.book, held.weights, book.returns.index[-1])
+            run = _over_all_rows(request, book, forecaster, held._replace(weights=weights), mandate)
             model = replace(run.model, rows_digest=None, fitted_from=saved.fitted_from)
             rows = run.rows[run.rows.index > end]
             return Run(model, _joined(_earlier_record(saved, folders), rows), rows, run.returns)
     return _over_new_rows(request, saved, _earlier_record(saved, folders))
 
 
-def _asked(request: Request, book: Book) -> tuple[Holdings | None, Mandate]:
+def _holdings_and_mandate(request: Request, book: Book) -> tuple[Holdings | None, Mandate]:
     # In a long file, the order of the assets can depend on where the file ends.
     assets, end = book.returns.columns.sort_values(), book.returns.index[-1]
     return request.holdings(assets, end), request.mandate(assets, end, int(book.pace.iloc[-1]))
 
 
-def _unfit(
+def _why_afresh(
     request: Request,
     saved: RiskModel,
     book: Book,
@@ -164,7 +164,7 @@ def _unfit(
     return f"the model's {HISTORY_FILE} is missing or has changed"
 
 
-def _over(
+def _over_all_rows(
     request: Request,
     book: Book,
     forecaster: Forecaster,
@@ -227,10 +227,10 @@ def _over_new_rows(request: Request, saved: RiskModel, earlier: pd.DataFrame) ->
     held, weights = request.holdings(monitor.assets, end), None
     mandate = request.mandate(monitor.assets, end, saved.periods_per_year)
     if (benchmarks := mandate.benchmarks) is not None:
-        benchmarks = _since(own.benchmark, benchmarks, end)
+        benchmarks = _after_model(own.benchmark, benchmarks, end)
     mandate = Mandate(own.horizons, mandate.level, benchmarks)
     if request.weights is not None and held is not None:
-        weights = _since(monitor.book, held.weights, end)
+        weights = _after_model(monitor.book, held.weights, end)
         saved = replace(saved, capital=held.capital.iloc[-1])
     before, verbose = monitor.held, request.verbose
     if book is None:
@@ -266,7 +266,7 @@ def _joined(earlier: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([earlier, rows])[rows.columns.union(earlier.columns, sort=False)]
 
 
-def _since(old: pd.Series | None, weights: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
+def _after_model(old: pd.Series | None, weights: pd.DataFrame, end: pd.Timestamp) -> pd.DataFrame:
     """Put the model's weights before the new. Undated ones start at the last close."""
     first = pd.DataFrame({UNDATED: old}, weights.columns, dtype=float).T
     return _changes(first, weights.rename(index={UNDATED: end}))
@@ -278,7 +278,7 @@ def _changes(earlier: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
     return books[books.diff().ne(0).any(axis=1)]
 
 
-def _on(assets: pd.Index, weights: pd.Series | None) -> pd.DataFrame | None:
+def _undated(assets: pd.Index, weights: pd.Series | None) -> pd.DataFrame | None:
     """Return undated weights on a file's assets, which must include those that are held."""
     if weights is not None and len(lacking := weights.index[weights != 0].difference(assets)):
         raise InputError(f"the prices lack {some(lacking)}.")
