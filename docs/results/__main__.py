@@ -31,13 +31,12 @@ TABLES: dict[str, Callable[[Workspace], str]] = {
         *(risks.risk_books, real.states_real),
         *(backtests.backtest_books, backtests.backtest_methods, backtests.backtest_hindsight),
         backtests.backtest_overlay,
-        *(simulated.states_defaults, simulated.states_steady),
-        *(simulated.published_distance, simulated.published_icc, simulated.published_aspc),
-        simulated.penalty,
+        simulated.states_simulated,
+        *(simulated.published_distance, simulated.published_cells, simulated.penalty),
         *(simulated.graphs_tails, simulated.graphs_edges, simulated.graphs_uneven),
         real.graphs_real,
         *(real.regression_errors, real.regression_intervals),
-        *(simulated.regression_coefficients, simulated.regression_sampler),
+        simulated.regression_coefficients,
         *(real.similarity_bonds, real.similarity_confidence, simulated.similarity_simulated),
     )
 }

@@ -61,6 +61,8 @@ def backtest_methods(space: Workspace) -> str:
 def backtest_hindsight(space: Workspace) -> str:
     rows = {}
     for name, found in _backtests(space).items():
+        if name == "S&P 500 stocks":  # Their last 30% is a year and a half: too short to judge by.
+            continue
         [net] = found.hindsight.values()
         sharpe = sharpe_ratios(net, found.periods_per_year)
         for trial in found.shown:

@@ -67,14 +67,13 @@ def _write_graph_panels(space: Workspace) -> None:
 
 def graphs_real(space: Workspace) -> str:
     _write_graph_panels(space)
-    cube = space.run("graphs-panels").mean("seed")
+    cube = space.run("graphs-panels").sel(algorithm=["sgl", "clr", "student"]).mean("seed")
     weighted, binary = (
         cube[metric].to_pandas().T.map("{:.2f}".format)
         for metric in ("modularity", "binary_modularity")
     )
     table = (weighted + " / " + binary).rename(columns=str.capitalize)
-    parted = cube.sel(dataset="stocks")["n_components_found"].to_series() > 1
-    table["Match with sectors"] = cube["ari"].sel(dataset="stocks").to_series().where(parted)
+    table["Match with sectors"] = cube["ari"].sel(dataset="stocks").to_series()
     return markdown(table.rename_axis("Method"), {"Match with sectors": ".2f"})
 
 
@@ -150,5 +149,5 @@ def similarity_bonds(space: Workspace) -> str:
 def similarity_confidence(space: Workspace) -> str:
     found = _bonds(space).by_confidence()
     titles = {"confidence_score": "Mean score", "error": "Mean absolute error"}
-    table = found[list(titles)].rename(columns=titles).T
+    table = found[list(titles)].rename(columns=titles).iloc[::3].T
     return markdown(table.rename_axis("Decile"), ".2f")

@@ -51,7 +51,7 @@ def risk_horizons(space: Workspace) -> str:
         ("Gaussian, without the coins", "log_likelihood", cube.drop_sel(dataset=_COINS)),
         ("Student-t", "student_log_likelihood", cube),
     ]:
-        for horizon in cube["horizon"].values.tolist():
+        for horizon in (21, 63):
             part = panels.sel(horizon=horizon)
             means = _gains(part, metric).mean()
             counts = _in_set(part, metric).sum()[means.index]
@@ -60,7 +60,7 @@ def risk_horizons(space: Workspace) -> str:
 
 
 def risk_portfolios(space: Workspace) -> str:
-    cube = _cube(space).mean("seed")
+    cube = _cube(space).sel(horizon=[1, 63]).mean("seed")
     volatility = cube["min_variance_volatility"]
     measures = {
         "Volatility over that of ewma": volatility / volatility.sel(algorithm="ewma", drop=True),
@@ -72,8 +72,9 @@ def risk_portfolios(space: Workspace) -> str:
 
 def risk_states(space: Workspace) -> str:
     gains = _gains(_cube(space, "risk-panels"), "log_likelihood", "one-state")
-    gains.loc["Mean without the coins"] = gains.drop(_COINS).mean()
-    return markdown(gains.rename_axis("Panel"), "z.3f")
+    table = gains.loc[[_COINS]]
+    table.loc["Mean without the coins"] = gains.drop(_COINS).mean()
+    return markdown(table.rename_axis("Panel"), "z.3f")
 
 
 def risk_books(space: Workspace) -> str:
@@ -93,6 +94,7 @@ def risk_books(space: Workspace) -> str:
     formats = {"Breaches": ".2%", "Kupiec p": ".2f", "Christoffersen p": ".2f"}
     formats |= {"10 days": ".2%", "21 days": ".2%"}
     formats |= {"Gain, 1 day": "+.3f", "Gain, 21 days": "+.3f"}
-    table = pd.DataFrame(rows, list(formats)).T.rename_axis(["Panel", "Book"])
-    table.loc[("Mean", ""), :] = table[["Breaches", "10 days", "21 days"]].mean()
-    return markdown(table, formats)
+    books = pd.DataFrame(rows, list(formats)).T
+    mean = books[["Breaches", "10 days", "21 days"]].mean()
+    table = pd.DataFrame([mean, books.min(), books.max()], ["Mean", "Lowest", "Highest"])
+    return markdown(table[list(formats)].rename_axis(f"Of {len(books)} books"), formats)

@@ -3,7 +3,6 @@
 from functools import cache
 from pathlib import Path
 
-import pandas as pd
 import xarray as xr
 
 from msbench.report.figures import figures, save
@@ -15,29 +14,10 @@ def _table(cube: xr.Dataset, metric: str | None = None, digits: int = 2, **layou
     return cube.msbench.table(metric=metric, bold="best", intervals=False, digits=digits, **layout)
 
 
-def _means(cube: xr.Dataset, metrics: dict[str, str], by: tuple[str, ...] = ()) -> pd.DataFrame:
-    """Return the means of `metrics`, under their titles."""
-    return pd.DataFrame(
-        {
-            title: cube.msbench.summary(metric, by=by)["mean"].to_series()
-            for metric, title in metrics.items()
-        }
-    )
-
-
-@cache
-def _leaderboard(space: Workspace) -> xr.Dataset:
-    return space.run("leaderboard")
-
-
-def states_defaults(space: Workspace) -> str:
-    labels = ["market-hmm", "icc", "aspc", "jump", "sparse-jump", "kmeans", "gmm", "hmm", "ceiling"]
-    return _table(_leaderboard(space).sel(algorithm=labels), rows="dataset", overall=True)
-
-
-def states_steady(space: Workspace) -> str:
-    labels = ["market-hmm", "icc-steady", "jump-steady", "hmm-steady", "correlation-kmeans"]
-    return _table(_leaderboard(space).sel(algorithm=labels), rows="dataset", overall=True)
+def states_simulated(space: Workspace) -> str:
+    labels = ["market-hmm", "icc", "aspc", "jump", "hmm"]
+    labels += ["icc-steady", "jump-steady", "hmm-steady", "ceiling"]
+    return _table(space.run("leaderboard").sel(algorithm=labels), rows="dataset", overall=True)
 
 
 def accuracy(space: Workspace, path: Path) -> None:
@@ -62,18 +42,11 @@ def published_distance(space: Workspace) -> str:
     return markdown(table.rename_axis("Replica"), ".2f")
 
 
-def _beside_published(space: Workspace, label: str) -> str:
-    cells = _published(space).msbench.published().loc[label, ["mean", "published"]]
+def published_cells(space: Workspace) -> str:
+    cells = _published(space).msbench.published().xs(750, level="dims")[["mean", "published"]]
     text = cells.apply(lambda cell: "{:z.2f} / {:z.2f}".format(*cell), axis=1).unstack("ics")
-    return markdown(text.rename(columns="ICS {:g}".format).rename_axis(["States", "Assets"]))
-
-
-def published_icc(space: Workspace) -> str:
-    return _beside_published(space, "icc-published")
-
-
-def published_aspc(space: Workspace) -> str:
-    return _beside_published(space, "aspc-published")
+    text = text.loc[["icc-published", "aspc-published"]]
+    return markdown(text.rename(columns="ICS {:g}".format).rename_axis(["Replica", "States"]))
 
 
 def penalty(space: Workspace) -> str:
@@ -81,7 +54,7 @@ def penalty(space: Workspace) -> str:
 
 
 def graphs_tails(space: Workspace) -> str:
-    return _table(space.run("graphs"), columns="tail_index")
+    return _table(space.run("graphs").sel(tail_index=[3, 4, 30]), columns="tail_index")
 
 
 def graphs_edges(space: Workspace) -> str:
@@ -96,19 +69,5 @@ def regression_coefficients(space: Workspace) -> str:
     return _table(space.run("regression"), rows=["patterns", "coefficient_noise"], digits=3)
 
 
-def regression_sampler(space: Workspace) -> str:
-    cube = space.run("regression").sel(algorithm=["switching-tensor"])
-    metrics = {
-        "state_accuracy": "States right",
-        "coef_coverage": "Coefficient coverage",
-        "forecast_coverage": "Forecast coverage",
-    }
-    by = ("patterns", "coefficient_noise")
-    table = _means(cube, metrics, by).droplevel("algorithm")
-    agree = (cube["r_hat"] <= 1.05).to_series()
-    table["Chains agree"] = agree.groupby(list(by)).mean()
-    return markdown(table.rename_axis(["Patterns", "Noise"]), ".0%")
-
-
 def similarity_simulated(space: Workspace) -> str:
-    return _table(space.run("similarity"), rows=["irrelevant", "missing"])
+    return _table(space.run("similarity").sel(irrelevant=[0, 16]), rows=["irrelevant", "missing"])

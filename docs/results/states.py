@@ -41,7 +41,8 @@ def states_planted(space: Workspace) -> str:
 def states_claims(space: Workspace) -> str:
     table = _paired(_means(space, "stateless", "false_claim"), ".0%")
     table.index = table.index.str.removeprefix("stateless[model=").str.removesuffix("]")
-    return markdown(table.rename_axis("Model"))
+    shown = table.filter(["market-hmm", "icc", "icc-steady"])
+    return markdown(shown.rename_axis("Model"))
 
 
 def states_currencies(space: Workspace) -> str:
