@@ -14,6 +14,7 @@ import pandas as pd
 from scipy.optimize import nnls
 
 from msbench._arrays import Floats
+from msbench._clock import charged
 from msbench._options import STATE_METHOD
 from msbench._options import STATES as DEFAULT_STATES
 from msbench._parameters import Auto, Count
@@ -89,13 +90,17 @@ class StateForecasts:
             used: Any = np.ix_(assets, assets)
             rows = filled[assets].to_numpy()[stretch.rows]
             occupancies = _occupancies(stretch, signals, simple.index, horizons)
-            for row, occupancy, bases in zip(rows, occupancies, stateless, strict=False):
-                experts = [
-                    _experts(base, used, np.tensordot(squares, share, (1, 0)), horizon)
-                    for base, share, horizon in zip(bases, occupancy, horizons, strict=True)
-                ]
-                yield np.tensordot(weights.now, experts[-1], 1)
-                weights.learn(experts[0][:, *used], row)
+            for row, occupancy in zip(rows, occupancies, strict=True):
+                # Whoever uses these forecasts also pays for MarketRisk's, and for the mixture.
+                with charged():
+                    bases = zip(next(stateless), occupancy, horizons, strict=True)
+                    experts = [
+                        _experts(base, used, np.tensordot(squares, share, (1, 0)), horizon)
+                        for base, share, horizon in bases
+                    ]
+                    forecast = np.tensordot(weights.now, experts[-1], 1)
+                    weights.learn(experts[0][:, *used], row)
+                yield forecast
 
 
 def _stateless(simple: pd.DataFrame, first: int, horizons: list[int]) -> Iterator[Floats]:
