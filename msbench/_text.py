@@ -66,19 +66,26 @@ def some(items: Iterable[object], limit: int = 6) -> str:
 def number(value: float) -> str:
     """Return three digits, with trailing zeros so that a column lines up.
 
-    >>> [number(value) for value in (0.5, 0.0123, -0.00004, 0, 12.34, 1234.5)]
-    ['0.500', '0.012', '-4.0e-05', '0', '12.3', '1,234']
+    >>> [number(value) for value in (0.5, 0.0123, -0.00096, 4e-9, 0, 12.34, 1234.5)]
+    ['0.500', '0.012', '-0.00096', '4.0e-09', '0', '12.3', '1,234']
     """
     size = abs(value)
     if size >= 99.95:
         return f"{value:,.0f}" if size < 1e9 else f"{value:.2e}"
+    if size < 1e-7:
+        return "0" if size < 1e-15 else f"{value:.1e}"
     if size < 0.01:
-        return "0" if size < 1e-15 else f"{value:.4f}" if size >= 0.001 else f"{value:.1e}"
+        return f"{value:.{1 - int(np.floor(np.log10(size)))}f}"
     return f"{value:.3f}" if size < 9.9995 else f"{value:.1f}"
 
 
 def span(low: float, high: float) -> str:
     return "\N{EN DASH}" if pd.isna(low) else f"{number(low)} to {number(high)}"
+
+
+def how_well(low: float, high: float) -> str:
+    """Return in words what the interval of a forecast's loss, less its rival's, says."""
+    return "better" if high < 0 else "worse" if low > 0 else "neither clearly better nor worse"
 
 
 def duration(seconds: float) -> str:

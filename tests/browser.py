@@ -28,8 +28,11 @@ _QUIET = [
 
 
 @contextmanager
-def open_page(path, *, width=LAPTOP):
-    """Yield the page once its charts are drawn, and check it on leaving."""
+def open_page(path, *, width=LAPTOP, **device):
+    """Yield the page once its charts are drawn, and check it on leaving.
+
+    `device` holds options of Playwright's `new_page`, such as `has_touch`.
+    """
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("there is no chromium on PATH")
@@ -53,7 +56,7 @@ def open_page(path, *, width=LAPTOP):
         api.sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=_QUIET) as browser,
     ):
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True)
+        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **device)
         page.set_default_timeout(180_000)
         page.on("console", on_console)
         page.on("request", on_request)

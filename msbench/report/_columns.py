@@ -23,10 +23,10 @@ def add_table(
 ) -> None:
     """Add a table of scores, with the algorithms' colours. The options are those of `Page.table`.
 
-    `counts` adds the runs of each status that occurs, and always the finished and failed ones.
+    `counts` adds the runs of each status that occurs, unless every run finished.
     """
-    if counts is not None:
-        shown = [name for name in _COUNT_TITLES if name in ("ok", "failed") or counts[name].any()]
+    shown = [name for name in _COUNT_TITLES if counts is not None and counts[name].any()]
+    if counts is not None and shown != ["ok"]:
         beside = counts[shown].rename(columns=_COUNT_TITLES).reindex(table.index)
         table = pd.concat([table, beside], axis=1)
     if table.index.name == "algorithm":

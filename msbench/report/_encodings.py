@@ -53,7 +53,7 @@ def curve_rows(view: CubeView, table: pd.DataFrame, x_axis: str, panels: list[st
     # Within a cell the best comes last, and so is drawn on top.
     layer = table["algorithm"].map({label: -i for i, label in enumerate(view.colours)})
     table = table.iloc[np.lexsort([layer, table.groupby([*panels, x_axis], sort=False).ngroup()])]
-    return table[["algorithm", "mean", "low", "high", *COUNTS]].assign(
+    return table.filter(["algorithm", "mean", "low", "high", "start", "end", *COUNTS]).assign(
         x=table[x_axis],
         panel=cell_names(table, panels),
         cell=cell_names(table, [*panels, x_axis]),
@@ -100,15 +100,6 @@ def y_channels(view: CubeView, rows: pd.DataFrame, title: str) -> tuple[alt.Y, a
     return means, alt.Y("low:Q", title=title)
 
 
-def on_log_scale(channel: Any, values: pd.Series) -> Any:
-    low, high = values.min() / 1.4, values.max() * 1.4
-    multiples = (1,) if high / low > 300 else (1, 3) if high / low > 30 else (1, 2, 5)
-    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
-    ticks = [multiple * 10.0**power for power in powers for multiple in multiples]
-    scaled = channel.scale(type="log", domain=[low, high], nice=False)
-    return scaled.axis(values=[tick for tick in ticks if low <= tick <= high], format="~g")
-
-
 def steps(values: list[Any], title: str, **scale: Any) -> alt.X:
     """Return an x channel with one evenly spaced step for each value, given as text."""
     texts = [runs.value_text(value) for value in values]
@@ -152,11 +143,32 @@ def by_dataset(view: CubeView, layers: Any, rows: pd.DataFrame, own_scales: str)
     return chart.properties(usermeta={"narrowestPanel": 240})
 
 
-def with_ends(layer: Any) -> Any:
-    """Fill missing interval ends with the mean, as an independent scale needs values."""
-    return layer.transform_calculate(
-        **{end: f"isValid(datum.{end}) ? datum.{end} : datum.mean" for end in ("low", "high")}
-    )
+def with_ends(rows: pd.DataFrame, low: pd.Series, high: pd.Series) -> pd.DataFrame:
+    """Add the ends of each bar or band, or else the mean, as an independent scale needs values."""
+    return rows.assign(start=low.fillna(rows["mean"]), end=high.fillna(rows["mean"]))
+
+
+def reach(gains: pd.DataFrame) -> float:
+    """Return how far below zero a chart of gains goes, so that no poor method sets its scale."""
+    typical = gains.filter(["mean", "low", "high"]).abs().max(axis=1).median()
+    return 2 * max(typical, gains["mean"].max())
+
+
+def pickable() -> tuple[alt.Parameter, Callable[[float], Any]]:
+    """Return a selection by the legend, and an opacity that fades what it leaves out."""
+    picked = alt.selection_point("picked", fields=["algorithm"], bind="legend", toggle="true")
+    return picked, lambda usual: alt.condition(picked, alt.value(usual), alt.value(usual / 10))
+
+
+def algorithm_rows(rows: pd.DataFrame) -> tuple[alt.Y, int]:
+    """Return a y channel with a row for each algorithm, and the height that it needs."""
+    labels = list(rows["algorithm"].unique())
+    y = alt.Y("algorithm:N", title=None, scale=alt.Scale(domain=labels))
+    axis: dict[str, Any] = {"ticks": False, "domain": False, "labelColor": INK, "labelPadding": 8}
+    # A label that is too wide for a phone goes above its row.
+    if max(map(len, labels), default=0) > _LONG_LABEL:
+        return y.axis(**axis | LABELS_ABOVE), _TALL_ROW * len(labels)
+    return y.axis(**axis), _ROW * len(labels)
 
 
 def intervals(
@@ -165,28 +177,38 @@ def intervals(
     title: str,
     scale: alt.Scale | None = None,
     *,
-    from_zero: bool = False,
+    are_gains: bool = False,
 ) -> Any:
-    """Return a row for each algorithm, with a dot at its `mean` and a bar from `low` to `high`."""
-    labels = list(rows["algorithm"].unique())
-    axis: dict[str, Any] = {"ticks": False, "domain": False, "grid": True}
-    axis |= {"labelColor": INK, "labelPadding": 8}
-    height = _ROW * len(labels)
-    # A label that is too wide for a phone goes above its row.
-    if max(map(len, labels), default=0) > _LONG_LABEL:
-        axis |= LABELS_ABOVE
-        height = _TALL_ROW * len(labels)
+    """Return a row for each algorithm, with a dot at its `mean` and a bar from `low` to `high`.
+
+    A gain beyond `reach` becomes an arrow at the edge, with its value.
+    """
+    rows = rows.reset_index(drop=True)
+    rows = with_ends(rows, rows["low"], rows["high"]).assign(at=rows["mean"])
+    if are_gains:
+        for _, part in rows.groupby(rows.get("panel", np.zeros(len(rows)))):
+            beyond = part.index[part["mean"] < -reach(part)]
+            edge = min(-reach(part), part["start"].drop(beyond).min())
+            rows.loc[beyond, ["at", "start", "end"]] = part[["at", "start", "end"]].clip(edge)
+    y, height = algorithm_rows(rows)
     base = alt.Chart().encode(
-        y=alt.Y("algorithm:N", title=None, scale=alt.Scale(domain=labels)).axis(**axis),
-        color=colour(view, rows, legend=None),
-        tooltip=tooltip("algorithm:N"),
+        y=y, color=colour(view, rows, legend=None), tooltip=tooltip("algorithm:N")
     )
-    scale = scale or alt.Scale(zero=from_zero, nice=False, padding=8)
-    x = alt.X("mean:Q", title=title, scale=scale).axis(tickCount=4 if "panel" in rows else 6)
-    layers = [base.mark_circle(size=80, opacity=1).encode(x=x)]
-    layers.append(with_ends(base).mark_rule(strokeWidth=2.5).encode(x="low:Q", x2="high:Q"))
-    if from_zero:
-        layers.insert(0, alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0)))
+    scale = scale or alt.Scale(zero=are_gains, nice=False, padding=8)
+    x = alt.X("at:Q", title=title, scale=scale).axis(tickCount=4 if "panel" in rows else 6)
+    is_beyond = "datum.at > datum.mean"
+    shape = alt.condition(is_beyond, alt.value("triangle-left"), alt.value("circle"))
+    value = alt.condition(is_beyond, alt.Text("mean:Q", format=".2~r"), alt.value(""))
+    layers = [
+        base.mark_rule(strokeWidth=2.5).encode(x="start:Q", x2="end:Q"),
+        base.mark_point(filled=True, size=80, opacity=1).encode(x=x, shape=shape),
+    ]
+    if are_gains:
+        zero = alt.Chart().mark_rule(color=MUTED).encode(x=alt.datum(0))
+        texts = base.mark_text(align="left", dx=9, fontSize=11).encode(
+            x=x, text=value, color=alt.value(INK)
+        )
+        layers = [zero, *layers, texts]
     return alt.layer(*layers, data=rounded(rows), height=height)
 
 

@@ -8,7 +8,9 @@ from msbench.analysis import ranking, runs, sweeps
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.estimates import FEW_DAYS, FEW_SEEDS
 from msbench.errors import argument
-from msbench.report.view import ALL, LEVEL, CubeView, in_sentence
+from msbench.report.view import ALL, JUDGED, LEVEL, CubeView, in_sentence
+
+_MOST_CELLS = 4
 
 
 def conclusion(view: CubeView) -> list[str]:
@@ -25,12 +27,17 @@ def conclusion(view: CubeView) -> list[str]:
             f"found and what they cost is below; to rank them, choose another {option}.",
         ]
     overall = f"{_leader(view)} {_rivals(view)}"
-    parts = [f"On {name}, {_leader(part)} {_rivals(part)}" for name, part in view.parts.items()]
-    # A mean that has no interval must not head results that have one.
-    is_first = view.is_tested or not parts
-    paragraphs = [overall, *parts] if is_first else [*parts, f"With these pooled, {overall}"]
+    if view.parts:  # Their pooled mean would mix unlike questions.
+        paragraphs = [
+            f"On {name}, {_leader(part)} {_rivals(part)} {_judged(part)}"
+            for name, part in view.parts.items()
+        ]
+    elif len(view.places) > 1 and len(view.ranked) > 1:
+        paragraphs = [*_by_horizon(view), f"With everything pooled, {overall}"]
+    else:
+        paragraphs = [overall, _by_dataset(view, view.boards)]
     paragraphs += of_added(view)
-    paragraphs += [part(view) for part in (_stale, _by_dataset, _where, _cost, _tuned)]
+    paragraphs += [part(view) for part in (_stale, _where, _cost, _tuned)]
     return [paragraph.strip() for paragraph in paragraphs if paragraph]
 
 
@@ -153,6 +160,17 @@ def _rivals(view: CubeView) -> str:
     return f"It is clearly ahead of {others}{rivals.index[0]}, at {number(rivals['mean'].iloc[0])}."
 
 
+def _judged(view: CubeView) -> str:
+    """A method that is told how many states to find always claims them, so give the fairer rate."""
+    if view.metric != "false_claim" or JUDGED not in view.metric_means:
+        return ""
+    rates = view.metric_means[JUDGED]
+    return (
+        f"With one judge testing every method's labels, the rates are from {rates.min():.3f} to "
+        f"{rates.max():.3f}, and its own is {rates[view.ranked.index[0]]:.3f}."
+    )
+
+
 def _stale(view: CubeView) -> str:
     if (ages := runs.forecast_ages(view.cube)).empty:
         return ""
@@ -162,39 +180,56 @@ def _stale(view: CubeView) -> str:
     )
 
 
-def _by_dataset(view: CubeView) -> str:
-    if len(view.boards) < 2 or len(view.ranked) < 2:
-        return ""
-    leader = view.ranked.index[0]
-    places = pd.Series({name: board.at[leader, "place"] for name, board in view.boards.items()})
-    text = f"{leader} comes first on {(places == 1).sum()} of {len(places)} data sets."
-    upsets = [
-        f"{board.index[0]} on {name}"
-        for name, board in view.boards.items()
-        if ranking.clearly_behind(board, len(view.boards))[leader]
+def _by_horizon(view: CubeView) -> list[str]:
+    """Count first places, which one wild data set cannot swing as it can a pooled mean."""
+    contests = {
+        at: {name: board for name, board in boards.items() if name != ALL} or boards
+        for at, boards in view.places.items()
+    }
+    firsts = pd.concat(board["place"] == 1 for each in contests.values() for board in each.values())
+    wins, total = firsts.groupby(level=0, sort=False).sum(), sum(map(len, contests.values()))
+    each = "data set at each horizon" if view.boards else "horizon"
+    said = [
+        f"{wins.idxmax()} comes first in {wins.max()} of {total} contests, one for each {each}."
     ]
-    return f"{text} It is clearly behind {some(upsets)}." if upsets else text
+    for at, boards in contests.items():
+        alone = f"{next(iter(boards.values())).index[0]} comes first."
+        said.append(f"{at.strip().capitalize()}, {_by_dataset(view, boards) or alone}")
+    return said
+
+
+def _by_dataset(view: CubeView, boards: dict[str, pd.DataFrame]) -> str:
+    """Say who comes first on most data sets, how surely, and who does on the others."""
+    if len(boards) < 2 or len(view.ranked) < 2:
+        return ""
+    places = pd.DataFrame({name: board["place"] for name, board in boards.items()})
+    leader = (places == 1).sum(axis=1)[view.ranked.index].idxmax()
+    won, lost = [], []
+    for name, board in boards.items():
+        if board.at[leader, "place"] == 1:
+            rivals = board[board["place"] > 0].drop(leader)
+            won.append(ranking.clearly_behind(rivals).all())
+        else:
+            is_clear = ranking.clearly_behind(board, len(boards))[leader]
+            lost.append(f"{board.index[0]} on {name}{' (clearly)' * int(is_clear)}")
+    text = f"{leader} comes first on {len(won)} of {len(boards)} data sets"
+    text += f", clearly ahead of all on {sum(won)}." if any(won) else "."
+    return f"{text} Elsewhere, the first is {some(lost)}." if lost else text
 
 
 def _where(view: CubeView) -> str:
-    if len(view.places) > 1 and len(view.ranked) > 1:
-        firsts = {at: boards[ALL].query("place == 1").index for at, boards in view.places.items()}
-        return f"The leader is {some(' with '.join(firsts[at]) + at for at in firsts)}."
-    if view.winners is None or view.x_axis == "dataset" or view.winners["p_adjusted"].isna().all():
+    if not view.has_grid or view.winners is None or view.winners["p_adjusted"].isna().all():
         return ""
-    leader, cells = view.ranked.index[0], view.winners
-    clear = cells[cells["clear"]]
+    cells, axes = view.winners, [*view.panel_axes, view.x_axis]
+    clear = cells[cells["clear"]].sort_values("margin", ascending=False)
     if clear.empty:
         return f"No algorithm is a clear winner in any one of the {len(cells):,} cells."
-    (first, most), *rest = clear["winner"].value_counts().items()
-    wins = [f"{first} is the clear winner in {most:,}", *(f"{a} in {n:,}" for a, n in rest)]
     among = " among the algorithms in the figures" * (len(view.shown) < len(view.contenders))
-    text = f"Of {len(cells):,} cells, {some(wins)}{among}."
-    if not (upsets := clear[clear["winner"] != leader]).empty:
-        upset = upsets.loc[upsets["margin"].idxmax()]
-        cell = runs.describe({a: upset[a] for a in [*view.panel_axes, view.x_axis]})
-        text += f" The leader is not best everywhere: at {cell}, use {upset['winner']}."
-    return text
+    said = [f"There is a clear winner{among} in {len(clear):,} of {len(cells):,} cells."]
+    for winner, wins in clear.groupby("winner", sort=False):
+        names = [f"({runs.describe(cell)})" for cell in wins[axes].to_dict("records")]
+        said.append(f"{winner} wins at {some(names, _MOST_CELLS)}.")
+    return " ".join(said)
 
 
 def _cost(view: CubeView) -> str:
@@ -207,7 +242,7 @@ def _cost(view: CubeView) -> str:
     quicker = table[
         table["on_frontier"] & (table["seconds"] < seconds / 2) & (table["seconds"] > 0)
     ]
-    if not quicker.empty:
+    if not quicker.empty and not view.parts:
         label, row = quicker.index[-1], quicker.iloc[-1]
         score = f"{'a mean rank of ' * view.by_rank}{number(row['mean'])}"
         if view.gains is not None and leader != view.baseline:

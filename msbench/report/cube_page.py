@@ -11,20 +11,30 @@ from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.figures import Charts
 from msbench.report.page import Page
-from msbench.report.view import LEVEL, CubeView
+from msbench.report.view import LEVEL, CubeView, in_sentence
+
+_AXES = {
+    "states": "the number of true states",
+    "dims": "the number of assets",
+    "ics": "the intra-cluster strength (how alike the days of one state are, so more is easier)",
+    "horizon": "the number of rows that a forecast covers",
+    "mode": "hindsight if a method sees all the data, or live if it sees only the past",
+}
 
 
 def cube_page(view: CubeView, charts: Charts) -> Page:
     page = Page(view.attributes.name or "Benchmark report", _subtitle(view))
     page.lead(*conclusion(view)).notes(cautions(view), warning=True)
+    if meanings := [f"{axis} is {_AXES[axis]}" for axis in view.varying_axes if axis in _AXES]:
+        page.text(f"Here {some(meanings)}.")
     if "leaderboard" in charts:
-        standings.add_leaderboard(page, view, charts)
         standings.add_generators(page, view)
+        standings.add_leaderboard(page, view, charts)
         standings.add_datasets(page, view, charts)
-        standings.add_places(page, view)
         over_time.add_days(page, view, charts)
-        _accuracy(page, view, charts)
-        _winners(page, view, charts)
+        if view.has_grid:
+            _winners(page, view, charts)
+            _accuracy(page, view, charts)
         _sweeps(page, view, charts)
     over_time.add_states(page, view, charts)
     _other_metrics(page, view)
@@ -43,6 +53,7 @@ def _subtitle(view: CubeView) -> str:
     if axes := runs.axes_within_dataset(view.cube):
         parts.append(" \N{MULTIPLICATION SIGN} ".join(f"{a} ({sizes[a]})" for a in axes))
     parts.append(f"{count(view.counts['ok'].sum(), 'run')} finished")
+    parts[-1] += ", none failed" * view.failures.empty
     task = f"Task: {view.attributes.task or 'unknown'}"
     task += f", {some(view.modes)}" * view.is_live
     return " \N{MIDDLE DOT} ".join([task, *parts])
@@ -57,8 +68,9 @@ def _accuracy(page: Page, view: CubeView, charts: Charts) -> None:
     if "accuracy" not in charts:
         return
     caption = (
-        f"{view.title}: {with_intervals(view, 'means')} Hover for values and counts of runs; "
-        "click the legend to pick out an algorithm."
+        f"Mean {in_sentence(view.title)}. Bands show the doubt that comes from the spread of the "
+        f"runs. Point at a dot for its {INTERVAL}, which also allows for a failure that no run "
+        "had. Click the legend to pick out algorithms, and again to let them go."
     )
     if view.counts[runs.FAILURE_NAMES].any(axis=None):
         caption += " A cross marks a mean that includes failures."
@@ -67,25 +79,14 @@ def _accuracy(page: Page, view: CubeView, charts: Charts) -> None:
 
 
 def _winners(page: Page, view: CubeView, charts: Charts) -> None:
-    if "winners" in charts or "ranks" in charts:
-        page.section("Who wins where")
-    if "winners" in charts:
-        caption = (
-            "The best algorithm in each cell, and its mean. A solid tile is a clear win over every "
-            "rival, corrected for the number of cells; a pale one could be chance, or is untested."
-        )
-        page.chart(charts["winners"], caption + _averaged(view, [view.x_axis, *view.panel_axes]))
-    if view.ranks is not None:
-        first = view.ranks.iloc[0]
-        if pd.isna(critical := first["critical_difference"]):
-            caption = "Mean ranks, with failures last. Seeds that share their data give no test."
-        else:
-            caption = (
-                f"Ranks on the {count(int(first['n']), 'market')} that all ran, with failures last."
-                f" Each bar is as long as the critical difference, {critical:.2f}: algorithms "
-                f"whose bars do not overlap differ at the {1 - LEVEL:.0%} level."
-            )
-        page.chart(charts["ranks"], caption)
+    if "winners" not in charts:
+        return
+    caption = (
+        "The best algorithm in each cell, and its mean. A solid tile is a clear win over every "
+        "rival, corrected for the number of cells; a pale one could be chance, or is untested."
+    )
+    caption += _averaged(view, [view.x_axis, *view.panel_axes])
+    page.section("Who wins where").chart(charts["winners"], caption)
 
 
 def _sweeps(page: Page, view: CubeView, charts: Charts) -> None:
@@ -144,7 +145,7 @@ def _time(page: Page, view: CubeView, charts: Charts) -> None:
     if "frontier" in charts:
         caption = "The line joins the algorithms that no other beats on both counts."
         page.chart(charts["frontier"], caption)
-    if "time" in charts:
+    if "time" in charts and view.has_grid:
         caption = "Along each axis, averaged over the others. A timeout counts as its limit."
         page.chart(charts["time"], caption)
 
@@ -160,7 +161,10 @@ def _time(page: Page, view: CubeView, charts: Charts) -> None:
     powers = {
         f"Power of {axis}": view.scaling.loc[axis, "exponent"]
         for axis in timing.size_axes(view.cube)
+        if view.has_grid
     }
+    if not powers and len(times) == 1 and view.metric:  # The leaderboard has the times.
+        return
     if powers:
         caption += " Time grows as an axis to the power shown: 1 is linear, and 2 quadratic."
     table = pd.DataFrame(times | powers).loc[seconds.dropna().sort_values().index]
@@ -169,10 +173,9 @@ def _time(page: Page, view: CubeView, charts: Charts) -> None:
 
 
 def _failures(page: Page, view: CubeView) -> None:
-    page.section("Failures")
     if view.failures.empty:
-        page.text("No run failed, timed out or crashed.")
         return
+    page.section("Failures")
     table = view.failures[["algorithm", "status", "runs", "message", "first"]]
     table = table.rename(columns=str.capitalize).rename(columns={"First": "First at"})
     caption = "Errors that differ only in their numbers are grouped."
@@ -233,7 +236,8 @@ def _provenance(page: Page, view: CubeView) -> None:
     facts["Versions"] = ", ".join(f"{k} {v}" for k, v in latest)
     if others := {f"{k} {v}" for each in earlier for k, v in each.items() - latest}:
         facts["Versions of some other runs"] = ", ".join(sorted(others))
-    page.section("Provenance").table(pd.DataFrame(facts.items(), columns=["What", "Value"]))
+    table = pd.DataFrame(facts.items(), columns=["What", "Value"])
+    page.section("Provenance").table(table, folded="Data, settings and versions")
     rows = [
         (label, algorithm.method, str(algorithm.version), runs.describe(algorithm.params))
         for label, algorithm in view.attributes.identity.algorithms.items()

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from msbench.analysis import published, runs, sweeps, timing
+from msbench.analysis import means, published, runs, sweeps, timing
 from msbench.analysis.scores import has_one_scale
 from msbench.report import _encodings as enc
 from msbench.report import over_time
 from msbench.report._encodings import COUNTS, MOST_TICKS
-from msbench.report.style import FAINT, INK, MUTED, save, standalone
-from msbench.report.view import MEAN_RANK, CubeView
+from msbench.report.style import FAINT, INK, MUTED, on_log_scale, save, standalone
+from msbench.report.view import MEAN_RANK, CubeView, with_gains
 
 __all__ = ["figures", "save"]
 
@@ -63,7 +63,7 @@ def all_figures(view: CubeView) -> Charts:
             charts["ranks"] = _ranks(view, view.ranks)
         charts |= over_time.daily_figures(view) | _sweeps(view)
         if view.frontier is not None:
-            charts["frontier"] = _frontier(view, _standings(view.frontier, view.gains))
+            charts["frontier"] = _frontier(view, with_gains(view.frontier, view.gains))
     if view.is_live and view.shown and set(_DETECTION) <= set(view.metric_means):
         charts["detection"] = _detection(view)
     if view.shown and view.paths is not None and (states := over_time.states(view, view.paths)):
@@ -76,22 +76,15 @@ def all_figures(view: CubeView) -> Charts:
 
 
 def _leaderboard(view: CubeView) -> Any:
-    rows = _drawn(view, _standings(view.board, view.gains))
+    rows = _drawn(view, with_gains(view.board, view.gains))
     scale = enc.value_scale(view, rows) if view.gains is None else None
-    return enc.intervals(view, rows, _overall_title(view), scale, from_zero=scale is None)
+    return enc.intervals(view, rows, _overall_title(view), scale, are_gains=scale is None)
 
 
 def _overall_title(view: CubeView) -> str:
     if view.gains is not None:
         return f"Gain over {view.baseline}"
     return MEAN_RANK if view.by_rank else enc.short_title(view)
-
-
-def _standings(board: pd.DataFrame, gains: pd.DataFrame | None) -> pd.DataFrame:
-    """Return a leaderboard with any gains in place of its means."""
-    if gains is None:
-        return board
-    return board.assign(mean=gains["difference"], low=gains["low"], high=gains["high"])
 
 
 def _drawn(view: CubeView, board: pd.DataFrame) -> pd.DataFrame:
@@ -101,11 +94,10 @@ def _drawn(view: CubeView, board: pd.DataFrame) -> pd.DataFrame:
 
 def _datasets(view: CubeView) -> Any:
     rows = pd.concat(
-        _drawn(view, _standings(view.boards[name], view.dataset_gains.get(name))).assign(panel=name)
-        for name in view.drawn_datasets
+        _drawn(view, board).assign(panel=name) for name, board in view.dataset_standings.items()
     )
     title = f"Gain over {view.baseline}" if view.baseline else enc.short_title(view)
-    chart = enc.intervals(view, rows, title, from_zero=view.baseline is not None)
+    chart = enc.intervals(view, rows, title, are_gains=view.baseline is not None)
     return enc.by_dataset(view, chart, rows, "x")
 
 
@@ -117,7 +109,8 @@ def _ranks(view: CubeView, ranks: pd.DataFrame) -> Any:
 
 
 def _detection(view: CubeView) -> Any:
-    table = pd.DataFrame({name: view.metric_means[name] for name in _DETECTION})
+    live = view.cube.sel(mode=["live"]) if "mode" in view.cube.dims else view.cube
+    table = pd.DataFrame({name: means.finished_mean(live, name).to_series() for name in _DETECTION})
     rows = table.loc[table.index.isin(view.colours)].dropna().reset_index()
     x, y = (runs.long_name(view.cube, name) for name in _DETECTION)
     dots = enc.chart(rows).mark_circle(size=110, opacity=1)
@@ -131,18 +124,16 @@ def _detection(view: CubeView) -> Any:
 
 def _accuracy(view: CubeView, x_axis: str) -> Any:
     table = view.summary(view.metric, [*view.panel_axes, x_axis])
+    table = enc.with_ends(table, *view.spread([*view.panel_axes, x_axis]))
     rows = enc.curve_rows(view, table, x_axis, view.panel_axes)
     x, place = enc.x_channel(view.drawn_values(x_axis), x_axis)
     rows["x"], rows["oracle"] = place(rows["x"]), rows["algorithm"].isin(view.oracles)
-    y, low = enc.y_channels(view, rows, enc.short_title(view))
+    y, _ = enc.y_channels(view, rows, enc.short_title(view))
+    ends = {"y": alt.Y("start:Q", title=enc.short_title(view)), "y2": "end:Q"}
     own_scales = "dataset" in view.panel_axes and not has_one_scale(view.cube, view.asked)
     if own_scales:
         y = y.scale(alt.Scale(zero=False))
-    picked = alt.selection_point("picked", fields=["algorithm"], bind="legend")
-
-    def opacity(usual: float) -> Any:
-        return alt.condition(picked, alt.value(usual), alt.value(usual / 10))
-
+    picked, opacity = enc.pickable()
     base = alt.Chart().encode(x=x, color=enc.colour(view, rows), opacity=opacity(1))
     dots = base.mark_point(filled=True).encode(
         y=y,
@@ -152,13 +143,13 @@ def _accuracy(view: CubeView, x_axis: str) -> Any:
     )
     if view.cube[x_axis].dtype.kind in "iuf":
         tint = 0.15 if len(view.colours) < 5 else 0.09
-        bands = enc.with_ends(base).mark_area().encode(y=low, y2="high:Q", opacity=opacity(tint))
+        bands = base.mark_area().encode(**ends, opacity=opacity(tint))
         dashes = alt.condition("datum.oracle", alt.value([4, 3]), alt.value([1, 0]))
         layers = [bands, base.mark_line().encode(y=y, strokeDash=dashes), dots]
     else:
         rows["slot"] = rows["algorithm"].map(list(view.colours).index)
         offset = alt.XOffset("slot:O", sort="ascending")
-        bars = enc.with_ends(base).mark_rule().encode(y=low, y2="high:Q")
+        bars = base.mark_rule().encode(**ends)
         layers = [layer.encode(xOffset=offset) for layer in (bars, dots)]
     layers[0] = layers[0].add_params(picked)  # only the first layer's legend takes clicks
     chart = alt.layer(*layers, data=enc.rounded(rows), height=150 if view.panel_axes else 320)
@@ -211,7 +202,7 @@ def _sweeps(view: CubeView) -> Charts:
     charts = {}
     for entry, values, held in islice(sweeps.sweep_profiles(view.cube, view.board), _MOST_SWEEPS):
         title = f"{entry} at {runs.describe(held)}" if held else entry
-        board = _standings(view.board, view.gains).loc[values.index]
+        board = with_gains(view.board, view.gains).loc[values.index]
         charts[f"sweep-{entry}-{values.name}"] = _sweep(view, board, values, title)
     return charts
 
@@ -236,8 +227,9 @@ def _sweep(view: CubeView, board: pd.DataFrame, values: pd.Series, title: str) -
 def _frontier(view: CubeView, frontier: pd.DataFrame) -> Any:
     rows = frontier[frontier["seconds"] > 0].reset_index()
     rows["shown"] = rows["algorithm"].isin(view.shown)
-    y, low = enc.y_channels(view, rows, _overall_title(view))
-    x = enc.on_log_scale(alt.X("seconds:Q", title="Seconds per run"), rows["seconds"])
+    rows["beyond"] = (rows["mean"] < -enc.reach(rows)) & (view.gains is not None)
+    y, low = enc.y_channels(view, rows[~rows["beyond"]], _overall_title(view))
+    x = on_log_scale(alt.X("seconds:Q", title="Seconds per run"), rows["seconds"])
     base = enc.chart(rows).encode(x=x, y=y)
     hover = enc.tooltip("algorithm:N", *enc.numbers("seconds"))
     best, hidden = base.transform_filter("datum.on_frontier"), base.transform_filter("!datum.shown")
@@ -245,7 +237,9 @@ def _frontier(view: CubeView, frontier: pd.DataFrame) -> Any:
     rest = hidden.mark_circle(color=FAINT, size=40).encode(tooltip=hover)
     marks = base.transform_filter("datum.shown").encode(color=enc.colour(view, rows), tooltip=hover)
     bars = marks.mark_rule().encode(y=low, y2="high:Q")
-    return alt.layer(steps, rest, bars, marks.mark_circle(size=110, opacity=1))
+    shape = alt.condition("datum.beyond", alt.value("triangle-down"), alt.value("circle"))
+    dots = marks.mark_point(filled=True, size=110, opacity=1).encode(shape=shape)
+    return alt.layer(steps, rest, bars, dots)
 
 
 def _time(view: CubeView, axes: list[str]) -> Any:
@@ -259,7 +253,7 @@ def _time(view: CubeView, axes: list[str]) -> Any:
     lines = enc.chart(rows).mark_line(point=True)
     lines = lines.encode(
         x=x.axis(labelAngle=0),
-        y=enc.on_log_scale(alt.Y("mean:Q", title="Seconds per run"), rows["mean"]),
+        y=on_log_scale(alt.Y("mean:Q", title="Seconds per run"), rows["mean"]),
         color=enc.colour(view, rows),
         tooltip=enc.tooltip("algorithm:N", "cell:N"),
     )

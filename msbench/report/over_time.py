@@ -17,32 +17,34 @@ from msbench.report.page import Page
 from msbench.report.style import (
     FAINT,
     INK,
-    MUTED,
-    buckets,
     date_axis,
+    date_tooltip,
     state_colours,
-    thinned,
+    thinned_lines,
     tight_scale,
 )
-from msbench.report.view import MOST_PANELS, CubeView, in_sentence
+from msbench.report.view import MOST_PANELS, CubeView
 
-_GAIN_POINTS = 250
-_PATH_POINTS = 700
+_GAIN_STRETCHES = 80
+_MOST_SPELLS = 700
 _STRIP = 32
 _MOST_STATES = 8
 _TRUTH = "True states"
+_OVER_TO_UNDER = ["#5c9fd1", "#f7f7f7", "#e8736a"]
 _OTHER = "no true state"
 
 
 def add_days(page: Page, view: CubeView, charts: dict[str, Any]) -> None:
+    at = next(iter(view.places))
     if "gain" in charts:
         caption = (
-            f"The running sum of each day's gain over {view.baseline}, in "
-            f"{in_sentence(view.title)}. A steady climb is a steady gain; a step is one episode."
+            f"The running sum of each day's gain over {view.baseline}. A steady climb is a steady "
+            "gain, and a step is one episode. A line that falls far behind is cut off. Click the "
+            "legend to pick out algorithms, and again to let them go."
         )
         if runs.independent(view.cube).any():
             caption += " The dates of simulated markets are nominal."
-        page.section("Over time").chart(charts["gain"], caption)
+        page.section(f"Over time{at}").chart(charts["gain"], caption)
     if "periods" in charts:
         caption = (
             f"{with_intervals(view, 'Mean daily gains')} A day is stressed if the equal-weight "
@@ -53,22 +55,23 @@ def add_days(page: Page, view: CubeView, charts: dict[str, Any]) -> None:
     if "calibration" in charts:
         caption = (
             "The equal-weight portfolio's realised volatility over its forecast, with the days "
-            "sorted by that forecast. 1 is right; above it, the risk was understated."
+            "sorted by that forecast. 1 is right. Red understates the risk, and blue overstates it."
         )
-        page.section("Calibration").chart(charts["calibration"], caption)
+        page.section(f"Calibration{at}").chart(charts["calibration"], caption)
 
 
 def add_states(page: Page, view: CubeView, charts: dict[str, Any]) -> None:
     if "detection" in charts:
         caption = (
-            "Means of the finished runs. A method can see switches sooner by raising more false "
-            "alarms; the lower left is best."
+            "Means of the finished live runs. A method can see switches sooner by raising more "
+            "false alarms; the lower left is best."
         )
         page.section("Delay against false alarms").chart(charts["detection"], caption)
     if "states" in charts:
         caption = (
             "The first market on which most runs finished. Where there is a truth, each found "
-            "state has the colour of the true one that it overlaps most."
+            "state has the colour of the true one that it overlaps most. A path of over "
+            f"{_MOST_SPELLS} spells is drawn from evenly spaced rows."
         )
         page.section("States over time").chart(charts["states"], caption)
 
@@ -88,16 +91,18 @@ def _gain(view: CubeView, gains: xr.DataArray) -> Any:
     lines = []
     for name, part in view.panels(gains):
         table = part.transpose("date", "algorithm").to_pandas().dropna(how="all")
-        table = thinned(table, "last", _GAIN_POINTS).reset_index()
-        lines.append(table.melt("date", var_name="algorithm", value_name="gain").assign(panel=name))
-    rows = pd.concat(lines).dropna()
-    rows["date"] = rows["date"].dt.strftime("%Y-%m-%dT%H:%M")
-    hover = ["algorithm:N", "date:T", *enc.numbers("gain")]
-    chart = enc.chart(rows).mark_line(strokeWidth=1.5)
+        gain = thinned_lines(table, _GAIN_STRETCHES).rename_axis(["date", "algorithm"])
+        floor = -enc.reach(pd.DataFrame({"mean": table.max(), "low": table.min()}))
+        lines.append(gain.where(gain >= floor).reset_index(name="gain").assign(panel=name))
+    rows = pd.concat(lines)
+    hover: list[Any] = ["algorithm:N", date_tooltip(), *enc.numbers("gain")]
+    picked, opacity = enc.pickable()
+    chart = enc.chart(rows).mark_line(strokeWidth=1.5).add_params(picked)
     chart = chart.encode(
         x=date_axis(),
         y=alt.Y("gain:Q", title="Cumulative gain").axis(tickCount=5),
         color=enc.colour(view, rows, legend=alt.Legend(symbolType="stroke", symbolStrokeWidth=3)),
+        opacity=opacity(1),
         tooltip=hover,
     )
     return enc.by_dataset(view, chart.properties(height=200 if view.datasets else 320), rows, "xy")
@@ -105,10 +110,10 @@ def _gain(view: CubeView, gains: xr.DataArray) -> Any:
 
 def _periods(view: CubeView, periods: pd.DataFrame) -> Any:
     rows = periods.drop(view.baseline, level="algorithm").reset_index()
-    rows = rows.rename(columns={"difference": "mean", "period": "panel"})
-    rows = rows[["panel", "algorithm", "mean", "low", "high", *enc.COUNTS]]
-    layers = enc.intervals(view, rows, f"Gain over {view.baseline}", from_zero=True)
-    panels = alt.Facet("panel:N", title=None)
+    rows = rows.rename(columns={"difference": "mean"})
+    rows = rows[["period", "algorithm", "mean", "low", "high", *enc.COUNTS]]
+    layers = enc.intervals(view, rows, f"Gain over {view.baseline}", are_gains=True)
+    panels = alt.Facet("period:N", title=None)
     return layers.facet(panels, columns=2).properties(usermeta={"narrowestPanel": 260})
 
 
@@ -116,18 +121,16 @@ def _calibration(view: CubeView, table: pd.DataFrame) -> Any:
     rows = table.reset_index().rename(columns={"dataset": "panel"})
     rows = rows[(rows[["forecast", "realised"]] > 0).all(axis=1)]
     rows = rows.assign(ratio=rows["realised"] / rows["forecast"])
-    hover = ["algorithm:N", "fifth:Q", "days:Q", *enc.numbers("ratio", style=".2f")]
+    hover: list[Any] = ["algorithm:N", "fifth:Q", "days:Q", *enc.numbers("ratio", style=".2f")]
     hover += enc.numbers("forecast", "realised", style=".2%")
-    lines = alt.Chart().mark_line(point=alt.OverlayMarkDef(size=18), strokeWidth=1.5)
-    lines = lines.encode(
-        x=alt.X("fifth:O", title="Fifth of the forecasts, calmest first").axis(labelAngle=0),
-        y=alt.Y("ratio:Q", title="Realised over forecast").scale(zero=False).axis(tickCount=5),
-        color=enc.colour(view, rows),
-        tooltip=hover,
-    )
-    right = alt.Chart().mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.datum(1))
-    chart = alt.layer(right, lines, data=enc.rounded(rows), height=170 if view.datasets else 280)
-    return enc.by_dataset(view, chart, rows, "y")
+    y, height = enc.algorithm_rows(rows)
+    x = alt.X("fifth:O", title="Fifth of forecasts, calmest first").axis(labelAngle=0)
+    base = alt.Chart().encode(x=x, y=y, tooltip=hover)
+    scale = alt.Scale(type="log", domain=[2 / 3, 1, 3 / 2], range=_OVER_TO_UNDER, clamp=True)
+    tiles = base.mark_rect(stroke="white").encode(alt.Color("ratio:Q", scale=scale, legend=None))
+    ratios = base.mark_text(fontSize=11).encode(text=alt.Text("ratio:Q", format=".2f"))
+    chart = alt.layer(tiles, ratios, data=enc.rounded(rows), height=height)
+    return enc.by_dataset(view, chart, rows, "")
 
 
 def states(view: CubeView, paths: xr.Dataset) -> Any | None:
@@ -184,10 +187,9 @@ def _strips(market: xr.Dataset, labels: list[str]) -> list[pd.DataFrame]:
     strips = []
     for label, path in paths.items():
         if len(rows := np.flatnonzero(path != -1)):
-            # A long path is drawn by its commonest state in each stretch of rows.
-            known = pd.DataFrame({"bucket": buckets(rows, _PATH_POINTS), "state": path[rows]})
-            modes = known.value_counts().reset_index().drop_duplicates("bucket")
-            drawn = known["bucket"].map(modes.set_index("bucket")["state"]).to_numpy()
+            if np.count_nonzero(np.diff(path[rows])) > _MOST_SPELLS:
+                rows = rows[np.linspace(0, len(rows) - 1, _MOST_SPELLS).astype(int)]
+            drawn = path[rows]
             first = np.flatnonzero(np.diff(drawn, prepend=-1))
             start, end = rows[first], np.append(rows[first[1:]], rows[-1])
             names = np.where(drawn[first] < 0, _OTHER, drawn[first].astype(str))

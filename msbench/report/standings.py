@@ -1,18 +1,28 @@
 """The sections of a cube's report that rank algorithms: over all data sets, and on each."""
 
+import numpy as np
 import pandas as pd
 
 from msbench._tables import Format
-from msbench._text import duration, number, some
+from msbench._text import duration, some
 from msbench.analysis import means, runs
 from msbench.analysis.confidence_sets import SET_LEVEL
 from msbench.analysis.ranking import clearly_behind
 from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.figures import Charts
 from msbench.report.page import Page
-from msbench.report.view import ALL, LEVEL, CubeView, in_sentence
+from msbench.report.view import ALL, JUDGED, LEVEL, CubeView, in_sentence
 
-OWN_FILTER, CLAIMS = "own_filter", "claims_states"
+OWN_FILTER = "own_filter"
+# A method that never claims states would look flawless on false claims alone, and one that is told
+# how many to find would look reckless. So each table also has one of these, with its meaning.
+_CLAIMS = ("claims_states", "Claims", "runs that claim states")
+_JUDGED = (JUDGED, "Judged", "runs whose labels pass one judge, the same for all methods")
+_GENERATORS = {
+    "planted": "Planted: known states, put into real returns",
+    "stateless": "Stateless: markets with no states",
+    "dated": "Dated: real regimes, whose dates are known",
+}
 _IN_SET = f"In the {SET_LEVEL:.0%} confidence set"
 
 
@@ -67,12 +77,13 @@ def add_leaderboard(page: Page, view: CubeView, charts: Charts) -> None:
     caption += ", and p allows for every pair." if view.is_tested else "."
     if view.oracles:
         caption += f" Told the truth, and so not ranked: {some(view.oracles)}."
-    page.section("Leaderboard")
+    page.section("Leaderboard, all pooled" if view.parts or len(view.places) > 1 else "Leaderboard")
     if method := _method(view):
         page.text(method)
     add_table(page, view, pd.DataFrame(columns, board.index), caption, board, formats=formats)
     caption = "Means" if view.gains is None else f"Paired gains over {view.baseline}"
     caption += f", with {INTERVAL}s." if view.is_tested else "."
+    caption += " An arrow marks a value off the scale." * (view.gains is not None)
     if len(view.shown) < len(view.contenders):
         caption += (
             f" Figures show {len(view.shown)} of the {len(view.contenders)} algorithms: the "
@@ -89,6 +100,7 @@ def add_generators(page: Page, view: CubeView) -> None:
     if view.by_generator:
         page.section("By generator")
     for generator, part in view.by_generator.items():
+        name, title, meaning = _CLAIMS if part.metric == view.metric else _JUDGED
         columns = {}
         for cell, cube in runs.cells(part.cube, [axis for axis in part.axes if axis == "mode"]):
             found = means.summary(cube, part.metric, (), LEVEL, "worst").compute().to_dataframe()
@@ -96,40 +108,45 @@ def add_generators(page: Page, view: CubeView) -> None:
             columns[f"Mean{mode}"] = found["mean"]
             if found["low"].notna().any():
                 columns[INTERVAL + mode] = spans(found)
-            # A method that never claims states would look flawless on false claims alone.
-            if CLAIMS in part.metric_means and part.metric == view.metric:
-                columns[f"Claims{mode}"] = means.finished_mean(cube, CLAIMS).to_series()
-        better = "higher" if part.sign > 0 else "lower"
-        page.text(f"{generator}: {in_sentence(part.title)}, where {better} is better.")
+            if name in part.metric_means:
+                columns[title + mode] = means.finished_mean(cube, name).to_series()
         table = pd.DataFrame(columns).loc[part.board["mean"].dropna().index]
-        caption = f"Over {', '.join(runs.datasets(part.cube))}. Means leave out skipped runs."
-        add_table(page, view, table, caption, part.counts)
+        caption = (
+            f"{part.title}: {'higher' if part.sign > 0 else 'lower'} is better. "
+            + f"{title} is the share of {meaning}. " * (name in part.metric_means)
+            + f"Means are over {', '.join(runs.datasets(part.cube))}, without any skipped runs."
+        )
+        add_table(page.heading(_GENERATORS.get(generator, generator)), view, table, caption)
 
 
 def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
-    if "datasets" not in charts:
-        return
-    what = f"Gains over {view.baseline}" if view.baseline else "Means"
-    values = {name: board["mean"] for name, board in view.boards.items()}
-    values |= {name: gains["difference"] for name, gains in view.dataset_gains.items()}
-    table = pd.DataFrame(values).reindex(view.board.index).dropna(how="all")
-    add_table(page.section("By data set"), view, table, f"{what} in {in_sentence(view.title)}.")
-    page.chart(charts["datasets"], with_intervals(view, what) + " Each has its own scale.")
-
-
-def add_places(page: Page, view: CubeView) -> None:
+    """Rank the algorithms on each data set, and at each horizon."""
     if len(view.places) < 2 and not view.boards:
         return
+    what = f"gain over {view.baseline}" if view.baseline else f"mean {in_sentence(view.title)}"
     stars = "the model confidence set" if view.has_days else "all that are not clearly behind"
     page.section("Places").text(
-        f"Each place is followed by the paired gap to its column's leader. Stars mark {stars}."
+        f"Each place is followed by the {what}. Where there is a test, stars mark {stars}: "
+        "those that could be the best."
     )
     for at, boards in view.places.items():
-        table = pd.DataFrame({name: _places(board) for name, board in boards.items()})
-        add_table(page.heading(f"Places{at}") if at else page, view, table.loc[boards[ALL].index])
+        table = pd.DataFrame({name: _places(view, board) for name, board in boards.items()})
+        table = table.loc[boards[ALL].index].dropna(how="all")
+        if len(boards) > len(table):
+            table = table.T.rename_axis("Data set")
+        add_table(page.heading(f"Places{at}") if at else page, view, table)
+    if "datasets" in charts:
+        caption = with_intervals(view, f"The {what}{next(iter(view.places))}")
+        page.chart(charts["datasets"], f"{caption} Each data set has its own scale.")
 
 
-def _places(board: pd.DataFrame) -> pd.Series:
-    stars = board.get("in_set", ~clearly_behind(board)).map({True: "*"}).fillna("")
-    gaps = board["gap"].map(lambda gap: f" ({number(gap)})", "ignore").astype("string").fillna("")
-    return board["place"].astype("string") + stars + gaps
+def _places(view: CubeView, board: pd.DataFrame) -> pd.Series:
+    is_tested = board["p_adjusted"][board["place"] > 0].notna().any()
+    could_be_best = board.get("in_set", ~clearly_behind(board) & is_tested)
+    scores = board["mean"]
+    if view.baseline and board.attrs["pool"] != "rank":
+        scores = view.sign * (scores - scores[view.baseline])
+    largest = scores.abs().max() or 1
+    decimals = max(1 - int(np.floor(np.log10(largest))), 3 if largest < 10 else 0)
+    stars = could_be_best.map({True: "*"}).fillna("")
+    return board["place"].astype("string") + stars + scores.map(f" ({{:z,.{decimals}f}})".format)

@@ -6,17 +6,16 @@ frames whose column names are your own (`asset`, `value`), and Vega keeps every 
 
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 import psutil
 
-from msbench._arrays import Integers
 from msbench.errors import InputError
 
 INK = "#1c2530"
@@ -75,6 +74,16 @@ def colour_scale(names: Iterable[Any]) -> alt.Scale:
 def tight_scale(*, log: bool) -> alt.Scale:
     """Return a scale that ends where the data do."""
     return alt.Scale(type="log", nice=False) if log else alt.Scale(zero=False, nice=False)
+
+
+def on_log_scale(channel: Any, values: pd.Series) -> Any:
+    """Put a channel on a logarithmic scale, with round ticks that are few enough to be labelled."""
+    low, high = values.min() / 1.2, values.max() * 1.2
+    multiples = (1,) if high / low > 300 else (1, 3) if high / low > 30 else (1, 2, 5)
+    powers = range(int(np.floor(np.log10(low))), int(np.ceil(np.log10(high))) + 1)
+    ticks = [multiple * 10.0**power for power in powers for multiple in multiples]
+    scaled = channel.scale(type="log", domain=[low, high], nice=False)
+    return scaled.axis(values=[tick for tick in ticks if low <= tick <= high], format=",~g")
 
 
 def state_colours(n_states: int) -> list[str]:
@@ -202,9 +211,6 @@ def save(chart: alt.TopLevelMixin, path: str | Path) -> Path:
     return path
 
 
-Dated = TypeVar("Dated", pd.Series, pd.DataFrame)
-
-MAX_POINTS = 1500
 # Every label carries its year, since crowded labels are dropped.
 _DATE_LABEL = (
     "timeFormat(datum.value, "
@@ -212,25 +218,30 @@ _DATE_LABEL = (
 )
 
 
-def buckets(rows: Sized, limit: int = MAX_POINTS) -> Integers:
-    """Number the rows into at most `limit` runs of nearly equal length.
+def thinned(line: pd.Series, stretches: int = 750) -> pd.Series:
+    """Keep a line's ends, and the lowest and the highest row in each of so many stretches.
 
-    >>> buckets(range(5), limit=2).tolist()
-    [0, 0, 0, 1, 1]
+    Every value stays on its own date, and no peak or crash is lost.
+
+    >>> thinned(pd.Series([3, 9, 4, 1, 5, 6, 7, 8]), stretches=1).to_dict()
+    {0: 3, 1: 9, 3: 1, 7: 8}
     """
-    return np.arange(len(rows)) * limit // max(len(rows), limit)
+    known = line.dropna()
+    rows = np.arange(len(known))
+    groups = known.set_axis(rows).groupby(rows * stretches // max(len(rows), stretches))
+    return known.iloc[np.unique([*rows[:1], *groups.idxmin(), *groups.idxmax(), *rows[-1:]])]
 
 
-def thinned(values: Dated, how: str, limit: int = MAX_POINTS) -> Dated:
-    """Return a summary of each bucket, such as its "mean" or "last", at the bucket's last date.
-
-    >>> thinned(pd.Series([1.0, 2.0, 6.0, 4.0, 5.0]), "mean", limit=2).to_dict()
-    {2: 3.0, 4: 4.5}
-    """
-    groups = buckets(values, limit)
-    return values.groupby(groups).transform(how).groupby(groups).tail(1)
+def thinned_lines(lines: pd.DataFrame, stretches: int) -> pd.Series:
+    """Return every column `thinned`, indexed by date and then by column."""
+    stacked = pd.concat({name: thinned(line, stretches) for name, line in lines.items()})
+    return stacked.reorder_levels([-1, *range(lines.columns.nlevels)])
 
 
 def date_axis(field: str = "date") -> alt.X:
     axis = alt.Axis(grid=False, labelExpr=_DATE_LABEL, tickCount=5)
     return alt.X(f"{field}:T", title=None, axis=axis)
+
+
+def date_tooltip(field: str = "date") -> alt.Tooltip:
+    return alt.Tooltip(f"{field}:T", format="%Y-%m-%d")

@@ -12,7 +12,8 @@ import pandas as pd
 import xarray as xr
 
 from msbench.analysis import days, means, published, ranking, runs, sweeps, timing
-from msbench.analysis.scores import bounds_of, ranking_scores
+from msbench.analysis.estimates import Bounds, mean_interval
+from msbench.analysis.scores import bounds_of, ranking_scores, scores
 from msbench.cube.attributes import Attributes
 from msbench.cube.opening import stored_paths
 from msbench.errors import InputError
@@ -20,6 +21,7 @@ from msbench.report.style import INK, MUTED, PALETTE
 
 LEVEL = 0.95
 ALL = "all the data"
+JUDGED = "judged_claim"
 MEAN_RANK = "Mean rank (1 is best)"
 _MOST_LINES = 12
 MOST_PANELS = 24
@@ -33,6 +35,13 @@ def in_sentence(title: str) -> str:
     ['log-likelihood', 'Student-t score', 'RMSE']
     """
     return re.sub(r"^[A-Z](?=[a-z]+(?:$| |-\w\w))", lambda capital: capital[0].lower(), title)
+
+
+def with_gains(board: pd.DataFrame, gains: pd.DataFrame | None) -> pd.DataFrame:
+    """Return a leaderboard with any gains in place of its means."""
+    if gains is None:
+        return board
+    return board.assign(mean=gains["difference"], low=gains["low"], high=gains["high"])
 
 
 class CubeView:
@@ -64,6 +73,17 @@ class CubeView:
         """Return a row for each algorithm and each cell of the axes in `by`."""
         result = means.summary(self.cube, metric, by, LEVEL, "worst")
         return result.compute().to_dataframe([*by, "algorithm"]).reset_index()
+
+    def spread(self, by: list[str]) -> tuple[pd.Series, pd.Series]:
+        """Return the ends of a plain t interval for each row of `summary`.
+
+        The summary's own also allows for a failure that no run had, so perfect runs get the widest.
+        """
+        scored = scores(self.cube, self.metric, "worst")
+        result = mean_interval(scored.counted, runs.pooled_axes(self.cube, by), LEVEL, Bounds())
+        ends = result[["low", "high"]].clip(scored.bounds.low, scored.bounds.high)
+        table = ends.compute().to_dataframe([*by, "algorithm"]).reset_index()
+        return table["low"], table["high"]
 
     @cached_property
     def counts(self) -> pd.DataFrame:
@@ -181,9 +201,17 @@ class CubeView:
         return self.gains_in(self.cube, self.board)
 
     @cached_property
-    def dataset_gains(self) -> dict[str, pd.DataFrame]:
-        boards = self.boards if self.baseline else {}
-        return {name: self.gains_in(self.cube.sel(dataset=name), boards[name]) for name in boards}
+    def dataset_standings(self) -> dict[str, pd.DataFrame]:
+        """Each drawn data set's leaderboard at the first horizon, with any gains as its means."""
+        boards = next(iter(self.places.values()))
+        part = self.cube.isel(horizon=[0], missing_dims="ignore")
+        return {
+            name: with_gains(board, self.gains_in(part.sel(dataset=name), board))
+            if self.baseline
+            else board
+            for name, board in boards.items()
+            if name in self.drawn_datasets
+        }
 
     @cached_property
     def periods(self) -> pd.DataFrame | None:
@@ -212,8 +240,9 @@ class CubeView:
 
     @cached_property
     def drawn(self) -> xr.Dataset:
-        """The part of the cube with the algorithms that figures draw."""
-        return self.cube.sel(algorithm=list(self.colours))
+        """The algorithms that figures draw, at the first of any horizons."""
+        part = self.cube.sel(algorithm=list(self.colours))
+        return part.isel(horizon=[0], missing_dims="ignore")
 
     @cached_property
     def drawn_datasets(self) -> list[str]:
@@ -290,6 +319,12 @@ class CubeView:
     @cached_property
     def varying_axes(self) -> list[str]:
         return [axis for axis in self.axes if self.cube.sizes[axis] > 1]
+
+    @property
+    def has_grid(self) -> bool:
+        """Whether any axis varies but those that `places` and `parts` already tell apart."""
+        apart = {"dataset", "horizon", *["mode"] * bool(self.parts)}
+        return bool(set(self.varying_axes) - apart)
 
     @cached_property
     def x_axis(self) -> str | None:

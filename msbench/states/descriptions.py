@@ -17,6 +17,7 @@ _VOLATILITY_RATIO, _NOTICEABLE = 1.25, 0.15
 _ALIKE = 0.6
 # If this share of the pairs change sign, that is described in place of the mean change.
 _COMMON = 0.1
+_MOST_NAMED = 12
 
 
 def describe(returns: pd.DataFrame, states: pd.Series) -> pd.Series:
@@ -56,8 +57,10 @@ def extremes(volatility: pd.Series) -> pd.Series:
 
 
 def _named(assets: pd.Index) -> str:
-    """List up to four assets, or else three and a count, as summary.csv has little room."""
-    return some(assets if len(assets) <= 4 else [*assets[:3], f"{len(assets) - 3:,} others"])
+    """List the assets or, if there are too many for a sentence, the most typical ones."""
+    if len(assets) <= _MOST_NAMED:
+        return some(assets, _MOST_NAMED)
+    return f"{len(assets):,} assets led by {some(assets[:3])}"
 
 
 def _threshold(tries: int, inside: Mask) -> float:
@@ -111,9 +114,9 @@ def _pair_phrase(ours: pd.Index, theirs: pd.Index, correlation: float, elsewhere
     """Return how two groups move.
 
     >>> _pair_phrase(["stocks"], ["bonds"], 0.31, -0.46)
-    'stocks and bonds move together (+0.31)'
+    'stocks and bonds move together (correlation +0.31)'
     >>> _pair_phrase(["A", "B"], ["C"], -0.2, -0.6)
-    'A and B move less against C (-0.20)'
+    'A and B move less against C (correlation -0.20)'
     """
     degree = ""
     if correlation * elsewhere > 0 and min(abs(correlation), abs(elsewhere)) > _NOTICEABLE:
@@ -125,9 +128,11 @@ def _pair_phrase(ours: pd.Index, theirs: pd.Index, correlation: float, elsewhere
     else:
         alone, towards = "against each other", "against"
     if len(ours) == len(theirs) == 1:
-        return f"{ours[0]} and {theirs[0]} move {degree}{alone} ({correlation:+.2f})"
+        return f"{ours[0]} and {theirs[0]} move {degree}{alone} (correlation {correlation:+.2f})"
     verb = "moves" if len(ours) == 1 else "move"
-    return f"{_named(ours)} {verb} {degree}{towards} {_named(theirs)} ({correlation:+.2f})"
+    return (
+        f"{_named(ours)} {verb} {degree}{towards} {_named(theirs)} (correlation {correlation:+.2f})"
+    )
 
 
 def _on_means(names: pd.Index, scores: Floats, inside: Mask) -> str:

@@ -5,31 +5,35 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from msbench.report.style import INK, MUTED, date_axis, tight_scale
+from msbench.report.style import INK, MUTED, date_axis, date_tooltip, on_log_scale, tight_scale
 
 
 def date_lines(
-    values: pd.Series, title: str, number_format: str, colours: alt.Scale | None = None, **y: Any
+    values: pd.Series, title: str, number_format: str, colours: alt.Scale | None = None
 ) -> alt.Chart:
-    """Draw values over their dates. `y` holds further properties of that channel.
+    """Draw values over their dates.
 
     A second level of the index names each value's `line`, which needs `colours`. A third names its
     `panel`, for the caller to facet by.
     """
     levels = ["date", "line", "panel"][: values.index.nlevels]
     axis = alt.Axis(format=number_format, minExtent=44, tickCount=5)
-    chart = alt.Chart(values.round(5).rename_axis(levels).reset_index(name="value"))
-    tooltip = ["date:T", alt.Tooltip("value:Q", title=title, format=number_format)]
+    chart = alt.Chart(values.rename_axis(levels).reset_index(name="value"))
+    value = alt.Tooltip("value:Q", title=title, format=number_format)
     chart = chart.mark_line(color=INK, strokeWidth=1.2, clip=True).encode(
-        date_axis(), alt.Y("value:Q", title=title, axis=axis, **y), tooltip=tooltip + levels[1:2]
+        date_axis(),
+        alt.Y("value:Q", title=title, axis=axis),
+        tooltip=[date_tooltip(), value, *levels[1:2]],
     )
     return chart.encode(alt.Color("line:N", scale=colours, title=None)) if colours else chart
 
 
-def growth_scale(grown: pd.Series | pd.DataFrame) -> alt.Scale:
-    """Return a scale for wealth, logarithmic if that spans a factor of five and stays positive."""
-    values = grown.round(5)
-    return tight_scale(log=0 < 5 * values.min(axis=None) < values.max(axis=None))
+def growth_lines(grown: pd.Series, colours: alt.Scale | None = None) -> alt.Chart:
+    """Draw wealth, on a logarithmic scale if it spans a factor of five and stays positive."""
+    chart = date_lines(grown, "Growth of 1", ",.4~r", colours)
+    y = chart.encoding.y
+    is_wide = 0 < 5 * grown.min() < grown.max()
+    return chart.encode(y=on_log_scale(y, grown) if is_wide else y.scale(tight_scale(log=False)))
 
 
 def intervals(table: pd.DataFrame, title: str, number_format: str, colours: alt.Scale) -> Any:

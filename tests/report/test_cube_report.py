@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from bench.made_up import cube_of, spoil, study
 from msbench.cube.status import Status
@@ -34,14 +35,16 @@ def test_the_report_opens_offline_with_labels_as_text(tmp_path, width):
     report(awkward_study(), tmp_path / "report.html")
     with open_page(tmp_path / "report.html", width=width) as page:
         text = page.inner_text("body")
-        assert page.locator(".chart svg").count() == 8
+        assert page.locator(".chart svg").count() == 7
         assert page.locator("img, b").count() == 0
-        legend = page.locator(".chart").nth(1).locator(".role-legend-label text")
+        legend = page.locator(".chart").nth(2).locator(".role-legend-label text")
         assert set(AWKWARD) < set(legend.all_text_contents())
         faded = page.locator('.mark-line path[opacity="0.1"]')
         assert faded.count() == 0
         legend.first.click(force=True)
         faded.first.wait_for(state="attached")
+        legend.first.click(force=True)
+        faded.first.wait_for(state="detached")
         overflow = "boxes => Math.max(...boxes.map(box => box.scrollWidth - box.clientWidth))"
         assert page.locator(".chart").evaluate_all(overflow) == 0
     for expected in (
@@ -134,6 +137,20 @@ def test_the_conclusion_claims_only_what_the_tests_support():
     assert "89% of the ceiling" in said(cube.drop_sel(algorithm="c"))
     assert "One seed gives no intervals" in said(cube.sel(seed=0))
     assert said(cube_of(values, list("abcd"), better="lower")).startswith("a leads")
+
+
+def test_clear_wins_are_named_and_perfect_runs_draw_no_band(tmp_path):
+    values = np.random.default_rng(1000).normal([[0.8, 0.5], [0.6, 0.6], [0, 0]], 0.02, (10, 3, 2))
+    values[:, 2] = 1
+    cube = cube_of(values, ["a", "b"], {"ics": [0.25, 0.5, 1.0]})
+    assert "in 1 of 3 cells. a wins at (ics=0.25)." in said(cube)
+    report(cube, tmp_path / "report.html")
+    assert "ics is the intra-cluster strength" in (tmp_path / "report.html").read_text("utf-8")
+    (rows,) = specification(figures(cube)["accuracy"])["datasets"].values()
+    rows = pd.DataFrame(rows).query("algorithm == 'a'")
+    half = stats.t.ppf(0.975, 9) * stats.sem(values[..., 0])
+    assert (rows["end"] - rows["start"]).tolist() == pytest.approx(2 * half, abs=1e-4)
+    assert rows["low"].iloc[-1] < rows["start"].iloc[-1] == 1
 
 
 def no_truth():

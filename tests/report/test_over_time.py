@@ -158,6 +158,29 @@ def test_an_added_method_is_placed_by_horizon_and_data_set(tmp_path):
     assert marked == [(1, "Mine"), (21, "ours")]
 
 
+def test_the_conclusion_counts_first_places_before_it_pools_horizons():
+    first, day, month, pooled, *_ = conclusion(CubeView(at_horizons()))
+    assert first.startswith("ours comes first in 3 of 4 contests")
+    assert day.startswith("At horizon 1,")
+    assert month.startswith("At horizon 21, ours comes first on 2 of 2 data sets")
+    assert pooled.startswith("With everything pooled")
+
+
+def test_a_method_far_behind_does_not_set_the_scale():
+    skill = [[[0.02], [0.01], [0.0], [-0.01], [-2.0]]]
+    daily = np.random.default_rng(1005).normal(skill, 0.02, (1, 5, 1000))
+    charts = figures(dated_cube(daily, ["a", "b", "ewma", "c", "poor"]))
+    board, lines = (
+        pd.DataFrame(*specification(charts[name])["datasets"].values()).set_index("algorithm")
+        for name in ("leaderboard", "gain")
+    )
+    assert board.at["poor", "mean"] == pytest.approx(-2, abs=0.01)
+    assert -0.05 < board.at["poor", "at"] == board["start"].min()
+    assert board["at"].drop("poor").equals(board["mean"].drop("poor"))
+    assert lines["gain"].min() > -50
+    assert lines["gain"].drop("poor").notna().all()
+
+
 def test_the_report_says_when_a_few_days_decide():
     (caution,) = cautions(CubeView(at_horizons()))
     assert "Mine passes ours on b" in caution

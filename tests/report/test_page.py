@@ -1,11 +1,16 @@
+import re
+from io import BytesIO
+
 import altair as alt
 import numpy as np
 import pandas as pd
 import pytest
+from pypdf import PdfReader
 
 from msbench.errors import InputError
 from msbench.report import style
 from msbench.report.page import Page
+from msbench.workflows._charts import date_lines
 from tests.browser import PHONE, check_page, open_page
 
 AWKWARD = [
@@ -51,7 +56,63 @@ def test_text_stays_text_and_charts_fit_a_phone(tmp_path):
         overflow = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"
         assert page.locator(".chart").evaluate_all(overflow) == [0, 0, 0, 0]
         page.locator(".mark-symbol.role-mark path").nth(11).hover(force=True)
-        assert AWKWARD[0] in page.inner_text("#vg-tooltip-element")
+        assert AWKWARD[0] in page.inner_text("#tooltip")
+
+
+def dated_page(tmp_path):
+    values = pd.Series(np.arange(100) / 100, pd.date_range("2020-01-01", periods=100))
+    return Page("t").chart(date_lines(values, "Risk", ".0%")).write(tmp_path / "page.html")
+
+
+def test_a_tap_near_a_line_shows_its_figures_until_a_tap_elsewhere(tmp_path):
+    device = {"has_touch": True, "is_mobile": True, "timezone_id": "America/Los_Angeles"}
+    with open_page(dated_page(tmp_path), width=PHONE, **device) as page:
+        line, tooltip = page.locator(".mark-line path").bounding_box(), page.locator("#tooltip")
+        page.touchscreen.tap(line["x"] + line["width"] - 1, line["y"] - 10)
+        tooltip.wait_for()
+        assert tooltip.inner_text() == "date: 2020-04-09\nRisk: 99%"
+        assert tooltip.bounding_box()["x"] + tooltip.bounding_box()["width"] <= PHONE
+        page.locator("h1").tap()
+        tooltip.wait_for(state="hidden")
+
+
+def test_charts_stay_legible_under_an_automatic_dark_theme(tmp_path):
+    with open_page(dated_page(tmp_path), color_scheme="dark") as page:
+        light = page.screenshot()
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Emulation.setAutoDarkModeOverride", {"enabled": True})
+        assert page.screenshot() == light
+        # Without the page's opt-out, this browser does darken it.
+        page.locator("meta[name=color-scheme]").evaluate("meta => meta.remove()")
+        assert page.screenshot() != light
+
+
+def test_print_keeps_tables_whole_and_headings_with_them(tmp_path):
+    page = Page("t")
+    for part, n_rows in enumerate([3, 9, 14, 19, 60, 17, 11, 20]):
+        cells = [[f"p{part}r{row}c{column}e" for column in range(14)] for row in range(n_rows)]
+        page.section(f"Section {part}").table(pd.DataFrame(cells), folded="More" * (part % 2))
+    path = page.write(tmp_path / "page.html")
+    with open_page(path) as opened:
+        printed = PdfReader(BytesIO(opened.pdf(format="A4")))
+        assert opened.locator("details[open]").count() == 0
+    sheets = [sheet.extract_text() for sheet in printed.pages]
+    cell = re.compile(r"p\dr\d+c\d+e")
+    assert set(cell.findall("".join(sheets))) == set(cell.findall(path.read_text("utf-8")))
+    for part in range(8):
+        assert any(f"Section {part}" in sheet and f"p{part}r0c0e" in sheet for sheet in sheets)
+
+
+def test_thinning_keeps_real_rows_and_every_stretchs_extremes():
+    rng = np.random.default_rng(1000)
+    line = pd.Series(rng.standard_t(3, 5000), pd.date_range("2000", periods=5000))
+    kept = style.thinned(line, 50)
+    assert len(kept) <= 102
+    assert kept.equals(line[kept.index])
+    for start in range(0, 5000, 100):
+        stretch = line.iloc[start : start + 100]
+        assert {stretch.idxmin(), stretch.idxmax()} <= set(kept.index)
+    assert style.thinned(line.mask(line > 0), 5000).equals(line[line <= 0])
 
 
 def test_the_browser_check_notices_a_console_error(tmp_path):

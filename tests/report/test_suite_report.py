@@ -53,6 +53,7 @@ def test_each_part_of_the_suite_is_reported_apart(shared, tmp_path):
     assert "interval" in lines[0].split(". ")[0]
     live = cube["ari"].sel(dataset=list(kept[:2]), mode="live").mean(["seed", "dataset"]).max()
     assert number(live.item()) in lines[1]
+    assert "the rates are from 0.000 to 0.000" in lines[2]
 
     # An added method that lacks one market has a place wherever it lacks none.
     cube.attrs["identity"]["algorithms"]["modest"]["added"] = "mine.py:modest"
@@ -64,6 +65,7 @@ def test_each_part_of_the_suite_is_reported_apart(shared, tmp_path):
     assert {"false_claim", "own_filter"} <= set(describe_scores(cube).split())
 
     report(cube, tmp_path / "suite.html")
-    section = check_page(tmp_path / "suite.html").split("By generator")[-1].split("By data set")[0]
-    assert "stateless: false claims of states, where lower is better" in section
+    section = check_page(tmp_path / "suite.html").split("By generator")[-1].split("Leaderboard")[0]
+    assert "False claims of states: lower is better" in section
+    assert section.count("Judged, hindsight") == 1
     assert section.count("Mean, hindsight") == section.count("Mean, live") == 3

@@ -100,7 +100,7 @@ def test_the_report_in_a_browser(faulty_run, width):
     outcome, out = faulty_run
     text = check_page(out / "report.html", width=width)
     assert text.index(outcome.verdict()[0]) < text.index("Worst drawdown")
-    for phrase in ("<img src=x", "Sharpe, corrected", "looks ahead", "The causal one", "QLIKE"):
+    for phrase in ("<img src=x", "Sharpe, corrected", "looks ahead", "The causal one", "1 became"):
         assert phrase in text
 
 
@@ -109,7 +109,7 @@ def test_equal_weight_by_hand_through_the_command(cli, tmp_path):
     path = save(prices_of(returns), tmp_path / "prices.csv")
     result = cli("backtest", path, "--out", tmp_path, "--warm-up-years", 1, "--cost-bps", 25)
     assert result.code == 0
-    assert "States helped" not in result.out
+    assert not result.out.startswith("Yes")
     net = load(tmp_path / "daily.csv")["equal_weight"]
     assert net.index.equals(returns["2021-01-02":].index)
     a, b = returns.loc[net.index].to_numpy().T
@@ -123,7 +123,9 @@ def test_noise_is_said_to_have_no_states_in_percent_as_in_decimals(tmp_path):
         backtest(save(noise / unit, tmp_path / "noise.csv"), out=tmp_path, rules=ONE_YEAR)
         for unit in (1, 100)
     )
-    assert percent.verdict() == ["States did not help: no refit found more than one state."]
+    assert percent.verdict() == [
+        "No: states could not help, as no refit found more than one state."
+    ]
     assert np.allclose(percent.result.net, decimals.result.net)
 
 
@@ -131,7 +133,7 @@ def test_states_that_pay_are_said_to_help(tmp_path):
     returns, states = market(days=900)
     path = save(prices_of(returns.add(0.004 - 0.016 * states, axis=0)), tmp_path / "prices.csv")
     outcome = backtest(path, out=tmp_path, rules=Rules(1, 12), hindsight=True)
-    assert outcome.verdict()[0].startswith("States helped")
+    assert outcome.verdict()[0].startswith("Yes")
     assert "market_or_cash" in outcome.verdict()[0]
     assert "volatility better than" in str(outcome)
     looks_ahead, causal, no_states = outcome.hindsight_scores.loc["market_or_cash"]

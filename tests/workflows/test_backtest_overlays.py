@@ -111,16 +111,16 @@ def test_a_held_asset_with_no_history_is_named_as_a_warning(folder):
     assert "A1" in note
 
 
-def test_one_index_shows_only_what_differs_and_a_smaller_drawdown_is_a_help(folder):
+def test_one_index_shows_only_what_differs_and_tells_of_its_lower_risk(folder):
     index = prices_of(RETURNS.mean(axis=1).add(0.001 - 0.004 * STATES).to_frame("index"))
     found = run("out", index, method="jump")
     assert list(found.shown_summary.index) == [
         *("market_or_cash", "equal_weight", "volatility_target")
     ]
     assert len(load("out/daily.csv").columns) == 9
-    assert "did not help" not in str(found)
+    assert "They cut volatility in market_or_cash" in str(found)
     ours, theirs = -found.summary.loc[["market_or_cash", "equal_weight"], "max_drawdown"]
-    assert f"worst drawdown from {theirs:.0%} to {ours:.0%}" in str(found)
+    assert f"worst drawdown {ours:.0%} against {theirs:.0%}" in str(found)
 
 
 def test_json_is_alone_on_standard_output(folder, cli):

@@ -34,17 +34,20 @@ def test_a_change_of_sign_is_put_in_words():
     returns.iloc[:, :2] += first[:, None]
     returns.iloc[:, 2:4] += second.to_numpy()[:, None]
     against, together = described(returns)
-    assert re.fullmatch(r"\w+ and \w+ move against \w+ and \w+ \(-0\.4\d\)", against)
+    assert re.fullmatch(r"\w+ and \w+ move against \w+ and \w+ \(correlation -0\.4\d\)", against)
     assert set(re.findall("[A-Z]{3}", together)) == {"SPY", "QQQ", "TLT", "IEF"}
     pair = returns[["SPY", "TLT"]].set_axis(["stocks", "bonds"], axis=1)
     correlation = pair[HALVES == 1].corr().iloc[0, 1]
-    assert described(pair)[1] == f"stocks and bonds move together ({correlation:+.2f})"
+    assert described(pair)[1] == f"stocks and bonds move together (correlation {correlation:+.2f})"
 
 
-def test_a_description_names_four_assets_at_most():
-    returns = noise("ABCDEFGHIJKL")
-    returns[list("ABCDEF")] += np.outer(HALVES, np.linspace(0.9, 0.5, 6))
-    assert re.fullmatch(r"\w, \w, \w and 3 others do better", describe(returns / 100, HALVES)[1])
+@pytest.mark.parametrize(
+    ("n_better", "named"), [(6, r"(\w, ){4}\w and \w"), (13, r"13 assets led by \w, \w and \w")]
+)
+def test_a_description_names_every_asset_that_fits_a_sentence(n_better, named):
+    returns = noise("ABCDEFGHIJKLMNOP")
+    returns.iloc[:, :n_better] += np.outer(HALVES, np.linspace(0.9, 0.6, n_better))
+    assert re.fullmatch(f"{named} do better", describe(returns / 100, HALVES)[1])
 
 
 def test_a_shared_change_and_a_change_of_means_are_put_in_words():

@@ -92,6 +92,11 @@ class BacktestFindings(Findings):
         return {"given": self._all("net"), "corrected": self._all("net_corrected")}
 
     @cached_property
+    def grown(self) -> pd.Series:
+        """What each strategy turned 1 into, at the prices as given."""
+        return (1 + self.net["given"]).prod()
+
+    @cached_property
     def turnover(self) -> pd.DataFrame:
         return self._all("turnover")
 
@@ -187,7 +192,7 @@ class BacktestFindings(Findings):
 
     @cached_property
     def bad_prices_matter(self) -> bool:
-        ratio = (1 + self.net["given"]).prod() / (1 + self.net["corrected"]).prod()
+        ratio = self.grown / (1 + self.net["corrected"]).prod()
         return bool((ratio - 1).abs().max() > _NOTICEABLE_PROFIT)
 
     @cached_property

@@ -1,20 +1,19 @@
 """The page that `backtest` writes."""
 
 import altair as alt
-import numpy as np
 import pandas as pd
 
 from msbench._text import some
-from msbench.data.frequency import row_name
 from msbench.portfolio.statistics import drawdown, wealth
 from msbench.report import style
 from msbench.report.page import Page, titled
-from msbench.report.style import thinned
-from msbench.workflows._charts import date_lines, growth_scale, intervals
+from msbench.report.style import thinned_lines
+from msbench.workflows._charts import date_lines, growth_lines, intervals
 from msbench.workflows.backtest.findings import BacktestFindings
-from msbench.workflows.backtest.verdict import GAIN
+from msbench.workflows.backtest.verdict import GAIN, STRATEGIES
 
-_POINTS = 400
+_STRETCHES = 200
+_BLIND, _TARGET = "Without states", "Volatility target"
 _GAINS = {
     "sharpe": ("Sharpe ratio gained", ".2~f"),
     "volatility": ("Volatility saved", ".1~%"),
@@ -22,6 +21,7 @@ _GAINS = {
 }
 _COLUMNS = {
     "sharpe": ("Sharpe", ".2f"),
+    "grown": ("1 became", ",.2f"),
     "yearly_return": ("Return", ".1%"),
     "volatility": ("Volatility", ".1%"),
     "max_drawdown": ("Worst drawdown", ".1%"),
@@ -43,7 +43,6 @@ def build_page(found: BacktestFindings) -> Page:
     page.lead(*found.headline())
     _describe_returns(page, found)
     _describe_differences(page, found)
-    _describe_forecasts(page, found)
     if found.hindsight:
         _describe_hindsight(page, found)
     _describe_rules(page, found)
@@ -51,30 +50,43 @@ def build_page(found: BacktestFindings) -> Page:
 
 
 def _describe_returns(page: Page, found: BacktestFindings) -> None:
-    table = found.shown_summary.rename_axis("Strategy")
-    caption = "Per year and net of costs. Turnover is wealth bought plus sold."
+    tried = dict.fromkeys(trial.strategy for trial in found.shown)
+    market = "equal weights" if found.market == "equal_weight" else "your weights"
+    page.section("The strategies").notes(
+        [
+            *(f"{name} {STRATEGIES[name]}." for name in tried),
+            *["A name that ends in no_states is the same rule, blind to states."]
+            * (len(tried) > 1),
+            f"{found.market} is the market: it always holds {market}.",
+            "volatility_target holds less of the market when recent volatility is high.",
+        ]
+    )
+    table = found.shown_summary.assign(grown=found.grown).rename_axis("Strategy")
+    caption = (
+        "Net of costs. Return, volatility and turnover are per year. The Sharpe ratio is the "
+        "return over cash for each unit of volatility, a drawdown is a fall from an earlier peak, "
+        "and turnover is wealth bought plus sold."
+    )
     if found.bad_prices_matter:
         caption += (
             " Corrected: the same orders, with likely splits and bad ticks taken out of the "
             "prices in hindsight. The charts use the prices as given."
         )
-    page.section("Returns").table(table, caption, shown=_COLUMNS)
-    grown = thinned(wealth(found.net["given"][table.index]), "last", _POINTS)
-    scale = growth_scale(grown)
-    page.heading("Wealth").chart(_panels(found, grown, "Growth of 1", ",.3~r", scale=scale))
-    losses = thinned(drawdown(found.net["given"]), "min", _POINTS)
-    page.heading("Drawdown").chart(_panels(found, losses, "Below the peak", ".0%"))
-    traded = thinned(found.turnover.cumsum(), "last", _POINTS)
-    page.heading("Turnover").chart(_panels(found, traded, "Wealth traded so far", ",.3~r"))
+    page.table(table, caption, shown=_COLUMNS)
+    grown = growth_lines(_lines(found, wealth(found.net["given"])), _colours(found))
+    page.heading("Wealth").chart(_in_panels(grown, list(tried)))
+    falls = _lines(found, drawdown(found.net["given"]))
+    chart = date_lines(falls, "Below the peak", ".1~%", _colours(found))
+    page.heading("Drawdown").chart(_in_panels(chart, list(tried)))
 
 
 def _describe_differences(page: Page, found: BacktestFindings) -> None:
     page.section("Is the difference real?")
     effects = found.effects
     page.text(
-        "Each strategy stands against itself without states, and a gain lies to the right. The 95% "
-        "intervals come from a block bootstrap, and hold for all the strategies of a chart at "
-        "once. One that crosses zero could be chance."
+        "Each dot is what states changed in a strategy, and a gain lies to the right. Its bar is "
+        "a 95% interval, which holds for all the strategies of a chart at once. If the bar crosses "
+        "zero, the change could be chance."
     )
     colours = style.colour_scale(f"Prices as {each}" for each in effects["prices"].unique())
     for measure, (title, number_format) in _GAINS.items():
@@ -89,29 +101,6 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
         "Each interval here stands alone, with no allowance for the number of comparisons.",
         floats="+.2f",
         folded="Every strategy against every baseline",
-    )
-
-
-def _describe_forecasts(page: Page, found: BacktestFindings) -> None:
-    if found.forecast_scores.empty:
-        return
-    names = {found.label("states", method): method for method in found.results}
-    names["ewma"] = "Weighted average"
-    yearly = np.sqrt(found.forecasts[list(names)] * found.periods_per_year).rename(columns=names)
-    colours = _colours(found, names["ewma"])
-    page.section("Volatility forecasts")
-    page.chart(
-        date_lines(thinned(yearly, "mean").stack(), "Yearly volatility", ".1~%", colours),
-        f"The volatility of {'equal weights' if found.market == 'equal_weight' else 'the book'}, "
-        f"forecast a {row_name(found.book.periods_per_year)} ahead.",
-    )
-    titles = {"estimate": "Extra loss"} | _INTERVAL
-    scores = found.forecast_scores.rename(index=names | {"constant": "Constant"}, columns=titles)
-    page.table(
-        scores.rename_axis("Forecast"),
-        "Mean QLIKE loss, less that of an exponentially weighted average with decay 0.94. "
-        "Below zero is better than that average.",
-        floats="+.3f",
     )
 
 
@@ -157,24 +146,23 @@ def _describe_rules(page: Page, found: BacktestFindings) -> None:
     )
 
 
-def _colours(found: BacktestFindings, *others: str) -> alt.Scale:
-    """Give each method one colour through the page, and keep grey for what has no states."""
-    roles = list(found.results)
-    own = style.colour_scale(roles)["range"]
-    return alt.Scale(domain=[*roles, *others], range=[*own, *(style.INK, "#9aa5b1")[: len(others)]])
+def _colours(found: BacktestFindings) -> alt.Scale:
+    """Give each method a colour, and keep black and grey for what has no states."""
+    own = style.colour_scale(found.results)["range"]
+    return alt.Scale(domain=[*found.results, _BLIND, _TARGET], range=[*own, style.INK, "#9aa5b1"])
 
 
-def _panels(
-    found: BacktestFindings, values: pd.DataFrame, title: str, number_format: str, **y: alt.Scale
-) -> alt.FacetChart:
-    """Draw each strategy's methods beside its baseline, a panel for each strategy."""
-    baselines = {trial.strategy: trial.baseline for trial in found.shown}
-    lines = [(trial.strategy, trial.method, trial.name) for trial in found.shown]
-    lines += [(name, "Without states", baseline) for name, baseline in baselines.items()]
-    lines.append(("market_or_cash", "Volatility target", "volatility_target"))
-    stacked = pd.concat({(role, panel): values[column] for panel, role, column in lines})
-    colours = _colours(found, "Without states", "Volatility target")
-    chart = date_lines(stacked.reorder_levels([2, 0, 1]), title, number_format, colours, **y)
-    return chart.properties(height=160 if len(baselines) > 1 else 240).facet(
-        alt.Facet("panel:N", sort=list(baselines), title=None), columns=min(len(baselines), 2)
-    )
+def _lines(found: BacktestFindings, values: pd.DataFrame) -> pd.Series:
+    """Return each strategy's methods and its baseline, by date, line and strategy."""
+    columns = {(_TARGET, "market_or_cash"): "volatility_target"}
+    for trial in found.shown:
+        columns[_BLIND, trial.strategy] = trial.baseline
+        columns[trial.method, trial.strategy] = trial.name
+    lines = pd.DataFrame({line: values[name] for line, name in columns.items()})
+    return thinned_lines(lines, _STRETCHES)
+
+
+def _in_panels(chart: alt.Chart, strategies: list[str]) -> alt.FacetChart:
+    panels = alt.Facet("panel:N", sort=strategies, title=None)
+    facets = chart.properties(height=200).facet(panels, columns=min(len(strategies), 2))
+    return facets.resolve_axis(x="independent").properties(usermeta={"narrowestPanel": 240})

@@ -1,10 +1,11 @@
 """The sentences that the terminal, the page and the JSON object all lead with."""
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from msbench._text import count, some
+from msbench._text import count, how_well, some
 from msbench.data.frequency import row_name
 from msbench.errors import argument
 
@@ -13,16 +14,20 @@ if TYPE_CHECKING:
 
 # A drawdown is negative, so a rise in it is a gain.
 GAIN = {"sharpe": 1, "volatility": -1, "max_drawdown": 1}
-# A cut of this share of the worst drawdown is mentioned even if it is not significant, since a
-# history holds too few crashes to show that.
-_LARGE_CUT = 0.25
+STRATEGIES = {
+    "minimum_variance": "holds each state's portfolio of least variance",
+    "mean_variance": "holds each state's portfolio of least variance at a target return",
+    "long_only": "holds each state's portfolio of least variance at a target return, never short",
+    "market_or_cash": "holds the market in calm states and cash in the others",
+}
+_RISKS = {"max_drawdown": "the worst drawdown", "volatility": "volatility"}
 _MOST_DESCRIBED = 3
 
 
 def verdict(found: "BacktestFindings") -> list[str]:
     row = row_name(found.book.periods_per_year)
     if not found.with_states:
-        sentences = ["States did not help: no refit found more than one state."]
+        sentences = ["No: states could not help, as no refit found more than one state."]
     elif not found.has_intervals:
         traded = count(len(found.result.net), row)
         sentences = [f"Too short to judge whether states help: only {traded} traded."]
@@ -30,10 +35,9 @@ def verdict(found: "BacktestFindings") -> list[str]:
         sentences = _on_strategies(found)
     for method in found.with_states if len(found.forecast_scores) else ():
         _, low, high = found.forecast_scores.loc[found.label("states", method)]
-        how = "better" if high < 0 else "worse" if low > 0 else "neither clearly better nor worse"
         sentences.append(
-            f"The states of {method} forecast the next {row}'s volatility {how} than an "
-            "exponentially weighted average."
+            f"The states of {method} forecast the next {row}'s volatility {how_well(low, high)} "
+            "than a moving average of past volatility."
         )
     if found.bad_prices_matter:
         sentences.append("Suspected bad prices move the profit, so it is shown both ways.")
@@ -47,47 +51,54 @@ def verdict(found: "BacktestFindings") -> list[str]:
 
 
 def _on_strategies(found: "BacktestFindings") -> list[str]:
-    drawdown = found.summary["max_drawdown"]
-    solvent = [trial for trial in found.shown if drawdown[trial.name] > -1]
+    solvent = [trial for trial in found.shown if found.summary.at[trial.name, "max_drawdown"] > -1]
     richer = [trial for trial in solvent if _significant_gain(found, trial, "sharpe") > 0]
-    calmer = [trial for trial in solvent if _significant_gain(found, trial, "volatility") > 0]
-    safer = [trial for trial in solvent if _significant_gain(found, trial, "max_drawdown") > 0]
-    spared = [t for t in solvent if drawdown[t.name] > (1 - _LARGE_CUT) * drawdown[t.baseline]]
+    poorer = [trial for trial in found.shown if _significant_gain(found, trial, "sharpe") < 0]
+    safer = {
+        risk: trials
+        for measure, risk in _RISKS.items()
+        if (trials := [each for each in solvent if _significant_gain(found, each, measure) > 0])
+    }
+    sentences = [_answer(found, richer, poorer)]
     if richer:
-        sentences = _on_winners(found, richer)
-    elif safer or calmer:
-        cut = " and ".join(["the worst drawdown"] * bool(safer) + ["volatility"] * bool(calmer))
-        helped = len({*safer, *calmer})
-        where = f" in {helped} of {len(found.shown)} strategies" if len(found.shown) > 1 else ""
-        sentences = [
-            f"Acting on states cut {cut}{where}, but raised no Sharpe ratio beyond chance."
-        ]
-    elif spared:
-        sentences = ["Acting on states cut the worst drawdown, but by no more than chance could."]
-    else:
-        sentences = [
-            "States did not help: no strategy that used them had a higher Sharpe ratio, a lower "
-            "volatility or a smaller drawdown than the same strategy without them, beyond chance."
-        ]
-    notable = list(dict.fromkeys(richer + safer + spared + calmer))[:_MOST_DESCRIBED]
-    sentences += [_figures(found, trial) for trial in notable]
-    if notable:
-        rival = found.summary.loc["volatility_target"]
-        sentences.append(
-            f"Volatility targeting, which needs no states, had a Sharpe ratio of "
-            f"{rival['sharpe']:.2f}, a volatility of {rival['volatility']:.1%} and a worst "
-            f"drawdown of {-rival['max_drawdown']:.0%}."
-        )
-    if poorer := [
-        trial.name for trial in found.shown if _significant_gain(found, trial, "sharpe") < 0
-    ]:
-        sentences.append(f"States lowered the Sharpe ratio of {some(poorer)}.")
+        sentences.append(_against_simpler_rules(found, richer))
+    if safer:
+        cuts = (f"{risk} in {_names(trials)}" for risk, trials in safer.items())
+        sentences.append(f"They cut {', and '.join(cuts)}, beyond chance.")
+    notable = dict.fromkeys([*richer, *chain(*safer.values()), *poorer, *found.shown[::-1]])
+    sentences += [_figures(found, trial) for trial in list(notable)[:_MOST_DESCRIBED]]
+    rival = found.summary.loc["volatility_target"]
+    sentences.append(
+        "Volatility targeting, which needs no states and holds less when the market is rough, had "
+        f"a Sharpe ratio of {rival['sharpe']:.2f}, a volatility of {rival['volatility']:.1%} and a "
+        f"worst drawdown of {-rival['max_drawdown']:.0%}."
+    )
     if len(found.shown) > 1:
         methods = f" with {len(found.results)} methods" if len(found.results) > 1 else ""
-        sentences.append(
-            f"The 95% intervals allow for {len(found.shown)} strategies tried{methods}."
-        )
+        sentences.append(f"The tests allow for {len(found.shown)} strategies tried{methods}.")
     return sentences
+
+
+def _answer(found: "BacktestFindings", richer: list["Trial"], poorer: list["Trial"]) -> str:
+    """Answer by the Sharpe ratio, since anyone can cut risk by holding more cash."""
+    raised, lowered = (f"the Sharpe ratio of {_names(trials)}" for trials in (richer, poorer))
+    if richer and poorer:
+        return f"Mixed: beyond chance, states raised {raised} and lowered {lowered}."
+    if richer:
+        return f"Yes: states raised {raised}, beyond chance."
+    sharpe, tried = found.summary["sharpe"].round(2), len(found.shown)
+    if all(sharpe[trial.name] < sharpe[trial.baseline] for trial in found.shown):
+        which = {1: "the Sharpe ratio", 2: "both Sharpe ratios"}.get(tried)
+        where = f" in {_names(poorer)}" * (len(poorer) < tried)
+        how = f"beyond chance{where}" if poorer else "though by no more than chance could"
+        return f"No: states lowered {which or f'all {tried} Sharpe ratios'}, {how}."
+    if poorer:
+        return f"No: beyond chance, states lowered {lowered} and raised none."
+    return "No: states changed no Sharpe ratio beyond chance."
+
+
+def _names(trials: list["Trial"]) -> str:
+    return some((trial.name for trial in trials), len(trials))
 
 
 def _significant_gain(found: "BacktestFindings", trial: "Trial", measure: str) -> int:
@@ -99,34 +110,22 @@ def _significant_gain(found: "BacktestFindings", trial: "Trial", measure: str) -
     return int((gains > 0).all()) - int((gains < 0).all())
 
 
-def _on_winners(found: "BacktestFindings", winners: list["Trial"]) -> list[str]:
-    names = [trial.name for trial in winners]
+def _against_simpler_rules(found: "BacktestFindings", winners: list["Trial"]) -> str:
     lows = found.comparisons.groupby("strategy")["low"].min()
-    best = [name for name in names if lows[name] > 0]
     rivals = f"{'equal weight' if found.market == 'equal_weight' else 'the book'} and volatility"
-    tried = f" {len(names)} of {len(found.shown)} strategies," if len(found.shown) > 1 else ","
-    return [
-        f"States helped{tried} by a higher Sharpe ratio than without them: {', '.join(names)}.",
-        f"Clearly ahead of {rivals} targeting too: {', '.join(best)}."
-        if best
-        else f"None was clearly ahead of both {rivals} targeting.",
-    ]
+    if best := [trial for trial in winners if lows[trial.name] > 0]:
+        return f"Clearly ahead of {rivals} targeting too: {_names(best)}."
+    return f"None was clearly ahead of both {rivals} targeting."
 
 
 def _figures(found: "BacktestFindings", trial: "Trial") -> str:
     ours, theirs = found.summary.loc[trial.name], found.summary.loc[trial.baseline]
-    effects = found.effects[found.effects["prices"] == "given"]
-    ends = effects[effects["strategy"] == trial.name].set_index("measure")[["low", "high"]]
-    sharpe, volatility = ends.loc["sharpe"], 100 * ends.loc["volatility"]
-    drawdown = -100 * ends.loc["max_drawdown"]
     text = (
-        f"Against {trial.baseline}, {trial.name} took the worst drawdown from "
-        f"{-theirs['max_drawdown']:.0%} to {-ours['max_drawdown']:.0%} "
-        f"({drawdown['high']:+.0f} to {drawdown['low']:+.0f} points), volatility from "
-        f"{theirs['volatility']:.1%} to {ours['volatility']:.1%} "
-        f"({volatility['low']:+.1f} to {volatility['high']:+.1f}) and the Sharpe ratio from "
-        f"{theirs['sharpe']:.2f} to {ours['sharpe']:.2f} "
-        f"({sharpe['low']:+.2f} to {sharpe['high']:+.2f})."
+        f"{trial.name} {STRATEGIES[trial.strategy]}. It turned 1 into "
+        f"{found.grown[trial.name]:,.2f}, against {found.grown[trial.baseline]:,.2f} without "
+        f"states. Its Sharpe ratio was {ours['sharpe']:.2f} against {theirs['sharpe']:.2f}, its "
+        f"volatility {ours['volatility']:.1%} against {theirs['volatility']:.1%}, and its worst "
+        f"drawdown {-ours['max_drawdown']:.0%} against {-theirs['max_drawdown']:.0%}."
     )
     if trial.strategy != "market_or_cash":
         return text

@@ -7,11 +7,11 @@ import pandas as pd
 from msbench._text import count
 from msbench.report import style
 from msbench.report.page import Page, titled
-from msbench.report.style import buckets, thinned
+from msbench.report.style import thinned
 from msbench.states.evidence import STRONG
 from msbench.states.figures import spells
 from msbench.states.summary import STRUCTURES
-from msbench.workflows._charts import date_lines, growth_scale
+from msbench.workflows._charts import date_lines, growth_lines
 from msbench.workflows.discover.findings import Discovery
 from msbench.workflows.discover.trust import Trust
 
@@ -19,7 +19,9 @@ _RECENT_ROWS = 250
 _MOST_NAMED = 10
 # States of structure get other colours than stress does, so that none of them looks like a crisis.
 _STRUCTURE_RAMP = ("#2a9d78", "#9aa5b1", "#7a3fb0")
-_FORMATS = dict.fromkeys(["Share", "Mean", "Volatility"], ".1%") | {"Mean spell": ".1f"}
+_FORMATS = dict.fromkeys(["Share", "Mean", "Volatility"], ".1%") | dict.fromkeys(
+    ["Mean spell", "Live spell"], ".1f"
+)
 
 
 def build_page(found: Discovery) -> Page:
@@ -63,8 +65,13 @@ def _show_history(page: Page, found: Discovery, colours: dict[str, str]) -> None
         f"{noun.title()}s{'' if found.saved else ' in hindsight'}, shaded over the {whose}: {what} "
         "the returns as given.",
     )
-    if found.summary.structure in STRUCTURES:
+    if found.n_used > 1:
         page.notes(found.summary.legend)
+    if len(days) > 4 * _RECENT_ROWS:
+        page.chart(
+            _shading(found.states.tail(_RECENT_ROWS), colours) + _growth(market.tail(_RECENT_ROWS)),
+            f"The last {count(_RECENT_ROWS, row)}, close up.",
+        )
     if stress.notna().all() and stress.ne(found.states).any():
         ramp = style.state_colours(max(stress.max() + 1, len(found.summary.stress_volatility)))
         levels = {f"Stress {level}": colour for level, colour in enumerate(ramp)}
@@ -77,18 +84,13 @@ def _show_history(page: Page, found: Discovery, colours: dict[str, str]) -> None
     if found.book.volume is not None:
         total = found.book.volume.reindex(days.index).sum(axis=1, min_count=1)
         page.chart(
-            shading + _means(total / total.median(), "Volume", ".2~f"),
+            shading + _low_chart(total / total.median(), "Volume", ".2~f"),
             f"Units traded over all assets, as a multiple of the median, {total.median():,.0f}.",
         )
     if found.n_used > 1:
         page.chart(
-            _means(found.probabilities[found.n_used - 1], "Probability", ".2f"),
+            _low_chart(found.probabilities[found.n_used - 1], "Probability", ".2f"),
             f"The probability of {noun} {found.n_used - 1}.",
-        )
-    if len(days) > 4 * _RECENT_ROWS:
-        page.chart(
-            _shading(found.states.tail(_RECENT_ROWS), colours) + _growth(market.tail(_RECENT_ROWS)),
-            f"The last {count(_RECENT_ROWS, row)}, close up.",
         )
 
 
@@ -107,13 +109,12 @@ def _describe_states(page: Page, found: Discovery, colours: dict[str, str]) -> N
         named(found.profile.drop(columns="description").reset_index()),
         f"{'From the fit of the saved model. ' if own else ''}Mean, volatility and Sharpe ratio "
         f"are the {found.market_name}'s, per year, with cash at zero. Correlation is the mean over "
-        "pairs of assets.",
+        f"pairs of assets. A spell is an unbroken run of {row}s in one {noun}; a live spell is "
+        "one as it was seen at the time, without hindsight.",
         formats=_FORMATS,
         floats=".2f",
         colours=colours,
     )
-    if found.n_used > 1:
-        page.notes(found.summary.legend)
     if "strength" in found.profile:
         page.text(
             "The strength g says how alike ASPC finds a state's days. Singo's study doubts states "
@@ -149,9 +150,10 @@ def _describe_trust(page: Page, trust: Trust) -> None:
         scores = pd.Series(trust.evidence).sort_index().rename_axis("States")
         page.table(
             scores.where(np.isfinite).reset_index(name="Evidence for them"),
-            "The judge's score against clustering and drift. Markets without states score above 0 "
-            f"about once in twenty, and above {STRONG:g} about once in a hundred. A blank means "
-            "that no model of the returns reproduces the labels.",
+            "How much better so many states explain the returns than volatility and correlations "
+            "that only wander. Markets without states score above 0 about once in twenty, and "
+            f"above {STRONG:g} about once in a hundred. A dash means that no model of the returns "
+            "reproduces the labels.",
             floats=",.1f",
         )
     if len(trust.agreement):
@@ -168,9 +170,6 @@ def _describe_trust(page: Page, trust: Trust) -> None:
 
 def _shading(states: pd.Series, colours: dict[str, str]) -> alt.Chart:
     stretches, names = spells(states), list(colours)
-    if len(stretches) > style.MAX_POINTS:
-        commonest = states.groupby(buckets(states)).transform(lambda part: part.mode().iloc[0])
-        stretches = spells(commonest)
     # Each spell is shaded from the close before its first return.
     stretches["from"] = stretches["end"].shift(fill_value=states.index[0])
     stretches["state"] = np.array(names)[stretches["state"]]
@@ -181,22 +180,18 @@ def _shading(states: pd.Series, colours: dict[str, str]) -> alt.Chart:
         style.date_axis("from"),
         alt.X2("end:T"),
         alt.Color("state:N", scale=scale, legend=legend),
-        tooltip=["state:N", "start:T", "end:T", "length:Q"],
+        tooltip=["state:N", *map(style.date_tooltip, ("start", "end")), "length:Q"],
     )
 
 
 def _growth(market: pd.Series) -> alt.Chart:
-    grown = thinned((1 + market).cumprod(), "last")
-    return date_lines(grown, "Growth of 1", ",.4~r", scale=growth_scale(grown))
+    return growth_lines(thinned((1 + market).cumprod()))
 
 
-def _means(values: pd.Series, title: str, number_format: str) -> alt.Chart:
-    return date_lines(thinned(values, "mean"), title, number_format).properties(height=120)
+def _low_chart(values: pd.Series, title: str, number_format: str) -> alt.Chart:
+    return date_lines(thinned(values), title, number_format).properties(height=120)
 
 
 def _moves(market: pd.Series) -> alt.Chart:
-    """Draw the lowest and highest return of each bucket, so that no crash is thinned away."""
-    groups = market.groupby(buckets(market))
-    extremes = market[market.index.isin([*groups.idxmin(), *groups.idxmax()])]
-    chart = date_lines(extremes, "Return", ".2~%").encode(y2=alt.datum(0))
+    chart = _low_chart(market, "Return", ".2~%").encode(y2=alt.datum(0))
     return chart.mark_rule(color=style.INK).properties(height=160)

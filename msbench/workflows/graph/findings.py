@@ -139,7 +139,7 @@ class GraphFindings(Findings):
             return ["No two assets clearly move together or against each other."]
         lines = [text for _, text in sorted(sentences, reverse=True)]
         if self.groups is None and len(self.members) > 1:
-            named = "; ".join(some(part, 4) for part in self.members[:6])
+            named = "; ".join(some(part, 8) for part in self.members[:6])
             lines.append(f"The largest groups of linked assets are {named}.")
         return lines
 
@@ -182,7 +182,8 @@ class GraphFindings(Findings):
 
     def details(self) -> list[str]:
         closest = self.edges.sort_values("correlation", key=abs, ascending=False, kind="stable")
-        return ["The closest links:\n" + text_table(closest.head(5), floats=".3f", index=False)]
+        table = text_table(closest.head(5), floats=".3f", index=False)
+        return [f"The links of strongest correlation:\n{table}"]
 
     def json_keys(self) -> dict[str, Any]:
         return {

@@ -27,7 +27,10 @@ def build_page(found: GraphFindings) -> Page:
     )
     page.lead(*found.headline())
     if np.isfinite(tail_index := getattr(found.model, "tail_index_", np.inf)):
-        page.text(f"The model gives the returns a tail index of {tail_index:.3g}.")
+        page.text(
+            f"The model gives the returns a tail index of {tail_index:.3g}. The lower it is, the "
+            "commoner wild days are, and the less each of them counts."
+        )
 
     drawing = _Drawing(found)
     page.section("What moves with what")

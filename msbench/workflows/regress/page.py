@@ -8,11 +8,18 @@ from msbench.errors import argument
 from msbench.regression.diagnostics import MAX_R_HAT
 from msbench.regression.rolling import LEVEL, NO_CHANGE
 from msbench.report.page import Page
-from msbench.report.style import MUTED, colour_scale, state_colours, state_scale, thinned
+from msbench.report.style import (
+    MUTED,
+    colour_scale,
+    state_colours,
+    state_scale,
+    thinned_lines,
+)
 from msbench.workflows._charts import date_lines, intervals, tooltips
 from msbench.workflows.regress.findings import SCORES, RegressionFindings
 
-_POINTS = 500
+_STRETCHES = 250
+_AREA_POINTS = 1500
 _TRACE_POINTS = 250
 
 
@@ -62,7 +69,7 @@ def _out_of_sample(page: Page, found: RegressionFindings) -> None:
         totals = losses.pivot(index="origin", columns="method", values="loss").cumsum()
         baseline = totals.pop(NO_CHANGE)
         excess = totals.sub(baseline, axis=0) / baseline.iloc[-1]
-        points = thinned(excess, "last", _POINTS).stack()
+        points = thinned_lines(excess, _STRETCHES)
         lines = date_lines(points, "Squared error beyond no change", "+.1~%", colours)
         # One method far off would flatten the rest.
         typical = 4 * excess.abs().max().median()
@@ -78,12 +85,12 @@ def _out_of_sample(page: Page, found: RegressionFindings) -> None:
 def _states(page: Page, found: RegressionFindings) -> None:
     names, states = _state_names(found), found.tables["states"]
     proba = states.set_index("date").filter(like="probability_").set_axis(names, axis=1)
-    means = thinned(proba, "mean", _POINTS)
-    chart = date_lines(means.stack(), "Probability", ".0%", state_scale(names), stack="normalize")
-    averaged = f", averaged over runs of {found.design.step}s" * (len(means) < len(proba))
+    # Evenly spaced rows keep each state's share of the area, which extremes would not.
+    drawn = proba[:: -(len(proba) // _AREA_POINTS + 1)]
+    chart = date_lines(drawn.stack(), "Probability", ".0%", state_scale(names))
     page.section("States").chart(
         chart.mark_area(interpolate="step-before").properties(height=180),
-        f"Given the whole history{averaged}. State 0 leaves the least of "
+        f"Given the whole history. State 0 leaves the least of "
         f"{next(iter(found.design.targets))} unexplained.",
     )
     shown = {

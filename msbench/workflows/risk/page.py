@@ -4,7 +4,7 @@ import altair as alt
 import pandas as pd
 
 from msbench._tables import Format
-from msbench._text import count, day
+from msbench._text import count, day, how_well, some
 from msbench.report import style
 from msbench.report.page import Page
 from msbench.report.style import thinned
@@ -41,7 +41,6 @@ _WHAT_IF: dict[str, tuple[str, Format]] = {
     "loss_money": ("In money", MONEY),
     "priced": ("Book with prices", ".0%"),
 }
-_LOSSES = {"estimate": ("Extra loss", "+.3f"), "low": ("95% from", "+.3f"), "high": ("To", "+.3f")}
 
 
 def build_page(found: RiskFindings) -> Page:
@@ -56,8 +55,9 @@ def build_page(found: RiskFindings) -> Page:
         caption += " Every figure on this page is of the active book: yours less the benchmark."
     page.table(found.with_named_horizons(found.figures), caption, shown=found.shown())
     if len(found.past.rows) > 1:
-        caption = f"The volatility forecast for each next {found.row}. The dashed line is today's."
-        page.chart(_volatility(found), caption)
+        caption = f"The volatility forecast for each {found.row}. The dashed line is today's."
+        parts = _last_year_and_all(found.past.rows)
+        page.charts((_volatility(found, *part) for part in parts.items()), caption)
 
     if len(parts := found.contributions) > 1:
         page.section("Where the risk comes from")
@@ -91,8 +91,12 @@ def build_page(found: RiskFindings) -> Page:
 def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> None:
     record, var, level = found.past.scored, found.mandate.var, found.levels[0]
     page.section("How past forecasts held")
-    caption = f"The next {found.row}'s {level} value at risk, and as dots the losses beyond it."
-    page.chart(_breaches(found), caption)
+    page.text(
+        f"The line is each {found.row}'s {level} value at risk, and a red dot is a loss beyond it. "
+        "Grey bars are the other losses, and below zero the gains."
+    )
+    for title, outcomes in _last_year_and_all(found.past.outcomes(1)).items():
+        page.chart(_breaches(outcomes, var).properties(title=title))
     caption = f"{100 * found.mandate.tails[var]:g}% is right. A window starts every {found.row}, "
     caption += "so at longer horizons one fall counts as several breaches."
     page.table(found.with_named_horizons(found.record), caption, shown=_COUNTS)
@@ -107,31 +111,46 @@ def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> 
         "errors.",
         shown=_BREACHES,
     )
-    if len(losses := found.extra_loss):
-        page.table(
-            found.with_named_horizons(losses),
-            f"The mean QLIKE loss of {names[MODEL]}'s volatility forecasts, less the exponential "
-            "average's, with intervals from a block bootstrap. Below zero is better.",
-            shown=_LOSSES,
-        )
+    verdicts = [
+        f"{how_well(low, high)} over {count(horizon, found.row)}"
+        for horizon, (_, low, high) in found.extra_loss.iterrows()
+    ]
+    if verdicts:
+        page.text(f"Beside that average, {names[MODEL]} forecast volatility {some(verdicts)}.")
 
 
-def _volatility(found: RiskFindings) -> alt.TopLevelMixin:
-    past = thinned(found.past.rows["volatility"], "max")
+def _last_year_and_all(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return the rows under a title, after their last year if they go back well beyond it."""
+    year = rows[rows.index > rows.index[-1] - pd.DateOffset(years=1)]
+    whole = {f"Since {day(rows.index[0])}": rows}
+    return {"The last year": year} | whole if len(rows) > 2 * len(year) else whole
+
+
+def _volatility(found: RiskFindings, title: str, rows: pd.DataFrame) -> alt.TopLevelMixin:
     today = alt.Chart(pd.DataFrame({"value": [found.next_row["volatility"]]})).encode(y="value:Q")
-    line = date_lines(past, "Yearly volatility", ".2~%").mark_line(strokeWidth=1.1)
-    return line + today.mark_rule(color=style.INK, strokeDash=[4, 3])
+    name, _ = found.shown()["volatility"]
+    line = date_lines(thinned(rows["volatility"]), name, ".2~%").mark_line(strokeWidth=1.1)
+    return alt.layer(line, today.mark_rule(color=style.INK, strokeDash=[4, 3]), title=title)
 
 
-def _breaches(found: RiskFindings) -> alt.TopLevelMixin:
-    record, var = found.past.outcomes(1), found.mandate.var
-    limits = record.loc[record["breached"], var]
-    # A model of format 2 without its history.csv has the dates of its breaches, but not the losses.
-    losses = record["loss"][limits.index].fillna(limits)
-    dots = date_lines(losses, "Loss", ".2~%").mark_circle(color=style.BAD, size=26, opacity=0.9)
+def _breaches(outcomes: pd.DataFrame, var: str) -> alt.LayerChart | alt.FacetChart:
+    breaches = outcomes[outcomes["breached"]]
     # The line passes through each breached limit, so that no breach is drawn beneath it.
-    line = limits.combine_first(thinned(record[var], "max"))
-    return date_lines(line, "Loss", ".2~%").mark_line(strokeWidth=1.1) + dots
+    limits = breaches[var].combine_first(thinned(outcomes[var])).dropna()
+    line = date_lines(limits, "Value at risk", ".2~%").mark_line(strokeWidth=1.1)
+    bars = date_lines(thinned(outcomes["loss"]), "Loss", ".2~%").encode(y2=alt.datum(0))
+    # A model of format 2 without its history.csv has the dates of its breaches, but not the losses.
+    unknown = breaches["loss"].isna()
+    dots = date_lines(breaches["loss"][~unknown], "Loss", ".2~%")
+    rings = date_lines(breaches[var][unknown], "Value at risk, breached by an unknown loss", ".2~%")
+    layers = [
+        bars.mark_rule(color=style.FAINT),
+        line,
+        dots.mark_circle(color=style.BAD, size=30, opacity=0.9),
+        rings.mark_point(color=style.BAD, size=30),
+    ]
+    y = line.encoding.y.title("Loss, as a share of capital")
+    return alt.layer(*(layer.encode(y=y) for layer in layers if len(layer.data)))
 
 
 def _shares(parts: pd.DataFrame) -> alt.TopLevelMixin:

@@ -1,5 +1,5 @@
 // Draws each chart to fit its box, and again when the page changes width.
-const NARROWEST_PANEL = 135, PANEL_GAP = 20, AXIS_ROOM = 60, LEGEND_SYMBOL = 28;
+const NARROWEST_VIEW = 100, NARROWEST_PANEL = 135, PANEL_GAP = 20, AXIS_ROOM = 60, LEGEND_SYMBOL = 28;
 
 // Returns the views whose width is ours to choose, and how many of them sit side by side.
 function flexibleViews(spec, room) {
@@ -32,9 +32,11 @@ async function draw(box) {
   const spec = JSON.parse(box.querySelector("script").textContent);
   const [views, across] = flexibleViews(spec, room);
   const render = async width => {
-    for (const view of views) view.width = Math.floor(width);
+    for (const view of views) view.width = Math.floor(Math.max(width, NARROWEST_VIEW));
     box.drawn?.finalize();
-    box.drawn = await vegaEmbed(box.firstElementChild, spec, {actions: false, renderer: "svg"});
+    const options = {actions: false, renderer: "svg", tooltip: () => {}};
+    box.drawn = await vegaEmbed(box.firstElementChild, spec, options);
+    addTooltips(box.drawn.view, box.querySelector("svg"));
     return box.querySelector("svg").width.baseVal.value - room;
   };
   // Axes and legends take room that is known only once they are drawn.
@@ -46,7 +48,7 @@ async function draw(box) {
     excess = await render(width);
   }
   if (views.length && (excess > 0 || excess < -AXIS_ROOM)) {
-    await render(Math.max(width - (excess + 4) / across, 100));
+    await render(width - (excess + 4) / across);
   }
 }
 
