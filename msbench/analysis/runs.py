@@ -160,7 +160,7 @@ def of_all_days(cube: xr.Dataset) -> list[str]:
     if dated is None or (values := daily(cube, dated)) is None:
         return []
     whole, selected = finished(cube, dated), mean_over(values, ["date"])
-    is_cut = (abs(selected - whole) > _SINGLE_PRECISION * (1 + abs(whole))).any()
+    is_cut = bool((abs(selected - whole) > _SINGLE_PRECISION * (1 + abs(whole))).any())
     return [name for name in undated if is_cut and not is_cost(cube, name)]
 
 

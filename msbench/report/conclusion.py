@@ -60,8 +60,8 @@ def cautions(view: CubeView) -> list[str]:
         if unranked := [label for label in view.contenders if label not in view.ranked.index]:
             notes.append(f"Not ranked, for lack of results in some cells: {some(unranked)}.")
         cells = int(np.prod([view.cube.sizes[axis] for axis in view.axes]))
-        if empty := [name for name in view.datasets if name not in view.boards]:
-            judged = [name for part in view.by_generator.values() for name in part.boards]
+        if empty := [name for name in view.datasets if name not in view.scored_datasets]:
+            judged = [name for part in view.by_generator.values() for name in part.scored_datasets]
             if unscored := [name for name in empty if name not in judged]:
                 notes.append(f"No run has a value of {view.metric} on {some(unscored)}.")
             cells -= cells * len(empty) // len(view.datasets)
@@ -120,7 +120,7 @@ def _leader(view: CubeView) -> str:
     text = f"{subject} a mean {'rank ' * view.by_rank}of {_with_interval(best, 'mean')}"
     text += f" in {in_sentence(view.title)}"
     if view.by_rank:
-        return f"{text}, over {count(len(view.boards), 'data set')}."
+        return f"{text}, over {count(len(view.scored_datasets), 'data set')}."
     if view.sign < 0:
         return f"{text}, where lower is better."
     if view.shares is not None and pd.notna(share := view.shares[label]):
@@ -140,7 +140,7 @@ def _rivals(view: CubeView) -> str:
             return "One seed gives no intervals and no tests: run more before trusting this."
         if view.by_rank and view.has_days:
             return "Ranks on shared days have no interval; each data set has its own below."
-        where = f" in {some(view.shared)}" if len(view.shared) < len(view.boards) else ""
+        where = f" in {some(view.shared)}" if len(view.shared) < len(view.scored_datasets) else ""
         return (
             f"Every seed has the same data{where}, so this has no interval and no test: "
             "the order may differ on other data."
@@ -188,7 +188,7 @@ def _by_horizon(view: CubeView) -> list[str]:
     }
     firsts = pd.concat(board["place"] == 1 for each in contests.values() for board in each.values())
     wins, total = firsts.groupby(level=0, sort=False).sum(), sum(map(len, contests.values()))
-    each = "data set at each horizon" if view.boards else "horizon"
+    each = "data set at each horizon" if view.datasets else "horizon"
     said = [
         f"{wins.idxmax()} comes first in {wins.max()} of {total} contests, one for each {each}."
     ]

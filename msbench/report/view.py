@@ -66,7 +66,6 @@ class CubeView:
         self.axes = runs.axes(cube)
         self.datasets = runs.datasets(cube) if cube.sizes.get("dataset", 1) > 1 else []
         self.has_days = bool(self.metric and runs.daily_name(cube, self.metric))
-        self.of_all_days = runs.of_all_days(cube)
         self.is_timed = "seconds" in cube and bool((cube["seconds"] > 0).any())
 
     def summary(self, metric: str | None, by: list[str]) -> pd.DataFrame:
@@ -84,6 +83,19 @@ class CubeView:
         ends = result[["low", "high"]].clip(scored.bounds.low, scored.bounds.high)
         table = ends.compute().to_dataframe([*by, "algorithm"]).reset_index()
         return table["low"], table["high"]
+
+    @cached_property
+    def of_all_days(self) -> list[str]:
+        return runs.of_all_days(self.cube)
+
+    @cached_property
+    def scored_datasets(self) -> list[str]:
+        """The data sets on which some contender has a score, where there are several."""
+        if not self.datasets:
+            return []
+        values = scores(self.cube, self.metric).values.sel(algorithm=runs.contenders(self.cube))
+        has_any = values.notnull().any(set(values.dims) - {"dataset"}).to_series()
+        return has_any.index[has_any].tolist()
 
     @cached_property
     def counts(self) -> pd.DataFrame:
@@ -115,7 +127,7 @@ class CubeView:
         return self._boards(self.cube)
 
     def _boards(self, part: xr.Dataset) -> dict[str, pd.DataFrame]:
-        boards = {name: self._board(part.sel(dataset=name)) for name in self.datasets}
+        boards = {name: self._board(part.sel(dataset=name)) for name in self.scored_datasets}
         return {name: board for name, board in boards.items() if board["place"].notna().any()}
 
     @cached_property
@@ -163,7 +175,7 @@ class CubeView:
         if not self.datasets:
             return [""] if is_shared.any() else []
         is_shared = is_shared.broadcast_like(self.cube["dataset"])
-        return [name for name in self.boards if is_shared.sel(dataset=name)]
+        return [name for name in self.scored_datasets if is_shared.sel(dataset=name)]
 
     @cached_property
     def baseline(self) -> str | None:
@@ -246,7 +258,7 @@ class CubeView:
 
     @cached_property
     def drawn_datasets(self) -> list[str]:
-        return list(self.boards if self.metric else self.datasets)[:MOST_PANELS]
+        return (self.scored_datasets if self.metric else self.datasets)[:MOST_PANELS]
 
     def panels(self, values: Any) -> Iterator[tuple[str, Any]]:
         """Yield the name and the part of each data set that is drawn; a lone one has no name."""
