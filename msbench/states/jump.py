@@ -13,6 +13,7 @@ from scipy.special import chdtri
 from msbench._arrays import Floats, Labels
 from msbench._numerics.chains import path_cost
 from msbench._numerics.kmeans import descend, random_centres, recentre
+from msbench._parallel import one_blas_thread
 from msbench._parameters import Auto, Count, NonNegative, Seed
 from msbench.errors import InputError
 from msbench.notes import Note
@@ -124,6 +125,7 @@ class JumpModel(StateEstimator):
         self.steady = steady
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Find the states of `X`, days by assets or features."""
         prepared = self._prepare(X, self.n_states, features=self.features == "columns")

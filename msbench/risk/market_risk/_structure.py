@@ -3,6 +3,7 @@
 import numpy as np
 
 from msbench._arrays import Floats, Mask
+from msbench._parallel import one_blas_thread
 from msbench.risk.market_risk._gaps import CEILING, DIAGONAL, LOOSE, TIGHT, WEIGHTS, Assets
 from msbench.risk.market_risk._innovations import (
     EVEN,
@@ -44,6 +45,7 @@ def start(n_assets: int, n_factors: int) -> Structure:
     )
 
 
+@one_blas_thread()
 def refit(structure: Structure, assets: Assets, decay: float) -> None:
     """Estimate the maps afresh, and let the moments fade."""
     moments, axes, terms = structure.moments, structure.axes, structure.terms

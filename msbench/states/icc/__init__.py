@@ -10,6 +10,7 @@ from scipy import sparse
 from msbench._arrays import Floats, Labels
 from msbench._numerics.chains import path_cost, viterbi
 from msbench._numerics.kmeans import descend, random_centres
+from msbench._parallel import one_blas_thread
 from msbench._parameters import Auto, Count, NonNegative, Seed, Whole
 from msbench.errors import InputError
 from msbench.graphs.logo_precision import LoGoFactors
@@ -169,6 +170,7 @@ class ICC(StateEstimator):
         self.steady = steady
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Find the states of `X`, days by assets."""
         if isinstance(self.n_states, str) and self.n_states == "auto":

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from msbench._arrays import Floats, Integers
 from msbench._numerics.screen import require_finite
 from msbench._options import Structure
+from msbench._parallel import one_blas_thread
 from msbench._parameters import Auto, Count, Seed
 from msbench.errors import InputError, argument
 from msbench.notes import Note
@@ -107,6 +108,7 @@ class MarketHMM(StateEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Find the states of `X`, days by assets."""
         prepared = self._prepare(X, self.n_states)
