@@ -44,6 +44,7 @@ CASES = {
         needs="discover prices.csv --out fit",
     ),
     "`risk`": Case("risk prices.csv --out out"),
+    "`risk`, compiling": Case("risk prices.csv --out out", cold=True),
     "`graph`": Case("graph prices.csv --out out"),
     "`backtest`": Case("backtest prices.csv --out out"),
     "`run quickstart`": Case("run quickstart --out out"),

@@ -86,7 +86,8 @@ def _gaps(scored: Scores, board: pd.DataFrame, axes: list[str], level: float) ->
     of_days = pd.DataFrame(index=board.index)
     if evidence.daily is not None and board["place"].count():
         ranked = evidence.of(board.index[board["place"].notna()].tolist())
-        of_days["p_set"] = set_p(ranked, axes, scored.sign, leader)
+        # An algorithm with no finished run cannot be the best, however noisy its stand-in scores.
+        of_days["p_set"] = set_p(ranked, axes, scored.sign, leader) * (board["ok"] > 0)
         of_days["in_set"] = in_set(of_days["p_set"], SET_LEVEL)
         capped = scored.test(behind.capped(), axes, level).compute().to_dataframe()
         of_days[["gap_capped", "p_capped"]] = capped[["difference", "p"]]

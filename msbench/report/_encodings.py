@@ -189,7 +189,7 @@ def intervals(
         for _, part in rows.groupby(rows.get("panel", np.zeros(len(rows)))):
             beyond = part.index[part["mean"] < -reach(part)]
             edge = min(-reach(part), part["start"].drop(beyond).min())
-            rows.loc[beyond, ["at", "start", "end"]] = part[["at", "start", "end"]].clip(edge)
+            rows.loc[beyond, ["at", "start", "end"]] = edge
     y, height = algorithm_rows(rows)
     base = alt.Chart().encode(
         y=y, color=colour(view, rows, legend=None), tooltip=tooltip("algorithm:N")

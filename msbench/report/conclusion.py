@@ -1,5 +1,7 @@
 """A cube's conclusion in words, claiming no more than its tests support."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
@@ -186,35 +188,44 @@ def _by_horizon(view: CubeView) -> list[str]:
         at: {name: board for name, board in boards.items() if name != ALL} or boards
         for at, boards in view.places.items()
     }
-    firsts = pd.concat(board["place"] == 1 for each in contests.values() for board in each.values())
-    wins, total = firsts.groupby(level=0, sort=False).sum(), sum(map(len, contests.values()))
+    every = [board for boards in contests.values() for board in boards.values()]
+    leaders, wins = _most_often_first(every)
     each = "data set at each horizon" if view.datasets else "horizon"
-    said = [
-        f"{wins.idxmax()} comes first in {wins.max()} of {total} contests, one for each {each}."
-    ]
+    said = [f"{_come_first(leaders)} in {wins} of {len(every)} contests, one for each {each}."]
     for at, boards in contests.items():
-        alone = f"{next(iter(boards.values())).index[0]} comes first."
+        alone = f"{_come_first(_most_often_first(list(boards.values()))[0])}."
         said.append(f"{at.strip().capitalize()}, {_by_dataset(view, boards) or alone}")
     return said
+
+
+def _most_often_first(boards: list[pd.DataFrame]) -> tuple[list[str], int]:
+    wins = Counter(label for board in boards for label in board.query("place == 1").index)
+    most = max(wins.values(), default=0)
+    return [label for label in wins if wins[label] == most], most
+
+
+def _come_first(labels: list[str]) -> str:
+    return f"{some(labels)} {'comes' if len(labels) == 1 else 'each come'} first"
 
 
 def _by_dataset(view: CubeView, boards: dict[str, pd.DataFrame]) -> str:
     """Say who comes first on most data sets, how surely, and who does on the others."""
     if len(boards) < 2 or len(view.ranked) < 2:
         return ""
-    places = pd.DataFrame({name: board["place"] for name, board in boards.items()})
-    leader = (places == 1).sum(axis=1)[view.ranked.index].idxmax()
-    won, lost = [], []
+    leaders, wins = _most_often_first(list(boards.values()))
+    text = f"{_come_first(leaders)} on {wins} of {len(boards)} data sets"
+    if len(leaders) > 1:
+        return f"{text}."
+    (leader,), clear_wins, losses = leaders, 0, []
     for name, board in boards.items():
-        if board.at[leader, "place"] == 1:
+        if leader in board.query("place == 1").index:
             rivals = board[board["place"] > 0].drop(leader)
-            won.append(ranking.clearly_behind(rivals).all())
+            clear_wins += len(rivals) > 0 and ranking.clearly_behind(rivals).all()
         else:
             is_clear = ranking.clearly_behind(board, len(boards))[leader]
-            lost.append(f"{board.index[0]} on {name}{' (clearly)' * int(is_clear)}")
-    text = f"{leader} comes first on {len(won)} of {len(boards)} data sets"
-    text += f", clearly ahead of all on {sum(won)}." if any(won) else "."
-    return f"{text} Elsewhere, the first is {some(lost)}." if lost else text
+            losses.append(f"{board.index[0]} on {name}{' (clearly)' * int(is_clear)}")
+    text += f", clearly ahead of all on {clear_wins}." if clear_wins else "."
+    return f"{text} Elsewhere, the first is {some(losses)}." if losses else text
 
 
 def _where(view: CubeView) -> str:

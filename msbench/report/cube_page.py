@@ -11,7 +11,7 @@ from msbench.report._columns import INTERVAL, add_table, spans, with_intervals
 from msbench.report.conclusion import cautions, conclusion
 from msbench.report.figures import Charts
 from msbench.report.page import Page
-from msbench.report.view import LEVEL, CubeView, in_sentence
+from msbench.report.view import LEVEL, CubeView
 
 _AXES = {
     "states": "the number of true states",
@@ -48,10 +48,13 @@ def cube_page(view: CubeView, charts: Charts) -> Page:
 def _subtitle(view: CubeView) -> str:
     sizes = view.cube.sizes
     parts = [count(sizes["algorithm"], "algorithm"), count(sizes["seed"], "seed")]
-    if "dataset" in view.axes:
+    if view.datasets:
         parts.insert(1, count(sizes["dataset"], "data set"))
-    if axes := runs.axes_within_dataset(view.cube):
+    if axes := [axis for axis in view.varying_axes if axis != "dataset"]:
         parts.append(" \N{MULTIPLICATION SIGN} ".join(f"{a} ({sizes[a]})" for a in axes))
+    coords, known = view.cube.coords, ("dataset", "horizon", *view.attributes.scenario.grid)
+    if only := {a: coords[a].item() for a in known if a in coords and coords[a].size == 1}:
+        parts.append(runs.describe(only))
     parts.append(f"{count(view.counts['ok'].sum(), 'run')} finished")
     parts[-1] += ", none failed" * view.failures.empty
     task = f"Task: {view.attributes.task or 'unknown'}"
@@ -68,7 +71,7 @@ def _accuracy(page: Page, view: CubeView, charts: Charts) -> None:
     if "accuracy" not in charts:
         return
     caption = (
-        f"Mean {in_sentence(view.title)}. Bands show the doubt that comes from the spread of the "
+        f"{view.title}. Bands show the doubt that comes from the spread of the "
         f"runs. Point at a dot for its {INTERVAL}, which also allows for a failure that no run "
         "had. Click the legend to pick out algorithms, and again to let them go."
     )

@@ -53,7 +53,7 @@ def all_figures(view: CubeView) -> Charts:
     charts: Charts = {}
     if view.metric and view.shown:
         charts["leaderboard"] = _leaderboard(view)
-        if view.drawn_datasets:
+        if view.dataset_standings:
             charts["datasets"] = _datasets(view)
         if view.x_axis and view.has_curves:
             charts["accuracy"] = _accuracy(view, view.x_axis)

@@ -123,7 +123,7 @@ def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
     """Rank the algorithms on each data set, and at each horizon."""
     if len(view.places) < 2 and not view.boards:
         return
-    what = f"gain over {view.baseline}" if view.baseline else f"mean {in_sentence(view.title)}"
+    what = f"gain over {view.baseline}" if view.baseline else f"mean of {in_sentence(view.title)}"
     stars = "the model confidence set" if view.has_days else "all that are not clearly behind"
     page.section("Places").text(
         f"Each place is followed by the {what}. Where there is a test, stars mark {stars}: "
@@ -132,6 +132,8 @@ def add_datasets(page: Page, view: CubeView, charts: Charts) -> None:
     for at, boards in view.places.items():
         table = pd.DataFrame({name: _places(view, board) for name, board in boards.items()})
         table = table.loc[boards[ALL].index].dropna(how="all")
+        if boards[ALL].attrs["pool"] == "rank":
+            table = table.rename(columns={ALL: f"{ALL}, by mean rank"})
         if len(boards) > len(table):
             table = table.T.rename_axis("Data set")
         add_table(page.heading(f"Places{at}") if at else page, view, table)
@@ -146,7 +148,7 @@ def _places(view: CubeView, board: pd.DataFrame) -> pd.Series:
     scores = board["mean"]
     if view.baseline and board.attrs["pool"] != "rank":
         scores = view.sign * (scores - scores[view.baseline])
-    largest = scores.abs().max() or 1
+    largest = np.nan_to_num(scores.abs().max()) or 1
     decimals = max(1 - int(np.floor(np.log10(largest))), 3 if largest < 10 else 0)
     stars = could_be_best.map({True: "*"}).fillna("")
     return board["place"].astype("string") + stars + scores.map(f" ({{:z,.{decimals}f}})".format)

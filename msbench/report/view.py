@@ -131,13 +131,22 @@ class CubeView:
         return {name: board for name, board in boards.items() if board["place"].notna().any()}
 
     @cached_property
+    def horizons(self) -> dict[str, xr.Dataset]:
+        """The part of the cube at each horizon that has scores, under a phrase for it."""
+        if self.cube.sizes.get("horizon", 1) < 2 or not self.metric:
+            return {"": self.cube}
+        parts = {
+            f" at horizon {h}": self.cube.sel(horizon=[h]) for h in self.cube["horizon"].values
+        }
+        return {at: part for at, part in parts.items() if runs.has_values(part, self.metric)}
+
+    @cached_property
     def places(self) -> dict[str, dict[str, pd.DataFrame]]:
-        """The leaderboard of `ALL` data sets and that of each, under a phrase for each horizon."""
-        if self.cube.sizes.get("horizon", 1) < 2:
+        """The leaderboard of `ALL` data sets and that of each, at each of the `horizons`."""
+        if "" in self.horizons:
             return {"": {ALL: self.board} | self.boards}
         return {
-            f" at horizon {cell['horizon']}": {ALL: self._board(part)} | self._boards(part)
-            for cell, part in runs.cells(self.cube, "horizon")
+            at: {ALL: self._board(part)} | self._boards(part) for at, part in self.horizons.items()
         }
 
     @cached_property
@@ -216,7 +225,7 @@ class CubeView:
     def dataset_standings(self) -> dict[str, pd.DataFrame]:
         """Each drawn data set's leaderboard at the first horizon, with any gains as its means."""
         boards = next(iter(self.places.values()))
-        part = self.cube.isel(horizon=[0], missing_dims="ignore")
+        part = next(iter(self.horizons.values()))
         return {
             name: with_gains(board, self.gains_in(part.sel(dataset=name), board))
             if self.baseline
@@ -253,8 +262,7 @@ class CubeView:
     @cached_property
     def drawn(self) -> xr.Dataset:
         """The algorithms that figures draw, at the first of any horizons."""
-        part = self.cube.sel(algorithm=list(self.colours))
-        return part.isel(horizon=[0], missing_dims="ignore")
+        return next(iter(self.horizons.values())).sel(algorithm=list(self.colours))
 
     @cached_property
     def drawn_datasets(self) -> list[str]:

@@ -40,10 +40,12 @@ def intervals(table: pd.DataFrame, title: str, number_format: str, colours: alt.
     """Draw estimates as dots on their intervals, beside a line at zero.
 
     The columns are, in order: the row's label, the group that sets the colour, the estimate, and
-    the two ends.
+    the two ends. Without those, each bar runs from zero to its dot.
     """
-    numbers = ["value", "low", "high"]
+    numbers = ["value", "low", "high"][: table.shape[1] - 2]
     frame = table.set_axis(["row", "group", *numbers], axis=1)
+    if "low" not in frame:
+        frame = frame.assign(low=0, high=frame["value"])
     legend = alt.Legend(title=None) if len(colours["domain"]) > 1 else None
     base = alt.Chart(frame, height=alt.Step(16)).encode(
         alt.Y("row:N", sort=None, title=None, axis=alt.Axis(labelLimit=190)),

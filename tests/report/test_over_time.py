@@ -166,6 +166,39 @@ def test_the_conclusion_counts_first_places_before_it_pools_horizons():
     assert pooled.startswith("With everything pooled")
 
 
+def test_first_places_that_are_shared_are_told_as_a_tie():
+    first, day, *_ = conclusion(CubeView(at_horizons().sel(dataset="a")))
+    assert first.startswith("Mine and ours each come first in 1 of 2 contests")
+    assert day == "At horizon 1, Mine comes first."
+
+
+@pytest.mark.parametrize(
+    "unfinished",
+    [
+        lambda cube: cube["horizon"] == 1,
+        lambda cube: cube["horizon"] == 21,
+        lambda cube: (cube["dataset"] == "b") & (cube["algorithm"] != "Mine"),
+    ],
+)
+def test_a_study_of_horizons_is_reported_while_it_runs(tmp_path, unfinished):
+    cube = at_horizons()
+    said = report(spoil(cube, unfinished(cube), Status.PENDING), tmp_path / "report.html")
+    assert any("runs are still pending" in sentence for sentence in said)
+
+
+def test_a_selection_is_named(tmp_path):
+    report(at_horizons().sel(dataset="b", horizon=21), tmp_path / "report.html")
+    assert "dataset=b, horizon=21" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_method_that_never_finished_is_outside_the_confidence_set():
+    daily = np.random.default_rng(1006).normal(0, 1, (1, 2, 3, 300))
+    daily -= daily.mean(axis=-1, keepdims=True) + np.array([[[0], [0.01], [0]], [[0.01], [0], [0]]])
+    cube = dated_cube(daily, ["ours", "ewma", "dead"], {"dataset": ["a", "b"]})
+    board = CubeView(spoil(cube, cube["algorithm"] == "dead")).board
+    assert board["in_set"].to_dict() == {"ours": True, "ewma": True, "dead": False}
+
+
 def test_a_method_far_behind_does_not_set_the_scale():
     skill = [[[0.02], [0.01], [0.0], [-0.01], [-2.0]]]
     daily = np.random.default_rng(1005).normal(skill, 0.02, (1, 5, 1000))

@@ -69,3 +69,12 @@ def test_less_volatility_at_a_lower_sharpe_ratio_is_no_help(template):
     assert second.startswith("They cut volatility")
     ours, theirs = (1 + found.result.net[["mean_variance", "mean_variance_no_states"]]).prod()
     assert f"turned 1 into {ours:.2f}, against {theirs:.2f} without states" in rest[0]
+
+
+def test_ruin_is_told_next_and_its_ratios_are_not_drawn(template):
+    found = made_up(template, [0, 0, 0, 0])
+    found.result.net.loc[found.result.net.index[500], "mean_variance"] = -1
+    assert found.headline()[1] == "mean_variance lost everything."
+    html = found.page().html()
+    assert '"row":"long_only"' in html
+    assert '"row":"mean_variance"' not in html

@@ -24,7 +24,8 @@ function addTooltips(view, svg) {
     }
     tooltip.hidden = !chosen?.tooltip;
     if (tooltip.hidden) return;
-    tooltip.textContent = Object.entries(chosen.tooltip).map(pair => pair.join(": ")).join("\n");
+    const known = Object.entries(chosen.tooltip).filter(([, value]) => value !== "null");
+    tooltip.textContent = known.map(pair => pair.join(": ")).join("\n");
     const room = document.documentElement.clientWidth - tooltip.offsetWidth - 2;
     tooltip.style.left = `${Math.min(event.pageX + TOOLTIP_GAP, room)}px`;
     tooltip.style.top = `${event.pageY - tooltip.offsetHeight - TOOLTIP_GAP}px`;

@@ -96,6 +96,11 @@ class BacktestFindings(Findings):
         """What each strategy turned 1 into, at the prices as given."""
         return (1 + self.net["given"]).prod()
 
+    @property
+    def ruined(self) -> list[str]:
+        """The strategies that lost everything."""
+        return self.grown.index[self.grown <= 0].tolist()
+
     @cached_property
     def turnover(self) -> pd.DataFrame:
         return self._all("turnover")

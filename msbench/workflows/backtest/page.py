@@ -42,7 +42,8 @@ def build_page(found: BacktestFindings) -> Page:
     )
     page.lead(*found.headline())
     _describe_returns(page, found)
-    _describe_differences(page, found)
+    if found.has_intervals and not {each.name for each in found.shown} <= set(found.ruined):
+        _describe_differences(page, found)
     if found.hindsight:
         _describe_hindsight(page, found)
     _describe_rules(page, found)
@@ -82,7 +83,8 @@ def _describe_returns(page: Page, found: BacktestFindings) -> None:
 
 def _describe_differences(page: Page, found: BacktestFindings) -> None:
     page.section("Is the difference real?")
-    effects = found.effects
+    # A strategy's ratios mean nothing once it has lost everything.
+    effects = found.effects[~found.effects["strategy"].isin(found.ruined)]
     page.text(
         "Each dot is what states changed in a strategy, and a gain lies to the right. Its bar is "
         "a 95% interval, which holds for all the strategies of a chart at once. If the bar crosses "
@@ -91,7 +93,8 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
     colours = style.colour_scale(f"Prices as {each}" for each in effects["prices"].unique())
     for measure, (title, number_format) in _GAINS.items():
         own = effects[effects["measure"] == measure]
-        gains = GAIN[measure] * own[["difference", "low", "high"]]
+        ends = ["low", "high"][:: GAIN[measure]]
+        gains = GAIN[measure] * own[["difference", *ends]]
         table = pd.concat([own["strategy"], "Prices as " + own["prices"], gains], axis=1)
         page.chart(intervals(table, title, number_format, colours))
     table = found.comparisons

@@ -33,6 +33,8 @@ def verdict(found: "BacktestFindings") -> list[str]:
         sentences = [f"Too short to judge whether states help: only {traded} traded."]
     else:
         sentences = _on_strategies(found)
+    if found.ruined:
+        sentences.insert(1, f"{some(found.ruined, len(found.ruined))} lost everything.")
     for method in found.with_states if len(found.forecast_scores) else ():
         _, low, high = found.forecast_scores.loc[found.label("states", method)]
         sentences.append(
@@ -51,7 +53,7 @@ def verdict(found: "BacktestFindings") -> list[str]:
 
 
 def _on_strategies(found: "BacktestFindings") -> list[str]:
-    solvent = [trial for trial in found.shown if found.summary.at[trial.name, "max_drawdown"] > -1]
+    solvent = [trial for trial in found.shown if trial.name not in found.ruined]
     richer = [trial for trial in solvent if _significant_gain(found, trial, "sharpe") > 0]
     poorer = [trial for trial in found.shown if _significant_gain(found, trial, "sharpe") < 0]
     safer = {

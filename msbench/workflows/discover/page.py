@@ -34,7 +34,8 @@ def build_page(found: Discovery) -> Page:
     )
     page.lead(*found.headline())
     page.text(found.caveat())
-    _show_history(page, found, colours)
+    if len(dates) > 1:
+        _show_history(page, found, colours)
     _describe_states(page, found, colours)
     if found.trust is not None:
         _describe_trust(page, found.trust)

@@ -30,7 +30,6 @@ _BREACHES = {
 _COUNTS = {
     "rows": ("Windows", ",d"),
     **{name: _BREACHES[name] for name in ("rate", "breaches")},
-    f"last_{RECENT}": (f"In the last {RECENT}", ",d"),
 }
 _WHAT_IF: dict[str, tuple[str, Format]] = {
     "start": ("From", day),
@@ -99,7 +98,8 @@ def _describe_record(page: Page, found: RiskFindings, names: dict[str, str]) -> 
         page.chart(_breaches(outcomes, var).properties(title=title))
     caption = f"{100 * found.mandate.tails[var]:g}% is right. A window starts every {found.row}, "
     caption += "so at longer horizons one fall counts as several breaches."
-    page.table(found.with_named_horizons(found.record), caption, shown=_COUNTS)
+    recent = {f"last_{RECENT}": (f"In the last {RECENT}", ",d")} if len(record) > RECENT else {}
+    page.table(found.with_named_horizons(found.record), caption, shown=_COUNTS | recent)
     if len(dates := found.breach_dates.reset_index("date").sort_values("date", ascending=False)):
         shown = {"date": _WHAT_IF["start"], var: ("Value at risk", ".2%"), **_WHAT_IF}
         page.table(found.with_named_horizons(dates), shown=shown, folded="Every breach")
@@ -158,4 +158,4 @@ def _shares(parts: pd.DataFrame) -> alt.TopLevelMixin:
     kinds = {"share": "Share of risk", "weight": "Weight"}
     table = largest[list(kinds)].rename(columns=kinds).stack().reset_index(name="value")
     colours = alt.Scale(domain=list(kinds.values()), range=[style.ACCENT, style.FAINT])
-    return intervals(table.assign(low=0, high=table["value"]), "", ".1~%", colours)
+    return intervals(table, "", ".1~%", colours)
