@@ -134,6 +134,18 @@ def test_only_the_methods_own_calls_are_timed(monkeypatch):
     assert replay(method)["seconds"] == 60
 
 
+def test_forecasts_from_states_are_charged_for_the_mixture(monkeypatch):
+    now, learn = [0.0], _Weights.learn
+
+    def slow_learn(*arguments):
+        now[0] += 1
+        learn(*arguments)
+
+    monkeypatch.setattr(_Weights, "learn", slow_learn)
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    assert replay("one-state")["seconds"] == 60
+
+
 def test_states_add_to_the_control_only_where_there_are_some():
     def gains(data):
         data = data | {"days": 900, "dims": 8}
