@@ -166,7 +166,7 @@ def _time(page: Page, view: CubeView, charts: Charts) -> None:
         for axis in timing.size_axes(view.cube)
         if view.has_grid
     }
-    if not powers and len(times) == 1 and view.metric:  # The leaderboard has the times.
+    if not powers and len(times) == 1 and "frontier" in charts:  # The table would add nothing.
         return
     if powers:
         caption += " Time grows as an axis to the power shown: 1 is linear, and 2 quadratic."

@@ -153,6 +153,11 @@ def test_clear_wins_are_named_and_perfect_runs_draw_no_band(tmp_path):
     assert rows["low"].iloc[-1] < rows["start"].iloc[-1] == 1
 
 
+def test_the_section_on_time_is_never_empty(tmp_path):
+    report(study(3, ["a"], {}), tmp_path / "report.html")
+    assert "Time per run" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def no_truth():
     cube = study(3, ["a", "b"], SMALL)
     return cube.assign(ari=cube["ari"] * np.nan, n_switches=cube["ari"].drop_attrs() * 30)
