@@ -25,10 +25,11 @@ def add_table(
 
     `counts` adds the runs of each status that occurs, unless every run finished.
     """
-    shown = [name for name in _COUNT_TITLES if counts is not None and counts[name].any()]
-    if counts is not None and shown != ["ok"]:
-        beside = counts[shown].rename(columns=_COUNT_TITLES).reindex(table.index)
-        table = pd.concat([table, beside], axis=1)
+    if counts is not None:
+        shown = [name for name in _COUNT_TITLES if counts[name].any()]
+        if shown != ["ok"]:
+            beside = counts[shown].rename(columns=_COUNT_TITLES).reindex(table.index)
+            table = pd.concat([table, beside], axis=1)
     if table.index.name == "algorithm":
         table = table.rename_axis("Algorithm")
     options.setdefault("floats", number)

@@ -187,8 +187,9 @@ def intervals(
     rows = with_ends(rows, rows["low"], rows["high"]).assign(at=rows["mean"])
     if are_gains:
         for _, part in rows.groupby(rows.get("panel", np.zeros(len(rows)))):
-            beyond = part.index[part["mean"] < -reach(part)]
-            edge = min(-reach(part), part["start"].drop(beyond).min())
+            floor = -reach(part)
+            beyond = part.index[part["mean"] < floor]
+            edge = min(floor, part["start"].drop(beyond).min())
             rows.loc[beyond, ["at", "start", "end"]] = edge
     y, height = algorithm_rows(rows)
     base = alt.Chart().encode(

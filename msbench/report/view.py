@@ -76,7 +76,7 @@ class CubeView:
     def spread(self, by: list[str]) -> tuple[pd.Series, pd.Series]:
         """Return the ends of a plain t interval for each row of `summary`.
 
-        The summary's own also allows for a failure that no run had, so perfect runs get the widest.
+        The interval in `summary` also allows for unseen failures, so it is widest for perfect runs.
         """
         scored = scores(self.cube, self.metric, "worst")
         result = mean_interval(scored.counted, runs.pooled_axes(self.cube, by), LEVEL, Bounds())
@@ -135,10 +135,11 @@ class CubeView:
         """The part of the cube at each horizon that has scores, under a phrase for it."""
         if self.cube.sizes.get("horizon", 1) < 2 or not self.metric:
             return {"": self.cube}
-        parts = {
-            f" at horizon {h}": self.cube.sel(horizon=[h]) for h in self.cube["horizon"].values
+        return {
+            f" at horizon {cell['horizon']}": part
+            for cell, part in runs.cells(self.cube, "horizon")
+            if runs.has_values(part, self.metric)
         }
-        return {at: part for at, part in parts.items() if runs.has_values(part, self.metric)}
 
     @cached_property
     def places(self) -> dict[str, dict[str, pd.DataFrame]]:

@@ -249,7 +249,7 @@ class BacktestFindings(Findings):
         days = self.forecasts.dropna()
         if len(days) < _FEWEST_ROWS:
             return pd.DataFrame(columns=["estimate", "low", "high"])
-        names = [*(self.label("states", method) for method in self.results), "constant"]
+        names = [self.label("states", method) for method in self.results]
         loss = {n: qlike(days[n].to_numpy(), days["market"].to_numpy()) for n in (*names, "ewma")}
         return pd.DataFrame([mean_difference(loss[n], loss["ewma"]) for n in names], names)
 

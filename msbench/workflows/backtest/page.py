@@ -93,7 +93,7 @@ def _describe_differences(page: Page, found: BacktestFindings) -> None:
     colours = style.colour_scale(f"Prices as {each}" for each in effects["prices"].unique())
     for measure, (title, number_format) in _GAINS.items():
         own = effects[effects["measure"] == measure]
-        ends = ["low", "high"][:: GAIN[measure]]
+        ends = ["low", "high"] if GAIN[measure] > 0 else ["high", "low"]
         gains = GAIN[measure] * own[["difference", *ends]]
         table = pd.concat([own["strategy"], "Prices as " + own["prices"], gains], axis=1)
         page.chart(intervals(table, title, number_format, colours))

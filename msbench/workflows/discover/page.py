@@ -19,9 +19,8 @@ _RECENT_ROWS = 250
 _MOST_NAMED = 10
 # States of structure get other colours than stress does, so that none of them looks like a crisis.
 _STRUCTURE_RAMP = ("#2a9d78", "#9aa5b1", "#7a3fb0")
-_FORMATS = dict.fromkeys(["Share", "Mean", "Volatility"], ".1%") | dict.fromkeys(
-    ["Mean spell", "Live spell"], ".1f"
-)
+_FORMATS = dict.fromkeys(["Share", "Mean", "Volatility"], ".1%")
+_FORMATS |= dict.fromkeys(["Mean spell", "Live spell"], ".1f")
 
 
 def build_page(found: Discovery) -> Page:
@@ -194,5 +193,5 @@ def _low_chart(values: pd.Series, title: str, number_format: str) -> alt.Chart:
 
 
 def _moves(market: pd.Series) -> alt.Chart:
-    chart = _low_chart(market, "Return", ".2~%").encode(y2=alt.datum(0))
+    chart = date_lines(thinned(market), "Return", ".2~%").encode(y2=alt.datum(0))
     return chart.mark_rule(color=style.INK).properties(height=160)
